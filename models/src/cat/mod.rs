@@ -1,0 +1,1 @@
+//! Axiomatic models in the `.cat` language.

@@ -1,0 +1,150 @@
+//! What to run: buffers, launches, and what the buffers must hold at the end.
+
+use std::sync::Arc;
+
+use bitvec::vec::BitVec;
+
+use crate::{Excerpt, FunctionId, Program, Space, Target, Type, address};
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub target: Arc<Target>,
+    pub buffers: Vec<Buffer>,
+    pub launches: Vec<Launch>,
+    pub expectations: Vec<Expectation>,
+}
+
+/// An allocation of global memory.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    pub name: String,
+    /// Buffers never overlap, but may lie anywhere and in any order.
+    pub address: u64,
+    pub element: Type,
+    pub bytes: Vec<u8>,
+    /// One bit for each byte, set where nothing has written it. `None` when all are written.
+    pub unwritten: Option<BitVec<u64>>,
+    /// Every access to it is out of bounds.
+    pub freed: bool,
+}
+
+/// A program whose global variables have addresses.
+#[derive(Debug)]
+pub struct Module {
+    pub program: Program,
+    /// By variable; 0 for those of other spaces.
+    pub addresses: Vec<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub module: Arc<Module>,
+    pub kernel: FunctionId,
+    /// In CTAs.
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub cluster: [u32; 3],
+    pub dynamic_shared_bytes: u32,
+    pub arguments: Vec<u8>,
+    pub cooperative: bool,
+    /// The address of a cooperative launch's eight zeroed bytes, or 0 (F5).
+    pub workspace: u64,
+    /// It follows the earlier launches on this stream.
+    pub stream: u32,
+    /// It also follows these earlier launches, by index.
+    pub after: Vec<usize>,
+    /// It may start once the launch before it on its stream lets it (A17).
+    pub dependent: bool,
+    /// Launches on different devices share only the system scope.
+    pub device: u32,
+    /// Where it was written, for an error to point at.
+    pub written_at: Option<Excerpt>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Expectation {
+    pub buffer: usize,
+    pub bytes: Vec<u8>,
+    /// `None` asks for equal bits (R5).
+    pub tolerance: Option<Tolerance>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tolerance {
+    pub relative: f64,
+    pub absolute: f64,
+}
+
+impl Buffer {
+    pub fn mark_unwritten(&mut self) {
+        self.unwritten = Some(BitVec::repeat(true, self.bytes.len()));
+    }
+}
+
+impl Launch {
+    /// An ordinary launch on stream 0.
+    pub fn new(module: Arc<Module>, kernel: FunctionId, grid: [u32; 3], block: [u32; 3]) -> Self {
+        let attributes = module.program.function(kernel).kernel.as_ref();
+        Launch {
+            cluster: attributes.and_then(|kernel| kernel.required_cluster).unwrap_or([1; 3]),
+            module,
+            kernel,
+            grid,
+            block,
+            dynamic_shared_bytes: 0,
+            arguments: Vec::new(),
+            cooperative: false,
+            workspace: 0,
+            stream: 0,
+            after: Vec::new(),
+            dependent: false,
+            device: 0,
+            written_at: None,
+        }
+    }
+}
+
+impl Job {
+    pub fn new(target: Arc<Target>) -> Self {
+        Job { target, buffers: Vec::new(), launches: Vec::new(), expectations: Vec::new() }
+    }
+
+    /// Adds a buffer at the next default address.
+    pub fn add_buffer(&mut self, name: &str, element: Type, bytes: Vec<u8>) -> &mut Buffer {
+        let address = address::of_buffer(self.buffers.len());
+        self.buffers.push_mut(Buffer {
+            name: name.to_owned(),
+            address,
+            element,
+            bytes,
+            unwritten: None,
+            freed: false,
+        })
+    }
+
+    /// Gives each global variable of a program a buffer.
+    pub fn add_module(&mut self, program: Program) -> Arc<Module> {
+        let first = self.buffers.len();
+        let mut addresses = vec![0; program.variables.len()];
+        for (variable, address) in program.variables.iter().zip(&mut addresses) {
+            if variable.space == Space::Global {
+                let mut bytes = variable.initial.clone().unwrap_or_default();
+                bytes.resize(variable.bytes.unwrap_or(0), 0);
+                let buffer =
+                    self.add_buffer(&variable.name, variable.element.unwrap_or(Type::U8), bytes);
+                if variable.initial.is_none() {
+                    buffer.mark_unwritten();
+                }
+                *address = buffer.address;
+            }
+        }
+        let globals = program.variables.iter().filter(|variable| variable.space == Space::Global);
+        for (variable, buffer) in globals.zip(&mut self.buffers[first..]) {
+            for pointer in &variable.pointers {
+                let value = addresses[pointer.to.0 as usize].wrapping_add_signed(pointer.offset);
+                buffer.bytes[pointer.at..pointer.at + 8].copy_from_slice(&value.to_le_bytes());
+            }
+        }
+        Arc::new(Module { program, addresses })
+    }
+}

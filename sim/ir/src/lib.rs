@@ -1,0 +1,40 @@
+//! What warpsift simulates: programs, the targets they run on, and their launches.
+//!
+//! A program is a register machine over basic blocks. Every register is one 32-bit word per
+//! lane. A wider value is several words, lowest first; a narrower one sits in the low bits with
+//! zeros above it; a predicate is 0 or 1. Registers may be assigned more than once.
+//!
+//! Readers lower each vendor's synchronisation to fences, barriers and asynchronous operations,
+//! so nothing here or in the machine knows a vendor. Ids such as `P13` name the rules in the
+//! manual's page on semantics.
+
+pub mod address;
+mod arith;
+mod asynchronous;
+mod builder;
+mod error;
+mod idiom;
+mod job;
+mod matrix;
+mod memory;
+mod op;
+mod program;
+mod source;
+mod sync;
+mod target;
+mod types;
+
+pub use arith::*;
+pub use asynchronous::*;
+pub use builder::*;
+pub use error::*;
+pub use idiom::*;
+pub use job::*;
+pub use matrix::*;
+pub use memory::*;
+pub use op::*;
+pub use program::*;
+pub use source::*;
+pub use sync::*;
+pub use target::*;
+pub use types::*;

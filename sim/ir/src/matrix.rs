@@ -1,0 +1,67 @@
+//! Tile products that a warp computes together.
+
+use std::sync::Arc;
+
+use crate::{Address, Operand, Operands, Regs, Type};
+
+/// Which matrix element each lane holds: entry `lane * per_lane + i` is the row-major index of the
+/// lane's element `i`. Elements are packed into its words from the low bits up. An element may be
+/// held by several lanes; [`Layout::UNUSED`] marks padding.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub per_lane: usize,
+    pub indices: Arc<[u16]>,
+}
+
+impl Layout {
+    pub const UNUSED: u16 = u16::MAX;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum MatrixInput {
+    Registers {
+        words: Operands,
+        layout: Layout,
+    },
+    /// A tile of shared memory, read through the async proxy as an operation on
+    /// [`crate::Queue::Matrix`]. The descriptor holds the start, the leading and the stride offset
+    /// in units of 16 bytes at bits 0, 16 and 32, a base offset at bit 49, and the swizzle at bit
+    /// 62. Warp `w` takes rows from `m * (w % 4)` of a left operand.
+    Shared {
+        descriptor: [Operand; 2],
+        k_major: bool,
+    },
+}
+
+/// `d = a * b + c`, where `a` is `m` by `k` and `b` is `k` by `n`. All lanes of the warp take part.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MatrixProduct {
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub a: MatrixInput,
+    pub a_type: Type,
+    pub b: MatrixInput,
+    pub b_type: Type,
+    pub c: Operands,
+    pub c_type: Type,
+    pub c_layout: Layout,
+    /// A predicate; when false, `c` is ignored.
+    pub accumulate: Operand,
+    pub d: Regs,
+    pub d_type: Type,
+    pub d_layout: Layout,
+    pub negate_product: bool,
+    /// An integer result clamps instead of wrapping.
+    pub saturate: bool,
+}
+
+/// The shape of a load or store of 8 by 8 matrices of 16-bit elements, one for each data word.
+///
+/// Lane `8 * i + r` gives the address of row `r` of matrix `i`. Lane `l` holds elements
+/// `2 * (l % 4)` and the next of row `l / 4`, or of that column when `transposed` (W5).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MatrixRows {
+    pub address: Address,
+    pub transposed: bool,
+}

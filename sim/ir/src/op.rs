@@ -1,0 +1,320 @@
+//! Instructions.
+
+use std::sync::Arc;
+
+use crate::*;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instruction {
+    pub op: Op,
+    /// Lanes for which it is false skip the instruction.
+    pub guard: Option<Guard>,
+    pub origin: Origin,
+    pub aliases: Option<Arc<AliasScopes>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Guard {
+    pub predicate: Reg,
+    pub negated: bool,
+}
+
+/// A promise that a pointer, or a set of accesses, is the only way to its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PromiseId(pub u32);
+
+/// What an inlined `restrict` leaves behind on an access or a barrier (N5, N6).
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct AliasScopes {
+    pub within: Vec<PromiseId>,
+    pub apart_from: Vec<PromiseId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    Compute {
+        op: Arith,
+        inputs: Operands,
+        outputs: Regs,
+    },
+    Special {
+        which: Special,
+        output: Reg,
+    },
+    /// A variable's address in its own space, as two words.
+    AddressOf {
+        variable: VariableId,
+        outputs: [Reg; 2],
+    },
+
+    Load {
+        access: Access,
+        outputs: Regs,
+    },
+    Store {
+        access: Access,
+        inputs: Operands,
+    },
+    Atomic(Box<Atomic>),
+
+    Fence(Fence),
+    ProxyFence(ProxyFence),
+    Barrier(Box<Barrier>),
+    MemoryBarrier(Box<MemoryBarrier>),
+    Collective(Box<Collective>),
+
+    Copy(Box<AsyncCopy>),
+    /// Closes a group, even an empty one.
+    Commit(Queue),
+    /// Completes all but the newest `keep` committed groups, or only their reads (A4, A9).
+    WaitGroups {
+        queue: Queue,
+        keep: u32,
+        reads_only: bool,
+    },
+    /// Lets launches that depend on this one start early (A17).
+    LaunchDependents,
+    /// Waits for the launches that this one was allowed to overtake.
+    WaitForEarlierLaunches,
+
+    Matrix(Box<MatrixProduct>),
+    LoadMatrices {
+        rows: MatrixRows,
+        outputs: Regs,
+    },
+    StoreMatrices {
+        rows: MatrixRows,
+        inputs: Operands,
+    },
+
+    Call {
+        callee: Callee,
+        arguments: Vec<Operand>,
+        results: Vec<Reg>,
+    },
+    /// Copies a pointer. Until the promise ends, what is based on the copy is `restrict` (N1, N4).
+    BeginRestrict {
+        promise: PromiseId,
+        pointer: Operands,
+        outputs: Regs,
+    },
+    EndRestrict(PromiseId),
+    /// Begins an alias scope afresh (N5).
+    DeclareScope(PromiseId),
+
+    /// A false condition is a failed assertion, and ends the lane.
+    Assert {
+        condition: Operand,
+        message: Message,
+    },
+    /// C's `printf`, from a format string and its arguments laid out at their natural alignment.
+    Print {
+        format: Address,
+        arguments: Address,
+    },
+    /// Lets others run.
+    Sleep,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Callee {
+    Direct(FunctionId),
+    /// The low word of a function's address, which is its index.
+    Indirect(Operand),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    Text(Arc<str>),
+    /// A string that ends at a zero byte.
+    InMemory(Address),
+}
+
+/// Values that the launch or the machine supplies. An axis is 0, 1 or 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Special {
+    ThreadId(u8),
+    BlockDim(u8),
+    CtaId(u8),
+    GridDim(u8),
+    /// In CTAs.
+    ClusterDim(u8),
+    ClusterRank,
+    Lane,
+    Warp,
+    WarpWidth,
+    Multiprocessor,
+    Multiprocessors,
+    DynamicSharedBytes,
+    TotalSharedBytes,
+    /// The launch's place among those of the job.
+    LaunchIndex,
+    /// Word 0 or 1 of [`Launch::workspace`].
+    Workspace(u8),
+    /// Word 0 or 1 of the count of steps so far.
+    Clock(u8),
+    /// Word 0 or 1 of the mask of lanes that happen to be here together (W4).
+    ActiveMask(u8),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Terminator {
+    Jump(BlockId),
+    /// Goes to `then` where the condition is not zero.
+    Branch {
+        condition: Operand,
+        then: BlockId,
+        otherwise: BlockId,
+    },
+    /// In a kernel, the same as `Exit`.
+    Return(Vec<Operand>),
+    Exit,
+}
+
+/// A word that an instruction reads or writes.
+pub enum Use<'a> {
+    Read(&'a mut Operand),
+    Write(&'a mut Reg),
+}
+
+struct Visitor<F>(F);
+
+impl<F: FnMut(Use)> Visitor<F> {
+    fn reads<'a>(&mut self, operands: impl IntoIterator<Item = &'a mut Operand>) -> &mut Self {
+        operands.into_iter().for_each(|operand| self.0(Use::Read(operand)));
+        self
+    }
+
+    fn writes<'a>(&mut self, regs: impl IntoIterator<Item = &'a mut Reg>) -> &mut Self {
+        regs.into_iter().for_each(|reg| self.0(Use::Write(reg)));
+        self
+    }
+
+    fn address(&mut self, address: &mut Address) -> &mut Self {
+        self.reads([&mut address.low, &mut address.high])
+    }
+
+    fn barrier(&mut self, barrier: &mut Barrier) -> &mut Self {
+        match &mut barrier.participants {
+            Participants::Warp { members } => self.reads(members),
+            Participants::Cta { number, count } => self.reads([number]).reads(count),
+            Participants::Cluster => self,
+        };
+        match &mut barrier.vote {
+            Some(vote) => self.reads([&mut vote.predicate]).writes([&mut vote.result]),
+            None => self,
+        }
+    }
+
+    fn memory_barrier(&mut self, barrier: &mut MemoryBarrier) -> &mut Self {
+        use MemoryBarrierOp::*;
+        self.address(&mut barrier.address);
+        match &mut barrier.op {
+            Init { count: word } | ExpectBytes(word) | CompleteBytes(word) => self.reads([word]),
+            Arrive { count, bytes, token, .. } => self.reads([count, bytes]).writes(token),
+            Test { parity, done } => self.reads([parity]).writes(done),
+            Invalidate | ArriveAfterCopies { .. } => self,
+        }
+    }
+
+    fn copy(&mut self, copy: &mut AsyncCopy) -> &mut Self {
+        for end in [&mut copy.source, &mut copy.destination] {
+            match end {
+                CopyEnd::Memory(address) => self.address(address),
+                CopyEnd::Tensor { map, coordinates } => self.address(map).reads(coordinates),
+                CopyEnd::Words(words) => self.reads(words),
+            };
+        }
+        if let Completion::Barrier(address) = &mut copy.completion {
+            self.address(address);
+        }
+        self.reads([&mut copy.bytes]).reads(&mut copy.bytes_read).reads(&mut copy.multicast)
+    }
+
+    fn matrix(&mut self, product: &mut MatrixProduct) -> &mut Self {
+        for input in [&mut product.a, &mut product.b] {
+            match input {
+                MatrixInput::Registers { words, .. } => self.reads(words),
+                MatrixInput::Shared { descriptor, .. } => self.reads(descriptor),
+            };
+        }
+        self.reads(&mut product.c).reads([&mut product.accumulate]).writes(&mut product.d)
+    }
+}
+
+impl Op {
+    /// Visits every word that is read, then every word that is written.
+    pub fn visit_words(&mut self, visit: impl FnMut(Use)) {
+        let visitor = &mut Visitor(visit);
+        match self {
+            Op::Compute { inputs, outputs, .. }
+            | Op::BeginRestrict { pointer: inputs, outputs, .. } => {
+                visitor.reads(inputs).writes(outputs)
+            }
+            Op::Special { output, .. } => visitor.writes([output]),
+            Op::AddressOf { outputs, .. } => visitor.writes(outputs),
+            Op::Load { access: Access { address, .. }, outputs }
+            | Op::LoadMatrices { rows: MatrixRows { address, .. }, outputs } => {
+                visitor.address(address).writes(outputs)
+            }
+            Op::Store { access: Access { address, .. }, inputs }
+            | Op::StoreMatrices { rows: MatrixRows { address, .. }, inputs } => {
+                visitor.address(address).reads(inputs)
+            }
+            Op::Atomic(atomic) => {
+                let Atomic { access, value, expected, old, .. } = &mut **atomic;
+                visitor.address(&mut access.address).reads(value).reads(expected).writes(old)
+            }
+            Op::Barrier(barrier) => visitor.barrier(barrier),
+            Op::MemoryBarrier(barrier) => visitor.memory_barrier(barrier),
+            Op::Collective(collective) => {
+                let Collective { members, inputs, outputs, .. } = &mut **collective;
+                visitor.reads(members).reads(inputs).writes(outputs)
+            }
+            Op::Copy(copy) => visitor.copy(copy),
+            Op::Matrix(product) => visitor.matrix(product),
+            Op::Call { callee, arguments, results } => {
+                if let Callee::Indirect(address) = callee {
+                    visitor.reads([address]);
+                }
+                visitor.reads(arguments).writes(results)
+            }
+            Op::Assert { condition, message } => {
+                if let Message::InMemory(address) = message {
+                    visitor.address(address);
+                }
+                visitor.reads([condition])
+            }
+            Op::Print { format, arguments } => visitor.address(format).address(arguments),
+            Op::Fence(_)
+            | Op::ProxyFence(_)
+            | Op::Commit(_)
+            | Op::WaitGroups { .. }
+            | Op::LaunchDependents
+            | Op::WaitForEarlierLaunches
+            | Op::EndRestrict(_)
+            | Op::DeclareScope(_)
+            | Op::Sleep => visitor,
+        };
+    }
+
+    /// The access of a load, a store or an atomic.
+    pub fn access(&self) -> Option<&Access> {
+        match self {
+            Op::Load { access, .. } | Op::Store { access, .. } => Some(access),
+            Op::Atomic(atomic) => Some(&atomic.access),
+            _ => None,
+        }
+    }
+}
+
+impl Terminator {
+    pub fn successors(&self) -> impl Iterator<Item = BlockId> + use<> {
+        let pair = match *self {
+            Terminator::Jump(block) => [Some(block), None],
+            Terminator::Branch { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            Terminator::Return(_) | Terminator::Exit => [None, None],
+        };
+        pair.into_iter().flatten()
+    }
+}

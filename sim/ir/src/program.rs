@@ -1,0 +1,133 @@
+//! Programs: functions, their blocks, and variables.
+
+use std::ops::Range;
+
+use crate::{Instruction, Origin, Reg, Sources, Space, Terminator, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FunctionId(pub u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct BlockId(pub u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct VariableId(pub u32);
+
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub language: Language,
+    pub functions: Vec<Function>,
+    pub variables: Vec<Variable>,
+    /// Indexed by [`crate::PromiseId`].
+    pub promises: Vec<Promise>,
+    pub sources: Sources,
+    /// Things that look like synchronisation and are none, for a race to mention (G12).
+    pub near_misses: Vec<Remark>,
+    /// What compiler passes changed, each at the instruction concerned.
+    pub rewrites: Vec<Remark>,
+}
+
+/// What the user wrote, so that advice can be spelt in it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Language {
+    #[default]
+    Scenario,
+    Ptx,
+    Llvm,
+}
+
+#[derive(Clone, Debug)]
+pub struct Remark {
+    pub origin: Origin,
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Promise {
+    /// The pointer's name.
+    pub name: String,
+    pub origin: Origin,
+    /// Alias scopes are compared within a domain (N5).
+    pub domain: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    /// As the linker knows it.
+    pub symbol: String,
+    /// As a person would write it.
+    pub name: String,
+    pub origin: Origin,
+    /// Block 0 is the entry.
+    pub blocks: Vec<Block>,
+    pub register_count: u32,
+    /// Receive a call's arguments. A kernel has none: it loads from [`Space::Param`].
+    pub inputs: Vec<Reg>,
+    /// Its variables in [`Space::Local`]; each call has its own.
+    pub locals: Vec<VariableId>,
+    /// An indirect call can reach it.
+    pub address_taken: bool,
+    pub kernel: Option<Kernel>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub instructions: Vec<Instruction>,
+    pub terminator: Terminator,
+    pub terminator_origin: Origin,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Kernel {
+    pub parameters: Vec<Parameter>,
+    pub required_block: Option<[u32; 3]>,
+    pub max_threads: Option<u32>,
+    pub required_cluster: Option<[u32; 3]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub name: String,
+    /// Its place among the launch's argument bytes.
+    pub bytes: Range<usize>,
+    /// `None` for a struct.
+    pub ty: Option<Type>,
+    /// It is declared or used as an address.
+    pub is_pointer: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub symbol: String,
+    pub name: String,
+    /// Global, shared or local.
+    pub space: Space,
+    /// `None` for dynamic shared memory, whose size the launch gives.
+    pub bytes: Option<usize>,
+    pub align: usize,
+    /// Where it is known, for naming elements and showing values.
+    pub element: Option<Type>,
+    /// Its first bytes; zeros follow. `None` leaves it uninitialised.
+    pub initial: Option<Vec<u8>>,
+    pub pointers: Vec<InitialPointer>,
+}
+
+/// Eight initial bytes of a variable that hold another global variable's address.
+#[derive(Clone, Debug)]
+pub struct InitialPointer {
+    pub at: usize,
+    pub to: VariableId,
+    pub offset: i64,
+}
+
+impl Program {
+    pub fn function(&self, id: FunctionId) -> &Function {
+        &self.functions[id.0 as usize]
+    }
+
+    pub fn variable(&self, id: VariableId) -> &Variable {
+        &self.variables[id.0 as usize]
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = (FunctionId, &Function)> {
+        (0..).map(FunctionId).zip(&self.functions).filter(|(_, function)| function.kernel.is_some())
+    }
+}

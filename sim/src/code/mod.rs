@@ -1,0 +1,167 @@
+//! A kernel, decoded once for running.
+//!
+//! Calls are gone: they are inlined, and recursion keeps its frames in local memory. Steps are laid
+//! out so that running the lanes with the lowest `Pc` first makes them rejoin as early as they can:
+//! every jump goes forward, but for the one `Repeat` that ends each loop. Registers are planes, and
+//! every operand is a register: constants have planes of their own, and `Operand::Undefined` reads
+//! one of the `undefined` planes.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use warpsift_arith::{Kernel, Level};
+use warpsift_ir::{
+    AliasScopes, Arith, FunctionId, Guard, InputError, Module, Op, Origin, Reg, VariableId,
+};
+
+pub type Pc = u32;
+pub type LoopId = u32;
+
+pub struct Code {
+    pub steps: Vec<Step>,
+    /// By `Pc`.
+    pub sites: Vec<Site>,
+    /// Run once for each launch, in order, on all lanes; no step writes these planes.
+    pub invariants: Vec<Invariant>,
+    pub planes: usize,
+    /// Planes that some lane may read before it writes them. They start each CTA as zero.
+    pub undefined: Vec<Reg>,
+    pub loops: Vec<Loop>,
+    /// The shared variables that the kernel can reach, by rising offset. Dynamic ones come last,
+    /// with an empty range.
+    pub shared: Vec<Placed>,
+    pub locals: Vec<Placed>,
+    /// For each lane, the frames of recursive calls included.
+    pub local_bytes: usize,
+    pub level: Level,
+}
+
+pub struct Placed {
+    pub variable: VariableId,
+    pub bytes: Range<usize>,
+}
+
+/// A value that is the same for one thread index in every CTA of a launch.
+pub enum Invariant {
+    Constant {
+        value: u32,
+        output: Reg,
+    },
+    /// Up to four of the launch's argument bytes.
+    Argument {
+        bytes: Range<usize>,
+        output: Reg,
+    },
+    Special {
+        which: warpsift_ir::Special,
+        output: Reg,
+    },
+    Compute(Computation),
+}
+
+pub struct Computation {
+    pub op: Arith,
+    pub kernel: Kernel,
+    /// The planes of the inputs, then of the outputs.
+    pub words: SmallVec<[u32; 6]>,
+}
+
+pub enum Step {
+    Compute(Computation, Option<Guard>),
+    /// Never a `Compute`, an `AddressOf` or a `Call`. Only loads, stores, atomics, copies and
+    /// operations on memory barriers keep a guard; others are branched around.
+    Op(Op, Option<Guard>),
+    Jump(Pc),
+    /// Lanes for which the guard holds go to the target; the others go on.
+    Branch(Guard, Pc),
+    /// Stands just before the header of a loop that may spin.
+    Enter(LoopId),
+    /// The last step of a loop, and its only way back to the header.
+    Repeat(LoopId),
+    Exit,
+}
+
+#[derive(Default)]
+pub struct Site {
+    /// The instruction, then the calls that led to it.
+    pub origins: SmallVec<[Origin; 1]>,
+    pub aliases: Option<std::sync::Arc<AliasScopes>>,
+    pub innermost_loop: Option<LoopId>,
+    /// Some step may read the step's result.
+    pub result_is_read: bool,
+    /// A strong load or an atomic whose value reaches, through registers, a branch that can end a
+    /// loop around it (P30).
+    pub is_poll: bool,
+    /// A branch with one side that does nothing but fail an assertion.
+    pub is_assertion: bool,
+}
+
+pub struct Loop {
+    /// From its header to its `Repeat`.
+    pub steps: Range<Pc>,
+    pub parent: Option<LoopId>,
+    /// For a loop that may wait on memory: the planes, live at its header and written in it, that
+    /// can affect its exit or its accesses. A count of tries that only picks how long to sleep is
+    /// not among them. `None` for loops that read no shared state, and plainly counted ones.
+    pub spin_state: Option<Vec<Reg>>,
+}
+
+/// What a loaded value has surely reached by the time its lane next releases or arrives (A14, I12).
+#[derive(Clone, Copy, Default)]
+pub struct Settled {
+    /// A store, a branch, a matrix instruction or a collective.
+    pub settles: bool,
+    /// A collective, before any store to shared or global memory.
+    pub feeds_collective: bool,
+}
+
+impl Code {
+    pub fn decode(
+        _module: &Module,
+        _kernel: FunctionId,
+        _level: Level,
+    ) -> Result<Self, InputError> {
+        todo!()
+    }
+
+    /// A CTA's static variables and its dynamic bytes, exactly (R4).
+    pub fn shared_bytes(&self, _dynamic: u32) -> usize {
+        todo!()
+    }
+
+    /// Whether the lanes at `other` rejoin those at `barrier` only after it, at a point from which
+    /// a shared or global access or a barrier can still follow (B9).
+    pub fn skips_barrier(&self, _barrier: Pc, _other: Pc) -> bool {
+        todo!()
+    }
+
+    /// Whether the branch can end a loop around `inner`, itself or by deciding a later exit (P30).
+    pub fn can_end_loop_around(&self, _branch: Pc, _inner: Pc) -> bool {
+        todo!()
+    }
+
+    pub fn settled(&self, _load: Pc) -> Settled {
+        todo!()
+    }
+
+    /// Whether a load's value can reach the expected value of a compare-and-swap, and reaches no
+    /// other store (I16).
+    pub fn is_cas_guess(&self, _load: Pc) -> bool {
+        todo!()
+    }
+
+    /// For an asynchronous matrix product: a step that touches its registers before the wait, or
+    /// the product itself if no fence stands between it and such a step (A8).
+    pub fn touches_product_registers(&self, _product: Pc) -> Option<Pc> {
+        todo!()
+    }
+}
+
+/// The plane of a decoded operand.
+#[inline(always)]
+pub fn plane(operand: warpsift_ir::Operand) -> Reg {
+    match operand {
+        warpsift_ir::Operand::Reg(reg) => reg,
+        _ => unreachable!("decoding gives every operand a plane"),
+    }
+}

@@ -1,0 +1,5 @@
+//! The bytes of global memory.
+
+mod global;
+
+pub use global::{Checkpoint, Global};

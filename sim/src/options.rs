@@ -1,0 +1,98 @@
+//! How hard to search, and how strictly to judge.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use warpsift_ir::Idiom;
+
+use crate::{Kind, SimdLevel};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub seed: u64,
+    pub search: Search,
+    pub leniency: Leniency,
+    /// The most warp instructions that one CTA may run.
+    pub step_limit: u64,
+    /// Threads to use. The report does not depend on it.
+    pub jobs: usize,
+    pub simd: SimdLevel,
+    /// Try the fast pass first. The report does not depend on it.
+    pub sieve: bool,
+    /// Look for a witness of each finding.
+    pub witnesses: bool,
+    /// Buffers whose final contents make up an outcome; see [`crate::Report::outcomes`].
+    pub observed: Vec<usize>,
+    pub monitor: Arc<Monitor>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Search {
+    /// As many schedules as a fixed number of steps allows.
+    #[default]
+    Budgeted,
+    Schedules(u64),
+    /// Every schedule that differs in the order of conflicting operations.
+    Exhaustive,
+    /// Every schedule, with no reduction: an oracle for tiny programs.
+    BruteForce,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Leniency {
+    /// Denies every idiom that is not allowed by name.
+    pub strict: bool,
+    /// Follows the model alone, as litmus tests do: strict, and without the rule on stale reads.
+    pub letter: bool,
+    pub allowed: Vec<Idiom>,
+    pub denied: Vec<Idiom>,
+    pub waivers: Vec<Waiver>,
+}
+
+/// Lets findings at one place pass as notes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Waiver {
+    /// Any kind, when `None`.
+    pub kind: Option<Kind>,
+    /// The last components of the file's path.
+    pub file: String,
+    pub line: u32,
+}
+
+/// Lets another thread watch a check and stop it.
+#[derive(Debug, Default)]
+pub struct Monitor {
+    pub stop: AtomicBool,
+    pub ctas_done: AtomicU64,
+    pub schedules_done: AtomicU64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            seed: 0,
+            search: Search::default(),
+            leniency: Leniency::default(),
+            step_limit: 100_000_000,
+            jobs: 1,
+            simd: SimdLevel::new(),
+            sieve: true,
+            witnesses: true,
+            observed: Vec::new(),
+            monitor: Arc::default(),
+        }
+    }
+}
+
+impl Leniency {
+    pub fn accepts(&self, idiom: Idiom) -> bool {
+        let by_default = !self.strict && !self.letter;
+        !self.denied.contains(&idiom) && (by_default || self.allowed.contains(&idiom))
+    }
+}
+
+impl Monitor {
+    pub fn should_stop(&self) -> bool {
+        self.stop.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,188 @@
+//! What a check found, as values. Their JSON form is the command's contract.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use warpsift_ir::{Idiom, Place, Sources, Space};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub verdict: Verdict,
+    pub coverage: Coverage,
+    pub schedules: u64,
+    pub findings: Vec<Finding>,
+    pub notes: Vec<Note>,
+    /// Barriers and accesses that no run reached, one for each source line.
+    pub unreached: Vec<Label>,
+    /// Why the check ended early.
+    pub stopped: Option<Stopped>,
+    /// What the kernels printed in the first schedule.
+    pub printed: String,
+    /// The distinct final contents of the observed buffers, sorted.
+    #[serde(skip)]
+    pub outcomes: Vec<Vec<u8>>,
+    /// The offsets in the input of the synchronising instructions that some run reached, sorted.
+    #[serde(skip)]
+    pub reached: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    #[default]
+    Clean,
+    Findings,
+    Inconclusive,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Coverage {
+    #[default]
+    All,
+    Sampled,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stopped {
+    pub reason: String,
+    pub at: Option<Location>,
+}
+
+macro_rules! kinds {
+    ($($variant:ident $name:literal,)*) => {
+        /// Causes come before the findings that tend to follow from them.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Kind { $(#[serde(rename = $name)] $variant,)* }
+
+        impl Kind {
+            pub const ALL: &[Kind] = &[$(Kind::$variant),*];
+
+            pub const fn name(self) -> &'static str {
+                match self { $(Kind::$variant => $name,)* }
+            }
+
+            pub fn named(name: &str) -> Option<Kind> {
+                Self::ALL.iter().copied().find(|kind| kind.name() == name)
+            }
+        }
+    };
+}
+
+kinds! {
+    DivergentBarrier "divergent-barrier",
+    Race "race",
+    StaleRead "stale-read",
+    Restrict "restrict",
+    BarrierMisuse "barrier-misuse",
+    DeadCtaAccess "dead-cta-access",
+    OutOfBounds "out-of-bounds",
+    Misaligned "misaligned",
+    Deadlock "deadlock",
+    Uninitialised "uninitialised",
+    Assertion "assertion",
+    WrongOutput "wrong-output",
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Hazard {
+    Raw,
+    War,
+    Waw,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub hazard: Option<Hazard>,
+    /// Shared, global or local.
+    pub space: Option<Space>,
+    pub message: String,
+    /// The instructions at fault; for a pair, in the order that the program intends.
+    pub accesses: Vec<Participant>,
+    /// Other places that explain it, such as the nearest barriers.
+    pub related: Vec<Label>,
+    pub details: Vec<String>,
+    pub help: Option<String>,
+    /// The class that would have made it a note, had that not been denied.
+    pub idiom: Option<Idiom>,
+    pub witness: Option<Witness>,
+    /// A token for `warpsift replay`.
+    pub replay: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Participant {
+    #[serde(flatten)]
+    pub location: Location,
+    /// Such as "CTA 1, thread 0 reads here".
+    pub label: String,
+    pub launch: usize,
+    /// Linear indices.
+    pub cta: u32,
+    pub thread: u32,
+    /// The bytes of the input that hold the instruction.
+    pub input_span: Range<usize>,
+}
+
+/// How a finding can change what the program computes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Witness {
+    /// One sentence, which says so when no value can change.
+    pub summary: String,
+    pub value: Option<Change>,
+    /// The first output that differs.
+    pub output: Option<Change>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// Such as `out[3]`.
+    pub element: String,
+    pub intended: String,
+    pub got: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    /// `None` for a finding that the user waived.
+    pub class: Option<Idiom>,
+    pub message: String,
+    pub places: Vec<Label>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Label {
+    #[serde(flatten)]
+    pub location: Location,
+    pub label: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+    /// From 1; 0 when unknown.
+    pub column: u32,
+    /// Exact bytes, when the file is the input itself.
+    #[serde(skip)]
+    pub span: Option<Range<usize>>,
+    /// The whole file, when it was found.
+    #[serde(skip)]
+    pub text: Option<Arc<str>>,
+}
+
+impl Location {
+    pub fn new(sources: &Sources, place: Place) -> Self {
+        let file = sources.files.get(place.file.0 as usize);
+        Location {
+            file: file.map(|file| file.path.clone()).unwrap_or_default(),
+            line: place.line,
+            column: place.column,
+            span: place.span,
+            text: file.and_then(|file| file.text.clone()),
+        }
+    }
+}

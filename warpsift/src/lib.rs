@@ -1,0 +1,1 @@
+//! A deterministic GPU memory-model simulator.
