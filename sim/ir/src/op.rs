@@ -78,6 +78,8 @@ pub enum Op {
     WaitForEarlierLaunches,
 
     Matrix(Box<MatrixProduct>),
+    /// Orders earlier accesses to registers before the products that follow; not memory (A8).
+    MatrixFence,
     LoadMatrices {
         rows: MatrixRows,
         outputs: Regs,
@@ -290,6 +292,7 @@ impl Op {
             | Op::ProxyFence(_)
             | Op::Commit(_)
             | Op::WaitGroups { .. }
+            | Op::MatrixFence
             | Op::LaunchDependents
             | Op::WaitForEarlierLaunches
             | Op::EndRestrict(_)

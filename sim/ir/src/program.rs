@@ -81,6 +81,9 @@ pub struct Kernel {
     pub required_block: Option<[u32; 3]>,
     pub max_threads: Option<u32>,
     pub required_cluster: Option<[u32; 3]>,
+    /// Its generic and cluster addresses of shared memory hold a CTA's rank (C4). Otherwise they
+    /// all mean the CTA's own memory, whatever the size of the cluster.
+    pub addresses_hold_rank: bool,
 }
 
 #[derive(Clone, Debug)]
