@@ -1,5 +1,6 @@
 //! What instructions compute, shared by the sieve and the precise pass.
 
+pub mod chunk;
 mod exchange;
 mod matrix;
 mod registers;

@@ -2,53 +2,197 @@
 //!
 //! A mask has one bit for each of those threads, from the first.
 
+use std::cell::Cell;
 use std::ops::Range;
 
+use fearless_simd::dispatch;
+use warpsift_arith::{CHUNK_LANES, Chunk, Level, Planes};
 use warpsift_ir::{Guard, Reg, Special};
 
-use crate::code::Computation;
-use crate::plan::Plan;
+use super::chunk::{ChunkMask, blend, chunk_masks, chunk_span, equal_lanes, vector};
+use crate::code::{Computation, Invariant};
+use crate::plan::{Plan, coordinates};
 
-pub struct Registers {}
+/// A masked computation goes through these, which follow the kernel's own planes.
+const SCRATCH_PLANES: usize = 4;
+/// The most inputs and outputs of a computation: a multiply-add of 128 bits.
+const MAX_WORDS: usize = 16;
+
+/// Cloning is cheaper than computing the launch's invariants again.
+#[derive(Clone)]
+pub struct Registers {
+    file: Vec<Chunk>,
+    /// Chunks in each plane, which is padded to whole warps.
+    stride: usize,
+    first_scratch: u32,
+    threads: Range<usize>,
+    level: Level,
+}
 
 impl Registers {
     /// With the launch's invariants computed.
-    pub fn new(_plan: &Plan, _threads: Range<usize>) -> Self {
-        todo!()
+    pub fn new(plan: &Plan, threads: Range<usize>) -> Self {
+        let stride = threads.len().next_multiple_of(plan.warp_width).div_ceil(CHUNK_LANES);
+        let mut registers = Registers {
+            file: vec![Chunk::default(); (plan.code.planes + SCRATCH_PLANES) * stride],
+            stride,
+            first_scratch: plan.code.planes as u32,
+            threads,
+            level: plan.code.level,
+        };
+        plan.code.invariants.iter().for_each(|invariant| registers.establish(plan, invariant));
+        registers
+    }
+
+    fn establish(&mut self, plan: &Plan, invariant: &Invariant) {
+        match invariant {
+            Invariant::Constant { value, output } => self.plane_mut(*output).fill(*value),
+            Invariant::Argument { bytes, output } => {
+                let given = plan.launch.arguments.iter().skip(bytes.start).take(bytes.len());
+                let value = given.rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
+                self.plane_mut(*output).fill(value);
+            }
+            Invariant::Special { which, output } => self.fill_special(plan, 0, *which, *output),
+            Invariant::Compute(computation) => {
+                self.run(computation, &computation.words, 0..self.stride)
+            }
+        }
     }
 
     /// Readies them for another CTA of the same launch.
-    pub fn reset(&mut self, _plan: &Plan) {
-        todo!()
+    pub fn reset(&mut self, plan: &Plan) {
+        plan.code.undefined.iter().for_each(|&reg| self.plane_mut(reg).fill(0));
     }
 
-    pub fn plane(&self, _reg: Reg) -> &[u32] {
-        todo!()
+    /// One word for each thread, then padding up to a whole warp.
+    #[inline(always)]
+    pub fn plane(&self, reg: Reg) -> &[u32] {
+        bytemuck::cast_slice(self.chunks(reg))
     }
 
-    pub fn plane_mut(&mut self, _reg: Reg) -> &mut [u32] {
-        todo!()
+    #[inline(always)]
+    pub fn plane_mut(&mut self, reg: Reg) -> &mut [u32] {
+        bytemuck::cast_slice_mut(self.chunks_mut(reg))
+    }
+
+    #[inline(always)]
+    pub fn chunks(&self, reg: Reg) -> &[Chunk] {
+        &self.file[reg.0 as usize * self.stride..][..self.stride]
+    }
+
+    #[inline(always)]
+    pub fn chunks_mut(&mut self, reg: Reg) -> &mut [Chunk] {
+        &mut self.file[reg.0 as usize * self.stride..][..self.stride]
     }
 
     /// Lanes outside the mask keep their values. `all` says that no other lane's values matter.
-    pub fn compute(&mut self, _computation: &Computation, _mask: &[u64], _all: bool) {
-        todo!()
+    #[inline]
+    pub fn compute(&mut self, computation: &Computation, mask: &[u64], all: bool) {
+        let span = chunk_span(mask);
+        let masks = &chunk_masks(mask)[span.clone()];
+        if all || masks.iter().all(|&lanes| lanes == ChunkMask::MAX) {
+            return self.run(computation, &computation.words, span);
+        }
+        let count = computation.words.len();
+        let inputs = count - computation.op.output_words();
+        let mut words = [0; MAX_WORDS];
+        for (index, (word, &plane)) in words.iter_mut().zip(&computation.words).enumerate() {
+            *word = index.checked_sub(inputs).map_or(plane, |at| self.first_scratch + at as u32);
+        }
+        self.run(computation, &words[..count], span.clone());
+        for (&from, &to) in words[inputs..count].iter().zip(&computation.words[inputs..]) {
+            self.merge_scratch(Reg(from), Reg(to), span.start, masks);
+        }
+    }
+
+    #[inline(always)]
+    fn run(&mut self, computation: &Computation, words: &[u32], chunks: Range<usize>) {
+        let file = Cell::from_mut(&mut self.file[..]).as_slice_of_cells();
+        let planes = Planes { file, stride: self.stride, first: chunks.start, end: chunks.end };
+        computation.kernel.run(planes, words);
+    }
+
+    fn merge_scratch(&mut self, scratch: Reg, output: Reg, first: usize, masks: &[ChunkMask]) {
+        let (planes, from) = self.file.split_at_mut(scratch.0 as usize * self.stride + first);
+        let into = &mut planes[output.0 as usize * self.stride + first..];
+        dispatch!(self.level, simd => {
+            for ((into, from), &lanes) in into.iter_mut().zip(&*from).zip(masks) {
+                blend(simd, into, lanes, vector(simd, from));
+            }
+        });
     }
 
     /// Clears the lanes for which the guard does not hold.
-    pub fn narrow(&self, _guard: Guard, _mask: &mut [u64]) {
-        todo!()
+    #[inline]
+    pub fn narrow(&self, guard: Guard, mask: &mut [u64]) {
+        let flip = if guard.negated { 0 } else { u64::MAX };
+        let predicates = self.chunks(guard.predicate);
+        dispatch!(self.level, simd => {
+            for (word, chunks) in mask.iter_mut().zip(predicates.chunks(4)) {
+                if *word != 0 {
+                    let mut zeros = 0;
+                    for (index, chunk) in chunks.iter().enumerate() {
+                        zeros |= u64::from(equal_lanes(vector(simd, chunk), 0)) << (16 * index);
+                    }
+                    *word &= zeros ^ flip;
+                }
+            }
+        });
     }
 
     /// Any value but `Clock` and `ActiveMask`, which only the scheduler knows.
     pub fn read_special(
         &mut self,
-        _plan: &Plan,
-        _cta: u32,
-        _which: Special,
-        _output: Reg,
-        _mask: &[u64],
+        plan: &Plan,
+        cta: u32,
+        which: Special,
+        output: Reg,
+        mask: &[u64],
     ) {
-        todo!()
+        let count: u32 = mask.iter().map(|word| word.count_ones()).sum();
+        if count as usize == self.threads.len() {
+            return self.fill_special(plan, cta, which, output);
+        }
+        let scratch = Reg(self.first_scratch);
+        self.fill_special(plan, cta, which, scratch);
+        let span = chunk_span(mask);
+        self.merge_scratch(scratch, output, span.start, &chunk_masks(mask)[span]);
+    }
+
+    fn fill_special(&mut self, plan: &Plan, cta: u32, which: Special, output: Reg) {
+        let first = self.threads.start as u32;
+        let words = self.plane_mut(output);
+        if matches!(which, Special::ThreadId(_) | Special::Lane | Special::Warp) {
+            for (thread, word) in (first..).zip(words) {
+                *word = special(plan, cta, thread, which);
+            }
+        } else {
+            let value = special(plan, cta, first, which);
+            dispatch!(plan.code.level, _ => words.fill(value));
+        }
+    }
+}
+
+#[inline(always)]
+fn special(plan: &Plan, cta: u32, thread: u32, which: Special) -> u32 {
+    let launch = &plan.launch;
+    let multiprocessors = plan.target.limits.multiprocessors;
+    match which {
+        Special::ThreadId(axis) => coordinates(thread, launch.block)[usize::from(axis)],
+        Special::BlockDim(axis) => launch.block[usize::from(axis)],
+        Special::CtaId(axis) => plan.cta_coordinates(cta)[usize::from(axis)],
+        Special::GridDim(axis) => launch.grid[usize::from(axis)],
+        Special::ClusterDim(axis) => launch.cluster[usize::from(axis)],
+        Special::ClusterRank => cta % plan.cluster_size,
+        Special::Lane => thread % plan.warp_width as u32,
+        Special::Warp => thread / plan.warp_width as u32,
+        Special::WarpWidth => plan.warp_width as u32,
+        Special::Multiprocessor => cta % multiprocessors,
+        Special::Multiprocessors => multiprocessors,
+        Special::DynamicSharedBytes => launch.dynamic_shared_bytes,
+        Special::TotalSharedBytes => plan.shared_bytes as u32,
+        Special::LaunchIndex => plan.index as u32,
+        Special::Workspace(word) => (launch.workspace >> (32 * word)) as u32,
+        Special::Clock(_) | Special::ActiveMask(_) => unreachable!("the scheduler supplies these"),
     }
 }

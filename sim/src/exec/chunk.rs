@@ -1,0 +1,54 @@
+//! Sixteen lanes at a time. Callers dispatch on the SIMD level once, around their loop.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{mask32x16, u32x16};
+use warpsift_arith::Chunk;
+
+/// One bit for each lane of a chunk.
+pub type ChunkMask = u16;
+
+/// The same bits, sixteen at a time.
+#[inline(always)]
+pub fn chunk_masks(mask: &[u64]) -> &[ChunkMask] {
+    const { assert!(cfg!(target_endian = "little")) };
+    bytemuck::cast_slice(mask)
+}
+
+/// From the first chunk with a lane in the mask to the last.
+#[inline(always)]
+pub fn chunk_span(mask: &[u64]) -> Range<usize> {
+    let Some(first) = mask.iter().position(|&word| word != 0) else { return 0..0 };
+    let last = mask.iter().rposition(|&word| word != 0).unwrap_or(first);
+    let start = 4 * first + mask[first].trailing_zeros() as usize / 16;
+    start..4 * last + 4 - mask[last].leading_zeros() as usize / 16
+}
+
+#[inline(always)]
+pub fn vector<S: Simd>(simd: S, chunk: &Chunk) -> u32x16<S> {
+    u32x16::load_array_ref(simd, &chunk.0)
+}
+
+/// Replaces the lanes of the mask.
+#[inline(always)]
+pub fn blend<S: Simd>(simd: S, into: &mut Chunk, lanes: ChunkMask, values: u32x16<S>) {
+    let lanes = mask32x16::from_bitmask(simd, lanes.into());
+    lanes.select(values, vector(simd, into)).store_array(&mut into.0);
+}
+
+#[inline(always)]
+pub fn equal_lanes<S: Simd>(a: u32x16<S>, b: impl SimdInto<u32x16<S>, S>) -> ChunkMask {
+    a.simd_eq(b).to_bitmask() as ChunkMask
+}
+
+/// The indices of the set bits, rising.
+#[inline(always)]
+pub fn ones(bits: impl Into<u64>) -> impl Iterator<Item = usize> {
+    let mut bits: u64 = bits.into();
+    std::iter::from_fn(move || {
+        let index = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        index
+    })
+}
