@@ -1,1 +1,5 @@
 //! A deterministic GPU memory-model simulator.
+
+pub mod command;
+pub mod files;
+pub mod render;

@@ -1,0 +1,99 @@
+//! The `warpsift` command.
+//!
+//! Each subcommand is one file with an `Arguments` struct, whose doc comment is its help, and a
+//! `run` function. Reports go to an [`Output`]; an error that ends the command goes to stderr.
+
+mod completions;
+pub mod flags;
+mod output;
+pub mod watch;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use clap::Parser;
+use warpsift_ir::InputError;
+use warpsift_sim::Verdict;
+
+pub use output::Output;
+
+macro_rules! subcommands {
+    ($($variant:ident $module:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        enum Subcommand { $($variant(Box<$module::Arguments>),)* }
+
+        impl Subcommand {
+            fn run(self) -> Result<Status, InputError> {
+                match self { $(Subcommand::$variant(arguments) => $module::run(*arguments),)* }
+            }
+        }
+    };
+}
+
+subcommands! {
+    Completions completions,
+}
+
+/// Finds races, stale values and deadlocks in GPU kernels, with no GPU.
+#[derive(Parser)]
+#[command(name = "warpsift", bin_name = "warpsift", version, after_help = EXIT_STATUS_HELP)]
+struct Command {
+    #[command(subcommand)]
+    subcommand: Subcommand,
+}
+
+const EXIT_STATUS_HELP: &str = "Exit status: 0 clean, 1 findings, 2 bad or unsupported input, \
+    3 stopped at a limit with no finding.";
+
+/// How a command ended. The status of several cases is the greatest of theirs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    #[default]
+    Clean,
+    Inconclusive,
+    Findings,
+    Error,
+}
+
+impl Status {
+    pub fn code(self) -> u8 {
+        match self {
+            Status::Clean => 0,
+            Status::Findings => 1,
+            Status::Error => 2,
+            Status::Inconclusive => 3,
+        }
+    }
+}
+
+impl From<Verdict> for Status {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Clean => Status::Clean,
+            Verdict::Findings => Status::Findings,
+            Verdict::Inconclusive => Status::Inconclusive,
+        }
+    }
+}
+
+/// Runs a command line, whose first word is the program's name, and returns its exit status.
+pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let command = match Command::try_parse_from(arguments) {
+        Ok(command) => command,
+        Err(usage) => {
+            // With nowhere to print, the status is all that is left to give.
+            let _ = usage.print();
+            return usage.exit_code() as u8;
+        }
+    };
+    let status = command.subcommand.run().unwrap_or_else(|error| {
+        print_to_stderr(&crate::render::error(&error));
+        Status::Error
+    });
+    status.code()
+}
+
+/// Unlike `eprint!`, it survives a closed stderr, and drops colour off a terminal.
+pub fn print_to_stderr(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}

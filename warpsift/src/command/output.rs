@@ -1,0 +1,48 @@
+//! Where a command's report goes: stdout as it is made, or a file once it is whole.
+//!
+//! Text may hold colour codes, which only a terminal receives. A reader that closes the pipe has
+//! seen enough, so the command goes on quietly to its exit status.
+
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use warpsift_ir::InputError;
+
+pub struct Output {
+    file: Option<(PathBuf, String)>,
+}
+
+impl Output {
+    /// To this file, or else to stdout.
+    pub fn new(path: Option<&Path>) -> Self {
+        Output { file: path.map(|path| (path.to_owned(), String::new())) }
+    }
+
+    pub fn write(&mut self, text: &str) -> Result<(), InputError> {
+        if let Some((_, pending)) = &mut self.file {
+            pending.extend(anstream::adapter::strip_str(text));
+            return Ok(());
+        }
+        let mut stdout = anstream::stdout().lock();
+        let print = || stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+        match super::watch::without_progress(print) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+                Err(InputError::new(format!("cannot write the output: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes a value as one line of JSON.
+    pub fn write_json(&mut self, value: &impl serde::Serialize) -> Result<(), InputError> {
+        self.write(&crate::render::json_line(value))
+    }
+
+    /// Puts the file in place. Without this call, it is left as it was.
+    pub fn finish(self) -> Result<(), InputError> {
+        match self.file {
+            Some((path, text)) => crate::files::write_atomically(&path, text.as_bytes()),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Reports and errors as text, JSON and SARIF.
+//!
+//! Text holds colour codes; [`plain`] takes them out.
+
+mod snippet;
+
+use std::borrow::Cow;
+
+use annotate_snippets::{Group, Level};
+use warpsift_ir::InputError;
+
+/// An error, with the line that it is about.
+pub fn error(error: &InputError) -> String {
+    let mut group = Group::with_title(Level::ERROR.primary_title(printable(&error.message)));
+    if let Some(at) = &error.at {
+        group = group.element(snippet::of_excerpt(at));
+    }
+    let help = error.help.iter().map(|help| Level::HELP.message(printable(help)));
+    snippet::draw(&[group.elements(help)])
+}
+
+/// A value as one line of JSON.
+pub fn json_line(value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_string(value).expect("our types have string keys and cannot fail");
+    // JSON allows DEL raw, but it would be dropped along with the colour codes.
+    json.replace('\u{7f}', "\\u007f") + "\n"
+}
+
+/// Rendered text without its colour codes.
+pub fn plain(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
+/// A user's text with whatever a terminal would obey, newlines and tabs aside, written as escapes.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_obeyed = |c: char| {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        reorders || (c.is_control() && !matches!(c, '\n' | '\t'))
+    };
+    if !text.contains(is_obeyed) {
+        return text.into();
+    }
+    let escape = |c: char| if is_obeyed(c) { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(escape).collect()
+}
