@@ -10,9 +10,9 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), InputError> {
     let written = match path.metadata() {
         Ok(existing) if !existing.is_file() => std::fs::write(path, bytes),
         // The canonical path keeps a symbolic link a link.
-        Ok(existing) => path
-            .canonicalize()
-            .and_then(|path| replace(&path, bytes, Some(existing.permissions()))),
+        Ok(existing) => {
+            path.canonicalize().and_then(|path| replace(&path, bytes, Some(existing.permissions())))
+        }
         Err(_) => replace(path, bytes, None),
     };
     written.map_err(|error| cannot_write(path, &error))
