@@ -3,3 +3,11 @@
 pub mod command;
 pub mod files;
 pub mod render;
+
+mod case;
+mod load;
+mod parallel;
+
+pub use case::{Case, Heading, Outcome};
+pub use load::{Loader, Pending};
+pub use parallel::in_order;

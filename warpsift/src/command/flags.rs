@@ -1,19 +1,22 @@
 //! Flags that several subcommands share. Each group is added with `#[command(flatten)]`.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use warpsift_ir::{Idiom, InputError};
-use warpsift_sim::{Kind, Leniency, Options, Search, Waiver};
+use warpsift_sim::{Kind, Leniency, Options, Search, SimdLevel, Waiver};
 
 use super::Output;
 use super::watch::Watch;
+use crate::Loader;
 
 const MAX_JOBS: usize = 1024;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Format {
     #[default]
     Text,
@@ -38,6 +41,25 @@ impl OutputFlags {
     pub fn open(&self) -> Output {
         Output::new(self.output.as_deref())
     }
+
+    /// Refuses to write the report over one of these inputs.
+    pub fn protect(&self, inputs: &[impl AsRef<Path>]) -> Result<(), InputError> {
+        protect(self.output.as_deref(), inputs)
+    }
+}
+
+pub(super) fn protect(
+    output: Option<&Path>,
+    inputs: &[impl AsRef<Path>],
+) -> Result<(), InputError> {
+    let Some((output, Ok(real))) = output.map(|path| (path, path.canonicalize())) else {
+        return Ok(());
+    };
+    if inputs.iter().any(|input| input.as_ref().canonicalize().is_ok_and(|input| input == real)) {
+        let message = format!("the output would overwrite the input {}", output.display());
+        return Err(InputError::new(message));
+    }
+    Ok(())
 }
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -49,6 +71,12 @@ pub struct TargetFlags {
     /// Override a field of the target, or switch a compiler pass
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = parse_setting)]
     pub settings: Vec<(String, String)>,
+}
+
+impl TargetFlags {
+    pub fn loader(&self) -> Loader {
+        Loader { targets: self.targets.clone(), settings: self.settings.clone() }
+    }
 }
 
 fn parse_setting(text: &str) -> Result<(String, String), String> {
@@ -86,6 +114,12 @@ pub struct SearchFlags {
     /// Stop after this long, and report what was found so far
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub time_limit: Option<Duration>,
+    /// The widest vector instructions to use; the report does not depend on it
+    #[arg(long, value_name = "LEVEL", value_parser = parse_simd, hide_short_help = true)]
+    pub simd: Option<SimdLevel>,
+    /// Skip the fast pass; the report does not depend on it
+    #[arg(long, hide_short_help = true)]
+    pub no_sieve: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -116,8 +150,26 @@ impl SearchFlags {
             leniency,
             step_limit: self.step_limit.unwrap_or(defaults.step_limit),
             jobs: jobs.map_or(1, NonZeroUsize::get).min(MAX_JOBS),
+            simd: self.simd.unwrap_or(defaults.simd),
+            sieve: !self.no_sieve,
             ..defaults
         }
+    }
+
+    /// Those of the flags that change what a given schedule shows, one word each.
+    pub fn for_replay(&self) -> Vec<String> {
+        let allowed = self.allow.iter().map(|allowance| match allowance {
+            Allowance::Class(idiom) => idiom.name().to_owned(),
+            Allowance::Place(Waiver { kind: None, file, line }) => format!("{file}:{line}"),
+            Allowance::Place(Waiver { kind: Some(kind), file, line }) => {
+                format!("{}@{file}:{line}", kind.name())
+            }
+        });
+        let valued = (allowed.map(|allowance| ("--allow", allowance)))
+            .chain(self.deny.iter().map(|idiom| ("--deny", idiom.name().to_owned())))
+            .chain(self.step_limit.map(|steps| ("--step-limit", steps.to_string())));
+        let strict = self.strict.then(|| "--strict".to_owned());
+        strict.into_iter().chain(valued.flat_map(|(flag, value)| [flag.into(), value])).collect()
     }
 
     /// The options, and the watch that stops them at Ctrl-C or the time limit while it is kept.
@@ -154,13 +206,31 @@ fn parse_allowance(text: &str) -> Result<Allowance, String> {
     Ok(Allowance::Place(Waiver { kind, file: file.to_owned(), line }))
 }
 
+fn parse_simd(name: &str) -> Result<SimdLevel, String> {
+    let best = SimdLevel::new();
+    let levels = [
+        ("baseline", Some(SimdLevel::baseline())),
+        #[cfg(target_arch = "x86_64")]
+        ("sse4.2", best.as_sse4_2().map(SimdLevel::Sse4_2)),
+        #[cfg(target_arch = "x86_64")]
+        ("avx2", best.as_avx2().map(SimdLevel::Avx2)),
+        #[cfg(target_arch = "x86_64")]
+        ("avx512", best.as_avx512().map(SimdLevel::Avx512)),
+        ("best", Some(best)),
+    ];
+    match levels.iter().find(|(known, _)| *known == name) {
+        Some((_, level)) => level.ok_or_else(|| "this processor does not have it".to_owned()),
+        None => Err(unknown("level", name, levels.iter().map(|(known, _)| *known))),
+    }
+}
+
 fn parse_seconds(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.ok_or_else(|| "expected a number of seconds".to_owned())
 }
 
 /// One of N equal parts of a list of work, counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
     pub index: usize,
     pub count: usize,

@@ -3,9 +3,12 @@
 //! Each subcommand is one file with an `Arguments` struct, whose doc comment is its help, and a
 //! `run` function. Reports go to an [`Output`]; an error that ends the command goes to stderr.
 
+mod check;
 mod completions;
 pub mod flags;
+mod merge;
 mod output;
+pub mod printer;
 pub mod watch;
 
 use std::ffi::OsString;
@@ -31,6 +34,8 @@ macro_rules! subcommands {
 }
 
 subcommands! {
+    Check check,
+    Merge merge,
     Completions completions,
 }
 
@@ -95,5 +100,5 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
 
 /// Unlike `eprint!`, it survives a closed stderr, and drops colour off a terminal.
 pub fn print_to_stderr(text: &str) {
-    let _ = anstream::stderr().write_all(text.as_bytes());
+    let _ = watch::without_progress(|| anstream::stderr().write_all(text.as_bytes()));
 }

@@ -33,6 +33,12 @@ impl Output {
         }
     }
 
+    /// Prints to stderr, and to the file too, which would otherwise look complete.
+    pub fn write_error(&mut self, text: &str) -> Result<(), InputError> {
+        super::print_to_stderr(text);
+        if self.file.is_some() { self.write(text) } else { Ok(()) }
+    }
+
     /// Writes a value as one line of JSON.
     pub fn write_json(&mut self, value: &impl serde::Serialize) -> Result<(), InputError> {
         self.write(&crate::render::json_line(value))

@@ -2,12 +2,19 @@
 //!
 //! Text holds colour codes; [`plain`] takes them out.
 
-mod snippet;
+mod record;
+mod sarif;
+pub mod snippet;
+mod text;
 
 use std::borrow::Cow;
 
 use annotate_snippets::{Group, Level};
 use warpsift_ir::InputError;
+
+pub use record::{Body, Failure, Record};
+pub use sarif::sarif;
+pub use text::{finding, note, outcome, replay_command, summary, title};
 
 /// An error, with the line that it is about.
 pub fn error(error: &InputError) -> String {

@@ -1,0 +1,291 @@
+//! `[buffers]`, `[variables]` and `[expect]`: what memory holds at the start and at the end.
+//!
+//! Sizes are added up before anything is filled, so that a job past the limit is refused at once.
+
+use std::sync::Arc;
+
+use bitvec::vec::BitVec;
+use indexmap::IndexMap;
+use warpsift_ir::{
+    Buffer, Expectation, Job, Module, Program, Space, Tolerance, Type, Variable, address,
+};
+
+use super::fill::{check_size, zeroed};
+use super::npy::{self, Array};
+use super::value::{Named, Read, Table, Value};
+use super::{Fill, counted, type_name};
+
+const BUFFER_KEYS: &[&str] =
+    &["dtype", "len", "file", "fill", "values", "address", "unwritten", "freed"];
+const EXPECT_KEYS: &[&str] = &["dtype", "file", "fill", "values", "rtol", "atol"];
+/// The other address spaces lie above.
+const ADDRESS_END: u64 = (address::FUNCTION_WINDOW as u64) << 32;
+
+/// Contents whose size is known, but which have not been made yet.
+struct Contents<'a> {
+    table: Table<'a>,
+    element: Type,
+    bytes: u64,
+    given: Option<(&'static str, Value<'a>)>,
+}
+
+impl<'a> Contents<'a> {
+    /// `like` supplies the type and size that the table leaves out.
+    fn declare(table: Table<'a>, like: Option<&Buffer>) -> Read<Self> {
+        let given = table.one_of(&["file", "fill", "values"])?;
+        let dtype = table.optional("dtype", Value::element_type)?;
+        let len = table.optional("len", Value::integer::<u64>)?;
+        let typed = || match (dtype, like) {
+            (None, Some(like)) => Ok(like.element),
+            _ => table.require("dtype")?.element_type(),
+        };
+        let (element, bytes) = match (given, like) {
+            (Some(("file", file)), _) => {
+                let array = open(file)?;
+                (dtype.unwrap_or(array.element), check_dtype(&array, dtype, file)?)
+            }
+            (Some(("values", values)), _) => {
+                (typed()?, (values.list(Ok)?.len() * typed()?.bytes()) as u64)
+            }
+            (_, Some(like)) => (typed()?, like.bytes.len() as u64),
+            (_, None) => {
+                let len: u64 = table.require("len")?.integer()?;
+                (typed()?, len.saturating_mul(typed()?.bytes() as u64))
+            }
+        };
+        let size = element.bytes() as u64;
+        if len.is_some_and(|len| len.saturating_mul(size) != bytes) {
+            let message = format!("the contents have {}", counted(bytes / size, "element"));
+            return Err(table.require("len")?.error(message));
+        }
+        Ok(Contents { table, element, bytes, given })
+    }
+
+    /// Contents for a buffer that exists already.
+    fn declare_for(table: Table<'a>, buffer: &Buffer) -> Read<Self> {
+        let contents = Contents::declare(table, Some(buffer))?;
+        let (name, has) = (&buffer.name, buffer.bytes.len() as u64);
+        if contents.bytes != has {
+            let given = contents.bytes;
+            return Err(contents.place().error(format!("`{name}` has {has} bytes, not {given}")));
+        }
+        Ok(contents)
+    }
+
+    fn place(&self) -> Value<'a> {
+        self.given.map_or(self.table.whole, |(_, value)| value)
+    }
+
+    fn make(&self) -> Read<Vec<u8>> {
+        let element = self.element;
+        let made = match self.given {
+            Some(("file", file)) => open(file)?.read(),
+            Some(("values", values)) => values
+                .list(|value| value.number()?.encode(element).map_err(|e| value.locate(e)))
+                .map(|elements| elements.concat()),
+            Some((_, fill)) => {
+                let named = fill.raw().as_str().map(Fill::named);
+                let fill = named.unwrap_or_else(|| fill.number().map(Fill::Constant));
+                fill.and_then(|fill| fill.bytes(element, self.bytes as usize / element.bytes()))
+            }
+            None => zeroed(self.bytes),
+        };
+        let mut bytes = made.map_err(|error| self.place().locate(error))?;
+        bytes.resize(self.bytes as usize, 0);
+        Ok(bytes)
+    }
+
+    /// Applies `unwritten` and `freed`.
+    fn mark(&self, buffer: &mut Buffer) -> Read<()> {
+        buffer.freed = self.table.optional("freed", Value::boolean)?.unwrap_or(false);
+        let Some(ranges) = self.table.get("unwritten") else { return Ok(()) };
+        let size = buffer.bytes.len();
+        let unwritten = buffer.unwritten.get_or_insert_with(|| BitVec::repeat(false, size));
+        for range in ranges.list(Ok)? {
+            match range.list(Value::integer::<usize>)?[..] {
+                [start, end] if start <= end && end <= size => unwritten[start..end].fill(true),
+                _ => Err(range.error(format!("expected [start, end], within {size} bytes")))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn address(&self) -> Read<Option<u64>> {
+        self.table.optional("address", |value| match value.integer::<u64>()? {
+            address if address > 0 && address.saturating_add(self.bytes) <= ADDRESS_END => {
+                Ok(address)
+            }
+            _ => Err(value.error(format!("a buffer lies between 1 and {ADDRESS_END:#x}"))),
+        })
+    }
+}
+
+fn open(file: Value) -> Read<Array> {
+    Array::open(&file.path()?).map_err(|error| file.locate(error))
+}
+
+/// A `dtype` beside a file renames its bits, and never converts them. Returns their size.
+fn check_dtype(array: &Array, dtype: Option<Type>, file: Value) -> Read<u64> {
+    match dtype {
+        Some(dtype) if !holds_bits_of(array.element, dtype) => Err(file.error(format!(
+            "the file holds {}, not {}",
+            type_name(array.element),
+            type_name(dtype)
+        ))),
+        Some(dtype) if !array.bytes.is_multiple_of(dtype.bytes() as u64) => {
+            Err(file.error(format!("the file is not a whole number of {}", type_name(dtype))))
+        }
+        _ => Ok(array.bytes),
+    }
+}
+
+fn holds_bits_of(stored: Type, wanted: Type) -> bool {
+    let natural = npy::stored_type(wanted);
+    let are_integers = !stored.is_float() && !natural.is_float();
+    stored == wanted || stored == natural || (are_integers && stored.bits() == natural.bits())
+}
+
+/// Adds the file's buffers, then the program's variables.
+pub fn add(job: &mut Job, program: Program, root: &Table) -> Read<Arc<Module>> {
+    let mut total = 0u64;
+    let mut declared = Vec::new();
+    for Named { name, value } in root.named("buffers")? {
+        let contents = Contents::declare(value.table(BUFFER_KEYS)?, None)?;
+        total = total.saturating_add(contents.bytes);
+        let size = contents.table.get("len").unwrap_or(contents.place());
+        check_size(total).map_err(|error| size.locate(error))?;
+        declared.push((name, contents));
+    }
+    let mut places = IndexMap::new();
+    for (index, (name, contents)) in declared.iter().enumerate() {
+        let buffer = job.add_buffer(name, contents.element, contents.make()?);
+        if contents.given.is_none() {
+            buffer.mark_unwritten();
+        }
+        contents.mark(buffer)?;
+        buffer.address = contents.address()?.unwrap_or(buffer.address);
+        places.extend(contents.table.get("address").map(|place| (index, place)));
+    }
+    let mut module = add_module(job, program, total).map_err(|error| root.whole.locate(error))?;
+    let placed = Arc::get_mut(&mut module).expect("no launch holds the module yet");
+    for Named { name, value } in root.named("variables")? {
+        let index = set_variable(job, placed, name, value)?;
+        places.extend(value.table(BUFFER_KEYS)?.get("address").map(|place| (index, place)));
+    }
+    check_overlaps(job, &places)?;
+    Ok(module)
+}
+
+/// Gives a program's variables buffers, unless they would pass the limit beside `other_bytes`.
+pub fn add_module(job: &mut Job, program: Program, other_bytes: u64) -> Read<Arc<Module>> {
+    let globals = program.variables.iter().filter(|variable| variable.space == Space::Global);
+    let sizes = globals.filter_map(|variable| variable.bytes);
+    check_size(sizes.fold(other_bytes, |total, bytes| total.saturating_add(bytes as u64)))?;
+    Ok(job.add_module(program))
+}
+
+/// Returns the index of the variable's buffer.
+fn set_variable(job: &mut Job, module: &mut Module, name: &str, value: Value) -> Read<usize> {
+    let variables = &module.program.variables;
+    let globals = || variables.iter().enumerate().filter(|(_, v)| v.space == Space::Global);
+    let find = |spelling: fn(&Variable) -> &str| {
+        globals().enumerate().find(|(_, (_, variable))| spelling(variable) == name)
+    };
+    let (rank, (id, _)) = find(|v| &v.symbol).or_else(|| find(|v| &v.name)).ok_or_else(|| {
+        let error = value.error(format!("the code has no global variable called `{name}`"));
+        error.suggesting(name, globals().map(|(_, variable)| variable.name.as_str()))
+    })?;
+    let index = job.buffers.len() - globals().count() + rank;
+    let buffer = &mut job.buffers[index];
+    let contents = Contents::declare_for(value.table(BUFFER_KEYS)?, buffer)?;
+    buffer.element = contents.element;
+    if contents.given.is_some() {
+        buffer.bytes = contents.make()?;
+        buffer.unwritten = None;
+    }
+    contents.mark(buffer)?;
+    if let Some(address) = contents.address()? {
+        let old = std::mem::replace(&mut buffer.address, address);
+        module.addresses[id] = address;
+        follow_move(job, module, id, old);
+    }
+    Ok(index)
+}
+
+/// Mends the initial pointers that still hold a moved variable's old address.
+fn follow_move(job: &mut Job, module: &Module, moved: usize, old: u64) {
+    let globals = module.program.variables.iter().filter(|v| v.space == Space::Global);
+    for (variable, buffer) in globals.rev().zip(job.buffers.iter_mut().rev()) {
+        for pointer in variable.pointers.iter().filter(|pointer| pointer.to.0 as usize == moved) {
+            let from = |base: u64| base.wrapping_add_signed(pointer.offset).to_le_bytes();
+            let bytes = &mut buffer.bytes[pointer.at..pointer.at + 8];
+            if *bytes == from(old) {
+                bytes.copy_from_slice(&from(module.addresses[moved]));
+            }
+        }
+    }
+}
+
+/// `places` has the `address` of each buffer that was given one.
+fn check_overlaps(job: &Job, places: &IndexMap<usize, Value>) -> Read<()> {
+    let mut buffers: Vec<_> = job.buffers.iter().enumerate().collect();
+    buffers.sort_by_key(|(_, buffer)| (buffer.address, buffer.bytes.len()));
+    for [(i, low), (j, high)] in buffers.array_windows() {
+        if low.address + low.bytes.len() as u64 > high.address
+            && let Some(place) = places.get(j).or(places.get(i))
+        {
+            let error = place.error(format!("`{}` overlaps `{}`", high.name, low.name));
+            return Err(error.with_help(
+                "for two views of one buffer, pass `{ buffer = \"NAME\", offset = BYTES }`",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The index of the buffer or module variable with this name.
+pub fn find(job: &Job, name: &str, written_at: Value) -> Read<usize> {
+    let names = || job.buffers.iter().map(|buffer| buffer.name.as_str());
+    names().position(|known| known == name).ok_or_else(|| {
+        written_at
+            .error(format!("there is no buffer called `{name}`"))
+            .with_help(format!("declare it under `[buffers.{name}]`"))
+            .suggesting(name, names())
+    })
+}
+
+/// The address that a table's `buffer` and `offset` name, and that buffer.
+pub fn pointer<'j>(job: &'j Job, table: &Table) -> Read<(u64, &'j Buffer)> {
+    let name = table.require("buffer")?;
+    let buffer = &job.buffers[find(job, name.string()?, name)?];
+    let offset = table.optional("offset", Value::integer)?.unwrap_or(0);
+    Ok((buffer.address.wrapping_add_signed(offset), buffer))
+}
+
+pub fn add_expectations(job: &mut Job, root: &Table) -> Read<()> {
+    for Named { name, value } in root.named("expect")? {
+        let index = find(job, name, value)?;
+        let buffer = &job.buffers[index];
+        let contents = Contents::declare_for(value.table(EXPECT_KEYS)?, buffer)?;
+        if contents.given.is_none() {
+            return Err(value.error("`file`, `fill` or `values` is missing"));
+        }
+        if !holds_bits_of(contents.element, buffer.element) {
+            let (has, given) = (type_name(buffer.element), type_name(contents.element));
+            return Err(contents.place().error(format!("`{name}` holds {has}, not {given}")));
+        }
+        let bound = |key| {
+            contents.table.optional(key, |value| match value.number()?.as_f64() {
+                bound if bound >= 0.0 => Ok(bound),
+                _ => Err(value.error("a tolerance must be zero or more")),
+            })
+        };
+        let (relative, absolute) = (bound("rtol")?, bound("atol")?);
+        let tolerance = relative.or(absolute).map(|_| Tolerance {
+            relative: relative.unwrap_or(0.0),
+            absolute: absolute.unwrap_or(0.0),
+        });
+        job.expectations.push(Expectation { buffer: index, bytes: contents.make()?, tolerance });
+    }
+    Ok(())
+}

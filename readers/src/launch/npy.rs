@@ -1,0 +1,108 @@
+//! NumPy's `.npy` files, as flat little-endian bytes.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
+use warpsift_ir::{InputError, Type};
+
+use super::fill::zeroed;
+
+const CODES: [(&str, Type); 12] = [
+    ("u1", Type::U8),
+    ("i1", Type::I8),
+    ("u2", Type::U16),
+    ("i2", Type::I16),
+    ("u4", Type::U32),
+    ("i4", Type::I32),
+    ("u8", Type::U64),
+    ("i8", Type::I64),
+    ("f2", Type::F16),
+    ("f4", Type::F32),
+    ("f8", Type::F64),
+    ("b1", Type::U8),
+];
+
+/// A file whose header has been read.
+pub struct Array {
+    pub element: Type,
+    pub bytes: u64,
+    is_big_endian: bool,
+    path: PathBuf,
+    reader: BufReader<File>,
+}
+
+impl Array {
+    pub fn open(path: &Path) -> Result<Array, InputError> {
+        Array::read_header(path).map_err(|error| cannot_read(path, &error))
+    }
+
+    fn read_header(path: &Path) -> io::Result<Array> {
+        let mut reader = BufReader::with_capacity(128, File::open(path)?);
+        let header = NpyHeader::from_reader(&mut reader)?;
+        let dtype = header.dtype();
+        let unsupported = || io::Error::other(format!("its dtype {} is not a number", dtype.descr()));
+        let DType::Plain(ty) = &dtype else { return Err(unsupported()) };
+        let code = format!("{}{}", ty.type_char().to_str(), ty.size_field());
+        let &(_, element) = CODES.iter().find(|row| row.0 == code).ok_or_else(unsupported)?;
+        let long_axes = header.shape().iter().filter(|&&extent| extent > 1).count();
+        if header.order() == Order::Fortran && long_axes > 1 {
+            let advice = "it is in Fortran order; save `numpy.ascontiguousarray` of it, or of its \
+                transpose to keep its layout";
+            return Err(io::Error::other(advice));
+        }
+        let extents = header.shape().iter();
+        Ok(Array {
+            element,
+            bytes: extents.fold(element.bytes() as u64, |bytes, &n| bytes.saturating_mul(n)),
+            is_big_endian: ty.endianness() == Endianness::Big,
+            path: path.to_owned(),
+            reader,
+        })
+    }
+
+    pub fn read(mut self) -> Result<Vec<u8>, InputError> {
+        let mut bytes = zeroed(self.bytes)?;
+        self.reader.read_exact(&mut bytes).map_err(|error| cannot_read(&self.path, &error))?;
+        if self.is_big_endian {
+            bytes.chunks_exact_mut(self.element.bytes()).for_each(<[u8]>::reverse);
+        }
+        Ok(bytes)
+    }
+}
+
+fn cannot_read(path: &Path, error: &io::Error) -> InputError {
+    let path = path.display();
+    InputError::new(match error.kind() {
+        io::ErrorKind::UnexpectedEof => format!("cannot read {path}: it ends too early"),
+        _ => format!("cannot read {path}: {error}"),
+    })
+}
+
+/// The type that a file stores these elements as: itself, or raw bits where NumPy has none.
+pub fn stored_type(element: Type) -> Type {
+    match element {
+        Type::Bf16 => Type::U16,
+        Type::Tf32 => Type::F32,
+        _ if CODES.iter().any(|&(_, ty)| ty == element) => element,
+        _ => Type::U8,
+    }
+}
+
+/// A whole file, of one dimension. Bytes that are not whole elements are stored as `u8`.
+pub fn encode(element: Type, bytes: &[u8]) -> Vec<u8> {
+    let is_whole = bytes.len().is_multiple_of(element.bytes());
+    let stored = if is_whole { stored_type(element) } else { Type::U8 };
+    let code = CODES.iter().find(|&&(_, ty)| ty == stored).map_or("u1", |(code, _)| code);
+    let order = if stored.bytes() == 1 { '|' } else { '<' };
+    let dtype = format!("{order}{code}").parse().expect("the table holds NumPy's codes");
+    let mut file = WriteOptions::new_header_only()
+        .dtype(DType::Plain(dtype))
+        .shape(&[(bytes.len() / stored.bytes()) as u64])
+        .writer(Vec::with_capacity(bytes.len() + 128))
+        .write_header_only()
+        .expect("writing to memory cannot fail");
+    file.extend_from_slice(bytes);
+    file
+}

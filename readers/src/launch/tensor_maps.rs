@@ -1,0 +1,106 @@
+//! `[tensor_maps]`, held to the rules by which the driver encodes a tiled map.
+
+use indexmap::IndexMap;
+use warpsift_ir::{Job, TensorMap};
+
+use super::buffers;
+use super::value::{Named, Read, Table, Value};
+
+const KEYS: &[&str] = &[
+    "buffer",
+    "offset",
+    "dtype",
+    "dims",
+    "strides",
+    "box",
+    "element_strides",
+    "swizzle",
+    "fill_nan",
+];
+/// Of the address, the strides and a box's rows.
+const ALIGNMENT: u64 = 16;
+
+pub type TensorMaps<'a> = IndexMap<&'a str, TensorMap>;
+
+pub fn read<'a>(job: &Job, root: &Table<'a>) -> Read<TensorMaps<'a>> {
+    let read_named = |Named { name, value }: Named<'a>| {
+        if job.buffers.iter().any(|buffer| buffer.name == name) {
+            return Err(value.error(format!("`{name}` is also the name of a buffer")));
+        }
+        Ok((name, read_map(job, &value.table(KEYS)?)?))
+    };
+    root.named("tensor_maps")?.into_iter().map(read_named).collect()
+}
+
+fn read_map(job: &Job, table: &Table) -> Read<TensorMap> {
+    let (address, buffer) = buffers::pointer(job, table)?;
+    if !address.is_multiple_of(ALIGNMENT) {
+        let place = table.get("offset").unwrap_or(table.whole);
+        return Err(place.error("a tensor must start at a multiple of 16 bytes"));
+    }
+    let element = table.optional("dtype", Value::element_type)?.unwrap_or(buffer.element);
+    if element.bytes() > 8 {
+        return Err(table.whole.error("a tensor's elements have at most 8 bytes"));
+    }
+    let (dims, box_dims) = (table.require("dims")?, table.require("box")?);
+    let rank = dims.list(Ok)?.len();
+    if !(1..=5).contains(&rank) {
+        return Err(dims.error("a tensor has 1 to 5 dimensions"));
+    }
+    let strides = if rank == 1 { table.get("strides") } else { Some(table.require("strides")?) };
+    let map = TensorMap {
+        address,
+        element,
+        rank,
+        dims: axes(dims, rank, 1, |dim| between_one_and(u32::MAX, dim))?,
+        strides: strides.map_or(Ok([0; 4]), |list| axes(list, rank - 1, 0, stride))?,
+        box_dims: axes(box_dims, rank, 1, |dim| between_one_and(256, dim))?,
+        element_strides: table
+            .optional("element_strides", |list| axes(list, rank, 1, |n| between_one_and(8, n)))?
+            .unwrap_or([1; 5]),
+        swizzle_bytes: table.optional("swizzle", swizzle)?.unwrap_or(0),
+        fills_with_nan: table.optional("fill_nan", Value::boolean)?.unwrap_or(false),
+    };
+    check_row(&map).map_err(|message| box_dims.error(message))?;
+    Ok(map)
+}
+
+fn check_row(map: &TensorMap) -> Result<(), String> {
+    let (row, swizzle) = (map.box_dims[0] * map.element.bytes() as u32, map.swizzle_bytes);
+    if !u64::from(row).is_multiple_of(ALIGNMENT) {
+        return Err(format!("the box's rows have {row} bytes, which is not a multiple of 16"));
+    }
+    if swizzle != 0 && row > swizzle {
+        return Err(format!("the box's rows have {row} bytes, more than the swizzle of {swizzle}"));
+    }
+    Ok(())
+}
+
+fn axes<T: Copy, const N: usize>(
+    list: Value,
+    count: usize,
+    padding: T,
+    read: impl Fn(Value) -> Read<T>,
+) -> Read<[T; N]> {
+    let values = list.list(read)?;
+    if values.len() != count {
+        return Err(list.error(format!("expected a list of {count}, found {}", values.len())));
+    }
+    Ok(std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(padding)))
+}
+
+fn between_one_and(most: u32, value: Value) -> Read<u32> {
+    let number = Some(value.integer()?).filter(|number| (1..=most).contains(number));
+    number.ok_or_else(|| value.error(format!("expected a number from 1 to {most}")))
+}
+
+fn stride(value: Value) -> Read<u64> {
+    let bytes = Some(value.integer::<u64>()?);
+    let bytes = bytes.filter(|&bytes| bytes.is_multiple_of(ALIGNMENT) && bytes < 1 << 40);
+    bytes.ok_or_else(|| value.error("a stride is a multiple of 16 bytes, below 2^40"))
+}
+
+fn swizzle(value: Value) -> Read<u32> {
+    let bytes = Some(value.integer()?).filter(|bytes| TensorMap::SWIZZLES.contains(bytes));
+    bytes.ok_or_else(|| value.error("a swizzle is 0, 32, 64 or 128"))
+}

@@ -1,0 +1,103 @@
+//! A case: one job to check, and how that check came out.
+
+use std::sync::Arc;
+
+use warpsift_ir::{InputError, Job, Module, Program};
+use warpsift_sim::{Coverage, Leniency, Options, Report, Search, Simulator, Stopped, Verdict};
+
+/// Which case of which input, and what is needed to speak of it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Heading {
+    /// The input, as the user named it.
+    pub file: String,
+    /// Empty when the input has only this case.
+    pub name: String,
+    /// The flags that load this case alone, one word each.
+    pub flags: Vec<String>,
+    /// What was made up for lack of a launch file.
+    pub assumptions: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub heading: Heading,
+    pub job: Job,
+    /// What the input itself asks for, on top of the options of a check.
+    pub leniency: Leniency,
+    pub exhaustive: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub heading: Heading,
+    pub result: Result<Report, InputError>,
+}
+
+impl Heading {
+    pub fn of_file(file: &str) -> Self {
+        Heading { file: file.to_owned(), ..Heading::default() }
+    }
+}
+
+impl Case {
+    pub fn new(heading: Heading, job: Job) -> Self {
+        Case { heading, job, leniency: Leniency::default(), exhaustive: false }
+    }
+
+    /// These options with the case's own wishes added. A class named in `options` goes their way.
+    pub fn options(&self, options: &Options) -> Options {
+        let mut options = options.clone();
+        let (all, own) = (&mut options.leniency, &self.leniency);
+        all.strict |= own.strict;
+        all.letter |= own.letter;
+        all.denied.extend(own.denied.iter().filter(|class| !all.allowed.contains(class)));
+        all.allowed.extend(&own.allowed);
+        all.waivers.extend_from_slice(&own.waivers);
+        if self.exhaustive && options.search == Search::Budgeted {
+            options.search = Search::Exhaustive;
+        }
+        options
+    }
+
+    /// Runs the case, which leaves in its buffers what the first schedule computed.
+    pub fn check(&mut self, options: &Options) -> Outcome {
+        let options = self.options(options);
+        let result = Simulator::default().check(&mut self.job, &options);
+        Outcome { heading: self.heading.clone(), result }
+    }
+
+    /// The program of its first launch. All the launches of a loaded case share one.
+    pub fn program(&self) -> Option<&Program> {
+        self.job.launches.first().map(|launch| &launch.module.program)
+    }
+
+    /// A copy that runs an edit of [`Self::program`]: nothing is read or filled again.
+    ///
+    /// The edit must keep each function and variable at its index, and add no global variable.
+    pub fn with_program(&self, program: Program) -> Case {
+        let mut case = self.clone();
+        if let Some(old) = self.job.launches.first().map(|launch| &launch.module) {
+            let mut addresses = old.addresses.clone();
+            addresses.resize(program.variables.len(), 0);
+            let new = Arc::new(Module { program, addresses });
+            let launches = case.job.launches.iter_mut();
+            for launch in launches.filter(|launch| Arc::ptr_eq(&launch.module, old)) {
+                launch.module = new.clone();
+            }
+        }
+        case
+    }
+}
+
+impl Outcome {
+    /// For a case whose turn came after the check was told to stop.
+    pub(crate) fn never_started(heading: Heading) -> Self {
+        let report = Report {
+            verdict: Verdict::Inconclusive,
+            coverage: Coverage::Sampled,
+            stopped: Some(Stopped { reason: "stopped before this case began".into(), at: None }),
+            ..Report::default()
+        };
+        Outcome { heading, result: Ok(report) }
+    }
+}

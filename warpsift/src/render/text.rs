@@ -1,0 +1,167 @@
+//! An outcome for a person: findings, notes, what no run reached, and what the verdict covers.
+
+use annotate_snippets::{Group, Level};
+use indexmap::{IndexMap, IndexSet};
+use warpsift_readers::launch::counted;
+use warpsift_sim::{Coverage, Finding, Label, Note, Report, Stopped, Verdict};
+
+use super::printable;
+use super::snippet::{self, Mark, draw};
+use crate::{Heading, Outcome};
+
+/// How many unreached lines of a file are listed.
+const MOST_UNREACHED: usize = 8;
+
+/// `flags` are those of the check that a replay needs too.
+pub fn outcome(outcome: &Outcome, flags: &[String]) -> String {
+    let heading = &outcome.heading;
+    let report = match &outcome.result {
+        Ok(report) => report,
+        Err(error) if heading.name.is_empty() => return super::error(error),
+        Err(error) => return format!("{}{}: error\n", super::error(error), title(heading)),
+    };
+    let mut printed = printable(&report.printed).into_owned();
+    if !printed.is_empty() && !printed.ends_with('\n') {
+        printed.push('\n');
+    }
+    let findings = report.findings.iter().map(|found| {
+        let replay = replay_command(heading, flags, &found.replay);
+        finding(found, replay.as_deref())
+    });
+    let blocks = assumptions(heading)
+        .into_iter()
+        .chain(findings)
+        .chain(report.notes.iter().map(note))
+        .chain(report.stopped.as_ref().map(stopped))
+        .chain(unreached(&report.unreached));
+    let body: String = blocks.map(|block| block + "\n").collect();
+    format!("{printed}{body}{}: {}\n", title(heading), summary(report))
+}
+
+/// The file, and the case if it has a name.
+pub fn title(heading: &Heading) -> String {
+    match heading.name.as_str() {
+        "" => printable(&heading.file).into_owned(),
+        name => format!("{} [{}]", printable(&heading.file), printable(name)),
+    }
+}
+
+/// The shell command that replays a finding's token, if it has one.
+pub fn replay_command(heading: &Heading, flags: &[String], token: &str) -> Option<String> {
+    let file = match heading.file.starts_with('-') {
+        true => format!("./{}", heading.file),
+        false => heading.file.clone(),
+    };
+    let flags = heading.flags.iter().chain(flags).map(String::as_str);
+    let words = ["warpsift", "replay", &file, token].into_iter().chain(flags);
+    (!token.is_empty()).then(|| words.map(shell_word).collect::<Vec<_>>().join(" "))
+}
+
+fn shell_word(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=:,@+".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+fn context(label: &Label) -> Mark<'_> {
+    Mark { location: &label.location, label: label.label.clone(), is_primary: false }
+}
+
+/// One finding. Of a pair, the second access is the primary one.
+pub fn finding(finding: &Finding, replay_command: Option<&str>) -> String {
+    let count = finding.accesses.len();
+    let accesses = finding.accesses.iter().zip(1..).map(|(access, number)| Mark {
+        location: &access.location,
+        label: match count {
+            1 => access.label.clone(),
+            _ => format!("({number}) {}", access.label),
+        },
+        is_primary: number == if count == 2 { 2 } else { 1 },
+    });
+    let marks = accesses.chain(finding.related.iter().map(context)).collect();
+    let witness = finding.witness.iter().map(|witness| witness.summary.clone());
+    let idiom = finding.idiom.map(|idiom| {
+        format!("`--allow {}` accepts this: {}", idiom.name(), idiom.summary())
+    });
+    let notes = finding.details.iter().cloned().chain(witness).chain(idiom);
+    let notes = notes.filter(|note| !note.is_empty());
+    let replay = Level::NOTE.with_name("replay");
+    let title = Level::ERROR.primary_title(printable(&finding.message)).id(finding.kind.name());
+    draw(&[Group::with_title(title)
+        .elements(snippet::of_marks(marks))
+        .elements(notes.map(|note| Level::NOTE.message(printable(&note).into_owned())))
+        .elements(finding.help.iter().map(|help| Level::HELP.message(printable(help))))
+        .elements(replay_command.map(|command| replay.message(printable(command))))])
+}
+
+pub fn note(note: &Note) -> String {
+    let class = note.class.map_or("allowed", |class| class.name());
+    let mut marks: Vec<_> = note.places.iter().map(context).collect();
+    if let Some(first) = marks.first_mut() {
+        first.is_primary = true;
+    }
+    let title = Level::NOTE.primary_title(printable(&note.message)).id(class);
+    draw(&[Group::with_title(title).elements(snippet::of_marks(marks))])
+}
+
+fn stopped(stopped: &Stopped) -> String {
+    let here = |location| Mark { location, label: "stopped here".into(), is_primary: true };
+    let marks = stopped.at.iter().map(here).collect();
+    let title = Level::WARNING.primary_title(printable(&stopped.reason));
+    draw(&[Group::with_title(title).elements(snippet::of_marks(marks))])
+}
+
+fn assumptions(heading: &Heading) -> Option<String> {
+    let assumed = |text| Level::NOTE.with_name("assumed").message(printable(text));
+    let title = Level::NOTE.primary_title("there is no launch file, so part of the launch is made up");
+    let help = "a finding may come from these guesses; replace them with `--arg` or a launch file";
+    let group = Group::with_title(title)
+        .elements(heading.assumptions.iter().map(String::as_str).map(assumed))
+        .element(Level::HELP.message(help));
+    (!heading.assumptions.is_empty()).then(|| draw(&[group]))
+}
+
+fn unreached(labels: &[Label]) -> Option<String> {
+    let mut files: IndexMap<&str, IndexSet<u32>> = IndexMap::new();
+    for Label { location, .. } in labels {
+        files.entry(&location.file).or_default().insert(location.line);
+    }
+    let describe = |(file, mut lines): (&str, IndexSet<u32>)| {
+        lines.sort_unstable();
+        let listed: Vec<_> = lines.iter().take(MOST_UNREACHED).map(u32::to_string).collect();
+        let rest = match lines.len() - listed.len() {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        format!("{}:{}{rest}", printable(file), listed.join(", "))
+    };
+    let places: Vec<_> = files.into_iter().map(describe).collect();
+    let message = format!("no run reached some barriers or accesses on {}", places.join("; "));
+    (!labels.is_empty()).then(|| draw(&[Group::with_title(Level::NOTE.primary_title(message))]))
+}
+
+/// The verdict, and what it covers.
+pub fn summary(report: &Report) -> String {
+    let runs = counted(report.schedules, "schedule");
+    let verdict = match (report.verdict, report.coverage) {
+        (Verdict::Inconclusive, _) => "inconclusive: stopped early, with no finding so far".into(),
+        (Verdict::Clean, Coverage::All) => "clean under all schedules, for this input".into(),
+        (Verdict::Clean, Coverage::Sampled) => {
+            format!("clean in a sample of {runs}, which is not all of them")
+        }
+        (Verdict::Findings, coverage) => {
+            let found = counted(report.findings.len() as u64, "finding");
+            match coverage {
+                _ if report.stopped.is_some() => format!("{found} before the check stopped"),
+                Coverage::All => format!("{found}, over all schedules"),
+                Coverage::Sampled => format!("{found}, in a sample of {runs}"),
+            }
+        }
+    };
+    match report.notes.len() {
+        0 => verdict,
+        notes => format!("{verdict} ({})", counted(notes as u64, "note")),
+    }
+}
