@@ -29,7 +29,8 @@ pub fn in_order<T: Send, R: Send, E>(
         for sender in std::iter::repeat_n(sender, threads) {
             let (work, share) = (&work, &share);
             let worker = move || {
-                std::iter::from_fn(take).try_for_each(|(i, item)| sender.send((i, work(item, share))))
+                std::iter::from_fn(take)
+                    .try_for_each(|(i, item)| sender.send((i, work(item, share))))
             };
             let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
             builder.spawn_scoped(scope, worker).expect("the system can start `jobs` threads");

@@ -42,7 +42,8 @@ impl Array {
         let mut reader = BufReader::with_capacity(128, File::open(path)?);
         let header = NpyHeader::from_reader(&mut reader)?;
         let dtype = header.dtype();
-        let unsupported = || io::Error::other(format!("its dtype {} is not a number", dtype.descr()));
+        let unsupported =
+            || io::Error::other(format!("its dtype {} is not a number", dtype.descr()));
         let DType::Plain(ty) = &dtype else { return Err(unsupported()) };
         let code = format!("{}{}", ty.type_char().to_str(), ty.size_field());
         let &(_, element) = CODES.iter().find(|row| row.0 == code).ok_or_else(unsupported)?;

@@ -52,7 +52,8 @@ impl Number {
             Some(digits) => i128::from_str_radix(digits, 16),
             None => text.parse(),
         };
-        let float = || text.parse().ok().filter(|x: &f64| !x.is_infinite() || text.ends_with("inf"));
+        let float =
+            || text.parse().ok().filter(|x: &f64| !x.is_infinite() || text.ends_with("inf"));
         integer.ok().map(Number::Integer).or_else(|| float().map(Number::Float))
     }
 
@@ -72,7 +73,8 @@ impl Number {
                 as_integer_type(float as i128, ty)?
             }
             Number::Float(float) => {
-                let message = format!("{float:?} is not a whole number that {} holds", type_name(ty));
+                let message =
+                    format!("{float:?} is not a whole number that {} holds", type_name(ty));
                 return Err(InputError::new(message));
             }
         };

@@ -20,7 +20,8 @@ const ALLOWED: &str = "allowed";
 /// One log with one run.
 pub fn sarif(records: &[Record]) -> String {
     let results: Vec<Value> = records.iter().flat_map(results).collect();
-    let used: IndexSet<&str> = results.iter().filter_map(|found| found["ruleId"].as_str()).collect();
+    let used: IndexSet<&str> =
+        results.iter().filter_map(|found| found["ruleId"].as_str()).collect();
     let rule = |id| json!({ "id": id, "shortDescription": { "text": description(id) } });
     let log = json!({
         "$schema": SCHEMA,
@@ -44,7 +45,8 @@ pub fn sarif(records: &[Record]) -> String {
 
 fn description(rule: &str) -> &'static str {
     let Some(kind) = Kind::named(rule) else {
-        return Idiom::named(rule).map_or("a finding that was allowed at its place", Idiom::summary);
+        return Idiom::named(rule)
+            .map_or("a finding that was allowed at its place", Idiom::summary);
     };
     match kind {
         Kind::DivergentBarrier => "threads that must meet at one barrier do not",

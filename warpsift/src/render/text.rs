@@ -82,9 +82,9 @@ pub fn finding(finding: &Finding, replay_command: Option<&str>) -> String {
     });
     let marks = accesses.chain(finding.related.iter().map(context)).collect();
     let witness = finding.witness.iter().map(|witness| witness.summary.clone());
-    let idiom = finding.idiom.map(|idiom| {
-        format!("`--allow {}` accepts this: {}", idiom.name(), idiom.summary())
-    });
+    let idiom = finding
+        .idiom
+        .map(|idiom| format!("`--allow {}` accepts this: {}", idiom.name(), idiom.summary()));
     let notes = finding.details.iter().cloned().chain(witness).chain(idiom);
     let notes = notes.filter(|note| !note.is_empty());
     let replay = Level::NOTE.with_name("replay");
@@ -115,7 +115,8 @@ fn stopped(stopped: &Stopped) -> String {
 
 fn assumptions(heading: &Heading) -> Option<String> {
     let assumed = |text| Level::NOTE.with_name("assumed").message(printable(text));
-    let title = Level::NOTE.primary_title("there is no launch file, so part of the launch is made up");
+    let title =
+        Level::NOTE.primary_title("there is no launch file, so part of the launch is made up");
     let help = "a finding may come from these guesses; replace them with `--arg` or a launch file";
     let group = Group::with_title(title)
         .elements(heading.assumptions.iter().map(String::as_str).map(assumed))
