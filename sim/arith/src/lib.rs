@@ -13,9 +13,11 @@ mod format;
 mod integer;
 mod kernel;
 mod lane;
+mod tiles;
 mod vector;
 
 pub use atomic::combine;
 pub use fearless_simd::Level;
 pub use kernel::{CHUNK_LANES, Chunk, Kernel, Planes};
 pub use lane::{evaluate, input_words, to_f64};
+pub use tiles::{TILE_ELEMENTS, Tile, Tiles};

@@ -103,12 +103,12 @@ fn each_lane<const INPUTS: usize, const OUTPUTS: usize>(
 }
 
 #[inline(always)]
-fn join(low: u32, high: u32) -> u64 {
+pub fn join(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
 #[inline(always)]
-fn split(bits: u64) -> [u32; 2] {
+pub fn split(bits: u64) -> [u32; 2] {
     [bits as u32, (bits >> 32) as u32]
 }
 
