@@ -12,6 +12,7 @@ pub mod address;
 mod arith;
 mod asynchronous;
 mod builder;
+pub mod cfg;
 mod error;
 mod idiom;
 mod job;

@@ -6,13 +6,24 @@
 //! every operand is a register: constants have planes of their own, and `Operand::Undefined` reads
 //! one of the `undefined` planes.
 
+mod calls;
+mod decode;
+mod flatten;
+mod graph;
+mod layout;
+mod liveness;
+mod planes;
+mod products;
+mod recursion;
+mod storage;
+mod structure;
+mod tidy;
+
 use std::ops::Range;
 
 use smallvec::SmallVec;
 use warpsift_arith::{Kernel, Level};
-use warpsift_ir::{
-    AliasScopes, Arith, FunctionId, Guard, InputError, Module, Op, Origin, Reg, VariableId,
-};
+use warpsift_ir::{AliasScopes, Arith, Guard, Op, Origin, Reg, VariableId};
 
 pub type Pc = u32;
 pub type LoopId = u32;
@@ -116,17 +127,9 @@ pub struct Settled {
 }
 
 impl Code {
-    pub fn decode(
-        _module: &Module,
-        _kernel: FunctionId,
-        _level: Level,
-    ) -> Result<Self, InputError> {
-        todo!()
-    }
-
     /// A CTA's static variables and its dynamic bytes, exactly (R4).
-    pub fn shared_bytes(&self, _dynamic: u32) -> usize {
-        todo!()
+    pub fn shared_bytes(&self, dynamic: u32) -> usize {
+        self.shared.last().map_or(0, |last| last.bytes.end) + dynamic as usize
     }
 
     /// Whether the lanes at `other` rejoin those at `barrier` only after it, at a point from which

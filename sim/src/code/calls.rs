@@ -1,0 +1,69 @@
+//! Who can call whom.
+
+use smallvec::SmallVec;
+use warpsift_ir::cfg::Cfg;
+use warpsift_ir::{Callee, Function, FunctionId, Op, Program, Terminator, VariableId};
+
+pub struct CallGraph {
+    /// By function: for one that can call itself, a number shared by all on a cycle with it.
+    cycles: Vec<Option<usize>>,
+    /// The variables whose address the kernel or its callees take.
+    pub variables: Vec<VariableId>,
+}
+
+impl CallGraph {
+    pub fn new(program: &Program, kernel: FunctionId) -> Self {
+        let (count, entry) = (program.functions.len(), kernel.0 as usize);
+        let ops = |function: usize| {
+            let blocks = program.functions[function].blocks.iter();
+            blocks.flat_map(|block| &block.instructions).map(|instruction| &instruction.op)
+        };
+        let callees = |op| targets(program, op).into_iter().map(|id| id.0 as usize);
+        let cfg = Cfg::new(count, entry, |function| ops(function).flat_map(callees));
+        let mut cycles = cfg.components();
+        let mut variables = Vec::new();
+        for &function in &cfg.order {
+            variables.extend(ops(function).filter_map(|op| match op {
+                Op::AddressOf { variable, .. } => Some(*variable),
+                _ => None,
+            }));
+        }
+        let is_on_cycle = |&function: &usize| {
+            cfg.successors[function].iter().any(|&callee| cycles[callee] == cycles[function])
+        };
+        let alone: Vec<_> = cfg.order.iter().copied().filter(|f| !is_on_cycle(f)).collect();
+        alone.into_iter().for_each(|function| cycles[function] = None);
+        CallGraph { cycles, variables }
+    }
+
+    pub fn cycle(&self, function: FunctionId) -> Option<usize> {
+        self.cycles[function.0 as usize]
+    }
+}
+
+/// The functions that an operation may call.
+pub fn targets(program: &Program, op: &Op) -> SmallVec<[FunctionId; 2]> {
+    match op {
+        Op::Call { callee: Callee::Direct(id), .. } => [*id][..].into(),
+        Op::Call { callee: Callee::Indirect(_), arguments, results } => {
+            let fits = |function: &Function| {
+                function.address_taken
+                    && !function.blocks.is_empty()
+                    && function.inputs.len() == arguments.len()
+                    && result_words(function).is_none_or(|words| words == results.len())
+            };
+            let functions = (0..).map(FunctionId).zip(&program.functions);
+            functions.filter(|(_, function)| fits(function)).map(|(id, _)| id).collect()
+        }
+        _ => SmallVec::new(),
+    }
+}
+
+/// `None` for a function that never returns.
+pub fn result_words(function: &Function) -> Option<usize> {
+    let words = function.blocks.iter().filter_map(|block| match &block.terminator {
+        Terminator::Return(values) => Some(values.len()),
+        _ => None,
+    });
+    words.max()
+}
