@@ -1,9 +1,11 @@
 //! The stages of decoding, in order.
 
 use warpsift_arith::Level;
-use warpsift_ir::{Arith, FunctionId, InputError, Module, Origin};
+use warpsift_ir::{Arith, FunctionId, InputError, Module, Origin, Sources};
 
 use super::flatten::{flatten, located};
+use super::flow::Flow;
+use super::graph::Node;
 use super::layout::{Layout, Listing};
 use super::planes::{Planes, separate_outputs};
 use super::structure::make_loops_natural;
@@ -21,38 +23,52 @@ impl Code {
         let cfg = graph.cfg();
         let layout = Layout::new(&graph, &cfg);
         let lives = liveness::lives(&mut graph, &cfg, &layout.blocks());
-        let mut listing = layout.emit(&mut graph);
-        listing.add_enters();
-
-        let Listing { mut steps, sites, mut loops } = listing;
-        let mut planes = Planes::new(&lives.lives, level);
-        for node in &mut graph.hoisted {
-            let origin = node.source.origin;
-            planes.add_invariant(&mut node.op).map_err(|op| unknown(module, op, origin))?;
-        }
-        for (step, site) in steps.iter_mut().zip(&sites) {
-            planes.assign(step).map_err(|op| unknown(module, op, site.origins[0]))?;
-        }
-        for reg in loops.iter_mut().flat_map(|each| each.spin_state.iter_mut().flatten()) {
-            *reg = planes.of(*reg);
-        }
-        let mut undefined: Vec<_> = lives.at_entry.iter().map(|&reg| planes.of(reg)).collect();
-        undefined.sort_unstable();
-        Ok(Code {
+        let Listing { mut steps, sites, loops } = layout.emit(&mut graph);
+        let mut code = Code {
+            flow: Flow::new(&mut steps),
             steps,
             sites,
-            invariants: planes.invariants,
-            planes: planes.count as usize,
-            undefined,
+            invariants: Vec::new(),
+            planes: 0,
+            undefined: lives.at_entry,
             loops,
             shared: storage.shared,
             locals: storage.locals,
             local_bytes: storage.local_bytes,
             level,
-        })
+        };
+        code.analyse(&module.program.sources);
+        code.assign_planes(Planes::new(&lives.lives, level), graph.hoisted).map_err(
+            |(op, origin)| located(module, format!("the operation {op:?} is not modelled"), origin),
+        )?;
+        Ok(code)
     }
-}
 
-fn unknown(module: &Module, op: Arith, origin: Origin) -> InputError {
-    located(module, format!("the operation {op:?} is not modelled"), origin)
+    fn analyse(&mut self, sources: &Sources) {
+        for (pc, (step, site)) in self.steps.iter().zip(&mut self.sites).enumerate() {
+            site.is_assertion = self.flow.is_assertion(pc, step);
+        }
+        self.find_spins(sources);
+        if self.add_enters() {
+            self.flow = Flow::new(&mut self.steps);
+        }
+    }
+
+    /// Fails with an operation that does not exist.
+    fn assign_planes(
+        &mut self,
+        mut planes: Planes,
+        hoisted: Vec<Node>,
+    ) -> Result<(), (Arith, Origin)> {
+        for mut node in hoisted {
+            planes.add_invariant(&mut node.op).map_err(|op| (op, node.source.origin))?;
+        }
+        for (step, site) in self.steps.iter_mut().zip(&self.sites) {
+            planes.assign(step).map_err(|op| (op, site.origins[0]))?;
+        }
+        let states = self.loops.iter_mut().flat_map(|each| each.spin_state.iter_mut().flatten());
+        states.chain(&mut self.undefined).for_each(|reg| *reg = planes.of(*reg));
+        (self.invariants, self.planes) = (planes.invariants, planes.count as usize);
+        Ok(())
+    }
 }

@@ -14,6 +14,7 @@ use warpsift_ir::{
 
 use super::calls::{self, CallGraph};
 use super::graph::{End, Graph, Node, Role, Source, UNDEFINED, assign, asynchronous_product};
+use super::products::held_registers;
 use super::recursion::Stack;
 use super::storage::Storage;
 
@@ -209,9 +210,8 @@ impl Flattener<'_> {
                 }
             }
             _ => {
-                if asynchronous_product(&node.op).is_some() {
-                    let held = super::products::held_registers(&node.op);
-                    let held = held.filter(|&reg| reg != UNDEFINED);
+                if let Some(product) = asynchronous_product(&node.op) {
+                    let held = held_registers(product).filter(|&reg| reg != UNDEFINED);
                     held.for_each(|reg| self.graph.roles[reg.0 as usize] = Role::Pinned);
                 }
                 self.graph.blocks[block].nodes.push(node);

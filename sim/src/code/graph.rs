@@ -198,11 +198,6 @@ impl Node {
         words
     }
 
-    /// It may be dropped when nothing reads its result.
-    pub fn is_pure(&self) -> bool {
-        matches!(self.op, Op::Compute { .. } | Op::Special { .. })
-    }
-
     /// The destination and the source of a move.
     pub fn as_move(&self) -> Option<(Reg, Operand)> {
         match &self.op {
@@ -210,10 +205,15 @@ impl Node {
             _ => None,
         }
     }
+}
 
-    pub fn always_fails(&self) -> bool {
-        matches!(self.op, Op::Assert { condition: Operand::Constant(0), .. })
-    }
+/// It may be dropped when nothing reads its result.
+pub fn is_pure(op: &Op) -> bool {
+    matches!(op, Op::Compute { .. } | Op::Special { .. })
+}
+
+pub fn always_fails(op: &Op) -> bool {
+    matches!(op, Op::Assert { condition: Operand::Constant(0), .. })
 }
 
 pub fn register(operand: Operand) -> Option<Reg> {

@@ -4,11 +4,11 @@
 //! that it post-dominates, and the lanes with the lowest `Pc` catch up with the others there.
 
 use smallvec::SmallVec;
+use warpsift_ir::Guard;
 use warpsift_ir::cfg::{Cfg, Loops};
-use warpsift_ir::{Guard, Op, Space};
 
 use super::graph::{End, Graph, Node, Source};
-use super::{Loop, LoopId, Pc, Site, Step, plane};
+use super::{Code, Loop, LoopId, Pc, Site, Step, plane};
 
 /// Steps whose operands are still virtual registers and constants, and whose computations are
 /// still `Step::Op`.
@@ -81,7 +81,6 @@ impl Layout {
         let (steps, sites) = (Vec::with_capacity(most), Vec::with_capacity(most));
         let listing = Listing { steps, sites, loops: Vec::new() };
         let mut emitter = Emitter { listing, current: None };
-        let fails: Vec<bool> = (0..blocks).map(|block| only_fails(graph, block)).collect();
         let mut starts = vec![0; blocks + self.loops.loops.len()];
         let mut repeat_sources = vec![Source::default(); self.loops.loops.len()];
         for (index, &place) in self.row.iter().enumerate() {
@@ -97,31 +96,15 @@ impl Layout {
                 emitter.node(graph, node);
             }
             let (mut end, source) = (graph.blocks[place].end, graph.blocks[place].end_source);
-            let is_assertion = end.successors().any(|to| fails[to]);
             end.retarget(|to| self.target(place, to));
             for repeat in end.successors().filter(|&to| to >= blocks) {
                 repeat_sources[repeat - blocks] = source;
             }
-            emitter.end(graph, end, source, self.row.get(index + 1).copied(), is_assertion);
+            emitter.end(graph, end, source, self.row.get(index + 1).copied());
         }
-        emitter.listing.retarget(|place| starts[place as usize]);
+        retarget(&mut emitter.listing.steps, |place| starts[place as usize]);
         emitter.listing
     }
-}
-
-/// Whether a block does nothing but put a message together and fail.
-fn only_fails(graph: &Graph, block: usize) -> bool {
-    let prepares = |node: &Node| match &node.op {
-        Op::Store { access, .. } => access.address.space == Space::Local,
-        op => node.is_pure() || matches!(op, Op::Print { .. }),
-    };
-    let mut block = &graph.blocks[block];
-    // Several assertions may share the block that fails.
-    if let (End::Jump(next), true) = (block.end, block.nodes.iter().all(prepares)) {
-        block = &graph.blocks[next];
-    }
-    let split = block.nodes.split_last();
-    split.is_some_and(|(last, before)| last.always_fails() && before.iter().all(prepares))
 }
 
 struct Emitter {
@@ -163,7 +146,7 @@ impl Emitter {
     }
 
     /// Targets are still places. `next` is the place that follows.
-    fn end(&mut self, graph: &Graph, end: End, at: Source, next: Option<usize>, asserts: bool) {
+    fn end(&mut self, graph: &Graph, end: End, at: Source, next: Option<usize>) {
         let rest = match end {
             End::Exit => {
                 self.push(graph, Step::Exit, at);
@@ -174,7 +157,7 @@ impl Emitter {
                 let negated = Some(then) == next;
                 let (taken, rest) = if negated { (otherwise, then) } else { (then, otherwise) };
                 let guard = Guard { predicate: plane(condition), negated };
-                self.push(graph, Step::Branch(guard, taken as Pc), at).is_assertion = asserts;
+                self.push(graph, Step::Branch(guard, taken as Pc), at);
                 rest
             }
         };
@@ -184,24 +167,24 @@ impl Emitter {
     }
 }
 
-impl Listing {
-    fn retarget(&mut self, target: impl Fn(Pc) -> Pc) {
-        for step in &mut self.steps {
-            if let Step::Jump(to) | Step::Branch(_, to) = step {
-                *to = target(*to);
-            }
+fn retarget(steps: &mut [Step], target: impl Fn(Pc) -> Pc) {
+    for step in steps {
+        if let Step::Jump(to) | Step::Branch(_, to) = step {
+            *to = target(*to);
         }
     }
+}
 
+impl Code {
     /// Puts an `Enter` before each loop that may spin. Returns whether there is one.
-    pub fn add_enters(&mut self) -> bool {
+    pub(super) fn add_enters(&mut self) -> bool {
         let spinning = (0..).zip(&self.loops).filter(|(_, each)| each.spin_state.is_some());
         let enters: Vec<(LoopId, Pc)> = spinning.map(|(id, each)| (id, each.steps.start)).collect();
         if enters.is_empty() {
             return false;
         }
         let moved = |pc: Pc| pc + enters.partition_point(|&(_, start)| start < pc) as Pc;
-        self.retarget(moved);
+        retarget(&mut self.steps, moved);
         let old = std::mem::take(&mut self.steps).into_iter().zip(std::mem::take(&mut self.sites));
         let mut pending = enters.iter().peekable();
         for (pc, (step, site)) in (0..).zip(old) {

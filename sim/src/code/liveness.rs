@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use warpsift_ir::cfg::{Cfg, Groups, flood};
 use warpsift_ir::{Op, Reg};
 
-use super::graph::{Graph, Role};
+use super::graph::{Graph, Role, is_pure};
 
 /// For each block, the registers that are live at its start. `entries` count as reachable.
 pub fn live_in_from(graph: &mut Graph, entries: &[usize]) -> Groups<Reg> {
@@ -96,7 +96,7 @@ pub fn lives(graph: &mut Graph, cfg: &Cfg, order: &[usize]) -> Lives {
         for node in block.nodes.iter_mut().rev() {
             let words = node.words();
             node.result_is_read = words.writes.iter().any(|reg| walk.is_open(*reg));
-            if node.is_pure() && !node.result_is_read {
+            if is_pure(&node.op) && !node.result_is_read {
                 continue;
             }
             let were_open: SmallVec<[bool; 8]> =
@@ -113,7 +113,7 @@ pub fn lives(graph: &mut Graph, cfg: &Cfg, order: &[usize]) -> Lives {
             reads.for_each(|reg| walk.open(reg));
             walk.point += 1;
         }
-        block.nodes.retain(|node| node.result_is_read || !node.is_pure());
+        block.nodes.retain(|node| node.result_is_read || !is_pure(&node.op));
         at_entry.clear();
         while let Some(reg) = walk.opened.pop() {
             at_entry.extend(walk.is_open(reg).then_some(reg));

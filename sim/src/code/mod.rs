@@ -9,15 +9,20 @@
 mod calls;
 mod decode;
 mod flatten;
+mod flow;
 mod graph;
 mod layout;
 mod liveness;
 mod planes;
 mod products;
 mod recursion;
+mod rejoin;
+mod slice;
+mod spins;
 mod storage;
 mod structure;
 mod tidy;
+mod values;
 
 use std::ops::Range;
 
@@ -45,6 +50,7 @@ pub struct Code {
     /// For each lane, the frames of recursive calls included.
     pub local_bytes: usize,
     pub level: Level,
+    flow: flow::Flow,
 }
 
 pub struct Placed {
@@ -130,33 +136,6 @@ impl Code {
     /// A CTA's static variables and its dynamic bytes, exactly (R4).
     pub fn shared_bytes(&self, dynamic: u32) -> usize {
         self.shared.last().map_or(0, |last| last.bytes.end) + dynamic as usize
-    }
-
-    /// Whether the lanes at `other` rejoin those at `barrier` only after it, at a point from which
-    /// a shared or global access or a barrier can still follow (B9).
-    pub fn skips_barrier(&self, _barrier: Pc, _other: Pc) -> bool {
-        todo!()
-    }
-
-    /// Whether the branch can end a loop around `inner`, itself or by deciding a later exit (P30).
-    pub fn can_end_loop_around(&self, _branch: Pc, _inner: Pc) -> bool {
-        todo!()
-    }
-
-    pub fn settled(&self, _load: Pc) -> Settled {
-        todo!()
-    }
-
-    /// Whether a load's value can reach the expected value of a compare-and-swap, and reaches no
-    /// other store (I16).
-    pub fn is_cas_guess(&self, _load: Pc) -> bool {
-        todo!()
-    }
-
-    /// For an asynchronous matrix product: a step that touches its registers before the wait, or
-    /// the product itself if no fence stands between it and such a step (A8).
-    pub fn touches_product_registers(&self, _product: Pc) -> Option<Pc> {
-        todo!()
     }
 }
 

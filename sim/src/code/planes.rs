@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use warpsift_arith::{Kernel, Level};
 use warpsift_ir::{Arith, Op, Operand, Reg, Use};
 
-use super::graph::{Graph, Node, assign};
+use super::graph::{Graph, Node, assign, is_pure};
 use super::liveness::Life;
 use super::{Computation, Invariant, Step, plane};
 
@@ -15,7 +15,7 @@ use super::{Computation, Invariant, Step, plane};
 /// allows.
 pub fn separate_outputs(graph: &mut Graph) {
     let clashes = |node: &mut Node| {
-        !node.is_pure() && {
+        !is_pure(&node.op) && {
             let words = node.words();
             words.writes.iter().any(|reg| words.reads.contains(reg))
         }

@@ -5,11 +5,11 @@
 
 use warpsift_ir::Operand;
 
-use super::graph::{End, Graph, Node};
+use super::graph::{End, Graph, always_fails};
 
 pub fn tidy(graph: &mut Graph) {
     for block in &mut graph.blocks {
-        if let Some(failure) = block.nodes.iter().position(Node::always_fails) {
+        if let Some(failure) = block.nodes.iter().position(|node| always_fails(&node.op)) {
             block.nodes.truncate(failure + 1);
             (block.end, block.end_source) = (End::Exit, block.nodes[failure].source);
         }

@@ -1,0 +1,153 @@
+//! Where a loaded value goes, followed forwards through registers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use warpsift_ir::{AtomicOp, Half, MemoryBarrierOp, Op, Operand, Reg};
+
+use super::flow::{is_common, is_slot};
+use super::graph::register;
+use super::{Code, Pc, Settled, Step};
+
+/// The registers that hold the value, or something computed from it.
+type Holders = BTreeSet<Reg>;
+
+/// On which of the paths that meet a register must hold the value, to hold it after them.
+#[derive(Clone, Copy, PartialEq)]
+enum Paths {
+    All,
+    Any,
+}
+
+enum Path {
+    GoesOn,
+    Passes,
+    Fails,
+}
+
+fn holds(holders: &Holders, words: &[Operand]) -> bool {
+    words.iter().filter_map(|&word| register(word)).any(|reg| holders.contains(&reg))
+}
+
+impl Code {
+    pub fn settled(&self, load: Pc) -> Settled {
+        let is_input = |pc: usize, holders: &Holders| holds(holders, &self.flow.reads[pc]);
+        let settles = self.follow(load, Paths::All, |pc, holders| match &self.steps[pc] {
+            Step::Branch(..) if is_input(pc, holders) => Path::Passes,
+            Step::Op(op, _) if consumes(op) && is_input(pc, holders) => Path::Passes,
+            Step::Op(op, _) if releases(op) => Path::Fails,
+            _ => Path::GoesOn,
+        });
+        let feeds_collective = self.follow(load, Paths::All, |pc, holders| match &self.steps[pc] {
+            Step::Op(Op::Collective(_), _) if is_input(pc, holders) => Path::Passes,
+            Step::Op(op, _) if writes_common(op) || releases(op) => Path::Fails,
+            Step::Exit => Path::Fails,
+            _ => Path::GoesOn,
+        });
+        Settled { settles, feeds_collective }
+    }
+
+    /// Whether a load's value can reach the expected value of a compare-and-swap, and reaches no
+    /// other store (I16).
+    pub fn is_cas_guess(&self, load: Pc) -> bool {
+        let mut is_expected = false;
+        let is_never_stored = self.follow(load, Paths::Any, |pc, holders| {
+            let reads = &self.flow.reads[pc];
+            match self.op(pc) {
+                _ if holders.is_empty() => return Path::Passes,
+                Some(Op::Atomic(atomic)) if atomic.op == AtomicOp::CompareExchange => {
+                    let after_address_and_value = &reads[2 + atomic.value.len()..];
+                    is_expected |=
+                        holds(holders, &after_address_and_value[..atomic.expected.len()]);
+                }
+                Some(op) if writes_common(op) && holds(holders, reads) => return Path::Fails,
+                _ => {}
+            }
+            Path::GoesOn
+        });
+        is_never_stored && is_expected
+    }
+
+    /// Shows `judge` each step that can follow the load. Returns whether no path fails.
+    fn follow(
+        &self,
+        load: Pc,
+        paths: Paths,
+        mut judge: impl FnMut(usize, &Holders) -> Path,
+    ) -> bool {
+        let load = load as usize;
+        let loaded = &self.flow.writes[load];
+        let predecessors = &self.dependences().cfg.predecessors;
+        let mut at_joins = BTreeMap::<usize, Holders>::new();
+        let mut pending = BTreeMap::from([(load + 1, loaded.iter().copied().collect())]);
+        while let Some((pc, mut holders)) = pending.pop_first() {
+            if predecessors[pc].len() > 1 {
+                if let Some(known) = at_joins.get(&pc) {
+                    holders = merge(known, &holders, paths);
+                    if holders == *known {
+                        continue;
+                    }
+                }
+                at_joins.insert(pc, holders.clone());
+            }
+            match judge(pc, &holders) {
+                Path::Fails => return false,
+                Path::Passes => continue,
+                // A later trip's load completes after this one's, so it stands in for it.
+                Path::GoesOn if pc == load => holders.extend(loaded),
+                Path::GoesOn => self.pass_on(pc, &mut holders),
+            }
+            let successors = self.successors(pc);
+            let count = successors.len();
+            for (to, holders) in successors.into_iter().zip(std::iter::repeat_n(holders, count)) {
+                let merged = pending.get(&to).map(|waiting| merge(waiting, &holders, paths));
+                pending.insert(to, merged.unwrap_or(holders));
+            }
+        }
+        true
+    }
+
+    fn pass_on(&self, pc: usize, holders: &mut Holders) {
+        // What memory answers does not derive from the address that was asked.
+        let is_carried = |reg: &Reg| match self.op(pc) {
+            Some(Op::Load { .. } | Op::LoadMatrices { .. }) => is_slot(*reg),
+            Some(Op::Atomic(_) | Op::MemoryBarrier(_)) => false,
+            _ => true,
+        };
+        let written = &self.flow.writes[pc];
+        if self.flow.registers_read(pc).filter(is_carried).any(|reg| holders.contains(&reg)) {
+            holders.extend(written);
+        } else if self.steps[pc].guard().is_none() {
+            written.iter().for_each(|reg| _ = holders.remove(reg));
+        }
+    }
+}
+
+fn merge(a: &Holders, b: &Holders, paths: Paths) -> Holders {
+    if paths == Paths::All { a & b } else { a | b }
+}
+
+/// A compiler cannot move the operation, and hardware starts it only when its inputs are there.
+fn consumes(op: &Op) -> bool {
+    writes_common(op)
+        || matches!(op, Op::Store { .. } | Op::Matrix(_) | Op::Collective(_) | Op::Barrier(_))
+}
+
+fn writes_common(op: &Op) -> bool {
+    match op {
+        Op::Store { access, .. } => is_common(access.address.space),
+        _ => matches!(op, Op::Atomic(_) | Op::StoreMatrices { .. } | Op::Copy(_)),
+    }
+}
+
+fn releases(op: &Op) -> bool {
+    use MemoryBarrierOp::{Arrive, ArriveAfterCopies};
+    match op {
+        Op::Barrier(barrier) => barrier.half != Half::Wait,
+        Op::MemoryBarrier(barrier) => {
+            matches!(barrier.op, Arrive { .. } | ArriveAfterCopies { .. })
+        }
+        Op::Fence(fence) => fence.order.releases(),
+        Op::Load { .. } => false,
+        _ => op.access().is_some_and(|access| access.order.releases()),
+    }
+}
