@@ -1,9 +1,13 @@
 //! A case: one job to check, and how that check came out.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use warpsift_ir::{InputError, Job, Module, Program};
+use warpsift_readers::launch;
 use warpsift_sim::{Coverage, Leniency, Options, Report, Search, Simulator, Stopped, Verdict};
+
+use crate::files;
 
 /// Which case of which input, and what is needed to speak of it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,6 +41,14 @@ impl Heading {
     pub fn of_file(file: &str) -> Self {
         Heading { file: file.to_owned(), ..Heading::default() }
     }
+
+    pub(crate) fn add_flag(&mut self, flag: &str, value: &str) {
+        self.flags.extend([flag.to_owned(), value.to_owned()]);
+    }
+
+    pub(crate) fn add_name(&mut self, part: &str) {
+        self.name = format!("{} {part}", self.name).trim().to_owned();
+    }
 }
 
 impl Case {
@@ -64,6 +76,20 @@ impl Case {
         let options = self.options(options);
         let result = Simulator::default().check(&mut self.job, &options);
         Outcome { heading: self.heading.clone(), result }
+    }
+
+    /// Writes the case, before it is checked, as a folder whose `launch.toml` reproduces it.
+    /// Unless `overwrite`, nothing is written if one of its files exists.
+    pub fn save(&self, folder: &Path, overwrite: bool) -> Result<(), InputError> {
+        files::write_folder(folder, &launch::save(&self.job)?, overwrite)
+    }
+
+    /// Writes what each buffer holds now as `NAME.npy`, over any file of that name.
+    pub fn save_buffers(&self, folder: &Path) -> Result<(), InputError> {
+        launch::buffer_files(&self.job).into_iter().try_for_each(|(name, buffer)| {
+            let file = launch::npy::encode(buffer.element, &buffer.bytes);
+            files::write_folder(folder, &[(name, file)], true)
+        })
     }
 
     /// The program of its first launch. All the launches of a loaded case share one.

@@ -37,13 +37,21 @@ pub fn write_folder(
     files: &[(String, Vec<u8>)],
     overwrite: bool,
 ) -> Result<(), InputError> {
-    let mut paths = files.iter().map(|(name, _)| folder.join(name));
-    if !overwrite && let Some(path) = paths.find(|path| path.symlink_metadata().is_ok()) {
-        return Err(InputError::new(format!("{} already exists", path.display()))
-            .with_help("choose another folder, or give `--force` to overwrite it"));
+    if !overwrite {
+        refuse_existing(folder, files)?;
     }
     std::fs::create_dir_all(folder).map_err(|error| cannot_write(folder, &error))?;
     files.iter().try_for_each(|(name, bytes)| write_atomically(&folder.join(name), bytes))
+}
+
+/// An error if the folder has a file of one of these names.
+pub fn refuse_existing<T>(folder: &Path, files: &[(String, T)]) -> Result<(), InputError> {
+    let mut paths = files.iter().map(|(name, _)| folder.join(name));
+    match paths.find(|path| path.symlink_metadata().is_ok()) {
+        Some(path) => Err(InputError::new(format!("{} already exists", path.display()))
+            .with_help("choose another folder, or give `--force` to overwrite it")),
+        None => Ok(()),
+    }
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> InputError {

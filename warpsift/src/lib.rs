@@ -2,6 +2,7 @@
 
 pub mod command;
 pub mod files;
+pub mod nvcc;
 pub mod render;
 
 mod case;

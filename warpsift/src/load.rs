@@ -1,14 +1,20 @@
 //! Turns any input into cases.
+//!
+//! An input gives a case for each target asked for, times each combination of a scenario's options
+//! or each kernel of code that has no launch file.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use warpsift_ir::{InputError, Job, Target};
+use warpsift_ir::{InputError, Program, Target};
 use warpsift_models::targets;
 use warpsift_readers::Input;
-use warpsift_readers::launch::{LaunchFile, load_target};
+use warpsift_readers::launch::{Code, FirstLook, LaunchFile, find_kernel, load_target};
 
-use crate::{Case, Heading, Outcome};
+use crate::{Case, Heading, Outcome, nvcc};
+
+/// What a CUDA source is compiled for when no target is named.
+const DEFAULT_ARCHITECTURE: &str = "sm_90a";
 
 /// How to read inputs. The default takes each as it is written.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +23,8 @@ pub struct Loader {
     pub targets: Vec<String>,
     /// Keys and values: a field of the target, `passes.NAME`, or a scenario's option.
     pub settings: Vec<(String, String)>,
+    /// The launch of code that has no launch file.
+    pub first_look: FirstLook,
 }
 
 /// A case that is counted but may not have been read yet, so that a shard reads only its own and a
@@ -42,28 +50,167 @@ impl Pending {
 }
 
 impl Loader {
+    /// The cases of a launch file, a scenario, PTX, LLVM IR, a CUDA source or a library scenario.
     pub fn load(&self, file: &str) -> Result<Vec<Case>, InputError> {
-        self.list(file).into_iter().map(|pending| (pending.load)(pending.heading)).collect()
+        load_all(self.list(file))
     }
 
+    /// The cases of text in memory. Its path tells the language, and where its neighbours lie.
+    pub fn load_text(&self, input: &Input) -> Result<Vec<Case>, InputError> {
+        load_all(self.list_from(&input.path, Some(input)))
+    }
+
+    /// As [`Self::load`], but an input that cannot be read is one case that fails.
     pub fn list(&self, file: &str) -> Vec<Pending> {
-        let loader = self.clone();
-        vec![Pending::new(Heading::of_file(file), move |heading| {
-            let job = loader.launch_job(&Input::open(Path::new(&heading.file))?)?;
-            Ok(Case::new(heading, job))
-        })]
+        self.list_from(file, None)
     }
 
-    fn launch_job(&self, input: &Input) -> Result<Job, InputError> {
-        let file = LaunchFile::parse(input)?;
-        let code = file.code()?;
-        let mut target: Target = match self.targets.first() {
-            Some(name) => load_target(name, Path::new(""))?,
-            None => file.target(&code)?,
+    fn list_from(&self, file: &str, text: Option<&Input>) -> Vec<Pending> {
+        let names = self.targets.iter().cloned().map(Some);
+        let on_target = |target: Option<String>| {
+            let mut heading = Heading::of_file(file);
+            if let Some(name) = &target {
+                heading.add_flag("--target", name);
+                heading.name = if self.targets.len() > 1 { format!("target={name}") } else { String::new() };
+            }
+            for (key, value) in &self.settings {
+                heading.add_flag("--set", &format!("{key}={value}"));
+            }
+            let request = Request { loader: self.clone(), target, text: text.cloned(), heading };
+            let heading = request.heading.clone();
+            request.list().unwrap_or_else(|error| vec![Pending::new(heading, |_| Err(error))])
         };
-        for (key, value) in &self.settings {
+        names.chain(self.targets.is_empty().then_some(None)).flat_map(on_target).collect()
+    }
+}
+
+fn load_all(cases: Vec<Pending>) -> Result<Vec<Case>, InputError> {
+    cases.into_iter().map(|pending| (pending.load)(pending.heading)).collect()
+}
+
+fn extension(path: &Path) -> Option<&str> {
+    path.extension()?.to_str()
+}
+
+/// One input on one target.
+struct Request {
+    loader: Loader,
+    target: Option<String>,
+    text: Option<Input>,
+    heading: Heading,
+}
+
+impl Request {
+    fn list(self) -> Result<Vec<Pending>, InputError> {
+        let file = &self.heading.file;
+        let extension = extension(Path::new(file));
+        if matches!(extension, Some("ptx" | "ll" | "llir" | "cu")) {
+            return self.first_looks();
+        }
+        if self.loader.first_look != FirstLook::default() {
+            return Err(InputError::new(format!("{file} states its own launches")).with_help(
+                "flags such as `--grid` and `--arg` are for a .ptx, .ll or .cu file",
+            ));
+        }
+        match extension {
+            Some("toml") => Ok(vec![Pending::new(self.heading.clone(), move |_| self.launch_file())]),
+            _ => Err(InputError::new(format!("cannot tell what {file} is"))
+                .with_help("an input ends in .sift, .toml, .ptx, .ll or .cu")),
+        }
+    }
+
+    fn input(&self) -> Result<Input, InputError> {
+        self.text.clone().map_or_else(|| Input::open(Path::new(&self.heading.file)), Ok)
+    }
+
+    fn asked_target(&self) -> Result<Option<Target>, InputError> {
+        self.target.as_ref().map(|name| load_target(name, Path::new(""))).transpose()
+    }
+
+    fn compile(&self, source: &Path, own_target: Option<&str>) -> Result<Code, InputError> {
+        let named = self.target.as_deref().or(own_target);
+        let is_architecture = |name: &&str| name.starts_with("sm_") && targets::named(name).is_ok();
+        Code::new(nvcc::compile(source, named.filter(is_architecture).unwrap_or(DEFAULT_ARCHITECTURE))?)
+    }
+
+    /// Applies the settings to the target, and to the program that `read` makes for it.
+    fn configure(
+        &self,
+        own_target: impl FnOnce() -> Result<Target, InputError>,
+        read: impl FnOnce(&Target) -> Result<Program, InputError>,
+    ) -> Result<(Program, Arc<Target>), InputError> {
+        let mut target = self.asked_target()?.map_or_else(own_target, Ok)?;
+        for (key, value) in &self.loader.settings {
             targets::set(&mut target, key, value)?;
         }
-        file.job(file.program(&code, &target)?, Arc::new(target))
+        let program = read(&target)?;
+        Ok((program, Arc::new(target)))
     }
+
+    fn launch_file(self) -> Result<Case, InputError> {
+        let input = self.input()?;
+        let file = LaunchFile::parse(&input)?;
+        let code = match file.source()? {
+            source if extension(&source) == Some("cu") => self.compile(&source, file.target_name()?)?,
+            _ => file.code()?,
+        };
+        let (program, target) =
+            self.configure(|| file.target(&code), |target| file.program(&code, target))?;
+        Ok(Case::new(self.heading, file.job(program, target)?))
+    }
+
+    fn first_looks(&self) -> Result<Vec<Pending>, InputError> {
+        let (path, look) = (Path::new(&self.heading.file), &self.loader.first_look);
+        let code = match extension(path) {
+            Some("cu") if self.text.is_none() => self.compile(path, None)?,
+            _ => Code::new(self.input()?)?,
+        };
+        let wanted = look.kernel.as_deref();
+        let (program, target) =
+            self.configure(|| code.target(), |target| code.read(target, wanted.as_slice()))?;
+        let kernels: Vec<_> = match wanted {
+            Some(name) => vec![find_kernel(&program, name)?],
+            None => program.kernels().map(|(id, _)| id).collect(),
+        };
+        if kernels.is_empty() {
+            return Err(InputError::new(format!("{} has no kernel", self.heading.file)));
+        }
+        let program = Arc::new(program);
+        let pending = |&kernel| {
+            let (mut heading, mut look) = (self.heading.clone(), look.clone());
+            if kernels.len() > 1 {
+                let function = program.function(kernel);
+                heading.add_name(&format!("kernel={}", function.name));
+                look.kernel = Some(function.symbol.clone());
+            }
+            add_first_look_flags(&mut heading, &look);
+            let (program, target) = (program.clone(), target.clone());
+            Pending::new(heading, move |heading| {
+                let (job, assumptions) = look.job(Arc::unwrap_or_clone(program), kernel, target)?;
+                Ok(Case::new(Heading { assumptions, ..heading }, job))
+            })
+        };
+        Ok(kernels.iter().map(pending).collect())
+    }
+}
+
+fn add_first_look_flags(heading: &mut Heading, look: &FirstLook) {
+    let shape = |axes: [u32; 3]| {
+        let used = axes.iter().rposition(|&extent| extent != 1).unwrap_or(0);
+        Vec::from_iter(axes[..=used].iter().map(u32::to_string)).join(",")
+    };
+    let flags = [
+        ("--kernel", look.kernel.clone()),
+        ("--grid", look.grid.map(shape)),
+        ("--block", look.block.map(shape)),
+        ("--cluster", look.cluster.map(shape)),
+        ("--shared-bytes", look.shared_bytes.map(|bytes| bytes.to_string())),
+    ];
+    let arguments = look.arguments.iter().map(|argument| ("--arg", Some(argument.clone())));
+    for (flag, value) in flags.into_iter().chain(arguments) {
+        if let Some(value) = value {
+            heading.add_flag(flag, &value);
+        }
+    }
+    heading.flags.extend(look.cooperative.then(|| "--cooperative".to_owned()));
 }

@@ -9,10 +9,13 @@ mod arguments;
 mod buffers;
 mod code;
 mod fill;
+mod first_look;
 mod launches;
 pub mod npy;
 mod number;
+mod save;
 mod tensor_maps;
+mod usage;
 mod value;
 
 use std::path::{Path, PathBuf};
@@ -26,6 +29,8 @@ pub use arguments::{Argument, Call, WORKSPACE, add_launch};
 pub use code::{Code, find_kernel, load_target};
 pub use fill::{Fill, MAX_BUFFER_BYTES};
 pub use number::{Number, type_name, type_named};
+pub use first_look::FirstLook;
+pub use save::{Files, buffer_files, save};
 use value::{Table, Value};
 
 use crate::Input;
@@ -48,6 +53,14 @@ impl<'a> LaunchFile<'a> {
 
     fn root(&self) -> Result<Table<'_>, InputError> {
         Value::new(self.input, &self.root).table(KEYS)
+    }
+
+    pub fn source(&self) -> Result<PathBuf, InputError> {
+        self.root()?.require("source")?.path()
+    }
+
+    pub fn target_name(&self) -> Result<Option<&str>, InputError> {
+        self.root()?.optional("target", Value::string)
     }
 
     /// The compiled code that the file names.

@@ -1,16 +1,18 @@
 //! `warpsift check`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use warpsift_ir::InputError;
-use warpsift_sim::Options;
+use warpsift_readers::launch::buffer_files;
+use warpsift_sim::{Options, Report};
 
-use super::flags::{Format, OutputFlags, SearchFlags, Shard, TargetFlags};
+use super::flags::{Format, OutputFlags, SearchFlags, Shard, InputFlags};
 use super::merge::{Part, Piece};
 use super::printer::Printer;
 use super::{Status, print_to_stderr};
 use crate::render::{self, Record};
-use crate::{Outcome, Pending, in_order};
+use crate::files::refuse_existing;
+use crate::{Case, Outcome, Pending, in_order};
 
 /// Find what can go wrong: races, stale values, deadlocks and bad accesses
 #[derive(clap::Args)]
@@ -19,7 +21,7 @@ pub struct Arguments {
     #[arg(required = true, value_name = "FILE")]
     files: Vec<String>,
     #[command(flatten)]
-    target: TargetFlags,
+    input: InputFlags,
     #[command(flatten)]
     search: SearchFlags,
     #[command(flatten)]
@@ -27,28 +29,48 @@ pub struct Arguments {
     /// Check every Nth case from the Ith, and write JSON for `warpsift merge`
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
+    #[command(flatten)]
+    folders: Folders,
+}
+
+#[derive(clap::Args)]
+struct Folders {
     /// Write each final buffer as DIR/NAME.npy
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
-    /// Let --save overwrite files
-    #[arg(long, requires = "save")]
+    /// Write the code, the inputs and a launch file that reproduce the check
+    #[arg(long, value_name = "DIR")]
+    save_launch: Option<PathBuf>,
+    /// Let --save and --save-launch overwrite files
+    #[arg(long)]
     force: bool,
+}
+
+impl Folders {
+    /// Each of several cases has a folder of its own.
+    fn of_case(&self, position: usize, total: usize) -> Folders {
+        let own = |folder: &PathBuf| match total {
+            1 => folder.clone(),
+            _ => folder.join(format!("case-{}", position + 1)),
+        };
+        Folders {
+            save: self.save.as_ref().map(own),
+            save_launch: self.save_launch.as_ref().map(own),
+            force: self.force,
+        }
+    }
 }
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     arguments.output.protect(&arguments.files)?;
     let (options, _watch) = arguments.search.start();
-    let loader = arguments.target.loader();
+    let loader = arguments.input.loader();
     let cases: Vec<Pending> = arguments.files.iter().flat_map(|file| loader.list(file)).collect();
     let total = cases.len();
     let mut cases: Vec<_> = cases.into_iter().enumerate().collect();
     cases.retain(|(position, _)| arguments.shard.is_none_or(|shard| shard.holds(*position)));
     let work = |(position, case): (usize, Pending), options: &Options| {
-        let folder = arguments.save.as_ref().map(|folder| match total {
-            1 => folder.clone(),
-            _ => folder.join(format!("case-{}", position + 1)),
-        });
-        (position, check(case, options, folder.as_deref(), arguments.force))
+        (position, check(case, options, &arguments.folders.of_case(position, total)))
     };
     let flags = arguments.search.for_replay();
     let format = arguments.output.format;
@@ -75,7 +97,7 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     Ok(status)
 }
 
-fn check(pending: Pending, options: &Options, save: Option<&Path>, force: bool) -> Outcome {
+fn check(pending: Pending, options: &Options, folders: &Folders) -> Outcome {
     if options.monitor.should_stop() {
         return Outcome::never_started(pending.heading);
     }
@@ -83,6 +105,25 @@ fn check(pending: Pending, options: &Options, save: Option<&Path>, force: bool) 
         Ok(case) => case,
         Err(outcome) => return *outcome,
     };
-    let _ = (save, force);
-    case.check(options)
+    let result = check_and_save(&mut case, options, folders);
+    Outcome { heading: case.heading, result }
+}
+
+/// Refuses to overwrite before the check, which may be long.
+fn check_and_save(
+    case: &mut Case,
+    options: &Options,
+    folders: &Folders,
+) -> Result<Report, InputError> {
+    if let Some(folder) = folders.save.as_ref().filter(|_| !folders.force) {
+        refuse_existing(folder, &buffer_files(&case.job))?;
+    }
+    if let Some(folder) = &folders.save_launch {
+        case.save(folder, folders.force)?;
+    }
+    let report = case.check(options).result?;
+    if let Some(folder) = &folders.save {
+        case.save_buffers(folder)?;
+    }
+    Ok(report)
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use warpsift_ir::{Idiom, InputError};
+use warpsift_readers::launch::FirstLook;
 use warpsift_sim::{Kind, Leniency, Options, Search, SimdLevel, Waiver};
 
 use super::Output;
@@ -75,8 +76,55 @@ pub struct TargetFlags {
 
 impl TargetFlags {
     pub fn loader(&self) -> Loader {
-        Loader { targets: self.targets.clone(), settings: self.settings.clone() }
+        let TargetFlags { targets, settings } = self.clone();
+        Loader { targets, settings, ..Loader::default() }
     }
+}
+
+/// Everything that decides which cases an input gives.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "With no launch file", about = None, long_about = None)]
+pub struct InputFlags {
+    /// The kernel to run [default: each in turn]
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// CTAs in the grid
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_shape)]
+    grid: Option<[u32; 3]>,
+    /// Threads in a CTA
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_shape)]
+    block: Option<[u32; 3]>,
+    /// CTAs in a cluster
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_shape)]
+    cluster: Option<[u32; 3]>,
+    /// Dynamic shared memory
+    #[arg(long, value_name = "N")]
+    shared_bytes: Option<u32>,
+    /// Launch with all CTAs resident at once
+    #[arg(long)]
+    cooperative: bool,
+    /// The next argument: a number, DTYPE[LEN], DTYPE[LEN]:FILL, FILE.npy, or _ to make it up
+    #[arg(long = "arg", value_name = "[INDEX=]VALUE", allow_hyphen_values = true)]
+    arguments: Vec<String>,
+    #[command(flatten)]
+    target: TargetFlags,
+}
+
+impl InputFlags {
+    pub fn loader(&self) -> Loader {
+        let InputFlags { kernel, grid, block, cluster, shared_bytes, cooperative, arguments, target } =
+            self.clone();
+        let first_look =
+            FirstLook { kernel, grid, block, cluster, shared_bytes, cooperative, arguments };
+        Loader { first_look, ..target.loader() }
+    }
+}
+
+fn parse_shape(text: &str) -> Result<[u32; 3], &'static str> {
+    let axes: Option<Vec<u32>> = text.split([',', 'x']).map(|n| n.trim().parse().ok()).collect();
+    let axes = axes.filter(|axes| axes.len() <= 3);
+    let axes = axes.ok_or("expected one to three numbers, such as 256 or 16,16")?;
+    Ok(std::array::from_fn(|axis| axes.get(axis).copied().unwrap_or(1)))
 }
 
 fn parse_setting(text: &str) -> Result<(String, String), String> {

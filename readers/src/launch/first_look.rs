@@ -1,0 +1,224 @@
+//! A launch for a kernel that has no launch file: what is not given is made up, and said.
+//!
+//! The guesses keep an ordinary kernel in bounds and its threads apart. Integers are the width of
+//! the launch, buffers are far larger than its square needs, counters start at zero, and indices
+//! that scatter are distinct. A kernel that needs a particular input needs a launch file.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use warpsift_ir::{FunctionId, InputError, Job, Parameter, Program, Space, Target, Type};
+
+use super::arguments::parameters_of;
+use super::npy::Array;
+use super::usage::{self, Usage};
+use super::{Argument, Call, Fill, Number, add_launch, buffers, counted, fill, type_name};
+
+const DEFAULT_CTAS: u32 = 4;
+const DEFAULT_THREADS: u32 = 256;
+/// A tiled kernel needs rows at least as long as its tiles, however few its threads.
+const LEAST_TILED_EXTENT: u64 = 1024;
+/// In a made-up buffer, unless the launch itself has more threads.
+const MOST_ELEMENTS: u64 = 1 << 24;
+
+/// What the user did say about the launch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FirstLook {
+    /// `None` asks for each kernel in turn.
+    pub kernel: Option<String>,
+    pub grid: Option<[u32; 3]>,
+    pub block: Option<[u32; 3]>,
+    pub cluster: Option<[u32; 3]>,
+    pub shared_bytes: Option<u32>,
+    pub cooperative: bool,
+    /// In order, or as `INDEX=VALUE`. A value is a number, `DTYPE[LEN]`, `DTYPE[LEN]:FILL`,
+    /// `FILE.npy`, or `_` for one that is made up.
+    pub arguments: Vec<String>,
+}
+
+impl FirstLook {
+    /// The job that runs one kernel, and a sentence for each thing that was assumed.
+    pub fn job(
+        &self,
+        program: Program,
+        kernel: FunctionId,
+        target: Arc<Target>,
+    ) -> Result<(Job, Vec<String>), InputError> {
+        let mut assumptions = Vec::new();
+        let mut call = self.shape(&program, kernel, &target, &mut assumptions);
+        let mut job = Job::new(target);
+        let module = buffers::add_module(&mut job, program, 0)?;
+        let (function, parameters) = (module.program.function(kernel), parameters_of(&module, kernel));
+        let given = self.assign(&function.name, parameters)?;
+        let is_tiled = function.kernel.as_ref().is_some_and(|k| k.required_block.is_some());
+        let mut maker = Maker::new(&call, is_tiled, &given, &mut job, &mut assumptions);
+        for (index, usage) in usage::of(function, parameters).into_iter().enumerate() {
+            let (name, parameter) = (name_of(index, &parameters[index]), &parameters[index]);
+            call.arguments.push(match given[index] {
+                None => maker.make_up(&name, parameter, usage)?,
+                Some(text) => maker.parse(&name, text, parameter).map_err(|mut error| {
+                    error.message = format!("in `--arg {text}`: {}", error.message);
+                    error
+                })?,
+            });
+        }
+        add_launch(&mut job, &module, kernel, &call)?;
+        Ok((job, assumptions))
+    }
+
+    /// The call, with no arguments yet.
+    fn shape(
+        &self,
+        program: &Program,
+        kernel: FunctionId,
+        target: &Target,
+        assumptions: &mut Vec<String>,
+    ) -> Call {
+        let compiled = program.function(kernel).kernel.clone().unwrap_or_default();
+        let block = self.block.or(compiled.required_block).unwrap_or_else(|| {
+            let threads = compiled.max_threads.unwrap_or(DEFAULT_THREADS).min(DEFAULT_THREADS);
+            assumptions.push(format!("a CTA has {threads} threads (`--block`)"));
+            [threads, 1, 1]
+        });
+        let grid = self.grid.unwrap_or_else(|| {
+            let [x, y, z] = self.cluster.or(compiled.required_cluster).unwrap_or([1; 3]);
+            let grid = [DEFAULT_CTAS.next_multiple_of(x.max(1)), y, z];
+            assumptions.push(format!("the grid is {grid:?} CTAs (`--grid`)"));
+            grid
+        });
+        let shared = program.variables.iter().filter(|variable| variable.space == Space::Shared);
+        let is_dynamic = shared.clone().any(|variable| variable.bytes.is_none());
+        let shared_bytes = self.shared_bytes.or((!is_dynamic).then_some(0)).unwrap_or_else(|| {
+            let padded = shared.map(|variable| variable.bytes.map_or(0, |n| n + variable.align));
+            let room = (target.limits.shared_bytes_per_cta as usize).saturating_sub(padded.sum());
+            let bytes = (room / 1024).saturating_sub(1) as u32 * 1024;
+            assumptions.push(format!("dynamic shared memory has {bytes} bytes (`--shared-bytes`)"));
+            bytes
+        });
+        let (cluster, cooperative) = (self.cluster, self.cooperative);
+        Call { grid, block, cluster, shared_bytes, cooperative, arguments: Vec::new() }
+    }
+
+    /// The text given for each parameter.
+    fn assign(
+        &self,
+        kernel: &str,
+        parameters: &[Parameter],
+    ) -> Result<Vec<Option<&str>>, InputError> {
+        let mut given = vec![None; parameters.len()];
+        let mut next = 0;
+        for argument in &self.arguments {
+            let named = |key: &str| (0..given.len()).find(|&i| name_of(i, &parameters[i]) == key);
+            let keyed = argument.split_once('=').and_then(|(key, value)| {
+                Some((key.parse().ok().or_else(|| named(key))?, value))
+            });
+            let (index, value) = keyed.unwrap_or((next, argument));
+            let slot = given.get_mut(index).ok_or_else(|| {
+                let takes = counted(parameters.len() as u64, "argument");
+                InputError::new(format!("`{kernel}` takes {takes}, so `--arg {argument}` is not one"))
+            })?;
+            *slot = Some(value).filter(|&value| value != "_");
+            next = index + 1;
+        }
+        Ok(given)
+    }
+}
+
+/// A parameter's name in the source, or `argN` where the compiler kept none.
+fn name_of(index: usize, parameter: &Parameter) -> String {
+    let name = parameter.name.trim_start_matches('%');
+    let is_own = name.starts_with(char::is_alphabetic) && !name.contains("_param_");
+    if is_own { name.to_owned() } else { format!("arg{index}") }
+}
+
+struct Maker<'a> {
+    job: &'a mut Job,
+    assumptions: &'a mut Vec<String>,
+    /// The value of a made-up integer.
+    extent: u64,
+    /// The length of a made-up buffer.
+    elements: u64,
+}
+
+impl<'a> Maker<'a> {
+    fn new(
+        call: &Call,
+        is_tiled: bool,
+        given: &[Option<&str>],
+        job: &'a mut Job,
+        assumptions: &'a mut Vec<String>,
+    ) -> Self {
+        let extents = [0, 1, 2].map(|axis| u64::from(call.grid[axis]) * u64::from(call.block[axis]));
+        let threads = extents.into_iter().fold(1, u64::saturating_mul);
+        let least = if is_tiled || threads != extents[0] { LEAST_TILED_EXTENT } else { 1 };
+        let extent = extents.into_iter().fold(least, u64::max);
+        let integers = given.iter().flatten().filter_map(|text| text.parse::<u32>().ok());
+        let longest = integers.map(u64::from).fold(extent.max(LEAST_TILED_EXTENT), u64::max);
+        let roomy = longest.saturating_mul(longest).max(threads.saturating_mul(64));
+        let needed = threads.saturating_mul(4).max(longest.min(4 * MOST_ELEMENTS));
+        let elements = roomy.saturating_mul(2).min(MOST_ELEMENTS).max(needed);
+        Maker { job, assumptions, extent, elements }
+    }
+
+    fn buffer(&mut self, name: &str, ty: Type, len: u64, fill: Fill) -> Result<Argument, InputError> {
+        let held: u64 = self.job.buffers.iter().map(|buffer| buffer.bytes.len() as u64).sum();
+        fill::check_size(len.saturating_mul(ty.bytes() as u64).saturating_add(held))?;
+        Ok(Argument::Address(self.job.add_buffer(name, ty, fill.bytes(ty, len as usize)?).address))
+    }
+
+    fn make_up(
+        &mut self,
+        name: &str,
+        parameter: &Parameter,
+        usage: Usage,
+    ) -> Result<Argument, InputError> {
+        if parameter.is_pointer {
+            let (fill, holding) = match usage {
+                Usage { may_synchronise: true, .. } | Usage { is_read: false, .. } => {
+                    (Fill::ZERO, "zeros")
+                }
+                Usage { scatters: true, .. } => (Fill::Iota, "0, 1, 2 and so on"),
+                _ => (Fill::Hash, "whole numbers from 0 to 7"),
+            };
+            let (ty, len) = (usage.element(), self.elements);
+            self.assumptions.push(format!("`{name}` is {}[{len}], of {holding}", type_name(ty)));
+            return self.buffer(name, ty, len, fill);
+        }
+        let value = match parameter.ty {
+            Some(ty) if ty.is_float() || ty.bits() <= 8 => 1,
+            Some(ty) => self.extent.min((1 << (ty.bits().min(64) - 1)) - 1),
+            None => Err(InputError::new(format!("`{name}` is a struct, which cannot be made up"))
+                .with_help("write a launch file, and give its `fields` there"))?,
+        };
+        self.assumptions.push(format!("`{name}` is {value}"));
+        Ok(Argument::Number(Number::Integer(value.into())))
+    }
+
+    fn parse(
+        &mut self,
+        name: &str,
+        text: &str,
+        parameter: &Parameter,
+    ) -> Result<Argument, InputError> {
+        let argument = if let Some(number) = Number::parse(text) {
+            Argument::Number(number)
+        } else if text.ends_with(".npy") {
+            let array = Array::open(Path::new(text))?;
+            Argument::Address(self.job.add_buffer(name, array.element, array.read()?).address)
+        } else {
+            let (dtype, len, fill) = split_buffer(text).ok_or_else(|| {
+                InputError::new("expected a number, `DTYPE[LEN]`, `DTYPE[LEN]:FILL`, a .npy file or `_`")
+            })?;
+            let constant = Number::parse(fill).map(Fill::Constant);
+            let fill = constant.map_or_else(|| Fill::named(fill), Ok)?;
+            self.buffer(name, super::type_named(dtype)?, len, fill)?
+        };
+        argument.encode(parameter).map(Argument::Bytes)
+    }
+}
+
+fn split_buffer(text: &str) -> Option<(&str, u64, &str)> {
+    let (array, fill) = text.split_once(':').unwrap_or((text, "0"));
+    let (dtype, len) = array.strip_suffix(']')?.split_once('[')?;
+    Some((dtype, len.parse().ok()?, fill))
+}

@@ -1,0 +1,179 @@
+//! How a kernel seems to use the memory behind each parameter, for making up its contents.
+//!
+//! This is a guess that ignores control flow, and takes all shared and local memory as one cell.
+//! It only chooses inputs: no verdict rests on it.
+
+use warpsift_ir::{
+    Access, Address, Arith, Function, Op, Operand, Order, Parameter, Reg, Space, Type, Use,
+};
+
+/// Enough for a value to come round nested loops.
+const PASSES: usize = 4;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub is_read: bool,
+    /// It takes atomics or volatile accesses, or is handed to a call: it may be a counter or a lock.
+    pub may_synchronise: bool,
+    /// Its values choose where a plain store to global memory goes.
+    pub scatters: bool,
+    /// Its values go into some address.
+    pub indexes: bool,
+    element_bytes: Option<u8>,
+    float: Option<Type>,
+}
+
+impl Usage {
+    pub fn element(&self) -> Type {
+        let unsigned = match self.element_bytes {
+            Some(1) => Type::U8,
+            Some(2) => Type::U16,
+            Some(8) => Type::U64,
+            _ => Type::U32,
+        };
+        self.float.filter(|_| !self.indexes).unwrap_or(unsigned)
+    }
+}
+
+/// Sets of parameters, one bit each, that a word comes from.
+#[derive(Clone, Copy, Default)]
+struct Flow {
+    points_into: u64,
+    computed_from: u64,
+    /// It is still as it was loaded.
+    copied_from: u64,
+    float: Option<Type>,
+}
+
+impl Flow {
+    fn join(self, other: Flow) -> Flow {
+        Flow {
+            points_into: self.points_into | other.points_into,
+            computed_from: self.computed_from | other.computed_from,
+            copied_from: self.copied_from | other.copied_from,
+            float: self.float.or(other.float),
+        }
+    }
+}
+
+struct Tracer<'a> {
+    parameters: &'a [Parameter],
+    usages: Vec<Usage>,
+    registers: Vec<Flow>,
+    scratch: Flow,
+}
+
+/// One for each parameter.
+pub fn of(kernel: &Function, parameters: &[Parameter]) -> Vec<Usage> {
+    let mut tracer = Tracer {
+        parameters,
+        usages: vec![Usage::default(); parameters.len()],
+        registers: vec![Flow::default(); kernel.register_count as usize],
+        scratch: Flow::default(),
+    };
+    let instructions = kernel.blocks.iter().flat_map(|block| &block.instructions);
+    let mut ops: Vec<Op> = instructions.map(|instruction| instruction.op.clone()).collect();
+    for _ in 0..PASSES {
+        ops.iter_mut().for_each(|op| tracer.trace(op));
+    }
+    tracer.usages
+}
+
+/// The float types that an operation reads and writes.
+fn floats(op: Arith) -> [Option<Type>; 2] {
+    let types = match op {
+        Arith::Float(_, ty, _) => [Some(ty), Some(ty)],
+        Arith::Compare { ty, .. } => [Some(ty), None],
+        Arith::Convert { from, to, .. } => [Some(from), Some(to)],
+        _ => [None, None],
+    };
+    types.map(|ty| ty.filter(|ty| ty.is_float()))
+}
+
+impl Tracer<'_> {
+    fn read<'o>(&self, operands: impl IntoIterator<Item = &'o Operand>) -> Flow {
+        operands.into_iter().fold(Flow::default(), |flow, operand| match operand {
+            Operand::Reg(reg) => flow.join(self.registers[reg.0 as usize]),
+            _ => flow,
+        })
+    }
+
+    fn write(&mut self, outputs: &[Reg], flow: Flow) {
+        for reg in outputs {
+            let held = &mut self.registers[reg.0 as usize];
+            *held = held.join(flow);
+        }
+    }
+
+    fn note(&mut self, parameters: u64, change: impl Fn(&mut Usage)) {
+        let usages = self.usages.iter_mut().zip(0..u64::BITS);
+        usages.filter(|(_, bit)| parameters >> bit & 1 == 1).for_each(|(usage, _)| change(usage));
+    }
+
+    fn access(&mut self, access: &Access) -> Flow {
+        let address = self.read([&access.address.low, &access.address.high]);
+        self.note(address.computed_from, |usage| usage.indexes = true);
+        self.note(address.points_into, |usage| {
+            usage.may_synchronise |= access.volatile || access.order != Order::Weak;
+            usage.element_bytes.get_or_insert(access.element_bytes);
+        });
+        address
+    }
+
+    fn parameter_at(&self, address: &Address) -> Flow {
+        let base = if let Operand::Constant(base) = address.low { base } else { 0 };
+        let at = base.wrapping_add_signed(address.offset) as usize;
+        let index = self.parameters.iter().position(|p| p.is_pointer && p.bytes.contains(&at));
+        let points_into = index.and_then(|index| 1u64.checked_shl(index as u32)).unwrap_or(0);
+        Flow { points_into, ..Flow::default() }
+    }
+
+    fn trace(&mut self, op: &mut Op) {
+        match op {
+            Op::Load { access, outputs } if access.address.space == Space::Param => {
+                self.write(outputs, self.parameter_at(&access.address));
+            }
+            Op::Load { access, outputs } => {
+                let from = self.access(access).points_into;
+                self.note(from, |usage| usage.is_read = true);
+                let loaded = Flow { computed_from: from, copied_from: from, ..Flow::default() };
+                self.write(outputs, if from == 0 { self.scratch } else { loaded });
+            }
+            Op::Store { access, inputs } => self.store(access, self.read(&*inputs)),
+            Op::Atomic(atomic) => {
+                let into = self.access(&atomic.access).points_into;
+                let float = Some(atomic.ty).filter(|ty| ty.is_float());
+                self.note(into, |usage| usage.float = usage.float.or(float));
+            }
+            Op::Compute { op, inputs, outputs } => {
+                let (flow, [reads, writes]) = (self.read(&*inputs), floats(*op));
+                self.note(flow.copied_from, |usage| usage.float = usage.float.or(reads));
+                let only_moves = matches!(op, Arith::Move | Arith::Select | Arith::PermuteBytes);
+                let computed = Flow { copied_from: 0, float: writes, ..flow };
+                self.write(outputs, if only_moves { flow } else { computed });
+            }
+            Op::Call { arguments, .. } => {
+                self.note(self.read(&*arguments).points_into, |usage| usage.may_synchronise = true);
+            }
+            _ => {
+                let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+                op.visit_words(|word| match word {
+                    Use::Read(operand) => inputs.push(*operand),
+                    Use::Write(reg) => outputs.push(*reg),
+                });
+                self.write(&outputs, self.read(&inputs));
+            }
+        }
+    }
+
+    fn store(&mut self, access: &Access, value: Flow) {
+        let address = self.access(access);
+        if address.points_into == 0 {
+            self.scratch = self.scratch.join(value);
+            return;
+        }
+        self.note(address.computed_from, |usage| usage.scatters = true);
+        let float = value.float.filter(|ty| ty.bytes() == access.element_bytes.into());
+        self.note(address.points_into, |usage| usage.float = usage.float.or(float));
+    }
+}

@@ -1,0 +1,74 @@
+//! Finds NVIDIA's compiler, and compiles a CUDA source to PTX with it.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use warpsift_ir::InputError;
+use warpsift_readers::Input;
+
+const HOW_TO_GET: &str = "install the CUDA toolkit, or run `pip install nvidia-cuda-nvcc \
+    nvidia-cuda-runtime nvidia-cuda-cccl`; neither needs a GPU. Or check PTX that was compiled \
+    elsewhere with `nvcc -ptx -lineinfo`";
+const LIST_PYTHON_PACKAGES: &str = "import nvidia; print(*nvidia.__path__, sep='\\n')";
+
+/// The nvcc on `PATH`, in `CUDA_HOME` or `CUDA_PATH`, or among Python's packages.
+pub fn locate() -> Result<PathBuf, InputError> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let homes = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    let homes = homes.chain(std::iter::once_with(python_toolkits).flatten());
+    env::split_paths(&path)
+        .chain(homes.map(|home| home.join("bin")))
+        .map(|folder| folder.join("nvcc").with_extension(env::consts::EXE_EXTENSION))
+        .find(|nvcc| nvcc.is_file())
+        .ok_or_else(|| InputError::new("a CUDA source needs nvcc, and none was found").with_help(HOW_TO_GET))
+}
+
+/// The folders inside the `nvidia` package, newest toolkit first.
+fn python_toolkits() -> Vec<PathBuf> {
+    // Keeps the working folder off Python's path, so that nothing in it is imported.
+    let python = Command::new("python3").env("PYTHONSAFEPATH", "1").args(["-c", LIST_PYTHON_PACKAGES]).output();
+    let listed = python.map(|output| output.stdout).unwrap_or_default();
+    let packages = String::from_utf8_lossy(&listed);
+    let entries = packages.lines().flat_map(std::fs::read_dir).flatten().flatten();
+    let mut toolkits: Vec<_> = entries.map(|entry| entry.path()).collect();
+    toolkits.sort_by(|a, b| b.cmp(a));
+    toolkits
+}
+
+/// The absolute path of a source. nvcc passes it through a shell, so some names are refused.
+pub fn source_argument(source: &Path) -> Result<PathBuf, InputError> {
+    let shown = source.display();
+    let absolute = source
+        .canonicalize()
+        .map_err(|error| InputError::new(format!("cannot read {shown}: {error}")))?;
+    if absolute.to_string_lossy().contains(['$', '`', '"', '\n']) {
+        let message = format!("nvcc would let a shell interpret the path of {shown}");
+        return Err(InputError::new(message).with_help("rename it without $, ` or \""));
+    }
+    Ok(absolute)
+}
+
+/// Optimised PTX with line information, for an architecture such as `sm_90a`.
+pub fn compile(source: &Path, architecture: &str) -> Result<Input, InputError> {
+    let (absolute, nvcc) = (source_argument(source)?, locate()?);
+    let failed = |error| InputError::new(format!("cannot run {}: {error}", nvcc.display()));
+    let folder = tempfile::tempdir().map_err(failed)?;
+    let ptx = folder.path().join("kernel.ptx");
+    let run = Command::new(&nvcc)
+        .args(["-ptx", "-O3", "-lineinfo", &format!("-arch={architecture}"), "-o"])
+        .args([&ptx, &absolute])
+        .stdin(Stdio::null())
+        .output()
+        .map_err(failed)?;
+    if !run.status.success() {
+        let said = String::from_utf8_lossy(&run.stderr);
+        let message = format!("nvcc could not compile {}:\n{}", source.display(), said.trim_end());
+        return Err(InputError::new(message));
+    }
+    // Findings then name the source as the user did, and read the same on every machine.
+    let own_name = source.file_name().unwrap_or_default().display();
+    let text = Input::open(&ptx)?.text;
+    let text = text.replace(&format!("\"{}\"", absolute.display()), &format!("\"{own_name}\""));
+    Ok(Input::new(&format!("{}.ptx", source.display()), &text))
+}
