@@ -71,7 +71,8 @@ impl Loader {
             let mut heading = Heading::of_file(file);
             if let Some(name) = &target {
                 heading.add_flag("--target", name);
-                heading.name = if self.targets.len() > 1 { format!("target={name}") } else { String::new() };
+                heading.name =
+                    if self.targets.len() > 1 { format!("target={name}") } else { String::new() };
             }
             for (key, value) in &self.settings {
                 heading.add_flag("--set", &format!("{key}={value}"));
@@ -108,12 +109,13 @@ impl Request {
             return self.first_looks();
         }
         if self.loader.first_look != FirstLook::default() {
-            return Err(InputError::new(format!("{file} states its own launches")).with_help(
-                "flags such as `--grid` and `--arg` are for a .ptx, .ll or .cu file",
-            ));
+            return Err(InputError::new(format!("{file} states its own launches"))
+                .with_help("flags such as `--grid` and `--arg` are for a .ptx, .ll or .cu file"));
         }
         match extension {
-            Some("toml") => Ok(vec![Pending::new(self.heading.clone(), move |_| self.launch_file())]),
+            Some("toml") => {
+                Ok(vec![Pending::new(self.heading.clone(), move |_| self.launch_file())])
+            }
             _ => Err(InputError::new(format!("cannot tell what {file} is"))
                 .with_help("an input ends in .sift, .toml, .ptx, .ll or .cu")),
         }
@@ -130,7 +132,10 @@ impl Request {
     fn compile(&self, source: &Path, own_target: Option<&str>) -> Result<Code, InputError> {
         let named = self.target.as_deref().or(own_target);
         let is_architecture = |name: &&str| name.starts_with("sm_") && targets::named(name).is_ok();
-        Code::new(nvcc::compile(source, named.filter(is_architecture).unwrap_or(DEFAULT_ARCHITECTURE))?)
+        Code::new(nvcc::compile(
+            source,
+            named.filter(is_architecture).unwrap_or(DEFAULT_ARCHITECTURE),
+        )?)
     }
 
     /// Applies the settings to the target, and to the program that `read` makes for it.
@@ -151,7 +156,9 @@ impl Request {
         let input = self.input()?;
         let file = LaunchFile::parse(&input)?;
         let code = match file.source()? {
-            source if extension(&source) == Some("cu") => self.compile(&source, file.target_name()?)?,
+            source if extension(&source) == Some("cu") => {
+                self.compile(&source, file.target_name()?)?
+            }
             _ => file.code()?,
         };
         let (program, target) =

@@ -21,13 +21,18 @@ pub fn locate() -> Result<PathBuf, InputError> {
         .chain(homes.map(|home| home.join("bin")))
         .map(|folder| folder.join("nvcc").with_extension(env::consts::EXE_EXTENSION))
         .find(|nvcc| nvcc.is_file())
-        .ok_or_else(|| InputError::new("a CUDA source needs nvcc, and none was found").with_help(HOW_TO_GET))
+        .ok_or_else(|| {
+            InputError::new("a CUDA source needs nvcc, and none was found").with_help(HOW_TO_GET)
+        })
 }
 
 /// The folders inside the `nvidia` package, newest toolkit first.
 fn python_toolkits() -> Vec<PathBuf> {
     // Keeps the working folder off Python's path, so that nothing in it is imported.
-    let python = Command::new("python3").env("PYTHONSAFEPATH", "1").args(["-c", LIST_PYTHON_PACKAGES]).output();
+    let python = Command::new("python3")
+        .env("PYTHONSAFEPATH", "1")
+        .args(["-c", LIST_PYTHON_PACKAGES])
+        .output();
     let listed = python.map(|output| output.stdout).unwrap_or_default();
     let packages = String::from_utf8_lossy(&listed);
     let entries = packages.lines().flat_map(std::fs::read_dir).flatten().flatten();

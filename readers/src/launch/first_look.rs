@@ -48,7 +48,8 @@ impl FirstLook {
         let mut call = self.shape(&program, kernel, &target, &mut assumptions);
         let mut job = Job::new(target);
         let module = buffers::add_module(&mut job, program, 0)?;
-        let (function, parameters) = (module.program.function(kernel), parameters_of(&module, kernel));
+        let (function, parameters) =
+            (module.program.function(kernel), parameters_of(&module, kernel));
         let given = self.assign(&function.name, parameters)?;
         let is_tiled = function.kernel.as_ref().is_some_and(|k| k.required_block.is_some());
         let mut maker = Maker::new(&call, is_tiled, &given, &mut job, &mut assumptions);
@@ -109,13 +110,15 @@ impl FirstLook {
         let mut next = 0;
         for argument in &self.arguments {
             let named = |key: &str| (0..given.len()).find(|&i| name_of(i, &parameters[i]) == key);
-            let keyed = argument.split_once('=').and_then(|(key, value)| {
-                Some((key.parse().ok().or_else(|| named(key))?, value))
-            });
+            let keyed = argument
+                .split_once('=')
+                .and_then(|(key, value)| Some((key.parse().ok().or_else(|| named(key))?, value)));
             let (index, value) = keyed.unwrap_or((next, argument));
             let slot = given.get_mut(index).ok_or_else(|| {
                 let takes = counted(parameters.len() as u64, "argument");
-                InputError::new(format!("`{kernel}` takes {takes}, so `--arg {argument}` is not one"))
+                InputError::new(format!(
+                    "`{kernel}` takes {takes}, so `--arg {argument}` is not one"
+                ))
             })?;
             *slot = Some(value).filter(|&value| value != "_");
             next = index + 1;
@@ -148,7 +151,8 @@ impl<'a> Maker<'a> {
         job: &'a mut Job,
         assumptions: &'a mut Vec<String>,
     ) -> Self {
-        let extents = [0, 1, 2].map(|axis| u64::from(call.grid[axis]) * u64::from(call.block[axis]));
+        let extents =
+            [0, 1, 2].map(|axis| u64::from(call.grid[axis]) * u64::from(call.block[axis]));
         let threads = extents.into_iter().fold(1, u64::saturating_mul);
         let least = if is_tiled || threads != extents[0] { LEAST_TILED_EXTENT } else { 1 };
         let extent = extents.into_iter().fold(least, u64::max);
@@ -160,7 +164,13 @@ impl<'a> Maker<'a> {
         Maker { job, assumptions, extent, elements }
     }
 
-    fn buffer(&mut self, name: &str, ty: Type, len: u64, fill: Fill) -> Result<Argument, InputError> {
+    fn buffer(
+        &mut self,
+        name: &str,
+        ty: Type,
+        len: u64,
+        fill: Fill,
+    ) -> Result<Argument, InputError> {
         let held: u64 = self.job.buffers.iter().map(|buffer| buffer.bytes.len() as u64).sum();
         fill::check_size(len.saturating_mul(ty.bytes() as u64).saturating_add(held))?;
         Ok(Argument::Address(self.job.add_buffer(name, ty, fill.bytes(ty, len as usize)?).address))
@@ -207,7 +217,9 @@ impl<'a> Maker<'a> {
             Argument::Address(self.job.add_buffer(name, array.element, array.read()?).address)
         } else {
             let (dtype, len, fill) = split_buffer(text).ok_or_else(|| {
-                InputError::new("expected a number, `DTYPE[LEN]`, `DTYPE[LEN]:FILL`, a .npy file or `_`")
+                InputError::new(
+                    "expected a number, `DTYPE[LEN]`, `DTYPE[LEN]:FILL`, a .npy file or `_`",
+                )
             })?;
             let constant = Number::parse(fill).map(Fill::Constant);
             let fill = constant.map_or_else(|| Fill::named(fill), Ok)?;

@@ -28,8 +28,8 @@ use warpsift_ir::{InputError, Job, Program, Target};
 pub use arguments::{Argument, Call, WORKSPACE, add_launch};
 pub use code::{Code, find_kernel, load_target};
 pub use fill::{Fill, MAX_BUFFER_BYTES};
-pub use number::{Number, type_name, type_named};
 pub use first_look::FirstLook;
+pub use number::{Number, type_name, type_named};
 pub use save::{Files, buffer_files, save};
 use value::{Table, Value};
 

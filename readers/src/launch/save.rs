@@ -27,7 +27,8 @@ fn file_stems(job: &Job) -> Vec<String> {
     let stem = |buffer: &Buffer| {
         let safe = |c: char| if c.is_alphanumeric() || "_-".contains(c) { c } else { '_' };
         let name = &buffer.name[..buffer.name.floor_char_boundary(LONGEST_NAME)];
-        let base: String = if name.is_empty() { "_".into() } else { name.chars().map(safe).collect() };
+        let base: String =
+            if name.is_empty() { "_".into() } else { name.chars().map(safe).collect() };
         let mut stem = base.clone();
         while !taken.insert(stem.clone()) {
             repeats += 1;
@@ -66,7 +67,8 @@ pub fn save(job: &Job) -> Result<Files, InputError> {
             None => put(&mut buffers, &saver.stems[index], table),
         }
     }
-    for (key, table) in [("buffers", buffers), ("variables", variables), ("expect", saver.expect())] {
+    for (key, table) in [("buffers", buffers), ("variables", variables), ("expect", saver.expect())]
+    {
         if !table.is_empty() {
             put(&mut root, key, table);
         }
@@ -201,10 +203,12 @@ impl Saver<'_> {
     }
 
     fn pointer(&self, address: u64) -> Option<Value> {
-        let (stem, offset) = self.stems.iter().zip(&self.job.buffers).find_map(|(stem, buffer)| {
-            let offset = address.checked_sub(buffer.address)?;
-            (offset < buffer.bytes.len().max(1) as u64).then_some((stem.as_str(), offset as i64))
-        })?;
+        let (stem, offset) =
+            self.stems.iter().zip(&self.job.buffers).find_map(|(stem, buffer)| {
+                let offset = address.checked_sub(buffer.address)?;
+                (offset < buffer.bytes.len().max(1) as u64)
+                    .then_some((stem.as_str(), offset as i64))
+            })?;
         Some(match offset {
             0 => stem.into(),
             _ => table_of([("buffer", stem.into()), ("offset", offset.into())]).into(),
@@ -217,9 +221,9 @@ impl Saver<'_> {
         bytes.resize(parameter.bytes.len(), 0);
         let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
         let readable = match parameter.ty.filter(|ty| ty.bytes() == bytes.len()) {
-            Some(ty @ (Type::F32 | Type::F64)) => {
-                Some(warpsift_arith::to_f64(ty, bits.into())).filter(|x| !x.is_nan()).map(Value::from)
-            }
+            Some(ty @ (Type::F32 | Type::F64)) => Some(warpsift_arith::to_f64(ty, bits.into()))
+                .filter(|x| !x.is_nan())
+                .map(Value::from),
             Some(ty) if !ty.is_float() && (1..=8).contains(&bytes.len()) => {
                 let spare = 64 - ty.bits().max(8);
                 let number = (bits as i64) << spare >> spare;

@@ -6,17 +6,8 @@ use warpsift_ir::{Job, TensorMap};
 use super::buffers;
 use super::value::{Named, Read, Table, Value};
 
-const KEYS: &[&str] = &[
-    "buffer",
-    "offset",
-    "dtype",
-    "dims",
-    "strides",
-    "box",
-    "element_strides",
-    "swizzle",
-    "fill_nan",
-];
+const KEYS: &[&str] =
+    &["buffer", "offset", "dtype", "dims", "strides", "box", "element_strides", "swizzle", "fill"];
 /// Of the address, the strides and a box's rows.
 const ALIGNMENT: u64 = 16;
 
@@ -59,7 +50,7 @@ fn read_map(job: &Job, table: &Table) -> Read<TensorMap> {
             .optional("element_strides", |list| axes(list, rank, 1, |n| between_one_and(8, n)))?
             .unwrap_or([1; 5]),
         swizzle_bytes: table.optional("swizzle", swizzle)?.unwrap_or(0),
-        fills_with_nan: table.optional("fill_nan", Value::boolean)?.unwrap_or(false),
+        fills_with_nan: table.optional("fill", fills_with_nan)?.unwrap_or(false),
     };
     check_row(&map).map_err(|message| box_dims.error(message))?;
     Ok(map)
@@ -98,6 +89,14 @@ fn stride(value: Value) -> Read<u64> {
     let bytes = Some(value.integer::<u64>()?);
     let bytes = bytes.filter(|&bytes| bytes.is_multiple_of(ALIGNMENT) && bytes < 1 << 40);
     bytes.ok_or_else(|| value.error("a stride is a multiple of 16 bytes, below 2^40"))
+}
+
+fn fills_with_nan(value: Value) -> Read<bool> {
+    match value.raw().as_str() {
+        Some("nan") => Ok(true),
+        Some("zero") => Ok(false),
+        _ => Err(value.error("what lies outside a tensor reads as \"zero\" or \"nan\"")),
+    }
 }
 
 fn swizzle(value: Value) -> Read<u32> {

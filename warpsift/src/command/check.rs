@@ -6,12 +6,12 @@ use warpsift_ir::InputError;
 use warpsift_readers::launch::buffer_files;
 use warpsift_sim::{Options, Report};
 
-use super::flags::{Format, OutputFlags, SearchFlags, Shard, InputFlags};
+use super::flags::{Format, InputFlags, OutputFlags, SearchFlags, Shard};
 use super::merge::{Part, Piece};
 use super::printer::Printer;
 use super::{Status, print_to_stderr};
-use crate::render::{self, Record};
 use crate::files::refuse_existing;
+use crate::render::{self, Record};
 use crate::{Case, Outcome, Pending, in_order};
 
 /// Find what can go wrong: races, stale values, deadlocks and bad accesses

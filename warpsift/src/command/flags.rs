@@ -112,8 +112,16 @@ pub struct InputFlags {
 
 impl InputFlags {
     pub fn loader(&self) -> Loader {
-        let InputFlags { kernel, grid, block, cluster, shared_bytes, cooperative, arguments, target } =
-            self.clone();
+        let InputFlags {
+            kernel,
+            grid,
+            block,
+            cluster,
+            shared_bytes,
+            cooperative,
+            arguments,
+            target,
+        } = self.clone();
         let first_look =
             FirstLook { kernel, grid, block, cluster, shared_bytes, cooperative, arguments };
         Loader { first_look, ..target.loader() }
