@@ -21,11 +21,15 @@ fn operations() -> Vec<Arith> {
     }
     {
         use IntegerOp::*;
-        all.extend([MulHigh, MulWide, MulAddWide, Div, FunnelLeft].map(|op| Arith::Integer(op, I32)));
+        all.extend(
+            [MulHigh, MulWide, MulAddWide, Div, FunnelLeft].map(|op| Arith::Integer(op, I32)),
+        );
     }
     {
         use FloatOp::*;
-        all.extend([Add, Fma, Max, Div, Rsqrt, Exp2, Log2, Tanh].map(|op| Arith::Float(op, F32, mode)));
+        all.extend(
+            [Add, Fma, Max, Div, Rsqrt, Exp2, Log2, Tanh].map(|op| Arith::Float(op, F32, mode)),
+        );
         all.push(Arith::Float(Fma, F32, FloatMode { flush: true, ..mode }));
         all.push(Arith::Float(Fma, F32, FloatMode { rounding: Rounding::Down, ..mode }));
         for ty in [F16, Bf16, F64] {
@@ -62,7 +66,11 @@ fn main() {
     for level in levels {
         println!("32 lanes  256 lanes  {level:?}");
         for op in operations() {
-            println!("{:8.1} {:10.1}  {op:?}", nanoseconds(op, level, 2), nanoseconds(op, level, 16));
+            println!(
+                "{:8.1} {:10.1}  {op:?}",
+                nanoseconds(op, level, 2),
+                nanoseconds(op, level, 16)
+            );
         }
     }
 }

@@ -48,7 +48,8 @@ pub fn write(value: f64, mode: FloatMode) -> u64 {
 
 /// A NaN result takes the payload of an argument. Pass zero for those that the operation lacks.
 #[inline(always)]
-pub fn settle_nan(result: f64, x: f64, y: f64, z: f64) -> f64 {
+pub fn settle_nan(op: FloatOp, result: f64, x: f64, y: f64, z: f64) -> f64 {
+    let (x, y) = if op == FloatOp::Div { (y, x) } else { (x, y) };
     let nan = if x.is_nan() { x.to_bits() } else { NAN };
     let nan = if z.is_nan() { z.to_bits() } else { nan };
     let nan = if y.is_nan() { y.to_bits() } else { nan };
@@ -78,7 +79,7 @@ pub fn apply(op: FloatOp, mode: FloatMode, arguments: [u64; 3]) -> u64 {
         Scale => hard(soft(x).scalbn_r(arguments[1] as i32, round)),
         _ => function(op, x, y),
     };
-    write(settle_nan(result, x, y, z), mode)
+    write(settle_nan(op, result, x, y, z), mode)
 }
 
 /// The operations that have no rounding mode.

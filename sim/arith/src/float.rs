@@ -5,8 +5,8 @@
 
 use warpsift_ir::{FloatMode, FloatOp, Rounding, Type};
 
-use crate::double;
 use crate::format::{Format, SIGN};
+use crate::{approximate, double};
 
 pub fn any(op: FloatOp, ty: Type, mode: FloatMode, [a, b, c]: [u32; 3]) -> u32 {
     #[inline(never)]
@@ -39,7 +39,13 @@ pub fn apply(op: FloatOp, ty: Type, mode: FloatMode, a: u32, b: u32, c: u32) -> 
         Neg => -x,
         Abs => x.abs(),
         Rsqrt => 1.0 / x.sqrt(),
-        Exp2 => exp2(x),
+        Exp2 => approximate::exp2(x),
+        Log2 => approximate::log2(x),
+        Tanh => approximate::tanh(x),
+        // An `f32` holds the product of two halves exactly.
+        Fma if ty == Type::F16 => {
+            single_sum_to_odd(x * y, format.read(c, mode.flush), mode.rounding)
+        }
         RoundToWhole => round_to_whole(x, mode.rounding),
         _ => {
             let (x, y, z) = (f64::from(x), f64::from(y), format.read(c, mode.flush).into());
@@ -60,16 +66,23 @@ pub fn apply(op: FloatOp, ty: Type, mode: FloatMode, a: u32, b: u32, c: u32) -> 
     format.write(single, mode)
 }
 
-/// `a + b` rounded to odd, with the sign that `rounding` gives an exact zero.
-#[inline(always)]
-fn sum_to_odd(a: f64, b: f64, rounding: Rounding) -> f64 {
-    let sum = if rounding == Rounding::Down { -(-a - b) } else { a + b };
-    let part = sum - a;
-    let error = (a - (sum - part)) + (b - part);
-    let inexact = u64::from(error.abs() > 0.0);
-    let too_large = (error.to_bits() ^ sum.to_bits()) >> 63 & inexact;
-    f64::from_bits((sum.to_bits() - too_large) | inexact)
+macro_rules! sum_to_odd {
+    ($name:ident, $float:ty, $bits:ty) => {
+        /// `a + b` rounded to odd, with the sign that `rounding` gives an exact zero.
+        #[inline(always)]
+        fn $name(a: $float, b: $float, rounding: Rounding) -> $float {
+            let sum = if rounding == Rounding::Down { -(-a - b) } else { a + b };
+            let part = sum - a;
+            let error = (a - (sum - part)) + (b - part);
+            let inexact = <$bits>::from(error.abs() > 0.0);
+            let too_large = (error.to_bits() ^ sum.to_bits()) >> (<$bits>::BITS - 1) & inexact;
+            <$float>::from_bits((sum.to_bits() - too_large) | inexact)
+        }
+    };
 }
+
+sum_to_odd!(sum_to_odd, f64, u64);
+sum_to_odd!(single_sum_to_odd, f32, u32);
 
 #[inline(always)]
 fn extreme(op: FloatOp, x: f32, y: f32) -> f32 {
@@ -95,34 +108,4 @@ pub fn round_to_whole(x: f32, rounding: Rounding) -> f32 {
         Rounding::Down => x.floor(),
         Rounding::Up => x.ceil(),
     }
-}
-
-/// Within one unit in the last place, and exact at whole numbers.
-#[inline(always)]
-fn exp2(x: f32) -> f32 {
-    /// Adding this leaves the nearest whole number in the low bits.
-    const SHIFTER: f32 = (3 << 22) as f32;
-    /// The series of `(2^f - 1) / f`.
-    const SERIES: [f32; 7] = {
-        let (mut terms, mut term, mut index) = ([0.0; 7], 1.0, 0);
-        while index < terms.len() {
-            term *= std::f64::consts::LN_2 / (index + 1) as f64;
-            terms[index] = term as f32;
-            index += 1;
-        }
-        terms
-    };
-    let [c1, c2, c3, c4, c5, c6, c7] = SERIES;
-    // Masked scores are minus infinity. Underflowing to zero would be slow on some hosts.
-    let vanishes = x < -151.0;
-    let bounded = if vanishes { 0.0 } else { x };
-    let bounded = if bounded > 129.0 { 129.0 } else { bounded };
-    let shifted = bounded + SHIFTER;
-    let f = bounded - (shifted - SHIFTER);
-    let power = 1.0 + f * (c1 + f * (c2 + f * (c3 + f * (c4 + f * (c5 + f * (c6 + f * c7))))));
-    let whole = shifted.to_bits().wrapping_sub(SHIFTER.to_bits()) as i32;
-    let first = f32::from_bits(((whole >> 1).wrapping_add(127) as u32) << 23);
-    let second = f32::from_bits(((whole - (whole >> 1)).wrapping_add(127) as u32) << 23);
-    let result = power * first * second;
-    if vanishes { 0.0 } else { result }
 }

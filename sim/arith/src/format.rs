@@ -3,6 +3,8 @@
 //! A result that is first rounded to odd (toward zero, then the last bit set if anything was lost)
 //! can be rounded again to a format at least two bits shorter with no error of double rounding.
 
+use std::hint::select_unpredictable;
+
 use warpsift_ir::{Clamp, FloatMode, Rounding, Type};
 
 pub const SIGN: u32 = 1 << 31;
@@ -83,6 +85,9 @@ impl Format {
     pub fn write(self, value: f32, mode: FloatMode) -> u32 {
         let value = clamp(value, mode.clamp);
         let bits = value.to_bits();
+        if self.fraction_bits == FRACTION_BITS && !mode.flush && mode.clamp == Clamp::None {
+            return select_unpredictable(value.is_nan(), self.nan, bits);
+        }
         let negative = bits & SIGN != 0;
         let (rounded, truncates) = self.round_magnitude(bits & !SIGN, negative, mode.rounding);
         let stays_finite = matches!(mode.clamp, Clamp::Range | Clamp::RangeRelu)
@@ -92,7 +97,8 @@ impl Format {
         let magnitude = if magnitude < below { 0 } else { magnitude };
         let is_signed = negative & ((self.nan != self.sign()) | (magnitude != 0));
         let number = magnitude | if is_signed { self.sign() } else { 0 };
-        (if value.is_nan() { self.nan } else { number }) << self.padding
+        // A plain `if` can turn into a branch for each lane, which stops the loop vectorising.
+        select_unpredictable(value.is_nan(), self.nan, number) << self.padding
     }
 
     /// `write` for a double that is exact or rounded to odd.

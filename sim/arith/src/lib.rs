@@ -4,6 +4,7 @@
 //! specialises the common ones into SIMD loops; the rest share the loop round [`evaluate`]. Every
 //! level gives the same bits on every host, NaNs included.
 
+mod approximate;
 mod atomic;
 mod compare;
 mod convert;

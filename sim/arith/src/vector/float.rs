@@ -63,7 +63,7 @@ fn single(op: FloatOp) -> Option<Code> {
     match op {
         Fma => kernel!([a, b, c] => [fused(a, b, c, true)]),
         _ => loops!(op, flushing,
-            Neg Abs Sqrt Rsqrt Exp2 RoundToWhole: [a] => a 0 0;
+            Neg Abs Sqrt Rsqrt Exp2 Log2 Tanh RoundToWhole: [a] => a 0 0;
             Add Sub Mul Div Min Max Minimum Maximum: [a, b] => a b 0;
         ),
     }
@@ -116,21 +116,21 @@ fn join_double(low: u32, high: u32) -> f64 {
 
 fn plain_double(op: FloatOp) -> Option<Code> {
     macro_rules! binary {
-        ($operator:tt) => {
+        ($op:ident, $operator:tt) => {
             kernel!([a, b, c, d] => {
                 let (x, y) = (join_double(a, b), join_double(c, d));
-                split(settle_nan(x $operator y, x, y, 0.0).to_bits())
+                split(settle_nan($op, x $operator y, x, y, 0.0).to_bits())
             })
         };
     }
     match op {
-        Add => binary!(+),
-        Sub => binary!(-),
-        Mul => binary!(*),
-        Div => binary!(/),
+        Add => binary!(Add, +),
+        Sub => binary!(Sub, -),
+        Mul => binary!(Mul, *),
+        Div => binary!(Div, /),
         Fma => kernel!([a, b, c, d, e, f] => {
             let (x, y, z) = (join_double(a, b), join_double(c, d), join_double(e, f));
-            split(settle_nan(x.mul_add(y, z), x, y, z).to_bits())
+            split(settle_nan(Fma, x.mul_add(y, z), x, y, z).to_bits())
         }),
         _ => None,
     }

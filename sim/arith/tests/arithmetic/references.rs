@@ -80,12 +80,31 @@ fn formats_with_no_negative_zero_keep_their_nan_there() {
 }
 
 #[test]
-fn exp2_is_within_a_unit_in_the_last_place() {
-    let op = Arith::Float(FloatOp::Exp2, Type::F32, FloatMode::default());
-    for x in (-160_000..130_000).map(|step| step as f32 / 1000.0) {
-        let wanted = libm::exp2(x.into()) as f32;
-        let error = evaluate(op, &[x.to_bits()]).unwrap()[0].abs_diff(wanted.to_bits());
-        assert!(error <= u32::from(x.fract() != 0.0), "2^{x} is {error} units from {wanted}");
+fn approximations_are_within_a_few_units_in_the_last_place() {
+    let steps = (-160_000..130_000).map(|step| step as f32 / 1000.0);
+    let inputs = steps.chain((0..=u32::MAX).step_by(21_845).map(f32::from_bits));
+    for (op, exact, units) in [
+        (FloatOp::Exp2, libm::exp2 as fn(f64) -> f64, 1),
+        (FloatOp::Log2, libm::log2, 3),
+        (FloatOp::Tanh, libm::tanh, 4),
+    ] {
+        for x in inputs.clone().chain([f32::INFINITY, f32::NEG_INFINITY, -0.0]) {
+            let op = Arith::Float(op, Type::F32, FloatMode::default());
+            let (got, wanted) = (evaluate(op, &[x.to_bits()]).unwrap()[0], exact(x.into()) as f32);
+            let error =
+                got.abs_diff(if wanted.is_nan() { u32::MAX >> 1 } else { wanted.to_bits() });
+            assert!(error <= units, "{op:?} of {x} is {error} units from {wanted}");
+        }
+    }
+}
+
+#[test]
+fn powers_of_two_and_their_logarithms_are_exact() {
+    let apply = |op, bits| evaluate(Arith::Float(op, Type::F32, FloatMode::default()), &[bits]);
+    for exponent in -149..128 {
+        let [whole, power] = [exponent as f32, libm::scalbnf(1.0, exponent)].map(f32::to_bits);
+        assert_eq!(apply(FloatOp::Exp2, whole), Some([power, 0, 0, 0]));
+        assert_eq!(apply(FloatOp::Log2, power), Some([whole, 0, 0, 0]));
     }
 }
 
