@@ -8,6 +8,7 @@ use std::cell::Cell;
 
 use warpsift_ir::{Arith, FloatMode, FloatOp, IntegerOp, MatrixProduct, Type};
 
+use crate::double::settle_nan;
 use crate::vector::{at_level, is_vectorised, join, split};
 use crate::{CHUNK_LANES, Chunk, Kernel, Level, Planes, lane};
 
@@ -123,6 +124,11 @@ impl Tiles {
         for at in 0..m * n {
             let step = |sum, i| {
                 let (x, y) = (read(a, a_high, at / n * k + i), read(b, b_high, i * n + at % n));
+                if ty == Type::F64 && is_vectorised(level) {
+                    // The host's fused multiply-add is an instruction, and so exact.
+                    let [x, y, z] = [x, y, sum].map(|bits| f64::from_bits(bits as u64));
+                    return settle_nan(FloatOp::Fma, x.mul_add(y, z), x, y, z).to_bits().into();
+                }
                 lane::apply(op, [x, y, sum])
             };
             [sums[at], sums_high[at]] = split((0..k).fold(read(sums, sums_high, at), step) as u64);

@@ -3,3 +3,4 @@
 mod inputs;
 mod levels;
 mod references;
+mod tiles;
