@@ -1,0 +1,96 @@
+//! Code with no launch file.
+
+use crate::folder::{Folder, Run, reversed};
+
+/// `out[index[i]] = i` for `i < n`.
+const SCATTER: &str = "
+.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry scatter(.param .u64 index, .param .u64 out, .param .u32 n) {
+    .reg .pred %p;
+    .reg .b32 %r<6>;
+    .reg .b64 %rd<7>;
+    ld.param.u64 %rd0, [index];
+    ld.param.u64 %rd1, [out];
+    ld.param.u32 %r0, [n];
+    mov.u32 %r1, %ctaid.x;
+    mov.u32 %r2, %ntid.x;
+    mov.u32 %r3, %tid.x;
+    mad.lo.s32 %r4, %r1, %r2, %r3;
+    setp.ge.s32 %p, %r4, %r0;
+    @%p ret;
+    mul.wide.s32 %rd2, %r4, 4;
+    add.s64 %rd3, %rd0, %rd2;
+    ld.global.u32 %r5, [%rd3];
+    mul.wide.s32 %rd4, %r5, 4;
+    add.s64 %rd5, %rd1, %rd4;
+    st.global.u32 [%rd5], %r4;
+    ret;
+}";
+
+#[test]
+fn made_up_arguments_show_the_bug_and_not_its_fix() {
+    let folder = Folder::new();
+    let clean = folder.run("check kernel.ptx --grid 4 --block 64");
+    assert_eq!(clean.status, 0, "{clean:?}");
+    assert!(clean.stdout.contains("assumed: `arg1` is u32["), "{}", clean.stdout);
+
+    let (status, racy) = folder.json("check racy.ptx --grid 4 --block 64");
+    assert_eq!((status, &racy["findings"][0]["kind"]), (1, &"race".into()));
+}
+
+#[test]
+fn made_up_indices_do_not_collide_but_given_ones_can() {
+    let folder = Folder::new();
+    folder.write("scatter.ptx", SCATTER);
+    let (status, report) = folder.json("check scatter.ptx");
+    assert_eq!((status, &report["notes"]), (0, &serde_json::json!([])), "{report}");
+    assert!(report["assumptions"].as_array().unwrap().contains(&"`n` is 1024".into()));
+
+    let (status, report) = folder.json("check scatter.ptx --arg i32[1024]:hash");
+    assert_eq!((status, &report["findings"][0]["hazard"]), (1, &"WAW".into()));
+    assert_eq!(folder.run("check scatter.ptx --arg i32[1024]:hash --arg 2=1").status, 0);
+}
+
+#[test]
+fn given_arguments_are_used_and_nothing_is_assumed() {
+    let folder = Folder::new();
+    let flags = "--grid 2 --block 64 --arg i32[128]:iota --arg i32[128] --save final";
+    let run = folder.run(&format!("check kernel.ptx {flags}"));
+    assert_eq!(run.stdout, "kernel.ptx: clean under all schedules, for this input\n");
+    assert_eq!(folder.words("final/arg1.npy"), reversed());
+}
+
+#[test]
+fn flags_that_do_not_apply_are_refused() {
+    let folder = Folder::new();
+    let refusals = [
+        ("check launch.toml --grid 8", "states its own launches"),
+        ("check kernel.ptx --arg _ --arg _ --arg 1", "takes 2 arguments"),
+        ("check kernel.ptx --arg i32[", "expected a number"),
+        ("check kernel.ptx --kernel other", "it has `reverse`"),
+    ];
+    for (line, words) in refusals {
+        let run = folder.run(line);
+        assert!(run.status == 2 && run.stderr.contains(words), "{line}: {run:?}");
+    }
+}
+
+#[test]
+fn a_cuda_source_is_compiled_if_there_is_an_nvcc() {
+    if warpsift::nvcc::locate().is_err() {
+        return eprintln!("skipped: there is no nvcc");
+    }
+    let (status, report) = Folder::new().json("check kernel.cu --block 64");
+    let read = &report["findings"][0]["accesses"][1];
+    assert_eq!((status, &read["file"], &read["line"]), (1, &"kernel.cu".into(), &7.into()));
+}
+
+#[test]
+fn with_no_nvcc_the_error_says_how_to_get_one() {
+    let folder = Folder::new();
+    let run = Run::of(folder.command("check kernel.cu").env_clear().env("PATH", folder.path("")));
+    assert_eq!(run.status, 2);
+    assert!(run.stderr.contains("pip install nvidia-cuda-nvcc"), "{}", run.stderr);
+}
