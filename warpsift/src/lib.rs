@@ -1,4 +1,40 @@
-//! A deterministic GPU memory-model simulator.
+//! Finds races, stale values and deadlocks in GPU kernels, on a CPU.
+//!
+//! A [`Loader`] reads any input into [`Case`]s. Checking one gives an [`Outcome`], which [`render`]
+//! words as the command does, and [`in_order`] spreads many over threads. A job can also be built
+//! from text and arrays in memory:
+//!
+//! ```
+//! use warpsift::ir::{Job, Type};
+//! use warpsift::launch::{Argument, Call, Code, add_launch, find_kernel};
+//! use warpsift::sim::{Hazard, Options};
+//! use warpsift::{Case, Heading, Input, render};
+//!
+//! let ptx = "
+//!     .version 8.0
+//!     .target sm_80
+//!     .address_size 64
+//!     .visible .entry last_wins(.param .u64 out) {
+//!         .reg .b32 %thread;
+//!         .reg .b64 %out;
+//!         ld.param.u64 %out, [out];
+//!         mov.u32 %thread, %tid.x;
+//!         st.global.u32 [%out], %thread;
+//!         ret;
+//!     }";
+//! let code = Code::new(Input::new("last_wins.ptx", ptx))?;
+//! let mut job = Job::new(code.target()?.into());
+//! let module = job.add_module(code.read(&job.target, &["last_wins"])?);
+//! let out = job.add_buffer("out", Type::U32, vec![0; 4]).address;
+//! let arguments = vec![Argument::Address(out)];
+//! let call = Call { grid: [1, 1, 1], block: [64, 1, 1], arguments, ..Call::default() };
+//! add_launch(&mut job, &module, find_kernel(&module.program, "last_wins")?, &call)?;
+//!
+//! let outcome = Case::new(Heading::of_file("last_wins.ptx"), job).check(&Options::default());
+//! print!("{}", render::plain(&render::outcome(&outcome, &[])));
+//! assert_eq!(outcome.result?.findings[0].hazard, Some(Hazard::Waw));
+//! # Ok::<(), warpsift::ir::InputError>(())
+//! ```
 
 pub mod command;
 pub mod files;
@@ -12,3 +48,5 @@ mod parallel;
 pub use case::{Case, Heading, Outcome};
 pub use load::{Loader, Pending};
 pub use parallel::in_order;
+pub use warpsift_readers::{Input, launch};
+pub use {warpsift_ir as ir, warpsift_models as models, warpsift_sim as sim};

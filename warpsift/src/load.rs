@@ -65,7 +65,25 @@ impl Loader {
         self.list_from(file, None)
     }
 
+    /// The program of each case. Code with no launch file gives one, and no launch is made up.
+    pub fn programs(&self, file: &str) -> Result<Vec<(Heading, Program)>, InputError> {
+        if is_code(file) {
+            let read = |request: Request| Ok((request.heading.clone(), request.code()?.0));
+            return self.requests(file, None).into_iter().map(read).collect();
+        }
+        let program = |case: Case| Some((case.heading.clone(), case.program()?.clone()));
+        Ok(self.load(file)?.into_iter().filter_map(program).collect())
+    }
+
     fn list_from(&self, file: &str, text: Option<&Input>) -> Vec<Pending> {
+        let list = |request: Request| {
+            let heading = request.heading.clone();
+            request.list().unwrap_or_else(|error| vec![Pending::new(heading, |_| Err(error))])
+        };
+        self.requests(file, text).into_iter().flat_map(list).collect()
+    }
+
+    fn requests(&self, file: &str, text: Option<&Input>) -> Vec<Request> {
         let names = self.targets.iter().cloned().map(Some);
         let on_target = |target: Option<String>| {
             let mut heading = Heading::of_file(file);
@@ -77,11 +95,9 @@ impl Loader {
             for (key, value) in &self.settings {
                 heading.add_flag("--set", &format!("{key}={value}"));
             }
-            let request = Request { loader: self.clone(), target, text: text.cloned(), heading };
-            let heading = request.heading.clone();
-            request.list().unwrap_or_else(|error| vec![Pending::new(heading, |_| Err(error))])
+            Request { loader: self.clone(), target, text: text.cloned(), heading }
         };
-        names.chain(self.targets.is_empty().then_some(None)).flat_map(on_target).collect()
+        names.chain(self.targets.is_empty().then_some(None)).map(on_target).collect()
     }
 }
 
@@ -91,6 +107,10 @@ fn load_all(cases: Vec<Pending>) -> Result<Vec<Case>, InputError> {
 
 fn extension(path: &Path) -> Option<&str> {
     path.extension()?.to_str()
+}
+
+fn is_code(file: &str) -> bool {
+    matches!(extension(Path::new(file)), Some("ptx" | "ll" | "llir" | "cu"))
 }
 
 /// One input on one target.
@@ -104,15 +124,14 @@ struct Request {
 impl Request {
     fn list(self) -> Result<Vec<Pending>, InputError> {
         let file = &self.heading.file;
-        let extension = extension(Path::new(file));
-        if matches!(extension, Some("ptx" | "ll" | "llir" | "cu")) {
+        if is_code(file) {
             return self.first_looks();
         }
         if self.loader.first_look != FirstLook::default() {
             return Err(InputError::new(format!("{file} states its own launches"))
                 .with_help("flags such as `--grid` and `--arg` are for a .ptx, .ll or .cu file"));
         }
-        match extension {
+        match extension(Path::new(file)) {
             Some("toml") => {
                 Ok(vec![Pending::new(self.heading.clone(), move |_| self.launch_file())])
             }
@@ -166,16 +185,20 @@ impl Request {
         Ok(Case::new(self.heading, file.job(program, target)?))
     }
 
-    fn first_looks(&self) -> Result<Vec<Pending>, InputError> {
-        let (path, look) = (Path::new(&self.heading.file), &self.loader.first_look);
+    fn code(&self) -> Result<(Program, Arc<Target>), InputError> {
+        let path = Path::new(&self.heading.file);
         let code = match extension(path) {
             Some("cu") if self.text.is_none() => self.compile(path, None)?,
             _ => Code::new(self.input()?)?,
         };
-        let wanted = look.kernel.as_deref();
-        let (program, target) =
-            self.configure(|| code.target(), |target| code.read(target, wanted.as_slice()))?;
-        let kernels: Vec<_> = match wanted {
+        let wanted = self.loader.first_look.kernel.as_deref();
+        self.configure(|| code.target(), |target| code.read(target, wanted.as_slice()))
+    }
+
+    fn first_looks(&self) -> Result<Vec<Pending>, InputError> {
+        let (program, target) = self.code()?;
+        let look = &self.loader.first_look;
+        let kernels: Vec<_> = match &look.kernel {
             Some(name) => vec![find_kernel(&program, name)?],
             None => program.kernels().map(|(id, _)| id).collect(),
         };

@@ -48,10 +48,6 @@ impl Folder {
         self.write(name, text.replacen(from, to, 1));
     }
 
-    pub fn append(&self, name: &str, text: &str) {
-        self.write(name, self.read(name) + text);
-    }
-
     /// The number of the first line that holds this text.
     pub fn line_of(&self, name: &str, text: &str) -> usize {
         self.read(name).lines().position(|line| line.contains(text)).unwrap() + 1
