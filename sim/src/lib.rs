@@ -11,5 +11,6 @@ mod simulator;
 
 pub use options::*;
 pub use report::*;
+pub use sieve::{Doubt, first_doubt};
 pub use simulator::Simulator;
 pub use warpsift_arith::Level as SimdLevel;

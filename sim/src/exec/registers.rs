@@ -105,6 +105,12 @@ impl Registers {
         }
     }
 
+    /// On every lane of these chunks.
+    #[inline(always)]
+    pub fn compute_chunks(&mut self, computation: &Computation, chunks: Range<usize>) {
+        self.run(computation, &computation.words, chunks);
+    }
+
     #[inline(always)]
     fn run(&mut self, computation: &Computation, words: &[u32], chunks: Range<usize>) {
         let file = Cell::from_mut(&mut self.file[..]).as_slice_of_cells();

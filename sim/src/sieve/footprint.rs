@@ -1,0 +1,98 @@
+//! Sets of bytes, one bit for each.
+
+use std::ops::Range;
+
+use super::lanes::low_bits;
+
+/// The bytes that one operation touches, from the word that holds the first.
+#[derive(Clone, Default)]
+pub struct Footprint {
+    first: usize,
+    words: Vec<u64>,
+}
+
+/// A set over the whole of a CTA's shared memory.
+#[derive(Clone, Default)]
+pub struct ByteSet(Vec<u64>);
+
+/// The words of a bitmap that a range of bytes falls in, each with the bits of those bytes.
+#[inline(always)]
+pub fn words_of(bytes: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+    (bytes.start / 64..bytes.end.div_ceil(64)).map(move |word| {
+        let below = |end: usize| low_bits(end.saturating_sub(64 * word));
+        (word, below(bytes.end) & !below(bytes.start))
+    })
+}
+
+impl Footprint {
+    /// Every range must lie within `hull`.
+    pub fn new(hull: Range<usize>, ranges: impl IntoIterator<Item = Range<usize>>) -> Self {
+        let first = hull.start / 64;
+        let mut words = vec![0; hull.end.div_ceil(64).saturating_sub(first)];
+        ranges.into_iter().for_each(|range| {
+            if range.start % 64 + range.len() < 64 {
+                words[range.start / 64 - first] |= low_bits(range.len()) << (range.start % 64);
+            } else {
+                words_of(range).for_each(|(word, bits)| words[word - first] |= bits);
+            }
+        });
+        Footprint { first, words }
+    }
+
+    /// `None` if a range ends past `limit`.
+    pub fn within(
+        limit: usize,
+        ranges: impl Iterator<Item = Range<usize>> + Clone,
+    ) -> Option<Self> {
+        let hull = ranges.clone().reduce(|a, b| hull(&a, &b)).unwrap_or(0..0);
+        (hull.end <= limit).then(|| Footprint::new(hull, ranges))
+    }
+
+    pub fn count(&self) -> usize {
+        self.words.iter().map(|word| word.count_ones() as usize).sum()
+    }
+}
+
+pub fn hull(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
+    a.start.min(b.start)..a.end.max(b.end)
+}
+
+impl ByteSet {
+    pub fn new(bytes: usize) -> Self {
+        ByteSet(vec![0; bytes.div_ceil(64)])
+    }
+
+    pub fn clear(&mut self) {
+        self.0.fill(0);
+    }
+
+    #[inline]
+    pub fn covers(&self, bytes: &Footprint) -> bool {
+        let pairs = self.0[bytes.first..].iter().zip(&bytes.words);
+        pairs.fold(0, |missing, (held, asked)| missing | asked & !held) == 0
+    }
+
+    pub fn meets(&self, bytes: &Footprint) -> bool {
+        let pairs = self.0[bytes.first..].iter().zip(&bytes.words);
+        pairs.fold(0, |both, (held, asked)| both | asked & held) != 0
+    }
+
+    #[inline]
+    pub fn insert(&mut self, bytes: &Footprint) {
+        self.0[bytes.first..].iter_mut().zip(&bytes.words).for_each(|(held, new)| *held |= new);
+    }
+
+    pub fn remove(&mut self, bytes: &Footprint) {
+        self.0[bytes.first..].iter_mut().zip(&bytes.words).for_each(|(held, old)| *held &= !old);
+    }
+
+    pub fn covers_range(&self, bytes: Range<usize>) -> bool {
+        words_of(bytes).all(|(word, bits)| bits & !self.0[word] == 0)
+    }
+
+    pub fn set_range(&mut self, bytes: Range<usize>, value: bool) {
+        for (word, bits) in words_of(bytes) {
+            self.0[word] = if value { self.0[word] | bits } else { self.0[word] & !bits };
+        }
+    }
+}

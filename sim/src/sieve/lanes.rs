@@ -1,0 +1,134 @@
+//! Sets of a CTA's threads.
+
+use std::ops::{BitAnd, BitOr, Range, Sub};
+
+use crate::exec::chunk::{ChunkMask, chunk_masks, ones};
+
+pub const MAX_THREADS: usize = 1024;
+const WORDS: usize = MAX_THREADS / 64;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lanes(pub [u64; WORDS]);
+
+impl Lanes {
+    pub const NONE: Lanes = Lanes([0; WORDS]);
+
+    pub fn first(count: usize) -> Self {
+        Lanes(std::array::from_fn(|word| low_bits(count.saturating_sub(64 * word))))
+    }
+
+    pub fn only(lane: usize) -> Self {
+        let mut lanes = Lanes::NONE;
+        lanes.insert(lane);
+        lanes
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().fold(0, |any, word| any | word) == 0
+    }
+
+    #[inline(always)]
+    pub fn covers(&self, other: &Lanes) -> bool {
+        (*other - *self).is_empty()
+    }
+
+    #[inline(always)]
+    pub fn meets(&self, other: &Lanes) -> bool {
+        !(*self & *other).is_empty()
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, lane: usize) {
+        self.0[lane / 64] |= 1 << (lane % 64);
+    }
+
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        let words = self.0.iter().enumerate();
+        words.flat_map(|(index, &word)| ones(word).map(move |bit| 64 * index + bit))
+    }
+
+    #[inline(always)]
+    pub fn lowest(&self) -> Option<usize> {
+        let index = self.0.iter().position(|&word| word != 0)?;
+        Some(64 * index + self.0[index].trailing_zeros() as usize)
+    }
+
+    /// The lanes that pass a test.
+    pub fn filter(&self, mut test: impl FnMut(usize) -> bool) -> Lanes {
+        let mut passed = Lanes::NONE;
+        self.iter().filter(|&lane| test(lane)).for_each(|lane| passed.insert(lane));
+        passed
+    }
+
+    #[inline(always)]
+    pub fn chunks(&self) -> &[ChunkMask] {
+        chunk_masks(&self.0)
+    }
+
+    #[inline(always)]
+    pub fn chunks_mut(&mut self) -> &mut [ChunkMask] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+
+    /// The mask of one warp, whose width is a power of two.
+    #[inline(always)]
+    pub fn of_warp(&self, warp: &Range<usize>) -> u64 {
+        self.0[warp.start / 64] >> (warp.start % 64) & low_bits(warp.len())
+    }
+
+    pub fn insert_in_warp(&mut self, warp: &Range<usize>, mask: u64) {
+        self.0[warp.start / 64] |= mask << (warp.start % 64);
+    }
+
+    #[inline(always)]
+    fn zip(self, other: Lanes, op: impl Fn(u64, u64) -> u64) -> Lanes {
+        Lanes(std::array::from_fn(|word| op(self.0[word], other.0[word])))
+    }
+}
+
+/// A word with this many of its lowest bits set; all of them from 64 on.
+#[inline(always)]
+pub fn low_bits(count: usize) -> u64 {
+    if count >= 64 { u64::MAX } else { (1 << count) - 1 }
+}
+
+impl PartialEq for Lanes {
+    /// The derived comparison is a call to the C library.
+    #[inline(always)]
+    fn eq(&self, other: &Lanes) -> bool {
+        self.zip(*other, |a, b| a ^ b).is_empty()
+    }
+}
+
+impl BitAnd for Lanes {
+    type Output = Lanes;
+
+    #[inline(always)]
+    fn bitand(self, other: Lanes) -> Lanes {
+        self.zip(other, |a, b| a & b)
+    }
+}
+
+impl BitOr for Lanes {
+    type Output = Lanes;
+
+    #[inline(always)]
+    fn bitor(self, other: Lanes) -> Lanes {
+        self.zip(other, |a, b| a | b)
+    }
+}
+
+impl Sub for Lanes {
+    type Output = Lanes;
+
+    #[inline(always)]
+    fn sub(self, other: Lanes) -> Lanes {
+        self.zip(other, |a, b| a & !b)
+    }
+}

@@ -1,0 +1,88 @@
+//! Which words of which lanes may be uninitialised (R3).
+//!
+//! A word is marked if any of its bytes is, so this marks all that the precise pass does.
+
+use warpsift_ir::{Arith, Guard, Reg};
+
+use super::lanes::Lanes;
+use super::{Doubt, Proved, doubt_unless};
+use crate::code::Computation;
+use crate::exec::Registers;
+
+pub struct Marks {
+    /// By plane: some lane is marked. Only then does its entry in `lanes` count.
+    any: Vec<bool>,
+    lanes: Vec<Lanes>,
+}
+
+impl Marks {
+    pub fn new(planes: usize) -> Self {
+        Marks { any: vec![false; planes], lanes: Vec::new() }
+    }
+
+    pub fn reset(&mut self, undefined: &[Reg], threads: &Lanes) {
+        self.any.fill(false);
+        undefined.iter().for_each(|&reg| self.assign(reg, threads, threads));
+    }
+
+    #[inline(always)]
+    pub fn any(&self, reg: Reg) -> bool {
+        self.any[reg.0 as usize]
+    }
+
+    pub fn of(&self, reg: Reg) -> Lanes {
+        if self.any(reg) { self.lanes[reg.0 as usize] } else { Lanes::NONE }
+    }
+
+    pub fn of_any(&self, regs: impl IntoIterator<Item = Reg>) -> Lanes {
+        let marked = regs.into_iter().filter(|&reg| self.any(reg));
+        marked.fold(Lanes::NONE, |all, reg| all | self.of(reg))
+    }
+
+    #[inline(always)]
+    pub fn require(&self, reg: Reg, lanes: &Lanes) -> Proved {
+        doubt_unless(!(self.any(reg) && self.of(reg).meets(lanes)), Doubt::Uninitialised)
+    }
+
+    /// Of the lanes that were written, only those in `marked` now are.
+    pub fn assign(&mut self, reg: Reg, written: &Lanes, marked: &Lanes) {
+        let (index, now) = (reg.0 as usize, (self.of(reg) - *written) | (*marked & *written));
+        self.any[index] = !now.is_empty();
+        if self.any[index] {
+            self.lanes.resize(self.lanes.len().max(index + 1), Lanes::NONE);
+            self.lanes[index] = now;
+        }
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self, reg: Reg, written: &Lanes) {
+        if self.any(reg) {
+            self.assign(reg, written, &Lanes::NONE);
+        }
+    }
+
+    /// Must come before the computation, which may overwrite a select's condition.
+    #[inline(always)]
+    pub fn follow(&mut self, computation: &Computation, registers: &Registers, lanes: &Lanes) {
+        if computation.words.iter().any(|&word| self.any(Reg(word))) {
+            self.spread(computation, registers, lanes);
+        }
+    }
+
+    fn spread(&mut self, computation: &Computation, registers: &Registers, lanes: &Lanes) {
+        let words = &computation.words;
+        let (inputs, outputs) = words.split_at(words.len() - computation.op.output_words());
+        let marked = match (computation.op, inputs) {
+            (Arith::Select, &[condition, if_true, if_false]) => {
+                let mut chosen = *lanes;
+                registers
+                    .narrow(Guard { predicate: Reg(condition), negated: false }, &mut chosen.0);
+                self.of(Reg(condition))
+                    | (self.of(Reg(if_true)) & chosen)
+                    | (self.of(Reg(if_false)) - chosen)
+            }
+            _ => self.of_any(inputs.iter().copied().map(Reg)),
+        };
+        outputs.iter().for_each(|&output| self.assign(Reg(output), lanes, &marked));
+    }
+}

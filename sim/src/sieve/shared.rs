@@ -1,0 +1,230 @@
+//! A CTA's shared memory: its bytes, which of them are initialised, and who has touched them.
+
+use fearless_simd::Level;
+use warpsift_ir::{Operand, Reg};
+
+use super::flight::Flight;
+use super::footprint::ByteSet;
+use super::interval::{EQUAL_THIS_TIME, Event, Interval, MAX_EVENTS};
+use super::lanes::Lanes;
+use super::marks::Marks;
+use super::order::Kind;
+use super::pattern::{PatternId, Patterns, Request};
+use super::survey::Survey;
+use super::transfer::{WINDOW_BYTES, Word, word_at};
+use super::{Doubt, Proved, doubt_unless};
+use crate::code::{Pc, plane};
+use crate::exec::Registers;
+use crate::plan::Plan;
+
+const MAX_PASSING_PATTERNS: usize = 256;
+/// How far back a store looks for an access that includes it.
+const RECENT_EVENTS: usize = 4;
+
+pub struct Shared {
+    /// Padded, so that a window never ends outside.
+    pub bytes: Vec<u8>,
+    pub defined: ByteSet,
+    pub patterns: Patterns,
+    pub flight: Flight,
+    interval: Interval,
+    level: Level,
+}
+
+/// An access that is in bounds and aligned.
+#[derive(Clone, Copy)]
+pub struct Found {
+    pub pattern: PatternId,
+    /// Its pattern has more lanes than it does.
+    is_widened: bool,
+}
+
+impl Shared {
+    pub fn new(plan: &Plan, survey: &Survey) -> Self {
+        Shared {
+            bytes: vec![0; plan.shared_bytes + WINDOW_BYTES + 32],
+            defined: ByteSet::new(plan.shared_bytes),
+            patterns: Patterns::new(plan.code.steps.len(), plan.shared_bytes, plan.code.level),
+            flight: Flight::new(plan, survey),
+            interval: Interval::new(plan.warp_width, survey.shared_grain),
+            level: plan.code.level,
+        }
+    }
+
+    #[inline(always)]
+    pub fn find(&mut self, request: &Request) -> Proved<Found> {
+        self.make_room()?;
+        let pattern = match self.patterns.repeated(request) {
+            Some(pattern) => pattern,
+            None => self.patterns.find(request)?,
+        };
+        Ok(Found { pattern, is_widened: false })
+    }
+
+    /// A store under a condition on the data, as in a sort, has lanes that never repeat. It borrows
+    /// the pattern of the load before it, so that the interval does repeat.
+    #[inline]
+    pub fn find_for_store(&mut self, request: &Request) -> Proved<Found> {
+        self.make_room()?;
+        let lanes = request.lanes;
+        if let Some(pattern) = self.patterns.repeated(request) {
+            return Ok(Found { pattern, is_widened: false });
+        }
+        let Some(pattern) = self.recent_superset(request) else { return self.find(request) };
+        let is_widened = self.patterns.get(pattern).places.lanes != *lanes;
+        if is_widened {
+            self.interval.widen_next(request.pc, lanes);
+        }
+        Ok(Found { pattern, is_widened })
+    }
+
+    fn recent_superset(&self, request: &Request) -> Option<PatternId> {
+        if self.interval.exact_steps.binary_search(&request.pc).is_ok() {
+            return None;
+        }
+        self.interval.events.iter().rev().take(RECENT_EVENTS).find_map(|event| match *event {
+            Event::Access { pattern, kind: Kind::Read, .. } => {
+                self.patterns.get(pattern).includes(request, self.level).then_some(pattern)
+            }
+            _ => None,
+        })
+    }
+
+    #[inline(always)]
+    fn make_room(&mut self) -> Proved {
+        if self.interval.events.len() >= MAX_EVENTS
+            || self.patterns.passing() > MAX_PASSING_PATTERNS
+        {
+            self.interval.check_part(&self.patterns)?;
+            self.patterns.release(|pattern| self.flight.needs(pattern));
+        }
+        Ok(())
+    }
+
+    /// Must follow each `find` once, before the next.
+    #[inline(always)]
+    pub fn record(&mut self, pattern: PatternId, kind: Kind, by_warp: bool) -> Proved {
+        self.interval.access(pattern, kind, by_warp);
+        match self.flight.is_watching {
+            true => self.flight.admit(self.patterns.get(pattern).footprint(), kind),
+            false => Ok(()),
+        }
+    }
+
+    /// An access that needs order, but may meet bytes that are in flight.
+    pub fn record_unwatched(&mut self, pattern: PatternId, kind: Kind) {
+        self.interval.access(pattern, kind, false);
+    }
+
+    pub fn warp_barrier(&mut self, event: Event) -> Proved {
+        self.make_room()?;
+        self.interval.events.push(event);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn cta_barrier(&mut self) -> Proved {
+        self.interval.close(&self.patterns)?;
+        self.patterns.release(|pattern| self.flight.needs(pattern));
+        if self.flight.is_watching {
+            self.flight.cta_barrier();
+        }
+        Ok(())
+    }
+
+    pub fn end_cta(&mut self) -> Proved {
+        self.cta_barrier()?;
+        self.defined.clear();
+        self.flight.end_cta()
+    }
+
+    #[inline(always)]
+    pub fn is_defined(&self, pattern: PatternId) -> bool {
+        let pattern = self.patterns.get(pattern);
+        (!pattern.is_kept && self.defined.covers_range(pattern.hull.clone()))
+            || self.defined.covers(pattern.footprint())
+    }
+
+    #[inline(always)]
+    pub fn load(
+        &mut self,
+        found: Found,
+        lanes: &Lanes,
+        outputs: &[Reg],
+        registers: &mut Registers,
+        marks: &mut Marks,
+    ) -> Proved {
+        self.record(found.pattern, Kind::Read, false)?;
+        let pattern = self.patterns.get(found.pattern);
+        let is_defined = self.is_defined(found.pattern);
+        for (index, &output) in outputs.iter().enumerate() {
+            let word = Word::of(index, pattern.bytes);
+            pattern.places.load(self.level, &self.bytes, word, lanes, registers.chunks_mut(output));
+            if is_defined {
+                marks.clear(output, lanes);
+            } else {
+                let bytes = |lane| word.bytes_from(pattern.places.offset(lane));
+                let undefined = lanes.filter(|lane| !self.defined.covers_range(bytes(lane)));
+                marks.assign(output, lanes, &undefined);
+            }
+        }
+        Ok(())
+    }
+
+    /// `if_equal` is the kind of the store if lanes share bytes and agree on them, where that is
+    /// accepted.
+    #[inline]
+    pub fn store(
+        &mut self,
+        found: Found,
+        lanes: &Lanes,
+        inputs: &[Operand],
+        if_equal: Option<Kind>,
+        registers: &Registers,
+        marks: &Marks,
+    ) -> Proved {
+        let pattern = self.patterns.get(found.pattern);
+        let words = || {
+            let word = |(index, &input)| (Word::of(index, pattern.bytes), plane(input));
+            inputs.iter().enumerate().map(word)
+        };
+        for (word, input) in words() {
+            pattern.places.store(self.level, &mut self.bytes, word, lanes, registers.chunks(input));
+        }
+        if !found.is_widened {
+            self.defined.insert(pattern.footprint());
+        } else if !self.defined.covers(pattern.footprint()) {
+            self.defined.insert(&pattern.footprint_of(lanes));
+        }
+        for (word, input) in words().filter(|&(_, input)| marks.any(input)) {
+            for lane in (marks.of(input) & *lanes).iter() {
+                doubt_unless(pattern.lanes_are_disjoint(), Doubt::Uninitialised)?;
+                self.defined.set_range(word.bytes_from(pattern.places.offset(lane)), false);
+            }
+        }
+        let kind = if pattern.lanes_are_disjoint() {
+            if_equal.filter(|&kind| kind != EQUAL_THIS_TIME).unwrap_or(Kind::Write)
+        } else {
+            let survived = |(word, input): (Word, Reg)| {
+                let values = registers.plane(input);
+                let stored = |lane| word_at(&self.bytes, pattern.places.offset(lane) + word.at);
+                lanes.iter().fold(0, |lost, lane| lost | stored(lane) ^ values[lane]) & word.mask()
+                    == 0
+            };
+            if_equal.filter(|_| words().all(survived)).ok_or(Doubt::Race)?
+        };
+        self.record(found.pattern, kind, false)
+    }
+
+    /// For a write that moves its own bytes, and in which no two lanes may share any.
+    pub fn record_disjoint_write(&mut self, pattern: PatternId, by_warp: bool) -> Proved {
+        doubt_unless(self.patterns.get(pattern).lanes_are_disjoint(), Doubt::Race)?;
+        self.defined.insert(self.patterns.get(pattern).footprint());
+        self.record(pattern, Kind::Write, by_warp)
+    }
+}
+
+/// The kind of a store whose lanes agree. A constant is equal from one run to the next as well.
+pub fn equal_store_kind(pc: Pc, stores_constant: bool) -> Kind {
+    if stores_constant { Kind::equal_stores(pc) } else { EQUAL_THIS_TIME }
+}

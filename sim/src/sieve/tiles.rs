@@ -1,0 +1,191 @@
+//! Matrix products, and the loads and stores of their tiles. Whole warps must run them (W5).
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use warpsift_ir::address::SHARED_WINDOW;
+use warpsift_ir::*;
+
+use super::access::Reach;
+use super::flight::Work;
+use super::footprint::Footprint;
+use super::lanes::{Lanes, low_bits};
+use super::order::Kind;
+use super::pattern::PatternId;
+use super::survey::reads_shared_memory;
+use super::worker::Worker;
+use super::{Doubt, Proved, doubt_unless};
+use crate::code::{Pc, plane};
+use crate::exec::chunk::chunk_span;
+use crate::exec::{multiply, operand_rows};
+
+const ROWS: usize = 8;
+const ROW_BYTES: usize = 16;
+/// The warps that share a queue of products (A8).
+pub const WARPS_PER_GROUP: usize = 4;
+
+type Warps = SmallVec<[Range<usize>; 32]>;
+
+/// An 8 by 8 matrix of 16-bit elements, row by row: lane `l` holds word `l`.
+type Tile = [u32; 32];
+
+#[inline(always)]
+fn transpose(tile: Tile) -> Tile {
+    let elements: [u16; 64] = bytemuck::cast(tile);
+    bytemuck::cast::<[u16; 64], _>(std::array::from_fn(|at| elements[at % ROWS * ROWS + at / ROWS]))
+}
+
+impl Worker<'_> {
+    fn whole_warps(&self, lanes: &Lanes) -> Proved<Warps> {
+        let warps = self.warps_in(chunk_span(&lanes.0)).filter(|warp| lanes.of_warp(warp) != 0);
+        let warps: Warps = warps.collect();
+        let are_whole = warps.iter().all(|warp| lanes.of_warp(warp) == low_bits(warp.len()));
+        doubt_unless(are_whole, Doubt::Barrier).map(|_| warps)
+    }
+
+    pub fn multiply(&mut self, product: &MatrixProduct, lanes: &Lanes) -> Proved {
+        let warps = self.whole_warps(lanes)?;
+        self.marks.require(plane(product.accumulate), lanes)?;
+        let mut accumulating = *lanes;
+        let guard = Guard { predicate: plane(product.accumulate), negated: false };
+        self.registers.narrow(guard, &mut accumulating.0);
+        let mut inputs =
+            self.marks.of_any(product.c.iter().map(|&word| plane(word))) & accumulating;
+        for input in [&product.a, &product.b] {
+            match input {
+                MatrixInput::Registers { words, .. } => {
+                    inputs = inputs | self.marks.of_any(words.iter().map(|&word| plane(word)));
+                }
+                MatrixInput::Shared { descriptor, .. } => {
+                    descriptor
+                        .iter()
+                        .try_for_each(|&word| self.marks.require(plane(word), lanes))?;
+                }
+            }
+        }
+        if reads_shared_memory(product) {
+            self.issue_operand_reads(product, &warps, lanes)?;
+        }
+        let (mut marked, shared) = (Lanes::NONE, &self.shared.bytes[..self.plan.shared_bytes]);
+        for warp in &warps {
+            let index = warp.start / warp.len();
+            multiply(self.plan, product, &mut self.registers, warp.start, index, shared);
+            if inputs.of_warp(warp) != 0 {
+                marked.insert_in_warp(warp, low_bits(warp.len()));
+            }
+        }
+        match marked.is_empty() {
+            true => product.d.iter().for_each(|&output| self.marks.clear(output, lanes)),
+            false => product.d.iter().for_each(|&output| self.marks.assign(output, lanes, &marked)),
+        }
+        Ok(())
+    }
+
+    fn issue_operand_reads(
+        &mut self,
+        product: &MatrixProduct,
+        warps: &Warps,
+        lanes: &Lanes,
+    ) -> Proved {
+        let index = |warp: &Range<usize>| warp.start / warp.len();
+        let is_group = |group: &[Range<usize>]| {
+            group.len() == WARPS_PER_GROUP
+                && index(&group[0]) % WARPS_PER_GROUP == 0
+                && index(&group[WARPS_PER_GROUP - 1]) == index(&group[0]) + WARPS_PER_GROUP - 1
+        };
+        doubt_unless(warps.chunks(WARPS_PER_GROUP).all(is_group), Doubt::Barrier)?;
+        let mut rows = Vec::new();
+        for warp in warps {
+            operand_rows(product, &self.registers, warp.start, index(warp), &mut rows);
+        }
+        let rows = rows.iter().map(|&row| row as usize..row as usize + ROW_BYTES);
+        let bytes = Footprint::within(self.plan.shared_bytes, rows).ok_or(Doubt::OutOfBounds)?;
+        doubt_unless(self.shared.defined.covers(&bytes), Doubt::Uninitialised)?;
+        self.shared.flight.admit_async(&bytes, Kind::Read, lanes)?;
+        self.shared.flight.issue(Work::Read(bytes), lanes, Queue::Matrix)
+    }
+
+    /// The pattern of an access that only shared memory can take.
+    pub fn find_shared(&mut self, reach: Reach, lanes: &Lanes) -> Proved<PatternId> {
+        self.require_address(reach.address, lanes)?;
+        let is_shared = |lane| self.address_of(reach.address, lane) >> 32 == SHARED_WINDOW.into();
+        let is_own = reach.address.space == Space::Shared
+            || (self.means_own_shared_memory(reach.address) && lanes.iter().all(is_shared));
+        doubt_unless(is_own, Doubt::Unsupported)?;
+        Ok(self.shared.find(&reach.request(&self.registers, self.survey, lanes))?.pattern)
+    }
+
+    /// The pattern of the lanes that give the addresses of rows.
+    fn find_rows(
+        &mut self,
+        pc: Pc,
+        rows: &MatrixRows,
+        tiles: usize,
+        warps: &Warps,
+    ) -> Proved<PatternId> {
+        doubt_unless(self.plan.warp_width == 32, Doubt::Unsupported)?;
+        let mut givers = Lanes::NONE;
+        warps.iter().for_each(|warp| givers.insert_in_warp(warp, low_bits(ROWS * tiles)));
+        let reach = Reach { pc, address: &rows.address, bytes: ROW_BYTES, align: ROW_BYTES };
+        self.find_shared(reach, &givers)
+    }
+
+    pub fn load_matrices(
+        &mut self,
+        pc: Pc,
+        rows: &MatrixRows,
+        outputs: &[Reg],
+        lanes: &Lanes,
+    ) -> Proved {
+        let warps = self.whole_warps(lanes)?;
+        let id = self.find_rows(pc, rows, outputs.len(), &warps)?;
+        self.shared.record(id, Kind::Read, true)?;
+        let (pattern, is_defined) = (self.shared.patterns.get(id), self.shared.is_defined(id));
+        for (index, &output) in outputs.iter().enumerate() {
+            let words = self.registers.plane_mut(output);
+            for warp in &warps {
+                let mut tile = Tile::default();
+                let into = bytemuck::cast_slice_mut(&mut tile).chunks_exact_mut(ROW_BYTES);
+                for (giver, into) in (warp.start + ROWS * index..).zip(into) {
+                    into.copy_from_slice(
+                        &self.shared.bytes[pattern.places.offset(giver)..][..ROW_BYTES],
+                    );
+                }
+                let tile = if rows.transposed { transpose(tile) } else { tile };
+                words[warp.start..][..tile.len()].copy_from_slice(&tile);
+            }
+            match is_defined {
+                true => self.marks.clear(output, lanes),
+                false => self.marks.assign(output, lanes, lanes),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn store_matrices(
+        &mut self,
+        pc: Pc,
+        rows: &MatrixRows,
+        inputs: &[Operand],
+        lanes: &Lanes,
+    ) -> Proved {
+        inputs.iter().try_for_each(|&input| self.marks.require(plane(input), lanes))?;
+        let warps = self.whole_warps(lanes)?;
+        let id = self.find_rows(pc, rows, inputs.len(), &warps)?;
+        self.shared.record_disjoint_write(id, true)?;
+        let pattern = self.shared.patterns.get(id);
+        for (index, &input) in inputs.iter().enumerate() {
+            let words = self.registers.plane(plane(input));
+            for warp in &warps {
+                let tile: Tile = std::array::from_fn(|lane| words[warp.start + lane]);
+                let tile = if rows.transposed { transpose(tile) } else { tile };
+                let from = bytemuck::cast_slice(&tile).chunks_exact(ROW_BYTES);
+                for (giver, from) in (warp.start + ROWS * index..).zip(from) {
+                    self.shared.bytes[pattern.places.offset(giver)..][..ROW_BYTES]
+                        .copy_from_slice(from);
+                }
+            }
+        }
+        Ok(())
+    }
+}
