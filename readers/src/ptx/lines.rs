@@ -1,0 +1,170 @@
+//! Line information: frames from `.loc`, and which files are the user's own (R2).
+
+use std::path::Path;
+
+use hashbrown::HashMap;
+use warpsift_ir::{FileId, Frame, FrameId, Sources};
+
+use super::syntax::{Location, Position, error_at};
+use crate::Input;
+use crate::cursor::Parsed;
+
+/// Folders of toolkits, of compilers, and of libraries' thin wrappers round instructions.
+const TOOLKIT_FOLDERS: &[&str] = &[
+    "/usr/include/",
+    "/include/c++/",
+    "/lib/clang/",
+    "/include/cccl/",
+    "/include/cuda/",
+    "/include/crt/",
+    "/include/cub/",
+    "/include/thrust/",
+    "/cub/cub/",
+    "/thrust/thrust/",
+    "/cooperative_groups/details/",
+    "/triton/language/",
+    "/triton/experimental/",
+    "/triton/tools/",
+    "/cutlass/arch/",
+    "/cute/arch/",
+    "/nvidia_cutlass_dsl/",
+    "/tl_templates/",
+];
+
+/// How the names of toolkit headers start. They are sometimes given with no folder.
+const TOOLKIT_HEADERS: &[&str] = &[
+    "__clang_cuda_",
+    "cooperative_groups.h",
+    "cuda_awbarrier",
+    "cuda_bf16.h",
+    "cuda_fp16.h",
+    "cuda_fp8.h",
+    "cuda_pipeline",
+    "device_atomic_functions.h",
+    "device_double_functions.h",
+    "device_functions.h",
+    "math_functions.hpp",
+    "mma.hpp",
+    "sm_20_",
+    "sm_30_",
+    "sm_32_",
+    "sm_35_",
+    "sm_60_",
+    "sm_61_",
+    "sm_70_",
+    "sm_80_",
+    "sm_90_rt",
+    "vector_functions.h",
+];
+
+pub struct Lines<'a> {
+    input: &'a Input,
+    paths: HashMap<u32, &'a str>,
+    by_file_name: HashMap<&'a str, &'a str>,
+    files: HashMap<&'a str, FileId>,
+    frames: HashMap<Frame, FrameId>,
+    /// `inlined_at` names only a position, and means the frame that last stood there.
+    latest: HashMap<Position, FrameId>,
+    pub sources: Sources,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(input: &'a Input, files: &'a [(u32, String)]) -> Self {
+        Lines {
+            input,
+            paths: files.iter().map(|(number, path)| (*number, path.as_str())).collect(),
+            by_file_name: files.iter().rev().map(|(_, path)| (file_name(path), &**path)).collect(),
+            files: HashMap::new(),
+            frames: HashMap::new(),
+            latest: HashMap::new(),
+            sources: Sources::of_input(&input.path, input.text.clone()),
+        }
+    }
+
+    pub fn begin_function(&mut self) {
+        self.latest.clear();
+    }
+
+    pub fn frame(&mut self, location: &Location) -> Parsed<FrameId> {
+        let caller = match location.inlined_at {
+            Some(position) => match self.latest.get(&position) {
+                Some(&frame) => Some(frame),
+                None => Some(self.frame_at(location, position, None)?),
+            },
+            None => self.callers_in_comment(location.comment),
+        };
+        let frame = self.frame_at(location, location.position, caller)?;
+        self.latest.insert(location.position, frame);
+        Ok(frame)
+    }
+
+    /// A kernel's own file is the user's even when it cannot be found.
+    pub fn kernel_starts_at(&mut self, mut frame: FrameId) {
+        while let Some(caller) = self.sources.frames[frame.0 as usize].inlined_at {
+            frame = caller;
+        }
+        let id = self.sources.frames[frame.0 as usize].file;
+        let file = &mut self.sources.files[id.0 as usize];
+        file.is_users |= file.text.is_none() && !is_toolkits(&file.path);
+    }
+
+    /// Triton 3.6 and 3.7 give call sites only as `@[ a.py:1:2 @[ b.py:3:4 ] ]`.
+    fn callers_in_comment(&mut self, comment: &str) -> Option<FrameId> {
+        let (_, sites) = comment.split_once("@[")?;
+        sites.rsplit("@[").fold(None, |caller, site| {
+            let frame = self.site_in_comment(site.trim_matches([' ', ']']), caller);
+            frame.or(caller)
+        })
+    }
+
+    fn site_in_comment(&mut self, site: &str, inlined_at: Option<FrameId>) -> Option<FrameId> {
+        let mut parts = file_name(site).split(':');
+        let path = *self.by_file_name.get(parts.next()?)?;
+        let line = parts.next()?.parse().ok()?;
+        let column = parts.next().and_then(|column| column.parse().ok()).unwrap_or(0);
+        let file = self.file(path);
+        Some(self.intern(Frame { file, line, column, inlined_at }))
+    }
+
+    fn frame_at(
+        &mut self,
+        location: &Location,
+        [number, line, column]: Position,
+        inlined_at: Option<FrameId>,
+    ) -> Parsed<FrameId> {
+        let Some(&path) = self.paths.get(&number) else {
+            let error =
+                error_at(self.input, location.text, format!("there is no `.file {number}`"));
+            return Err(error.with_help("the file may have been cut short"));
+        };
+        let file = self.file(path);
+        Ok(self.intern(Frame { file, line, column, inlined_at }))
+    }
+
+    fn intern(&mut self, frame: Frame) -> FrameId {
+        *self.frames.entry(frame).or_insert_with(|| self.sources.add_frame(frame))
+    }
+
+    fn file(&mut self, path: &'a str) -> FileId {
+        *self.files.entry(path).or_insert_with(|| {
+            let mut file = self.input.source_file(path, false);
+            file.is_users = file.text.is_some() && !is_toolkits(path);
+            self.sources.files.push(file);
+            FileId(self.sources.files.len() as u32 - 1)
+        })
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
+fn is_toolkits(path: &str) -> bool {
+    let rooted = format!("/{}", path.replace('\\', "/"));
+    let name = file_name(path);
+    let is_header = name.ends_with(".h") || name.ends_with(".hpp");
+    let mut folders = Path::new(path).ancestors().filter(|folder| folder.ends_with("include"));
+    TOOLKIT_FOLDERS.iter().any(|folder| rooted.contains(folder))
+        || is_header && TOOLKIT_HEADERS.iter().any(|start| name.starts_with(start))
+        || folders.any(|folder| folder.join("cuda_runtime.h").is_file())
+}

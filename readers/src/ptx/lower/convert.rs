@@ -1,0 +1,139 @@
+//! `cvt`.
+
+use warpsift_ir::IntegerOp::*;
+use warpsift_ir::{
+    Arith, Clamp, Comparison, FloatMode, FloatOp, Operand, Operands, Rounding, Type,
+};
+
+use super::float::ROUNDINGS;
+use super::values::{ZERO, constant};
+use super::{Lowered, Lowering};
+use crate::cursor::Parsed;
+use crate::ptx::types::*;
+
+const TO_WHOLE: &[(&str, Rounding)] = &[
+    ("rni", Rounding::NearestEven),
+    ("rzi", Rounding::TowardZero),
+    ("rmi", Rounding::Down),
+    ("rpi", Rounding::Up),
+];
+
+const TYPES: &[TypeSet] = &[&["u8", "s8", "tf32", "e4m3x2", "e5m2x2"], INTEGERS, FLOATS, HALVES];
+
+/// The width and the signedness of what `cvt.pack` packs.
+const PACKED_PARTS: &[(&str, (u32, bool))] = &[
+    ("u16", (16, false)),
+    ("s16", (16, true)),
+    ("u8", (8, false)),
+    ("s8", (8, true)),
+    ("u4", (4, false)),
+    ("s4", (4, true)),
+    ("u2", (2, false)),
+    ("s2", (2, true)),
+];
+
+#[derive(Clone, Copy)]
+struct Conversion {
+    from: Type,
+    to: Type,
+    mode: FloatMode,
+    to_whole: bool,
+}
+
+impl Lowering<'_, '_> {
+    pub fn cvt(&mut self) -> Lowered {
+        if self.qualifiers.take("pack") {
+            return self.cvt_pack();
+        }
+        let (to, from) = (self.qualifiers.ty(TYPES)?, self.qualifiers.ty(TYPES)?);
+        let conversion = self.conversion(from.element, to.element)?;
+        if from.packed && !to.packed || to.packed && !from.packed && from.element != Type::F32 {
+            return Err(self.qualifiers.bad_combination());
+        }
+        let terms = self.counted_operands(2 + usize::from(to.packed && !from.packed))?;
+        let mut results = Vec::new();
+        // Of two sources, the first goes to the upper half.
+        for term in terms[1..].iter().rev() {
+            let value = self.read_low(term, from)?;
+            if from.packed {
+                for index in 0..2 {
+                    let part = self.unpack(&value, index, from.element, 32);
+                    results.push(self.convert(conversion, &part));
+                }
+            } else {
+                results.push(self.convert(conversion, &value));
+            }
+        }
+        let result = self.pack(&results, to.element.bits());
+        self.write_vector(&terms[0], to, 1, |this, regs| this.ir.assign(&regs, &result))
+    }
+
+    fn conversion(&mut self, from: Type, to: Type) -> Parsed<Conversion> {
+        let qualifiers = &mut self.qualifiers;
+        let whole = match (from.is_float(), to.is_float()) {
+            (true, false) => Some(qualifiers.one_of(TO_WHOLE)?),
+            _ if from == to && to.is_float() => qualifiers.choose(TO_WHOLE),
+            _ => None,
+        };
+        let rounding = match whole {
+            None if to == Type::Tf32 && qualifiers.take("rna") => Some(Rounding::NearestAway),
+            None if to.is_float() => qualifiers.choose(ROUNDINGS),
+            _ => whole,
+        };
+        let clamp = match qualifiers.take("sat") {
+            true if to.is_float() => Clamp::Unit,
+            true if !from.is_float() => Clamp::Range,
+            false if to.is_float() => match (qualifiers.take("satfinite"), qualifiers.take("relu"))
+            {
+                (true, true) => Clamp::RangeRelu,
+                (true, false) => Clamp::Range,
+                (false, true) => Clamp::Relu,
+                (false, false) => Clamp::None,
+            },
+            _ => Clamp::None,
+        };
+        let flush = qualifiers.take("ftz") && [from, to].contains(&Type::F32);
+        let mode =
+            FloatMode { rounding: rounding.unwrap_or_default(), flush, clamp, packed: false };
+        Ok(Conversion { from, to, mode, to_whole: whole.is_some() && to.is_float() })
+    }
+
+    fn convert(&mut self, conversion: Conversion, value: &[Operand]) -> Operands {
+        let Conversion { from, to, mode, to_whole } = conversion;
+        if to_whole {
+            return self.ir.compute(Arith::Float(FloatOp::RoundToWhole, to, mode), value);
+        }
+        if !from.is_float() && !to.is_float() && mode.clamp == Clamp::None {
+            return self.resize(value, from, to.bits());
+        }
+        let result = self.ir.compute(Arith::Convert { from, to, mode }, value);
+        if from.is_float() && !to.is_float() && (from == Type::F64 || to.bits() == 64) {
+            // Where either side has 64 bits, a NaN gives the top bit alone.
+            let is_nan = self.test(Comparison::UNORDERED, from, value, value);
+            return self.ir.select(is_nan, &constant(1 << (to.bits() - 1), to.bits()), &result);
+        }
+        result
+    }
+
+    fn cvt_pack(&mut self) -> Lowered {
+        let (bits, is_signed) = self.qualifiers.one_of(PACKED_PARTS)?;
+        self.qualifiers.require(if bits == 16 {
+            &["sat", "s32"]
+        } else {
+            &["sat", "s32", "b32"]
+        })?;
+        let terms = self.counted_operands(if bits == 16 { 3 } else { 4 })?;
+        let inputs = self.read_all(&terms[1..], Type::U32)?;
+        let mask = (1u32 << bits) - 1;
+        let (least, most) = if is_signed { (!(mask >> 1), mask >> 1) } else { (0, mask) };
+        let mut packed = inputs.get(2).copied().unwrap_or(ZERO);
+        for &input in &inputs[..2] {
+            let raised = self.integer(Max, Type::I32, &[&[input, least.into()]])[0];
+            let clamped = self.integer(Min, Type::I32, &[&[raised, most.into()]])[0];
+            let (part, shifted) =
+                (self.ir.word(And, clamped, mask), self.ir.word(ShiftLeft, packed, bits));
+            packed = self.ir.word(Or, shifted, part);
+        }
+        self.write(&terms[0], Type::U32, &[packed])
+    }
+}

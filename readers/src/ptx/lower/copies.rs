@@ -1,0 +1,272 @@
+//! Asynchronous copies (A2 to A6), and tensor maps built on the device (A15).
+
+use smallvec::smallvec;
+use warpsift_ir::*;
+
+use super::addresses::{SHARED_SPACES, WRITABLE_SPACES};
+use super::memory::{REDUCTIONS, SCOPES};
+use super::operands::Arg;
+use super::values::{ZERO, operands_of};
+use super::warp::WHOLE_WARP;
+use super::{Lowered, Lowering};
+use crate::cursor::Parsed;
+use crate::ptx::syntax::Form;
+use crate::ptx::types::{FLOATS, WIDE_BITS, WIDE_INTEGERS};
+
+const ON_BARRIER: &str = "mbarrier::complete_tx::bytes";
+const RANKS: &[(&str, usize)] = &[("1d", 1), ("2d", 2), ("3d", 3), ("4d", 4), ("5d", 5)];
+const BULK_ALIGNMENT: u8 = 16;
+/// Of a tensor's box in shared memory.
+const BOX_ALIGNMENT: u8 = 128;
+
+/// Where each field of a tensor map lies, and how many axes it has if it has any.
+const FIELDS: &[(&str, (usize, Option<i64>))] = &[
+    ("global_address", (TensorMap::ADDRESS_AT, None)),
+    ("rank", (TensorMap::RANK_AT, None)),
+    ("box_dim", (TensorMap::BOX_DIMS_AT, Some(5))),
+    ("global_dim", (TensorMap::DIMS_AT, Some(5))),
+    ("global_stride", (TensorMap::STRIDES_AT, Some(4))),
+    ("element_stride", (TensorMap::ELEMENT_STRIDES_AT, Some(5))),
+    ("elemtype", (TensorMap::ELEMENT_AT, None)),
+    ("interleave_layout", (TensorMap::INTERLEAVE_AT, None)),
+    ("swizzle_mode", (TensorMap::SWIZZLE_AT, None)),
+    ("fill_mode", (TensorMap::FILL_AT, None)),
+];
+
+/// A copy through the generic proxy of this many bytes, aligned to as many.
+fn small_copy(source: CopyEnd, to: Address, bytes: u8, completion: Completion) -> AsyncCopy {
+    AsyncCopy {
+        source,
+        destination: CopyEnd::Memory(to),
+        bytes: u32::from(bytes).into(),
+        bytes_read: None,
+        align: bytes,
+        reduce: None,
+        multicast: None,
+        proxy: Proxy::Generic,
+        completion,
+    }
+}
+
+impl<'a> Lowering<'a, '_> {
+    pub fn cp(&mut self) -> Lowered {
+        self.qualifiers.require(&["async"])?;
+        let is_bulk = self.qualifiers.take("bulk");
+        if self.group_operation(if is_bulk { Queue::Bulk } else { Queue::Copy })? {
+            Ok(())
+        } else if is_bulk {
+            self.bulk_copy()
+        } else if self.qualifiers.take("mbarrier") {
+            self.arrive_after_copies()
+        } else {
+            self.thread_copy()
+        }
+    }
+
+    /// Lowers a commit or a wait, if the instruction is one.
+    pub fn group_operation(&mut self, queue: Queue) -> Parsed<bool> {
+        let kinds = ["commit_group", "wait_group", "wait_all"];
+        let kinds = if queue == Queue::Copy { &kinds } else { &kinds[..2] };
+        let Some(kind) = self.qualifiers.take_any(kinds) else { return Ok(false) };
+        let reads_only =
+            (queue, kind) == (Queue::Bulk, "wait_group") && self.qualifiers.take("read");
+        let keep = match self.counted_operands((kind == "wait_group").into())? {
+            [keep] => self.immediate(keep, |keep| u32::try_from(keep).is_ok())? as u32,
+            _ => 0,
+        };
+        if kind != "wait_group" {
+            self.ir.emit(Op::Commit(queue));
+        }
+        if kind != "commit_group" {
+            self.ir.emit(Op::WaitGroups { queue, keep, reads_only });
+        }
+        Ok(true)
+    }
+
+    fn arrive_after_copies(&mut self) -> Lowered {
+        self.qualifiers.require(&["arrive", "b64"])?;
+        let op =
+            MemoryBarrierOp::ArriveAfterCopies { raises_pending: !self.qualifiers.take("noinc") };
+        let space = self.space_among(&SHARED_SPACES[..2]);
+        let [barrier] = self.operands()?;
+        let address = self.address(barrier, space)?;
+        let barrier = MemoryBarrier { address, op, order: Order::Relaxed, scope: Scope::Cta };
+        self.ir.emit(Op::MemoryBarrier(Box::new(barrier)));
+        Ok(())
+    }
+
+    fn thread_copy(&mut self) -> Lowered {
+        let any_size = self.qualifiers.one_of(&[("ca", true), ("cg", false)])?;
+        self.qualifiers.one_of(&SHARED_SPACES[..2])?;
+        self.qualifiers.require(&["global"])?;
+        self.skip_cache_hints()?;
+        let ([to, from, bytes], limit) = self.operands_and_optional(1)?;
+        let bytes =
+            self.immediate(bytes, |bytes| bytes == 16 || any_size && matches!(bytes, 4 | 8))?;
+        let bytes_read = match limit.first() {
+            Some(ignored) if self.is_predicate(ignored) => {
+                let is_ignored = self.predicate(ignored)?;
+                Some(self.pick(is_ignored, ZERO, (bytes as u32).into()))
+            }
+            Some(count) => Some(self.word(count)?).filter(|&read| read != (bytes as u32).into()),
+            None => None,
+        };
+        let (from, to) = (self.address(from, Space::Global)?, self.address(to, Space::Shared)?);
+        let copy =
+            small_copy(CopyEnd::Memory(from), to, bytes as u8, Completion::Group(Queue::Copy));
+        self.ir.emit(Op::Copy(Box::new(AsyncCopy { bytes_read, ..copy })));
+        Ok(())
+    }
+
+    fn is_predicate(&mut self, term: Arg<'a>) -> bool {
+        matches!(term.form, Form::Not(_)) || self.as_register(term).is_some_and(|one| one.bits == 1)
+    }
+
+    /// `st.async`, and `red.async`, which `reduces`.
+    pub fn store_async(&mut self, reduces: bool) -> Lowered {
+        self.qualifiers.require(&[ON_BARRIER])?;
+        self.qualifiers.take(if reduces { "relaxed" } else { "weak" });
+        self.qualifiers.take("cluster");
+        let (space, count) = (self.space_among(&SHARED_SPACES[2..]), self.qualifiers.vector());
+        let op = if reduces { Some(self.qualifiers.one_of(REDUCTIONS)?) } else { None };
+        let ty =
+            self.qualifiers.ty(&[WIDE_BITS, WIDE_INTEGERS, if reduces { &[] } else { FLOATS }])?;
+        let [to, value, barrier] = self.operands()?;
+        let source = CopyEnd::Words(self.read_vector(value, ty, count)?);
+        let completion = Completion::Barrier(self.address(barrier, space)?);
+        let copy =
+            small_copy(source, self.address(to, space)?, (ty.bytes() * count) as u8, completion);
+        let reduce = op.map(|op| (op, ty.element));
+        self.ir.emit(Op::Copy(Box::new(AsyncCopy { reduce, ..copy })));
+        Ok(())
+    }
+
+    fn bulk_copy(&mut self) -> Lowered {
+        self.qualifiers.refuse(|name| name.starts_with("im2col") || name.starts_with("tile::"))?;
+        self.skip_cache_hints()?;
+        let rank = match self.qualifiers.take("tensor") {
+            true => Some(self.qualifiers.one_of(RANKS)?),
+            false => None,
+        };
+        self.qualifiers.take_any(if rank.is_some() { &["tile"] } else { &[] });
+        if self.qualifiers.take("prefetch") {
+            self.qualifiers.require(&["L2", "global"])?;
+            return self.counted_operands(1 + usize::from(rank.is_none())).map(drop);
+        }
+        let to = self.qualifiers.one_of(WRITABLE_SPACES)?;
+        let from = self.qualifiers.one_of(&WRITABLE_SPACES[..3])?;
+        let on_barrier = self.qualifiers.one_of(&[(ON_BARRIER, true), ("bulk_group", false)])?;
+        let has_global_end = (to == Space::Global) != (from == Space::Global);
+        if on_barrier == (to == Space::Global) || !has_global_end && (rank.is_some() || !on_barrier)
+        {
+            return Err(self.qualifiers.bad_combination());
+        }
+        let reduce = self.bulk_reduction(rank.is_some())?;
+        let multicasts = on_barrier && self.qualifiers.take("multicast::cluster");
+        let extras = [rank.is_none(), on_barrier, multicasts];
+        let terms = self.counted_operands(2 + extras.iter().filter(|&&has| has).count())?;
+        let mut rest = terms[2..].iter();
+        let [bytes, barrier, ranks] = extras.map(|has| if has { rest.next() } else { None });
+        let copy = AsyncCopy {
+            destination: self.copy_end(&terms[0], to, rank)?,
+            source: self.copy_end(&terms[1], from, rank)?,
+            bytes: bytes.map_or(Ok(ZERO), |bytes| self.word(bytes))?,
+            bytes_read: None,
+            align: if rank.is_some() { BOX_ALIGNMENT } else { BULK_ALIGNMENT },
+            reduce,
+            multicast: ranks
+                .map(|ranks| self.read(ranks, Type::U16))
+                .transpose()?
+                .map(|mask| mask[0]),
+            proxy: Proxy::Async,
+            completion: match barrier {
+                Some(barrier) => Completion::Barrier(self.address(barrier, to)?),
+                None => Completion::Group(Queue::Bulk),
+            },
+        };
+        self.ir.emit(Op::Copy(Box::new(copy)));
+        Ok(())
+    }
+
+    /// A tensor's map gives its type.
+    fn bulk_reduction(&mut self, of_tensor: bool) -> Parsed<Option<(AtomicOp, Type)>> {
+        if !self.qualifiers.take("reduce") {
+            return Ok(None);
+        }
+        let op = self.qualifiers.one_of(REDUCTIONS)?;
+        let (op, ty) = if of_tensor { (op, Type::U32.into()) } else { self.atomic_type(op)? };
+        Ok(Some((op, ty.element)))
+    }
+
+    /// With a rank, the end in global memory is `[map, {coordinates}]`.
+    fn copy_end(&mut self, term: Arg<'a>, space: Space, rank: Option<usize>) -> Parsed<CopyEnd> {
+        let Some(rank) = rank.filter(|_| space == Space::Global) else {
+            return self.address(term, space).map(CopyEnd::Memory);
+        };
+        match &term.form {
+            Form::Address(inside) if let [map, coordinates] = &inside[..] => Ok(CopyEnd::Tensor {
+                map: self.bare_address(map, Space::Generic)?,
+                coordinates: self.read_all(self.list(coordinates, rank)?, Type::I32)?,
+            }),
+            _ => {
+                Err(self
+                    .error(term.text, "expected a tensor map and coordinates, as `[map, {x, y}]`"))
+            }
+        }
+    }
+
+    pub fn tensormap(&mut self) -> Lowered {
+        match self.qualifiers.require_any(&["replace", "cp_fenceproxy"])? {
+            "replace" => self.replace_field(),
+            _ => self.publish_tensor_map(),
+        }
+    }
+
+    fn replace_field(&mut self) -> Lowered {
+        self.qualifiers.require(&["tile", "b1024"])?;
+        let (at, axes) = self.qualifiers.one_of(FIELDS)?;
+        let space = self.space_among(&WRITABLE_SPACES[..3]);
+        let ty =
+            self.qualifiers.ty(&[if at < TensorMap::DIMS_AT { &["b64"] } else { &["b32"] }])?;
+        let terms = self.counted_operands(2 + usize::from(axes.is_some()))?;
+        let axis = match axes {
+            Some(_) => self.immediate(&terms[1], |axis| (0..5).contains(&axis))?,
+            None => 0,
+        };
+        let (map, inputs) =
+            (self.address(&terms[0], space)?, self.read(&terms[terms.len() - 1], ty)?);
+        // The hardware has room for a fifth stride, which no copy reads.
+        if axes.is_none_or(|axes| axis < axes) {
+            let address = self.advanced(map, ((at + axis as usize * ty.bytes()) as u32).into());
+            self.ir.emit(Op::Store { access: Access::plain(address, ty.bytes() as u8), inputs });
+        }
+        Ok(())
+    }
+
+    /// Each lane copies one word. The warp does this as one, so barriers stand on both sides.
+    fn publish_tensor_map(&mut self) -> Lowered {
+        self.qualifiers.require(&["global", "shared::cta", "tensormap::generic"])?;
+        self.qualifiers.require(&["release", "sync", "aligned"])?;
+        let scope = self.qualifiers.one_of(SCOPES)?;
+        let [to, from, bytes] = self.operands()?;
+        self.immediate(bytes, |bytes| bytes == TensorMap::BYTES as i64)?;
+        let ends = [self.address(from, Space::Shared)?, self.address(to, Space::Global)?];
+        let lane = self.ir.special(Special::Lane);
+        let offset = self.ir.word(IntegerOp::Mul, lane, 4);
+        let [from, to] = ends.map(|address| Access::plain(self.advanced(address, offset), 4));
+        let warp = Participants::Warp { members: smallvec![WHOLE_WARP] };
+        let together = Op::Barrier(Box::new(self.target_barrier(warp, Half::Both)?));
+        let word = self.ir.new_regs(1);
+        for op in [
+            together.clone(),
+            Op::Load { access: from, outputs: word.clone() },
+            Op::Store { access: to, inputs: operands_of(&word) },
+            together,
+            Op::ProxyFence(ProxyFence::TensorMapRelease),
+            Op::Fence(Fence::new(Order::Release, scope)),
+        ] {
+            self.ir.emit(op);
+        }
+        Ok(())
+    }
+}

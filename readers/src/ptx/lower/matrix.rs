@@ -1,0 +1,246 @@
+//! `ldmatrix`, `stmatrix`, `mma` and `wgmma`.
+
+use warpsift_ir::*;
+
+use super::addresses::SHARED_SPACES;
+use super::fragments::{FOUR_PRODUCTS, Fragment, Role, Shape, of_four_products};
+use super::operands::Arg;
+use super::values::{ONE, operands_of};
+use super::{Lowered, Lowering};
+use crate::cursor::Parsed;
+use crate::ptx::syntax::Term;
+use crate::ptx::types::TypeSet;
+
+pub const FACTORS: TypeSet =
+    &["f16", "bf16", "tf32", "f64", "e4m3", "e5m2", "u8", "s8", "u4", "s4", "b1"];
+pub const ACCUMULATORS: TypeSet = &["f16", "f32", "f64", "s32"];
+pub const MAJORS: &[(&str, bool)] = &[("row", true), ("col", false)];
+
+/// Each of a warpgroup's four warps computes this many rows.
+const ROWS_PER_WARP: usize = 16;
+
+/// The types of `d`, `a`, `b` and `c`.
+pub type ProductTypes = [Type; 4];
+
+fn go_together([d, a, b, c]: ProductTypes) -> bool {
+    let accumulates = |sum| match a {
+        Type::F16 | Type::E4m3 | Type::E5m2 => matches!(sum, Type::F16 | Type::F32),
+        Type::Bf16 | Type::Tf32 => sum == Type::F32,
+        Type::F64 => sum == Type::F64,
+        _ => sum == Type::I32,
+    };
+    let may_differ = a.bits() <= 8 && (a.bits(), a.is_float()) == (b.bits(), b.is_float());
+    (a == b || may_differ) && accumulates(c) && accumulates(d)
+}
+
+impl<'a> Lowering<'a, '_> {
+    /// How many matrices move, whether they are transposed, and their space.
+    fn matrix_transfer(&mut self) -> Parsed<(usize, bool, Space)> {
+        self.qualifiers.require(&["sync", "aligned", "m8n8", "b16"])?;
+        let count = self.qualifiers.one_of(&[("x1", 1), ("x2", 2), ("x4", 4)])?;
+        Ok((count, self.qualifiers.take("trans"), self.space_among(&SHARED_SPACES[..2])))
+    }
+
+    pub fn ldmatrix(&mut self) -> Lowered {
+        let (count, transposed, space) = self.matrix_transfer()?;
+        let [d, a] = self.operands()?;
+        let rows = MatrixRows { address: self.address(a, space)?, transposed };
+        let outputs = self.destinations(d, Type::U32, count)?;
+        self.ir.emit(Op::LoadMatrices { rows, outputs });
+        Ok(())
+    }
+
+    pub fn stmatrix(&mut self) -> Lowered {
+        let (count, transposed, space) = self.matrix_transfer()?;
+        let [a, b] = self.operands()?;
+        let rows = MatrixRows { address: self.address(a, space)?, transposed };
+        let inputs = self.read_all(self.list(b, count)?, Type::U32)?;
+        self.ir.emit(Op::StoreMatrices { rows, inputs });
+        Ok(())
+    }
+
+    pub fn shape(&mut self) -> Parsed<Shape> {
+        self.qualifiers.refuse(|name| name == "sp" || name.starts_with("sp::"))?;
+        let shape = self.qualifiers.parse(Shape::named);
+        shape.ok_or_else(|| self.qualifiers.bad_combination().with_help("it needs a shape"))
+    }
+
+    /// The types of `d`, `a` and `b`, in that order.
+    fn result_and_factors(&mut self) -> Parsed<[Type; 3]> {
+        let mut next = |allowed| self.qualifiers.ty(&[allowed]).map(|ty| ty.element);
+        Ok([next(ACCUMULATORS)?, next(FACTORS)?, next(FACTORS)?])
+    }
+
+    /// Takes the qualifiers that go with a type of factor, and says whether the sum saturates.
+    pub fn product_options(&mut self, types: ProductTypes) -> Parsed<bool> {
+        if !go_together(types) {
+            return Err(self.qualifiers.bad_combination());
+        }
+        match types[1] {
+            Type::U1 => {
+                self.qualifiers.refuse(|name| name == "xor")?;
+                self.qualifiers.require(&["and", "popc"]).map(|()| false)
+            }
+            Type::F64 => {
+                self.qualifiers.take("rn");
+                Ok(false)
+            }
+            ty => Ok(!ty.is_float() && self.qualifiers.take("satfinite")),
+        }
+    }
+
+    pub fn read_fragment(&mut self, term: Arg<'a>, fragment: Fragment) -> Parsed<Operands> {
+        let (ty, count) = fragment.registers();
+        self.read_all(self.list(term, count)?, ty)
+    }
+
+    fn factor_in_registers(&mut self, term: Arg<'a>, fragment: Fragment) -> Parsed<MatrixInput> {
+        let words = self.read_fragment(term, fragment)?;
+        Ok(MatrixInput::Registers { words, layout: self.module.layouts.of(fragment) })
+    }
+
+    /// `d, a, b, c`, all in registers.
+    pub fn register_product(
+        &mut self,
+        Shape { m, n, k }: Shape,
+        fragments: [Fragment; 4],
+        saturate: bool,
+    ) -> Parsed<MatrixProduct> {
+        let [d, a, b, c] = self.operands()?;
+        let [result, left, right, addend] = fragments;
+        let (ty, count) = result.registers();
+        Ok(MatrixProduct {
+            m,
+            n,
+            k,
+            a: self.factor_in_registers(a, left)?,
+            a_type: left.ty,
+            b: self.factor_in_registers(b, right)?,
+            b_type: right.ty,
+            c: self.read_fragment(c, addend)?,
+            c_type: addend.ty,
+            c_layout: self.module.layouts.of(addend),
+            accumulate: ONE,
+            d: self.destinations(d, ty, count)?,
+            d_type: result.ty,
+            d_layout: self.module.layouts.of(result),
+            negate_product: false,
+            saturate,
+        })
+    }
+
+    pub fn mma(&mut self) -> Lowered {
+        let shape = self.shape()?;
+        self.qualifiers.require(&["sync", "aligned"])?;
+        let majors = [self.qualifiers.one_of(MAJORS)?, self.qualifiers.one_of(MAJORS)?];
+        let [d, a, b] = self.result_and_factors()?;
+        let types = [d, a, b, self.qualifiers.ty(&[ACCUMULATORS])?.element];
+        let saturate = self.product_options(types)?;
+        let is_known = match (shape.m, shape.n, shape.k * a.bits().min(32) as usize) {
+            (16, 8, 512) => a == Type::F64,
+            (16, 8, 128 | 256) => true,
+            (8, 8, 128) => a == Type::F64 || !a.is_float(),
+            _ => false,
+        };
+        let product = if (shape, a) == (Shape { m: 8, n: 8, k: 4 }, Type::F16) {
+            self.four_products(types, majors)?
+        } else if is_known && majors == [true, false] {
+            self.register_product(shape, fragments_of(shape, types), saturate)?
+        } else {
+            return Err(self.qualifiers.bad_combination());
+        };
+        self.ir.emit(Op::Matrix(Box::new(product)));
+        Ok(())
+    }
+
+    fn four_products(&mut self, types: ProductTypes, majors: [bool; 2]) -> Parsed<MatrixProduct> {
+        // This shape gives each lane as many registers; only the layouts differ.
+        let alike = fragments_of(Shape { m: 16, n: 16, k: 8 }, types);
+        let mut product = self.register_product(FOUR_PRODUCTS, alike, false)?;
+        let factors = [(&mut product.a, Role::Left), (&mut product.b, Role::Right)];
+        for ((factor, role), is_row_major) in factors.into_iter().zip(majors) {
+            if let MatrixInput::Registers { layout, .. } = factor {
+                *layout = of_four_products(role, Type::F16, is_row_major);
+            }
+        }
+        product.c_layout = of_four_products(Role::Accumulator, product.c_type, true);
+        product.d_layout = of_four_products(Role::Accumulator, product.d_type, true);
+        Ok(product)
+    }
+
+    pub fn wgmma(&mut self) -> Lowered {
+        self.qualifiers.require(&["sync", "aligned"])?;
+        if self.group_operation(Queue::Matrix)? {
+            return Ok(());
+        }
+        let op = match self.qualifiers.require_any(&["mma_async", "fence"])? {
+            "fence" => self.operands::<0>().map(|_| Op::MatrixFence)?,
+            _ => Op::Matrix(Box::new(self.warpgroup_product()?)),
+        };
+        self.ir.emit(op);
+        Ok(())
+    }
+
+    fn warpgroup_product(&mut self) -> Parsed<MatrixProduct> {
+        let Shape { m, n, k } = self.shape()?;
+        let [d_type, a_type, b_type] = self.result_and_factors()?;
+        let types = [d_type, a_type, b_type, d_type];
+        let saturate = self.product_options(types)?;
+        let is_known = m == 64 && n.is_multiple_of(8) && (8..=256).contains(&n);
+        if !is_known || k * a_type.bits() as usize != 256 || matches!(a_type.bits(), 4 | 64) {
+            return Err(self.qualifiers.bad_combination());
+        }
+        let [result, left, ..] = fragments_of(Shape { m: ROWS_PER_WARP, n, k }, types);
+        let ([d, a, b, accumulate], flags) = self.operands_and_optional(4)?;
+        let a_is_shared = a.elements().len() == 1;
+        let [negates_a, negates_b, transposes_a, transposes_b] =
+            self.warpgroup_flags(flags, a_type, a_is_shared)?;
+        let (ty, count) = result.registers();
+        let (d, layout) = (self.destinations(d, ty, count)?, self.module.layouts.of(result));
+        Ok(MatrixProduct {
+            m: ROWS_PER_WARP,
+            n,
+            k,
+            a: match a_is_shared {
+                true => self.factor_in_memory(a, transposes_a)?,
+                false => self.factor_in_registers(a, left)?,
+            },
+            a_type,
+            b: self.factor_in_memory(b, transposes_b)?,
+            b_type,
+            c: operands_of(&d),
+            c_type: d_type,
+            c_layout: layout.clone(),
+            accumulate: self.predicate(accumulate)?,
+            d,
+            d_type,
+            d_layout: layout,
+            negate_product: negates_a != negates_b,
+            saturate,
+        })
+    }
+
+    /// Whether `a` and `b` are negated, and then whether they are transposed.
+    fn warpgroup_flags(&self, terms: &[Term], ty: Type, a_is_shared: bool) -> Parsed<[bool; 4]> {
+        let transposes = ty.bits() == 16;
+        let present = [ty.is_float(), ty.is_float(), transposes && a_is_shared, transposes];
+        self.counted_operands(4 + present.iter().filter(|&&is_present| is_present).count())?;
+        let mut flags = [false; 4];
+        for (index, term) in (0..4).filter(|&index| present[index]).zip(terms) {
+            let (off, on) = if index < 2 { (1, -1) } else { (0, 1) };
+            flags[index] = self.immediate(term, |value| value == off || value == on)? == on;
+        }
+        Ok(flags)
+    }
+
+    fn factor_in_memory(&mut self, term: Arg<'a>, is_transposed: bool) -> Parsed<MatrixInput> {
+        let words = self.read(term, Type::U64)?;
+        Ok(MatrixInput::Shared { descriptor: [words[0], words[1]], k_major: !is_transposed })
+    }
+}
+
+/// Those of `d`, `a`, `b` and `c`.
+pub fn fragments_of(shape: Shape, types: ProductTypes) -> [Fragment; 4] {
+    let roles = [Role::Accumulator, Role::Left, Role::Right, Role::Accumulator];
+    std::array::from_fn(|index| Fragment::new(roles[index], types[index], shape))
+}
