@@ -10,7 +10,10 @@ const DIRECTIVES: [&str; 7] = [".reg", ".param", ".local", ".shared", ".global",
 
 /// Parses a slice of the input that runs from a brace to its partner.
 pub fn body<'a>(input: &'a Input, text: &str) -> Parsed<Vec<Statement<'a>>> {
-    let cursor = Cursor::within(input, span_of(input, text))?;
+    let mut cursor = Cursor::<Kind>::new(input)?;
+    while cursor.peek().start < span_of(input, text).start {
+        cursor.advance();
+    }
     Parser { cursor, in_inline_assembly: false }.scope()
 }
 

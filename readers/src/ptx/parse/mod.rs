@@ -143,12 +143,15 @@ impl<'a> Parser<'a> {
     }
 
     fn block(&mut self) -> Parsed<&'a str> {
-        if let Some(unclosed) = self.cursor.eat_kind(Kind::Unclosed) {
-            let last_line = unclosed.text.trim_end().lines().next_back().unwrap_or(unclosed.text);
-            let error = self.error(last_line.trim_start(), "the file ends before a closing `}`");
-            return Err(error.with_help("it may have been cut short"));
+        let (start, mut depth) = (self.cursor.expect("{")?.start, 1);
+        while depth > 0 {
+            if self.cursor.at_end() {
+                return Err(self.cursor.expected("`}`").with_help("it may have been cut short"));
+            }
+            let text = self.cursor.advance().text;
+            depth += i64::from(text == "{") - i64::from(text == "}");
         }
-        Ok(self.cursor.expect_kind(Kind::Block, "`{`")?.text)
+        Ok(self.text_from(start))
     }
 
     fn function(&mut self) -> Parsed<Header<'a>> {
