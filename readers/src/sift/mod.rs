@@ -1,1 +1,55 @@
-//! Reads scenarios.
+//! Scenarios: a small language for writing a bug report down. `docs/scenarios.md` is its manual.
+//!
+//! A file is parsed once and lowered once for each case. Options, constants and launch shapes are
+//! known by then, and functions are inlined, so a case's program holds only code that it can run.
+
+mod ast;
+mod cases;
+mod expect;
+mod lower;
+mod parse;
+
+use warpsift_ir::{Idiom, InputError, Job, Target};
+
+pub use expect::{Expect, Label, Written};
+
+use crate::Input;
+
+/// What the command line asks of a scenario.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// Replaces the scenario's own targets.
+    pub target: Option<Target>,
+    /// An option's name or `case` picks cases. Any other key is a pass or a field of the target.
+    pub settings: Vec<(String, String)>,
+}
+
+/// One choice of options, ready to check.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// Such as `reuse=write fixed=false`. Empty when the scenario has one case.
+    pub name: String,
+    /// The name without the target, which the same case on another target shares.
+    pub row: String,
+    pub job: Job,
+    pub strict: bool,
+    pub allowed: Vec<Idiom>,
+    pub denied: Vec<Idiom>,
+    pub exhaustive: bool,
+    /// All of these must hold. Empty when no `expect` covers the case.
+    pub expected: Vec<Expect>,
+}
+
+pub fn read(input: &Input, request: &Request) -> Result<Vec<Case>, InputError> {
+    cases::lower_all(input, &parse::scenario(input)?, request)
+}
+
+/// The keys of [`Request::settings`] that pick among this scenario's cases.
+pub fn option_names(input: &Input) -> Result<Vec<String>, InputError> {
+    Ok(parse::scenario(input)?.options.iter().map(|option| option.name.text.to_owned()).collect())
+}
+
+/// The first line of the `///` comment that opens a scenario.
+pub fn summary(text: &str) -> &str {
+    text.lines().next().and_then(|line| line.strip_prefix("///")).unwrap_or_default().trim()
+}

@@ -1,0 +1,314 @@
+//! Calls of built-in functions. Each takes the arguments it knows; any left over is an error.
+
+use smallvec::SmallVec;
+use warpsift_ir::{Op, Operand, Space, Special, Type};
+
+use super::Lowering;
+use super::access::ATOMICS;
+use super::expr::ours_for;
+use super::memory::{Element, Place, new_variable};
+use super::value::{Scalar, Value, type_name, type_named};
+use super::{asynchronous, sync, warp};
+use crate::cursor::Parsed;
+use crate::sift::ast::{Attribute, Binary, Call, Expr, ExprKind, Span};
+
+const MAX_ARGUMENTS: usize = 64;
+
+pub type BuiltIn =
+    (&'static str, for<'a> fn(&mut Lowering<'a>, &mut Arguments<'a>) -> Parsed<Value<'a>>);
+
+const BUILT_INS: &[BuiltIn] = &[
+    ("load", |this, arguments| this.load(arguments)),
+    ("store", |this, arguments| this.store(arguments)),
+    ("min", |this, arguments| this.of_two(Binary::Min, arguments)),
+    ("max", |this, arguments| this.of_two(Binary::Max, arguments)),
+    ("popcount", |this, arguments| this.popcount(arguments)),
+    ("bitcast", |this, arguments| this.bitcast(arguments)),
+    ("view", |this, arguments| this.view(arguments)),
+    ("print", |this, arguments| this.print(arguments)),
+    ("sleep", |this, arguments| this.perform(arguments, Op::Sleep)),
+    ("clock", |this, _| {
+        let words = (0..2).map(|word| this.builder.special(Special::Clock(word))).collect();
+        Ok(Scalar { ty: Type::U64, words }.into())
+    }),
+];
+
+fn built_ins() -> impl Iterator<Item = &'static BuiltIn> {
+    [sync::BUILT_INS, BUILT_INS, asynchronous::BUILT_INS, warp::BUILT_INS].into_iter().flatten()
+}
+
+pub struct Arguments<'a> {
+    name: &'a str,
+    pub span: &'a Span,
+    /// Something reads the call's result.
+    pub is_used: bool,
+    positional: SmallVec<[&'a Expr<'a>; 6]>,
+    named: SmallVec<[&'a Attribute<'a>; 4]>,
+    /// What the function asked for, to suggest from.
+    words_asked: SmallVec<[&'static str; 32]>,
+    names_asked: SmallVec<[&'static str; 8]>,
+}
+
+impl<'a> Arguments<'a> {
+    pub fn named(&mut self, name: &'static str) -> Option<&'a Expr<'a>> {
+        self.names_asked.push(name);
+        let index = self.named.iter().position(|argument| argument.name.text == name)?;
+        Some(&self.named.remove(index).value)
+    }
+
+    pub fn optional(&mut self) -> Option<&'a Expr<'a>> {
+        (!self.positional.is_empty()).then(|| self.positional.remove(0))
+    }
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn call(
+        &mut self,
+        call: &'a Call<'a>,
+        span: &'a Span,
+        is_used: bool,
+    ) -> Parsed<Value<'a>> {
+        let name = call.name.text;
+        match self.names.get(name).map(|binding| &binding.value) {
+            Some(&Value::Function(function)) => return self.call_function(function, call, span),
+            Some(Value::Kernel(_)) => {
+                let error = self.error(&call.name.span(), format!("`{name}` is a kernel"));
+                return Err(error.with_help(format!("start it with `launch {name}(…) block 32`")));
+            }
+            _ => {}
+        }
+        let mut arguments = self.arguments(call, span, is_used)?;
+        let atomic = name.strip_prefix("atomic_").and_then(|op| ATOMICS.iter().find(|a| a.0 == op));
+        let value = if let Some((_, lower)) = built_ins().find(|entry| entry.0 == name) {
+            lower(self, &mut arguments)?
+        } else if let Some(&(_, op)) = atomic {
+            self.atomic(op, &mut arguments)?
+        } else if let Some(ty) = type_named(name) {
+            let (value, span) = self.next_value(&mut arguments, "a value to convert")?;
+            self.cast(&value, ty, span)?.into()
+        } else {
+            return Err(self.unknown_function(call));
+        };
+        self.finish_arguments(&arguments)?;
+        Ok(value)
+    }
+
+    pub(super) fn arguments(
+        &self,
+        call: &'a Call<'a>,
+        span: &'a Span,
+        is_used: bool,
+    ) -> Parsed<Arguments<'a>> {
+        if call.positional.len() + call.named.len() > MAX_ARGUMENTS {
+            return Err(self.error(span, format!("a call has {MAX_ARGUMENTS} arguments at most")));
+        }
+        Ok(Arguments {
+            name: call.name.text,
+            span,
+            is_used,
+            positional: call.positional.iter().collect(),
+            named: call.named.iter().collect(),
+            words_asked: SmallVec::new(),
+            names_asked: SmallVec::new(),
+        })
+    }
+
+    fn unknown_function(&self, call: &Call) -> warpsift_ir::InputError {
+        let name = call.name.text;
+        let error = self.error(&call.name.span(), format!("there is no function `{name}`"));
+        let atomics = ATOMICS.map(|atomic| format!("atomic_{}", atomic.0));
+        let ours = built_ins().map(|entry| entry.0).chain(atomics.iter().map(String::as_str));
+        let known: Vec<&str> = self.names.visible().collect();
+        match ours_for(name) {
+            Some(ours) => error.with_help(format!("a scenario spells it `{ours}`")),
+            None => error.suggesting(name, ours.chain(known)),
+        }
+    }
+
+    pub(super) fn finish_arguments(&mut self, arguments: &Arguments<'a>) -> Parsed<()> {
+        let (span, written, known) = match (arguments.positional.first(), arguments.named.first()) {
+            (Some(extra), _) => {
+                let word = self.word(extra).unwrap_or(self.text(&extra.span));
+                (extra.span.clone(), word, &arguments.words_asked[..])
+            }
+            (_, Some(extra)) => (extra.name.span(), extra.name.text, &arguments.names_asked[..]),
+            _ => return Ok(()),
+        };
+        let error = self.error(&span, format!("this `{}` cannot take `{written}`", arguments.name));
+        let others = known.iter().copied().filter(|&word| word != written);
+        Err(match known {
+            [] => error,
+            _ => error
+                .with_help(format!("it takes: {}", known.join(", ")))
+                .suggesting(written, others),
+        })
+    }
+
+    pub(super) fn next(&self, arguments: &mut Arguments<'a>, what: &str) -> Parsed<&'a Expr<'a>> {
+        let (name, span) = (arguments.name, arguments.span);
+        arguments.optional().ok_or_else(|| self.error(span, format!("`{name}` needs {what}")))
+    }
+
+    pub(super) fn next_value(
+        &mut self,
+        arguments: &mut Arguments<'a>,
+        what: &str,
+    ) -> Parsed<(Value<'a>, &'a Span)> {
+        let expr = self.next(arguments, what)?;
+        Ok((self.eval(expr)?, &expr.span))
+    }
+
+    pub(super) fn next_scalar(
+        &mut self,
+        arguments: &mut Arguments<'a>,
+        what: &str,
+    ) -> Parsed<Scalar> {
+        let (value, span) = self.next_value(arguments, what)?;
+        self.scalar(&value, span)
+    }
+
+    pub(super) fn next_word(
+        &mut self,
+        arguments: &mut Arguments<'a>,
+        what: &str,
+    ) -> Parsed<Operand> {
+        let expr = self.next(arguments, what)?;
+        self.eval_word(expr)
+    }
+
+    pub(super) fn next_place(
+        &mut self,
+        arguments: &mut Arguments<'a>,
+        what: &str,
+    ) -> Parsed<Place> {
+        let expr = self.next(arguments, what)?;
+        self.place(expr)
+    }
+
+    pub(super) fn named_word(
+        &mut self,
+        arguments: &mut Arguments<'a>,
+        name: &'static str,
+    ) -> Parsed<Option<Operand>> {
+        arguments.named(name).map(|expr| self.eval_word(expr)).transpose()
+    }
+
+    /// Takes the first remaining argument that is one of these words.
+    pub(super) fn choice<T: Copy>(
+        &mut self,
+        arguments: &mut Arguments<'a>,
+        choices: &[(&'static str, T)],
+    ) -> Parsed<Option<T>> {
+        arguments.words_asked.extend(choices.iter().map(|choice| choice.0));
+        for index in 0..arguments.positional.len() {
+            let word = self.word(arguments.positional[index])?;
+            if let Some(&(_, meaning)) = choices.iter().find(|choice| choice.0 == word) {
+                arguments.positional.remove(index);
+                return Ok(Some(meaning));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn flag(
+        &mut self,
+        arguments: &mut Arguments<'a>,
+        word: &'static str,
+    ) -> Parsed<bool> {
+        Ok(self.choice(arguments, &[(word, ())])?.is_some())
+    }
+
+    /// `name=word`.
+    pub(super) fn named_choice<T: Copy>(
+        &mut self,
+        arguments: &mut Arguments<'a>,
+        name: &'static str,
+        choices: &[(&'static str, T)],
+    ) -> Parsed<Option<T>> {
+        let Some(expr) = arguments.named(name) else { return Ok(None) };
+        let word = self.word(expr)?;
+        let found = choices.iter().find(|choice| choice.0 == word).map(|choice| Some(choice.1));
+        found.ok_or_else(|| {
+            let words: Vec<&str> = choices.iter().map(|choice| choice.0).collect();
+            self.error(&expr.span, format!("`{name}` cannot be `{word}`"))
+                .with_help(format!("it takes: {}", words.join(", ")))
+        })
+    }
+
+    /// A call that is one instruction and gives no value.
+    pub(super) fn perform(&mut self, arguments: &Arguments, op: Op) -> Parsed<Value<'a>> {
+        self.emit(arguments.span, op);
+        Ok(Value::Nothing)
+    }
+
+    fn of_two(&mut self, operator: Binary, arguments: &mut Arguments<'a>) -> Parsed<Value<'a>> {
+        let (first, _) = self.next_value(arguments, "two numbers")?;
+        let (second, _) = self.next_value(arguments, "two numbers")?;
+        self.operate(operator, &first, &second, arguments.span)
+    }
+
+    fn popcount(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Value<'a>> {
+        let mut total = Operand::Constant(0);
+        for word in self.next_scalar(arguments, "a number")?.words {
+            let count = warpsift_ir::Arith::Integer(warpsift_ir::IntegerOp::CountOnes, Type::U32);
+            let ones = self.builder.compute(count, &[word])[0];
+            total = self.builder.word(warpsift_ir::IntegerOp::Add, total, ones);
+        }
+        Ok(Scalar::word(Type::I32, total).into())
+    }
+
+    fn bitcast(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Value<'a>> {
+        let Scalar { ty: from, words } = self.next_scalar(arguments, "a number")?;
+        let expr = self.next(arguments, "a type")?;
+        let name = self.word(expr)?;
+        let ty = self.number_type(name, &expr.span)?;
+        if ty.bits() != from.bits() {
+            let message = format!("`{name}` and `{}` differ in size", type_name(from));
+            return Err(self.error(&expr.span, message));
+        }
+        Ok(Scalar { ty, words }.into())
+    }
+
+    /// The same bytes as an array of another type.
+    fn view(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Value<'a>> {
+        let place = self.next_place(arguments, "a place in memory")?;
+        let expr = self.next(arguments, "a type")?;
+        let name = self.word(expr)?;
+        let element = self.element(name, &expr.span)?;
+        if element == Element::Number(Type::U1) {
+            return Err(self.error(&expr.span, "memory holds no `bool`: use `u8`"));
+        }
+        let count = (place.bytes() / element.bytes()).max(1) as u32;
+        Ok(Value::Place(Place { element, dims: [count][..].into(), ..place }))
+    }
+
+    /// Lays the arguments out in local memory, promoted as C promotes them.
+    fn print(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Value<'a>> {
+        let format = self.next(arguments, "a format in quotes")?;
+        let ExprKind::Text(text) = format.kind else {
+            return Err(self.error(&format.span, "expected a format in quotes"));
+        };
+        self.spend(text.len() / 128, &format.span)?;
+        let bytes = Element::Number(Type::U8);
+        let mut string = new_variable("format", Space::Global, bytes, text.len() + 2);
+        string.initial = Some(format!("{text}\n").into_bytes());
+        let string = Place::of_variable(self.add_variable(string), Space::Global, bytes);
+        let room = 8 * arguments.positional.len().max(1);
+        let id = self.add_variable(new_variable("arguments", Space::Local, bytes, room));
+        let (values, mut end) = (Place::of_variable(id, Space::Local, bytes), 0_usize);
+        while let Some(expr) = arguments.optional() {
+            let value = self.eval(expr)?;
+            let ty = match self.type_of(&value, &expr.span)? {
+                ty if ty.is_float() => Type::F64,
+                ty if ty.bits() > 32 => Type::I64,
+                _ => Type::I32,
+            };
+            let at = end.next_multiple_of(ty.bytes());
+            let slot = Place { element: Element::Number(ty), ..values.flat(at) };
+            self.store_plainly(&slot, &value, &expr.span)?;
+            end = at + ty.bytes();
+        }
+        let op = Op::Print { format: self.address(&string), arguments: self.address(&values) };
+        self.perform(arguments, op)
+    }
+}
