@@ -7,16 +7,15 @@ use super::flatten::{flatten, located};
 use super::flow::Flow;
 use super::graph::Node;
 use super::layout::{Layout, Listing};
-use super::planes::{Planes, separate_outputs};
+use super::optimise::optimise;
+use super::planes::Planes;
 use super::structure::make_loops_natural;
-use super::tidy::tidy;
 use super::{Code, liveness};
 
 impl Code {
     pub fn decode(module: &Module, kernel: FunctionId, level: Level) -> Result<Self, InputError> {
         let (mut graph, storage) = flatten(module, kernel)?;
-        tidy(&mut graph);
-        separate_outputs(&mut graph);
+        optimise(&mut graph, module.program.function(kernel).kernel.as_ref());
         make_loops_natural(&mut graph)
             .map_err(|(message, source)| located(module, message, source.origin))?;
 

@@ -13,6 +13,7 @@ mod flow;
 mod graph;
 mod layout;
 mod liveness;
+mod optimise;
 mod planes;
 mod products;
 mod recursion;
