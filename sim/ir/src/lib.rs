@@ -13,6 +13,7 @@ mod arith;
 mod asynchronous;
 mod builder;
 pub mod cfg;
+mod display;
 mod error;
 mod idiom;
 mod job;

@@ -22,6 +22,8 @@ mod slice;
 mod spins;
 mod storage;
 mod structure;
+#[cfg(test)]
+mod tests;
 mod tidy;
 mod values;
 
