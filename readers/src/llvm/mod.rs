@@ -1,14 +1,35 @@
-//! Reads compiled code.
+//! Reads textual LLVM IR for AMD GPUs.
+//!
+//! `syntax` parses the text, `lower` turns each function that a kernel can reach into the IR, and
+//! `intrinsics` gives the intrinsics their meaning. `counters` then models what the hardware's wait
+//! counters order. An instruction or intrinsic that is not modelled is an error that names it;
+//! attributes and metadata that only guide an optimiser are stepped over.
+
+mod chip;
+mod counters;
+mod intrinsics;
+mod lower;
+mod syntax;
+mod types;
 
 use warpsift_ir::{InputError, Program, Target};
 
 use crate::Input;
 
-/// The name of the target that the code was compiled for.
-pub fn target_name(_input: &Input) -> Result<String, InputError> {
-    todo!()
+pub use chip::{refuse_bitcode, target_name, wave_width};
+
+/// Reads every kernel of a module.
+pub fn read(input: &Input, target: &Target) -> Result<Program, InputError> {
+    read_kernels(input, target, &|_| true)
 }
 
-pub fn read(_input: &Input, _target: &Target) -> Result<Program, InputError> {
-    todo!()
+/// Reads the kernels whose symbols are `wanted`, and whatever they use.
+pub fn read_kernels(
+    input: &Input,
+    target: &Target,
+    wanted: &dyn Fn(&str) -> bool,
+) -> Result<Program, InputError> {
+    let generation = chip::generation(input, target)?;
+    let module = syntax::parse(input)?;
+    lower::lower(input, &module, target, generation, wanted)
 }

@@ -9,7 +9,7 @@ mod lexer;
 mod lines;
 mod lower;
 mod module;
-mod names;
+pub(crate) mod names;
 mod parse;
 mod pointers;
 mod syntax;

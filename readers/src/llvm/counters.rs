@@ -1,0 +1,235 @@
+//! What waits on the hardware's counters order (G11 to G13, G16).
+//!
+//! A wait is no fence: the compiler may move accesses across it. It counts only for accesses that
+//! a *pin*, a fence or a `memory` clobber, holds before it, and only once another pin holds later
+//! accesses after the barrier. So a wait on the LDS counter becomes an assumed release, placed after
+//! the last access that it is sure to complete, and each pin becomes an assumed acquire.
+//!
+//! A load that writes LDS directly is a copy in a group of its own on the wave's queue, and the
+//! vector counter counts groups. Pins and waits are paired within one block only.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use warpsift_ir::*;
+
+use super::lower::Lowering;
+
+const UNPINNED: &str = "this wait does not order the accesses around it: the compiler may move them \
+    across it, unless a fence or a `memory` clobber stands right before it and another after the barrier";
+/// The bytes that one machine instruction is taken to access (X13).
+const BYTES_PER_COUNT: usize = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Event {
+    Pin,
+    /// With the number of operations that may stay outstanding.
+    LdsWait(u32),
+    VectorWait(u32),
+}
+
+/// An event, and the instruction that it comes before.
+struct Mark {
+    event: Event,
+    before: usize,
+    origin: Origin,
+}
+
+#[derive(Default)]
+pub struct Counters {
+    marks: IndexMap<(FunctionId, BlockId), Vec<Mark>>,
+    /// Whether the direct loads are the kind that `asyncmark` groups, if there are any.
+    direct_loads_are_marked: Option<bool>,
+    direct_load_scopes: Vec<Option<Arc<AliasScopes>>>,
+}
+
+/// An operation to put before an instruction.
+type Insertion = (usize, Op, Origin);
+
+impl Lowering<'_, '_> {
+    pub fn record(&mut self, event: Event) {
+        let (function, builder) = (self.id(), &self.builder);
+        let before = builder.function.blocks[builder.block.0 as usize].instructions.len();
+        let marks = self.linker.counters.marks.entry((function, builder.block)).or_default();
+        marks.push(Mark { event, before, origin: builder.origin });
+    }
+}
+
+impl Counters {
+    /// False if the module already has a load of the other kind.
+    pub fn add_direct_load(&mut self, is_marked: bool, scopes: Option<Arc<AliasScopes>>) -> bool {
+        if !self.direct_load_scopes.contains(&scopes) {
+            self.direct_load_scopes.push(scopes);
+        }
+        *self.direct_loads_are_marked.get_or_insert(is_marked) == is_marked
+    }
+
+    pub fn apply(&self, program: &mut Program, target: &Target) {
+        let spaces = Spaces { shared: true, global: target.memory.pinned_wait_orders_global };
+        let assumed = |order| {
+            Op::Fence(Fence {
+                spaces,
+                assumed: Some(Idiom::PinnedWait),
+                ..Fence::new(order, Scope::Cta)
+            })
+        };
+        let has_waits =
+            self.marks.values().flatten().any(|mark| matches!(mark.event, Event::LdsWait(_)));
+        for (&(function, block), marks) in &self.marks {
+            let block = &mut program.functions[function.0 as usize].blocks[block.0 as usize];
+            let (mut insertions, mut releases) = (Vec::new(), Vec::new());
+            for (index, &Mark { event, before, origin }) in marks.iter().enumerate() {
+                match event {
+                    Event::Pin if has_waits => {
+                        insertions.push((before, assumed(Order::Acquire), origin))
+                    }
+                    Event::Pin => {}
+                    Event::VectorWait(keep) => insertions
+                        .extend(self.vector_wait(keep).into_iter().map(|op| (before, op, origin))),
+                    Event::LdsWait(keep) => {
+                        let covered = covered_by_wait(&block.instructions, &marks[..=index], keep);
+                        releases.extend(covered.map(|end| (end, assumed(Order::Release), origin)));
+                        if !is_tightly_pinned(&block.instructions, marks, index) {
+                            program.near_misses.push(Remark { origin, text: UNPINNED.to_owned() });
+                        }
+                    }
+                }
+            }
+            insertions.extend(releases);
+            insert(block, insertions);
+        }
+        if self.direct_loads_are_marked == Some(false) {
+            program
+                .functions
+                .iter_mut()
+                .flat_map(|function| &mut function.blocks)
+                .for_each(|block| self.count_vector_accesses(block));
+        }
+    }
+
+    fn vector_wait(&self, keep: u32) -> Vec<Op> {
+        match self.direct_loads_are_marked {
+            Some(false) => vec![wait_for_groups(keep)],
+            // Groups are then the program's own, and only a wait for everything is sure of them.
+            Some(true) if keep == 0 => vec![Op::Commit(Queue::Warp), wait_for_groups(0)],
+            _ => Vec::new(),
+        }
+    }
+
+    /// Adds the counts of other vector accesses, and the waits that the backend would add (G16).
+    fn count_vector_accesses(&self, block: &mut Block) {
+        let mut insertions = Vec::new();
+        for (index, Instruction { op, origin, aliases, .. }) in
+            block.instructions.iter().enumerate()
+        {
+            let space = op.access().map(|access| access.address.space);
+            let waits = match op {
+                Op::Fence(fence) => {
+                    fence.order.releases() && fence.scope >= Scope::Cta && fence.assumed.is_none()
+                }
+                Op::Store { .. } => false,
+                _ => {
+                    space == Some(Space::Shared) && self.may_meet_a_direct_load(aliases.as_deref())
+                }
+            };
+            if waits {
+                insertions.push((index, wait_for_groups(0), *origin));
+            }
+            let counts = match op {
+                Op::Copy(_) => 1,
+                _ if matches!(space, Some(Space::Global | Space::Generic)) => {
+                    machine_instructions(op)
+                }
+                _ => 0,
+            };
+            insertions
+                .extend(std::iter::repeat_n((index + 1, Op::Commit(Queue::Warp), *origin), counts));
+        }
+        insert(block, insertions);
+    }
+
+    fn may_meet_a_direct_load(&self, read: Option<&AliasScopes>) -> bool {
+        let excludes = |a: &AliasScopes, b: &AliasScopes| {
+            a.within.iter().any(|scope| b.apart_from.contains(scope))
+        };
+        let is_apart = |load: &Option<Arc<AliasScopes>>| {
+            load.as_deref()
+                .zip(read)
+                .is_some_and(|(load, read)| excludes(load, read) || excludes(read, load))
+        };
+        !self.direct_load_scopes.iter().all(is_apart)
+    }
+}
+
+fn wait_for_groups(keep: u32) -> Op {
+    Op::WaitGroups { queue: Queue::Warp, keep, reads_only: false }
+}
+
+fn machine_instructions(op: &Op) -> usize {
+    op.access().map_or(0, |access| access.bytes().div_ceil(BYTES_PER_COUNT))
+}
+
+/// Whether other lanes can see the instruction, or it can order them.
+fn is_visible(instruction: &Instruction) -> bool {
+    match &instruction.op {
+        Op::Call { .. } | Op::Copy(_) => true,
+        op => op
+            .access()
+            .is_some_and(|access| !matches!(access.address.space, Space::Local | Space::Param)),
+    }
+}
+
+fn is_barrier(instruction: &Instruction) -> bool {
+    matches!(instruction.op, Op::Barrier(_))
+}
+
+/// The first instruction that the last of `marks`, a wait, does not release; `None` if it releases
+/// nothing.
+fn covered_by_wait(instructions: &[Instruction], marks: &[Mark], keep: u32) -> Option<usize> {
+    let wait = marks.last()?.before;
+    let pin = marks.iter().rfind(|mark| mark.event == Event::Pin)?.before;
+    let (mut end, mut outstanding) = (wait, 0);
+    while outstanding < keep as usize {
+        end = end.checked_sub(1)?;
+        let op = &instructions[end].op;
+        if op.access().is_some_and(|access| access.address.space == Space::Shared) {
+            outstanding += machine_instructions(op);
+        }
+    }
+    // A release must not reach a barrier that comes before the wait, so it stands after the last.
+    // It then covers what lies between, which must therefore be pinned and complete.
+    let end = end.min(pin);
+    let stop = (end..instructions.len())
+        .find(|&at| is_visible(&instructions[at]) || at >= wait && is_barrier(&instructions[at]));
+    let stop = stop.unwrap_or(instructions.len());
+    (!instructions[stop.min(wait)..wait].iter().any(is_barrier)).then_some(stop)
+}
+
+/// Whether no access lies between the pin before a wait and the pin after its barrier.
+fn is_tightly_pinned(instructions: &[Instruction], marks: &[Mark], wait: usize) -> bool {
+    let at = marks[wait].before;
+    let barrier =
+        instructions[at..].iter().position(is_barrier).map_or(at, |distance| at + distance + 1);
+    let first = marks[..wait].iter().rfind(|mark| mark.event == Event::Pin);
+    let last = marks[wait..].iter().find(|mark| mark.event == Event::Pin && mark.before >= barrier);
+    first.zip(last).is_some_and(|(first, last)| {
+        !instructions[first.before..last.before].iter().any(is_visible)
+    })
+}
+
+/// Operations that go before the same instruction keep their order, and a repeated fence is dropped.
+fn insert(block: &mut Block, mut insertions: Vec<Insertion>) {
+    insertions.sort_by_key(|insertion| insertion.0);
+    insertions.dedup_by(|a, b| matches!(a.1, Op::Fence(_)) && (a.0, &a.1) == (b.0, &b.1));
+    let added = insertions.into_iter().map(|(before, op, origin)| {
+        (2 * before, Instruction { op, guard: None, origin, aliases: None })
+    });
+    let old = block
+        .instructions
+        .drain(..)
+        .enumerate()
+        .map(|(index, instruction)| (2 * index + 1, instruction));
+    let mut merged: Vec<_> = added.chain(old).collect();
+    merged.sort_by_key(|(place, _)| *place);
+    block.instructions.extend(merged.into_iter().map(|(_, instruction)| instruction));
+}

@@ -1,0 +1,203 @@
+//! One function: its parameters, its prologue, and the state that its instructions share.
+
+use hashbrown::HashMap;
+use warpsift_ir::*;
+
+use super::bits::Byte;
+use super::{Binding, Linker, Place, Site, Value};
+use crate::cursor::Parsed;
+use crate::llvm::intrinsics::Packet;
+use crate::llvm::syntax::{self, Attribute, Manner, attached, find, unquote};
+use crate::llvm::types::{Ty, space};
+use crate::ptx::names;
+
+/// Holds what runs before the first block of the text, and stays open until the end.
+const PROLOGUE: BlockId = BlockId(0);
+const MAX_ARGUMENT_BYTES: usize = 1 << 16;
+
+pub struct Lowering<'a, 'l> {
+    pub linker: &'l mut Linker<'a>,
+    pub builder: Builder,
+    pub source: &'a syntax::Function<'a>,
+    pub locals: HashMap<&'a str, Binding>,
+    pub known: Known,
+    /// Single-precision subnormals are flushed.
+    pub flushes: bool,
+    /// The promises of its `noalias` parameters.
+    pub promises: Vec<PromiseId>,
+    /// The packets that had to be built in memory, with their addresses.
+    pub packets: Vec<(Packet, Operand)>,
+}
+
+/// How some registers were computed, so that their users can be cheaper. Each stays true wherever
+/// its register is used, because the input is in SSA form.
+#[derive(Default)]
+pub struct Known {
+    pub(super) bytes: HashMap<Reg, [Byte; 4]>,
+    /// A word that holds the sign of another.
+    pub(super) signs: HashMap<Operand, Operand>,
+    /// A pointer that lies a constant distance from another.
+    pub(super) displacements: HashMap<Operands, (Operands, i32)>,
+    /// Words that are addresses within a variable, and so not null.
+    pub(super) in_variable: hashbrown::HashSet<Operand>,
+}
+
+impl<'a, 'l> Lowering<'a, 'l> {
+    pub fn function(
+        linker: &'l mut Linker<'a>,
+        source: &'a syntax::Function<'a>,
+    ) -> Parsed<Function> {
+        let symbol = unquote(source.name);
+        let origin = Origin::new(source.span.clone(), linker.function_frame(source));
+        let function =
+            Function { name: names::of_function(&symbol), symbol, origin, ..Function::default() };
+        let attributes = linker.attributes_of(source);
+        let mut lowering = Lowering {
+            linker,
+            builder: Builder::new(function),
+            source,
+            locals: HashMap::new(),
+            known: Known::default(),
+            flushes: attributes.iter().any(asks_to_flush),
+            promises: Vec::new(),
+            packets: Vec::new(),
+        };
+        if source.is_kernel {
+            lowering.builder.function.kernel = Some(lowering.launch_bounds(&attributes));
+        }
+        for (index, parameter) in source.parameters.iter().enumerate() {
+            lowering.parameter(index, parameter)?;
+        }
+        let entry = lowering.body()?;
+        lowering.in_prologue(|lowering| lowering.builder.terminate(Terminator::Jump(entry)));
+        Ok(lowering.builder.function)
+    }
+
+    /// An error at the current instruction.
+    pub fn error(&self, message: impl Into<String>) -> InputError {
+        self.linker.input.error(self.builder.origin.span(), message)
+    }
+
+    pub fn require(&self, holds: bool) -> Parsed<()> {
+        if holds { Ok(()) } else { Err(self.ill_typed()) }
+    }
+
+    pub fn ill_typed(&self) -> InputError {
+        self.error("the operands do not have the types that this instruction takes")
+    }
+
+    pub fn id(&self) -> FunctionId {
+        FunctionId(self.linker.program.functions.len() as u32)
+    }
+
+    pub fn check_size(&self) -> Parsed<()> {
+        if self.builder.function.register_count > self.linker.registers_left {
+            let limit = super::MAX_REGISTERS;
+            return Err(self.error(format!("the module needs more than {limit} registers")));
+        }
+        Ok(())
+    }
+
+    pub fn in_prologue<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
+        let builder = &mut self.builder;
+        let block = std::mem::replace(&mut builder.block, PROLOGUE);
+        let origin = std::mem::replace(&mut builder.origin, builder.function.origin);
+        let aliases = builder.aliases.take();
+        let result = emit(self);
+        (self.builder.block, self.builder.origin, self.builder.aliases) = (block, origin, aliases);
+        result
+    }
+
+    fn launch_bounds(&self, attributes: &[Attribute]) -> Kernel {
+        let required_block = attached(&self.source.attachments, "reqd_work_group_size")
+            .and_then(|sizes| self.linker.module.nodes.get(sizes))
+            .and_then(|sizes| {
+                sizes.items().filter_map(|size| size.number()).collect::<Vec<_>>().try_into().ok()
+            });
+        let max_threads = find(attributes, "amdgpu-flat-work-group-size")
+            .and_then(|range| range.value.split_once(',')?.1.trim().parse().ok());
+        Kernel { required_block, max_threads, ..Kernel::default() }
+    }
+
+    fn parameter(&mut self, index: usize, parameter: &'a syntax::Parameter<'a>) -> Parsed<()> {
+        self.builder.origin = Origin::new(parameter.span.clone(), self.builder.origin.frame);
+        self.check_fits(&parameter.ty)?;
+        let mut words = if self.source.is_kernel {
+            self.kernel_argument(index, parameter)?
+        } else {
+            let inputs = self.builder.new_regs(parameter.ty.words());
+            self.builder.function.inputs.extend(&inputs);
+            inputs.into_iter().map(Operand::from).collect()
+        };
+        let has = |key| find(&parameter.attributes, key).is_some();
+        // The compiler itself makes the copy or the slot that these three point to.
+        if has("noalias") && !["byref", "byval", "sret"].into_iter().any(has) {
+            words = self.begin_restrict(index, parameter.name, words);
+        }
+        self.locals.insert(parameter.name, Binding::Value(Value::new(&parameter.ty, words)));
+        self.check_size()
+    }
+
+    fn kernel_argument(&mut self, index: usize, parameter: &syntax::Parameter) -> Parsed<Operands> {
+        if parameter.ty == Ty::Pointer(space::LDS) {
+            return Err(self
+                .error("a kernel parameter that points to LDS is not modelled")
+                .with_help("declare an array in LDS, or an `extern __shared__` one"));
+        }
+        let referenced = find(&parameter.attributes, "byref").and_then(|byref| byref.ty.as_ref());
+        let ty = referenced.unwrap_or(&parameter.ty);
+        let stated =
+            referenced.and(find(&parameter.attributes, "align")).and_then(Attribute::alignment);
+        let start = self.argument_bytes().next_multiple_of(stated.unwrap_or(ty.align()));
+        let end = start.saturating_add(ty.size());
+        if end > MAX_ARGUMENT_BYTES {
+            return Err(
+                self.error(format!("the arguments take more than {MAX_ARGUMENT_BYTES} bytes"))
+            );
+        }
+        let is_scalar = !ty.is_aggregate() && ty.count().is_none();
+        self.builder.function.kernel.get_or_insert_default().parameters.push(Parameter {
+            name: parameter_name(index, parameter.name),
+            bytes: start..end,
+            ty: ty.element().filter(|_| is_scalar),
+            is_pointer: matches!(ty, Ty::Pointer(_)),
+        });
+        let address = [Operand::Constant(start as u32), Operand::Constant(address::PARAM_WINDOW)];
+        if referenced.is_some() {
+            return Ok(address[..parameter.ty.words().min(2)].into());
+        }
+        let place = Place::Memory(Address::new(Space::Param, &address, 0));
+        Ok(self.load(ty, &Site { place, manner: Manner::PLAIN })?.words)
+    }
+
+    /// The bytes of the kernel's arguments so far.
+    fn argument_bytes(&self) -> usize {
+        let kernel = self.builder.function.kernel.as_ref();
+        kernel.and_then(|kernel| kernel.parameters.last()).map_or(0, |last| last.bytes.end)
+    }
+}
+
+impl<'a> Linker<'a> {
+    fn attributes_of(&self, function: &syntax::Function<'a>) -> Vec<Attribute<'a>> {
+        let groups =
+            function.attributes.iter().filter_map(|own| self.module.attribute_groups.get(own.key));
+        function.attributes.iter().chain(groups.flatten()).cloned().collect()
+    }
+}
+
+/// Optimised code numbers its parameters instead of naming them.
+pub fn parameter_name(index: usize, name: &str) -> String {
+    if name.bytes().all(|byte| byte.is_ascii_digit()) {
+        format!("argument {index}")
+    } else {
+        unquote(name).trim_end_matches(".coerce").to_owned()
+    }
+}
+
+fn asks_to_flush(attribute: &Attribute) -> bool {
+    match attribute.key {
+        "denormal-fp-math-f32" => attribute.value.starts_with("preserve-sign"),
+        "denormal_fpenv" => attribute.value.contains("float: preservesign"),
+        _ => false,
+    }
+}
