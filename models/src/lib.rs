@@ -1,5 +1,6 @@
 //! Targets, compiler passes and axiomatic memory models.
 
 pub mod cat;
+pub mod litmus;
 pub mod passes;
 pub mod targets;

@@ -1,0 +1,36 @@
+//! The `.cat` files that ship inside the program.
+
+use crate::litmus::Dialect::{self, OpenCl, Ptx, Scenario, Vulkan};
+
+/// Each model, and the dialects whose instructions it gives a meaning to.
+pub const MODELS: &[(&str, &[Dialect])] = &[
+    ("ptx", &[Ptx, Scenario]),
+    ("ptx-v6.0", &[Ptx, Scenario]),
+    ("ptx-v7.5", &[Ptx, Scenario]),
+    ("vulkan", &[Vulkan]),
+    ("vulkan-nochains", &[Vulkan]),
+    ("opencl", &[OpenCl]),
+    ("amdgpu", &[Ptx, OpenCl, Scenario]),
+    ("sc", &[Ptx, Vulkan, OpenCl, Scenario]),
+];
+
+/// Read before every model.
+pub const PRELUDE: &str = "stdlib.cat";
+
+macro_rules! files {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../cat/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = files!(
+    "amdgpu.cat" "opencl.cat" "ptx.cat" "ptx-axioms.cat" "ptx-causality.cat" "ptx-proxies.cat"
+    "ptx-v6.0.cat" "ptx-v7.5.cat" "sc.cat" "stdlib.cat" "vulkan.cat" "vulkan-axioms.cat"
+    "vulkan-nochains.cat"
+);
+
+/// herd's models include these for definitions that the prelude has already made.
+const COVERED_BY_PRELUDE: [&str; 4] = ["cos.cat", "cos-opt.cat", "filters.cat", "basic.cat"];
+
+pub fn file(name: &str) -> Option<&'static str> {
+    let own = FILES.iter().find(|(file, _)| *file == name).map(|&(_, text)| text);
+    own.or(COVERED_BY_PRELUDE.contains(&name).then_some(""))
+}
