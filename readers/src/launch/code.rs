@@ -1,8 +1,10 @@
 //! Compiled code in either language, its target, and its kernels by name.
 
+use std::cell::RefCell;
 use std::path::Path;
 
-use warpsift_ir::{FunctionId, InputError, Language, Program, Target};
+use indexmap::IndexSet;
+use warpsift_ir::{Function, FunctionId, InputError, Language, Program, Target};
 use warpsift_models::targets;
 
 use crate::{Input, llvm, ptx};
@@ -45,10 +47,38 @@ impl Code {
 
     /// Reads at least the kernels with these names, or all when none is named.
     pub fn read(&self, target: &Target, kernels: &[&str]) -> Result<Program, InputError> {
-        let _ = kernels;
-        match self.language {
-            Language::Llvm => llvm::read(&self.input, target),
-            _ => ptx::read(&self.input, target),
+        self.read_placing(target, kernels, |_, error| error)
+    }
+
+    /// `place` is given the index of a name that no kernel has, and the error that says so.
+    pub(super) fn read_placing(
+        &self,
+        target: &Target,
+        kernels: &[&str],
+        place: impl FnOnce(usize, InputError) -> InputError,
+    ) -> Result<Program, InputError> {
+        if self.language == Language::Llvm {
+            return llvm::read(&self.input, target);
+        }
+        // Kernels that are not read leave no trace in the program, so their names are noted here.
+        let offered = RefCell::new(IndexSet::new());
+        let program = ptx::read_kernels(&self.input, target, &|name| {
+            offered.borrow_mut().insert(name.to_owned());
+            kernels.is_empty() || kernels.iter().any(|wanted| spellings(name).contains(wanted))
+        })?;
+        let is_read = |wanted: &&str| {
+            program
+                .kernels()
+                .any(|(_, f)| f.symbol == *wanted || spellings(&f.name).contains(wanted))
+        };
+        match kernels.iter().position(|wanted| !is_read(wanted)) {
+            Some(index) => {
+                let offered = offered.into_inner();
+                let names =
+                    offered.iter().map(String::as_str).filter(|name| !name.starts_with("_Z"));
+                Err(place(index, no_such_kernel(kernels[index], names)))
+            }
+            None => Ok(program),
         }
     }
 }
@@ -62,38 +92,42 @@ pub fn load_target(name: &str, folder: &Path) -> Result<Target, InputError> {
     targets::parse(&file.path, &file.text)
 }
 
-/// A C++ name without its template arguments and parameters.
-fn stem(name: &str) -> &str {
-    name.split(['<', '(']).next().unwrap_or(name)
+/// A C++ name whole, without its template arguments and parameters, and without its namespaces too.
+fn spellings(name: &str) -> [&str; 3] {
+    let local = name.rsplit("(anonymous namespace)::").next().unwrap_or(name);
+    let stem = local.split(['<', '(']).next().unwrap_or(local);
+    [name, stem, stem.rsplit([':', ' ']).next().unwrap_or(stem)]
 }
 
 /// The kernel with this symbol, or else the only one with this name in the source.
 pub fn find_kernel(program: &Program, name: &str) -> Result<FunctionId, InputError> {
-    let spellings: [fn(&warpsift_ir::Function) -> &str; 4] = [
-        |kernel| &kernel.symbol,
-        |kernel| &kernel.name,
-        |kernel| stem(&kernel.name),
-        |kernel| stem(&kernel.name).rsplit([':', ' ']).next().unwrap_or_default(),
-    ];
-    for spelling in spellings {
-        let found: Vec<_> = program.kernels().filter(|(_, f)| spelling(f) == name).collect();
-        match found[..] {
-            [] => {}
-            [(id, _)] => return Ok(id),
-            _ => {
-                let symbols = listed(found.iter().map(|(_, kernel)| kernel.symbol.as_str()));
-                return Err(InputError::new(format!("several kernels are called `{name}`"))
-                    .with_help(format!("give one of their symbols: {symbols}")));
-            }
-        }
+    let distance = |kernel: &Function| match kernel.symbol == name {
+        true => Some(0),
+        false => spellings(&kernel.name).iter().position(|&known| known == name).map(|i| i + 1),
+    };
+    let Some(nearest) = program.kernels().filter_map(|(_, kernel)| distance(kernel)).min() else {
+        return Err(no_such_kernel(
+            name,
+            program.kernels().map(|(_, kernel)| kernel.name.as_str()),
+        ));
+    };
+    let found: Vec<_> = program.kernels().filter(|(_, f)| distance(f) == Some(nearest)).collect();
+    if let [(id, _)] = found[..] {
+        return Ok(id);
     }
-    let names = || program.kernels().map(|(_, kernel)| stem(&kernel.name));
-    let help = match names().next() {
-        Some(_) => format!("it has {}", listed(names())),
-        None => "it has no kernel at all".to_owned(),
+    let symbols = listed(found.iter().map(|(_, kernel)| kernel.symbol.as_str()));
+    Err(InputError::new(format!("several kernels are called `{name}`"))
+        .with_help(format!("give one of their symbols: {symbols}")))
+}
+
+fn no_such_kernel<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> InputError {
+    let known: IndexSet<&str> = known.map(|name| spellings(name)[1]).collect();
+    let help = match known.is_empty() {
+        true => "it has no kernel at all".to_owned(),
+        false => format!("it has {}", listed(known.iter().copied())),
     };
     let error = InputError::new(format!("the code has no kernel called `{name}`"));
-    Err(error.with_help(help).suggesting(name, names()))
+    error.with_help(help).suggesting(name, known)
 }
 
 fn listed<'a>(mut names: impl Iterator<Item = &'a str>) -> String {

@@ -36,8 +36,8 @@ fn tables<'a>(root: &Table<'a>) -> Read<Vec<Table<'a>>> {
     }
 }
 
-pub fn kernel_names<'a>(root: &Table<'a>) -> Read<Vec<&'a str>> {
-    tables(root)?.iter().map(|launch| launch.require("kernel")?.string()).collect()
+pub fn kernels<'a>(root: &Table<'a>) -> Read<Vec<Value<'a>>> {
+    tables(root)?.iter().map(|launch| launch.require("kernel")).collect()
 }
 
 pub fn add(job: &mut Job, module: &Arc<Module>, root: &Table) -> Read<()> {

@@ -81,7 +81,9 @@ impl<'a> LaunchFile<'a> {
 
     /// Reads the kernels that the file launches.
     pub fn program(&self, code: &Code, target: &Target) -> Result<Program, InputError> {
-        code.read(target, &launches::kernel_names(&self.root()?)?)
+        let kernels = launches::kernels(&self.root()?)?;
+        let names = kernels.iter().map(|name| name.string()).collect::<Result<Vec<_>, _>>()?;
+        code.read_placing(target, &names, |index, error| kernels[index].locate(error))
     }
 
     pub fn job(&self, program: Program, target: Arc<Target>) -> Result<Job, InputError> {
