@@ -39,17 +39,20 @@ pub fn lower_all(input: &Input, scenario: &Scenario, request: &Request) -> Parse
                 .with_help("list the ones that matter as `case` lines, or pick some with --set"));
         }
         for values in (0..count).map(|index| combination(&axes, index)) {
-            for target in &targets {
+            for target in targets.iter().filter(|target| matrix.is_picked(target)) {
                 let selection = Selection { row, values: &values, target, settings: &settings };
                 let mut case = lower(input, scenario, &selection, &mut budget)?;
-                case.row = matrix.name(row, &values);
-                case.name = case.row.clone();
-                if targets.len() > 1 {
-                    case.name = format!("{} target={}", case.row, target.name).trim().to_owned();
-                }
+                let mut picks = matrix.picks(row, &values);
+                case.row = name(&picks);
+                picks.extend((targets.len() > 1).then(|| ("target".into(), target.name.clone())));
+                (case.name, case.picks) = (name(&picks), picks);
                 cases.push(case);
             }
         }
+    }
+    if cases.is_empty() && !matrix.picked("target").is_empty() {
+        let error = InputError::new(format!("no case of {} is for that target", input.path));
+        return Err(error.with_help("`--target` runs a scenario on a target that it does not list"));
     }
     Ok(cases)
 }
@@ -94,13 +97,18 @@ impl<'a> Matrix<'a> {
         settings.map(|(_, value)| value.as_str()).collect()
     }
 
+    fn is_picked(&self, target: &Target) -> bool {
+        let picked = self.picked("target");
+        picked.is_empty() || picked.contains(&target.name.as_str())
+    }
+
     /// The settings that pick no cases.
     fn other_settings(&self) -> Parsed<Vec<&'a (String, String)>> {
         let mut others = Vec::new();
         for setting in &self.request.settings {
             match self.option(&setting.0) {
                 Some(option) => option.check(&setting.1)?,
-                None if setting.0 == "case" => {}
+                None if matches!(setting.0.as_str(), "case" | "target") => {}
                 None => others.push(setting),
             }
         }
@@ -112,6 +120,9 @@ impl<'a> Matrix<'a> {
         if let Some(title) = titles.iter().find(|&&t| listed.iter().all(|row| row.title != t)) {
             let error = InputError::new(format!("{} has no case \"{title}\"", self.input.path));
             return Err(error.suggesting(title, listed.iter().map(|row| row.title)));
+        }
+        if listed.len() > MAX_CASES {
+            return Err(InputError::new(format!("a scenario has {MAX_CASES} cases at most")));
         }
         let mut rows = Vec::new();
         for row in listed {
@@ -194,17 +205,26 @@ impl<'a> Matrix<'a> {
         targets::parse(&file.path, &file.text)
     }
 
-    /// The title and what varies under it, or else every option that the row states.
-    fn name(&self, row: &Row, values: &[&str]) -> String {
-        let is_shown = |option: &Choice| match row.values_of(option.name.text) {
-            Some(values) => row.title.is_empty() || values.len() > 1,
+    /// The row's title and the options that vary under it.
+    fn picks(&self, row: &Row, values: &[&str]) -> Vec<(String, String)> {
+        let varies = |option: &Choice| match row.values_of(option.name.text) {
+            Some(values) => values.len() > 1,
             None if self.scenario.rows.is_empty() => true,
             None => row.title.is_empty() && !self.picked(option.name.text).is_empty(),
         };
-        let shown = self.scenario.options.iter().zip(values).filter(|(option, _)| is_shown(option));
-        let parts: Vec<String> =
-            shown.map(|(option, value)| format!("{}={value}", option.name.text)).collect();
-        let between = if row.title.is_empty() || parts.is_empty() { "" } else { ", " };
-        format!("{}{between}{}", row.title, parts.join(" "))
+        let options = self.scenario.options.iter().zip(values).filter(|(option, _)| varies(option));
+        let title = (!row.title.is_empty()).then_some(("case", row.title));
+        let picks =
+            title.into_iter().chain(options.map(|(option, &value)| (option.name.text, value)));
+        picks.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
     }
+}
+
+fn name(picks: &[(String, String)]) -> String {
+    let part = |(key, value): &(String, String)| match key.as_str() {
+        "case" if picks.len() == 1 => value.clone(),
+        "case" => format!("{value},"),
+        _ => format!("{key}={value}"),
+    };
+    picks.iter().map(part).collect::<Vec<_>>().join(" ")
 }

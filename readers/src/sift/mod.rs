@@ -20,7 +20,7 @@ use crate::Input;
 pub struct Request {
     /// Replaces the scenario's own targets.
     pub target: Option<Target>,
-    /// An option's name or `case` picks cases. Any other key is a pass or a field of the target.
+    /// An option's name, `case` or `target` picks cases. Any other key is a pass or a target's field.
     pub settings: Vec<(String, String)>,
 }
 
@@ -31,6 +31,8 @@ pub struct Case {
     pub name: String,
     /// The name without the target, which the same case on another target shares.
     pub row: String,
+    /// The settings that pick this case alone.
+    pub picks: Vec<(String, String)>,
     pub job: Job,
     pub strict: bool,
     pub allowed: Vec<Idiom>,

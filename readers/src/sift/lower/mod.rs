@@ -165,6 +165,7 @@ impl<'a> Lowering<'a> {
         Ok(Case {
             name: String::new(),
             row: String::new(),
+            picks: Vec::new(),
             job,
             strict: self.strict,
             allowed: self.allowed,

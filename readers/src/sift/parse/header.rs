@@ -68,7 +68,13 @@ impl<'a> Parser<'a> {
     }
 
     fn row(&mut self) -> Parsed<Row<'a>> {
-        let mut row = Row { title: self.text().unwrap_or_default(), ..Row::default() };
+        let token = self.peek();
+        let title = self.text().ok_or_else(|| self.expected("a title in quotes"))?;
+        if title.is_empty() || title != title.trim() || !self.titles.insert(title) {
+            let message = "each case needs a title of its own, with no space at either end";
+            return Err(self.input.error(token.span(), message));
+        }
+        let mut row = Row { title, ..Row::default() };
         while !self.at_end_of_statement() {
             if self.eat(",") {
                 self.skip_newlines();

@@ -6,7 +6,7 @@ mod statement;
 
 use std::ops::{Deref, DerefMut};
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use logos::Logos;
 
 pub use expr::integer;
@@ -39,6 +39,7 @@ enum Kind {
 struct Parser<'a> {
     cursor: Cursor<'a, Kind>,
     labels: HashMap<&'a str, Vec<Span>>,
+    titles: HashSet<&'a str>,
 }
 
 impl<'a> Deref for Parser<'a> {
@@ -65,7 +66,8 @@ pub fn scenario(input: &Input) -> Parsed<Scenario<'_>> {
     if input.text.len() > MAX_BYTES {
         return Err(input.error(0..0, format!("a scenario is {} MiB at most", MAX_BYTES >> 20)));
     }
-    let mut parser = Parser { cursor: Cursor::new(input)?, labels: HashMap::new() };
+    let mut parser =
+        Parser { cursor: Cursor::new(input)?, labels: HashMap::new(), titles: HashSet::new() };
     let mut scenario = Scenario::default();
     while parser.next_statement() {
         if !parser.header_line(&mut scenario)? {
