@@ -179,11 +179,8 @@ impl<'a> Lowering<'a> {
         let mut expected = self.selection.row.expected.clone();
         for line in &self.scenario.expectations {
             self.spend(line.claims.len(), &(0..0))?;
-            let applies = match &line.when {
-                Some(condition) => self.known_truth(condition)?,
-                None => !line.otherwise || expected.is_empty(),
-            };
-            if applies {
+            let holds = line.when.as_ref().map_or(Ok(true), |when| self.known_truth(when))?;
+            if holds && (!line.otherwise || expected.is_empty()) {
                 expected.extend_from_slice(&line.claims);
             }
         }

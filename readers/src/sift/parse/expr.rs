@@ -58,6 +58,12 @@ impl<'a> Parser<'a> {
         Ok(expr)
     }
 
+    /// An expression that may start on the next line.
+    pub fn continued_expr(&mut self) -> Parsed<Expr<'a>> {
+        self.skip_newlines();
+        self.expr()
+    }
+
     pub fn node(&self, start: usize, kind: ExprKind<'a>) -> Expr<'a> {
         Expr { kind, span: self.span_from(start) }
     }

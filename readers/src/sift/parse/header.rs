@@ -27,8 +27,8 @@ impl<'a> Parser<'a> {
             scenario.rows.push(self.row()?);
         } else if self.eat("expect") {
             let claims = self.claims()?;
-            let when = if self.eat("when") { Some(self.expr()?) } else { None };
-            let otherwise = when.is_none() && self.eat("otherwise");
+            let otherwise = self.eat("otherwise");
+            let when = if self.eat("when") { Some(self.continued_expr()?) } else { None };
             scenario.expectations.push(Expectation { claims, when, otherwise });
         } else {
             return Ok(false);

@@ -62,7 +62,7 @@ impl<'a> Parser<'a> {
         };
         let mut statement = Statement { kind, span: self.span_from(start) };
         if self.eat("when") {
-            let kind = S::If(self.expr()?, vec![statement], Vec::new());
+            let kind = S::If(self.continued_expr()?, vec![statement], Vec::new());
             statement = Statement { kind, span: self.span_from(start) };
         }
         self.leave();
@@ -151,8 +151,7 @@ impl<'a> Parser<'a> {
 
     fn initialiser(&mut self) -> Parsed<Expr<'a>> {
         self.expect("=")?;
-        self.skip_newlines();
-        self.expr()
+        self.continued_expr()
     }
 
     fn binding(&mut self) -> Parsed<Let<'a>> {
@@ -240,7 +239,7 @@ impl<'a> Parser<'a> {
     fn spin(&mut self) -> Parsed<S<'a>> {
         let binding = if self.eat("let") { Some(self.binding()?) } else { None };
         self.expect("until")?;
-        Ok(S::Spin(binding, self.expr()?))
+        Ok(S::Spin(binding, self.continued_expr()?))
     }
 
     fn function(&mut self, is_kernel: bool) -> Parsed<(Function<'a>, Vec<Attribute<'a>>)> {
