@@ -94,7 +94,7 @@ impl Lowering<'_, '_> {
         self.write_result(d, ty, Arith::Integer(op, ty.element), &[&a, &[amount]])
     }
 
-    fn wraps(&mut self) -> Parsed<bool> {
+    pub fn wraps(&mut self) -> Parsed<bool> {
         self.qualifiers.one_of(&[("wrap", true), ("clamp", false)])
     }
 
@@ -160,7 +160,7 @@ impl Lowering<'_, '_> {
     }
 
     /// The lowest `length` bits of a value, extended as its type asks.
-    fn low_bits(&mut self, value: &[Operand], ty: Type, length: Operand) -> Operands {
+    pub fn low_bits(&mut self, value: &[Operand], ty: Type, length: Operand) -> Operands {
         if !ty.is_signed() {
             let mask = self.low_mask(ty, length);
             return self.integer(And, ty, &[value, &mask]);

@@ -22,6 +22,15 @@ const ROWS_PER_WARP: usize = 16;
 /// The types of `d`, `a`, `b` and `c`.
 pub type ProductTypes = [Type; 4];
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Summing {
+    #[default]
+    Plain,
+    Saturating,
+    /// Of single bits.
+    Differences,
+}
+
 fn go_together([d, a, b, c]: ProductTypes) -> bool {
     let accumulates = |sum| match a {
         Type::F16 | Type::E4m3 | Type::E5m2 => matches!(sum, Type::F16 | Type::F32),
@@ -71,22 +80,39 @@ impl<'a> Lowering<'a, '_> {
         Ok([next(ACCUMULATORS)?, next(FACTORS)?, next(FACTORS)?])
     }
 
-    /// Takes the qualifiers that go with a type of factor, and says whether the sum saturates.
-    pub fn product_options(&mut self, types: ProductTypes) -> Parsed<bool> {
+    /// Takes the qualifiers that go with a type of factor.
+    pub fn summing(&mut self, types: ProductTypes) -> Parsed<Summing> {
         if !go_together(types) {
             return Err(self.qualifiers.bad_combination());
         }
-        match types[1] {
+        Ok(match types[1] {
             Type::U1 => {
-                self.qualifiers.refuse(|name| name == "xor")?;
-                self.qualifiers.require(&["and", "popc"]).map(|()| false)
+                self.qualifiers.require(&["popc"])?;
+                self.qualifiers.one_of(&[("and", Summing::Plain), ("xor", Summing::Differences)])?
             }
-            Type::F64 => {
-                self.qualifiers.take("rn");
-                Ok(false)
+            Type::F64 => self.qualifiers.choose(&[("rn", Summing::Plain)]).unwrap_or_default(),
+            ty if !ty.is_float() && self.qualifiers.take("satfinite") => Summing::Saturating,
+            _ => Summing::Plain,
+        })
+    }
+
+    /// Bits that differ are counted as `a * !b + !a * b`.
+    pub fn emit_product(&mut self, mut product: MatrixProduct, summing: Summing) {
+        product.saturate = summing == Summing::Saturating;
+        if summing == Summing::Differences {
+            let mut first =
+                MatrixProduct { d: self.ir.new_regs(product.d.len()), ..product.clone() };
+            for factor in [&mut first.b, &mut product.a] {
+                if let MatrixInput::Registers { words, .. } = factor {
+                    words
+                        .iter_mut()
+                        .for_each(|word| *word = self.ir.word(IntegerOp::Xor, *word, !0));
+                }
             }
-            ty => Ok(!ty.is_float() && self.qualifiers.take("satfinite")),
+            product.c = operands_of(&first.d);
+            self.ir.emit(Op::Matrix(Box::new(first)));
         }
+        self.ir.emit(Op::Matrix(Box::new(product)));
     }
 
     pub fn read_fragment(&mut self, term: Arg<'a>, fragment: Fragment) -> Parsed<Operands> {
@@ -104,7 +130,6 @@ impl<'a> Lowering<'a, '_> {
         &mut self,
         Shape { m, n, k }: Shape,
         fragments: [Fragment; 4],
-        saturate: bool,
     ) -> Parsed<MatrixProduct> {
         let [d, a, b, c] = self.operands()?;
         let [result, left, right, addend] = fragments;
@@ -125,7 +150,7 @@ impl<'a> Lowering<'a, '_> {
             d_type: result.ty,
             d_layout: self.module.layouts.of(result),
             negate_product: false,
-            saturate,
+            saturate: false,
         })
     }
 
@@ -135,7 +160,7 @@ impl<'a> Lowering<'a, '_> {
         let majors = [self.qualifiers.one_of(MAJORS)?, self.qualifiers.one_of(MAJORS)?];
         let [d, a, b] = self.result_and_factors()?;
         let types = [d, a, b, self.qualifiers.ty(&[ACCUMULATORS])?.element];
-        let saturate = self.product_options(types)?;
+        let summing = self.summing(types)?;
         let is_known = match (shape.m, shape.n, shape.k * a.bits().min(32) as usize) {
             (16, 8, 512) => a == Type::F64,
             (16, 8, 128 | 256) => true,
@@ -145,18 +170,18 @@ impl<'a> Lowering<'a, '_> {
         let product = if (shape, a) == (Shape { m: 8, n: 8, k: 4 }, Type::F16) {
             self.four_products(types, majors)?
         } else if is_known && majors == [true, false] {
-            self.register_product(shape, fragments_of(shape, types), saturate)?
+            self.register_product(shape, fragments_of(shape, types))?
         } else {
             return Err(self.qualifiers.bad_combination());
         };
-        self.ir.emit(Op::Matrix(Box::new(product)));
+        self.emit_product(product, summing);
         Ok(())
     }
 
     fn four_products(&mut self, types: ProductTypes, majors: [bool; 2]) -> Parsed<MatrixProduct> {
         // This shape gives each lane as many registers; only the layouts differ.
         let alike = fragments_of(Shape { m: 16, n: 16, k: 8 }, types);
-        let mut product = self.register_product(FOUR_PRODUCTS, alike, false)?;
+        let mut product = self.register_product(FOUR_PRODUCTS, alike)?;
         let factors = [(&mut product.a, Role::Left), (&mut product.b, Role::Right)];
         for ((factor, role), is_row_major) in factors.into_iter().zip(majors) {
             if let MatrixInput::Registers { layout, .. } = factor {
@@ -185,8 +210,11 @@ impl<'a> Lowering<'a, '_> {
         let Shape { m, n, k } = self.shape()?;
         let [d_type, a_type, b_type] = self.result_and_factors()?;
         let types = [d_type, a_type, b_type, d_type];
-        let saturate = self.product_options(types)?;
-        let is_known = m == 64 && n.is_multiple_of(8) && (8..=256).contains(&n);
+        let summing = self.summing(types)?;
+        let is_known = summing != Summing::Differences
+            && m == 64
+            && n.is_multiple_of(8)
+            && (8..=256).contains(&n);
         if !is_known || k * a_type.bits() as usize != 256 || matches!(a_type.bits(), 4 | 64) {
             return Err(self.qualifiers.bad_combination());
         }
@@ -216,7 +244,7 @@ impl<'a> Lowering<'a, '_> {
             d_type,
             d_layout: layout,
             negate_product: negates_a != negates_b,
-            saturate,
+            saturate: summing == Summing::Saturating,
         })
     }
 

@@ -23,7 +23,9 @@ mod qualifiers;
 mod scopes;
 mod special;
 mod values;
+mod video;
 mod warp;
+mod wmma;
 
 pub use fragments::Layouts;
 use hashbrown::HashSet;

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use hashbrown::HashMap;
 use warpsift_ir::{FloatOp, IntegerOp, Op, Operand, Type};
 
+use super::video::Video;
 use super::{Lowered, Lowering};
 use crate::Input;
 use crate::cursor::Parsed;
@@ -106,8 +107,32 @@ const LOWERINGS: &[(&str, Lower)] = &[
     ("tensormap", |l| l.tensormap()),
     ("testp", |l| l.testp()),
     ("trap", |l| l.trap()),
+    ("vabsdiff", |l| l.scalar_video(Video::Distance)),
+    ("vabsdiff2", |l| l.packed_video(Video::Distance, 2)),
+    ("vabsdiff4", |l| l.packed_video(Video::Distance, 1)),
+    ("vadd", |l| l.scalar_video(Video::Plain(IntegerOp::Add))),
+    ("vadd2", |l| l.packed_video(Video::Plain(IntegerOp::Add), 2)),
+    ("vadd4", |l| l.packed_video(Video::Plain(IntegerOp::Add), 1)),
+    ("vavrg2", |l| l.packed_video(Video::Average, 2)),
+    ("vavrg4", |l| l.packed_video(Video::Average, 1)),
+    ("vmad", |l| l.vmad()),
+    ("vmax", |l| l.scalar_video(Video::Plain(IntegerOp::Max))),
+    ("vmax2", |l| l.packed_video(Video::Plain(IntegerOp::Max), 2)),
+    ("vmax4", |l| l.packed_video(Video::Plain(IntegerOp::Max), 1)),
+    ("vmin", |l| l.scalar_video(Video::Plain(IntegerOp::Min))),
+    ("vmin2", |l| l.packed_video(Video::Plain(IntegerOp::Min), 2)),
+    ("vmin4", |l| l.packed_video(Video::Plain(IntegerOp::Min), 1)),
     ("vote", |l| l.vote()),
+    ("vset", |l| l.scalar_video(Video::Compare)),
+    ("vset2", |l| l.packed_video(Video::Compare, 2)),
+    ("vset4", |l| l.packed_video(Video::Compare, 1)),
+    ("vshl", |l| l.scalar_video(Video::Shift(IntegerOp::ShiftLeft))),
+    ("vshr", |l| l.scalar_video(Video::Shift(IntegerOp::ShiftRight))),
+    ("vsub", |l| l.scalar_video(Video::Plain(IntegerOp::Sub))),
+    ("vsub2", |l| l.packed_video(Video::Plain(IntegerOp::Sub), 2)),
+    ("vsub4", |l| l.packed_video(Video::Plain(IntegerOp::Sub), 1)),
     ("wgmma", |l| l.wgmma()),
+    ("wmma", |l| l.wmma()),
     ("xor", |l| l.logic(IntegerOp::Xor)),
 ];
 

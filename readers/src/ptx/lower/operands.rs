@@ -51,7 +51,7 @@ impl<'a> Lowering<'a, '_> {
     }
 
     /// The register that a term names, if it names one.
-    pub fn as_register(&mut self, term: Arg<'a>) -> Option<Register> {
+    pub fn as_register(&mut self, term: &Term<'a>) -> Option<Register> {
         match (&term.form, term.elements()) {
             (&Form::Name(name, 0), _) => match self.find(name)? {
                 Symbol::Register(register) => Some(register),
@@ -62,7 +62,7 @@ impl<'a> Lowering<'a, '_> {
         }
     }
 
-    fn register(&mut self, term: Arg<'a>) -> Parsed<Register> {
+    fn register(&mut self, term: &Term<'a>) -> Parsed<Register> {
         if let Some(register) = self.as_register(term) {
             return Ok(register);
         }
@@ -86,7 +86,7 @@ impl<'a> Lowering<'a, '_> {
         }
     }
 
-    pub fn read(&mut self, term: Arg<'a>, ty: impl Into<Ty>) -> Parsed<Operands> {
+    pub fn read(&mut self, term: &Term<'a>, ty: impl Into<Ty>) -> Parsed<Operands> {
         let ty = ty.into();
         if let Some(register) = self.as_register(term) {
             self.check_width(term, register, ty.bits())?;
@@ -153,11 +153,11 @@ impl<'a> Lowering<'a, '_> {
         Ok(words)
     }
 
-    pub fn word(&mut self, term: Arg<'a>) -> Parsed<Operand> {
+    pub fn word(&mut self, term: &Term<'a>) -> Parsed<Operand> {
         Ok(self.read(term, Type::U32)?[0])
     }
 
-    pub fn predicate(&mut self, term: Arg<'a>) -> Parsed<Operand> {
+    pub fn predicate(&mut self, term: &Term<'a>) -> Parsed<Operand> {
         Ok(self.read(term, Type::U1)?[0])
     }
 
@@ -195,7 +195,7 @@ impl<'a> Lowering<'a, '_> {
         self.as_register(term).filter(|found| (found.vector, found.bits) == (count, ty.bits()))
     }
 
-    pub fn destination(&mut self, term: Arg<'a>, ty: impl Into<Ty>) -> Parsed<Regs> {
+    pub fn destination(&mut self, term: &Term<'a>, ty: impl Into<Ty>) -> Parsed<Regs> {
         let ty = ty.into();
         if matches!(term.form, Form::Sink) {
             return Ok(self.ir.new_regs(ty.words()));
@@ -214,7 +214,7 @@ impl<'a> Lowering<'a, '_> {
         Ok(regs)
     }
 
-    pub fn write(&mut self, term: Arg<'a>, ty: impl Into<Ty>, value: &[Operand]) -> Lowered {
+    pub fn write(&mut self, term: &Term<'a>, ty: impl Into<Ty>, value: &[Operand]) -> Lowered {
         let regs = self.destination(term, ty)?;
         self.ir.assign(&regs, value);
         Ok(())
