@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use warpsift_ir::{InputError, Job, Module, Program};
-use warpsift_readers::launch;
+use warpsift_readers::{launch, sift};
 use warpsift_sim::{Coverage, Leniency, Options, Report, Search, Simulator, Stopped, Verdict};
 
 use crate::files;
@@ -47,13 +47,20 @@ impl Heading {
     }
 
     pub(crate) fn add_name(&mut self, part: &str) {
-        self.name = format!("{} {part}", self.name).trim().to_owned();
+        self.name = format!("{part} {}", self.name).trim().to_owned();
     }
 }
 
 impl Case {
     pub fn new(heading: Heading, job: Job) -> Self {
         Case { heading, job, leniency: Leniency::default(), exhaustive: false }
+    }
+
+    /// Leaves out the case's `expect` lines, which only `warpsift test` reads.
+    pub fn of_scenario(heading: Heading, case: sift::Case) -> Self {
+        let sift::Case { job, strict, allowed, denied, exhaustive, .. } = case;
+        let leniency = Leniency { strict, allowed, denied, ..Leniency::default() };
+        Case { heading, job, leniency, exhaustive }
     }
 
     /// These options with the case's own wishes added. A class named in `options` goes their way.

@@ -7,9 +7,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use warpsift_ir::{InputError, Program, Target};
+use warpsift_models::passes::Passes;
 use warpsift_models::targets;
-use warpsift_readers::Input;
 use warpsift_readers::launch::{Code, FirstLook, LaunchFile, find_kernel, load_target};
+use warpsift_readers::{Input, sift};
 
 use crate::{Case, Heading, Outcome, nvcc};
 
@@ -23,6 +24,8 @@ pub struct Loader {
     pub targets: Vec<String>,
     /// Keys and values: a field of the target, `passes.NAME`, or a scenario's option.
     pub settings: Vec<(String, String)>,
+    /// Keeps only the case with this name.
+    pub case: Option<String>,
     /// The launch of code that has no launch file.
     pub first_look: FirstLook,
 }
@@ -40,6 +43,10 @@ impl Pending {
         load: impl FnOnce(Heading) -> Result<Case, InputError> + Send + 'static,
     ) -> Self {
         Pending { heading, load: Box::new(load) }
+    }
+
+    fn failed(heading: Heading, error: InputError) -> Self {
+        Pending::new(heading, |_| Err(error))
     }
 
     /// Reads the case, or says why it cannot be checked.
@@ -76,11 +83,25 @@ impl Loader {
     }
 
     fn list_from(&self, file: &str, text: Option<&Input>) -> Vec<Pending> {
+        let is_wanted =
+            |one: &Pending| self.case.as_ref().is_none_or(|name| *name == one.heading.name);
         let list = |request: Request| {
             let heading = request.heading.clone();
-            request.list().unwrap_or_else(|error| vec![Pending::new(heading, |_| Err(error))])
+            match request.list() {
+                Ok(cases) => cases.into_iter().filter(is_wanted).collect(),
+                Err(error) => vec![Pending::failed(heading, error)],
+            }
         };
-        self.requests(file, text).into_iter().flat_map(list).collect()
+        let cases: Vec<_> = self.requests(file, text).into_iter().flat_map(list).collect();
+        if !cases.is_empty() {
+            return cases;
+        }
+        // Checking nothing must not pass for clean.
+        let error = InputError::new(match &self.case {
+            Some(name) => format!("{file} has no case called `{name}`"),
+            None => format!("{file} has no case for that target"),
+        });
+        vec![Pending::failed(Heading::of_file(file), error)]
     }
 
     fn requests(&self, file: &str, text: Option<&Input>) -> Vec<Request> {
@@ -113,6 +134,29 @@ fn is_code(file: &str) -> bool {
     matches!(extension(Path::new(file)), Some("ptx" | "ll" | "llir" | "cu"))
 }
 
+/// A file, or else a scenario of the library by its name or its path there.
+pub fn open(file: &str) -> Result<Input, InputError> {
+    let path = Path::new(file);
+    let is_users = path.extension().is_some() && path.exists();
+    match warpsift_scenarios::find(file).filter(|_| !is_users) {
+        Some(entry) => Ok(Input::new(entry.path, entry.text)),
+        None => Input::open(path),
+    }
+}
+
+fn unknown_input(file: &str) -> InputError {
+    let launch = Path::new(file).join("launch.toml");
+    if launch.is_file() {
+        let help = format!("did you mean `{}`?", launch.display());
+        return InputError::new(format!("{file} is a folder")).with_help(help);
+    }
+    InputError::new(format!("cannot tell what kind of input {file} is"))
+        .with_help(
+            "give a .toml, .sift, .ptx, .ll or .cu file, or a name from `warpsift scenarios`",
+        )
+        .suggesting(file, warpsift_scenarios::all().iter().map(|entry| entry.name))
+}
+
 /// One input on one target.
 struct Request {
     loader: Loader,
@@ -135,13 +179,28 @@ impl Request {
             Some("toml") => {
                 Ok(vec![Pending::new(self.heading.clone(), move |_| self.launch_file())])
             }
-            _ => Err(InputError::new(format!("cannot tell what {file} is"))
-                .with_help("an input ends in .sift, .toml, .ptx, .ll or .cu")),
+            Some("sift") => self.scenario(),
+            _ if warpsift_scenarios::find(file).is_some() => self.scenario(),
+            _ => Err(unknown_input(file)),
         }
     }
 
     fn input(&self) -> Result<Input, InputError> {
-        self.text.clone().map_or_else(|| Input::open(Path::new(&self.heading.file)), Ok)
+        self.text.clone().map_or_else(|| open(&self.heading.file), Ok)
+    }
+
+    fn scenario(&self) -> Result<Vec<Pending>, InputError> {
+        let settings = self.loader.settings.clone();
+        let request = sift::Request { target: self.asked_target()?, settings };
+        let pending = |case: sift::Case| {
+            let mut heading = self.heading.clone();
+            if !case.name.is_empty() {
+                heading.add_flag("--case", &case.name);
+                heading.add_name(&case.name);
+            }
+            Pending::new(heading, |heading| Ok(Case::of_scenario(heading, case)))
+        };
+        Ok(sift::read(&self.input()?, &request)?.into_iter().map(pending).collect())
     }
 
     fn asked_target(&self) -> Result<Option<Target>, InputError> {
@@ -164,10 +223,14 @@ impl Request {
         read: impl FnOnce(&Target) -> Result<Program, InputError>,
     ) -> Result<(Program, Arc<Target>), InputError> {
         let mut target = self.asked_target()?.map_or_else(own_target, Ok)?;
+        let mut passes = Passes::default();
         for (key, value) in &self.loader.settings {
-            targets::set(&mut target, key, value)?;
+            if !passes.set(key, value)? {
+                targets::set(&mut target, key, value)?;
+            }
         }
-        let program = read(&target)?;
+        let mut program = read(&target)?;
+        passes.run(&mut program);
         Ok((program, Arc::new(target)))
     }
 

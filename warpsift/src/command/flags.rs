@@ -64,12 +64,12 @@ pub(super) fn protect(
 }
 
 #[derive(clap::Args, Clone, Debug, Default)]
-#[command(next_help_heading = "Target", about = None, long_about = None)]
+#[command(next_help_heading = "Cases", about = None, long_about = None)]
 pub struct TargetFlags {
     /// Run on this target instead of the input's own; repeat it for several
     #[arg(long = "target", value_name = "NAME|FILE.toml")]
     pub targets: Vec<String>,
-    /// Override a field of the target, or switch a compiler pass
+    /// Override a field of the target, switch a compiler pass, or pick a scenario's option
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = parse_setting)]
     pub settings: Vec<(String, String)>,
 }
@@ -108,6 +108,9 @@ pub struct InputFlags {
     arguments: Vec<String>,
     #[command(flatten)]
     target: TargetFlags,
+    /// Keep only the case with this name, as a report prints it
+    #[arg(long, value_name = "NAME")]
+    case: Option<String>,
 }
 
 impl InputFlags {
@@ -121,10 +124,11 @@ impl InputFlags {
             cooperative,
             arguments,
             target,
+            case,
         } = self.clone();
         let first_look =
             FirstLook { kernel, grid, block, cluster, shared_bytes, cooperative, arguments };
-        Loader { first_look, ..target.loader() }
+        Loader { case, first_look, ..target.loader() }
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod check;
 mod completions;
+mod dump;
 pub mod flags;
 mod merge;
 mod output;
@@ -35,6 +36,7 @@ macro_rules! subcommands {
 
 subcommands! {
     Check check,
+    Dump dump,
     Merge merge,
     Completions completions,
 }

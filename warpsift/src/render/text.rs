@@ -17,8 +17,7 @@ pub fn outcome(outcome: &Outcome, flags: &[String]) -> String {
     let heading = &outcome.heading;
     let report = match &outcome.result {
         Ok(report) => report,
-        Err(error) if heading.name.is_empty() => return super::error(error),
-        Err(error) => return format!("{}{}: error\n", super::error(error), title(heading)),
+        Err(error) => return format!("{}{}: not checked\n", super::error(error), title(heading)),
     };
     let mut printed = printable(&report.printed).into_owned();
     if !printed.is_empty() && !printed.ends_with('\n') {

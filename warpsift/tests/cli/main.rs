@@ -7,4 +7,5 @@ mod folder;
 mod launch_files;
 mod output;
 mod rendering;
+mod scenarios;
 mod shards;
