@@ -29,6 +29,10 @@ pub struct Case {
     /// What the input itself asks for, on top of the options of a check.
     pub leniency: Leniency,
     pub exhaustive: bool,
+    /// A scenario's `expect` lines, which only `warpsift test` reads.
+    pub expected: Vec<sift::Expect>,
+    /// A scenario's name for the case, which is the same on every target.
+    pub row: String,
 }
 
 #[derive(Clone, Debug)]
@@ -53,14 +57,14 @@ impl Heading {
 
 impl Case {
     pub fn new(heading: Heading, job: Job) -> Self {
-        Case { heading, job, leniency: Leniency::default(), exhaustive: false }
+        let (leniency, expected, row) = Default::default();
+        Case { heading, job, leniency, exhaustive: false, expected, row }
     }
 
-    /// Leaves out the case's `expect` lines, which only `warpsift test` reads.
     pub fn of_scenario(heading: Heading, case: sift::Case) -> Self {
-        let sift::Case { job, strict, allowed, denied, exhaustive, .. } = case;
+        let sift::Case { job, strict, allowed, denied, exhaustive, expected, row, .. } = case;
         let leniency = Leniency { strict, allowed, denied, ..Leniency::default() };
-        Case { heading, job, leniency, exhaustive }
+        Case { heading, job, leniency, exhaustive, expected, row }
     }
 
     /// These options with the case's own wishes added. A class named in `options` goes their way.

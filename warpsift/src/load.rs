@@ -131,7 +131,7 @@ fn extension(path: &Path) -> Option<&str> {
 }
 
 fn is_code(file: &str) -> bool {
-    matches!(extension(Path::new(file)), Some("ptx" | "ll" | "llir" | "cu"))
+    matches!(extension(Path::new(file)), Some("ptx" | "ll" | "llir" | "bc" | "cu"))
 }
 
 /// A file, or else a scenario of the library by its name or its path there.
@@ -191,7 +191,9 @@ impl Request {
 
     fn scenario(&self) -> Result<Vec<Pending>, InputError> {
         let settings = self.loader.settings.clone();
-        let request = sift::Request { target: self.asked_target()?, settings };
+        let target =
+            self.target.as_ref().map(|name| load_target(name, Path::new(""))).transpose()?;
+        let request = sift::Request { target, settings };
         let pending = |case: sift::Case| {
             let mut heading = self.heading.clone();
             if !case.name.is_empty() {
@@ -201,10 +203,6 @@ impl Request {
             Pending::new(heading, |heading| Ok(Case::of_scenario(heading, case)))
         };
         Ok(sift::read(&self.input()?, &request)?.into_iter().map(pending).collect())
-    }
-
-    fn asked_target(&self) -> Result<Option<Target>, InputError> {
-        self.target.as_ref().map(|name| load_target(name, Path::new(""))).transpose()
     }
 
     fn compile(&self, source: &Path, own_target: Option<&str>) -> Result<Code, InputError> {
@@ -219,10 +217,14 @@ impl Request {
     /// Applies the settings to the target, and to the program that `read` makes for it.
     fn configure(
         &self,
+        code: &Code,
         own_target: impl FnOnce() -> Result<Target, InputError>,
         read: impl FnOnce(&Target) -> Result<Program, InputError>,
     ) -> Result<(Program, Arc<Target>), InputError> {
-        let mut target = self.asked_target()?.map_or_else(own_target, Ok)?;
+        let mut target = match &self.target {
+            Some(name) => code.target_named(name, Path::new(""))?,
+            None => own_target()?,
+        };
         let mut passes = Passes::default();
         for (key, value) in &self.loader.settings {
             if !passes.set(key, value)? {
@@ -244,7 +246,7 @@ impl Request {
             _ => file.code()?,
         };
         let (program, target) =
-            self.configure(|| file.target(&code), |target| file.program(&code, target))?;
+            self.configure(&code, || file.target(&code), |target| file.program(&code, target))?;
         Ok(Case::new(self.heading, file.job(program, target)?))
     }
 
@@ -255,7 +257,7 @@ impl Request {
             _ => Code::new(self.input()?)?,
         };
         let wanted = self.loader.first_look.kernel.as_deref();
-        self.configure(|| code.target(), |target| code.read(target, wanted.as_slice()))
+        self.configure(&code, || code.target(), |target| code.read(target, wanted.as_slice()))
     }
 
     fn first_looks(&self) -> Result<Vec<Pending>, InputError> {

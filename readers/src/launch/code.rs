@@ -24,7 +24,7 @@ impl Code {
     pub fn new(input: Input) -> Result<Code, InputError> {
         let language = match Path::new(&input.path).extension().and_then(|end| end.to_str()) {
             Some("ptx") => Language::Ptx,
-            Some("ll" | "llir") => Language::Llvm,
+            Some("ll" | "llir" | "bc") => Language::Llvm,
             _ => {
                 let message = format!("{} is not PTX (.ptx) or LLVM IR (.ll)", input.path);
                 return Err(InputError::new(message));
@@ -39,10 +39,20 @@ impl Code {
             Language::Llvm => llvm::target_name(&self.input)?,
             _ => ptx::target_name(&self.input)?,
         };
-        targets::named(&name).map_err(|error| match self.input.text.find(&name) {
+        self.target_named(&name, Path::new("")).map_err(|error| match self.input.text.find(&name) {
             Some(at) => error.at(&self.input.path, &self.input.text, at..at + name.len()),
             None => error,
         })
+    }
+
+    /// As [`load_target`]. A built-in chip that has two wave widths takes the code's own.
+    pub fn target_named(&self, name: &str, folder: &Path) -> Result<Target, InputError> {
+        let mut target = load_target(name, folder)?;
+        let has_two_widths = name.starts_with("gfx1") && !is_file_name(name);
+        if has_two_widths && self.language == Language::Llvm {
+            target.warp_width = llvm::wave_width(&self.input).unwrap_or(target.warp_width);
+        }
+        Ok(target)
     }
 
     /// Reads at least the kernels with these names, or all when none is named.
@@ -57,12 +67,11 @@ impl Code {
         kernels: &[&str],
         place: impl FnOnce(usize, InputError) -> InputError,
     ) -> Result<Program, InputError> {
-        if self.language == Language::Llvm {
-            return llvm::read(&self.input, target);
-        }
+        let is_llvm = self.language == Language::Llvm;
+        let read_kernels = if is_llvm { llvm::read_kernels } else { ptx::read_kernels };
         // Kernels that are not read leave no trace in the program, so their names are noted here.
         let offered = RefCell::new(IndexSet::new());
-        let program = ptx::read_kernels(&self.input, target, &|name| {
+        let program = read_kernels(&self.input, target, &|name| {
             offered.borrow_mut().insert(name.to_owned());
             kernels.is_empty() || kernels.iter().any(|wanted| spellings(name).contains(wanted))
         })?;
@@ -83,9 +92,13 @@ impl Code {
     }
 }
 
+fn is_file_name(target: &str) -> bool {
+    target.ends_with(".toml")
+}
+
 /// A built-in target, or a target file relative to `folder`.
 pub fn load_target(name: &str, folder: &Path) -> Result<Target, InputError> {
-    if !name.ends_with(".toml") {
+    if !is_file_name(name) {
         return targets::named(name);
     }
     let file = Input::open(&folder.join(name))?;

@@ -73,7 +73,7 @@ impl<'a> LaunchFile<'a> {
     pub fn target(&self, code: &Code) -> Result<Target, InputError> {
         match self.root()?.get("target") {
             Some(name) => {
-                load_target(name.string()?, folder_of(self.input)).map_err(|e| name.locate(e))
+                code.target_named(name.string()?, folder_of(self.input)).map_err(|e| name.locate(e))
             }
             None => code.target(),
         }
