@@ -13,6 +13,7 @@ use warpsift_ir::{
 };
 
 use super::calls::{self, CallGraph};
+use super::fresh::{Prologue, forget_earlier_calls};
 use super::graph::{End, Graph, Node, Role, Source, UNDEFINED, assign, asynchronous_product};
 use super::products::held_registers;
 use super::recursion::Stack;
@@ -49,6 +50,7 @@ struct Flattener<'a> {
     storage: Storage,
     stack: Stack,
     pending: VecDeque<Body>,
+    prologues: Vec<Prologue>,
     /// By entry into a cycle, and function.
     routines: HashMap<(usize, FunctionId), usize>,
     /// The offsets of the variables of the body being copied, unless it is recursive.
@@ -68,17 +70,19 @@ pub fn flatten(module: &Module, kernel: FunctionId) -> Result<(Graph, Storage), 
         storage,
         stack: Stack::default(),
         pending: VecDeque::new(),
+        prologues: Vec::new(),
         routines: HashMap::new(),
         locals: HashMap::new(),
         size: 0,
     };
     let body = flattener.reserve(kernel, Context::default(), origin)?;
     flattener.graph.end(0, End::Jump(body.first_block), Source { origin, call: None });
-    flattener.copy(body)?;
+    flattener.copy(&body)?;
     while let Some(body) = flattener.pending.pop_front() {
-        flattener.copy(body)?;
+        flattener.copy_callee(&body)?;
     }
-    let Flattener { mut graph, mut storage, stack, .. } = flattener;
+    let Flattener { mut graph, mut storage, stack, prologues, .. } = flattener;
+    forget_earlier_calls(&mut graph, &prologues, &stack.entries());
     stack.link(&mut graph, &mut storage);
     Ok((graph, storage))
 }
@@ -88,6 +92,10 @@ pub fn located(module: &Module, message: impl Into<String>, origin: Origin) -> I
 }
 
 impl Body {
+    fn prologue(&self) -> usize {
+        self.first_block - 1
+    }
+
     fn reg(&self, reg: Reg) -> Reg {
         Reg(self.first_register + reg.0)
     }
@@ -144,7 +152,11 @@ impl Flattener<'_> {
                  {MAX_SIZE} instructions and registers"
             ));
         }
-        let (first_block, first_register) = (self.graph.blocks.len(), self.graph.registers());
+        let (first_block, first_register) = (self.graph.blocks.len() + 1, self.graph.registers());
+        self.graph.new_block(
+            End::Jump(first_block),
+            Source { origin: function.origin, call: context.call },
+        );
         self.graph.blocks.resize_with(first_block + function.blocks.len(), Default::default);
         self.graph.roles.resize(first_register + function.register_count as usize, Role::Ordinary);
         let first_register = first_register as u32;
@@ -152,17 +164,33 @@ impl Flattener<'_> {
         Ok(Body { function: id, first_block, first_register, return_to, context, recursion })
     }
 
-    fn copy(&mut self, body: Body) -> Result<(), InputError> {
+    fn copy_callee(&mut self, body: &Body) -> Result<(), InputError> {
+        let first_local = self.storage.locals.len();
+        self.copy(body)?;
+        let function = self.module.program.function(body.function);
+        self.prologues.push(Prologue {
+            block: body.prologue(),
+            registers: body.first_register..body.first_register + function.register_count,
+            inputs: function.inputs.iter().map(|&input| body.reg(input)).collect(),
+            locals: self.storage.locals[first_local..]
+                .iter()
+                .map(|local| local.bytes.clone())
+                .collect(),
+        });
+        Ok(())
+    }
+
+    fn copy(&mut self, body: &Body) -> Result<(), InputError> {
         self.locals.clear();
         let function = self.module.program.function(body.function);
         for (index, original) in function.blocks.iter().enumerate() {
             let mut block = body.first_block + index;
             self.graph.blocks[block].nodes.reserve(original.instructions.len());
             for instruction in &original.instructions {
-                block = self.add(&body, block, body.node(instruction))?;
+                block = self.add(body, block, body.node(instruction))?;
             }
             let source = body.source(original.terminator_origin);
-            let end = self.terminate(&body, block, &original.terminator, source);
+            let end = self.terminate(body, block, &original.terminator, source);
             self.graph.end(block, end, source);
         }
         Ok(())
@@ -293,7 +321,7 @@ impl Flattener<'_> {
             for (&input, &argument) in function.inputs.iter().zip(arguments) {
                 self.graph.push(block, assign(body.reg(input), argument), source);
             }
-            self.graph.end(block, End::Jump(body.first_block), source);
+            self.graph.end(block, End::Jump(body.prologue()), source);
             body.return_to = Some((after, results.clone()));
             self.pending.push_back(body);
         }
@@ -317,7 +345,7 @@ impl Flattener<'_> {
         let words = calls::result_words(function).unwrap_or(0);
         let results: Vec<_> = (0..words).map(|_| self.graph.new_reg()).collect();
         let exit = self.graph.new_block(End::Exit, source);
-        let blocks = [body.first_block, exit];
+        let blocks = [body.prologue(), exit];
         let routine = self.stack.add_routine(&mut self.graph, blocks, inputs, results.clone());
         (body.return_to, body.recursion) = (Some((exit, results)), Some((entry, routine)));
         self.routines.insert((entry, id), routine);

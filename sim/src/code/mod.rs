@@ -10,6 +10,7 @@ mod calls;
 mod decode;
 mod flatten;
 mod flow;
+mod fresh;
 mod graph;
 mod layout;
 mod liveness;

@@ -10,6 +10,7 @@ use warpsift_ir::{
 };
 
 use super::flatten::failing_block;
+use super::fresh::forget_bytes;
 use super::graph::{End, Graph, Source, UNDEFINED, assign, compute};
 use super::liveness;
 use super::storage::{self, Storage};
@@ -92,6 +93,10 @@ impl Stack {
         self.calls.push(Call { block, routine, is_reentrant });
     }
 
+    pub fn entries(&self) -> Vec<usize> {
+        self.routines.iter().map(|routine| routine.entry).collect()
+    }
+
     /// Computes the address of the running call's copy of a variable.
     pub fn local_address(&mut self, routine: usize, of: &Program, id: VariableId, to: Reg) -> Op {
         let [frame, _] = self.pointers.expect("a routine exists");
@@ -116,8 +121,7 @@ impl Stack {
         let entry_source = graph.blocks[0].end_source;
         pointers.iter().for_each(|&reg| graph.push(0, assign(reg, base as u32), entry_source));
 
-        let entries: Vec<_> = self.routines.iter().map(|routine| routine.entry).collect();
-        let live = liveness::live_in_from(graph, &entries);
+        let live = liveness::live_in_from(graph, &self.entries());
         for call in std::mem::take(&mut self.calls) {
             let End::Jump(after) = graph.blocks[call.block].end else { unreachable!("see `Call`") };
             let mut saved = if call.is_reentrant { live[after].to_vec() } else { Vec::new() };
@@ -125,6 +129,9 @@ impl Stack {
             self.link_call(graph, &call, after, saved, storage.local_bytes);
         }
         for routine in &self.routines {
+            let source = graph.blocks[routine.entry].end_source;
+            let stores = forget_bytes(pointers[0].into(), 0..routine.number_at());
+            stores.for_each(|op| graph.push(routine.entry, op, source));
             let (number, source) = (graph.new_reg(), graph.blocks[routine.exit].end_source);
             graph.push(routine.exit, load(pointers[0], routine.number_at(), number), source);
             let (&last, others) = routine.returns.split_last().expect("a routine has a call");

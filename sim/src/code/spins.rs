@@ -34,19 +34,8 @@ impl Code {
         }
     }
 
-    /// The address of a step that reads strongly, or is taken to.
     fn polled_address(&self, pc: usize) -> Option<Address> {
-        match self.op(pc)? {
-            Op::Load { access, .. } => {
-                let is_strong = access.order != Order::Weak || access.assumed_strong.is_some();
-                Some(access.address).filter(|address| is_strong && is_common(address.space))
-            }
-            Op::Atomic(atomic) => Some(atomic.access.address),
-            Op::MemoryBarrier(barrier) => {
-                matches!(barrier.op, MemoryBarrierOp::Test { .. }).then_some(barrier.address)
-            }
-            _ => None,
-        }
+        polled_address(self.op(pc)?)
     }
 
     /// Copies of a loop's polls, before it, that decide whether it is entered or how it first ends.
@@ -127,6 +116,21 @@ impl Code {
         let writers = |reg| self.dependences().writers(reg, self.body(id));
         let inputs = writers(reg).iter().flat_map(|&(_, pc)| self.flow.registers_read(pc));
         writers(reg).len() > 1 || inputs.into_iter().any(|input| !writers(input).is_empty())
+    }
+}
+
+/// The address of an operation that reads strongly, or is taken to.
+pub fn polled_address(op: &Op) -> Option<Address> {
+    match op {
+        Op::Load { access, .. } => {
+            let is_strong = access.order != Order::Weak || access.assumed_strong.is_some();
+            Some(access.address).filter(|address| is_strong && is_common(address.space))
+        }
+        Op::Atomic(atomic) => Some(atomic.access.address),
+        Op::MemoryBarrier(barrier) => {
+            matches!(barrier.op, MemoryBarrierOp::Test { .. }).then_some(barrier.address)
+        }
+        _ => None,
     }
 }
 

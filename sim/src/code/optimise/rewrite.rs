@@ -81,18 +81,27 @@ pub fn fuse(op: Arith, inputs: &[Operand], facts: &Facts) -> Option<(Arith, Oper
     match op {
         IntegerOp::Add => multiply_add(a, b, facts).or_else(|| multiply_add(b, a, facts)),
         IntegerOp::ShiftLeft if a.len() == 2 => {
-            let (word, from) = widened(a, facts)?;
-            let factor = 1 << constant(b[0]).filter(|&amount| amount < 31)?;
-            Some((Arith::Integer(IntegerOp::MulWide, from), [word, factor.into()][..].into()))
+            multiply_wide(a, 1u32.checked_shl(constant(b[0])?)?, facts)
         }
+        IntegerOp::Mul if a.len() == 2 && b[1] == ZERO => multiply_wide(a, constant(b[0])?, facts),
         _ => None,
     }
+}
+
+fn multiply_wide(words: &[Operand], factor: u32, facts: &Facts) -> Option<(Arith, Operands)> {
+    let (word, from) = widened(words, facts).filter(|_| i32::try_from(factor).is_ok())?;
+    Some((Arith::Integer(IntegerOp::MulWide, from), [word, factor.into()][..].into()))
 }
 
 /// The word, and its type, of which a 64-bit value is the extension.
 fn widened(words: &[Operand], facts: &Facts) -> Option<(Operand, Type)> {
     if words[1] == ZERO {
         return Some((words[0], Type::U32));
+    }
+    if let Some((Arith::Integer(IntegerOp::ShiftRight, Type::I32), sign)) =
+        facts.definition(&words[1..])
+    {
+        return (sign[..] == [words[0], 31.into()]).then_some((words[0], Type::I32));
     }
     let (op, inputs) = facts.definition(words)?;
     let Arith::Convert { from: Type::I32, to: Type::I64 | Type::U64, mode } = op else {

@@ -1,6 +1,6 @@
 //! Runs one lane of a program, before decoding and after, and lists what it stores.
 //!
-//! Undefined registers read as zero. A global load gives a hash of its address.
+//! Uninitialised registers and local words read as zero. A global load gives a hash of its address.
 
 use std::collections::BTreeMap;
 
@@ -122,7 +122,7 @@ impl Lane {
             Op::Special { which, output } => write(registers, &[*output], [special(*which)]),
             Op::Load { outputs, .. } => {
                 let value = |at: u64| match space {
-                    Some(Space::Local) => self.local[&(at as u32)],
+                    Some(Space::Local) => self.local.get(&(at as u32)).copied().unwrap_or(0),
                     Some(Space::Param) => argument(&ARGUMENTS[at as usize..][..4]),
                     _ => (at.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 61) as u32,
                 };
@@ -133,7 +133,7 @@ impl Lane {
                 );
             }
             Op::Store { inputs, .. } if space == Some(Space::Local) => {
-                self.local.insert(address as u32, word(&inputs[0]));
+                self.local.extend((address as u32..).step_by(4).zip(inputs.iter().map(word)));
             }
             Op::Store { inputs, .. } => {
                 self.events.push(Event::Store { address, value: word(&inputs[0]) })

@@ -196,3 +196,20 @@ fn lanes_rejoin_between_two_back_edges_to_one_header() {
     let [outer, inner] = &code.loops[..] else { panic!() };
     assert!(outer.steps.contains(&marked(&code, 1)) && inner.steps.end <= marked(&code, 1));
 }
+
+#[test]
+fn a_widened_index_and_its_scaling_become_one_step() {
+    let code = decoded(|b| {
+        let id = b.special(Special::CtaId(0));
+        let index = b.word(IntegerOp::Sub, id, 5);
+        let sign = b.compute(Arith::Integer(IntegerOp::ShiftRight, Type::I32), &[index, 31.into()]);
+        let bytes =
+            b.compute(Arith::Integer(IntegerOp::ShiftLeft, Type::U64), &[index, sign[0], 2.into()]);
+        let terms = [bytes[0], bytes[1], 0.into(), 1.into()];
+        let sum = b.compute(Arith::Integer(IntegerOp::Add, Type::U64), &terms);
+        b.store(Access::plain(Address::new(Space::Global, &sum, 0), 4), 9);
+    });
+    assert_eq!(computations(&code)[1..], [Arith::Integer(IntegerOp::MulAddWide, Type::I32)]);
+    let stored = Event::Store { address: (1 << 32) - 12, value: 9 };
+    assert_eq!(Lane::of_code(&code, 100).events, [stored, Event::Exit]);
+}

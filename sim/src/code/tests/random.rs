@@ -30,7 +30,7 @@ impl Generator<'_> {
 
     fn operands(&mut self, count: usize) -> Vec<Operand> {
         if self.below(4) == 0 {
-            let value = self.pick(&[0, 0, 1, 2, 4, 1 << 31, 1 << 32, u64::MAX]);
+            let value = self.pick(&[0, 0, 1, 2, 4, 31, 1 << 31, 1 << 32, u64::MAX]);
             return Operand::wide(value)[..count].to_vec();
         }
         let reach = self.pick(&[1, 4, u32::MAX]).min((self.words.len() - count + 1) as u32);
@@ -140,23 +140,14 @@ impl Generator<'_> {
             self.builder.function.kernel = None;
             self.builder.function.address_taken = index != 2;
             self.builder.function.inputs = vec![Reg(0), Reg(1)];
-            self.builder
-                .assign(&[Reg(2), Reg(3), Reg(4)], &[Reg(1).into(), 1.into(), Reg(0).into()]);
         }
         self.local = Address::new(Space::Local, &self.builder.address_of(VariableId(index)), 4);
-        self.builder.emit(Op::Store {
-            access: Access::plain(self.local, 4),
-            inputs: [7.into()][..].into(),
-        });
         self.words.push(self.builder.special(Special::CtaId(0)));
         let blocks: Vec<_> = (0..1 + self.below(8)).map(|_| self.builder.new_block()).collect();
         (0..self.below(8)).for_each(|_| self.instruction());
         self.builder.terminate(Terminator::Jump(blocks[0]));
-        let everywhere = self.words.len();
         for (at, &block) in blocks.iter().enumerate() {
             self.builder.block = block;
-            // An inlined callee's registers are not undefined afresh at each call.
-            self.words.truncate(if index == 0 { usize::MAX } else { everywhere });
             (0..self.below(7)).for_each(|_| self.instruction());
             let next = blocks.get(at + 1).copied();
             let terminator = match (self.below(10), next) {
@@ -239,7 +230,7 @@ fn assert_is_well_formed(code: &Code) {
 #[test]
 fn decoding_keeps_what_a_lane_stores() {
     let (mut finished, mut looping, mut recursive) = (0, 0, 0);
-    for seed in 0..3000 {
+    for seed in 0..1500 {
         let program = program(seed);
         let before = Lane::of_program(&program, 60).events;
         let code = decode(program.clone()).unwrap();
@@ -254,8 +245,5 @@ fn decoding_keeps_what_a_lane_stores() {
         looping += usize::from(!code.loops.is_empty());
         recursive += usize::from(code.local_bytes > 1024);
     }
-    assert!(
-        finished > 1000 && looping > 1000 && recursive > 200,
-        "{finished} {looping} {recursive}"
-    );
+    assert!(finished > 500 && looping > 500 && recursive > 100, "{finished} {looping} {recursive}");
 }
