@@ -1,8 +1,8 @@
 //! A launch for a kernel that has no launch file: what is not given is made up, and said.
 //!
-//! The guesses keep an ordinary kernel in bounds and its threads apart. Integers are the width of
-//! the launch, buffers are far larger than its square needs, counters start at zero, and indices
-//! that scatter are distinct. A kernel that needs a particular input needs a launch file.
+//! The guesses keep an ordinary kernel in bounds and its threads apart. Sizes and strides are the
+//! width of the launch and other integers are small; buffers are roomy, counters start at zero, and
+//! indices that scatter are distinct. A kernel that needs a particular input needs a launch file.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,6 +18,8 @@ const DEFAULT_CTAS: u32 = 4;
 const DEFAULT_THREADS: u32 = 256;
 /// A tiled kernel needs rows at least as long as its tiles, however few its threads.
 const LEAST_TILED_EXTENT: u64 = 1024;
+/// For a count of rounds or taps: enough to loop, and within most fixed arrays.
+const SMALL_COUNT: u64 = 4;
 /// In a made-up buffer, unless the launch itself has more threads.
 const MOST_ELEMENTS: u64 = 1 << 24;
 
@@ -137,7 +139,9 @@ fn name_of(index: usize, parameter: &Parameter) -> String {
 struct Maker<'a> {
     job: &'a mut Job,
     assumptions: &'a mut Vec<String>,
-    /// The value of a made-up integer.
+    /// The compiler chose the block, and works in tiles: every integer is then a size.
+    is_tiled: bool,
+    /// The value of a made-up size or stride.
     extent: u64,
     /// The length of a made-up buffer.
     elements: u64,
@@ -161,7 +165,7 @@ impl<'a> Maker<'a> {
         let roomy = longest.saturating_mul(longest).max(threads.saturating_mul(64));
         let needed = threads.saturating_mul(4).max(longest.min(4 * MOST_ELEMENTS));
         let elements = roomy.saturating_mul(2).min(MOST_ELEMENTS).max(needed);
-        Maker { job, assumptions, extent, elements }
+        Maker { job, assumptions, is_tiled, extent, elements }
     }
 
     fn buffer(
@@ -196,6 +200,7 @@ impl<'a> Maker<'a> {
         }
         let value = match parameter.ty {
             Some(ty) if ty.is_float() || ty.bits() <= 8 => 1,
+            Some(_) if !usage.is_extent && !self.is_tiled => SMALL_COUNT,
             Some(ty) => self.extent.min((1 << (ty.bits().min(64) - 1)) - 1),
             None => Err(InputError::new(format!("`{name}` is a struct, which cannot be made up"))
                 .with_help("write a launch file, and give its `fields` there"))?,

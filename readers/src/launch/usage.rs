@@ -1,10 +1,10 @@
-//! How a kernel seems to use the memory behind each parameter, for making up its contents.
+//! How a kernel seems to use each parameter, for making up its value or the memory behind it.
 //!
 //! This is a guess that ignores control flow, and takes all shared and local memory as one cell.
 //! It only chooses inputs: no verdict rests on it.
 
 use warpsift_ir::{
-    Access, Address, Arith, Function, Op, Operand, Order, Parameter, Reg, Space, Type, Use,
+    Access, Address, Arith, Function, Op, Operand, Order, Parameter, Reg, Space, Special, Type, Use,
 };
 
 /// Enough for a value to come round nested loops.
@@ -19,6 +19,8 @@ pub struct Usage {
     pub scatters: bool,
     /// Its values go into some address.
     pub indexes: bool,
+    /// A number that bounds a thread's index, or goes into a global address.
+    pub is_extent: bool,
     element_bytes: Option<u8>,
     float: Option<Type>,
 }
@@ -42,6 +44,9 @@ struct Flow {
     computed_from: u64,
     /// It is still as it was loaded.
     copied_from: u64,
+    /// The parameters that are numbers.
+    numbers: u64,
+    has_thread_index: bool,
     float: Option<Type>,
 }
 
@@ -51,6 +56,8 @@ impl Flow {
             points_into: self.points_into | other.points_into,
             computed_from: self.computed_from | other.computed_from,
             copied_from: self.copied_from | other.copied_from,
+            numbers: self.numbers | other.numbers,
+            has_thread_index: self.has_thread_index || other.has_thread_index,
             float: self.float.or(other.float),
         }
     }
@@ -113,6 +120,7 @@ impl Tracer<'_> {
     fn access(&mut self, access: &Access) -> Flow {
         let address = self.read([&access.address.low, &access.address.high]);
         self.note(address.computed_from, |usage| usage.indexes = true);
+        self.note(address.numbers, |usage| usage.is_extent |= address.points_into != 0);
         self.note(address.points_into, |usage| {
             usage.may_synchronise |= access.volatile || access.order != Order::Weak;
             usage.element_bytes.get_or_insert(access.element_bytes);
@@ -123,9 +131,25 @@ impl Tracer<'_> {
     fn parameter_at(&self, address: &Address) -> Flow {
         let base = if let Operand::Constant(base) = address.low { base } else { 0 };
         let at = base.wrapping_add_signed(address.offset) as usize;
-        let index = self.parameters.iter().position(|p| p.is_pointer && p.bytes.contains(&at));
-        let points_into = index.and_then(|index| 1u64.checked_shl(index as u32)).unwrap_or(0);
-        Flow { points_into, ..Flow::default() }
+        let found = self.parameters.iter().zip(0..u64::BITS).find(|(p, _)| p.bytes.contains(&at));
+        match found {
+            Some((parameter, bit)) if parameter.is_pointer => {
+                Flow { points_into: 1 << bit, ..Flow::default() }
+            }
+            Some((_, bit)) => Flow { numbers: 1 << bit, ..Flow::default() },
+            None => Flow::default(),
+        }
+    }
+
+    fn compute(&mut self, op: Arith, inputs: Flow) -> Flow {
+        let [reads, writes] = floats(op);
+        self.note(inputs.copied_from, |usage| usage.float = usage.float.or(reads));
+        let bounds = matches!(op, Arith::Compare { .. }) && inputs.has_thread_index;
+        self.note(inputs.numbers, |usage| usage.is_extent |= bounds);
+        match op {
+            Arith::Move | Arith::Select | Arith::PermuteBytes => inputs,
+            _ => Flow { copied_from: 0, float: writes, ..inputs },
+        }
     }
 
     fn trace(&mut self, op: &mut Op) {
@@ -146,11 +170,14 @@ impl Tracer<'_> {
                 self.note(into, |usage| usage.float = usage.float.or(float));
             }
             Op::Compute { op, inputs, outputs } => {
-                let (flow, [reads, writes]) = (self.read(&*inputs), floats(*op));
-                self.note(flow.copied_from, |usage| usage.float = usage.float.or(reads));
-                let only_moves = matches!(op, Arith::Move | Arith::Select | Arith::PermuteBytes);
-                let computed = Flow { copied_from: 0, float: writes, ..flow };
-                self.write(outputs, if only_moves { flow } else { computed });
+                let flow = self.compute(*op, self.read(&*inputs));
+                self.write(outputs, flow);
+            }
+            Op::Special { which: Special::ThreadId(_) | Special::CtaId(_), output } => {
+                self.write(&[*output], Flow { has_thread_index: true, ..Flow::default() });
+            }
+            Op::Collective(collective) => {
+                self.write(&collective.outputs, self.read(collective.inputs.first()));
             }
             Op::Call { arguments, .. } => {
                 self.note(self.read(&*arguments).points_into, |usage| usage.may_synchronise = true);

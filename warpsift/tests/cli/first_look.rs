@@ -7,7 +7,7 @@ const SCATTER: &str = "
 .version 8.0
 .target sm_80
 .address_size 64
-.visible .entry scatter(.param .u64 index, .param .u64 out, .param .u32 n) {
+.visible .entry scatter(.param .u64 index, .param .u64 out, .param .u32 n, .param .u32 rounds) {
     .reg .pred %p;
     .reg .b32 %r<6>;
     .reg .b64 %rd<7>;
@@ -46,7 +46,7 @@ fn made_up_indices_do_not_collide_but_given_ones_can() {
     folder.write("scatter.ptx", SCATTER);
     let (status, report) = folder.json("check scatter.ptx");
     assert_eq!((status, &report["notes"]), (0, &serde_json::json!([])), "{report}");
-    assert!(report["assumptions"].as_array().unwrap().contains(&"`n` is 1024".into()));
+    assert_eq!(report["assumptions"].as_array().unwrap()[4..], ["`n` is 1024", "`rounds` is 4"]);
 
     let (status, report) = folder.json("check scatter.ptx --arg i32[1024]:hash");
     assert_eq!((status, &report["findings"][0]["hazard"]), (1, &"WAW".into()));
