@@ -12,6 +12,7 @@ use crate::cursor::Parsed;
 const MAX_GLOBAL_BYTES: usize = u32::MAX as usize;
 /// Far above what a CTA or a thread can have.
 const MAX_OTHER_BYTES: usize = 1 << 23;
+const RESERVED_SCRATCH_BYTES: usize = 288;
 
 #[derive(Default)]
 struct Image {
@@ -65,6 +66,23 @@ impl<'a> Module<'a> {
             pointers: Vec::new(),
         });
         Ok(VariableId(self.variables.len() as u32 - 1))
+    }
+
+    /// The zeroed shared memory that the driver gives each CTA for cooperative groups.
+    pub fn reserved_scratch(&mut self) -> VariableId {
+        *self.reserved_scratch.get_or_insert_with(|| {
+            self.variables.push(Variable {
+                symbol: "%reserved_smem_offset_1".to_owned(),
+                name: "reserved_shared_memory".to_owned(),
+                space: Space::Shared,
+                bytes: Some(RESERVED_SCRATCH_BYTES),
+                align: 16,
+                element: None,
+                initial: Some(Vec::new()),
+                pointers: Vec::new(),
+            });
+            VariableId(self.variables.len() as u32 - 1)
+        })
     }
 
     pub fn initialise(&mut self, id: VariableId, declared: &Declaration) -> Parsed<()> {

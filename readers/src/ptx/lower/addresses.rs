@@ -64,7 +64,7 @@ impl<'a> Lowering<'a, '_> {
         }
     }
 
-    fn with_own_rank(&mut self, offset: Operand) -> Operand {
+    pub fn with_own_rank(&mut self, offset: Operand) -> Operand {
         if !self.module.addresses_hold_rank {
             return offset;
         }

@@ -72,6 +72,11 @@ impl Lowering<'_, '_> {
             "%envreg1" => Special::Workspace(1),
             "%envreg2" => Special::Workspace(0),
             "%cluster_nctarank" => return Some(self.cluster_size()),
+            "%reserved_smem_offset_1" => {
+                let scratch = self.module.reserved_scratch();
+                let offset = self.ir.address_of(scratch)[0];
+                return Some(self.with_own_rank(offset));
+            }
             "%nwarpid" => {
                 let threads = self.module.target.limits.threads_per_multiprocessor;
                 return Some((threads / WARP_LANES).into());
