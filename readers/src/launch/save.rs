@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use toml::{Table, Value};
-use warpsift_ir::{Buffer, InputError, Job, Language, Launch, Module, Parameter, Space, Type};
+use warpsift_ir::{
+    Buffer, Expectation, InputError, Job, Language, Launch, Module, Parameter, Space, Type,
+};
 use warpsift_models::targets;
 
 use super::arguments::parameters_of;
@@ -49,32 +51,28 @@ pub fn buffer_files(job: &Job) -> Vec<(String, &Buffer)> {
 pub fn save(job: &Job) -> Result<Files, InputError> {
     let module = only_module(job)?;
     let mut saver = Saver { job, stems: file_stems(job), files: IndexMap::new() };
-    let mut root = Table::new();
-    put(&mut root, "source", saver.sources(module)?);
-    put(&mut root, "target", saver.target());
+    let head = [("source", saver.sources(module)?.into()), ("target", saver.target().into())];
+    // One table would sort the buffers by name, and their order decides which output is "first".
+    let mut sections = vec![table_of(head)];
     let symbols: IndexMap<u64, &str> = (module.addresses.iter().zip(&module.program.variables))
         .filter(|(_, variable)| variable.space == Space::Global)
         .map(|(&address, variable)| (address, variable.symbol.as_str()))
         .collect();
-    let (mut buffers, mut variables) = (Table::new(), Table::new());
     for (index, buffer) in job.buffers.iter().enumerate() {
         let table = saver.buffer(index);
-        match symbols.get(&buffer.address) {
+        sections.push(match symbols.get(&buffer.address) {
             Some(symbol) => {
-                put(&mut variables, symbol, table);
                 saver.stems[index] = buffer.name.clone();
+                section("variables", symbol, table)
             }
-            None => put(&mut buffers, &saver.stems[index], table),
-        }
+            None => section("buffers", &saver.stems[index], table),
+        });
     }
-    for (key, table) in [("buffers", buffers), ("variables", variables), ("expect", saver.expect())]
-    {
-        if !table.is_empty() {
-            put(&mut root, key, table);
-        }
-    }
-    put(&mut root, "launch", Vec::from_iter(job.launches.iter().map(|one| saver.launch(one))));
-    saver.files.insert("launch.toml".into(), root.to_string().into_bytes());
+    let launches = Vec::from_iter(job.launches.iter().map(|launch| saver.launch(launch)));
+    sections.push(table_of([("launch", launches.into())]));
+    sections.extend(job.expectations.iter().map(|expectation| saver.expect(expectation)));
+    let text = Vec::from_iter(sections.iter().map(Table::to_string)).join("\n");
+    saver.files.insert("launch.toml".into(), text.into_bytes());
     Ok(saver.files.into_iter().collect())
 }
 
@@ -92,6 +90,11 @@ fn put(table: &mut Table, key: &str, value: impl Into<Value>) {
 
 fn table_of<const N: usize>(entries: [(&str, Value); N]) -> Table {
     entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+}
+
+/// Prints as `[kind.name]`.
+fn section(kind: &str, name: &str, table: Table) -> Table {
+    table_of([(kind, table_of([(name, table.into())]).into())])
 }
 
 struct Saver<'a> {
@@ -159,19 +162,15 @@ impl Saver<'_> {
         table
     }
 
-    fn expect(&mut self) -> Table {
-        let mut all = Table::new();
-        for expectation in &self.job.expectations {
-            let file = format!("expected.{}.npy", expectation.buffer);
-            let element = self.job.buffers[expectation.buffer].element;
-            let mut table = self.contents(file, element, &expectation.bytes);
-            if let Some(tolerance) = expectation.tolerance {
-                put(&mut table, "rtol", tolerance.relative);
-                put(&mut table, "atol", tolerance.absolute);
-            }
-            put(&mut all, &self.stems[expectation.buffer], table);
+    fn expect(&mut self, expectation: &Expectation) -> Table {
+        let file = format!("expected.{}.npy", expectation.buffer);
+        let element = self.job.buffers[expectation.buffer].element;
+        let mut table = self.contents(file, element, &expectation.bytes);
+        if let Some(tolerance) = expectation.tolerance {
+            put(&mut table, "rtol", tolerance.relative);
+            put(&mut table, "atol", tolerance.absolute);
         }
-        all
+        section("expect", &self.stems[expectation.buffer], table)
     }
 
     fn launch(&self, launch: &Launch) -> Table {
