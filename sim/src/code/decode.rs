@@ -15,7 +15,7 @@ use super::{Code, liveness};
 impl Code {
     pub fn decode(module: &Module, kernel: FunctionId, level: Level) -> Result<Self, InputError> {
         let (mut graph, storage) = flatten(module, kernel)?;
-        optimise(&mut graph, module.program.function(kernel).kernel.as_ref());
+        optimise(&mut graph, module.program.function(kernel).kernel.as_ref(), &storage.locals);
         make_loops_natural(&mut graph)
             .map_err(|(message, source)| located(module, message, source.origin))?;
 

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use warpsift_ir::cfg::{Cfg, Groups};
 use warpsift_ir::{Access, Op, Operand, Reg, Space, Use};
 
-use super::graph::{always_fails, is_pure, register};
+use super::graph::{always_fails, fixed_offset, is_pure, register};
 use super::rejoin::Rejoining;
 use super::slice::Dependences;
 use super::{Code, Step};
@@ -36,13 +36,8 @@ pub fn is_slot(reg: Reg) -> bool {
 }
 
 fn slots(access: &Access) -> impl Iterator<Item = Reg> + use<> {
-    let words = match (access.address.space, access.address.low) {
-        (Space::Local, Operand::Constant(base)) => {
-            let first = base.wrapping_add_signed(access.address.offset) / 4;
-            first..first + access.words() as u32
-        }
-        _ => 0..0,
-    };
+    let first = fixed_offset(access, Space::Local).map(|start| start as u32 / 4);
+    let words = first.map_or(0..0, |first| first..first + access.words() as u32);
     words.map(|word| Reg(FIRST_SLOT + word))
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use warpsift_ir::cfg::Cfg;
 use warpsift_ir::{
-    AliasScopes, Arith, Comparison, Guard, MatrixInput, MatrixProduct, Op, Operand, Origin, Reg,
-    Regs, Type, Use,
+    Access, Address, AliasScopes, Arith, Comparison, Guard, MatrixInput, MatrixProduct, Op,
+    Operand, Origin, Reg, Regs, Space, Type, Use,
 };
 
 /// Stands for every `Operand::Undefined`. Nothing writes it.
@@ -214,6 +214,12 @@ pub fn is_pure(op: &Op) -> bool {
 
 pub fn always_fails(op: &Op) -> bool {
     matches!(op, Op::Assert { condition: Operand::Constant(0), .. })
+}
+
+/// Where an access lies, if that is in this 32-bit space and is the same every time.
+pub fn fixed_offset(access: &Access, space: Space) -> Option<usize> {
+    let Address { low: Operand::Constant(base), offset, .. } = access.address else { return None };
+    (access.address.space == space).then(|| base.wrapping_add_signed(offset) as usize)
 }
 
 pub fn register(operand: Operand) -> Option<Reg> {

@@ -9,8 +9,12 @@ use warpsift_ir::{
 };
 
 use super::facts::{Facts, Values};
+use super::locals::Locals;
 use super::{addresses, rewrite};
-use crate::code::graph::{End, Graph, Node, Role, Source, always_fails, assign, is_pure, register};
+use crate::code::Placed;
+use crate::code::graph::{
+    End, Graph, Node, Role, Source, always_fails, assign, fixed_offset, is_pure, register,
+};
 
 #[derive(PartialEq, Eq, Hash)]
 enum Expression {
@@ -43,6 +47,7 @@ struct Numbering<'a> {
     launch: &'a mut Launch,
     dominators: Dominators,
     facts: Facts,
+    locals: Locals<'a>,
     /// The block that last computed each expression, and its results.
     computed: HashMap<Expression, (usize, Values)>,
     block: usize,
@@ -50,16 +55,26 @@ struct Numbering<'a> {
 }
 
 /// Returns whether some branch, guard or assertion turned out to be constant.
-pub fn number_values(graph: &mut Graph, launch: &mut Launch) -> bool {
+pub fn number_values(graph: &mut Graph, launch: &mut Launch, locals: &[Placed]) -> bool {
     let cfg = graph.cfg();
     let dominators = cfg.dominators();
     let facts = Facts::new(graph, &cfg, &dominators);
     let computed = HashMap::with_capacity(graph.registers() / 4);
-    let mut walk =
-        Numbering { graph, launch, dominators, facts, computed, block: 0, has_decided: false };
+    let locals = Locals::new(locals);
+    let mut walk = Numbering {
+        graph,
+        launch,
+        dominators,
+        facts,
+        locals,
+        computed,
+        block: 0,
+        has_decided: false,
+    };
     for &block in &cfg.order {
         if cfg.predecessors[block] != [walk.block] {
             walk.facts.paths_meet();
+            walk.locals.forget();
         }
         walk.block = block;
         let nodes = &mut walk.graph.blocks[block].nodes;
@@ -129,7 +144,7 @@ impl Numbering<'_> {
             }
             Op::Special { which, .. } => self.computed_before(&Expression::Special(*which)),
             Op::Load { access, outputs } if outputs.len() == access.words() => {
-                self.arguments(access, source)
+                self.locals.load(access, &self.facts).or_else(|| self.arguments(access, source))
             }
             _ => None,
         }
@@ -172,12 +187,7 @@ impl Numbering<'_> {
 
     /// A load that is misaligned or out of bounds stays, so that it is reported.
     fn arguments(&mut self, access: &Access, source: Source) -> Option<Operands> {
-        let Address { space: Space::Param, low: Operand::Constant(base), offset, .. } =
-            access.address
-        else {
-            return None;
-        };
-        let start = base.wrapping_add_signed(offset) as usize;
+        let start = fixed_offset(access, Space::Param)?;
         let end = start + access.bytes();
         if end > self.launch.argument_bytes || !start.is_multiple_of(access.align.max(1).into()) {
             return None;
@@ -232,6 +242,7 @@ impl Numbering<'_> {
     }
 
     fn keep(&mut self, mut node: Node) {
+        self.locals.pass(&node, &self.facts);
         let inputs = match &node.op {
             Op::Compute { inputs, .. } => self.facts.values(inputs.iter().copied()),
             _ => Values::new(),

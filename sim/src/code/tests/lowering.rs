@@ -213,3 +213,24 @@ fn a_widened_index_and_its_scaling_become_one_step() {
     let stored = Event::Store { address: (1 << 32) - 12, value: 9 };
     assert_eq!(Lane::of_code(&code, 100).events, [stored, Event::Exit]);
 }
+
+#[test]
+fn a_local_word_is_forwarded_only_in_bounds_and_past_no_store_that_may_hit_it() {
+    let loads = |offset: i32, between: fn(&mut Builder, Address)| {
+        let mut b = kernel();
+        let address = Address::new(Space::Local, &b.address_of(VariableId(0)), offset);
+        b.store(Access::plain(address, 4), 7);
+        between(&mut b, address);
+        let word = b.load(Access::plain(address, 4));
+        b.store(shared(0), word);
+        let variables = vec![variable(Space::Local, Some(8), 4)];
+        let code = decode(Program { variables, ..program_of([b]) }).unwrap();
+        code.steps.iter().any(|step| matches!(step, Step::Op(Op::Load { .. }, _)))
+    };
+    assert_eq!([4, 8, 2].map(|offset| loads(offset, |_, _| {})), [false, true, true]);
+    assert!(loads(0, |b, at| b.store(Access::plain(Address { offset: 3, ..at }, 1), 0)));
+    assert!(loads(0, |b, _| {
+        let anywhere = [b.special(Special::Lane), b.special(Special::Warp)];
+        b.store(Access::plain(Address::new(Space::Generic, &anywhere, 0), 4), 0);
+    }));
+}
