@@ -39,8 +39,14 @@ where
     K: Logos<'a, Source = str, Extras: Default> + Copy + PartialEq,
 {
     pub fn new(input: &'a Input) -> Parsed<Self> {
+        Self::within(input, 0..input.text.len())
+    }
+
+    /// Over these bytes of the input alone.
+    pub fn within(input: &'a Input, range: Range<usize>) -> Parsed<Self> {
         let mut tokens = Vec::new();
-        for (kind, span) in K::lexer(&input.text).spanned() {
+        for (kind, span) in K::lexer(&input.text[range.clone()]).spanned() {
+            let span = range.start + span.start..range.start + span.end;
             let Ok(kind) = kind else {
                 let found = input.text[span.start..].chars().next().unwrap_or_default();
                 let message = format!("unexpected `{}`", found.escape_debug());
@@ -48,7 +54,11 @@ where
             };
             tokens.push(Token { kind: Some(kind), start: span.start, text: &input.text[span] });
         }
-        tokens.push(Token { kind: None, text: "", start: input.text.trim_end().len() });
+        tokens.push(Token {
+            kind: None,
+            text: "",
+            start: input.text[..range.end].trim_end().len(),
+        });
         Ok(Cursor { input, tokens, position: 0, depth: 0 })
     }
 

@@ -1,7 +1,5 @@
 //! The statements of a function.
 
-use std::sync::Arc;
-
 use super::Parser;
 use crate::Input;
 use crate::cursor::{Cursor, Parsed};
@@ -11,20 +9,12 @@ use crate::ptx::syntax::{Instruction, Location, Position, Statement, span_of};
 const DIRECTIVES: [&str; 7] = [".reg", ".param", ".local", ".shared", ".global", ".loc", ".pragma"];
 
 /// Parses a slice of the input that runs from a brace to its partner.
-pub fn body<'a>(input: &'a Input, text: &'a str) -> Parsed<Vec<Statement<'a>>> {
-    // A cursor lexes a whole input, so it gets the body alone, and its errors are moved back.
-    let alone = Input::new(&input.path, text);
-    let parse = |cursor| Parser { input, text, cursor, in_inline_assembly: false }.scope();
-    Cursor::new(&alone).and_then(parse).map_err(|error| match &error.at {
-        Some(at) if Arc::ptr_eq(&at.text, &alone.text) => {
-            let span = span_of(input, &text[at.span.clone()]);
-            error.at(&input.path, &input.text, span)
-        }
-        _ => error,
-    })
+pub fn body<'a>(input: &'a Input, text: &str) -> Parsed<Vec<Statement<'a>>> {
+    let cursor = Cursor::within(input, span_of(input, text))?;
+    Parser { cursor, in_inline_assembly: false }.scope()
 }
 
-impl<'a> Parser<'a, '_> {
+impl<'a> Parser<'a> {
     fn scope(&mut self) -> Parsed<Vec<Statement<'a>>> {
         self.cursor.enter()?;
         self.cursor.expect("{")?;
@@ -43,7 +33,7 @@ impl<'a> Parser<'a, '_> {
     /// Reads the comments that compilers put round inline assembly.
     fn follow_inline_assembly(&mut self) {
         let gap = self.cursor.span_from(0).end..self.cursor.peek().start;
-        let comments = self.text.get(gap).unwrap_or_default();
+        let comments = self.cursor.input.text.get(gap).unwrap_or_default();
         if comments.len() > "// inline asm".len()
             && let Some(at) = comments.rfind(" inline asm")
         {
@@ -110,7 +100,7 @@ impl<'a> Parser<'a, '_> {
             }
         }
         let text = self.text_from(start);
-        let gap = self.text.get(start + text.len()..self.cursor.peek().start);
+        let gap = self.cursor.input.text.get(start + text.len()..self.cursor.peek().start);
         let comment = gap.and_then(|gap| gap.lines().next()).unwrap_or_default();
         Ok(Location { text, position, inlined_at, comment })
     }
@@ -118,11 +108,10 @@ impl<'a> Parser<'a, '_> {
     fn instruction(&mut self) -> Parsed<Instruction<'a>> {
         let start = self.cursor.peek().start;
         let guard = if self.cursor.eat("@") { Some(self.term()?) } else { None };
-        let opcode_start = self.cursor.peek().start;
-        let word = self.expect(Kind::Word, "an instruction")?;
+        let word = self.cursor.expect_kind(Kind::Word, "an instruction")?;
         while self.cursor.eat_kind(Kind::Directive).is_some() {}
-        let mnemonic = self.text_from(opcode_start);
-        let opcode = word.split('.').next().unwrap_or(word);
+        let mnemonic = self.text_from(word.start);
+        let opcode = word.text.split('.').next().unwrap_or(word.text);
         let operand = if opcode == "call" { Self::call_operand } else { Self::term };
         let operands = self.until(";", operand)?;
         Ok(Instruction { text: self.text_from(start), guard, opcode, mnemonic, operands })

@@ -9,7 +9,7 @@ use crate::ptx::types::{self, Ty};
 const MAX_ALIGNMENT: usize = 1 << 20;
 const MAX_DIMENSIONS: usize = 32;
 
-impl<'a> Parser<'a, '_> {
+impl<'a> Parser<'a> {
     /// A statement that declares one name or several.
     pub(super) fn declarations(&mut self) -> Parsed<Vec<Declaration<'a>>> {
         let common = self.specifiers()?;
@@ -49,7 +49,7 @@ impl<'a> Parser<'a, '_> {
 
     /// All that comes before the name.
     fn specifiers(&mut self) -> Parsed<Declaration<'a>> {
-        let first = self.advance();
+        let first = self.cursor.advance().text;
         let storage = match first {
             ".reg" => Storage::Register,
             ".param" => Storage::Param,
@@ -59,8 +59,8 @@ impl<'a> Parser<'a, '_> {
         };
         let (mut ty, mut vector, mut align, mut is_pointer) = (None, 1, None, false);
         self.skip_attribute()?;
-        while let Some(written) = self.eat(Kind::Directive) {
-            match &written[1..] {
+        while let Some(token) = self.cursor.eat_kind(Kind::Directive) {
+            match &token.text[1..] {
                 // After `.ptr` these describe what is pointed at.
                 "align" if is_pointer => drop(self.alignment()?),
                 "global" | "const" | "shared" | "local" if is_pointer => {}
@@ -68,7 +68,7 @@ impl<'a> Parser<'a, '_> {
                 "ptr" => is_pointer = true,
                 "v2" => vector = 2,
                 "v4" => vector = 4,
-                _ => ty = Some(self.declared_type(written)?),
+                _ => ty = Some(self.declared_type(token.text)?),
             }
             self.skip_attribute()?;
         }
@@ -95,7 +95,7 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn alignment(&mut self) -> Parsed<usize> {
-        let written = self.upcoming();
+        let written = self.cursor.peek().text;
         let align = self.number::<usize>()?;
         if !align.is_power_of_two() || align > MAX_ALIGNMENT {
             let message = format!("an alignment is a power of two, at most {MAX_ALIGNMENT}");

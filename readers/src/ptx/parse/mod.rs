@@ -28,18 +28,13 @@ const DIRECTIVES: &[&str] = &[
     ".weak",
 ];
 
-struct Parser<'a, 'c> {
-    input: &'a Input,
-    /// The part of the input that is being parsed.
-    text: &'a str,
-    /// Over that part, or a copy of it.
-    cursor: Cursor<'c, Kind>,
+struct Parser<'a> {
+    cursor: Cursor<'a, Kind>,
     in_inline_assembly: bool,
 }
 
 pub fn outline(input: &Input) -> Parsed<Outline<'_>> {
-    let mut parser =
-        Parser { input, text: &input.text, cursor: Cursor::new(input)?, in_inline_assembly: false };
+    let mut parser = Parser { cursor: Cursor::new(input)?, in_inline_assembly: false };
     let mut outline = Outline { target: parser.preamble()?, ..Outline::default() };
     while !parser.cursor.at_end() {
         parser.directive(&mut outline)?;
@@ -47,34 +42,17 @@ pub fn outline(input: &Input) -> Parsed<Outline<'_>> {
     Ok(outline)
 }
 
-impl<'a> Parser<'a, '_> {
+impl<'a> Parser<'a> {
     fn error(&self, part: &str, message: impl Into<String>) -> InputError {
-        error_at(self.input, part, message)
+        error_at(self.cursor.input, part, message)
     }
 
     fn text_from(&self, start: usize) -> &'a str {
-        &self.text[self.cursor.span_from(start)]
-    }
-
-    /// The next token's text.
-    fn upcoming(&self) -> &'a str {
-        &self.text[self.cursor.peek().span()]
-    }
-
-    fn advance(&mut self) -> &'a str {
-        &self.text[self.cursor.advance().span()]
-    }
-
-    fn eat(&mut self, kind: Kind) -> Option<&'a str> {
-        self.cursor.eat_kind(kind).map(|token| &self.text[token.span()])
-    }
-
-    fn expect(&mut self, kind: Kind, what: &str) -> Parsed<&'a str> {
-        self.eat(kind).ok_or_else(|| self.cursor.expected(what))
+        &self.cursor.input.text[self.cursor.span_from(start)]
     }
 
     fn name(&mut self) -> Parsed<&'a str> {
-        self.expect(Kind::Word, "a name")
+        Ok(self.cursor.expect_kind(Kind::Word, "a name")?.text)
     }
 
     /// One or more, with commas between.
@@ -109,7 +87,7 @@ impl<'a> Parser<'a, '_> {
     fn directive(&mut self, outline: &mut Outline<'a>) -> Parsed<()> {
         let is_extern = self.cursor.eat(".extern");
         while [".visible", ".weak", ".common"].iter().any(|linkage| self.cursor.eat(linkage)) {}
-        match self.upcoming() {
+        match self.cursor.peek().text {
             ".entry" | ".func" => outline.functions.push(self.function()?),
             ".global" if self.cursor.ahead(1).text.ends_with("ref") => {
                 self.cursor.position += 2;
@@ -123,7 +101,7 @@ impl<'a> Parser<'a, '_> {
             ".pragma" => self.skip_statement()?,
             _ if self.cursor.eat(".file") => outline.files.push(self.file()?),
             _ if self.cursor.eat(".address_size") => {
-                let size = self.expect(Kind::Number, "a number")?;
+                let size = self.cursor.expect_kind(Kind::Number, "a number")?.text;
                 if size != "64" {
                     return Err(self.error(size, "only 64-bit addresses are modelled"));
                 }
@@ -154,9 +132,9 @@ impl<'a> Parser<'a, '_> {
     fn file(&mut self) -> Parsed<(u32, String)> {
         let number = self.number()?;
         let unquote = |text: &str| text[1..text.len() - 1].replace("\\\\", "\\");
-        let mut path = unquote(self.expect(Kind::Text, "a file's name")?);
-        if let Some(name) = self.eat(Kind::Text) {
-            path = format!("{path}/{}", unquote(name));
+        let mut path = unquote(self.cursor.expect_kind(Kind::Text, "a file's name")?.text);
+        if let Some(name) = self.cursor.eat_kind(Kind::Text) {
+            path = format!("{path}/{}", unquote(name.text));
         }
         while self.cursor.eat(",") {
             self.cursor.expect_kind(Kind::Number, "a time or a size")?;
@@ -165,16 +143,16 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn block(&mut self) -> Parsed<&'a str> {
-        if let Some(unclosed) = self.eat(Kind::Unclosed) {
-            let last_line = unclosed.trim_end().lines().next_back().unwrap_or(unclosed);
+        if let Some(unclosed) = self.cursor.eat_kind(Kind::Unclosed) {
+            let last_line = unclosed.text.trim_end().lines().next_back().unwrap_or(unclosed.text);
             let error = self.error(last_line.trim_start(), "the file ends before a closing `}`");
             return Err(error.with_help("it may have been cut short"));
         }
-        self.expect(Kind::Block, "`{`")
+        Ok(self.cursor.expect_kind(Kind::Block, "`{`")?.text)
     }
 
     fn function(&mut self) -> Parsed<Header<'a>> {
-        let is_kernel = self.advance() == ".entry";
+        let is_kernel = self.cursor.advance().text == ".entry";
         self.skip_attribute()?;
         let mut header = Header {
             is_kernel,
@@ -183,8 +161,8 @@ impl<'a> Parser<'a, '_> {
             parameters: self.parameters()?,
             ..Header::default()
         };
-        while let Some(directive) = self.eat(Kind::Directive) {
-            self.function_directive(directive, &mut header)?;
+        while let Some(directive) = self.cursor.eat_kind(Kind::Directive) {
+            self.function_directive(directive.text, &mut header)?;
         }
         if !self.cursor.eat(";") {
             header.body = Some(self.block()?);

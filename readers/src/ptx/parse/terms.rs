@@ -19,7 +19,7 @@ const OPERATORS: [&[&str]; 10] = [
     &["*", "/", "%"],
 ];
 
-impl<'a> Parser<'a, '_> {
+impl<'a> Parser<'a> {
     pub(super) fn term(&mut self) -> Parsed<Term<'a>> {
         let start = self.cursor.peek().start;
         self.cursor.enter()?;
@@ -45,7 +45,7 @@ impl<'a> Parser<'a, '_> {
 
     /// A single whole number.
     pub(super) fn number<T: TryFrom<i64>>(&mut self) -> Parsed<T> {
-        let text = self.expect(Kind::Number, "a number")?;
+        let text = self.cursor.expect_kind(Kind::Number, "a number")?.text;
         self.whole(text, self.literal(text)?)
     }
 
@@ -104,7 +104,7 @@ impl<'a> Parser<'a, '_> {
     }
 
     fn byte_of(&mut self) -> Parsed<Form<'a>> {
-        let text = self.upcoming();
+        let text = self.cursor.peek().text;
         let mask = self.number::<i64>()? as u64;
         let index = (0..8).find(|index| mask == 0xff << (8 * index));
         let index = index.ok_or_else(|| self.error(text, "a mask must pick one whole byte"))?;
@@ -135,7 +135,7 @@ impl<'a> Parser<'a, '_> {
     fn binary(&mut self, loosest: usize) -> Parsed<Literal> {
         let mut left = self.unary()?;
         loop {
-            let operator = self.upcoming();
+            let operator = self.cursor.peek().text;
             if matches!(operator, "," | ";" | "]") {
                 return Ok(left);
             }
@@ -149,8 +149,8 @@ impl<'a> Parser<'a, '_> {
 
     fn unary(&mut self) -> Parsed<Literal> {
         use Literal::*;
-        if let Some(number) = self.eat(Kind::Number) {
-            return self.literal(number);
+        if let Some(number) = self.cursor.eat_kind(Kind::Number) {
+            return self.literal(number.text);
         }
         if self.cursor.eat("WARP_SZ") {
             return Ok(Integer(32));
@@ -159,10 +159,10 @@ impl<'a> Parser<'a, '_> {
             let value = self.expression()?;
             return self.cursor.expect(")").map(|_| value);
         }
-        if !["+", "-", "~", "!"].contains(&self.upcoming()) {
+        if !["+", "-", "~", "!"].contains(&self.cursor.peek().text) {
             return Err(self.cursor.expected("an operand"));
         }
-        let operator = self.advance();
+        let operator = self.cursor.advance().text;
         self.cursor.enter()?;
         let operand = self.unary()?;
         self.cursor.leave();
