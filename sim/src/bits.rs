@@ -1,0 +1,36 @@
+//! Masks of lanes or of bytes, and a hash that never changes.
+
+/// The indices of the set bits, rising.
+pub fn ones(mut mask: u64) -> impl Iterator<Item = usize> + Clone {
+    std::iter::from_fn(move || {
+        let index = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(index)
+    })
+}
+
+pub fn lowest(mask: u64) -> usize {
+    mask.trailing_zeros() as usize
+}
+
+/// `count` set bits from `start`, cut off at bit 63.
+pub fn span(start: usize, count: usize) -> u64 {
+    let low = if count >= 64 { u64::MAX } else { (1 << count) - 1 };
+    low.checked_shl(start as u32).unwrap_or(0)
+}
+
+/// Unlike the standard hashers, this gives the same value in every release and on every host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Digest(pub u64);
+
+impl Digest {
+    pub fn word(self, word: u64) -> Self {
+        let mixed = (self.0.rotate_left(23) ^ word).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        Digest(mixed ^ mixed >> 29)
+    }
+
+    pub fn bytes(self, bytes: &[u8]) -> Self {
+        let word = |chunk: &[u8]| chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        bytes.chunks(8).map(word).fold(self, Digest::word)
+    }
+}

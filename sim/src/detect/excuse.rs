@@ -1,0 +1,192 @@
+//! The rules beyond plain happens-before: proxies, which make an ordered pair a conflict, and
+//! accepted idioms, which make an unordered one a note or nothing.
+
+use warpsift_ir::Op;
+
+use super::race::Clash;
+use super::*;
+use crate::code::{Code, Step};
+
+pub(super) enum Verdict {
+    Fine,
+    Conflict(Cause, Option<Idiom>),
+}
+
+impl<'a> Detector<'a> {
+    pub(super) fn code_of(&self, record: &Record) -> &'a Code {
+        &self.topology.plan_of(record.cta).code
+    }
+
+    fn knows(&self, now: &Accessor, channel: Channel, clash: &Clash) -> bool {
+        self.unknown(now, channel, clash.old.stamp()) & clash.old_lane == 0
+    }
+
+    /// An idiom that prints nothing unless it is denied.
+    fn silently(&self, idiom: Idiom) -> Verdict {
+        if self.accepts(idiom) { Verdict::Fine } else { Verdict::Conflict(Cause::Unordered, Some(idiom)) }
+    }
+
+    /// Whether [`Self::judge_ordered`] could object to some lane of two ordered accesses.
+    pub(super) fn needs_a_closer_look(&self, now: &Accessor, old: &Record, new: &Record) -> bool {
+        if (old.traits | new.traits).has(Traits::NON_COHERENT | Traits::TENSOR_MAP) || self.promises.exist() {
+            return true;
+        }
+        let proxy = now.channel(Channel::ProxyShared, Channel::ProxyGlobal);
+        let same_path = old.traits.has(Traits::ASYNC_PROXY) && (now.is_shared() || old.cta == new.cta);
+        !same_path && self.unknown(now, proxy, old.stamp()) != 0
+    }
+
+    pub(super) fn judge_ordered(&mut self, now: &Accessor, clash: &Clash) -> Verdict {
+        let Clash { old, new, .. } = *clash;
+        if new.traits.has(Traits::NON_COHERENT) {
+            return self.judge_non_coherent(clash);
+        }
+        if self.topology.has_ended(&now.view[now.space()], old.cta) {
+            return Verdict::Fine;
+        }
+        if old.traits.has(Traits::NON_COHERENT) {
+            return Verdict::Conflict(Cause::NonCoherent, Some(Idiom::UpdateInPlace));
+        }
+        if new.traits.has(Traits::TENSOR_MAP) && !self.knows(now, Channel::MapAcquired, clash) {
+            return Verdict::Conflict(Cause::TensorMap { released: self.knows(now, Channel::MapReleased, clash) }, None);
+        }
+        if new.traits.has(Traits::ASYNC_PROXY) {
+            return self.judge_proxies(now, clash);
+        }
+        self.judge_promises(now, clash)
+    }
+
+    /// P27: only writes from before the launch's start are safe.
+    fn judge_non_coherent(&self, clash: &Clash) -> Verdict {
+        let launch = self.topology.launch_of(clash.new.cta);
+        match self.promises.views_at_start.get(launch) {
+            Some(start) if self.topology.has_ended(&start[Channel::Global], clash.old.cta) => Verdict::Fine,
+            _ => Verdict::Conflict(Cause::NonCoherent, None),
+        }
+    }
+
+    /// A13 and A14, for an access through the async proxy that the threads' order lets follow.
+    fn judge_proxies(&mut self, now: &Accessor, clash: &Clash) -> Verdict {
+        let Clash { old, new, .. } = *clash;
+        if self.knows(now, now.channel(Channel::ProxyShared, Channel::ProxyGlobal), clash) {
+            return Verdict::Fine;
+        }
+        let idiom = if old.traits.has(Traits::ASYNC_PROXY) {
+            if now.is_shared() || old.cta == new.cta {
+                return Verdict::Fine;
+            }
+            Some(Idiom::UnfencedCopy)
+        } else if old.writes() {
+            let is_product = matches!(self.code_of(new).steps[new.pc as usize], Step::Op(Op::Matrix(_), _));
+            (is_product && !old.agent.is_warp()).then_some(Idiom::UnfencedCopy)
+        } else {
+            let is_done = !old.agent.is_warp() || self.knows(now, Channel::PastBarrier, clash) || self.settled(old).settles;
+            is_done.then_some(Idiom::SettledRead)
+        };
+        Verdict::Conflict(Cause::Proxy, idiom)
+    }
+
+    fn settled(&mut self, load: &Record) -> crate::code::Settled {
+        let (code, launch) = (self.code_of(load), self.topology.launch_of(load.cta));
+        *self.lessons.settled.entry((launch, load.pc)).or_insert_with(|| code.settled(load.pc))
+    }
+
+    fn is_cas_guess(&mut self, load: &Record) -> bool {
+        let (code, launch) = (self.code_of(load), self.topology.launch_of(load.cta));
+        let is_plain_load = load.agent.is_warp() && !load.writes();
+        is_plain_load && *self.lessons.guesses.entry((launch, load.pc)).or_insert_with(|| code.is_cas_guess(load.pc))
+    }
+
+    pub(super) fn judge_unordered(&mut self, now: &Accessor, clash: &Clash, writes: &[Record], cause: Option<Cause>) -> Verdict {
+        let Clash { old, new, .. } = *clash;
+        if (old.traits | new.traits).has(Traits::NON_COHERENT) {
+            return Verdict::Conflict(Cause::NonCoherent, None);
+        }
+        if let Some(same_instruction) = self.equal_stores(now, clash, writes) {
+            return match same_instruction {
+                true => self.silently(Idiom::EqualStores),
+                false => Verdict::Conflict(Cause::Unordered, Some(Idiom::EqualStores)),
+            };
+        }
+        let own_warp = now.is_own_warp(old.stamp()) && new.agent.is_warp();
+        let (collective_time, collective_lanes) = now.collective;
+        let met_since = collective_time >= old.time && (clash.old_lane | clash.new_lanes) & !collective_lanes == 0;
+        if own_warp && !old.writes() && met_since && self.settled(old).feeds_collective {
+            return self.silently(Idiom::FedCollective);
+        }
+        let idiom = self.excuse(now, clash, own_warp);
+        if idiom == Some(Idiom::NarrowRemoteArrive) && new.traits.has(Traits::ASYNC_PROXY) && self.accepts(Idiom::NarrowRemoteArrive) {
+            if let verdict @ Verdict::Conflict(_, None) = self.judge_proxies(now, clash) {
+                return verdict;
+            }
+        }
+        let has_met = old.agent.is_warp() && self.knows(now, Channel::Execution, clash);
+        Verdict::Conflict(cause.unwrap_or(if has_met { Cause::Unfenced } else { Cause::Unordered }), idiom)
+    }
+
+    fn excuse(&mut self, now: &Accessor, clash: &Clash, own_warp: bool) -> Option<Idiom> {
+        let Clash { old, new, bytes, .. } = *clash;
+        let leaves_neighbour = |atomic: &Record, neighbour: &Record| {
+            atomic.traits.has(Traits::ATOMIC) && atomic.size > neighbour.size && atomic.current & bytes == 0
+        };
+        let overwrites_own_memory = new.writes() && now.home == Home::Shared(old.cta);
+        if own_warp && (old.traits | new.traits).has(Traits::ROWS) {
+            Some(Idiom::MatrixRows)
+        } else if self.knows(now, now.channel(Channel::AssumedShared, Channel::AssumedGlobal), clash) {
+            Some(Idiom::PinnedWait)
+        } else if overwrites_own_memory && self.knows(now, Channel::Freed, clash) {
+            Some(Idiom::NarrowRemoteArrive)
+        } else if leaves_neighbour(old, new) || leaves_neighbour(new, old) {
+            Some(Idiom::WideAtomic)
+        } else if [(old, new), (new, old)].iter().any(|(load, other)| other.traits.has(Traits::ATOMIC) && self.is_cas_guess(load)) {
+            Some(Idiom::CasGuess)
+        } else {
+            let is_own_read = overwrites_own_memory && old.cta == now.who.cta && old.agent.is_warp() && !old.writes();
+            (is_own_read && self.knows(now, Channel::PastBarrier, clash) && self.settled(old).settles).then_some(Idiom::SettledRead)
+        }
+    }
+
+    /// I1 and I2. If the pair is excused by two unordered stores of equal bytes, says whether those
+    /// are one instruction.
+    fn equal_stores(&mut self, now: &Accessor, clash: &Clash, writes: &[Record]) -> Option<bool> {
+        let Clash { old, new, bytes, new_lanes, .. } = *clash;
+        let holds = |write: &Record| write.writes() && !write.traits.has(Traits::ATOMIC) && write.current & bytes == bytes;
+        let rewrites = new.writes() && !new.traits.has(Traits::ATOMIC) && new.current & bytes == 0;
+        let known_lanes = |write: &Record| {
+            let own = if new_lanes.is_power_of_two() || write.stride == 0 { now.follows(write.stamp()) } else { 0 };
+            let touching = write.lanes_touching(bytes);
+            (touching & !self.unknown(now, now.space(), write.stamp()), touching & own, touching)
+        };
+        let (twin, other) = match (old.writes(), new.writes()) {
+            (true, true) => (Some(old).filter(|old| rewrites && holds(old))?, new),
+            (true, false) if holds(old) => {
+                // Each reader must follow some store of the pair, as its own lane or by the clock.
+                let mut followed = 0;
+                let twin = writes.iter().filter(|write| holds(write)).find(|write| {
+                    let (known, own, _) = known_lanes(write);
+                    followed |= if known != 0 { u64::MAX } else { own };
+                    new_lanes & !followed == 0
+                });
+                (twin?, old)
+            }
+            (false, true) if rewrites => {
+                let is_unordered = |write: &&Record| {
+                    let (known, own, touching) = known_lanes(write);
+                    touching & !known & !(own & if new_lanes.is_power_of_two() { new_lanes } else { 0 }) != 0
+                };
+                (writes.iter().filter(|write| holds(write)).find(is_unordered)?, new)
+            }
+            _ => return None,
+        };
+        // A copy that is still in flight is no store.
+        let same_instruction = twin.pc == other.pc && self.topology.launch_of(twin.cta) == self.topology.launch_of(other.cta);
+        if !(twin.agent.is_warp() && other.agent.is_warp()) && !(same_instruction && twin.time == other.time) {
+            return None;
+        }
+        if twin.traits.has(Traits::ABSORBING) && !self.lessons.keep_every_access {
+            self.lessons.keep_every_access = true;
+            self.must_restart = true;
+        }
+        Some(same_instruction)
+    }
+}

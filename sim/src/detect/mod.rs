@@ -1,0 +1,152 @@
+//! The precise detectors: they judge each access against the earlier ones, and follow suspect
+//! values to their uses.
+//!
+//! A racing read matters only if its value is used (I4, P30). When the read came first, its value
+//! has gone by the time the race is seen, so the read is kept as a suspect and the same schedule is
+//! run again with its value marked.
+
+mod excuse;
+mod history;
+mod incident;
+mod marks;
+mod race;
+mod record;
+mod restrict;
+mod shadow;
+mod strong;
+mod uses;
+
+use hashbrown::{HashMap, HashSet};
+use smallvec::SmallVec;
+use warpsift_ir::Idiom;
+
+pub use history::{History, Write};
+pub use incident::*;
+pub use marks::{Mark, Taint, Taints};
+pub use record::{LINE_BYTES, Record, Traits};
+pub use restrict::Promises;
+pub use shadow::{Line, Shadow};
+pub use strong::{Strength, StrongAccess};
+pub use uses::Sink;
+
+use crate::Leniency;
+use crate::code::Pc;
+use crate::order::{Agent, Channel, Cut, Stamp, Topology, View, Who};
+
+/// The side of an access that is being made now.
+pub struct Accessor<'a> {
+    /// The warp that makes it, or that issued it.
+    pub who: Who,
+    pub view: &'a View,
+    /// That warp's earlier events precede it in program order, lane by lane.
+    pub issued: u32,
+    /// So do the copies that each lane has waited for (A2).
+    pub completed: &'a Cut,
+    /// When the warp last ran a collective, and on which lanes (I12).
+    pub collective: (u32, u64),
+    pub home: Home,
+    pub line: usize,
+    /// The time up to which every possible accessor knows the warps of the CTA that owns it.
+    pub retired: u32,
+}
+
+/// Bytes of a line whose values, as some lanes read them, carry a taint.
+pub type Tainted = SmallVec<[(u64, u64, Taint); 2]>;
+
+/// Reads that a later write was found to conflict with.
+#[derive(Clone, PartialEq)]
+struct Suspect {
+    agent: Agent,
+    lanes: u64,
+    bytes: u64,
+    /// Earlier reads of the same instruction were ordered.
+    after: u32,
+    until: u32,
+    taint: Taint,
+}
+
+/// What one pass over a schedule hands to the next.
+#[derive(Default)]
+pub struct Hindsight {
+    suspects: HashMap<(u32, Pc, Home, usize), SmallVec<[Suspect; 1]>>,
+    /// Follow the values of polls too, to learn why an assertion or an output is wrong.
+    pub follows_polls: bool,
+}
+
+/// What earlier runs of these launches have shown to be needed.
+#[derive(Default)]
+pub struct Lessons {
+    /// Large buffers that are written after they are read, so that their reads must be kept.
+    pub written: HashSet<u32>,
+    /// Equal stores turned up, so no access may stand in for the ones before it (I1).
+    pub keep_every_access: bool,
+    /// Answers of the slower analyses, by launch and load.
+    settled: HashMap<(usize, Pc), crate::code::Settled>,
+    pub touchers: HashMap<(usize, Pc), Option<Pc>>,
+    guesses: HashMap<(usize, Pc), bool>,
+}
+
+pub struct Detector<'a> {
+    pub topology: &'a Topology<'a>,
+    pub leniency: &'a Leniency,
+    pub incidents: Incidents,
+    pub taints: Taints,
+    pub promises: Promises,
+    pub lessons: &'a mut Lessons,
+    /// From the pass before.
+    pub hindsight: &'a Hindsight,
+    /// For the pass after.
+    pub foresight: Hindsight,
+    /// A lesson was learnt too late for this run.
+    pub must_restart: bool,
+    /// Another schedule could do something else.
+    pub depends_on_schedule: bool,
+}
+
+impl Hindsight {
+    pub fn has_suspects(&self) -> bool {
+        !self.suspects.is_empty()
+    }
+}
+
+impl Accessor<'_> {
+    fn is_shared(&self) -> bool {
+        matches!(self.home, Home::Shared(_))
+    }
+
+    fn channel(&self, shared: Channel, global: Channel) -> Channel {
+        if self.is_shared() { shared } else { global }
+    }
+
+    pub fn space(&self) -> Channel {
+        self.channel(Channel::Shared, Channel::Global)
+    }
+
+    fn is_own_warp(&self, stamp: Stamp) -> bool {
+        stamp.cta == self.who.cta && stamp.agent == self.who.agent()
+    }
+
+    /// The lanes that the stamp precedes in program order.
+    fn follows(&self, stamp: Stamp) -> u64 {
+        match stamp.agent.is_warp() {
+            true if self.is_own_warp(stamp) && stamp.time <= self.issued => stamp.lanes,
+            false if stamp.cta == self.who.cta => self.completed.known(stamp.agent, stamp.time) & stamp.lanes,
+            _ => 0,
+        }
+    }
+}
+
+impl Detector<'_> {
+    pub fn accepts(&self, idiom: Idiom) -> bool {
+        self.leniency.accepts(idiom)
+    }
+
+    fn unknown(&self, now: &Accessor, channel: Channel, stamp: Stamp) -> u64 {
+        self.topology.unknown(&now.view[channel], stamp)
+    }
+
+    /// Whether all of a stamp happens before this one lane.
+    fn precedes(&self, stamp: Stamp, now: &Accessor, lane: u64) -> bool {
+        self.unknown(now, now.space(), stamp) & !(now.follows(stamp) & lane) == 0
+    }
+}

@@ -1,0 +1,168 @@
+//! Judges an access against the earlier plain accesses to its line (P24).
+
+use warpsift_ir::Idiom;
+
+use super::excuse::Verdict;
+use super::shadow::{compact, is_due};
+use super::*;
+use crate::bits::lowest;
+
+/// Lists this short keep ordered accesses too, so that every pair of lines that races is named.
+const SHORT_LIST: usize = 32;
+
+/// Two overlapping accesses, narrowed to one lane of the earlier.
+pub(super) struct Clash<'a> {
+    pub old: &'a Record,
+    pub old_lane: u64,
+    pub new: &'a Record,
+    pub new_lanes: u64,
+    pub bytes: u64,
+}
+
+impl Detector<'_> {
+    /// Judges and records a plain access. For a write, `new.current` holds the bytes it changed.
+    pub fn plain(&mut self, line: &mut Line, now: &Accessor, mut new: Record) -> Tainted {
+        let mut tainted = self.recall(now, &new);
+        if !line.locations.is_empty() {
+            self.plain_against_locations(line, now, &new, &mut tainted);
+        }
+        if !new.writes() {
+            for old in line.writes.iter().filter(|old| old.bytes & new.bytes != 0) {
+                self.compare(now, old, &new, &line.writes, None, &mut tainted);
+            }
+            if is_due(line.reads.len()) {
+                let kept = compact(&mut line.reads, |record| record);
+                line.reads.truncate(kept);
+            }
+            line.reads.push(new);
+            return tainted;
+        }
+        let may_absorb = !self.lessons.keep_every_access && line.writes.len() + line.reads.len() >= SHORT_LIST;
+        let mut absorbed = false;
+        let mut replace = |old: &mut Record| {
+            let is_retired = old.time <= now.retired && old.agent.is_warp();
+            if is_retired || may_absorb {
+                old.bytes &= !new.bytes;
+                absorbed |= !is_retired;
+            }
+        };
+        line.reads.retain_mut(|old| {
+            if old.bytes & new.bytes != 0 && self.compare(now, old, &new, &line.writes, None, &mut tainted) {
+                replace(old);
+            }
+            old.bytes != 0
+        });
+        line.writes.retain(|old| {
+            let is_ordered = old.bytes & new.bytes != 0 && self.compare(now, old, &new, &[], None, &mut tainted);
+            old.current &= !if is_ordered { new.bytes } else { new.current };
+            if is_ordered {
+                replace(old);
+            }
+            old.bytes != 0
+        });
+        if is_due(line.writes.len()) {
+            let kept = compact(&mut line.writes, |record| record);
+            line.writes.truncate(kept);
+        }
+        new.traits = new.traits | Traits::ABSORBING.when(absorbed);
+        new.current = new.bytes;
+        line.writes.push(new);
+        tainted
+    }
+
+    /// The taints that the pass before found this read to need.
+    pub(super) fn recall(&self, now: &Accessor, new: &Record) -> Tainted {
+        if !self.hindsight.has_suspects() || new.writes() {
+            return Tainted::new();
+        }
+        let suspects = self.hindsight.suspects.get(&(new.cta, new.pc, now.home, now.line));
+        let is_this = |suspect: &&Suspect| suspect.agent == new.agent && (suspect.after + 1..=suspect.until).contains(&new.time);
+        suspects.into_iter().flatten().filter(is_this).map(|suspect| (suspect.bytes, suspect.lanes, suspect.taint)).collect()
+    }
+
+    /// Judges two overlapping accesses, one of them a write. Returns whether all of the earlier is
+    /// ordered before the later. `cause` says why two strong accesses are not morally strong.
+    #[inline]
+    pub(super) fn compare(
+        &mut self,
+        now: &Accessor,
+        old: &Record,
+        new: &Record,
+        writes: &[Record],
+        cause: Option<Cause>,
+        tainted: &mut Tainted,
+    ) -> bool {
+        let mut unknown = self.unknown(now, now.space(), old.stamp());
+        if unknown != 0 && now.follows(old.stamp()) == old.lanes && old.is_private_twin(new) {
+            unknown = 0;
+        }
+        let special = Traits::ASYNC_PROXY | Traits::TENSOR_MAP | Traits::NON_COHERENT;
+        let is_special = new.traits.has(special) || old.traits.has(Traits::NON_COHERENT) || self.promises.exist();
+        (unknown == 0 && !is_special) || self.compare_lanes(now, old, new, unknown, writes, cause, tainted)
+    }
+
+    #[expect(clippy::too_many_arguments, reason = "the slow half of `compare`")]
+    fn compare_lanes(
+        &mut self,
+        now: &Accessor,
+        old: &Record,
+        new: &Record,
+        unknown: u64,
+        writes: &[Record],
+        cause: Option<Cause>,
+        tainted: &mut Tainted,
+    ) -> bool {
+        if unknown == 0 && !self.needs_a_closer_look(now, old, new) {
+            return true;
+        }
+        let mut is_ordered = true;
+        for (lane, bytes) in old.by_lane().filter(|(_, bytes)| bytes & new.bytes != 0) {
+            let (old_lane, touching) = (1 << lane, new.lanes_touching(bytes));
+            let own = now.follows(old.stamp()) & old_lane;
+            let racing = if unknown & old_lane == 0 { 0 } else { touching & !own };
+            let new_lanes = if racing == 0 { touching } else { racing };
+            let clash = Clash { old, old_lane, new, new_lanes, bytes: bytes & new.bytes };
+            let verdict = match racing {
+                0 => self.judge_ordered(now, &clash),
+                _ => self.judge_unordered(now, &clash, writes, cause),
+            };
+            is_ordered &= racing == 0;
+            if let Verdict::Conflict(cause, idiom) = verdict {
+                self.report(now, &clash, cause, idiom, tainted);
+            }
+        }
+        is_ordered
+    }
+
+    /// Records a conflict, and arranges for the value of its read to be followed.
+    pub(super) fn report(&mut self, now: &Accessor, clash: &Clash, cause: Cause, idiom: Option<Idiom>, tainted: &mut Tainted) {
+        let Clash { old, old_lane, new, new_lanes, bytes } = *clash;
+        let own_bytes = new.by_lane().find(|&(lane, _)| lane == lowest(new_lanes)).map_or(bytes, |(_, own)| own & bytes);
+        let spot = Spot { home: now.home, offset: now.line * LINE_BYTES + lowest(own_bytes), size: own_bytes.count_ones() as usize };
+        let actors = [Actor::of(self.topology, old, old_lane), Actor::of(self.topology, new, new_lanes)];
+        let index = self.incidents.conflict(cause, idiom, Instance { actors, spot });
+        let conflict = &mut self.incidents.conflicts[index];
+        let taint = Taint::Conflict(index as u32);
+        let is_load = |record: &Record| {
+            record.agent.is_warp() && !record.traits.has(Traits::WRITE | Traits::ATOMIC | Traits::TENSOR_MAP)
+        };
+        let is_about_strength = matches!(idiom, Some(Idiom::VolatileFlag | Idiom::CachedPoll | Idiom::WholeVector));
+        if cause.kind() == crate::Kind::Restrict || is_about_strength || !(is_load(old) || is_load(new)) {
+            conflict.reach.used = true;
+        } else if is_load(new) {
+            tainted.push((bytes, new_lanes, taint));
+        } else {
+            conflict.has_suspects = true;
+            let channel = if cause == Cause::Proxy { now.channel(Channel::ProxyShared, Channel::ProxyGlobal) } else { now.space() };
+            let after = now.view[channel].cut(old.cta).map_or(0, |cut| cut.horizon(old.agent, old_lane));
+            let new = Suspect { agent: old.agent, lanes: old_lane, bytes, after, until: old.time, taint };
+            let suspects = self.foresight.suspects.entry((old.cta, old.pc, now.home, now.line)).or_default();
+            let key = |suspect: &Suspect| (suspect.agent, suspect.after, suspect.until, suspect.taint);
+            // Lanes of one record have their own bytes or all the same, so merging adds no pair.
+            match suspects.iter_mut().rev().take(4).find(|known| key(known) == key(&new)) {
+                Some(known) => (known.lanes, known.bytes) = (known.lanes | old_lane, known.bytes | bytes),
+                None => suspects.push(new),
+            }
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! `restrict` across threads (N1 to N6).
+//!
+//! Each call's promise is an instance, with the view at its entry and the time of its exit. A
+//! conflicting access from outside must precede the entry or follow the exit; a barrier in between
+//! does not help. An alias scope has no marked ends, so the barriers that disclaim it stand in.
+
+use warpsift_ir::{AliasScopes, PromiseId};
+
+use super::excuse::Verdict;
+use super::race::Clash;
+use super::*;
+use crate::bits::ones;
+
+struct Call {
+    promise: PromiseId,
+    /// Its warp, its lanes and when it began.
+    begun: Stamp,
+    /// `None` for an alias scope that no barrier has disclaimed yet.
+    entry: Option<View>,
+    /// When lanes left; for an alias scope, when they last left a barrier that disclaims it.
+    exits: SmallVec<[(u64, u32); 1]>,
+    is_scope: bool,
+}
+
+#[derive(Default)]
+pub struct Promises {
+    /// Some kernel makes one.
+    are_made: bool,
+    calls: Vec<Call>,
+    /// The latest calls of each warp under each promise, each for other lanes.
+    open: HashMap<(u32, Agent, PromiseId), SmallVec<[(u64, u32); 1]>>,
+    /// What each launch knew as it started (P27).
+    pub views_at_start: Vec<View>,
+}
+
+impl Promises {
+    pub fn new(are_made: bool) -> Self {
+        Promises { are_made, ..Promises::default() }
+    }
+
+    pub fn exist(&self) -> bool {
+        self.are_made
+    }
+
+    /// With no view, an alias scope.
+    pub fn begin(&mut self, promise: PromiseId, begun: Stamp, entry: Option<View>) -> Taint {
+        let index = self.calls.len() as u32;
+        self.calls.push(Call { promise, begun, is_scope: entry.is_none(), entry, exits: SmallVec::new() });
+        let open = self.open.entry((begun.cta, begun.agent, promise)).or_default();
+        open.retain(|(lanes, _)| {
+            *lanes &= !begun.lanes;
+            *lanes != 0
+        });
+        open.push((begun.lanes, index));
+        Taint::Promise(index)
+    }
+
+    fn open_calls(&self, promise: PromiseId, now: Stamp) -> SmallVec<[(u64, u32); 1]> {
+        let open = self.open.get(&(now.cta, now.agent, promise)).into_iter().flatten();
+        open.map(|&(lanes, index)| (lanes & now.lanes, index)).filter(|&(lanes, _)| lanes != 0).collect()
+    }
+
+    pub fn end(&mut self, promise: PromiseId, now: Stamp) {
+        for (lanes, index) in self.open_calls(promise, now) {
+            let exits = &mut self.calls[index as usize].exits;
+            exits.retain(|(earlier, _)| *earlier & !lanes != 0);
+            exits.push((lanes, now.time));
+        }
+    }
+
+    /// One lane's instance of an alias scope. One that is never declared spans the kernel.
+    pub fn scope(&mut self, promise: PromiseId, now: Stamp) -> Taint {
+        match self.open_calls(promise, now).first() {
+            Some(&(_, index)) => Taint::Promise(index),
+            None => {
+                let open = self.open_calls(promise, Stamp { lanes: u64::MAX, ..now });
+                let lanes = open.iter().fold(u64::MAX, |rest, (lanes, _)| rest & !lanes);
+                self.begin(promise, Stamp { lanes, time: 0, ..now }, None)
+            }
+        }
+    }
+
+    /// Lanes that know `view` reach a barrier or a fence which claims not to touch a scope.
+    pub fn disclaim(&mut self, promise: PromiseId, now: Stamp, view: &View) {
+        self.scope(promise, now);
+        for (_, index) in self.open_calls(promise, now) {
+            self.calls[index as usize].entry.get_or_insert_with(|| view.clone());
+        }
+        self.end(promise, now);
+    }
+}
+
+impl Call {
+    fn exit(&self, lane: u64) -> Option<u32> {
+        self.exits.iter().rev().find(|(lanes, _)| lanes & lane != 0).map(|&(_, time)| time)
+    }
+}
+
+impl Detector<'_> {
+    fn calls_of(&self, record: &Record) -> impl Iterator<Item = (Taint, &Call)> {
+        self.taints.members(record.promises).iter().filter_map(|&taint| match taint {
+            Taint::Promise(index) => Some((taint, &self.promises.calls[index as usize])),
+            _ => None,
+        })
+    }
+
+    /// N3 and N6, for a pair that does not race.
+    pub(super) fn judge_promises(&self, now: &Accessor, clash: &Clash) -> Verdict {
+        if clash.old.promises == 0 && clash.new.promises == 0 {
+            return Verdict::Fine;
+        }
+        let broken = ones(clash.new_lanes).find_map(|lane| {
+            let is_same_lane = now.is_own_warp(clash.old.stamp()) && clash.old_lane == 1 << lane;
+            let entered = self.broken_at_entry(now, clash, lane, is_same_lane);
+            entered.or_else(|| self.broken_before_exit(now, clash, is_same_lane))
+        });
+        let both_atomic = [clash.old, clash.new].iter().all(|record| self.is_declared_strong(record));
+        broken.map_or(Verdict::Fine, |promise| Verdict::Conflict(Cause::Promise(promise), both_atomic.then_some(Idiom::RestrictAtomics)))
+    }
+
+    fn is_declared_strong(&self, record: &Record) -> bool {
+        let crate::code::Step::Op(op, _) = &self.code_of(record).steps[record.pc as usize] else { return false };
+        op.access().is_some_and(|access| access.order != warpsift_ir::Order::Weak && !access.volatile)
+    }
+
+    /// A promise of the new access, if the old one does not precede its entry.
+    fn broken_at_entry(&self, now: &Accessor, clash: &Clash, lane: usize, is_same_lane: bool) -> Option<PromiseId> {
+        let Clash { old, new, old_lane, .. } = *clash;
+        let is_broken = |&(taint, call): &(Taint, &Call)| {
+            let is_over = !call.is_scope && call.exit(1 << lane).is_some();
+            if is_over || !now.is_own_warp(call.begun) {
+                false
+            } else if is_same_lane {
+                let is_apart = !call.is_scope || self.are_promised_apart(new, old, call.promise);
+                old.time > call.begun.time && !self.taints.members(old.promises).contains(&taint) && is_apart
+            } else {
+                call.entry.as_ref().is_some_and(|entry| self.topology.unknown(&entry[now.space()], old.stamp()) & old_lane != 0)
+            }
+        };
+        self.calls_of(new).find(is_broken).map(|(_, call)| call.promise)
+    }
+
+    /// A promise of the old access, if the new one does not follow its exit.
+    fn broken_before_exit(&self, now: &Accessor, clash: &Clash, is_same_lane: bool) -> Option<PromiseId> {
+        let Clash { old, new, old_lane, .. } = *clash;
+        let is_broken = |&(taint, call): &(Taint, &Call)| {
+            let exit = call.exit(old_lane);
+            let is_known = |time| self.unknown(now, now.space(), Stamp { lanes: old_lane, time, ..call.begun }) == 0;
+            let is_based = self.taints.members(new.promises).contains(&taint);
+            match (call.is_scope, is_same_lane) {
+                _ if (call.begun.cta, call.begun.agent) != (old.cta, old.agent) => false,
+                (false, true) => exit.is_none() && !is_based,
+                (false, false) => exit.is_none_or(|time| time > old.time && !is_known(time)),
+                (true, true) => {
+                    let open = self.promises.open_calls(call.promise, Stamp { lanes: old_lane, ..call.begun });
+                    let is_current = open.iter().any(|&(_, index)| Taint::Promise(index) == taint);
+                    is_current && self.are_promised_apart(old, new, call.promise)
+                }
+                (true, false) => exit.is_some_and(|time| time > old.time && !is_known(time)),
+            }
+        };
+        self.calls_of(old).find(is_broken).map(|(_, call)| call.promise)
+    }
+
+    /// N5: in this promise's domain, every scope of one access is disclaimed by the other.
+    fn are_promised_apart(&self, scoped: &Record, other: &Record, promise: PromiseId) -> bool {
+        let scopes = |record: &Record| self.code_of(record).sites[record.pc as usize].aliases.as_deref();
+        let (Some(AliasScopes { within, .. }), Some(AliasScopes { apart_from, .. })) = (scopes(scoped), scopes(other)) else {
+            return false;
+        };
+        let promises = &self.topology.plan_of(scoped.cta).launch.module.program.promises;
+        let domain = |id: &PromiseId| promises[id.0 as usize].domain;
+        within.iter().filter(|id| domain(id) == domain(&promise)).all(|id| apart_from.contains(id))
+    }
+}

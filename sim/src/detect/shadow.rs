@@ -1,0 +1,72 @@
+//! The accesses made to each line of one buffer, or of one CTA's shared memory.
+
+use smallvec::SmallVec;
+
+use super::strong::Location;
+use super::{LINE_BYTES, Record};
+
+#[derive(Default)]
+pub struct Line {
+    pub(super) writes: SmallVec<[Record; 1]>,
+    pub(super) reads: Vec<Record>,
+    pub(super) locations: Vec<Location>,
+    number: usize,
+}
+
+/// Lines exist only once they are touched, and keep their room when the shadow is cleared.
+#[derive(Default)]
+pub struct Shadow {
+    /// By line number: one more than its place in `lines`.
+    places: Vec<u32>,
+    lines: Vec<Line>,
+    used: usize,
+}
+
+impl Shadow {
+    pub fn clear(&mut self, bytes: usize) {
+        for line in &mut self.lines[..self.used] {
+            self.places[line.number] = 0;
+            line.writes.clear();
+            line.reads.clear();
+            line.locations.clear();
+        }
+        self.used = 0;
+        if self.places.len() != bytes.div_ceil(LINE_BYTES) {
+            self.places = vec![0; bytes.div_ceil(LINE_BYTES)];
+        }
+    }
+
+    #[inline]
+    pub fn line(&mut self, number: usize) -> &mut Line {
+        if self.places[number] == 0 {
+            if self.used == self.lines.len() {
+                self.lines.push(Line::default());
+            }
+            self.lines[self.used].number = number;
+            self.used += 1;
+            self.places[number] = self.used as u32;
+        }
+        &mut self.lines[self.places[number] as usize - 1]
+    }
+}
+
+/// Whether a list is about to grow, and is long enough to be worth compacting first.
+pub(super) fn is_due(length: usize) -> bool {
+    length >= 32 && length.is_power_of_two()
+}
+
+/// Keeps the latest of each repeated access, so that a loop does not grow a list for ever. Returns
+/// how many are left at the front, in order of time within each CTA.
+pub(super) fn compact<T>(items: &mut [T], record: impl Fn(&T) -> &Record) -> usize {
+    items.sort_by_key(|item| (record(item).key(), std::cmp::Reverse(record(item).time)));
+    let mut kept = 0;
+    for index in 0..items.len() {
+        if kept == 0 || record(&items[kept - 1]).key() != record(&items[index]).key() {
+            items.swap(kept, index);
+            kept += 1;
+        }
+    }
+    items[..kept].sort_by_key(|item| record(item).time);
+    // Freeing little would bring the next compaction too soon.
+    if kept > items.len() / 4 * 3 { items.len() } else { kept }
+}

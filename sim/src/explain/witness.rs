@@ -1,0 +1,224 @@
+//! Shows what a conflict can do, by running its two accesses in each order.
+//!
+//! Where the schedule cannot swap them, as behind a relaxed flag, the read is instead given the
+//! value that the missing order allows it to see.
+
+use super::names::Names;
+use crate::code::{Code, Pc, Step};
+use crate::detect::{Actor, Fault, FaultKey, Home, Instance, Spot};
+use crate::explore::{Extras, Found, Runner, Schedule, Snapshot, Strategy};
+use crate::machine::{Event, Point, Position, Probe, Steer, What};
+
+/// Work spent on further examples of one conflict, in the hope of one that changes an output.
+const BUDGET: u64 = 3_000_000;
+/// Beyond this, a run is repeated only if one cluster of it is enough.
+const LARGE_RUN: u64 = 1_000_000;
+const TOO_LARGE_TO_REPEAT: u64 = 60_000_000;
+
+/// One run, watched.
+pub struct Trial {
+    pub events: Vec<Event>,
+    pub faults: Vec<(FaultKey, Fault)>,
+    result: Snapshot,
+}
+
+/// One side of a conflict, as a run saw it.
+#[derive(Clone)]
+pub struct Side {
+    pub actor: Actor,
+    pub point: Point,
+    pub position: Position,
+}
+
+pub struct Evidence {
+    /// In the order that the program intends.
+    pub sides: [Side; 2],
+    pub spot: Spot,
+    pub intended: Trial,
+    /// `None` when the other order could not be shown.
+    pub reversed: Option<Trial>,
+    /// The accesses kept their order, and the read saw the other value.
+    pub is_stale: bool,
+    /// What is read, or left by two writes: as intended, and reversed.
+    pub values: Option<[u128; 2]>,
+    pub output: Option<(usize, usize, [u128; 2])>,
+}
+
+impl Trial {
+    /// Where a point's access is among the events, with its value and the one before it.
+    pub fn find(&self, wanted: Point) -> Option<(usize, u128, Option<u128>)> {
+        self.events.iter().enumerate().find_map(|(index, event)| match event.what {
+            What::Access { point, value, before, .. } if point == Some(wanted) => Some((index, value, before)),
+            _ => None,
+        })
+    }
+
+    fn runs_in_order(&self, [first, second]: &[Side; 2]) -> Option<bool> {
+        Some(self.find(first.point)?.0 < self.find(second.point)?.0)
+    }
+}
+
+impl Evidence {
+    /// What goes wrong only when the order is reversed.
+    pub fn new_fault(&self) -> Option<&(FaultKey, Fault)> {
+        let is_new = |(key, _): &&(FaultKey, Fault)| key.kind != crate::Kind::Uninitialised && self.intended.faults.iter().all(|(other, _)| other != key);
+        self.reversed.as_ref()?.faults.iter().find(is_new)
+    }
+
+    fn strength(&self) -> u8 {
+        let changes_value = self.values.is_some_and(|[intended, got]| intended != got);
+        2 * u8::from(self.output.is_some() || self.new_fault().is_some()) + u8::from(changes_value)
+    }
+}
+
+pub struct Search<'r, 'a, 'm> {
+    pub runner: &'r mut Runner<'a, 'm>,
+    only: Option<(usize, u32)>,
+    work: u64,
+}
+
+impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
+    pub fn new(runner: &'r mut Runner<'a, 'm>) -> Self {
+        Search { runner, only: None, work: 0 }
+    }
+
+    pub fn trial(&mut self, schedule: &Schedule, mut probe: Probe) -> Trial {
+        let run = self.runner.run(schedule, Extras { probe: Some(&mut probe), only: self.only });
+        self.work += run.work;
+        let faults = run.faults.into_iter().filter(|(.., grade)| grade.is_finding()).map(|(key, fault, _)| (key, fault)).collect();
+        Trial { events: probe.events, faults, result: self.runner.snapshot() }
+    }
+
+    /// The most telling evidence among these examples.
+    pub fn best(&mut self, examples: &[(&Found, Instance)]) -> Option<Evidence> {
+        let mut best: Option<Evidence> = None;
+        for (found, instance) in examples {
+            if self.work > BUDGET || self.runner.options.monitor.should_stop() || best.as_ref().is_some_and(|best| best.strength() >= 2) {
+                break;
+            }
+            let [a, b] = instance.actors.map(|actor| (actor.site.launch, actor.cta / self.runner.plans[actor.site.launch].cluster_size));
+            let stands_alone = a == b && !found.depends_on_schedule && self.runner.phase_of(a.0).len() == 1;
+            self.only = (found.work > LARGE_RUN && stands_alone).then_some(a);
+            if found.work > TOO_LARGE_TO_REPEAT && self.only.is_none() {
+                break;
+            }
+            if let Some(evidence) = self.examine(&found.schedule, instance) {
+                best = Some(evidence).filter(|new| best.as_ref().is_none_or(|best| new.strength() > best.strength())).or(best);
+            }
+        }
+        best
+    }
+
+    fn examine(&mut self, schedule: &Schedule, instance: &Instance) -> Option<Evidence> {
+        let names = Names { plans: self.runner.plans, buffers: self.runner.memory.buffers };
+        let narrower = instance.actors.map(|actor| names.element(actor.site, instance.spot).spot);
+        let spot = if narrower[0].size < narrower[1].size { narrower[0] } else { narrower[1] };
+        let sites = instance.actors.map(|actor| actor.site).to_vec();
+        let probe = |warps: &[(u32, u16)], steer| Probe::new(sites[0].launch, Some(spot), sites.clone(), warps.to_vec(), steer);
+        let base = self.trial(schedule, probe(&[], Steer::Freely));
+        let mut sides = [side_of(&base, instance.actors[0])?, side_of(&base, instance.actors[1])?];
+        if self.is_meant_the_other_way(&base, &sides) {
+            sides.reverse();
+        }
+        let warps = sides.each_ref().map(|side| (side.point.cta, side.point.warp));
+        for schedule in [&Schedule::of(Strategy::Lockstep), schedule] {
+            let mut ordered = |[until, held]: [usize; 2]| self.trial(schedule, probe(&warps, Steer::Hold { held: sides[held].point, until: sides[until].point }));
+            let (intended, reversed) = (ordered([0, 1]), ordered([1, 0]));
+            match (intended.runs_in_order(&sides), reversed.runs_in_order(&sides)) {
+                (Some(true), Some(false)) => return Some(self.compare(sides, spot, intended, Some(reversed), false)),
+                (Some(true), Some(true)) => {}
+                (Some(false), Some(false)) => sides.reverse(),
+                _ => continue,
+            }
+            return self.show_stale(sides, spot, |search, steer| search.trial(schedule, probe(&warps, steer)));
+        }
+        if base.runs_in_order(&sides) == Some(false) {
+            sides.reverse();
+        }
+        self.show_stale(sides, spot, |search, steer| search.trial(schedule, probe(&warps, steer)))
+    }
+
+    /// The two always run in this order, so the read is shown what it could still see.
+    fn show_stale(&mut self, sides: [Side; 2], spot: Spot, run: impl Fn(&mut Self, Steer) -> Trial) -> Option<Evidence> {
+        let intended = run(self, Steer::Freely);
+        let ((_, _, before_first), (_, after_second, _)) = (intended.find(sides[0].point)?, intended.find(sides[1].point)?);
+        let reads = |side: &Side| !side.actor.writes() || side.actor.traits.has(crate::detect::Traits::ATOMIC);
+        let steer = match before_first {
+            Some(value) if sides[0].actor.writes() && reads(&sides[1]) => Some(Steer::Show { reader: sides[1].point, value }),
+            _ => (!sides[0].actor.writes()).then_some(Steer::Show { reader: sides[0].point, value: after_second }),
+        };
+        let reversed = steer.map(|steer| run(self, steer));
+        Some(self.compare(sides, spot, intended, reversed, true))
+    }
+
+    fn compare(&mut self, sides: [Side; 2], spot: Spot, intended: Trial, reversed: Option<Trial>, is_stale: bool) -> Evidence {
+        self.runner.roll_back();
+        let value = |trial: &Trial, side: usize| trial.find(sides[side].point).map(|(_, value, _)| value);
+        let values = match sides.iter().position(|side| !side.actor.writes()) {
+            Some(reader) => value(&intended, reader).zip(reversed.as_ref().and_then(|trial| value(trial, reader))),
+            None => value(&intended, 1).zip(value(reversed.as_ref().unwrap_or(&intended), usize::from(is_stale && reversed.is_some()))),
+        };
+        let differences = reversed.as_ref().map(|trial| intended.result.differences(&trial.result, &self.runner.memory));
+        // A buffer with an expectation is surely an output, and the one raced on may be scratch.
+        let rank = |buffer: usize| (self.runner.expectations.iter().all(|expected| expected.buffer != buffer), spot.home == Home::Buffer(buffer as u32));
+        let output = differences.into_iter().flatten().min_by_key(|difference| rank(difference.buffer));
+        let output = output.map(|difference| (difference.buffer, difference.offset, difference.values));
+        Evidence { sides, spot, intended, reversed, is_stale, values: values.map(Into::into), output }
+    }
+
+    /// Whether the access that ran second was meant to be first: by launch, then by iteration and
+    /// position, or between two roles by how often each has touched these bytes.
+    fn is_meant_the_other_way(&self, base: &Trial, [a, b]: &[Side; 2]) -> bool {
+        if a.actor.site.launch != b.actor.site.launch {
+            return a.actor.site.launch > b.actor.site.launch;
+        }
+        let code = &self.runner.plans[a.actor.site.launch].code;
+        let pcs = [a.point.pc, b.point.pc];
+        let share_a_loop = a.position.len() > 1 && b.position.len() > 1 && a.position[0] == b.position[0];
+        if share_a_loop || can_reach(code, pcs[0].min(pcs[1]), pcs[0].max(pcs[1])) {
+            return a.position > b.position;
+        }
+        let round = |side: &Side| {
+            let is_own = |event: &&Event| event.warp == (side.point.cta, side.point.warp) && event.lanes == side.actor.stamp.lanes && event.actor.writes() == side.actor.writes();
+            let earlier = &base.events[..base.find(side.point).map_or(0, |found| found.0)];
+            (earlier.iter().filter(is_own).count(), !side.actor.writes(), side.point.pc)
+        };
+        round(a) > round(b)
+    }
+}
+
+fn side_of(trial: &Trial, actor: Actor) -> Option<Side> {
+    trial.events.iter().find_map(|event| match event.what {
+        What::Access { point: Some(point), .. } if (event.actor.site, event.actor.stamp) == (actor.site, actor.stamp) => {
+            Some(Side { actor, point, position: event.position.clone() })
+        }
+        _ => None,
+    })
+}
+
+/// Whether one lane can go from one step to a later one without going round a loop.
+fn can_reach(code: &Code, from: Pc, to: Pc) -> bool {
+    let mut reached = bitvec::bitvec![0; code.steps.len() + 1];
+    reached.set(from as usize, true);
+    for pc in from as usize..to as usize {
+        let next = match code.steps[pc] {
+            _ if !reached[pc] => [None; 2],
+            Step::Jump(target) => [Some(target as usize), None],
+            Step::Branch(_, target) => [Some(target as usize), Some(pc + 1)],
+            Step::Repeat(id) => {
+                // The loop's exits may lie before `from`.
+                let steps = &code.loops[id as usize].steps;
+                for step in &code.steps[steps.start as usize..pc] {
+                    if let Step::Branch(_, target) | Step::Jump(target) = *step {
+                        reached.set(target as usize, reached[target as usize] || target >= steps.end);
+                    }
+                }
+                [None; 2]
+            }
+            Step::Exit => [None; 2],
+            _ => [Some(pc + 1), None],
+        };
+        next.into_iter().flatten().for_each(|pc| reached.set(pc, true));
+    }
+    reached[to as usize]
+}

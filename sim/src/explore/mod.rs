@@ -1,0 +1,196 @@
+//! The search over schedules.
+//!
+//! Races come from happens-before and not from luck, so one run is enough unless something in it
+//! could have gone another way. If so, adversarial schedules come first, then seeded random ones,
+//! within a budget counted in steps; or every schedule, on request.
+
+mod exhaustive;
+mod expect;
+mod grade;
+mod phases;
+mod runner;
+mod sampler;
+mod schedule;
+mod snapshot;
+mod tape;
+mod token;
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+
+pub use expect::bits;
+pub use grade::Grade;
+pub use runner::{Extras, Run, Runner};
+pub use sampler::Sampler;
+pub use schedule::{Schedule, Strategy};
+pub use snapshot::Snapshot;
+pub use token::Token;
+
+use crate::detect::{Conflict, ConflictKey, Fault, FaultKey};
+use crate::machine::Halt;
+use crate::{Coverage, Kind, Search};
+
+/// The default budget: this much work, and no more than this many schedules.
+const BUDGET: u64 = 8_000_000;
+const MOST_SCHEDULES: u64 = 128;
+/// Once there is a finding, further schedules only look for others.
+const MOST_SCHEDULES_AFTER_A_FINDING: u64 = 24;
+/// An exhaustive search may do this many times the work that the step limit allows one CTA.
+const EXHAUSTIVE_ALLOWANCE: u64 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    Conflict(ConflictKey),
+    Fault(FaultKey),
+}
+
+pub enum Incident {
+    Conflict(ConflictKey, Conflict),
+    Fault(FaultKey, Fault),
+}
+
+/// An incident, with the shortest schedule found that shows it.
+pub struct Found {
+    pub incident: Incident,
+    pub grade: Grade,
+    pub schedule: Schedule,
+    pub work: u64,
+    pub depends_on_schedule: bool,
+}
+
+#[derive(Default)]
+pub struct Exploration {
+    pub found: IndexMap<Key, Found, hashbrown::DefaultHashBuilder>,
+    pub coverage: Coverage,
+    pub schedules: u64,
+    pub halt: Option<Halt>,
+    /// The exhaustive search ran out of steps.
+    pub is_exhausted: bool,
+    pub printed: String,
+    pub outcomes: BTreeSet<Vec<u8>>,
+    /// What the first run left, once a later one has replaced it.
+    pub first_result: Option<Snapshot>,
+    work: u64,
+}
+
+impl Incident {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Incident::Conflict(key, _) => key.cause.kind(),
+            Incident::Fault(key, _) => key.kind,
+        }
+    }
+}
+
+impl Exploration {
+    pub fn has_finding(&self) -> bool {
+        self.found.values().any(|found| found.grade.is_finding())
+    }
+
+    pub fn add(&mut self, runner: &Runner, schedule: &Schedule, run: Run) {
+        self.work += run.work;
+        self.schedules += u64::from(run.halt != Some(Halt::Redundant));
+        self.halt = self.halt.or(run.halt.filter(|halt| matches!(halt, Halt::StepLimit(_) | Halt::Interrupted)));
+        runner.options.monitor.schedules_done.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        if run.halt.is_none() && !runner.options.observed.is_empty() {
+            self.outcomes.insert(runner.options.observed.iter().flat_map(|&index| &runner.memory.buffers[index].bytes).copied().collect());
+        }
+        if run.halt == Some(Halt::Redundant) {
+            return;
+        }
+        // A failed assertion in a run with a race is that race's witness (R1).
+        let is_explained = run.has_conflict();
+        let conflicts = run.conflicts.into_iter().map(|(key, conflict, grade)| (Key::Conflict(key), Incident::Conflict(key, conflict), grade));
+        let faults = run.faults.into_iter().filter(|(key, ..)| !(is_explained && key.kind == Kind::Assertion));
+        let faults = faults.map(|(key, fault, grade)| (Key::Fault(key), Incident::Fault(key, fault), grade));
+        for (key, incident, grade) in conflicts.chain(faults).filter(|&(.., grade)| grade != Grade::Silent) {
+            if self.found.get(&key).is_none_or(|known| (grade, known.work) > (known.grade, run.work)) {
+                let tape = if schedule.strategy == Strategy::Recorded { run.choices.clone() } else { Vec::new() };
+                let schedule = Schedule { tape, ..schedule.clone() };
+                self.found.insert(key, Found { incident, grade, schedule, work: run.work, depends_on_schedule: run.depends_on_schedule });
+            }
+        }
+    }
+
+    /// Keeps what the first run computed, before another overwrites it.
+    pub fn keep_first_result(&mut self, runner: &Runner) {
+        self.first_result.get_or_insert_with(|| runner.snapshot());
+    }
+
+    pub fn first_run(runner: &mut Runner) -> (Exploration, bool) {
+        let (mut exploration, schedule) = (Exploration::default(), Schedule::of(Strategy::Forward));
+        let mut run = runner.run(&schedule, Extras::default());
+        exploration.printed = std::mem::take(&mut run.printed);
+        let depends_on_schedule = run.depends_on_schedule;
+        exploration.add(runner, &schedule, run);
+        (exploration, depends_on_schedule)
+    }
+
+    fn has_race(&self) -> bool {
+        self.found.iter().any(|(key, found)| matches!(key, Key::Conflict(_)) && found.grade.is_finding())
+    }
+
+    fn sample(&mut self, runner: &mut Runner, wanted: Option<u64>) {
+        let mut seeds = ChaCha8Rng::seed_from_u64(runner.options.seed);
+        let (mut length, mut has_finding) = (0, self.has_finding());
+        let cost = self.work;
+        for index in 0.. {
+            let most = wanted.unwrap_or(if has_finding { MOST_SCHEDULES_AFTER_A_FINDING } else { MOST_SCHEDULES });
+            let is_spent = wanted.is_none() && index > 0 && self.work + cost > BUDGET;
+            if self.schedules >= most || is_spent || self.halt.is_some() {
+                return;
+            }
+            let random = if index % 4 == 2 { Strategy::Random } else { Strategy::Priorities };
+            let schedule = match Strategy::ADVERSARIAL.get(index) {
+                Some(&strategy) => Schedule::of(strategy),
+                None => Schedule { seed: seeds.next_u32().into(), length, ..Schedule::of(random) },
+            };
+            self.keep_first_result(runner);
+            let run = runner.run(&schedule, Extras::default());
+            length = if schedule.strategy == Strategy::RoundRobin { run.choices.len() as u32 } else { length };
+            has_finding |= run.has_finding();
+            self.add(runner, &schedule, run);
+        }
+    }
+
+    /// Returns whether it ran every schedule.
+    fn exhaust(&mut self, runner: &mut Runner, schedule: &Schedule) -> bool {
+        let mut search = exhaustive::Exhaustive::new(runner.options.search != Search::BruteForce);
+        self.keep_first_result(runner);
+        self.schedules = 0;
+        while self.halt.is_none() && !self.is_exhausted {
+            let run = runner.run_with(schedule, &mut search, Extras::default());
+            self.add(runner, schedule, run);
+            if !search.advance() {
+                return self.halt.is_none();
+            }
+            self.is_exhausted = self.work / EXHAUSTIVE_ALLOWANCE > runner.options.step_limit;
+        }
+        false
+    }
+}
+
+pub fn explore(runner: &mut Runner) -> Exploration {
+    let options = runner.options;
+    let (mut exploration, depends_on_schedule) = Exploration::first_run(runner);
+    // The outcomes of a racy program depend on its plain accesses too.
+    let plain_is_weak = options.leniency.letter || !options.observed.is_empty();
+    let is_complete = match options.search {
+        _ if exploration.halt.is_some() => false,
+        Search::Exhaustive if !depends_on_schedule && !(plain_is_weak && exploration.has_race()) => !exploration.has_race(),
+        Search::Exhaustive | Search::BruteForce => {
+            exploration.exhaust(runner, &Schedule { plain_is_weak, ..Schedule::of(Strategy::Recorded) }) && (plain_is_weak || !exploration.has_race())
+        }
+        Search::Budgeted if !depends_on_schedule => !exploration.has_race(),
+        Search::Schedules(_) if !depends_on_schedule && !exploration.has_race() => true,
+        Search::Budgeted | Search::Schedules(_) => {
+            exploration.sample(runner, if let Search::Schedules(count) = options.search { Some(count) } else { None });
+            false
+        }
+    };
+    exploration.coverage = if is_complete { Coverage::All } else { Coverage::Sampled };
+    exploration
+}

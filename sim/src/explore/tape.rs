@@ -1,0 +1,65 @@
+//! Records a chooser's answers, so that part of a run can be made again exactly.
+
+use crate::machine::{Candidate, Choice, Chooser, Touch};
+use crate::order::{Clock, Stamp};
+
+pub struct Tape<'a> {
+    live: &'a mut dyn Chooser,
+    pub choices: Vec<u32>,
+    /// Below the end of `choices`, the answers come from there.
+    pub position: usize,
+    is_live: bool,
+}
+
+impl<'a> Tape<'a> {
+    pub fn new(live: &'a mut dyn Chooser) -> Self {
+        Tape { live, choices: Vec::new(), position: 0, is_live: true }
+    }
+
+    pub fn rewind(&mut self, position: usize) {
+        (self.position, self.is_live) = (position, false);
+    }
+
+    fn next(&mut self, ask: impl FnOnce(&mut dyn Chooser) -> Option<usize>) -> Option<usize> {
+        self.is_live = self.position == self.choices.len();
+        if self.is_live {
+            self.choices.push(ask(self.live)? as u32);
+        }
+        self.position += 1;
+        Some(self.choices[self.position - 1] as usize)
+    }
+}
+
+impl Chooser for Tape<'_> {
+    fn pick(&mut self, candidates: &[Candidate]) -> Option<usize> {
+        self.next(|live| live.pick(candidates))
+    }
+
+    fn choose(&mut self, about: Choice, count: usize) -> usize {
+        self.next(|live| Some(live.choose(about, count))).unwrap_or(0)
+    }
+
+    fn begins(&mut self, stamp: Stamp, after: &Clock) {
+        if self.is_live {
+            self.live.begins(stamp, after);
+        }
+    }
+
+    fn touches(&mut self, touch: Touch) {
+        if self.is_live {
+            self.live.touches(touch);
+        }
+    }
+
+    fn parks(&mut self) {
+        if self.is_live {
+            self.live.parks();
+        }
+    }
+
+    fn launches_ended(&mut self) {
+        if self.position == self.choices.len() {
+            self.live.launches_ended();
+        }
+    }
+}

@@ -1,0 +1,359 @@
+//! CTA and cluster barriers, which count warps (B1 to B9, C1, C2, G6 to G9).
+//!
+//! A warp arrives once all its live lanes have gathered. Whoever waits for the phase then learns
+//! all that the arrivers knew, but only for the spaces that both sides fence, which may be none.
+//! Arriving teaches the arriver nothing.
+
+use smallvec::SmallVec;
+use warpsift_ir::{Barrier, Half, Idiom, Instance, OnExit, Op, Participants, Scope, Spaces, VoteOp};
+
+use super::state::{At, State, Strand};
+use super::{Machine, Touch, What};
+use crate::Kind;
+use crate::bits::{lowest, ones};
+use crate::code::{Pc, Step};
+use crate::detect::{Actor, Awaited, Mark, Problem};
+use crate::order::{Channel, Channels, Cut, Message, Stamp, Via, View};
+
+#[derive(Clone, Copy)]
+struct Arrival {
+    at: At,
+    pc: Pc,
+    stamp: Stamp,
+    fences: Spaces,
+    waits: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Counted {
+    phase: u32,
+    arrivals: Vec<Arrival>,
+    /// In threads.
+    count: Option<u32>,
+    /// What the arrivers knew, and what their release fences left.
+    known: Option<View>,
+    carried: Message,
+    /// The same for the last phase that completed, for a wait that comes later.
+    last: Option<(View, Message)>,
+    previous: Vec<Stamp>,
+    vote: Tally,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    yes: u32,
+    no: u32,
+    mark: Mark,
+}
+
+/// A barrier of the CTA in a slot, or with no number that of its cluster.
+#[derive(Clone, Copy, PartialEq)]
+struct Which {
+    slot: usize,
+    number: Option<u32>,
+}
+
+impl<'a> Machine<'a, '_> {
+    fn barrier_at(&self, at: At, pc: Pc) -> &'a Barrier {
+        match &self.plan(at).code.steps[pc as usize] {
+            Step::Op(Op::Barrier(barrier), _) => barrier,
+            _ => unreachable!("only a barrier makes lanes wait like this"),
+        }
+    }
+
+    fn which(&self, at: At, strand: &Strand) -> Which {
+        match self.barrier_at(at, strand.pc).participants {
+            Participants::Cta { number, .. } => Which { slot: at.slot, number: Some(self.warp(at).word(number, lowest(strand.lanes))) },
+            _ => Which { slot: self.cluster_of(at.slot).start, number: None },
+        }
+    }
+
+    fn counted(&mut self, which: Which) -> &mut Counted {
+        let life = &mut self.ctas[which.slot].life;
+        let Some(number) = which.number.map(|number| number as usize) else { return &mut life.cluster_barrier };
+        if life.barriers.len() <= number {
+            life.barriers.resize_with(number + 1, Counted::default);
+        }
+        &mut life.barriers[number]
+    }
+
+    pub(super) fn misuse(&mut self, actor: Actor, other: Option<Actor>, text: impl FnOnce() -> String) {
+        self.detector.incidents.fault(Kind::BarrierMisuse, None, [Some(actor), other], || Problem::Misuse(text()));
+    }
+
+    pub(super) fn reach_barrier(&mut self, at: At, strand: Strand, barrier: &Barrier) {
+        let code = &self.plan(at).code;
+        if barrier.instance != Instance::Any && strand.lanes != self.warp(at).live {
+            let is_past = |other: &&Strand| {
+                other.state == State::Ready && other.pc > strand.pc && other.position(code) > strand.position(code) && code.skips_barrier(strand.pc, other.pc)
+            };
+            if let Some(other) = self.warp(at).strands.iter().find(is_past) {
+                let actors = [Some(self.actor(at, strand.lanes, strand.pc)), None];
+                let lanes = other.lanes;
+                self.detector.incidents.fault(Kind::DivergentBarrier, None, actors, || Problem::SplitWarp { skipping: Some(lanes) });
+            }
+        }
+        self.disclaim_scopes(at, strand.pc, strand.lanes);
+        self.warp_mut(at).put(Strand { state: State::Gathering, ..strand });
+        self.try_to_arrive(at);
+    }
+
+    /// Counts a warp if all its live lanes have gathered (B2).
+    pub(super) fn try_to_arrive(&mut self, at: At) {
+        let warp = self.warp(at);
+        let Some(first) = warp.strands.iter().min_by_key(|strand| strand.pc).cloned() else { return };
+        let barrier = self.barrier_at_if_gathered(at, &first);
+        let Some(barrier) = barrier.filter(|barrier| barrier.on_exit == OnExit::Excused || warp.live == warp.all) else { return };
+        let which = self.which(at, &first);
+        if let Some(other) = warp.strands.iter().find(|other| other.pc != first.pc).cloned() {
+            let is_aligned = [barrier, self.barrier_at(at, other.pc)].iter().any(|barrier| barrier.instance != Instance::Any);
+            if is_aligned {
+                let actors = [&first, &other].map(|strand| Some(self.actor(at, strand.lanes, strand.pc)));
+                self.detector.incidents.fault(Kind::DivergentBarrier, None, actors, || Problem::SplitWarp { skipping: None });
+            } else if self.warp(at).strands.iter().any(|other| self.which(at, other) != which) {
+                return;
+            }
+        }
+        let actor = self.actor(at, first.lanes, first.pc);
+        let count = match self.count_of(at, &first, barrier, which) {
+            Ok(count) => count,
+            Err(text) => {
+                self.misuse(actor, None, || text);
+                return self.wake(at, 1, |_| true);
+            }
+        };
+        self.warp_mut(at).strands.iter_mut().for_each(|strand| strand.state = State::AtBarrier);
+        let level = usize::from(which.number.is_none());
+        if barrier.half == Half::Wait {
+            let phase = self.counted(which).phase;
+            match self.warp(at).order.arrived[level] {
+                Some(arrived) if arrived < phase => self.depart(at, which, Tally::default(), &mut None),
+                Some(_) => {}
+                None => self.misuse(actor, None, || "a warp waits at a barrier at which it has not arrived".into()),
+            }
+            return;
+        }
+        self.arrive(at, first.pc, barrier, which, count);
+        if barrier.half == Half::Arrive {
+            self.wake(at, 1, |_| true);
+        }
+        self.try_to_complete(which);
+    }
+
+    fn barrier_at_if_gathered(&self, at: At, first: &Strand) -> Option<&'a Barrier> {
+        self.warp(at).strands.iter().all(|strand| strand.state == State::Gathering).then(|| self.barrier_at(at, first.pc))
+    }
+
+    /// B7.
+    fn count_of(&mut self, at: At, strand: &Strand, barrier: &Barrier, which: Which) -> Result<Option<u32>, String> {
+        let Participants::Cta { number, count } = barrier.participants else { return Ok(None) };
+        let (plan, lane) = (self.plan(at), lowest(strand.lanes));
+        let (most, width) = (plan.target.limits.barriers_per_cta, plan.warp_width as u32);
+        let warp = self.warp(at);
+        if [Some(number), count].iter().flatten().any(|&word| ones(strand.lanes).any(|other| warp.word(word, other) != warp.word(word, lane))) {
+            return Err("the lanes of one warp give a barrier different numbers or counts".into());
+        }
+        if self.control_word(at, strand.pc, lane, number) >= most {
+            return Err(format!("there is no barrier {}: a CTA has {most}", which.number.unwrap_or(0)));
+        }
+        match count.map(|count| self.control_word(at, strand.pc, lane, count)) {
+            Some(count) if count == 0 || count % width != 0 => Err(format!("a barrier's count must be a positive multiple of {width}, not {count}")),
+            count => Ok(count),
+        }
+    }
+
+    fn arrive(&mut self, at: At, pc: Pc, barrier: &Barrier, which: Which, count: Option<u32>) {
+        let lanes = self.warp(at).live;
+        let stamp = self.tick(at, lanes);
+        self.check_arrival(at, pc, barrier, which, count);
+        let mut counted = std::mem::take(self.counted(which));
+        if barrier.fences != Spaces::ALL {
+            self.publish(at, stamp, None, None, Via::Barrier, &mut counted.carried);
+        }
+        let warp = &mut self.ctas[at.slot].warps[at.warp];
+        let channels = Channels::of_spaces(barrier.fences);
+        for (_, view) in warp.order.views.among(lanes) {
+            counted.known = Some(counted.known.as_ref().map_or_else(|| view.only(channels), |known| known.join(view, channels)));
+        }
+        if count.is_some() {
+            // Membership is fixed only if no warp could have taken another's place in the last phase.
+            let view = &warp.order.views.of(lowest(lanes))[Channel::Execution];
+            self.detector.depends_on_schedule |= counted.previous.iter().any(|&old| old.agent != stamp.agent && !view.knows(old));
+            warp.made_progress(lanes);
+        }
+        for strand in &warp.strands {
+            let Step::Op(Op::Barrier(own), _) = &self.topology.plan_of(stamp.cta).code.steps[strand.pc as usize] else { continue };
+            for (vote, lane) in own.vote.iter().flat_map(|vote| ones(strand.lanes).map(move |lane| (vote, lane))) {
+                *(if warp.word(vote.predicate, lane) != 0 { &mut counted.vote.yes } else { &mut counted.vote.no }) += 1;
+                counted.vote.mark = self.detector.taints.union(counted.vote.mark, warp.mark(vote.predicate, lane).spread());
+            }
+        }
+        if count.is_none() {
+            warp.order.arrived[usize::from(which.number.is_none())] = Some(counted.phase);
+        }
+        counted.count = counted.arrivals.first().map_or(count, |_| counted.count);
+        counted.arrivals.push(Arrival { at, pc, stamp, fences: barrier.fences, waits: barrier.half == Half::Both });
+        *self.counted(which) = counted;
+        if let Some(number) = which.number.filter(|_| count.is_some() && self.policy.is_exhaustive) {
+            let number = number as usize;
+            self.chooser.touches(Touch { object: 4 * u64::from(stamp.cta) + 3, bytes: number..number + 1, writes: true });
+        }
+    }
+
+    /// B7 and B9, against the arrivals so far.
+    fn check_arrival(&mut self, at: At, pc: Pc, barrier: &Barrier, which: Which, count: Option<u32>) {
+        let counted = self.counted(which);
+        let (Some(&first), phase_count) = (counted.arrivals.first(), counted.count) else { return };
+        let again = counted.arrivals.iter().find(|arrival| arrival.at == at).copied();
+        if first.pc == pc && again.is_none() && count == phase_count {
+            return;
+        }
+        let actor_of = |arrival: Arrival| Actor::new(self.topology, arrival.stamp, arrival.pc);
+        let (actor, other, theirs) = (self.actor(at, self.warp(at).live, pc), actor_of(first), self.barrier_at(first.at, first.pc));
+        let whole = (self.plan(at).warps * self.plan(at).warp_width) as u32;
+        if let Some(again) = again.map(actor_of) {
+            self.misuse(actor, Some(again), || "a warp arrives twice in one phase of a barrier".into());
+        } else if count.unwrap_or(whole) != phase_count.unwrap_or(whole) {
+            self.misuse(actor, Some(other), || "warps give one phase of a barrier different counts".into());
+        } else if barrier.vote.map(|vote| vote.op) != theirs.vote.map(|vote| vote.op) {
+            self.misuse(actor, Some(other), || "warps mix a voting barrier with another kind in one phase".into());
+        } else if count.or(phase_count).is_none() && [barrier, theirs].iter().any(|barrier| barrier.instance == Instance::Same) {
+            let mut actors = [other, actor];
+            actors.sort_by_key(|actor| actor.site);
+            self.detector.incidents.fault(Kind::DivergentBarrier, None, actors.map(Some), || Problem::DifferentBarriers);
+        }
+    }
+
+    /// How many warps a phase needs, counting those that have arrived.
+    fn expected(&mut self, which: Which) -> usize {
+        let slots = if which.number.is_some() { which.slot..which.slot + 1 } else { self.cluster_of(which.slot) };
+        let counted = std::mem::take(self.counted(which));
+        let first = counted.arrivals.first();
+        let plan = self.plan(At { slot: which.slot, warp: 0 });
+        let expected = match counted.count {
+            Some(count) => count as usize / plan.warp_width,
+            None if first.is_some_and(|first| self.barrier_at(first.at, first.pc).on_exit == OnExit::Hangs) => slots.len() * plan.warps,
+            None => {
+                let live: usize = self.ctas[slots.clone()].iter().map(|cta| cta.life.live_warps).sum();
+                let has_left = |arrival: &&Arrival| self.warp(arrival.at).live == 0;
+                live + if live == slots.len() * plan.warps { 0 } else { counted.arrivals.iter().filter(has_left).count() }
+            }
+        };
+        *self.counted(which) = counted;
+        expected
+    }
+
+    /// A warp has ended, which may be all that some barrier lacked (B6, G8).
+    pub(super) fn excuse_from_barriers(&mut self, slot: usize) {
+        let numbers = (0..self.ctas[slot].life.barriers.len() as u32).map(|number| Which { slot, number: Some(number) });
+        let cluster = Which { slot: self.cluster_of(slot).start, number: None };
+        numbers.chain([cluster]).for_each(|which| self.try_to_complete(which));
+    }
+
+    fn try_to_complete(&mut self, which: Which) {
+        let arrived = self.counted(which).arrivals.len();
+        if arrived == 0 || arrived < self.expected(which) {
+            return;
+        }
+        let counted = self.counted(which);
+        let (mut arrivals, count, tally) = (std::mem::take(&mut counted.arrivals), counted.count, std::mem::take(&mut counted.vote));
+        let (mut known, carried) = (counted.known.take().unwrap_or_default(), std::mem::take(&mut counted.carried));
+        arrivals.sort_by_key(|arrival| (arrival.at.slot, arrival.fences.shared, arrival.fences.global));
+        for group in arrivals.chunk_by(|a, b| (a.at.slot, a.fences) == (b.at.slot, b.fences)) {
+            let own = self.past_of(group, which, count);
+            known = known.with(Channels::of_spaces(group[0].fences) & Channels::PRIMARY, group[0].stamp.cta, &own);
+        }
+        if self.facts.has_async_proxy || arrivals[0].fences != Spaces::ALL {
+            let is_full = which.number.is_some() || arrivals[0].fences == Spaces::ALL;
+            known = if is_full { known.plus(Channel::PastBarrier, &known[Channel::Execution]) } else { known };
+        }
+        let counted = self.counted(which);
+        counted.phase += 1;
+        counted.last = Some((known, carried));
+        counted.previous.clear();
+        counted.previous.extend(arrivals.iter().filter(|_| count.is_some()).map(|arrival| arrival.stamp));
+        let is_waiting = |arrival: &&Arrival| {
+            let is_here = |strand: &Strand| strand.state == State::AtBarrier && self.which(arrival.at, strand) == which;
+            arrival.waits || (count.is_none() && self.warp(arrival.at).strands.iter().any(is_here))
+        };
+        let waiters: SmallVec<[At; 8]> = arrivals.iter().filter(is_waiting).map(|arrival| arrival.at).collect();
+        let idle = if count.is_none() { self.idle_together(&waiters, which.number.is_none()) } else { None };
+        let mut memo = None;
+        for &at in &waiters {
+            self.depart(at, which, tally, &mut memo);
+            idle.iter().for_each(|watches| self.park_warp(at, watches));
+        }
+        arrivals.clear();
+        self.counted(which).arrivals = arrivals;
+    }
+
+    /// The own past of some arrivals from one CTA: one number, if they are all its threads.
+    fn past_of(&mut self, group: &[Arrival], which: Which, count: Option<u32>) -> Cut {
+        let (first, plan) = (group[0], self.plan(group[0].at));
+        let is_whole = |arrival: &Arrival| arrival.stamp.lanes == self.warp(arrival.at).all;
+        let is_everyone = group.len() == plan.warps && group.iter().all(is_whole);
+        let mut own = Cut::default();
+        if is_everyone && group.iter().all(|arrival| arrival.waits) {
+            let life = &mut self.ctas[first.at.slot].life;
+            own.floor = life.time;
+            if first.fences.shared && plan.cluster_size == 1 && !self.facts.has_async_proxy && !self.facts.makes_promises {
+                life.retired = life.time;
+            }
+        }
+        for arrival in group {
+            own.add(arrival.stamp);
+            own.join(&self.warp(arrival.at).order.completed.only(arrival.stamp.lanes));
+        }
+        if let Some(exit) = self.ctas[first.at.slot].life.last_exit.filter(|_| count.is_none() && which.number.is_some() && !is_everyone) {
+            let actors = [Some(Actor::new(self.topology, first.stamp, first.pc)), Some(exit)];
+            self.detector.incidents.fault(Kind::DivergentBarrier, Some(Idiom::EarlyExit), actors, || Problem::Idiom);
+        }
+        own
+    }
+
+    /// Lets a warp past the last phase. `memo` holds what the warp before made of the same view.
+    fn depart(&mut self, at: At, which: Which, tally: Tally, memo: &mut Option<(View, Spaces, View)>) {
+        let Some((known, carried)) = self.counted(which).last.clone() else { return };
+        let scope = if which.number.is_some() { Scope::Cta } else { Scope::Cluster };
+        for index in 0..self.warp(at).strands.len() {
+            let Strand { lanes, pc, .. } = self.warp(at).strands[index];
+            let barrier = self.barrier_at(at, pc);
+            let (fences, channels) = (barrier.fences, Channels::of_spaces(barrier.fences));
+            let warp = self.warp_mut(at);
+            let who = warp.who;
+            warp.order.views.update(lanes, |_, view| match memo {
+                Some((before, same, after)) if before == view && *same == fences && carried.is_empty() => after.clone(),
+                _ => {
+                    let learnt = view.join(&known, channels);
+                    let learnt = if fences == Spaces::NONE { learnt } else { carried.acquire(&learnt, who, scope, false, |_| channels) };
+                    memo.insert((view.clone(), fences, learnt)).2.clone()
+                }
+            });
+            if fences != Spaces::ALL {
+                warp.order.observed.update(lanes, |_, observed| {
+                    let mut observed = observed.clone();
+                    observed.all.observe(&carried, who);
+                    observed.all.give(who, scope, Via::Barrier, known.clone());
+                    observed
+                });
+            }
+            for (vote, lane) in barrier.vote.iter().flat_map(|vote| ones(lanes).map(move |lane| (vote, lane))) {
+                let result = match vote.op {
+                    VoteOp::Count => tally.yes,
+                    VoteOp::All => u32::from(tally.no == 0),
+                    VoteOp::Any => u32::from(tally.yes > 0),
+                };
+                warp.set(vote.result, lane, result, tally.mark);
+            }
+            self.disclaim_scopes(at, pc, lanes);
+            self.trace(at, index, What::Departs);
+        }
+        self.warp_mut(at).order.arrived[usize::from(which.number.is_none())] = None;
+        self.wake(at, 1, |_| true);
+    }
+
+    pub(super) fn awaited_at_barrier(&mut self, at: At, strand: &Strand) -> Awaited {
+        let which = self.which(at, strand);
+        Awaited::Warps { number: which.number, arrived: self.counted(which).arrivals.len(), expected: self.expected(which) }
+    }
+}

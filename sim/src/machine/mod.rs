@@ -1,0 +1,180 @@
+//! The precise machine: runs launches that may overlap, under one schedule, with every detector on.
+//!
+//! A discrete-event loop picks what goes next: some lanes of a warp, or a copy in flight. Every
+//! choice goes through the [`Chooser`], so a run is its list of choices. Lanes of a warp that are
+//! at the same step run together, and each is still its own thread to the memory model.
+
+mod address;
+mod atomic;
+mod barrier;
+mod chooser;
+mod copy;
+mod dispatch;
+mod facts;
+mod fence;
+mod hang;
+mod marked;
+mod matrix;
+mod memory_barrier;
+mod plain;
+mod print;
+mod probe;
+mod rendezvous;
+mod schedule;
+mod spin;
+mod state;
+mod step;
+
+use bitvec::vec::BitVec;
+use hashbrown::HashMap;
+
+pub use chooser::*;
+pub use dispatch::predecessors;
+pub use facts::Facts;
+pub use probe::{Event, Point, Probe, Steer, What};
+pub use state::{Pool, Position};
+
+use crate::detect::{Actor, Detector, Hindsight, Incidents, Lessons, Promises};
+use crate::memory::Global;
+use crate::order::{Message, Topology};
+use crate::plan::Plan;
+use crate::{Options, code::Pc};
+use state::{At, Cta};
+
+/// Why a run ended before its launches did.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Halt {
+    /// It was stuck; the incidents say how.
+    Hung,
+    /// It must be run again, with what it has learnt.
+    Restart,
+    /// The chooser has seen all that could follow.
+    Redundant,
+    StepLimit(Actor),
+    Interrupted,
+}
+
+/// What one run is given.
+pub struct Setup<'a> {
+    pub plans: &'a [Plan],
+    pub facts: &'a Facts,
+    pub options: &'a Options,
+    pub policy: Policy,
+    pub hindsight: &'a Hindsight,
+    /// From the pass before, whose conflicts the hindsight names.
+    pub incidents: Incidents,
+    pub lessons: &'a mut Lessons,
+    pub pool: &'a mut Pool,
+    pub chooser: &'a mut dyn Chooser,
+    pub probe: Option<&'a mut Probe>,
+    /// By launch and step.
+    pub reached: &'a mut [BitVec<u64>],
+}
+
+pub struct Pass {
+    pub halt: Option<Halt>,
+    pub incidents: Incidents,
+    pub foresight: Hindsight,
+    pub depends_on_schedule: bool,
+    /// Steps, plus the lanes of each operation: roughly, time.
+    pub work: u64,
+    pub printed: String,
+}
+
+struct Machine<'a, 'm> {
+    topology: &'a Topology<'a>,
+    facts: &'a Facts,
+    options: &'a Options,
+    policy: Policy,
+    memory: &'a mut Global<'m>,
+    chooser: &'a mut dyn Chooser,
+    probe: Option<&'a mut Probe>,
+    reached: &'a mut [BitVec<u64>],
+    detector: Detector<'a>,
+    ctas: &'a mut Vec<Cta>,
+    shareds: &'a mut Vec<state::Shared>,
+    buffers: &'a mut Vec<state::BufferShadow>,
+    queues: &'a mut state::Queues,
+    /// The slot of each resident CTA.
+    slots: HashMap<u32, usize>,
+    launches: smallvec::SmallVec<[dispatch::Progress; 1]>,
+    /// What sequentially consistent fences have left for later ones (P22).
+    fence_order: Message,
+    fences_ordered: u32,
+    copies: Vec<copy::InFlight>,
+    last_buffer: address::CachedBuffer,
+    /// Some byte has changed since parked lanes were last looked at.
+    has_changed: bool,
+    /// Rounds in which every runnable lane has yielded, since a CTA last finished.
+    idle_rounds: u32,
+    steps: u64,
+    lanes_operated: u64,
+    steps_at_last_finish: u64,
+    printed: String,
+    halt: Option<Halt>,
+}
+
+pub fn run(setup: Setup, memory: &mut Global) -> Pass {
+    let Setup { plans, facts, options, policy, hindsight, incidents, lessons, pool, chooser, probe, reached } = setup;
+    let topology = &Topology::new(plans, facts.acquire_scopes.iter().copied());
+    pool.clear(plans, memory.buffers.len());
+    let Pool { ctas, shareds, buffers, queues } = pool;
+    let mut foresight = Hindsight::default();
+    foresight.follows_polls = hindsight.follows_polls;
+    let detector = Detector {
+        topology,
+        leniency: &options.leniency,
+        incidents,
+        taints: Default::default(),
+        promises: Promises::new(facts.makes_promises),
+        lessons,
+        hindsight,
+        foresight,
+        must_restart: false,
+        depends_on_schedule: false,
+    };
+    let mut machine = Machine {
+        topology,
+        facts,
+        options,
+        policy,
+        memory,
+        chooser,
+        probe,
+        reached,
+        detector,
+        ctas,
+        shareds,
+        buffers,
+        queues,
+        slots: HashMap::new(),
+        launches: Default::default(),
+        fence_order: Message::default(),
+        fences_ordered: 0,
+        copies: Vec::new(),
+        last_buffer: Default::default(),
+        has_changed: false,
+        idle_rounds: 0,
+        steps: 0,
+        lanes_operated: 0,
+        steps_at_last_finish: 0,
+        printed: String::new(),
+        halt: None,
+    };
+    machine.prepare_launches();
+    machine.run_to_end();
+    let Machine { detector, halt, steps, lanes_operated, printed, .. } = machine;
+    let Detector { incidents, foresight, depends_on_schedule, .. } = detector;
+    Pass { halt, incidents, foresight, depends_on_schedule, work: steps + lanes_operated, printed }
+}
+
+impl<'a> Machine<'a, '_> {
+    fn plan(&self, at: At) -> &'a Plan {
+        &self.topology.plans[self.ctas[at.slot].launch]
+    }
+
+    /// The lowest of these lanes, at a step, now.
+    fn actor(&self, at: At, lanes: u64, pc: Pc) -> Actor {
+        Actor::new(self.topology, self.stamp(at, lanes), pc)
+    }
+}

@@ -1,0 +1,360 @@
+//! Plain loads and stores. Lanes whose bytes lie evenly in one line are judged as one record.
+
+use smallvec::SmallVec;
+use warpsift_ir::{Access, Address, Operand, Reg};
+
+use super::address::{Region, Target};
+use super::marked::Value;
+use super::state::{At, Watching};
+use super::{Machine, Touch};
+use crate::bits::{lowest, ones, span};
+use crate::code::Pc;
+use crate::detect::{Accessor, Cause, Detector, Home, LINE_BYTES, Line, Mark, Record, Taint, Tainted, Traits};
+use crate::order::{Cut, Stamp, View};
+
+/// Buffers up to this size are watched from their first read, so that small runs never restart.
+const ALWAYS_WATCHED: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub(super) enum Data<'a> {
+    Into(&'a [Reg]),
+    From(&'a [Operand]),
+}
+
+/// One instruction's movement between each lane's words and memory.
+pub(super) struct Transfer<'a> {
+    pub pc: Pc,
+    pub stamp: Stamp,
+    pub address: &'a Address,
+    pub data: Data<'a>,
+    /// Where the bytes lie among the words. A load at 0 clears the rest of them.
+    pub start: usize,
+    pub size: usize,
+    pub element: usize,
+    pub traits: Traits,
+}
+
+/// The side of an access that its lanes bring.
+pub(super) struct Viewpoint<'a> {
+    pub at: At,
+    pub view: &'a View,
+    pub issued: u32,
+    /// For a copy that lands later: what its lane had waited for when it was issued.
+    pub completed: Option<&'a Cut>,
+}
+
+struct Run {
+    region: Region,
+    line: usize,
+    record: Record,
+}
+
+impl<'a> Machine<'a, '_> {
+    pub(super) fn plain_access(&mut self, at: At, pc: Pc, lanes: u64, access: &Access, data: Data) {
+        let stamp = self.tick(at, lanes);
+        let traits = Traits::WRITE.when(matches!(data, Data::From(_))) | Traits::NON_COHERENT.when(access.non_coherent);
+        let (size, element) = (access.bytes(), access.element_bytes.into());
+        let transfer = Transfer { pc, stamp, address: &access.address, data, start: 0, size, element, traits };
+        self.use_address(at, pc, lanes, &access.address);
+        let mut targets: SmallVec<[(usize, Target); 32]> = SmallVec::new();
+        for lane in ones(lanes) {
+            let address = self.address_of(at, lane, &access.address);
+            targets.push((lane, self.resolve(at, pc, lane, address, size, access.align.max(1).into())));
+        }
+        if self.policy.reverses_lanes && traits.has(Traits::WRITE) {
+            targets.reverse();
+        }
+        self.transfer(at, &transfer, &targets);
+    }
+
+    pub(super) fn transfer(&mut self, at: At, transfer: &Transfer, targets: &[(usize, Target)]) {
+        let (mut run, mut class) = (None::<Run>, 0);
+        for &(lane, target) in targets {
+            let Target::Memory(region, offset) = target else {
+                self.private_access(at, transfer, lane, target);
+                continue;
+            };
+            let promises = self.promises_of(at, transfer.pc, lane, transfer.address);
+            if let Some(Run { record, region: same, line }) = &mut run
+                && (*same, *line, record.promises) == (region, offset / LINE_BYTES, promises)
+                && class >> lane & 1 == 1
+                && (offset % LINE_BYTES != record.start.into() || self.may_share_bytes(at, transfer, lowest(record.lanes), lane))
+                && record.extend(lane, offset % LINE_BYTES)
+            {
+                continue;
+            }
+            run.take().into_iter().for_each(|run| self.finish_run(at, transfer, run));
+            let stamp = Stamp { lanes: 1 << lane, ..transfer.stamp };
+            let record = Record { promises, ..Record::new(stamp, transfer.pc, offset, transfer.size, transfer.traits) };
+            if offset % LINE_BYTES + transfer.size > LINE_BYTES {
+                self.straddling_access(at, transfer, record, region, offset);
+            } else {
+                class = self.warp(at).order.views.class_of(lane);
+                run = Some(Run { region, line: offset / LINE_BYTES, record });
+            }
+        }
+        run.into_iter().for_each(|run| self.finish_run(at, transfer, run));
+    }
+
+    /// Whether two lanes of one instruction can touch the same bytes with nothing to judge (I1).
+    fn may_share_bytes(&self, at: At, transfer: &Transfer, first: usize, other: usize) -> bool {
+        let Data::From(words) = transfer.data else { return true };
+        let warp = self.warp(at);
+        let is_equal = |&word: &Operand| warp.word(word, first) == warp.word(word, other);
+        words.iter().all(is_equal) && self.detector.accepts(warpsift_ir::Idiom::EqualStores)
+    }
+
+    /// The `restrict` promises under which a lane's access falls (N4, N6).
+    #[inline]
+    pub(super) fn promises_of(&mut self, at: At, pc: Pc, lane: usize, address: &Address) -> u32 {
+        if !self.facts.makes_promises {
+            return 0;
+        }
+        let (mark, now) = (self.warp(at).mark(address.low, lane), self.stamp(at, 1 << lane));
+        let scopes = self.plan(at).code.sites[pc as usize].aliases.iter().flat_map(|aliases| &aliases.within);
+        let Detector { taints, promises, .. } = &mut self.detector;
+        let based = taints.only(mark.set(), |taint| matches!(taint, Taint::Promise(_)));
+        let scoped = taints.set_of(scopes.map(|&scope| promises.scope(scope, now)));
+        taints.union_of_sets(based, scoped)
+    }
+
+    #[inline]
+    pub(super) fn stored_value(&mut self, at: At, transfer: &Transfer, words: &[Operand], lane: usize) -> Value {
+        let mut value = self.warp(at).value(words, lane);
+        if transfer.start != 0 {
+            value = value.part(transfer.start, transfer.size, &mut self.detector.taints);
+        }
+        if self.warp(at).marks.any() {
+            self.add_stale_address(at, lane, transfer.address, &mut value.marks[..transfer.size.div_ceil(4)]);
+        }
+        value
+    }
+
+    /// What is moved through a stale address is itself stale.
+    pub(super) fn add_stale_address(&mut self, at: At, lane: usize, address: &Address, marks: &mut [Mark]) {
+        let mark = self.warp(at).mark(address.low, lane).spread();
+        let Detector { taints, incidents, .. } = &mut self.detector;
+        let is_stale = |taint: &Taint| match *taint {
+            Taint::Conflict(index) => incidents.conflicts.get_index(index as usize).is_some_and(|(key, _)| key.cause == Cause::Stale),
+            _ => false,
+        };
+        let stale = taints.filter(mark, is_stale);
+        marks.iter_mut().for_each(|mark| *mark = taints.union(*mark, stale));
+    }
+
+    /// Puts a loaded value in a lane's registers.
+    #[inline]
+    pub(super) fn deliver(&mut self, at: At, transfer: &Transfer, regs: &[Reg], lane: usize, mut value: Value, from: Option<(Region, usize)>) {
+        let words = transfer.size.div_ceil(4);
+        for mark in value.marks[..words].iter_mut().filter(|mark| mark.undefined() != 0) {
+            let spot = from.map(|(region, offset)| self.spot(region, offset, transfer.size));
+            *mark = self.detector.loaded_unwritten(*mark, Stamp { lanes: 1 << lane, ..transfer.stamp }, transfer.pc, spot);
+        }
+        if self.warp(at).marks.any() {
+            self.add_stale_address(at, lane, transfer.address, &mut value.marks[..words]);
+        }
+        if transfer.start != 0 {
+            let held: SmallVec<[Operand; 8]> = regs.iter().map(|&reg| reg.into()).collect();
+            let part = std::mem::replace(&mut value, self.warp(at).value(&held, lane));
+            value.insert(transfer.start, transfer.size, &part, &mut self.detector.taints);
+        }
+        self.warp_mut(at).set_value(regs, lane, &value);
+    }
+
+    /// An access that no other thread can see.
+    pub(super) fn private_access(&mut self, at: At, transfer: &Transfer, lane: usize, target: Target) {
+        let size = transfer.size;
+        match (transfer.data, target) {
+            (Data::Into(regs), _) => {
+                let value = self.private_value(at, lane, target, size);
+                self.deliver(at, transfer, regs, lane, value, None);
+            }
+            (Data::From(words), Target::Local(offset)) => {
+                let value = self.stored_value(at, transfer, words, lane);
+                self.store_local(at, lane, offset, size, &value);
+            }
+            (Data::From(_), Target::Param(offset)) => {
+                self.refuse(at, transfer.pc, lane, (warpsift_ir::Space::Param, offset as u64), size, None);
+            }
+            (Data::From(_), _) => {}
+        }
+    }
+
+    pub(super) fn private_value(&mut self, at: At, lane: usize, target: Target, size: usize) -> Value {
+        let mut value = Value::ZERO;
+        match target {
+            Target::Local(offset) => {
+                let local = &mut self.ctas[at.slot].warps[at.warp].locals[lane];
+                local.grow(offset + size);
+                value = local.read(offset, size, &mut self.detector.taints);
+            }
+            Target::Param(offset) => value.bytes_mut()[..size].copy_from_slice(&self.plan(at).launch.arguments[offset..offset + size]),
+            Target::Memory(region, offset) => value = self.read(region, offset, size),
+            Target::Nowhere => {}
+        }
+        value
+    }
+
+    pub(super) fn store_local(&mut self, at: At, lane: usize, offset: usize, size: usize, value: &Value) {
+        let warp = &mut self.ctas[at.slot].warps[at.warp];
+        warp.locals[lane].grow(offset + size);
+        if warp.locals[lane].write(offset, size, value, &mut self.detector.taints) != 0 {
+            warp.made_progress(1 << lane);
+        }
+    }
+
+    fn finish_run(&mut self, at: At, transfer: &Transfer, Run { region, line, mut record }: Run) {
+        let view = &self.warp(at).order.views.of(lowest(record.lanes)).clone();
+        let viewpoint = Viewpoint { at, view, issued: record.time, completed: None };
+        let (base, size) = (line * LINE_BYTES, transfer.size);
+        match transfer.data {
+            Data::From(words) => {
+                for (lane, start) in record.starts() {
+                    let value = self.stored_value(at, transfer, words, lane);
+                    let by = (Stamp { lanes: 1 << lane, ..transfer.stamp }, transfer.pc);
+                    record.current |= self.write(by, region, base + start, size, transfer.element, &value) << start;
+                }
+                self.judge(&viewpoint, region, line, record);
+            }
+            Data::Into(regs) => {
+                let tainted = self.judge(&viewpoint, region, line, record);
+                for (lane, start) in record.starts() {
+                    let mut value = self.read(region, base + start, size);
+                    self.apply_taints(&tainted, lane, start, size, &mut value);
+                    self.deliver(at, transfer, regs, lane, value, Some((region, base + start)));
+                }
+            }
+        }
+    }
+
+    /// One lane's under-aligned access, as its part in each of two lines.
+    fn straddling_access(&mut self, at: At, transfer: &Transfer, whole: Record, region: Region, offset: usize) {
+        let lane = lowest(whole.lanes);
+        let view = &self.warp(at).order.views.of(lane).clone();
+        let viewpoint = Viewpoint { at, view, issued: whole.time, completed: None };
+        let mut value = if let Data::From(words) = transfer.data { self.stored_value(at, transfer, words, lane) } else { Value::ZERO };
+        for (start, size) in line_parts(offset, transfer.size) {
+            let record = Record { promises: whole.promises, ..Record::new(whole.stamp(), whole.pc, start, size, whole.traits) };
+            if whole.writes() {
+                let part = value.part(start - offset, size, &mut self.detector.taints);
+                self.write_judged(&viewpoint, region, start, record, transfer.element, &part);
+            } else {
+                let part = self.read_judged(&viewpoint, region, start, record);
+                value.insert(start - offset, size, &part, &mut self.detector.taints);
+            }
+        }
+        if let Data::Into(regs) = transfer.data {
+            self.deliver(at, transfer, regs, lane, value, Some((region, offset)));
+        }
+    }
+
+    pub(super) fn read_judged(&mut self, viewpoint: &Viewpoint, region: Region, offset: usize, record: Record) -> Value {
+        let tainted = self.judge(viewpoint, region, offset / LINE_BYTES, record);
+        let mut value = self.read(region, offset, record.size.into());
+        self.apply_taints(&tainted, lowest(record.lanes), record.start.into(), record.size.into(), &mut value);
+        value
+    }
+
+    pub(super) fn write_judged(&mut self, viewpoint: &Viewpoint, region: Region, offset: usize, mut record: Record, element: usize, value: &Value) {
+        record.current = self.write((record.stamp(), record.pc), region, offset, record.size.into(), element, value) << record.start;
+        self.judge(viewpoint, region, offset / LINE_BYTES, record);
+    }
+
+    #[inline]
+    pub(super) fn apply_taints(&mut self, tainted: &Tainted, lane: usize, start: usize, size: usize, value: &mut Value) {
+        for &(bytes, _, taint) in tainted.iter().filter(|(_, lanes, _)| lanes >> lane & 1 == 1) {
+            let bytes = bytes >> start & span(0, size);
+            for (word, mark) in value.marks[..size.div_ceil(4)].iter_mut().enumerate() {
+                *mark = self.detector.taints.taint(*mark, (bytes >> (4 * word)) as u32, taint);
+            }
+        }
+    }
+
+    /// Shows a plain access, already made if it is a write, to the detectors.
+    pub(super) fn judge(&mut self, viewpoint: &Viewpoint, region: Region, line: usize, record: Record) -> Tainted {
+        self.account(viewpoint.at, region, line, &record, false);
+        if !self.is_watched(region, record.writes()) {
+            return Tainted::new();
+        }
+        self.with_line(viewpoint, region, line, |detector, line, now| {
+            if record.writes() {
+                line.overwrite_histories(record.bytes, 0);
+            }
+            detector.plain(line, now, record)
+        })
+    }
+
+    /// What every access to shared state means to loops, lifetimes, the probe and the chooser.
+    pub(super) fn account(&mut self, at: At, region: Region, line: usize, record: &Record, is_strong: bool) {
+        let bytes = line * LINE_BYTES + lowest(record.bytes)..(line + 1) * LINE_BYTES - record.bytes.leading_zeros() as usize;
+        if !self.warp(at).spins.is_empty() {
+            self.watch(at, region, bytes.clone(), record, is_strong);
+        }
+        if let Region::Shared(slot) = region {
+            if slot != at.slot && record.agent.is_warp() {
+                self.visit(at, slot, record.stamp(), record.pc, record.lanes);
+            }
+            if !self.ctas[slot].life.memory_barriers.is_empty() {
+                self.reuse_barrier_bytes(at, slot, line, record);
+            }
+        }
+        if self.probe.is_some() {
+            self.trace_access(at, region, line, record, is_strong);
+        }
+        if self.policy.is_exhaustive && (is_strong || self.policy.plain_is_weak) {
+            self.chooser.touches(Touch { object: self.object(region), bytes, writes: record.writes() });
+        }
+    }
+
+    /// A number for a memory that is the same in every schedule.
+    pub(super) fn object(&self, region: Region) -> u64 {
+        match self.home(region) {
+            Home::Buffer(index) => 4 * u64::from(index),
+            Home::Shared(cta) => 4 * u64::from(cta) + 1,
+        }
+    }
+
+    /// Whether a buffer has a shadow. One that needs it too late makes the run start again.
+    pub(super) fn is_watched(&mut self, region: Region, must_be: bool) -> bool {
+        let Region::Buffer(index) = region else { return true };
+        let state = &mut self.buffers[index as usize];
+        if state.watching == Watching::Watched {
+            return true;
+        }
+        let bytes = self.memory.buffers[index as usize].bytes.len();
+        let lessons = &mut self.detector.lessons;
+        let from_start = || bytes <= ALWAYS_WATCHED || self.policy.is_exhaustive || lessons.written.contains(&index);
+        if !(must_be || (state.watching == Watching::Untouched && from_start())) {
+            state.watching = Watching::ReadUnwatched;
+            return false;
+        }
+        if state.watching == Watching::ReadUnwatched {
+            lessons.written.insert(index);
+            self.detector.must_restart = true;
+        }
+        state.watching = Watching::Watched;
+        state.shadow.clear(bytes);
+        true
+    }
+
+    #[inline]
+    pub(super) fn with_line<T>(&mut self, viewpoint: &Viewpoint, region: Region, line: usize, work: impl FnOnce(&mut Detector<'a>, &mut Line, &Accessor) -> T) -> T {
+        let home = self.home(region);
+        let (shadow, retired) = match region {
+            Region::Buffer(index) => (&mut self.buffers[index as usize].shadow, 0),
+            Region::Shared(slot) => (&mut self.shareds[slot].shadow, self.ctas[slot].life.retired),
+        };
+        let Viewpoint { at, view, issued, completed } = *viewpoint;
+        let warp = &self.ctas[at.slot].warps[at.warp];
+        let completed = completed.unwrap_or(&warp.order.completed);
+        let now = Accessor { who: warp.who, view, issued, completed, collective: warp.order.collective, home, line, retired };
+        work(&mut self.detector, shadow.line(line), &now)
+    }
+}
+
+/// The start and size of a range's part in each line.
+pub(super) fn line_parts(offset: usize, size: usize) -> impl Iterator<Item = (usize, usize)> {
+    let starts = std::iter::successors(Some(offset), |start| Some((start + 1).next_multiple_of(LINE_BYTES)));
+    let end = offset + size;
+    starts.take_while(move |&start| start < end).map(move |start| (start, (LINE_BYTES - start % LINE_BYTES).min(end - start)))
+}

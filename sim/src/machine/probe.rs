@@ -1,0 +1,259 @@
+//! Watches one run closely, and steers two of its accesses into a chosen order.
+
+use hashbrown::HashMap;
+use warpsift_ir::Op;
+
+use super::address::Region;
+use super::state::{At, State, Strand};
+use super::{Machine, Position};
+use crate::bits::ones;
+use crate::code::Pc;
+use crate::detect::{Actor, Home, LINE_BYTES, Record, Site, Spot};
+use crate::order::Stamp;
+
+const MOST_EVENTS: usize = 200_000;
+
+/// One execution of one step by one lane, named in the same way in every schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Point {
+    pub cta: u32,
+    pub warp: u16,
+    pub lane: usize,
+    pub pc: Pc,
+    /// From 1.
+    pub execution: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Steer {
+    #[default]
+    Freely,
+    /// Keeps one access back until the other has run, or nothing else can.
+    Hold { held: Point, until: Point },
+    /// Lets a read see this value of the focus, as a racing read may.
+    Show { reader: Point, value: u128 },
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    /// For an access, by the agent that makes it.
+    pub actor: Actor,
+    /// The CTA and the warp that ran the step, and all their lanes that did.
+    pub warp: (u32, u16),
+    pub lanes: u64,
+    pub position: Position,
+    pub what: What,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum What {
+    /// Of the focus, or a strong one. The value is what it read or left.
+    Access { spot: Spot, value: u128, before: Option<u128>, is_strong: bool, point: Option<Point> },
+    /// A step that synchronises.
+    Runs,
+    Departs,
+    Parks,
+    Fails,
+    Exits,
+}
+
+#[derive(Default)]
+pub struct Probe {
+    /// Some launch among those that it is about.
+    pub launch: usize,
+    /// At most sixteen bytes.
+    pub focus: Option<Spot>,
+    /// The steps whose executions are counted.
+    pub sites: Vec<Site>,
+    /// The warps whose synchronisation is logged.
+    pub warps: Vec<(u32, u16)>,
+    pub steer: Steer,
+    pub events: Vec<Event>,
+    executions: HashMap<(u32, u16, Pc), [u32; 64]>,
+    is_released: bool,
+    /// While a counted step runs: a point of it, where it is, and what the focus held before.
+    current: Option<(Point, Option<u128>)>,
+    positions: HashMap<(u32, u16, Pc), Position>,
+}
+
+/// What [`Machine::end_probed`] must undo.
+pub(super) struct Probed {
+    real_value: Option<u128>,
+}
+
+impl Probe {
+    pub fn new(launch: usize, focus: Option<Spot>, sites: Vec<Site>, warps: Vec<(u32, u16)>, steer: Steer) -> Self {
+        Probe { launch, focus, sites, warps, steer, ..Probe::default() }
+    }
+
+    /// Forgets a pass that is about to be run again.
+    pub fn rewind(&mut self) {
+        let Probe { launch, focus, sites, warps, steer, .. } = std::mem::take(self);
+        *self = Probe::new(launch, focus, sites, warps, steer);
+    }
+
+    fn point(&self, (cta, warp): (u32, u16), pc: Pc, lane: usize) -> Option<Point> {
+        self.executions.get(&(cta, warp, pc)).map(|counts| Point { cta, warp, lane, pc, execution: counts[lane] })
+    }
+
+    /// Whether this point is one of these lanes' latest executions of a step.
+    fn is_among(&self, point: Point, warp: (u32, u16), pc: Pc, lanes: u64) -> bool {
+        lanes >> point.lane & 1 == 1 && self.point(warp, pc, point.lane) == Some(point)
+    }
+}
+
+impl Machine<'_, '_> {
+    fn warp_name(&self, at: At) -> (u32, u16) {
+        (self.warp(at).who.cta, self.warp(at).who.warp)
+    }
+
+    #[inline]
+    pub(super) fn probed_op(&mut self, at: At, strand: &mut Strand, lanes: u64, op: &Op) {
+        if self.probe.is_some() { self.watch_op(at, strand, lanes, op) } else { self.op(at, strand, lanes, op) }
+    }
+
+    #[cold]
+    fn watch_op(&mut self, at: At, strand: &mut Strand, mut lanes: u64, op: &Op) {
+        let (pc, name, plan) = (strand.pc, self.warp_name(at), self.plan(at));
+        let is_logged = !matches!(op, Op::Special { .. } | Op::Collective(_) | Op::Assert { .. } | Op::Print { .. } | Op::Sleep | Op::MatrixFence | Op::Matrix(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } | Op::DeclareScope(_)) && op.access().is_none();
+        if is_logged {
+            self.trace_strand(at, &Strand { lanes, ..strand.clone() }, What::Runs);
+        }
+        let probe = self.probe.as_deref_mut().expect("only a probe leads here");
+        if !probe.sites.contains(&Site { launch: plan.index, pc }) {
+            return self.op(at, strand, lanes, op);
+        }
+        let counts = probe.executions.entry((name.0, name.1, pc)).or_insert([0; 64]);
+        if let Steer::Hold { held, until } = probe.steer
+            && ((held.cta, held.warp), held.pc, held.execution) == (name, pc, counts[held.lane] + 1)
+            && lanes >> held.lane & 1 == 1
+            && !probe.is_released
+            && !matches!(op, Op::Copy(_))
+        {
+            // A slow warp is the likelier story, unless the other access is its own.
+            let slow = if (until.cta, until.warp) == name && op.access().is_some() { 1 << held.lane } else { strand.lanes };
+            lanes &= !slow;
+            self.ctas[at.slot].warps[at.warp].put(Strand { state: State::Held, ..strand.split(slow) });
+        }
+        if lanes == 0 {
+            return;
+        }
+        ones(lanes).for_each(|lane| counts[lane] += 1);
+        probe.positions.insert((name.0, name.1, pc), strand.position(&plan.code));
+        let steered = match probe.steer {
+            Steer::Hold { until: point, .. } | Steer::Show { reader: point, .. } => Some(point).filter(|&point| probe.is_among(point, name, pc, lanes)),
+            Steer::Freely => None,
+        };
+        let point = steered.or(probe.point(name, pc, crate::bits::lowest(lanes))).filter(|_| !matches!(op, Op::Copy(_)));
+        let probed = self.begin_probed(point);
+        self.op(at, strand, lanes, op);
+        self.end_probed(probed);
+    }
+
+    pub(super) fn last_point(&self, at: At, pc: Pc, lane: usize) -> Option<Point> {
+        self.probe.as_ref()?.point(self.warp_name(at), pc, lane)
+    }
+
+    pub(super) fn holds_copy(&self, point: Option<Point>) -> bool {
+        self.probe.as_ref().is_some_and(|probe| !probe.is_released && matches!(probe.steer, Steer::Hold { held, .. } if Some(held) == point))
+    }
+
+    fn focus(&self) -> Option<(Region, Spot)> {
+        let focus = self.probe.as_ref()?.focus?;
+        match focus.home {
+            Home::Buffer(index) => Some((Region::Buffer(index), focus)),
+            Home::Shared(cta) => Some((Region::Shared(*self.slots.get(&cta)?), focus)),
+        }
+    }
+
+    fn poke_focus(&mut self, value: u128) {
+        let Some((region, focus)) = self.focus() else { return };
+        let bytes = match region {
+            Region::Shared(slot) => &mut self.shareds[slot].memory.bytes,
+            Region::Buffer(index) => {
+                self.memory.will_write(index as usize, focus.range());
+                &mut self.memory.buffers[index as usize].bytes
+            }
+        };
+        bytes[focus.range()].copy_from_slice(&value.to_le_bytes()[..focus.size]);
+    }
+
+    /// A counted step, or the landing of its copy, is about to run.
+    pub(super) fn begin_probed(&mut self, point: Option<Point>) -> Option<Probed> {
+        let (point, before) = (point?, self.focus().map(|(region, focus)| self.peek(region, focus.range())));
+        let probe = self.probe.as_deref_mut()?;
+        probe.current = Some((point, before));
+        match probe.steer {
+            Steer::Show { reader, value } if reader == point => {
+                self.poke_focus(value);
+                Some(Probed { real_value: before })
+            }
+            _ => Some(Probed { real_value: None }),
+        }
+    }
+
+    pub(super) fn end_probed(&mut self, probed: Option<Probed>) {
+        let Some((Probed { real_value }, probe)) = probed.zip(self.probe.as_deref_mut()) else { return };
+        match (probe.current.take(), probe.steer) {
+            (Some((point, _)), Steer::Hold { until, .. }) if point == until => _ = self.release_held(),
+            (_, Steer::Show { value, .. }) if self.focus().is_some_and(|(region, focus)| self.peek(region, focus.range()) == value) => {
+                real_value.into_iter().for_each(|value| self.poke_focus(value));
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns whether anything was being held.
+    pub(super) fn release_held(&mut self) -> bool {
+        let Some(probe) = self.probe.as_deref_mut() else { return false };
+        let Steer::Hold { held, .. } = probe.steer else { return false };
+        if std::mem::replace(&mut probe.is_released, true) {
+            return false;
+        }
+        self.copies.iter_mut().for_each(|copy| copy.is_held = false);
+        if let Some(&slot) = self.slots.get(&held.cta) {
+            self.wake(At { slot, warp: held.warp.into() }, 0, |strand| strand.state == State::Held);
+        }
+        true
+    }
+
+    fn log(&mut self, event: Event) {
+        if let Some(probe) = self.probe.as_deref_mut().filter(|probe| probe.events.len() < MOST_EVENTS || matches!(event.what, What::Access { point: Some(_), .. }) && probe.events.len() < 2 * MOST_EVENTS) {
+            probe.events.push(event);
+        }
+    }
+
+    #[inline]
+    pub(super) fn trace(&mut self, at: At, strand: usize, what: What) {
+        if self.probe.is_some() {
+            self.trace_strand(at, &self.warp(at).strands[strand].clone(), what);
+        }
+    }
+
+    pub(super) fn trace_strand(&mut self, at: At, strand: &Strand, what: What) {
+        let warp = self.warp_name(at);
+        if self.probe.as_ref().is_some_and(|probe| probe.warps.contains(&warp) || what == What::Fails) {
+            let position = strand.position(&self.plan(at).code);
+            self.log(Event { actor: self.actor(at, strand.lanes, strand.pc), warp, lanes: strand.lanes, position, what });
+        }
+    }
+
+    pub(super) fn trace_access(&mut self, at: At, region: Region, line: usize, record: &Record, is_strong: bool) {
+        let (Some(probe), warp) = (self.probe.as_deref(), self.warp_name(at)) else { return };
+        let mut events = Vec::new();
+        for (lane, bytes) in record.by_lane().filter(|&(_, bytes)| bytes != 0) {
+            let first = crate::bits::lowest(bytes);
+            let own = self.spot(region, line * LINE_BYTES + first, LINE_BYTES - bytes.leading_zeros() as usize - first);
+            let focus = probe.focus.filter(|focus| focus.overlaps(own));
+            let Some(spot) = focus.or((is_strong && probe.warps.contains(&warp)).then_some(own)) else { continue };
+            let current = probe.current.filter(|(point, _)| point.pc == record.pc && focus.is_some());
+            // A copy or a product is named by the lane that issued it, whenever it lands.
+            let point = current.and_then(|(point, _)| if record.agent.is_warp() { probe.point(warp, record.pc, lane) } else { Some(point) });
+            let what = What::Access { spot, value: self.peek(region, spot.range()), before: current.and_then(|current| current.1), is_strong, point };
+            let actor = Actor { stamp: Stamp { lanes: 1 << lane, ..record.stamp() }, ..Actor::of(self.topology, record, 1 << lane) };
+            let position = probe.positions.get(&(warp.0, warp.1, record.pc)).cloned().unwrap_or_default();
+            events.push(Event { actor, warp, lanes: 1 << lane, position, what });
+        }
+        events.into_iter().for_each(|event| self.log(event));
+    }
+}

@@ -1,0 +1,223 @@
+//! Loops that wait on memory (F4).
+//!
+//! An iteration is idle if it changed no byte and left unchanged every register that can affect the
+//! loop. The next would do just the same until one of the values that it read changes, so its lanes
+//! park until then. A loop that takes whole warps through barriers parks when all of them are idle.
+//! Other loops yield now and then.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::address::Region;
+use super::state::{At, State, Strand, Warp};
+use super::{Machine, What};
+use crate::bits::{Digest, ones};
+use crate::code::{LoopId, Pc};
+use crate::detect::Record;
+
+/// An iteration that reads more than this is taken to be work.
+const MOST_WATCHES: usize = 512;
+/// A loop that makes strong reads lets others run after this many turns; any other, after more.
+const TURNS_WHILE_POLLING: u32 = 4;
+const TURNS_WHILE_WORKING: u32 = 1 << 14;
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Watch {
+    pub region: Region,
+    pub bytes: Range<usize>,
+    pub pc: Pc,
+    contents: Digest,
+}
+
+/// Some lanes' current iteration of a loop that may spin.
+pub(super) struct Spin {
+    id: LoopId,
+    steps: Range<Pc>,
+    lanes: u64,
+    registers: Digest,
+    watches: Vec<Watch>,
+    has_progressed: bool,
+    polls: bool,
+    read_stale: bool,
+    /// The widest barrier that it has passed: of the CTA (`false`) or of the cluster.
+    barrier: Option<bool>,
+    /// The iteration before was idle, after passing such a barrier and reading these.
+    idle: Option<(bool, Vec<Watch>)>,
+    /// It has been stale long enough (F4).
+    reads_newest: bool,
+}
+
+impl Warp {
+    fn spins_of(&mut self, lanes: u64) -> impl Iterator<Item = &mut Spin> {
+        self.spins.iter_mut().filter(move |spin| spin.lanes & lanes != 0)
+    }
+
+    /// These lanes have changed something that they or others can see.
+    #[inline]
+    pub fn made_progress(&mut self, lanes: u64) {
+        self.spins_of(lanes).for_each(|spin| spin.has_progressed = true);
+    }
+
+    pub fn read_stale(&mut self, lanes: u64) {
+        self.spins_of(lanes).for_each(|spin| spin.read_stale = true);
+    }
+
+    pub fn must_read_newest(&self, lanes: u64, pc: Pc) -> bool {
+        self.spins.iter().any(|spin| spin.reads_newest && spin.lanes & lanes != 0 && spin.steps.contains(&pc))
+    }
+}
+
+impl Machine<'_, '_> {
+    pub(super) fn watch_of(&self, region: Region, bytes: Range<usize>, pc: Pc) -> Watch {
+        Watch { region, contents: Digest::default().bytes(&self.bytes(region)[bytes.clone()]), bytes, pc }
+    }
+
+    fn holds(&self, watch: &Watch) -> bool {
+        *watch == self.watch_of(watch.region, watch.bytes.clone(), watch.pc)
+    }
+
+    /// Tells the loops around an access of it. A write that changes nothing is watched like a read,
+    /// since it would change something once another thread has.
+    pub(super) fn watch(&mut self, at: At, region: Region, bytes: Range<usize>, record: &Record, is_strong: bool) {
+        let watch = self.watch_of(region, bytes, record.pc);
+        for spin in self.warp_mut(at).spins_of(record.lanes).filter(|spin| spin.steps.contains(&record.pc)) {
+            spin.polls |= is_strong;
+            spin.has_progressed |= record.current != 0 || spin.watches.len() == MOST_WATCHES;
+            if !spin.has_progressed && spin.watches.last() != Some(&watch) {
+                spin.watches.push(watch.clone());
+            }
+        }
+    }
+
+    /// Begins an iteration, and returns the one that these lanes have just ended.
+    fn next_iteration(&mut self, at: At, strand: &Strand, id: LoopId) -> (Option<Spin>, Digest) {
+        let looping = &self.plan(at).code.loops[id as usize];
+        let warp = self.warp_mut(at);
+        let words = looping.spin_state.iter().flatten().flat_map(|&reg| {
+            let plane = warp.registers.plane(reg);
+            ones(strand.lanes).map(move |lane| u64::from(plane[lane]) << 8 | lane as u64)
+        });
+        let registers = words.fold(Digest::default(), Digest::word);
+        let ended = warp.spins.iter().position(|spin| spin.id == id && strand.lanes & !spin.lanes == 0).map(|index| {
+            let spin = &mut warp.spins[index];
+            let watches = if spin.lanes == strand.lanes { std::mem::take(&mut spin.watches) } else { spin.watches.clone() };
+            Spin { steps: 0..0, watches, idle: None, ..*spin }
+        });
+        warp.spins.retain_mut(|spin| {
+            let is_outer = spin.id != id && spin.steps.contains(&looping.steps.start);
+            spin.lanes &= if is_outer { u64::MAX } else { !strand.lanes };
+            spin.lanes != 0
+        });
+        warp.spins.push(Spin {
+            id,
+            steps: looping.steps.clone(),
+            lanes: strand.lanes,
+            registers,
+            watches: Vec::new(),
+            has_progressed: false,
+            polls: false,
+            read_stale: false,
+            barrier: None,
+            idle: None,
+            reads_newest: false,
+        });
+        (ended, registers)
+    }
+
+    pub(super) fn enter_loop(&mut self, at: At, strand: &Strand, id: LoopId) {
+        self.next_iteration(at, strand, id);
+    }
+
+    /// Takes a strand back to its loop's header, where it may have parked or yielded.
+    pub(super) fn repeat_loop(&mut self, at: At, strand: &mut Strand, id: LoopId) {
+        let loops = &self.plan(at).code.loops;
+        let looping = &loops[id as usize];
+        let turns = strand.turns.iter().find(|turn| turn.0 == id).map_or(0, |turn| turn.1).wrapping_add(1);
+        strand.turns.retain(|&mut (outer, _)| outer != id && loops[outer as usize].steps.contains(&strand.pc));
+        strand.turns.push((id, turns));
+        strand.pc = looping.steps.start;
+        strand.has_yielded |= turns % TURNS_WHILE_WORKING == 0;
+        if looping.spin_state.is_none() {
+            return;
+        }
+        let (Some(ended), registers) = self.next_iteration(at, strand, id) else { return };
+        let is_idle = !ended.has_progressed && ended.registers == registers;
+        strand.has_yielded |= ended.polls && !is_idle && turns % TURNS_WHILE_POLLING == 0;
+        let next = self.warp_mut(at).spins.last_mut().expect("an iteration has just begun");
+        next.reads_newest = is_idle || strand.has_yielded;
+        match ended.barrier {
+            _ if !is_idle || ended.read_stale => {}
+            Some(is_cluster) => {
+                next.idle = Some((is_cluster, ended.watches));
+                strand.has_yielded = true;
+            }
+            None => strand.state = State::Parked(ended.watches.into()),
+        }
+    }
+
+    pub(super) fn park(&mut self, at: At, strand: Strand) {
+        let warp = self.warp_mut(at);
+        warp.put(strand);
+        let index = warp.strands.len() - 1;
+        self.trace(at, index, What::Parks);
+        self.queues.parked.push(at);
+        self.chooser.parks();
+        self.has_changed = true;
+    }
+
+    /// These warps are about to leave a barrier that holds all of a CTA or a cluster. If each would
+    /// only repeat an idle iteration, returns all that they watch.
+    pub(super) fn idle_together(&mut self, warps: &[At], is_cluster: bool) -> Option<Rc<[Watch]>> {
+        let mut all = Some(Vec::new());
+        for &at in warps {
+            let warp = self.warp_mut(at);
+            let (pc, live) = (warp.strands[0].pc, warp.live);
+            let mut is_idle = false;
+            for spin in warp.spins.iter_mut().filter(|spin| spin.steps.contains(&pc)) {
+                spin.barrier = spin.barrier.max(Some(is_cluster));
+                let Some(((widest, before), all)) = spin.idle.as_ref().zip(all.as_mut()) else { continue };
+                if live & !spin.lanes == 0 && !spin.has_progressed && !spin.read_stale && *widest <= is_cluster {
+                    all.extend(before.iter().chain(&spin.watches).cloned());
+                    is_idle = true;
+                }
+            }
+            all = all.filter(|_| is_idle);
+        }
+        all.filter(|all| all.iter().all(|watch| self.holds(watch))).map(Rc::from)
+    }
+
+    pub(super) fn park_warp(&mut self, at: At, watches: &Rc<[Watch]>) {
+        for strand in std::mem::take(&mut self.warp_mut(at).strands) {
+            self.park(at, Strand { state: State::Parked(watches.clone()), ..strand });
+        }
+    }
+
+    /// Returns whether anyone woke.
+    pub(super) fn wake_parked(&mut self) -> bool {
+        if !std::mem::take(&mut self.has_changed) {
+            return false;
+        }
+        let mut parked = std::mem::take(&mut self.queues.parked);
+        let mut has_woken = false;
+        parked.retain(|&at| {
+            let is_stirred = |strand: &&Strand| matches!(&strand.state, State::Parked(watches) if !watches.iter().all(|watch| self.holds(watch)));
+            let stirred = self.warp(at).strands.iter().filter(is_stirred).fold(0, |lanes, strand| lanes | strand.lanes);
+            if stirred != 0 {
+                self.wake(at, 0, |strand| strand.lanes & stirred != 0);
+                has_woken = true;
+            }
+            self.warp(at).strands.iter().any(|strand| matches!(strand.state, State::Parked(_)))
+        });
+        parked.dedup();
+        self.queues.parked = parked;
+        has_woken
+    }
+}
+
+impl crate::code::Code {
+    /// Whether a step lies in a loop that may spin.
+    pub fn is_in_spin(&self, pc: Pc) -> bool {
+        let innermost = self.sites[pc as usize].innermost_loop;
+        innermost.is_some_and(|id| self.loops[id as usize].spin_state.is_some())
+    }
+}

@@ -1,0 +1,312 @@
+//! Resident CTAs, their warps, and the strands of lanes within a warp.
+
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::barrier::Counted;
+use super::marked::{MarkedBytes, RegisterMarks};
+use super::memory_barrier::Phased;
+use super::spin::{Spin, Watch};
+use super::{Candidate, Machine};
+use crate::bits::span;
+use crate::code::{Code, LoopId, Pc};
+use crate::detect::{Actor, Shadow};
+use crate::exec::Registers;
+use crate::order::{Classes, Clock, Cut, Message, Releases, Stamp, View, Who};
+use crate::plan::Plan;
+
+/// A warp of a resident CTA. The CTAs of a cluster have adjacent slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct At {
+    pub slot: usize,
+    pub warp: usize,
+}
+
+/// Each loop around a step with its iteration, outermost first, and then the step. It rises as a
+/// lane runs, so it says which of two lanes is further on.
+pub type Position = SmallVec<[u32; 6]>;
+
+/// Lanes of one warp that are at the same step.
+#[derive(Clone)]
+pub(super) struct Strand {
+    pub lanes: u64,
+    pub pc: Pc,
+    pub state: State,
+    /// The loops that it has gone round, and how often.
+    pub turns: SmallVec<[(LoopId, u32); 2]>,
+    /// It has had its turn, and lets all others go first.
+    pub has_yielded: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum State {
+    Ready,
+    /// For these lanes, at a warp barrier or a collective.
+    Meeting(u64),
+    /// For the rest of its warp, at a CTA or cluster barrier.
+    Gathering,
+    /// For the other warps.
+    AtBarrier,
+    /// For one of these values to change.
+    Parked(Rc<[Watch]>),
+    ForWarpgroup,
+    ForEarlierLaunch,
+    /// By the probe.
+    Held,
+}
+
+/// What relaxed reads have seen, for an acquire that follows them (P15).
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Observed {
+    pub all: Message,
+    /// The last place read that had a message.
+    pub last: Option<(u64, Message)>,
+}
+
+pub(super) struct Warp {
+    pub registers: Registers,
+    pub marks: RegisterMarks,
+    pub locals: Vec<MarkedBytes>,
+    pub strands: Vec<Strand>,
+    pub spins: Vec<Spin>,
+    pub who: Who,
+    pub all: u64,
+    pub live: u64,
+    pub order: WarpOrder,
+}
+
+#[derive(Default)]
+pub(super) struct WarpOrder {
+    pub views: Classes<View>,
+    pub releases: Classes<Releases>,
+    pub observed: Classes<Observed>,
+    /// The copies that each lane has waited for.
+    pub completed: Cut,
+    /// When each lane committed its open groups, for the two queues that belong to lanes.
+    pub groups: [Classes<SmallVec<[u32; 4]>>; 2],
+    /// When the warp committed each group, for the two queues that belong to warps.
+    pub commits: [Vec<u32>; 2],
+    /// The last copy on the plain queue, until it is waited for (A18).
+    pub last_copy: Option<(Stamp, Pc)>,
+    pub copies_issued: u32,
+    pub collective: (u32, u64),
+    /// The phases of the CTA's and the cluster's split barriers at which it has arrived.
+    pub arrived: [Option<u32>; 2],
+}
+
+pub(super) struct Cta {
+    /// Among the launches that are being run.
+    pub launch: usize,
+    pub rank: usize,
+    pub warps: Vec<Warp>,
+    pub life: Life,
+}
+
+/// The part of a CTA that starts afresh.
+#[derive(Default)]
+pub(super) struct Life {
+    pub time: u32,
+    pub retired: u32,
+    pub live_warps: usize,
+    /// It is in the list of CTAs that may have something to run.
+    pub is_listed: bool,
+    pub barriers: Vec<Counted>,
+    /// Used in the CTA of rank 0.
+    pub cluster_barrier: Counted,
+    pub memory_barriers: Vec<Phased>,
+    /// Accesses to its shared memory that must precede its end (C3, A18).
+    pub visits: Vec<(Stamp, Pc)>,
+    /// What its exited threads knew had run.
+    pub known_at_exit: Clock,
+    pub last_exit: Option<Actor>,
+    pub has_signalled: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Shared {
+    pub memory: MarkedBytes,
+    pub shadow: Shadow,
+}
+
+#[derive(Default)]
+pub(super) struct BufferShadow {
+    pub shadow: Shadow,
+    pub watching: Watching,
+}
+
+/// A large buffer has no shadow until it is written.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Watching {
+    #[default]
+    Untouched,
+    ReadUnwatched,
+    Watched,
+}
+
+#[derive(Default)]
+pub(super) struct Queues {
+    /// First slots of clusters that can be reused, each with its launch's index in the job.
+    pub free: Vec<(usize, usize)>,
+    /// Every cluster that has been made, likewise.
+    pub made: Vec<(usize, usize)>,
+    /// Slots that may have something to run.
+    pub listed: std::collections::VecDeque<usize>,
+    pub parked: Vec<At>,
+    pub candidates: Vec<Candidate>,
+}
+
+/// Allocations that last from one run to the next.
+#[derive(Default)]
+pub struct Pool {
+    pub(super) ctas: Vec<Cta>,
+    pub(super) shareds: Vec<Shared>,
+    pub(super) buffers: Vec<BufferShadow>,
+    pub(super) queues: Queues,
+}
+
+impl Pool {
+    pub(super) fn clear(&mut self, plans: &[Plan], buffers: usize) {
+        let queues = &mut self.queues;
+        let is_current = |&(launch, _): &(usize, usize)| plans.iter().any(|plan| plan.index == launch);
+        if self.ctas.len() > 256 && !queues.made.iter().any(is_current) {
+            self.ctas.clear();
+            self.shareds.clear();
+            queues.made.clear();
+        }
+        queues.free.clear();
+        queues.free.extend(queues.made.iter().rev().filter(|made| is_current(made)));
+        queues.listed.clear();
+        queues.parked.clear();
+        self.buffers.resize_with(buffers, Default::default);
+        self.buffers.iter_mut().for_each(|buffer| buffer.watching = Watching::Untouched);
+    }
+}
+
+impl Strand {
+    pub fn position(&self, code: &Code) -> Position {
+        let mut position = Position::from_slice(&[self.pc]);
+        let innermost = code.sites[self.pc as usize].innermost_loop;
+        for id in std::iter::successors(innermost, |&id| code.loops[id as usize].parent) {
+            position.push(self.turns.iter().find(|turn| turn.0 == id).map_or(0, |turn| turn.1));
+            position.push(code.loops[id as usize].steps.start);
+        }
+        position.reverse();
+        position
+    }
+
+    /// Moves some of its lanes to a strand of their own.
+    pub fn split(&mut self, lanes: u64) -> Strand {
+        self.lanes &= !lanes;
+        Strand { lanes, ..self.clone() }
+    }
+}
+
+impl Warp {
+    pub fn new(plan: &Plan, index: usize) -> Self {
+        let threads = index * plan.warp_width..plan.threads.min((index + 1) * plan.warp_width);
+        Warp {
+            all: span(0, threads.len()),
+            marks: RegisterMarks::new(plan.code.planes, threads.len()),
+            locals: vec![MarkedBytes::default(); if plan.code.local_bytes > 0 { threads.len() } else { 0 }],
+            registers: Registers::new(plan, threads),
+            strands: Vec::new(),
+            spins: Vec::new(),
+            who: Who::default(),
+            live: 0,
+            order: WarpOrder::default(),
+        }
+    }
+
+    pub fn start(&mut self, plan: &Plan, who: Who, view: &View) {
+        (self.who, self.live) = (who, self.all);
+        self.registers.reset(plan);
+        self.marks.reset(&plan.code.undefined, self.all);
+        self.locals.iter_mut().for_each(|local| local.reset(0));
+        self.spins.clear();
+        self.strands.clear();
+        self.strands.push(Strand { lanes: self.all, pc: 0, state: State::Ready, turns: SmallVec::new(), has_yielded: false });
+        self.order = WarpOrder::new(view);
+    }
+
+    /// Adds a strand, as part of a ready one at the same step if there is one.
+    pub fn put(&mut self, strand: Strand) {
+        let joins = |other: &&mut Strand| other.pc == strand.pc && other.state == State::Ready && strand.state == State::Ready;
+        match self.strands.iter_mut().find(joins) {
+            _ if strand.lanes == 0 => {}
+            Some(other) => {
+                other.lanes |= strand.lanes;
+                other.has_yielded &= strand.has_yielded;
+            }
+            None => self.strands.push(strand),
+        }
+    }
+
+    /// What these lanes have done themselves, up to a time.
+    pub fn own_past(&self, lanes: u64, time: u32) -> Cut {
+        let mut own = self.order.completed.only(lanes);
+        own.add(Stamp { lanes, cta: self.who.cta, time, agent: self.who.agent() });
+        own
+    }
+}
+
+impl WarpOrder {
+    fn new(view: &View) -> Self {
+        WarpOrder {
+            views: Classes::uniform(u64::MAX, view.clone()),
+            releases: Default::default(),
+            observed: Default::default(),
+            completed: Default::default(),
+            groups: Default::default(),
+            commits: Default::default(),
+            last_copy: None,
+            copies_issued: 0,
+            collective: (0, 0),
+            arrived: [None; 2],
+        }
+    }
+}
+
+impl Machine<'_, '_> {
+    pub(super) fn warp(&self, at: At) -> &Warp {
+        &self.ctas[at.slot].warps[at.warp]
+    }
+
+    pub(super) fn warp_mut(&mut self, at: At) -> &mut Warp {
+        &mut self.ctas[at.slot].warps[at.warp]
+    }
+
+    pub(super) fn stamp(&self, at: At, lanes: u64) -> Stamp {
+        let who = self.warp(at).who;
+        Stamp { lanes, cta: who.cta, time: self.ctas[at.slot].life.time, agent: who.agent() }
+    }
+
+    /// Advances the CTA's time, and stamps an event of these lanes with it.
+    pub(super) fn tick(&mut self, at: At, lanes: u64) -> Stamp {
+        self.ctas[at.slot].life.time += 1;
+        self.stamp(at, lanes)
+    }
+
+    /// The slots of a CTA's cluster.
+    pub(super) fn cluster_of(&self, slot: usize) -> std::ops::Range<usize> {
+        let cta = &self.ctas[slot];
+        let first = slot - cta.rank;
+        first..first + self.topology.plans[cta.launch].cluster_size as usize
+    }
+
+    /// Makes the matching strands of a warp ready, `advance` steps on.
+    pub(super) fn wake(&mut self, at: At, advance: Pc, is_woken: impl Fn(&Strand) -> bool) {
+        let warp = self.warp_mut(at);
+        while let Some(index) = warp.strands.iter().position(|strand| strand.state != State::Ready && is_woken(strand)) {
+            let strand = warp.strands.swap_remove(index);
+            warp.put(Strand { pc: strand.pc + advance, state: State::Ready, ..strand });
+        }
+        self.list(at.slot);
+    }
+
+    pub(super) fn list(&mut self, slot: usize) {
+        if !std::mem::replace(&mut self.ctas[slot].life.is_listed, true) {
+            self.queues.listed.push_back(slot);
+        }
+    }
+}

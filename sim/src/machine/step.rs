@@ -1,0 +1,248 @@
+//! Runs a strand, step by step, until it must give way.
+
+use warpsift_ir::{Guard, Message, Op, Participants, Special};
+
+use super::plain::Data;
+use super::state::{At, State, Strand};
+use super::{Halt, Machine, Next, What};
+use crate::Kind;
+use crate::bits::{lowest, ones};
+use crate::code::{Pc, Step, plane};
+use crate::detect::{Mark, Problem, Sink, Taint};
+use crate::order::Stamp;
+
+/// Why a strand stopped running.
+#[derive(PartialEq)]
+pub(super) enum Pause {
+    /// It waits, has exited, or has caught up with other lanes. Its warp may go on.
+    ForItsWarp,
+    /// The chooser decides what goes next.
+    ForTheChooser,
+}
+
+impl Machine<'_, '_> {
+    /// Whether the chooser is asked before a step.
+    #[inline]
+    pub(super) fn is_choice(&self, launch: usize, pc: Pc) -> bool {
+        self.policy.preempts.is_some_and(|least| self.facts.next[launch][pc as usize] >= least)
+    }
+
+    /// The lanes for which a guard holds.
+    #[inline]
+    fn narrow(&mut self, at: At, pc: Pc, lanes: u64, guard: Option<Guard>, sink: Sink) -> u64 {
+        let Some(guard) = guard else { return lanes };
+        self.uses(at, pc, lanes, guard.predicate, sink);
+        let mut mask = [lanes];
+        self.warp(at).registers.narrow(guard, &mut mask);
+        mask[0]
+    }
+
+    /// The first step at which a strand could join another, or should let another catch up.
+    fn rejoin_at(&self, at: At, pc: Pc) -> Pc {
+        let ready = self.warp(at).strands.iter().filter(|other| other.state == State::Ready && !other.has_yielded);
+        ready.map(|other| other.pc).filter(|&other| other >= pc).min().unwrap_or(Pc::MAX)
+    }
+
+    /// `is_picked` lets it take one step that is the chooser's to allow.
+    pub(super) fn run_strand(&mut self, at: At, mut strand: Strand, is_picked: &mut bool) -> Pause {
+        let (code, launch) = (&*self.plan(at).code, self.ctas[at.slot].launch);
+        let mut rejoin = self.rejoin_at(at, strand.pc + 1);
+        let pause = loop {
+            let pc = strand.pc;
+            if pc >= rejoin || strand.lanes == 0 {
+                break Pause::ForItsWarp;
+            }
+            self.steps += 1;
+            match &code.steps[pc as usize] {
+                Step::Compute(computation, guard) => {
+                    let lanes = self.narrow(at, pc, strand.lanes, *guard, Sink::Branch);
+                    let warp = &mut self.ctas[at.slot].warps[at.warp];
+                    if warp.marks.any() {
+                        warp.propagate(computation, lanes, &mut self.detector.taints);
+                    }
+                    if lanes != 0 {
+                        warp.registers.compute(computation, &[lanes], lanes == warp.live);
+                    }
+                }
+                Step::Op(op, guard) => {
+                    let lanes = self.narrow(at, pc, strand.lanes, *guard, Sink::Branch);
+                    if lanes != 0 {
+                        if self.is_choice(launch, pc) && !std::mem::take(is_picked) {
+                            if self.splits_lanes(at) {
+                                let idle = Strand { pc: pc + 1, ..strand.split(strand.lanes & !lanes) };
+                                self.warp_mut(at).put(idle);
+                            }
+                            break Pause::ForTheChooser;
+                        }
+                        let strands = self.warp(at).strands.len();
+                        self.probed_op(at, &mut strand, lanes, op);
+                        if strands != 0 || !self.warp(at).strands.is_empty() {
+                            rejoin = self.rejoin_at(at, pc + 1);
+                        }
+                    }
+                }
+                &Step::Jump(target) => strand.pc = target - 1,
+                &Step::Branch(guard, target) => {
+                    let sink = if code.sites[pc as usize].is_assertion { Sink::Assertion { failed: false } } else { Sink::Branch };
+                    let taken = self.narrow(at, pc, strand.lanes, Some(guard), sink);
+                    if sink != Sink::Branch {
+                        self.note_failing_side(at, pc, strand.lanes, taken, guard, target);
+                    }
+                    if taken == strand.lanes {
+                        strand.pc = target - 1;
+                    } else if taken != 0 {
+                        let other = Strand { pc: target, ..strand.split(taken) };
+                        self.warp_mut(at).put(other);
+                        rejoin = rejoin.min(target);
+                    }
+                }
+                &Step::Enter(id) => self.enter_loop(at, &strand, id),
+                &Step::Repeat(id) => {
+                    self.repeat_loop(at, &mut strand, id);
+                    self.check_limits(at, &strand);
+                    if strand.state != State::Ready {
+                        self.park(at, strand);
+                        return Pause::ForItsWarp;
+                    }
+                    if strand.has_yielded || self.halt.is_some() {
+                        break Pause::ForTheChooser;
+                    }
+                    rejoin = self.rejoin_at(at, strand.pc);
+                    continue;
+                }
+                Step::Exit => {
+                    self.trace_strand(at, &strand, What::Exits);
+                    self.exit(at, pc, std::mem::take(&mut strand.lanes));
+                    return Pause::ForItsWarp;
+                }
+            }
+            strand.pc += 1;
+        };
+        self.warp_mut(at).put(strand);
+        pause
+    }
+
+    /// Tells the conflicts behind an assertion's condition that it is about to fail.
+    fn note_failing_side(&mut self, at: At, pc: Pc, lanes: u64, taken: u64, guard: Guard, target: Pc) {
+        let steps = &self.plan(at).code.steps;
+        let fails = |start: Pc| {
+            let mut pcs = std::iter::successors(Some(start), |&pc| match steps[pc as usize] {
+                Step::Jump(target) => Some(target),
+                Step::Branch(..) | Step::Repeat(_) | Step::Exit => None,
+                _ => Some(pc + 1),
+            });
+            pcs.any(|pc| matches!(steps[pc as usize], Step::Op(Op::Assert { .. }, _)))
+        };
+        if self.warp(at).marks.lanes(guard.predicate) & lanes != 0 {
+            let failing = if fails(target) { taken } else { lanes & !taken };
+            self.uses(at, pc, failing, guard.predicate, Sink::Assertion { failed: true });
+        }
+    }
+
+    fn check_limits(&mut self, at: At, strand: &Strand) {
+        let allowed = self.options.step_limit.saturating_mul(self.slots.len().min(4) as u64);
+        if self.steps - self.steps_at_last_finish > allowed || self.ctas[at.slot].life.time > u32::MAX / 2 {
+            self.halt = Some(Halt::StepLimit(self.actor(at, strand.lanes, strand.pc)));
+        }
+    }
+
+    /// Runs an operation on the active lanes. Lanes that must wait leave the strand.
+    pub(super) fn op(&mut self, at: At, strand: &mut Strand, lanes: u64, op: &Op) {
+        let pc = strand.pc;
+        self.lanes_operated += u64::from(lanes.count_ones());
+        self.reached[self.ctas[at.slot].launch].set(pc as usize, true);
+        match op {
+            Op::Load { access, outputs } => self.access(at, pc, lanes, access, Data::Into(outputs)),
+            Op::Store { access, inputs } => self.access(at, pc, lanes, access, Data::From(inputs)),
+            Op::Atomic(atomic) => self.strong_access(at, pc, lanes, &atomic.access, Data::Into(&atomic.old), Some(atomic)),
+            &Op::Special { which, output } => self.special(at, lanes, which, output),
+            Op::Fence(fence) => self.fence(at, pc, lanes, fence),
+            &Op::ProxyFence(fence) => self.proxy_fence(at, lanes, fence),
+            Op::Barrier(barrier) if !matches!(barrier.participants, Participants::Warp { .. }) => {
+                self.reach_barrier(at, strand.split(lanes), barrier);
+            }
+            Op::Barrier(_) | Op::Collective(_) | Op::Matrix(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => self.meet(at, strand, op),
+            Op::MemoryBarrier(barrier) => self.memory_barrier(at, strand, lanes, barrier),
+            Op::Copy(copy) => self.issue_copies(at, pc, lanes, copy),
+            &Op::Commit(queue) => self.commit(at, lanes, queue),
+            &Op::WaitGroups { queue, keep, reads_only } => {
+                if !self.wait_for_groups(at, strand, queue, keep as usize, reads_only) {
+                    strand.lanes = 0;
+                }
+            }
+            Op::LaunchDependents => self.signal_dependents(at.slot),
+            Op::WaitForEarlierLaunches => self.wait_for_earlier_launches(at, strand),
+            Op::BeginRestrict { promise, pointer, outputs } => self.begin_restrict(at, lanes, *promise, pointer, outputs),
+            &Op::EndRestrict(promise) => {
+                let now = self.tick(at, lanes);
+                self.detector.promises.end(promise, now);
+            }
+            &Op::DeclareScope(promise) => {
+                let now = self.tick(at, lanes);
+                self.detector.promises.begin(promise, now, None);
+            }
+            Op::Assert { condition, message } => self.assert(at, strand, plane(*condition), message),
+            Op::Print { format, arguments } => ones(lanes).for_each(|lane| self.print(at, pc, lane, format, arguments)),
+            // The rule on a product's registers is checked on the code (A8).
+            Op::Sleep | Op::MatrixFence => {}
+            Op::Compute { .. } | Op::AddressOf { .. } | Op::Call { .. } => unreachable!("decoding removes these"),
+        }
+    }
+
+    fn access(&mut self, at: At, pc: Pc, lanes: u64, access: &warpsift_ir::Access, data: Data) {
+        let is_tracked = self.policy.plain_is_weak && !access.non_coherent && access.align >= access.element_bytes;
+        match self.facts.next[self.ctas[at.slot].launch][pc as usize] {
+            Next::Synchronisation => self.strong_access(at, pc, lanes, access, data, None),
+            Next::PlainAccess if is_tracked => self.strong_access(at, pc, lanes, access, data, None),
+            _ => self.plain_access(at, pc, lanes, access, data),
+        }
+    }
+
+    fn special(&mut self, at: At, lanes: u64, which: Special, output: warpsift_ir::Reg) {
+        let (plan, first) = (self.plan(at), self.topology.first_cta(self.ctas[at.slot].launch));
+        let (wide, word, mark) = match which {
+            Special::Clock(word) => (self.steps, word, self.detector.taints.taint(Mark::CLEAN, 0b1111, Taint::Timing)),
+            Special::ActiveMask(word) => {
+                self.detector.depends_on_schedule |= !plan.target.lockstep;
+                (lanes, word, Mark::CLEAN)
+            }
+            _ => {
+                let warp = self.warp_mut(at);
+                warp.marks.set(output, lanes, Mark::CLEAN);
+                return warp.registers.read_special(plan, warp.who.cta - first, which, output, &[lanes]);
+            }
+        };
+        ones(lanes).for_each(|lane| self.warp_mut(at).set(output, lane, (wide >> (32 * word)) as u32, mark));
+    }
+
+    fn begin_restrict(&mut self, at: At, lanes: u64, promise: warpsift_ir::PromiseId, pointer: &[warpsift_ir::Operand], outputs: &[warpsift_ir::Reg]) {
+        let now = self.tick(at, lanes);
+        let warp = &mut self.ctas[at.slot].warps[at.warp];
+        for (lanes, view) in warp.order.views.clone().among(lanes) {
+            let taint = self.detector.promises.begin(promise, Stamp { lanes, ..now }, Some(view.clone()));
+            for lane in ones(lanes) {
+                let mut value = warp.value(pointer, lane);
+                value.marks[0] = self.detector.taints.taint(value.marks[0], 0b1111, taint);
+                warp.set_value(outputs, lane, &value);
+            }
+        }
+    }
+
+    fn assert(&mut self, at: At, strand: &mut Strand, predicate: warpsift_ir::Reg, message: &Message) {
+        let pc = strand.pc;
+        let failed = self.narrow(at, pc, strand.lanes, Some(Guard { predicate, negated: true }), Sink::Assertion { failed: false });
+        if failed == 0 {
+            return;
+        }
+        self.uses(at, pc, failed, predicate, Sink::Assertion { failed: true });
+        let text = match message {
+            Message::Text(text) => text.clone(),
+            Message::InMemory(address) => self.string_at(at, lowest(failed), self.address_of(at, lowest(failed), address)).into(),
+        };
+        let actors = [Some(self.actor(at, failed, pc)), None];
+        self.detector.incidents.fault(Kind::Assertion, None, actors, || Problem::Assertion(text));
+        let failing = strand.split(failed);
+        self.trace_strand(at, &failing, What::Fails);
+        self.exit(at, pc, failed);
+    }
+}

@@ -1,0 +1,133 @@
+//! A persistent map from CTAs to cuts.
+//!
+//! A join skips the subtrees that both sides share, and returns one of its inputs where it can, so
+//! that sharing survives. That keeps a chain through 100,000 CTAs linear.
+
+use std::rc::Rc;
+
+use super::Cut;
+
+const DIGIT_BITS: u32 = 3;
+const FANOUT: usize = 1 << DIGIT_BITS;
+
+type Link = Option<Rc<Node>>;
+
+enum Node {
+    Leaf(Cut),
+    Branch([Link; FANOUT]),
+}
+
+#[derive(Clone, Default)]
+pub struct Tree {
+    root: Link,
+    height: u32,
+}
+
+fn address(link: &Link) -> Option<*const Node> {
+    link.as_ref().map(Rc::as_ptr)
+}
+
+fn digit(cta: u32, level: u32) -> usize {
+    (cta >> (level * DIGIT_BITS)) as usize % FANOUT
+}
+
+fn height_for(cta: u32) -> u32 {
+    (u32::BITS - cta.leading_zeros()).div_ceil(DIGIT_BITS)
+}
+
+fn join(a: &Link, b: &Link) -> Link {
+    let (Some(left), Some(right)) = (a, b) else { return a.clone().or_else(|| b.clone()) };
+    match (&**left, &**right) {
+        _ if Rc::ptr_eq(left, right) => a.clone(),
+        (Node::Leaf(left), Node::Leaf(right)) if right.covers(left) => b.clone(),
+        (Node::Leaf(left), Node::Leaf(right)) if left.covers(right) => a.clone(),
+        (Node::Leaf(left), Node::Leaf(right)) => {
+            let mut cut = left.clone();
+            cut.join(right);
+            Some(Rc::new(Node::Leaf(cut)))
+        }
+        (Node::Branch(left), Node::Branch(right)) => {
+            let children: [Link; FANOUT] = std::array::from_fn(|index| join(&left[index], &right[index]));
+            let same = |side: &[Link; FANOUT]| side.iter().map(address).eq(children.iter().map(address));
+            match (same(left), same(right)) {
+                (_, true) => b.clone(),
+                (true, _) => a.clone(),
+                _ => Some(Rc::new(Node::Branch(children))),
+            }
+        }
+        _ => unreachable!("leaves lie at one depth"),
+    }
+}
+
+fn insert(link: &Link, height: u32, cta: u32, cut: &Cut) -> Link {
+    let node = match link.as_deref() {
+        Some(Node::Leaf(old)) => {
+            let mut joined = old.clone();
+            joined.join(cut);
+            Node::Leaf(joined)
+        }
+        None if height == 0 => Node::Leaf(cut.clone()),
+        node => {
+            let mut children = if let Some(Node::Branch(children)) = node { children.clone() } else { Default::default() };
+            let child = &mut children[digit(cta, height - 1)];
+            *child = insert(child, height - 1, cta, cut);
+            Node::Branch(children)
+        }
+    };
+    Some(Rc::new(node))
+}
+
+impl Tree {
+    pub fn is(&self, other: &Tree) -> bool {
+        address(&self.root) == address(&other.root)
+    }
+
+    pub fn get(&self, cta: u32) -> Option<&Cut> {
+        let (mut node, mut level) = (self.root.as_deref().filter(|_| height_for(cta) <= self.height)?, self.height);
+        loop {
+            match node {
+                Node::Leaf(cut) => return Some(cut),
+                Node::Branch(children) => {
+                    level -= 1;
+                    node = children[digit(cta, level)].as_deref()?;
+                }
+            }
+        }
+    }
+
+    fn root_at(&self, height: u32) -> Link {
+        let lift = |link: Link| {
+            let mut children: [Link; FANOUT] = Default::default();
+            children[0] = Some(link?);
+            Some(Rc::new(Node::Branch(children)))
+        };
+        (self.height..height).fold(self.root.clone(), |link, _| lift(link))
+    }
+
+    pub fn join(&self, other: &Tree) -> Tree {
+        let height = self.height.max(other.height);
+        Tree { root: join(&self.root_at(height), &other.root_at(height)), height }
+    }
+
+    pub fn with(&self, cta: u32, cut: &Cut) -> Tree {
+        if cut.is_empty() || self.get(cta).is_some_and(|known| known.covers(cut)) {
+            return self.clone();
+        }
+        let height = self.height.max(height_for(cta));
+        Tree { root: insert(&self.root_at(height), height, cta, cut), height }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_join_keeps_the_later_cut_of_each_cta_whatever_the_heights() {
+        let low = Tree::default().with(0, &Cut::up_to(7)).with(5, &Cut::up_to(1));
+        let high = Tree::default().with(5, &Cut::up_to(3)).with(90_000, &Cut::up_to(2));
+        let both = low.join(&high);
+        assert_eq!([0, 5, 6, 90_000].map(|cta| both.get(cta).map(|cut| cut.floor)), [Some(7), Some(3), None, Some(2)]);
+        assert!(both.join(&high).is(&both));
+    }
+}
