@@ -25,7 +25,8 @@ pub struct Digest(pub u64);
 
 impl Digest {
     pub fn word(self, word: u64) -> Self {
-        let mixed = (self.0.rotate_left(23) ^ word).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mixed =
+            (self.0.rotate_left(23) ^ word).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Digest(mixed ^ mixed >> 29)
     }
 

@@ -1,9 +1,15 @@
 //! The machine, its detectors and the explorer. No I/O, and no vendor's name.
 
+mod bits;
 mod code;
+mod detect;
 mod exec;
+mod explain;
+mod explore;
+mod machine;
 mod memory;
 mod options;
+mod order;
 mod plan;
 mod report;
 mod sieve;

@@ -2,8 +2,10 @@
 
 use warpsift_ir::{InputError, Job};
 
+use crate::explore::{Runner, explore};
+use crate::memory::Global;
 use crate::plan::Planner;
-use crate::{Options, Report};
+use crate::{Options, Report, explain};
 
 #[derive(Default)]
 pub struct Simulator {
@@ -14,14 +16,14 @@ impl Simulator {
     /// Runs the launches and leaves in `job.buffers` what the first schedule computed.
     pub fn check(&mut self, job: &mut Job, options: &Options) -> Result<Report, InputError> {
         let plans = self.planner.plan(job, options)?;
-        let mut memory = crate::memory::Global::new(&mut job.buffers);
-        for plan in &plans {
-            if crate::sieve::run(plan, &mut memory, options).is_none() {
-                return Err(InputError::new(
-                    "this launch needs the precise pass, which is not built yet",
-                ));
-            }
+        let runner =
+            &mut Runner::new(&plans, options, Global::new(&mut job.buffers), &job.expectations);
+        let mut exploration = explore(runner);
+        let report = explain::report(runner, &mut exploration);
+        if let Some(first) = &exploration.first_result {
+            runner.roll_back();
+            first.restore(&mut runner.memory);
         }
-        Ok(Report { schedules: 1, ..Report::default() })
+        Ok(report)
     }
 }

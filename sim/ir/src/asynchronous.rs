@@ -143,7 +143,11 @@ impl TensorMap {
         let is_valid = |axis: usize| {
             (1..=256).contains(&map.box_dims[axis]) && (1..=8).contains(&map.element_strides[axis])
         };
-        (map.rank <= 5 && (0..map.rank).all(is_valid) && word(Self::INTERLEAVE_AT) == 0)
+        // A box must fit in shared memory.
+        let fits = || {
+            map.box_dims[..map.rank].iter().map(|&dim| u64::from(dim)).product::<u64>() <= 1 << 20
+        };
+        (map.rank <= 5 && (0..map.rank).all(is_valid) && fits() && word(Self::INTERLEAVE_AT) == 0)
             .then_some(map)
     }
 }

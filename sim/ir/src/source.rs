@@ -86,10 +86,15 @@ impl Sources {
     }
 
     /// The innermost frame in the user's own source, looking outwards through `origins`: an
-    /// instruction and then the calls that led to it. Without one, its place in the input (R2).
-    pub fn place(&self, origins: &[Origin]) -> Place {
+    /// instruction and then the calls that led to it (R2).
+    pub fn users_frame(&self, origins: &[Origin]) -> Option<&Frame> {
         let mut frames = origins.iter().flat_map(|&origin| self.frames_of(origin));
-        match frames.find(|frame| frame.line > 0 && self.file(frame.file).is_users) {
+        frames.find(|frame| frame.line > 0 && self.file(frame.file).is_users)
+    }
+
+    /// That frame, or without one the instruction's place in the input.
+    pub fn place(&self, origins: &[Origin]) -> Place {
+        match self.users_frame(origins) {
             Some(frame) => {
                 Place { file: frame.file, line: frame.line, column: frame.column, span: None }
             }

@@ -23,16 +23,23 @@ impl<'a> Detector<'a> {
 
     /// An idiom that prints nothing unless it is denied.
     fn silently(&self, idiom: Idiom) -> Verdict {
-        if self.accepts(idiom) { Verdict::Fine } else { Verdict::Conflict(Cause::Unordered, Some(idiom)) }
+        if self.accepts(idiom) {
+            Verdict::Fine
+        } else {
+            Verdict::Conflict(Cause::Unordered, Some(idiom))
+        }
     }
 
     /// Whether [`Self::judge_ordered`] could object to some lane of two ordered accesses.
     pub(super) fn needs_a_closer_look(&self, now: &Accessor, old: &Record, new: &Record) -> bool {
-        if (old.traits | new.traits).has(Traits::NON_COHERENT | Traits::TENSOR_MAP) || self.promises.exist() {
+        if (old.traits | new.traits).has(Traits::NON_COHERENT | Traits::TENSOR_MAP)
+            || self.promises.exist()
+        {
             return true;
         }
         let proxy = now.channel(Channel::ProxyShared, Channel::ProxyGlobal);
-        let same_path = old.traits.has(Traits::ASYNC_PROXY) && (now.is_shared() || old.cta == new.cta);
+        let same_path =
+            old.traits.has(Traits::ASYNC_PROXY) && (now.is_shared() || old.cta == new.cta);
         !same_path && self.unknown(now, proxy, old.stamp()) != 0
     }
 
@@ -48,7 +55,10 @@ impl<'a> Detector<'a> {
             return Verdict::Conflict(Cause::NonCoherent, Some(Idiom::UpdateInPlace));
         }
         if new.traits.has(Traits::TENSOR_MAP) && !self.knows(now, Channel::MapAcquired, clash) {
-            return Verdict::Conflict(Cause::TensorMap { released: self.knows(now, Channel::MapReleased, clash) }, None);
+            return Verdict::Conflict(
+                Cause::TensorMap { released: self.knows(now, Channel::MapReleased, clash) },
+                None,
+            );
         }
         if new.traits.has(Traits::ASYNC_PROXY) {
             return self.judge_proxies(now, clash);
@@ -60,7 +70,9 @@ impl<'a> Detector<'a> {
     fn judge_non_coherent(&self, clash: &Clash) -> Verdict {
         let launch = self.topology.launch_of(clash.new.cta);
         match self.promises.views_at_start.get(launch) {
-            Some(start) if self.topology.has_ended(&start[Channel::Global], clash.old.cta) => Verdict::Fine,
+            Some(start) if self.topology.has_ended(&start[Channel::Global], clash.old.cta) => {
+                Verdict::Fine
+            }
             _ => Verdict::Conflict(Cause::NonCoherent, None),
         }
     }
@@ -77,10 +89,13 @@ impl<'a> Detector<'a> {
             }
             Some(Idiom::UnfencedCopy)
         } else if old.writes() {
-            let is_product = matches!(self.code_of(new).steps[new.pc as usize], Step::Op(Op::Matrix(_), _));
+            let is_product =
+                matches!(self.code_of(new).steps[new.pc as usize], Step::Op(Op::Matrix(_), _));
             (is_product && !old.agent.is_warp()).then_some(Idiom::UnfencedCopy)
         } else {
-            let is_done = !old.agent.is_warp() || self.knows(now, Channel::PastBarrier, clash) || self.settled(old).settles;
+            let is_done = !old.agent.is_warp()
+                || self.knows(now, Channel::PastBarrier, clash)
+                || self.settled(old).settles;
             is_done.then_some(Idiom::SettledRead)
         };
         Verdict::Conflict(Cause::Proxy, idiom)
@@ -94,10 +109,21 @@ impl<'a> Detector<'a> {
     fn is_cas_guess(&mut self, load: &Record) -> bool {
         let (code, launch) = (self.code_of(load), self.topology.launch_of(load.cta));
         let is_plain_load = load.agent.is_warp() && !load.writes();
-        is_plain_load && *self.lessons.guesses.entry((launch, load.pc)).or_insert_with(|| code.is_cas_guess(load.pc))
+        is_plain_load
+            && *self
+                .lessons
+                .guesses
+                .entry((launch, load.pc))
+                .or_insert_with(|| code.is_cas_guess(load.pc))
     }
 
-    pub(super) fn judge_unordered(&mut self, now: &Accessor, clash: &Clash, writes: &[Record], cause: Option<Cause>) -> Verdict {
+    pub(super) fn judge_unordered(
+        &mut self,
+        now: &Accessor,
+        clash: &Clash,
+        writes: &[Record],
+        cause: Option<Cause>,
+    ) -> Verdict {
         let Clash { old, new, .. } = *clash;
         if (old.traits | new.traits).has(Traits::NON_COHERENT) {
             return Verdict::Conflict(Cause::NonCoherent, None);
@@ -110,39 +136,61 @@ impl<'a> Detector<'a> {
         }
         let own_warp = now.is_own_warp(old.stamp()) && new.agent.is_warp();
         let (collective_time, collective_lanes) = now.collective;
-        let met_since = collective_time >= old.time && (clash.old_lane | clash.new_lanes) & !collective_lanes == 0;
+        let met_since = collective_time >= old.time
+            && (clash.old_lane | clash.new_lanes) & !collective_lanes == 0;
         if own_warp && !old.writes() && met_since && self.settled(old).feeds_collective {
             return self.silently(Idiom::FedCollective);
         }
         let idiom = self.excuse(now, clash, own_warp);
-        if idiom == Some(Idiom::NarrowRemoteArrive) && new.traits.has(Traits::ASYNC_PROXY) && self.accepts(Idiom::NarrowRemoteArrive) {
+        if idiom == Some(Idiom::NarrowRemoteArrive)
+            && new.traits.has(Traits::ASYNC_PROXY)
+            && self.accepts(Idiom::NarrowRemoteArrive)
+        {
             if let verdict @ Verdict::Conflict(_, None) = self.judge_proxies(now, clash) {
                 return verdict;
             }
         }
         let has_met = old.agent.is_warp() && self.knows(now, Channel::Execution, clash);
-        Verdict::Conflict(cause.unwrap_or(if has_met { Cause::Unfenced } else { Cause::Unordered }), idiom)
+        Verdict::Conflict(
+            cause.unwrap_or(if has_met { Cause::Unfenced } else { Cause::Unordered }),
+            idiom,
+        )
     }
 
     fn excuse(&mut self, now: &Accessor, clash: &Clash, own_warp: bool) -> Option<Idiom> {
         let Clash { old, new, bytes, .. } = *clash;
         let leaves_neighbour = |atomic: &Record, neighbour: &Record| {
-            atomic.traits.has(Traits::ATOMIC) && atomic.size > neighbour.size && atomic.current & bytes == 0
+            atomic.traits.has(Traits::ATOMIC)
+                && atomic.size > neighbour.size
+                && atomic.current & bytes == 0
         };
         let overwrites_own_memory = new.writes() && now.home == Home::Shared(old.cta);
         if own_warp && (old.traits | new.traits).has(Traits::ROWS) {
             Some(Idiom::MatrixRows)
-        } else if self.knows(now, now.channel(Channel::AssumedShared, Channel::AssumedGlobal), clash) {
+        } else if self.knows(
+            now,
+            now.channel(Channel::AssumedShared, Channel::AssumedGlobal),
+            clash,
+        ) {
             Some(Idiom::PinnedWait)
         } else if overwrites_own_memory && self.knows(now, Channel::Freed, clash) {
             Some(Idiom::NarrowRemoteArrive)
         } else if leaves_neighbour(old, new) || leaves_neighbour(new, old) {
             Some(Idiom::WideAtomic)
-        } else if [(old, new), (new, old)].iter().any(|(load, other)| other.traits.has(Traits::ATOMIC) && self.is_cas_guess(load)) {
+        } else if [(old, new), (new, old)]
+            .iter()
+            .any(|(load, other)| other.traits.has(Traits::ATOMIC) && self.is_cas_guess(load))
+        {
             Some(Idiom::CasGuess)
         } else {
-            let is_own_read = overwrites_own_memory && old.cta == now.who.cta && old.agent.is_warp() && !old.writes();
-            (is_own_read && self.knows(now, Channel::PastBarrier, clash) && self.settled(old).settles).then_some(Idiom::SettledRead)
+            let is_own_read = overwrites_own_memory
+                && old.cta == now.who.cta
+                && old.agent.is_warp()
+                && !old.writes();
+            (is_own_read
+                && self.knows(now, Channel::PastBarrier, clash)
+                && self.settled(old).settles)
+                .then_some(Idiom::SettledRead)
         }
     }
 
@@ -150,10 +198,16 @@ impl<'a> Detector<'a> {
     /// are one instruction.
     fn equal_stores(&mut self, now: &Accessor, clash: &Clash, writes: &[Record]) -> Option<bool> {
         let Clash { old, new, bytes, new_lanes, .. } = *clash;
-        let holds = |write: &Record| write.writes() && !write.traits.has(Traits::ATOMIC) && write.current & bytes == bytes;
+        let holds = |write: &Record| {
+            write.writes() && !write.traits.has(Traits::ATOMIC) && write.current & bytes == bytes
+        };
         let rewrites = new.writes() && !new.traits.has(Traits::ATOMIC) && new.current & bytes == 0;
         let known_lanes = |write: &Record| {
-            let own = if new_lanes.is_power_of_two() || write.stride == 0 { now.follows(write.stamp()) } else { 0 };
+            let own = if new_lanes.is_power_of_two() || write.stride == 0 {
+                now.follows(write.stamp())
+            } else {
+                0
+            };
             let touching = write.lanes_touching(bytes);
             (touching & !self.unknown(now, now.space(), write.stamp()), touching & own, touching)
         };
@@ -172,15 +226,21 @@ impl<'a> Detector<'a> {
             (false, true) if rewrites => {
                 let is_unordered = |write: &&Record| {
                     let (known, own, touching) = known_lanes(write);
-                    touching & !known & !(own & if new_lanes.is_power_of_two() { new_lanes } else { 0 }) != 0
+                    touching
+                        & !known
+                        & !(own & if new_lanes.is_power_of_two() { new_lanes } else { 0 })
+                        != 0
                 };
                 (writes.iter().filter(|write| holds(write)).find(is_unordered)?, new)
             }
             _ => return None,
         };
         // A copy that is still in flight is no store.
-        let same_instruction = twin.pc == other.pc && self.topology.launch_of(twin.cta) == self.topology.launch_of(other.cta);
-        if !(twin.agent.is_warp() && other.agent.is_warp()) && !(same_instruction && twin.time == other.time) {
+        let same_instruction = twin.pc == other.pc
+            && self.topology.launch_of(twin.cta) == self.topology.launch_of(other.cta);
+        if !(twin.agent.is_warp() && other.agent.is_warp())
+            && !(same_instruction && twin.time == other.time)
+        {
             return None;
         }
         if twin.traits.has(Traits::ABSORBING) && !self.lessons.keep_every_access {

@@ -42,7 +42,13 @@ pub struct History {
 
 impl History {
     /// Puts a write just after the one at `after`, and keeps at most `depth` writes.
-    pub fn insert(&mut self, after: usize, mut write: Write, continues_chain: bool, depth: usize) -> (u32, u32) {
+    pub fn insert(
+        &mut self,
+        after: usize,
+        mut write: Write,
+        continues_chain: bool,
+        depth: usize,
+    ) -> (u32, u32) {
         let (chain, place) = self.writes[after].link;
         self.chains += u32::from(!continues_chain);
         write.link = if continues_chain { (chain, place + 1) } else { (self.chains, 0) };
@@ -68,20 +74,34 @@ impl History {
 
 impl Detector<'_> {
     /// The index of the oldest write that this lane may read, or write just after.
-    pub fn oldest_visible(&self, history: &History, now: &Accessor, lane: u64, is_volatile: bool) -> usize {
-        let in_lockstep = is_volatile && self.topology.plan_of(now.who.cta).target.lockstep && self.accepts(Idiom::Lockstep);
+    pub fn oldest_visible(
+        &self,
+        history: &History,
+        now: &Accessor,
+        lane: u64,
+        is_volatile: bool,
+    ) -> usize {
+        let in_lockstep = is_volatile
+            && self.topology.plan_of(now.who.cta).target.lockstep
+            && self.accepts(Idiom::Lockstep);
         let assumed = [
             (Channel::Coherent, true),
             (Channel::Unacquired, self.accepts(Idiom::MissingAcquire)),
-            (now.channel(Channel::AssumedShared, Channel::AssumedGlobal), self.accepts(Idiom::PinnedWait)),
+            (
+                now.channel(Channel::AssumedShared, Channel::AssumedGlobal),
+                self.accepts(Idiom::PinnedWait),
+            ),
         ];
         let is_known = |stamp: Stamp| {
             self.precedes(stamp, now, lane)
                 || (in_lockstep && now.is_own_warp(stamp))
-                || assumed.iter().any(|&(channel, holds)| holds && self.unknown(now, channel, stamp) == 0)
+                || assumed
+                    .iter()
+                    .any(|&(channel, holds)| holds && self.unknown(now, channel, stamp) == 0)
         };
         let hides_older = |write: &Write| {
-            write.by.is_none_or(|(stamp, _)| is_known(stamp)) || write.readers.iter().any(|&reader| is_known(reader))
+            write.by.is_none_or(|(stamp, _)| is_known(stamp))
+                || write.readers.iter().any(|&reader| is_known(reader))
         };
         history.writes.iter().rposition(hides_older).unwrap_or(0)
     }

@@ -35,7 +35,9 @@ impl Spot {
     }
 
     pub fn overlaps(self, other: Spot) -> bool {
-        self.home == other.home && self.offset < other.range().end && other.offset < self.range().end
+        self.home == other.home
+            && self.offset < other.range().end
+            && other.offset < self.range().end
     }
 }
 
@@ -68,7 +70,10 @@ impl Actor {
     }
 
     pub fn of(topology: &Topology, record: &Record, lanes: u64) -> Self {
-        Actor { traits: record.traits, ..Actor::new(topology, Stamp { lanes, ..record.stamp() }, record.pc) }
+        Actor {
+            traits: record.traits,
+            ..Actor::new(topology, Stamp { lanes, ..record.stamp() }, record.pc)
+        }
     }
 
     pub fn writes(&self) -> bool {
@@ -88,7 +93,9 @@ pub enum Cause {
     /// The threads are ordered, but no proxy fence lies on the path.
     Proxy,
     /// The tensor map was released, or not even that.
-    TensorMap { released: bool },
+    TensorMap {
+        released: bool,
+    },
     /// Morally strong and unordered (P30).
     Stale,
     NonCoherent,
@@ -148,14 +155,30 @@ pub struct Conflict {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Awaited {
     /// A change of this value; the write that left it, if that is known.
-    Change { spot: Spot, value: u128, left_by: Option<Actor> },
+    Change {
+        spot: Spot,
+        value: u128,
+        left_by: Option<Actor>,
+    },
     Nothing,
     /// Another branch of its lockstep warp, which spins.
     OwnWarp,
-    Lanes { missing: u64 },
-    Warps { number: Option<u32>, arrived: usize, expected: usize },
+    Lanes {
+        missing: u64,
+    },
+    Warps {
+        number: Option<u32>,
+        arrived: usize,
+        expected: usize,
+    },
     /// `is_late` when its warp never saw the phase two before, which has the same parity (M12).
-    Phase { spot: Spot, phase: u32, pending: i64, bytes: i64, is_late: bool },
+    Phase {
+        spot: Spot,
+        phase: u32,
+        pending: i64,
+        bytes: i64,
+        is_late: bool,
+    },
     Warpgroup,
     EarlierLaunch,
 }
@@ -191,21 +214,45 @@ pub enum Use {
 #[derive(Clone, Debug)]
 pub enum Problem {
     /// `within` is the nearest allocation, its size, and the offset from it.
-    OutOfBounds { address: u64, size: usize, space: warpsift_ir::Space, within: Option<(Home, usize, i64)> },
-    Misaligned { address: u64, align: usize, space: warpsift_ir::Space },
-    Uninitialised { used_as: Use, read: Option<Option<Spot>> },
+    OutOfBounds {
+        address: u64,
+        size: usize,
+        space: warpsift_ir::Space,
+        within: Option<(Home, usize, i64)>,
+    },
+    Misaligned {
+        address: u64,
+        align: usize,
+        space: warpsift_ir::Space,
+    },
+    Uninitialised {
+        used_as: Use,
+        read: Option<Option<Spot>>,
+    },
     PartlyUninitialised,
     Assertion(Arc<str>),
     /// Lanes of one warp are at different barriers, or some pass one by.
-    SplitWarp { skipping: Option<u64> },
+    SplitWarp {
+        skipping: Option<u64>,
+    },
     DifferentBarriers,
     Misuse(String),
     /// The CTA whose memory is touched, by its number within the launch.
-    DeadCta { target: u32, before_start: bool },
+    DeadCta {
+        target: u32,
+        before_start: bool,
+    },
     Hang(Box<Hang>),
     /// No more to say than the idiom's own summary.
     Idiom,
-    WrongOutput { buffer: usize, index: usize, got: u128, wanted: u128, count: usize, unwritten: bool },
+    WrongOutput {
+        buffer: usize,
+        index: usize,
+        got: u128,
+        wanted: u128,
+        count: usize,
+        unwritten: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -231,10 +278,6 @@ pub struct Incidents {
 }
 
 impl Incidents {
-    pub fn is_empty(&self) -> bool {
-        self.conflicts.is_empty() && self.faults.is_empty()
-    }
-
     /// Returns the conflict's index.
     pub fn conflict(&mut self, cause: Cause, idiom: Option<Idiom>, instance: Instance) -> usize {
         let mut sites = instance.actors.map(|actor| actor.site);
@@ -244,15 +287,25 @@ impl Incidents {
         let conflict = entry.or_default();
         conflict.count += 1;
         // Later examples, ever more thinly, differ more from the first than its neighbours do.
-        if conflict.instances.len() < MAX_INSTANCES && conflict.count == 3u64.pow(conflict.instances.len() as u32) {
+        if conflict.instances.len() < MAX_INSTANCES
+            && conflict.count == 3u64.pow(conflict.instances.len() as u32)
+        {
             conflict.instances.push(instance);
         }
         index
     }
 
-    pub fn fault(&mut self, kind: Kind, idiom: Option<Idiom>, actors: [Option<Actor>; 2], problem: impl FnOnce() -> Problem) {
+    pub fn fault(
+        &mut self,
+        kind: Kind,
+        idiom: Option<Idiom>,
+        actors: [Option<Actor>; 2],
+        problem: impl FnOnce() -> Problem,
+    ) {
         let sites = actors.map(|actor| actor.map(|actor| actor.site));
-        self.faults.entry(FaultKey { kind, idiom, sites }).or_insert_with(|| Fault { actors, problem: problem() });
+        self.faults
+            .entry(FaultKey { kind, idiom, sites })
+            .or_insert_with(|| Fault { actors, problem: problem() });
     }
 
     /// Readies the incidents of one pass for the next, which sees them all again.

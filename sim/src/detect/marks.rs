@@ -105,7 +105,8 @@ impl Taints {
         if let Some(&known) = self.unions.get(&(a, b)) {
             return known;
         }
-        let both: SmallVec<[Taint; 4]> = self.members(a).iter().chain(self.members(b)).copied().collect();
+        let both: SmallVec<[Taint; 4]> =
+            self.members(a).iter().chain(self.members(b)).copied().collect();
         let union = self.set_of(both);
         self.unions.insert((a, b), union);
         union
@@ -127,7 +128,8 @@ impl Taints {
 
     /// Says why a word's bytes are uninitialised, unless it says so already.
     pub fn explain(&mut self, mark: Mark, why: Taint) -> Mark {
-        let is_explained = |taint: &Taint| matches!(taint, Taint::Unwritten(_) | Taint::AbsentLane(_));
+        let is_explained =
+            |taint: &Taint| matches!(taint, Taint::Unwritten(_) | Taint::AbsentLane(_));
         if mark.undefined() == 0 || self.members(mark.set()).iter().any(is_explained) {
             return mark;
         }
@@ -159,9 +161,12 @@ impl Taints {
                 let [a, b] = [(word, words + word), (words + word, word)].map(|(input, other)| {
                     let deciding = if bitwise == And { 0 } else { 0xff };
                     let decides = |byte: &u32| {
-                        bitwise != Xor && marks[other].keep(1 << byte).is_clean() && values[other] >> (8 * byte) & 0xff == deciding
+                        bitwise != Xor
+                            && marks[other].keep(1 << byte).is_clean()
+                            && values[other] >> (8 * byte) & 0xff == deciding
                     };
-                    marks[input].keep(!(0..4).filter(decides).fold(0, |bytes, byte| bytes | 1 << byte))
+                    marks[input]
+                        .keep(!(0..4).filter(decides).fold(0, |bytes, byte| bytes | 1 << byte))
                 });
                 self.union(a, b)
             }
@@ -177,7 +182,9 @@ impl Taints {
                 let far = self.gather(marks, |to| source(to, amount.div_ceil(8)));
                 self.union(near, far)
             }
-            Arith::Convert { from, to, mode } if !from.is_float() && !to.is_float() && mode == Default::default() => {
+            Arith::Convert { from, to, mode }
+                if !from.is_float() && !to.is_float() && mode == Default::default() =>
+            {
                 self.gather(marks, |byte| match 4 * word + byte {
                     byte if byte >= to.bytes() => None,
                     byte if from.is_signed() => Some(byte.min(from.bytes() - 1)),
@@ -185,11 +192,16 @@ impl Taints {
                 })
             }
             _ => {
-                let all = marks.iter().fold(Mark::CLEAN, |all, &mark| self.union(all, mark)).spread();
+                let all =
+                    marks.iter().fold(Mark::CLEAN, |all, &mark| self.union(all, mark)).spread();
                 match op {
                     Arith::Compare { .. } => self.without_promises(all).keep(1),
                     Arith::Float(_, _, mode) if mode.packed => self.by_halves(marks),
-                    Arith::Integer(_, ty) | Arith::Float(_, ty, _) | Arith::Convert { to: ty, .. } if ty.bits() < 32 => {
+                    Arith::Integer(_, ty)
+                    | Arith::Float(_, ty, _)
+                    | Arith::Convert { to: ty, .. }
+                        if ty.bits() < 32 =>
+                    {
                         let is_wide = matches!(op, Arith::Integer(MulWide | MulAddWide, _));
                         all.keep((1 << (ty.bytes() << usize::from(is_wide))) - 1)
                     }
@@ -211,7 +223,8 @@ impl Taints {
 
     /// A word made of the bytes that `source` names among `marks`.
     pub fn gather(&mut self, marks: &[Mark], source: impl Fn(usize) -> Option<usize>) -> Mark {
-        let bytes = (0..4).filter_map(|to| source(to).map(|from| marks[from / 4].byte(from % 4, to)));
+        let bytes =
+            (0..4).filter_map(|to| source(to).map(|from| marks[from / 4].byte(from % 4, to)));
         bytes.fold(Mark::CLEAN, |word, byte| self.union(word, byte))
     }
 }
@@ -225,7 +238,9 @@ mod tests {
     #[test]
     fn marks_follow_bytes_through_masks_and_shifts_and_spread_through_sums() {
         let marks = [Mark::undefined_at(0b1100), Mark::CLEAN];
-        let result = |op, right| Taints::default().propagate(Arith::Integer(op, Type::U32), &[0, right], &marks, 0);
+        let result = |op, right| {
+            Taints::default().propagate(Arith::Integer(op, Type::U32), &[0, right], &marks, 0)
+        };
         assert_eq!(result(IntegerOp::And, 0xffff), Mark::CLEAN);
         assert_eq!(result(IntegerOp::And, 0x1_ffff).undefined(), 0b0100);
         assert_eq!(result(IntegerOp::ShiftLeft, 16), Mark::CLEAN);

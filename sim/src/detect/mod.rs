@@ -130,7 +130,9 @@ impl Accessor<'_> {
     fn follows(&self, stamp: Stamp) -> u64 {
         match stamp.agent.is_warp() {
             true if self.is_own_warp(stamp) && stamp.time <= self.issued => stamp.lanes,
-            false if stamp.cta == self.who.cta => self.completed.known(stamp.agent, stamp.time) & stamp.lanes,
+            false if stamp.cta == self.who.cta => {
+                self.completed.known(stamp.agent, stamp.time) & stamp.lanes
+            }
             _ => 0,
         }
     }

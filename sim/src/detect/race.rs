@@ -37,7 +37,8 @@ impl Detector<'_> {
             line.reads.push(new);
             return tainted;
         }
-        let may_absorb = !self.lessons.keep_every_access && line.writes.len() + line.reads.len() >= SHORT_LIST;
+        let may_absorb =
+            !self.lessons.keep_every_access && line.writes.len() + line.reads.len() >= SHORT_LIST;
         let mut absorbed = false;
         let mut replace = |old: &mut Record| {
             let is_retired = old.time <= now.retired && old.agent.is_warp();
@@ -47,13 +48,16 @@ impl Detector<'_> {
             }
         };
         line.reads.retain_mut(|old| {
-            if old.bytes & new.bytes != 0 && self.compare(now, old, &new, &line.writes, None, &mut tainted) {
+            if old.bytes & new.bytes != 0
+                && self.compare(now, old, &new, &line.writes, None, &mut tainted)
+            {
                 replace(old);
             }
             old.bytes != 0
         });
         line.writes.retain(|old| {
-            let is_ordered = old.bytes & new.bytes != 0 && self.compare(now, old, &new, &[], None, &mut tainted);
+            let is_ordered =
+                old.bytes & new.bytes != 0 && self.compare(now, old, &new, &[], None, &mut tainted);
             old.current &= !if is_ordered { new.bytes } else { new.current };
             if is_ordered {
                 replace(old);
@@ -76,8 +80,15 @@ impl Detector<'_> {
             return Tainted::new();
         }
         let suspects = self.hindsight.suspects.get(&(new.cta, new.pc, now.home, now.line));
-        let is_this = |suspect: &&Suspect| suspect.agent == new.agent && (suspect.after + 1..=suspect.until).contains(&new.time);
-        suspects.into_iter().flatten().filter(is_this).map(|suspect| (suspect.bytes, suspect.lanes, suspect.taint)).collect()
+        let is_this = |suspect: &&Suspect| {
+            suspect.agent == new.agent && (suspect.after + 1..=suspect.until).contains(&new.time)
+        };
+        suspects
+            .into_iter()
+            .flatten()
+            .filter(is_this)
+            .map(|suspect| (suspect.bytes, suspect.lanes, suspect.taint))
+            .collect()
     }
 
     /// Judges two overlapping accesses, one of them a write. Returns whether all of the earlier is
@@ -97,8 +108,11 @@ impl Detector<'_> {
             unknown = 0;
         }
         let special = Traits::ASYNC_PROXY | Traits::TENSOR_MAP | Traits::NON_COHERENT;
-        let is_special = new.traits.has(special) || old.traits.has(Traits::NON_COHERENT) || self.promises.exist();
-        (unknown == 0 && !is_special) || self.compare_lanes(now, old, new, unknown, writes, cause, tainted)
+        let is_special = new.traits.has(special)
+            || old.traits.has(Traits::NON_COHERENT)
+            || self.promises.exist();
+        (unknown == 0 && !is_special)
+            || self.compare_lanes(now, old, new, unknown, writes, cause, tainted)
     }
 
     #[expect(clippy::too_many_arguments, reason = "the slow half of `compare`")]
@@ -135,32 +149,62 @@ impl Detector<'_> {
     }
 
     /// Records a conflict, and arranges for the value of its read to be followed.
-    pub(super) fn report(&mut self, now: &Accessor, clash: &Clash, cause: Cause, idiom: Option<Idiom>, tainted: &mut Tainted) {
+    pub(super) fn report(
+        &mut self,
+        now: &Accessor,
+        clash: &Clash,
+        cause: Cause,
+        idiom: Option<Idiom>,
+        tainted: &mut Tainted,
+    ) {
         let Clash { old, old_lane, new, new_lanes, bytes } = *clash;
-        let own_bytes = new.by_lane().find(|&(lane, _)| lane == lowest(new_lanes)).map_or(bytes, |(_, own)| own & bytes);
-        let spot = Spot { home: now.home, offset: now.line * LINE_BYTES + lowest(own_bytes), size: own_bytes.count_ones() as usize };
-        let actors = [Actor::of(self.topology, old, old_lane), Actor::of(self.topology, new, new_lanes)];
+        let own_bytes = new
+            .by_lane()
+            .find(|&(lane, _)| lane == lowest(new_lanes))
+            .map_or(bytes, |(_, own)| own & bytes);
+        let spot = Spot {
+            home: now.home,
+            offset: now.line * LINE_BYTES + lowest(own_bytes),
+            size: own_bytes.count_ones() as usize,
+        };
+        let actors =
+            [Actor::of(self.topology, old, old_lane), Actor::of(self.topology, new, new_lanes)];
         let index = self.incidents.conflict(cause, idiom, Instance { actors, spot });
         let conflict = &mut self.incidents.conflicts[index];
         let taint = Taint::Conflict(index as u32);
         let is_load = |record: &Record| {
-            record.agent.is_warp() && !record.traits.has(Traits::WRITE | Traits::ATOMIC | Traits::TENSOR_MAP)
+            record.agent.is_warp()
+                && !record.traits.has(Traits::WRITE | Traits::ATOMIC | Traits::TENSOR_MAP)
         };
-        let is_about_strength = matches!(idiom, Some(Idiom::VolatileFlag | Idiom::CachedPoll | Idiom::WholeVector));
-        if cause.kind() == crate::Kind::Restrict || is_about_strength || !(is_load(old) || is_load(new)) {
+        let is_about_strength =
+            matches!(idiom, Some(Idiom::VolatileFlag | Idiom::CachedPoll | Idiom::WholeVector));
+        if cause.kind() == crate::Kind::Restrict
+            || is_about_strength
+            || !(is_load(old) || is_load(new))
+        {
             conflict.reach.used = true;
         } else if is_load(new) {
             tainted.push((bytes, new_lanes, taint));
         } else {
             conflict.has_suspects = true;
-            let channel = if cause == Cause::Proxy { now.channel(Channel::ProxyShared, Channel::ProxyGlobal) } else { now.space() };
-            let after = now.view[channel].cut(old.cta).map_or(0, |cut| cut.horizon(old.agent, old_lane));
-            let new = Suspect { agent: old.agent, lanes: old_lane, bytes, after, until: old.time, taint };
-            let suspects = self.foresight.suspects.entry((old.cta, old.pc, now.home, now.line)).or_default();
-            let key = |suspect: &Suspect| (suspect.agent, suspect.after, suspect.until, suspect.taint);
+            let channel = if cause == Cause::Proxy {
+                now.channel(Channel::ProxyShared, Channel::ProxyGlobal)
+            } else {
+                now.space()
+            };
+            let after =
+                now.view[channel].cut(old.cta).map_or(0, |cut| cut.horizon(old.agent, old_lane));
+            let new =
+                Suspect { agent: old.agent, lanes: old_lane, bytes, after, until: old.time, taint };
+            let suspects =
+                self.foresight.suspects.entry((old.cta, old.pc, now.home, now.line)).or_default();
+            let key =
+                |suspect: &Suspect| (suspect.agent, suspect.after, suspect.until, suspect.taint);
             // Lanes of one record have their own bytes or all the same, so merging adds no pair.
             match suspects.iter_mut().rev().take(4).find(|known| key(known) == key(&new)) {
-                Some(known) => (known.lanes, known.bytes) = (known.lanes | old_lane, known.bytes | bytes),
+                Some(known) => {
+                    (known.lanes, known.bytes) = (known.lanes | old_lane, known.bytes | bytes)
+                }
                 None => suspects.push(new),
             }
         }

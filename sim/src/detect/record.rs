@@ -67,7 +67,20 @@ impl Record {
     pub fn new(stamp: Stamp, pc: Pc, offset: usize, size: usize, traits: Traits) -> Self {
         let Stamp { lanes, cta, time, agent } = stamp;
         let (start, bytes) = ((offset % LINE_BYTES) as u8, span(offset % LINE_BYTES, size));
-        Record { bytes, current: 0, lanes, cta, time, pc, promises: 0, agent, start, size: size as u8, stride: 0, traits }
+        Record {
+            bytes,
+            current: 0,
+            lanes,
+            cta,
+            time,
+            pc,
+            promises: 0,
+            agent,
+            start,
+            size: size as u8,
+            stride: 0,
+            traits,
+        }
     }
 
     pub fn stamp(&self) -> Stamp {
@@ -82,7 +95,10 @@ impl Record {
     #[inline]
     pub fn extend(&mut self, lane: usize, start: usize) -> bool {
         let (count, size) = (self.lanes.count_ones() as usize, usize::from(self.size));
-        let Some(distance) = start.checked_sub(self.start.into()).filter(|_| start + size <= LINE_BYTES && self.lanes >> lane == 0) else {
+        let Some(distance) = start
+            .checked_sub(self.start.into())
+            .filter(|_| start + size <= LINE_BYTES && self.lanes >> lane == 0)
+        else {
             return false;
         };
         if count == 1 && (distance == 0 || distance >= size) {
@@ -111,7 +127,9 @@ impl Record {
         if self.stride == 0 {
             return if self.bytes & bytes == 0 { 0 } else { self.lanes };
         }
-        self.by_lane().filter(|(_, own)| own & bytes != 0).fold(0, |lanes, (lane, _)| lanes | 1 << lane)
+        self.by_lane()
+            .filter(|(_, own)| own & bytes != 0)
+            .fold(0, |lanes, (lane, _)| lanes | 1 << lane)
     }
 
     /// Whether each lane of both touches the same bytes in both, and no other lane does.
@@ -122,6 +140,15 @@ impl Record {
 
     /// Records with equal keys differ only in time, and the later stands for both.
     pub fn key(&self) -> impl Ord + use<> {
-        (self.cta, self.agent, self.pc, self.lanes, self.bytes, self.start, self.stride, self.promises)
+        (
+            self.cta,
+            self.agent,
+            self.pc,
+            self.lanes,
+            self.bytes,
+            self.start,
+            self.stride,
+            self.promises,
+        )
     }
 }

@@ -45,7 +45,13 @@ impl Promises {
     /// With no view, an alias scope.
     pub fn begin(&mut self, promise: PromiseId, begun: Stamp, entry: Option<View>) -> Taint {
         let index = self.calls.len() as u32;
-        self.calls.push(Call { promise, begun, is_scope: entry.is_none(), entry, exits: SmallVec::new() });
+        self.calls.push(Call {
+            promise,
+            begun,
+            is_scope: entry.is_none(),
+            entry,
+            exits: SmallVec::new(),
+        });
         let open = self.open.entry((begun.cta, begun.agent, promise)).or_default();
         open.retain(|(lanes, _)| {
             *lanes &= !begun.lanes;
@@ -57,7 +63,9 @@ impl Promises {
 
     fn open_calls(&self, promise: PromiseId, now: Stamp) -> SmallVec<[(u64, u32); 1]> {
         let open = self.open.get(&(now.cta, now.agent, promise)).into_iter().flatten();
-        open.map(|&(lanes, index)| (lanes & now.lanes, index)).filter(|&(lanes, _)| lanes != 0).collect()
+        open.map(|&(lanes, index)| (lanes & now.lanes, index))
+            .filter(|&(lanes, _)| lanes != 0)
+            .collect()
     }
 
     pub fn end(&mut self, promise: PromiseId, now: Stamp) {
@@ -114,17 +122,32 @@ impl Detector<'_> {
             let entered = self.broken_at_entry(now, clash, lane, is_same_lane);
             entered.or_else(|| self.broken_before_exit(now, clash, is_same_lane))
         });
-        let both_atomic = [clash.old, clash.new].iter().all(|record| self.is_declared_strong(record));
-        broken.map_or(Verdict::Fine, |promise| Verdict::Conflict(Cause::Promise(promise), both_atomic.then_some(Idiom::RestrictAtomics)))
+        let both_atomic =
+            [clash.old, clash.new].iter().all(|record| self.is_declared_strong(record));
+        broken.map_or(Verdict::Fine, |promise| {
+            Verdict::Conflict(
+                Cause::Promise(promise),
+                both_atomic.then_some(Idiom::RestrictAtomics),
+            )
+        })
     }
 
     fn is_declared_strong(&self, record: &Record) -> bool {
-        let crate::code::Step::Op(op, _) = &self.code_of(record).steps[record.pc as usize] else { return false };
-        op.access().is_some_and(|access| access.order != warpsift_ir::Order::Weak && !access.volatile)
+        let crate::code::Step::Op(op, _) = &self.code_of(record).steps[record.pc as usize] else {
+            return false;
+        };
+        op.access()
+            .is_some_and(|access| access.order != warpsift_ir::Order::Weak && !access.volatile)
     }
 
     /// A promise of the new access, if the old one does not precede its entry.
-    fn broken_at_entry(&self, now: &Accessor, clash: &Clash, lane: usize, is_same_lane: bool) -> Option<PromiseId> {
+    fn broken_at_entry(
+        &self,
+        now: &Accessor,
+        clash: &Clash,
+        lane: usize,
+        is_same_lane: bool,
+    ) -> Option<PromiseId> {
         let Clash { old, new, old_lane, .. } = *clash;
         let is_broken = |&(taint, call): &(Taint, &Call)| {
             let is_over = !call.is_scope && call.exit(1 << lane).is_some();
@@ -132,27 +155,40 @@ impl Detector<'_> {
                 false
             } else if is_same_lane {
                 let is_apart = !call.is_scope || self.are_promised_apart(new, old, call.promise);
-                old.time > call.begun.time && !self.taints.members(old.promises).contains(&taint) && is_apart
+                old.time > call.begun.time
+                    && !self.taints.members(old.promises).contains(&taint)
+                    && is_apart
             } else {
-                call.entry.as_ref().is_some_and(|entry| self.topology.unknown(&entry[now.space()], old.stamp()) & old_lane != 0)
+                call.entry.as_ref().is_some_and(|entry| {
+                    self.topology.unknown(&entry[now.space()], old.stamp()) & old_lane != 0
+                })
             }
         };
         self.calls_of(new).find(is_broken).map(|(_, call)| call.promise)
     }
 
     /// A promise of the old access, if the new one does not follow its exit.
-    fn broken_before_exit(&self, now: &Accessor, clash: &Clash, is_same_lane: bool) -> Option<PromiseId> {
+    fn broken_before_exit(
+        &self,
+        now: &Accessor,
+        clash: &Clash,
+        is_same_lane: bool,
+    ) -> Option<PromiseId> {
         let Clash { old, new, old_lane, .. } = *clash;
         let is_broken = |&(taint, call): &(Taint, &Call)| {
             let exit = call.exit(old_lane);
-            let is_known = |time| self.unknown(now, now.space(), Stamp { lanes: old_lane, time, ..call.begun }) == 0;
+            let is_known = |time| {
+                self.unknown(now, now.space(), Stamp { lanes: old_lane, time, ..call.begun }) == 0
+            };
             let is_based = self.taints.members(new.promises).contains(&taint);
             match (call.is_scope, is_same_lane) {
                 _ if (call.begun.cta, call.begun.agent) != (old.cta, old.agent) => false,
                 (false, true) => exit.is_none() && !is_based,
                 (false, false) => exit.is_none_or(|time| time > old.time && !is_known(time)),
                 (true, true) => {
-                    let open = self.promises.open_calls(call.promise, Stamp { lanes: old_lane, ..call.begun });
+                    let open = self
+                        .promises
+                        .open_calls(call.promise, Stamp { lanes: old_lane, ..call.begun });
                     let is_current = open.iter().any(|&(_, index)| Taint::Promise(index) == taint);
                     is_current && self.are_promised_apart(old, new, call.promise)
                 }
@@ -164,8 +200,11 @@ impl Detector<'_> {
 
     /// N5: in this promise's domain, every scope of one access is disclaimed by the other.
     fn are_promised_apart(&self, scoped: &Record, other: &Record, promise: PromiseId) -> bool {
-        let scopes = |record: &Record| self.code_of(record).sites[record.pc as usize].aliases.as_deref();
-        let (Some(AliasScopes { within, .. }), Some(AliasScopes { apart_from, .. })) = (scopes(scoped), scopes(other)) else {
+        let scopes =
+            |record: &Record| self.code_of(record).sites[record.pc as usize].aliases.as_deref();
+        let (Some(AliasScopes { within, .. }), Some(AliasScopes { apart_from, .. })) =
+            (scopes(scoped), scopes(other))
+        else {
             return false;
         };
         let promises = &self.topology.plan_of(scoped.cta).launch.module.program.promises;

@@ -52,47 +52,68 @@ impl Line {
     /// The location of these bytes. Its history is empty when it is new, or was overwritten.
     pub fn location(&mut self, offset: usize, size: usize) -> &mut Location {
         let bytes = span(offset % LINE_BYTES, size);
-        let index = self.locations.iter().position(|location| location.bytes == bytes).unwrap_or_else(|| {
-            self.locations.reserve_exact(usize::from(self.locations.is_empty()));
-            self.locations.push(Location {
-                bytes,
-                history: History::default(),
-                writes: Vec::new(),
-                loads: Vec::new(),
-                scope: Scope::System,
-                first: None,
-                spread: Scope::Warp,
-                commutes: None,
-                followed: 0,
-                known_to: None,
-            });
-            self.locations.len() - 1
-        });
+        let index =
+            self.locations.iter().position(|location| location.bytes == bytes).unwrap_or_else(
+                || {
+                    self.locations.reserve_exact(usize::from(self.locations.is_empty()));
+                    self.locations.push(Location {
+                        bytes,
+                        history: History::default(),
+                        writes: Vec::new(),
+                        loads: Vec::new(),
+                        scope: Scope::System,
+                        first: None,
+                        spread: Scope::Warp,
+                        commutes: None,
+                        followed: 0,
+                        known_to: None,
+                    });
+                    self.locations.len() - 1
+                },
+            );
         &mut self.locations[index]
     }
 
     /// The write that gave these bytes their value, as far as that is still known.
     pub fn last_change(&self, offset: usize, size: usize) -> Option<Record> {
         let bytes = span(offset % LINE_BYTES, size);
-        let strong = self.locations.iter().flat_map(|location| &location.writes).map(|access| &access.record);
+        let strong = self
+            .locations
+            .iter()
+            .flat_map(|location| &location.writes)
+            .map(|access| &access.record);
         let plain = self.writes.iter().rfind(|write| write.current & bytes != 0);
         plain.or(strong.filter(|write| write.current & bytes != 0).next_back()).copied()
     }
 
     /// Ends the histories that these written bytes overlap, but for that of exactly `kept`.
     pub fn overwrite_histories(&mut self, bytes: u64, kept: u64) {
-        let overlapped = self.locations.iter_mut().filter(|location| location.bytes & bytes != 0 && location.bytes != kept);
+        let overlapped = self
+            .locations
+            .iter_mut()
+            .filter(|location| location.bytes & bytes != 0 && location.bytes != kept);
         overlapped.for_each(|location| location.history.writes.clear());
     }
 }
 
 fn push(list: &mut Vec<StrongAccess>, new: StrongAccess) {
-    let key = |access: &StrongAccess| (access.record.cta, access.record.agent, access.record.pc, access.record.promises);
+    let key = |access: &StrongAccess| {
+        (access.record.cta, access.record.agent, access.record.pc, access.record.promises)
+    };
     match list.last_mut().filter(|last| key(last) == key(&new)) {
-        Some(last) if last.record.lanes == new.record.lanes && (new.record.writes() || last.link == new.link) => {
-            *last = StrongAccess { record: Record { current: last.record.current | new.record.current, ..new.record }, ..new };
+        Some(last)
+            if last.record.lanes == new.record.lanes
+                && (new.record.writes() || last.link == new.link) =>
+        {
+            *last = StrongAccess {
+                record: Record { current: last.record.current | new.record.current, ..new.record },
+                ..new
+            };
         }
-        Some(last) if last.record.time == new.record.time && (last.link == new.link || new.strength.commutes.is_some()) => {
+        Some(last)
+            if last.record.time == new.record.time
+                && (last.link == new.link || new.strength.commutes.is_some()) =>
+        {
             last.record.lanes |= new.record.lanes;
             last.record.current |= new.record.current;
             last.link = new.link;
@@ -117,15 +138,25 @@ impl Detector<'_> {
             let known = stamp.lanes & !self.unknown(now, now.space(), stamp);
             let is_own = lanes & !now.follows(stamp) == 0 && stamp.time < now.issued;
             if let Some((chain, place)) = read.link.filter(|_| known != 0 || is_own) {
-                furthest.entry(chain).and_modify(|most: &mut u32| *most = place.max(*most)).or_insert(place);
+                furthest
+                    .entry(chain)
+                    .and_modify(|most: &mut u32| *most = place.max(*most))
+                    .or_insert(place);
             }
         }
         furthest
     }
 
     /// Visits the writes of a location that are not in causality order before the new access.
-    fn each_unordered_write(&mut self, location: &mut Location, now: &Accessor, new: &Record, mut visit: impl FnMut(&mut Self, &StrongAccess)) {
-        let is_ordinary = !new.traits.has(Traits::ASYNC_PROXY | Traits::NON_COHERENT) && !self.promises.exist();
+    fn each_unordered_write(
+        &mut self,
+        location: &mut Location,
+        now: &Accessor,
+        new: &Record,
+        mut visit: impl FnMut(&mut Self, &StrongAccess),
+    ) {
+        let is_ordinary =
+            !new.traits.has(Traits::ASYNC_PROXY | Traits::NON_COHERENT) && !self.promises.exist();
         if is_ordinary && location.known_to.as_ref() == Some(now.view) {
             return;
         }
@@ -133,8 +164,11 @@ impl Detector<'_> {
         for old in &location.writes {
             if self.unknown(now, now.space(), old.record.stamp()) != 0 {
                 all_known = false;
-                let observed = observed.get_or_insert_with(|| self.observed(location, now, new.lanes));
-                if old.link.is_some_and(|(chain, place)| observed.get(&chain).is_some_and(|&seen| place <= seen)) {
+                let observed =
+                    observed.get_or_insert_with(|| self.observed(location, now, new.lanes));
+                if old.link.is_some_and(|(chain, place)| {
+                    observed.get(&chain).is_some_and(|&seen| place <= seen)
+                }) {
                     continue;
                 }
             } else if is_ordinary {
@@ -146,20 +180,35 @@ impl Detector<'_> {
     }
 
     /// Judges an access against a location with which it is not morally strong throughout.
-    fn against_location(&mut self, location: &mut Location, now: &Accessor, new: &Record, scope: Option<Scope>, tainted: &mut Tainted) {
+    fn against_location(
+        &mut self,
+        location: &mut Location,
+        now: &Accessor,
+        new: &Record,
+        scope: Option<Scope>,
+        tainted: &mut Tainted,
+    ) {
         let is_same_size = location.bytes == new.bytes;
         let mut judge = |detector: &mut Self, old: &StrongAccess| {
-            let distance = detector.topology.who(old.record.cta, old.record.agent).distance(now.who);
+            let distance =
+                detector.topology.who(old.record.cta, old.record.agent).distance(now.who);
             let cause = match scope {
                 None => None,
                 Some(_) if !is_same_size => Some(Cause::MixedSize),
-                Some(scope) if distance > scope.min(old.strength.scope) => Some(Cause::NarrowScope(distance)),
+                Some(scope) if distance > scope.min(old.strength.scope) => {
+                    Some(Cause::NarrowScope(distance))
+                }
                 Some(_) => return,
             };
             // Atomics of different sizes still run one after the other (P25).
-            let both_atomic = old.record.traits.has(Traits::ATOMIC) && new.traits.has(Traits::ATOMIC);
+            let both_atomic =
+                old.record.traits.has(Traits::ATOMIC) && new.traits.has(Traits::ATOMIC);
             detector.depends_on_schedule |= both_atomic && !is_same_size;
-            let old = if old.record.traits.has(Traits::ATOMIC) { old.record } else { Record { current: 0, ..old.record } };
+            let old = if old.record.traits.has(Traits::ATOMIC) {
+                old.record
+            } else {
+                Record { current: 0, ..old.record }
+            };
             detector.compare(now, &old, new, &[], cause, tainted);
         };
         self.each_unordered_write(location, now, new, &mut judge);
@@ -168,12 +217,24 @@ impl Detector<'_> {
         }
     }
 
-    pub(super) fn plain_against_locations(&mut self, line: &mut Line, now: &Accessor, new: &Record, tainted: &mut Tainted) {
-        for location in line.locations.iter_mut().filter(|location| location.bytes & new.bytes != 0) {
+    pub(super) fn plain_against_locations(
+        &mut self,
+        line: &mut Line,
+        now: &Accessor,
+        new: &Record,
+        tainted: &mut Tainted,
+    ) {
+        for location in line.locations.iter_mut().filter(|location| location.bytes & new.bytes != 0)
+        {
             let conflicts = self.incidents.conflicts.len();
             self.against_location(location, now, new, None, tainted);
             let is_long = location.writes.len() + location.loads.len() > 64;
-            if new.writes() && is_long && location.bytes & !new.bytes == 0 && conflicts == 0 && self.incidents.conflicts.is_empty() {
+            if new.writes()
+                && is_long
+                && location.bytes & !new.bytes == 0
+                && conflicts == 0
+                && self.incidents.conflicts.is_empty()
+            {
                 // A counter that is reset in each round would otherwise be scanned from its start.
                 location.writes.clear();
                 location.loads.clear();
@@ -194,18 +255,22 @@ impl Detector<'_> {
             line.writes.iter_mut().for_each(|old| old.current &= !record.bytes);
         }
         line.location(record.start.into(), record.size.into());
-        for location in line.locations.iter_mut().filter(|location| location.bytes & record.bytes != 0) {
+        for location in
+            line.locations.iter_mut().filter(|location| location.bytes & record.bytes != 0)
+        {
             if location.bytes != record.bytes {
                 self.against_location(location, now, record, Some(scope), &mut tainted);
                 continue;
             }
             let is_first = location.first.is_none();
-            location.spread = location.spread.max(location.first.get_or_insert(now.who).distance(now.who));
+            location.spread =
+                location.spread.max(location.first.get_or_insert(now.who).distance(now.who));
             location.scope = location.scope.min(scope);
             if location.spread > location.scope && !self.is_reported_often(location) {
                 self.against_location(location, now, record, Some(scope), &mut tainted);
             }
-            location.commutes = new.strength.commutes.filter(|&key| is_first || location.commutes == Some(key));
+            location.commutes =
+                new.strength.commutes.filter(|&key| is_first || location.commutes == Some(key));
             self.among_morally_strong(location, now, &new, &mut tainted);
             location.followed += usize::from(new.strength.is_followed);
             if record.writes() {
@@ -218,26 +283,44 @@ impl Detector<'_> {
 
     /// A location whose scopes are too narrow would otherwise cost the square of its accesses.
     fn is_reported_often(&self, location: &Location) -> bool {
-        let is_narrow = |(key, conflict): (&ConflictKey, &Conflict)| matches!(key.cause, Cause::NarrowScope(_)) && conflict.reach.used;
+        let is_narrow = |(key, conflict): (&ConflictKey, &Conflict)| {
+            matches!(key.cause, Cause::NarrowScope(_)) && conflict.reach.used
+        };
         location.writes.len() > 256 && self.incidents.conflicts.iter().any(is_narrow)
     }
 
     /// What follows from unordered accesses that do not race: stale reads, notes on what made them
     /// strong, and a dependence on the schedule.
-    fn among_morally_strong(&mut self, location: &mut Location, now: &Accessor, new: &StrongAccess, tainted: &mut Tainted) {
+    fn among_morally_strong(
+        &mut self,
+        location: &mut Location,
+        now: &Accessor,
+        new: &StrongAccess,
+        tainted: &mut Tainted,
+    ) {
         let writes = new.record.writes();
         let decides_coverage = !self.depends_on_schedule && location.commutes.is_none();
-        let mut judge = |detector: &mut Self, old: &StrongAccess| detector.judge_strong_pair(now, old, new, tainted);
+        let mut judge = |detector: &mut Self, old: &StrongAccess| {
+            detector.judge_strong_pair(now, old, new, tainted)
+        };
         if new.strength.is_followed || decides_coverage {
-            self.each_unordered_write(location, now, &new.record, |detector, old| _ = judge(detector, old));
-        } else if let Some(last) = location.writes.last().filter(|last| last.strength.assumed.or(new.strength.assumed).is_some() || self.promises.exist()) {
+            self.each_unordered_write(location, now, &new.record, |detector, old| {
+                _ = judge(detector, old)
+            });
+        } else if let Some(last) = location.writes.last().filter(|last| {
+            last.strength.assumed.or(new.strength.assumed).is_some() || self.promises.exist()
+        }) {
             judge(self, last);
         }
         if writes && (location.followed > 0 || decides_coverage) {
             // A load whose value the next pass follows need not meet every later write as well.
             let is_long = location.loads.len() > 64;
             for old in &mut location.loads {
-                if (old.strength.is_followed || decides_coverage) && judge(self, old) && is_long && old.strength.is_followed {
+                if (old.strength.is_followed || decides_coverage)
+                    && judge(self, old)
+                    && is_long
+                    && old.strength.is_followed
+                {
                     old.strength.is_followed = false;
                     location.followed = location.followed.saturating_sub(1);
                 }
@@ -248,32 +331,59 @@ impl Detector<'_> {
     }
 
     /// Returns whether they are unordered.
-    fn judge_strong_pair(&mut self, now: &Accessor, old: &StrongAccess, new: &StrongAccess, tainted: &mut Tainted) -> bool {
+    fn judge_strong_pair(
+        &mut self,
+        now: &Accessor,
+        old: &StrongAccess,
+        new: &StrongAccess,
+        tainted: &mut Tainted,
+    ) -> bool {
         let (stamp, lane) = (old.record.stamp(), new.record.lanes);
-        if self.topology.who(stamp.cta, stamp.agent).distance(now.who) > old.strength.scope.min(new.strength.scope) {
+        if self.topology.who(stamp.cta, stamp.agent).distance(now.who)
+            > old.strength.scope.min(new.strength.scope)
+        {
             return false;
         }
         let unknown = self.unknown(now, now.space(), stamp) & !(now.follows(stamp) & lane);
         let old_lane = 1 << lowest(if unknown == 0 { stamp.lanes } else { unknown });
-        let clash = Clash { old: &old.record, old_lane, new: &new.record, new_lanes: lane, bytes: new.record.bytes };
+        let clash = Clash {
+            old: &old.record,
+            old_lane,
+            new: &new.record,
+            new_lanes: lane,
+            bytes: new.record.bytes,
+        };
         if let Verdict::Conflict(cause, idiom) = self.judge_promises(now, &clash) {
             self.report(now, &clash, cause, idiom, tainted);
         }
         if unknown == 0 {
             return false;
         }
-        let both_volatile = old.record.traits.has(Traits::VOLATILE) && new.record.traits.has(Traits::VOLATILE);
-        if both_volatile && now.is_own_warp(stamp) && self.topology.plan_of(stamp.cta).target.lockstep && stamp.time < now.issued {
+        let both_volatile =
+            old.record.traits.has(Traits::VOLATILE) && new.record.traits.has(Traits::VOLATILE);
+        if both_volatile
+            && now.is_own_warp(stamp)
+            && self.topology.plan_of(stamp.cta).target.lockstep
+            && stamp.time < now.issued
+        {
             self.report(now, &clash, Cause::Unordered, Some(Idiom::Lockstep), tainted);
             return false;
         }
-        self.depends_on_schedule |= old.strength.commutes.is_none() || old.strength.commutes != new.strength.commutes;
+        self.depends_on_schedule |=
+            old.strength.commutes.is_none() || old.strength.commutes != new.strength.commutes;
         if let Some(idiom) = old.strength.assumed.or(new.strength.assumed) {
             self.report(now, &clash, Cause::Unordered, Some(idiom), tainted);
         }
         if (old.strength.is_followed || new.strength.is_followed) && !self.leniency.letter {
-            let lacks_only_acquire = old.record.writes() && self.unknown(now, Channel::Unacquired, stamp) & unknown == 0;
-            self.report(now, &clash, Cause::Stale, lacks_only_acquire.then_some(Idiom::MissingAcquire), tainted);
+            let lacks_only_acquire =
+                old.record.writes() && self.unknown(now, Channel::Unacquired, stamp) & unknown == 0;
+            self.report(
+                now,
+                &clash,
+                Cause::Stale,
+                lacks_only_acquire.then_some(Idiom::MissingAcquire),
+                tainted,
+            );
         }
         true
     }

@@ -8,12 +8,17 @@ pub enum Sink {
     Address,
     /// A branch, or a guard.
     Branch,
-    Assertion { failed: bool },
+    Assertion {
+        failed: bool,
+    },
     /// A count, a mask or a size.
     Synchronisation,
     SharedStore,
     /// `undefined` says that a whole element is uninitialised.
-    GlobalStore { spot: Spot, undefined: bool },
+    GlobalStore {
+        spot: Spot,
+        undefined: bool,
+    },
     Print,
 }
 
@@ -25,17 +30,27 @@ impl Detector<'_> {
         for &taint in self.taints.members(mark.set()) {
             match taint {
                 Taint::Conflict(index) => {
-                    let (key, conflict) = self.incidents.conflicts.get_index_mut(index as usize).expect("a taint names a conflict");
+                    let (key, conflict) = self
+                        .incidents
+                        .conflicts
+                        .get_index_mut(index as usize)
+                        .expect("a taint names a conflict");
                     let reach = &mut conflict.reach;
                     is_raced |= key.idiom.is_none();
                     reach.used = true;
                     match sink {
                         Sink::Branch if key.cause == Cause::Stale && !reach.polled => {
                             reach.branched = true;
-                            let is_poll_of = |site: &Site| site.launch == actor.site.launch && is_load(code, site.pc) && code.can_end_loop_around(pc, site.pc);
+                            let is_poll_of = |site: &Site| {
+                                site.launch == actor.site.launch
+                                    && is_load(code, site.pc)
+                                    && code.can_end_loop_around(pc, site.pc)
+                            };
                             reach.polled = key.sites.iter().any(is_poll_of);
                         }
-                        Sink::Assertion { failed } => (reach.escaped, reach.failed) = (true, reach.failed || failed),
+                        Sink::Assertion { failed } => {
+                            (reach.escaped, reach.failed) = (true, reach.failed || failed)
+                        }
                         Sink::GlobalStore { spot, .. } => {
                             reach.escaped = true;
                             reach.stored.extend(self.hindsight.follows_polls.then_some(spot));
@@ -44,10 +59,16 @@ impl Detector<'_> {
                         _ => {}
                     }
                 }
-                Taint::Unwritten(index) => read = self.incidents.unwritten.get_index(index as usize).map(|(_, load)| *load),
-                Taint::AbsentLane(at) => read = read.or(Some((Actor::new(self.topology, stamp, at), None))),
+                Taint::Unwritten(index) => {
+                    read = self.incidents.unwritten.get_index(index as usize).map(|(_, load)| *load)
+                }
+                Taint::AbsentLane(at) => {
+                    read = read.or(Some((Actor::new(self.topology, stamp, at), None)))
+                }
                 // How long a wait sleeps changes nothing.
-                Taint::Timing => self.depends_on_schedule |= sink != Sink::Branch || !code.is_in_spin(pc),
+                Taint::Timing => {
+                    self.depends_on_schedule |= sink != Sink::Branch || !code.is_in_spin(pc)
+                }
                 Taint::Promise(_) => {}
             }
         }
@@ -57,7 +78,12 @@ impl Detector<'_> {
             Sink::SharedStore | Sink::Print => return,
             Sink::GlobalStore { undefined: false, .. } => {
                 let idiom = Some(Idiom::PaddingStored);
-                return self.incidents.fault(Kind::Uninitialised, idiom, [Some(actor), None], || Problem::PartlyUninitialised);
+                return self.incidents.fault(
+                    Kind::Uninitialised,
+                    idiom,
+                    [Some(actor), None],
+                    || Problem::PartlyUninitialised,
+                );
             }
             Sink::GlobalStore { .. } => Use::GlobalStore,
             Sink::Address => Use::Address,
@@ -74,7 +100,13 @@ impl Detector<'_> {
     }
 
     /// Ties the uninitialised bytes of a loaded word to its load.
-    pub fn loaded_unwritten(&mut self, mark: Mark, stamp: Stamp, pc: Pc, spot: Option<Spot>) -> Mark {
+    pub fn loaded_unwritten(
+        &mut self,
+        mark: Mark,
+        stamp: Stamp,
+        pc: Pc,
+        spot: Option<Spot>,
+    ) -> Mark {
         let actor = Actor::new(self.topology, stamp, pc);
         let entry = self.incidents.unwritten.entry(actor.site);
         let index = entry.index() as u32;
@@ -84,5 +116,8 @@ impl Detector<'_> {
 }
 
 fn is_load(code: &crate::code::Code, pc: Pc) -> bool {
-    matches!(code.steps.get(pc as usize), Some(crate::code::Step::Op(warpsift_ir::Op::Load { .. }, _)))
+    matches!(
+        code.steps.get(pc as usize),
+        Some(crate::code::Step::Op(warpsift_ir::Op::Load { .. }, _))
+    )
 }

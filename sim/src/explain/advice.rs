@@ -20,7 +20,13 @@ impl Names<'_> {
         let location = self.location(site);
         match (self.program(site).language, location.span.is_some()) {
             (Language::Scenario, _) => Dialect::Scenario,
-            (_, false) if location.text.as_deref().is_some_and(|text| location.file.ends_with(".py") && text.contains("triton")) => Dialect::Triton,
+            (_, false)
+                if location.text.as_deref().is_some_and(|text| {
+                    location.file.ends_with(".py") && text.contains("triton")
+                }) =>
+            {
+                Dialect::Triton
+            }
             (Language::Ptx, false) => Dialect::Cuda,
             (Language::Ptx, true) => Dialect::Ptx,
             (Language::Llvm, false) => Dialect::Hip,
@@ -45,7 +51,9 @@ impl Dialect {
             (Ptx, Scope::Cta) => "`bar.sync`",
             (Hip, Scope::Thread | Scope::Warp) => "`__builtin_amdgcn_wave_barrier()`",
             (Llvm, Scope::Thread | Scope::Warp) => "`llvm.amdgcn.wave.barrier`",
-            (Llvm, Scope::Cta) => "a workgroup release fence, `s.barrier` and a workgroup acquire fence",
+            (Llvm, Scope::Cta) => {
+                "a workgroup release fence, `s.barrier` and a workgroup acquire fence"
+            }
             _ => "a cluster barrier",
         }
     }
@@ -53,9 +61,15 @@ impl Dialect {
     /// How a flag is made to order the data around it.
     pub fn flag(self) -> &'static str {
         match self {
-            Dialect::Cuda | Dialect::Hip => "`__threadfence()` before the flag is written and again after it is read",
-            Dialect::Triton => "`sem=\"release\"` where the flag is written and `sem=\"acquire\"` where it is read",
-            _ => "a release where the flag is written and an acquire where it is read, both of the device's scope",
+            Dialect::Cuda | Dialect::Hip => {
+                "`__threadfence()` before the flag is written and again after it is read"
+            }
+            Dialect::Triton => {
+                "`sem=\"release\"` where the flag is written and `sem=\"acquire\"` where it is read"
+            }
+            _ => {
+                "a release where the flag is written and an acquire where it is read, both of the device's scope"
+            }
         }
     }
 

@@ -38,7 +38,12 @@ pub struct Group<'a> {
 impl Group<'_> {
     /// Names it among the findings of one schedule, wherever its files lie.
     pub fn id(&self) -> u16 {
-        (self.lines.iter().fold(Digest(self.kind as u64), |digest, (_, line)| digest.word((*line).into())).0 >> 48) as u16
+        (self
+            .lines
+            .iter()
+            .fold(Digest(self.kind as u64), |digest, (_, line)| digest.word((*line).into()))
+            .0
+            >> 48) as u16
     }
 }
 
@@ -53,7 +58,11 @@ pub fn groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a
     for found in exploration.found.values() {
         let sites: Vec<Site> = match &found.incident {
             Incident::Conflict(key, _) => key.sites.into(),
-            Incident::Fault(key, _) if key.kind == Kind::DivergentBarrier && key.idiom.is_none() => key.sites.into_iter().flatten().collect(),
+            Incident::Fault(key, _)
+                if key.kind == Kind::DivergentBarrier && key.idiom.is_none() =>
+            {
+                key.sites.into_iter().flatten().collect()
+            }
             Incident::Fault(key, _) => key.sites[0].into_iter().collect(),
         };
         let line = |site: Site| {
@@ -62,8 +71,16 @@ pub fn groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a
         };
         let mut lines: Vec<Line> = sites.into_iter().map(line).collect();
         lines.sort();
-        let (kind, class) = (found.incident.kind(), if let Grade::Note(idiom) = found.grade { Some(idiom) } else { None });
-        let group = groups.entry((kind, class, lines.clone())).or_insert(Group { kind, grade: found.grade, lines, members: Vec::new() });
+        let (kind, class) = (
+            found.incident.kind(),
+            if let Grade::Note(idiom) = found.grade { Some(idiom) } else { None },
+        );
+        let group = groups.entry((kind, class, lines.clone())).or_insert(Group {
+            kind,
+            grade: found.grade,
+            lines,
+            members: Vec::new(),
+        });
         // A pair that is wrong outright says more than one that is only denied.
         let is_plainer = found.grade == Grade::Finding(None) && group.grade != found.grade;
         group.grade = if is_plainer { found.grade } else { group.grade };
@@ -72,7 +89,12 @@ pub fn groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a
     let mut groups: Vec<Group> = groups.into_values().collect();
     groups.sort_by_key(|group| (!group.grade.is_finding(), group.kind, group.lines.clone()));
     let (mut pairs, mut needs_company) = (HashSet::new(), false);
-    groups.iter().for_each(|group| needs_company |= matches!(group.grade, Grade::Note(Idiom::CoResidency) | Grade::Finding(Some(Idiom::CoResidency))));
+    groups.iter().for_each(|group| {
+        needs_company |= matches!(
+            group.grade,
+            Grade::Note(Idiom::CoResidency) | Grade::Finding(Some(Idiom::CoResidency))
+        )
+    });
     groups.retain(|group| match (&group.members[0].incident, group.grade) {
         (Incident::Conflict(..), Grade::Finding(_)) => pairs.insert(group.lines.clone()),
         (Incident::Conflict(..), _) => !pairs.contains(&group.lines),
@@ -82,30 +104,53 @@ pub fn groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a
 }
 
 /// A group's finding, without its token, and the runs that bear it out.
-pub fn describe(runner: &mut Runner, group: &Group, wants_witness: bool) -> (Finding, Option<Evidence>) {
+pub fn describe(
+    runner: &mut Runner,
+    group: &Group,
+    wants_witness: bool,
+) -> (Finding, Option<Evidence>) {
     let first = group.members[0];
     let (mut finding, evidence) = match &first.incident {
         Incident::Fault(key, fault) => (fault::finding(names(runner), key, fault), None),
         Incident::Conflict(key, conflict) => {
-            let evidence = if wants_witness { Search::new(runner).best(&examples(group)) } else { None };
-            (conflict::Pair::new(names(runner), key.cause, &conflict.instances[0], evidence.as_ref()).finding(), evidence)
+            let evidence =
+                if wants_witness { Search::new(runner).best(&examples(group)) } else { None };
+            (
+                conflict::Pair::new(
+                    names(runner),
+                    key.cause,
+                    &conflict.instances[0],
+                    evidence.as_ref(),
+                )
+                .finding(),
+                evidence,
+            )
         }
     };
     if wants_witness && finding.witness.is_none() {
         let summary = match (&first.incident, first.schedule.strategy) {
-            (Incident::Conflict(..), _) => Some("the two orders were not compared, so no value is shown".to_owned()),
+            (Incident::Conflict(..), _) => {
+                Some("the two orders were not compared, so no value is shown".to_owned())
+            }
             (_, _) if !first.depends_on_schedule => None,
-            (_, strategy) => Some(format!("it shows when {}", strategy.description())).filter(|_| strategy != Strategy::Forward),
+            (_, strategy) => Some(format!("it shows when {}", strategy.description()))
+                .filter(|_| strategy != Strategy::Forward),
         };
         finding.witness = summary.map(|summary| Witness { summary, ..Witness::default() });
     }
     if let Grade::Finding(Some(idiom)) = group.grade {
         finding.idiom = Some(idiom);
-        finding.details.push(format!("`--allow {}` accepts this: {}", idiom.name(), idiom.summary()));
+        finding.details.push(format!(
+            "`--allow {}` accepts this: {}",
+            idiom.name(),
+            idiom.summary()
+        ));
     }
     let launch = finding.accesses.first().map_or(0, |access| access.launch);
     if let Some(program) = runner.plans.get(launch).map(|plan| &plan.launch.module.program) {
-        let remark = |remark: &warpsift_ir::Remark| format!("line {}: {}", program.sources.place(&[remark.origin]).line, remark.text);
+        let remark = |remark: &warpsift_ir::Remark| {
+            format!("line {}: {}", program.sources.place(&[remark.origin]).line, remark.text)
+        };
         let remarks: indexmap::IndexSet<String> = program.rewrites.iter().map(remark).collect();
         finding.details.extend(remarks.into_iter().take(4));
     }
@@ -120,7 +165,13 @@ fn examples<'a>(group: &Group<'a>) -> Vec<(&'a Found, Instance)> {
         if let Incident::Conflict(key, conflict) = &found.incident
             && key.cause == first.cause
         {
-            examples.extend(conflict.instances.iter().enumerate().map(|(rank, &instance)| (rank, found, instance)));
+            examples.extend(
+                conflict
+                    .instances
+                    .iter()
+                    .enumerate()
+                    .map(|(rank, &instance)| (rank, found, instance)),
+            );
         }
     }
     examples.sort_by_key(|example| example.0);
@@ -129,14 +180,28 @@ fn examples<'a>(group: &Group<'a>) -> Vec<(&'a Found, Instance)> {
 
 fn is_waived(runner: &Runner, finding: &Finding) -> bool {
     runner.options.leniency.waivers.iter().any(|waiver| {
-        let is_here = |access: &crate::Participant| access.location.line == waiver.line && std::path::Path::new(&access.location.file).ends_with(&waiver.file);
+        let is_here = |access: &crate::Participant| {
+            access.location.line == waiver.line
+                && std::path::Path::new(&access.location.file).ends_with(&waiver.file)
+        };
         waiver.kind.is_none_or(|kind| kind == finding.kind) && finding.accesses.iter().any(is_here)
     })
 }
 
 fn note(finding: Finding, class: Option<Idiom>) -> Note {
-    let message = class.map_or_else(|| format!("allowed here: {}", finding.message), |class| class.summary().to_owned());
-    Note { class, message, places: finding.accesses.into_iter().map(|access| Label { location: access.location, label: access.label }).collect() }
+    let message = class.map_or_else(
+        || format!("allowed here: {}", finding.message),
+        |class| class.summary().to_owned(),
+    );
+    Note {
+        class,
+        message,
+        places: finding
+            .accesses
+            .into_iter()
+            .map(|access| Label { location: access.location, label: access.label })
+            .collect(),
+    }
 }
 
 pub fn report(runner: &mut Runner, exploration: &mut Exploration) -> Report {
@@ -158,12 +223,22 @@ pub fn report(runner: &mut Runner, exploration: &mut Exploration) -> Report {
     for group in groups(runner, exploration) {
         let (plain, _) = describe(runner, &group, false);
         match group.grade {
-            Grade::Note(class) if report.notes.iter().filter(|note| note.class == Some(class)).count() < NOTES_PER_CLASS => report.notes.push(note(plain, Some(class))),
+            Grade::Note(class)
+                if report.notes.iter().filter(|note| note.class == Some(class)).count()
+                    < NOTES_PER_CLASS =>
+            {
+                report.notes.push(note(plain, Some(class)))
+            }
             Grade::Finding(_) if is_waived(runner, &plain) => report.notes.push(note(plain, None)),
             Grade::Finding(_) => {
-                let wants_witness = runner.options.witnesses && report.findings.len() < MOST_WITNESSES;
+                let wants_witness =
+                    runner.options.witnesses && report.findings.len() < MOST_WITNESSES;
                 let finding = if wants_witness { describe(runner, &group, true).0 } else { plain };
-                let token = Token { input, finding: group.id(), schedule: group.members[0].schedule.clone() };
+                let token = Token {
+                    input,
+                    finding: group.id(),
+                    schedule: group.members[0].schedule.clone(),
+                };
                 report.findings.push(Finding { replay: token.encode(), ..finding });
             }
             _ => {}
@@ -181,10 +256,21 @@ fn stopped(runner: &Runner, exploration: &Exploration) -> Option<Stopped> {
     let (reason, at) = match exploration.halt {
         Some(Halt::StepLimit(actor)) => {
             let (limit, thread) = (runner.options.step_limit, names(runner).thread(actor));
-            (format!("the limit of {limit} steps was reached, with {thread} still going round this loop"), Some(names(runner).location(actor.site)))
+            (
+                format!(
+                    "the limit of {limit} steps was reached, with {thread} still going round this loop"
+                ),
+                Some(names(runner).location(actor.site)),
+            )
         }
         Some(_) => ("the check was stopped before it ended".to_owned(), None),
-        None if exploration.is_exhausted => (format!("the exhaustive search reached its limit of steps after {} schedules", exploration.schedules), None),
+        None if exploration.is_exhausted => (
+            format!(
+                "the exhaustive search reached its limit of steps after {} schedules",
+                exploration.schedules
+            ),
+            None,
+        ),
         None => return None,
     };
     Some(Stopped { reason, at })
@@ -192,16 +278,27 @@ fn stopped(runner: &Runner, exploration: &Exploration) -> Option<Stopped> {
 
 /// A source line counts as reached if any of its barriers or accesses was.
 fn list_reached(runner: &Runner, report: &mut Report) {
-    let mut kernels: IndexMap<*const crate::code::Code, (usize, bitvec::vec::BitVec<u64>)> = IndexMap::new();
+    let mut kernels: IndexMap<*const crate::code::Code, (usize, bitvec::vec::BitVec<u64>)> =
+        IndexMap::new();
     for (plan, reached) in runner.plans.iter().zip(&runner.reached) {
-        kernels.entry(std::sync::Arc::as_ptr(&plan.code)).and_modify(|(_, all)| *all |= reached).or_insert_with(|| (plan.index, reached.clone()));
+        kernels
+            .entry(std::sync::Arc::as_ptr(&plan.code))
+            .and_modify(|(_, all)| *all |= reached)
+            .or_insert_with(|| (plan.index, reached.clone()));
     }
     for (launch, reached) in kernels.into_values() {
-        let (code, sources) = (&runner.plans[launch].code, &runner.plans[launch].launch.module.program.sources);
-        let listed = (0..).zip(&code.steps).filter_map(|(pc, step)| if let Step::Op(op, _) = step { Some((pc, what_it_is(op)?)) } else { None });
+        let (code, sources) =
+            (&runner.plans[launch].code, &runner.plans[launch].launch.module.program.sources);
+        let listed = (0..).zip(&code.steps).filter_map(|(pc, step)| {
+            if let Step::Op(op, _) = step { Some((pc, what_it_is(op)?)) } else { None }
+        });
         let (hit, missed): (Vec<_>, Vec<_>) = listed.partition(|&(pc, _)| reached[pc as usize]);
         let origins = |pc| names(runner).origins(Site { launch, pc });
-        report.reached.extend(hit.iter().filter(|(_, what)| *what != ACCESS).filter_map(|&(pc, _)| Some(origins(pc).first()?.start)));
+        report.reached.extend(
+            hit.iter()
+                .filter(|(_, what)| *what != ACCESS)
+                .filter_map(|&(pc, _)| Some(origins(pc).first()?.start)),
+        );
         if missed.is_empty() {
             continue;
         }
@@ -211,14 +308,24 @@ fn list_reached(runner: &Runner, report: &mut Report) {
             None => (None, origins(pc).first().map_or(0, |origin| origin.start), what),
         };
         let mut seen: HashSet<_> = hit.iter().map(key).collect();
-        for &(pc, what) in missed.iter().filter(|missed| seen.insert(key(missed))).take(MOST_UNREACHED) {
-            report.unreached.push(Label { location: Location::new(sources, sources.place(origins(pc))), label: what.to_owned() });
+        for &(pc, what) in
+            missed.iter().filter(|missed| seen.insert(key(missed))).take(MOST_UNREACHED)
+        {
+            report.unreached.push(Label {
+                location: Location::new(sources, sources.place(origins(pc))),
+                label: what.to_owned(),
+            });
         }
     }
     report.reached.sort_unstable();
     report.reached.dedup();
-    report.unreached.sort_by(|a, b| (&a.location.file, a.location.line).cmp(&(&b.location.file, b.location.line)));
-    report.unreached.dedup_by(|a, b| (&a.location.file, a.location.line, &a.label) == (&b.location.file, b.location.line, &b.label));
+    report.unreached.sort_by(|a, b| {
+        (&a.location.file, a.location.line).cmp(&(&b.location.file, b.location.line))
+    });
+    report.unreached.dedup_by(|a, b| {
+        (&a.location.file, a.location.line, &a.label)
+            == (&b.location.file, b.location.line, &b.label)
+    });
 }
 
 const ACCESS: &str = "access";
@@ -230,6 +337,9 @@ fn what_it_is(op: &Op) -> Option<&'static str> {
         Op::Fence(_) | Op::ProxyFence(_) => Some("fence"),
         Op::WaitGroups { .. } | Op::WaitForEarlierLaunches => Some("wait"),
         Op::Copy(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => Some(ACCESS),
-        _ => op.access().filter(|access| !matches!(access.address.space, Space::Local | Space::Param)).map(|_| ACCESS),
+        _ => op
+            .access()
+            .filter(|access| !matches!(access.address.space, Space::Local | Space::Param))
+            .map(|_| ACCESS),
     }
 }

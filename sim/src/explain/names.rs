@@ -30,7 +30,13 @@ pub fn plural(count: usize, one: &str) -> String {
 /// Such as "lanes 0 to 15 and 31".
 pub fn lanes(mask: u64) -> String {
     let all: Vec<usize> = crate::bits::ones(mask).collect();
-    let run = |run: &[usize]| if run.len() > 1 { format!("{} to {}", run[0], run[run.len() - 1]) } else { run[0].to_string() };
+    let run = |run: &[usize]| {
+        if run.len() > 1 {
+            format!("{} to {}", run[0], run[run.len() - 1])
+        } else {
+            run[0].to_string()
+        }
+    };
     let mut runs: Vec<String> = all.chunk_by(|a, b| a + 1 == *b).map(run).collect();
     match (runs.len(), runs.pop()) {
         (2..=3, Some(last)) => format!("lanes {} and {last}", runs.join(", ")),
@@ -42,9 +48,13 @@ pub fn lanes(mask: u64) -> String {
 /// Where the type is unknown, bits that make an ordinary float are shown as one.
 pub fn value(ty: Option<Type>, size: usize, bits: u128) -> String {
     let bits = bits & u128::MAX >> (128 - 8 * size.clamp(1, 16));
-    let is_ordinary = |&ty: &Type| ty.bytes() == size && (1e-9..1e12).contains(&to_f64(ty, bits).abs());
+    let is_ordinary =
+        |&ty: &Type| ty.bytes() == size && (1e-9..1e12).contains(&to_f64(ty, bits).abs());
     let signed = (bits << (128 - 8 * size.clamp(1, 16))) as i128 >> (128 - 8 * size.clamp(1, 16));
-    match ty.filter(|ty| ty.bytes() == size).or([Type::F32, Type::F64].into_iter().find(is_ordinary)) {
+    match ty
+        .filter(|ty| ty.bytes() == size)
+        .or([Type::F32, Type::F64].into_iter().find(is_ordinary))
+    {
         Some(Type::F64) => format!("{:?}", to_f64(Type::F64, bits)),
         Some(ty) if ty.is_float() => format!("{:?}", to_f64(ty, bits) as f32),
         Some(ty) if ty.is_signed() => signed.to_string(),
@@ -73,7 +83,11 @@ impl<'a> Names<'a> {
     }
 
     pub fn op(&self, site: Site) -> Option<&'a Op> {
-        if let Some(Step::Op(op, _)) = self.plans[site.launch].code.steps.get(site.pc as usize) { Some(op) } else { None }
+        if let Some(Step::Op(op, _)) = self.plans[site.launch].code.steps.get(site.pc as usize) {
+            Some(op)
+        } else {
+            None
+        }
     }
 
     pub fn origins(&self, site: Site) -> &'a [warpsift_ir::Origin] {
@@ -92,7 +106,11 @@ impl<'a> Names<'a> {
     /// The index of its thread in its CTA, unless a barrier's copies stand for it.
     pub fn thread_index(&self, actor: Actor) -> Option<u32> {
         let width = self.plans[actor.site.launch].warp_width as u32;
-        actor.stamp.agent.warp().map(|warp| u32::from(warp) * width + lowest(actor.stamp.lanes) as u32)
+        actor
+            .stamp
+            .agent
+            .warp()
+            .map(|warp| u32::from(warp) * width + lowest(actor.stamp.lanes) as u32)
     }
 
     /// Such as "CTA 1", with its kernel where there are several.
@@ -112,7 +130,10 @@ impl<'a> Names<'a> {
         let block = self.plans[actor.site.launch].launch.block;
         let cta = self.cta(actor.site.launch, actor.cta);
         match self.thread_index(actor) {
-            Some(thread) => format!("{cta}, thread {}", coordinates(crate::plan::coordinates(thread, block), block)),
+            Some(thread) => format!(
+                "{cta}, thread {}",
+                coordinates(crate::plan::coordinates(thread, block), block)
+            ),
             None => cta,
         }
     }
@@ -124,7 +145,11 @@ impl<'a> Names<'a> {
             launch: actor.site.launch,
             cta: actor.cta,
             thread: self.thread_index(actor).unwrap_or(0),
-            input_span: self.origins(actor.site).first().map(|origin| origin.span()).unwrap_or_default(),
+            input_span: self
+                .origins(actor.site)
+                .first()
+                .map(|origin| origin.span())
+                .unwrap_or_default(),
         }
     }
 
@@ -136,10 +161,19 @@ impl<'a> Names<'a> {
                 (buffer.name.as_str(), Some(buffer.element), 0, buffer.bytes.len())
             }
             Home::Shared(_) => {
-                let placed = self.plans[site.launch].code.shared.iter().rfind(|placed| placed.bytes.start <= spot.offset);
+                let placed = self.plans[site.launch]
+                    .code
+                    .shared
+                    .iter()
+                    .rfind(|placed| placed.bytes.start <= spot.offset);
                 placed.map_or(("shared", None, 0, 0), |placed| {
                     let variable = self.program(site).variable(placed.variable);
-                    (variable.name.as_str(), variable.element, placed.bytes.start, placed.bytes.len())
+                    (
+                        variable.name.as_str(),
+                        variable.element,
+                        placed.bytes.start,
+                        placed.bytes.len(),
+                    )
                 })
             }
         };
@@ -148,10 +182,18 @@ impl<'a> Names<'a> {
             op => op.and_then(Op::access).map_or(4, |access| usize::from(access.element_bytes)),
         };
         // Compilers declare most variables as bytes, whatever they hold.
-        let ty = declared.filter(|ty| ty.bytes() > 1 || accessed == 1 || self.program(site).language == warpsift_ir::Language::Scenario);
+        let ty = declared.filter(|ty| {
+            ty.bytes() > 1
+                || accessed == 1
+                || self.program(site).language == warpsift_ir::Language::Scenario
+        });
         let stride = ty.map_or(accessed, Type::bytes);
         let index = (spot.offset - start) / stride;
-        let name = if bytes == stride && ty.is_none() { name.to_owned() } else { format!("{name}[{index}]") };
+        let name = if bytes == stride && ty.is_none() {
+            name.to_owned()
+        } else {
+            format!("{name}[{index}]")
+        };
         let size = spot.size.min(stride - (spot.offset - start) % stride);
         Element { name, ty, spot: Spot { size, ..spot } }
     }

@@ -48,7 +48,9 @@ impl Trial {
     /// Where a point's access is among the events, with its value and the one before it.
     pub fn find(&self, wanted: Point) -> Option<(usize, u128, Option<u128>)> {
         self.events.iter().enumerate().find_map(|(index, event)| match event.what {
-            What::Access { point, value, before, .. } if point == Some(wanted) => Some((index, value, before)),
+            What::Access { point, value, before, .. } if point == Some(wanted) => {
+                Some((index, value, before))
+            }
             _ => None,
         })
     }
@@ -61,7 +63,10 @@ impl Trial {
 impl Evidence {
     /// What goes wrong only when the order is reversed.
     pub fn new_fault(&self) -> Option<&(FaultKey, Fault)> {
-        let is_new = |(key, _): &&(FaultKey, Fault)| key.kind != crate::Kind::Uninitialised && self.intended.faults.iter().all(|(other, _)| other != key);
+        let is_new = |(key, _): &&(FaultKey, Fault)| {
+            key.kind != crate::Kind::Uninitialised
+                && self.intended.faults.iter().all(|(other, _)| other != key)
+        };
         self.reversed.as_ref()?.faults.iter().find(is_new)
     }
 
@@ -85,7 +90,12 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
     pub fn trial(&mut self, schedule: &Schedule, mut probe: Probe) -> Trial {
         let run = self.runner.run(schedule, Extras { probe: Some(&mut probe), only: self.only });
         self.work += run.work;
-        let faults = run.faults.into_iter().filter(|(.., grade)| grade.is_finding()).map(|(key, fault, _)| (key, fault)).collect();
+        let faults = run
+            .faults
+            .into_iter()
+            .filter(|(.., grade)| grade.is_finding())
+            .map(|(key, fault, _)| (key, fault))
+            .collect();
         Trial { events: probe.events, faults, result: self.runner.snapshot() }
     }
 
@@ -93,17 +103,25 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
     pub fn best(&mut self, examples: &[(&Found, Instance)]) -> Option<Evidence> {
         let mut best: Option<Evidence> = None;
         for (found, instance) in examples {
-            if self.work > BUDGET || self.runner.options.monitor.should_stop() || best.as_ref().is_some_and(|best| best.strength() >= 2) {
+            if self.work > BUDGET
+                || self.runner.options.monitor.should_stop()
+                || best.as_ref().is_some_and(|best| best.strength() >= 2)
+            {
                 break;
             }
-            let [a, b] = instance.actors.map(|actor| (actor.site.launch, actor.cta / self.runner.plans[actor.site.launch].cluster_size));
-            let stands_alone = a == b && !found.depends_on_schedule && self.runner.phase_of(a.0).len() == 1;
+            let [a, b] = instance.actors.map(|actor| {
+                (actor.site.launch, actor.cta / self.runner.plans[actor.site.launch].cluster_size)
+            });
+            let stands_alone =
+                a == b && !found.depends_on_schedule && self.runner.phase_of(a.0).len() == 1;
             self.only = (found.work > LARGE_RUN && stands_alone).then_some(a);
             if found.work > TOO_LARGE_TO_REPEAT && self.only.is_none() {
                 break;
             }
             if let Some(evidence) = self.examine(&found.schedule, instance) {
-                best = Some(evidence).filter(|new| best.as_ref().is_none_or(|best| new.strength() > best.strength())).or(best);
+                best = Some(evidence)
+                    .filter(|new| best.as_ref().is_none_or(|best| new.strength() > best.strength()))
+                    .or(best);
             }
         }
         best
@@ -114,7 +132,9 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
         let narrower = instance.actors.map(|actor| names.element(actor.site, instance.spot).spot);
         let spot = if narrower[0].size < narrower[1].size { narrower[0] } else { narrower[1] };
         let sites = instance.actors.map(|actor| actor.site).to_vec();
-        let probe = |warps: &[(u32, u16)], steer| Probe::new(sites[0].launch, Some(spot), sites.clone(), warps.to_vec(), steer);
+        let probe = |warps: &[(u32, u16)], steer| {
+            Probe::new(sites[0].launch, Some(spot), sites.clone(), warps.to_vec(), steer)
+        };
         let base = self.trial(schedule, probe(&[], Steer::Freely));
         let mut sides = [side_of(&base, instance.actors[0])?, side_of(&base, instance.actors[1])?];
         if self.is_meant_the_other_way(&base, &sides) {
@@ -122,15 +142,27 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
         }
         let warps = sides.each_ref().map(|side| (side.point.cta, side.point.warp));
         for schedule in [&Schedule::of(Strategy::Lockstep), schedule] {
-            let mut ordered = |[until, held]: [usize; 2]| self.trial(schedule, probe(&warps, Steer::Hold { held: sides[held].point, until: sides[until].point }));
+            let mut ordered = |[until, held]: [usize; 2]| {
+                self.trial(
+                    schedule,
+                    probe(
+                        &warps,
+                        Steer::Hold { held: sides[held].point, until: sides[until].point },
+                    ),
+                )
+            };
             let (intended, reversed) = (ordered([0, 1]), ordered([1, 0]));
             match (intended.runs_in_order(&sides), reversed.runs_in_order(&sides)) {
-                (Some(true), Some(false)) => return Some(self.compare(sides, spot, intended, Some(reversed), false)),
+                (Some(true), Some(false)) => {
+                    return Some(self.compare(sides, spot, intended, Some(reversed), false));
+                }
                 (Some(true), Some(true)) => {}
                 (Some(false), Some(false)) => sides.reverse(),
                 _ => continue,
             }
-            return self.show_stale(sides, spot, |search, steer| search.trial(schedule, probe(&warps, steer)));
+            return self.show_stale(sides, spot, |search, steer| {
+                search.trial(schedule, probe(&warps, steer))
+            });
         }
         if base.runs_in_order(&sides) == Some(false) {
             sides.reverse();
@@ -139,31 +171,71 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
     }
 
     /// The two always run in this order, so the read is shown what it could still see.
-    fn show_stale(&mut self, sides: [Side; 2], spot: Spot, run: impl Fn(&mut Self, Steer) -> Trial) -> Option<Evidence> {
+    fn show_stale(
+        &mut self,
+        sides: [Side; 2],
+        spot: Spot,
+        run: impl Fn(&mut Self, Steer) -> Trial,
+    ) -> Option<Evidence> {
         let intended = run(self, Steer::Freely);
-        let ((_, _, before_first), (_, after_second, _)) = (intended.find(sides[0].point)?, intended.find(sides[1].point)?);
-        let reads = |side: &Side| !side.actor.writes() || side.actor.traits.has(crate::detect::Traits::ATOMIC);
+        let ((_, _, before_first), (_, after_second, _)) =
+            (intended.find(sides[0].point)?, intended.find(sides[1].point)?);
+        let reads = |side: &Side| {
+            !side.actor.writes() || side.actor.traits.has(crate::detect::Traits::ATOMIC)
+        };
         let steer = match before_first {
-            Some(value) if sides[0].actor.writes() && reads(&sides[1]) => Some(Steer::Show { reader: sides[1].point, value }),
-            _ => (!sides[0].actor.writes()).then_some(Steer::Show { reader: sides[0].point, value: after_second }),
+            Some(value) if sides[0].actor.writes() && reads(&sides[1]) => {
+                Some(Steer::Show { reader: sides[1].point, value })
+            }
+            _ => (!sides[0].actor.writes())
+                .then_some(Steer::Show { reader: sides[0].point, value: after_second }),
         };
         let reversed = steer.map(|steer| run(self, steer));
         Some(self.compare(sides, spot, intended, reversed, true))
     }
 
-    fn compare(&mut self, sides: [Side; 2], spot: Spot, intended: Trial, reversed: Option<Trial>, is_stale: bool) -> Evidence {
+    fn compare(
+        &mut self,
+        sides: [Side; 2],
+        spot: Spot,
+        intended: Trial,
+        reversed: Option<Trial>,
+        is_stale: bool,
+    ) -> Evidence {
         self.runner.roll_back();
-        let value = |trial: &Trial, side: usize| trial.find(sides[side].point).map(|(_, value, _)| value);
+        let value =
+            |trial: &Trial, side: usize| trial.find(sides[side].point).map(|(_, value, _)| value);
         let values = match sides.iter().position(|side| !side.actor.writes()) {
-            Some(reader) => value(&intended, reader).zip(reversed.as_ref().and_then(|trial| value(trial, reader))),
-            None => value(&intended, 1).zip(value(reversed.as_ref().unwrap_or(&intended), usize::from(is_stale && reversed.is_some()))),
+            Some(reader) => value(&intended, reader)
+                .zip(reversed.as_ref().and_then(|trial| value(trial, reader))),
+            None => value(&intended, 1).zip(value(
+                reversed.as_ref().unwrap_or(&intended),
+                usize::from(is_stale && reversed.is_some()),
+            )),
         };
-        let differences = reversed.as_ref().map(|trial| intended.result.differences(&trial.result, &self.runner.memory));
+        let differences = reversed
+            .as_ref()
+            .map(|trial| intended.result.differences(&trial.result, &self.runner.memory));
         // A buffer with an expectation is surely an output, and the one raced on may be scratch.
-        let rank = |buffer: usize| (self.runner.expectations.iter().all(|expected| expected.buffer != buffer), spot.home == Home::Buffer(buffer as u32));
-        let output = differences.into_iter().flatten().min_by_key(|difference| rank(difference.buffer));
-        let output = output.map(|difference| (difference.buffer, difference.offset, difference.values));
-        Evidence { sides, spot, intended, reversed, is_stale, values: values.map(Into::into), output }
+        let rank = |buffer: usize| {
+            (
+                self.runner.expectations.iter().all(|expected| expected.buffer != buffer),
+                spot.home == Home::Buffer(buffer as u32),
+            )
+        };
+        let output =
+            differences.into_iter().flatten().min_by_key(|difference| rank(difference.buffer));
+        let output =
+            output.map(|difference| (difference.buffer, difference.offset, difference.values));
+        Evidence {
+            sides,
+            spot,
+            intended,
+            reversed,
+            is_stale,
+            values: values.map(Into::into),
+            output,
+        }
     }
 
     /// Whether the access that ran second was meant to be first: by launch, then by iteration and
@@ -174,12 +246,17 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
         }
         let code = &self.runner.plans[a.actor.site.launch].code;
         let pcs = [a.point.pc, b.point.pc];
-        let share_a_loop = a.position.len() > 1 && b.position.len() > 1 && a.position[0] == b.position[0];
+        let share_a_loop =
+            a.position.len() > 1 && b.position.len() > 1 && a.position[0] == b.position[0];
         if share_a_loop || can_reach(code, pcs[0].min(pcs[1]), pcs[0].max(pcs[1])) {
             return a.position > b.position;
         }
         let round = |side: &Side| {
-            let is_own = |event: &&Event| event.warp == (side.point.cta, side.point.warp) && event.lanes == side.actor.stamp.lanes && event.actor.writes() == side.actor.writes();
+            let is_own = |event: &&Event| {
+                event.warp == (side.point.cta, side.point.warp)
+                    && event.lanes == side.actor.stamp.lanes
+                    && event.actor.writes() == side.actor.writes()
+            };
             let earlier = &base.events[..base.find(side.point).map_or(0, |found| found.0)];
             (earlier.iter().filter(is_own).count(), !side.actor.writes(), side.point.pc)
         };
@@ -189,7 +266,9 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
 
 fn side_of(trial: &Trial, actor: Actor) -> Option<Side> {
     trial.events.iter().find_map(|event| match event.what {
-        What::Access { point: Some(point), .. } if (event.actor.site, event.actor.stamp) == (actor.site, actor.stamp) => {
+        What::Access { point: Some(point), .. }
+            if (event.actor.site, event.actor.stamp) == (actor.site, actor.stamp) =>
+        {
             Some(Side { actor, point, position: event.position.clone() })
         }
         _ => None,
@@ -209,8 +288,10 @@ fn can_reach(code: &Code, from: Pc, to: Pc) -> bool {
                 // The loop's exits may lie before `from`.
                 let steps = &code.loops[id as usize].steps;
                 for step in &code.steps[steps.start as usize..pc] {
-                    if let Step::Branch(_, target) | Step::Jump(target) = *step {
-                        reached.set(target as usize, reached[target as usize] || target >= steps.end);
+                    if let Step::Branch(_, target) | Step::Jump(target) = *step
+                        && target >= steps.end
+                    {
+                        reached.set(target as usize, true);
                     }
                 }
                 [None; 2]

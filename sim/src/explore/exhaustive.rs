@@ -66,7 +66,14 @@ impl Event {
 impl Exhaustive {
     /// Without reduction, every enabled thread is tried at every step.
     pub fn new(reduces: bool) -> Self {
-        Exhaustive { events: vec![Event::default()], position: (0, 0), fresh_from: 0, floor: 1, is_open: false, reduces }
+        Exhaustive {
+            events: vec![Event::default()],
+            position: (0, 0),
+            fresh_from: 0,
+            floor: 1,
+            is_open: false,
+            reduces,
+        }
     }
 
     /// Readies the next run, if there is one.
@@ -80,7 +87,10 @@ impl Exhaustive {
             if let Some((taken, _)) = event.choices.last_mut() {
                 *taken += 1;
             } else if let Some(thread) = event.pending.pop() {
-                event.asleep.push((std::mem::replace(&mut event.thread, thread), std::mem::take(&mut event.ever_touched)));
+                event.asleep.push((
+                    std::mem::replace(&mut event.thread, thread),
+                    std::mem::take(&mut event.ever_touched),
+                ));
             } else {
                 self.events.pop();
                 continue;
@@ -98,7 +108,8 @@ impl Exhaustive {
     /// Makes an event happen after another, and after all before that.
     fn order(&mut self, earlier: usize, later: usize) {
         let (past, rest) = self.events.split_at_mut(later);
-        let words = rest[0].before.as_raw_mut_slice().iter_mut().zip(past[earlier].before.as_raw_slice());
+        let words =
+            rest[0].before.as_raw_mut_slice().iter_mut().zip(past[earlier].before.as_raw_slice());
         words.for_each(|(word, other)| *word |= other);
         rest[0].before.set(earlier, true);
     }
@@ -110,7 +121,9 @@ impl Exhaustive {
             return;
         }
         for earlier in (self.floor..now).rev() {
-            if !self.events[now].follows(earlier) && conflict(&self.events[earlier].touches, &self.events[now].touches) {
+            if !self.events[now].follows(earlier)
+                && conflict(&self.events[earlier].touches, &self.events[now].touches)
+            {
                 self.reverse(earlier, now);
                 self.order(earlier, now);
             }
@@ -120,23 +133,37 @@ impl Exhaustive {
     /// Sees to it that some run has `later` before `earlier`.
     fn reverse(&mut self, earlier: usize, later: usize) {
         let events = &self.events;
-        let between: SmallVec<[usize; 16]> = (earlier + 1..later).filter(|&index| !events[index].follows(earlier)).collect();
+        let between: SmallVec<[usize; 16]> =
+            (earlier + 1..later).filter(|&index| !events[index].follows(earlier)).collect();
         if self.was_woken_by(earlier, later, &between) {
             return;
         }
-        let depends = |index: usize, other: usize| events[index].follows(other) || (index == later && conflict(&events[other].touches, &events[later].touches));
-        let can_lead = |&index: &usize| between.iter().all(|&other| other >= index || !depends(index, other));
-        let leaders: Threads = [later].into_iter().chain(between.iter().copied()).filter(can_lead).map(|index| events[index].thread).collect();
+        let depends = |index: usize, other: usize| {
+            events[index].follows(other)
+                || (index == later && conflict(&events[other].touches, &events[later].touches))
+        };
+        let can_lead =
+            |&index: &usize| between.iter().all(|&other| other >= index || !depends(index, other));
+        let leaders: Threads = [later]
+            .into_iter()
+            .chain(between.iter().copied())
+            .filter(can_lead)
+            .map(|index| events[index].thread)
+            .collect();
         let state = &mut self.events[earlier];
         let is_planned = |state: &Event, thread: &Thread| {
-            state.thread == *thread || state.pending.contains(thread) || state.asleep.iter().any(|(asleep, _)| asleep == thread)
+            state.thread == *thread
+                || state.pending.contains(thread)
+                || state.asleep.iter().any(|(asleep, _)| asleep == thread)
         };
         if leaders.iter().any(|thread| is_planned(state, thread)) {
             return;
         }
         // A thread that was blocked there is reached only by trying all that were not.
         let leader = leaders.iter().find(|thread| state.enabled.contains(thread));
-        let unplanned = state.enabled.iter().filter(|&thread| leader.is_none_or(|leader| leader == thread) && !is_planned(state, thread));
+        let unplanned = state.enabled.iter().filter(|&thread| {
+            leader.is_none_or(|leader| leader == thread) && !is_planned(state, thread)
+        });
         let unplanned: Threads = unplanned.copied().collect();
         state.pending.extend(unplanned);
     }
@@ -145,10 +172,23 @@ impl Exhaustive {
     /// it first would just repeat the poll before.
     fn was_woken_by(&self, earlier: usize, later: usize, between: &[usize]) -> bool {
         let (write, poll) = (&self.events[earlier], &self.events[later]);
-        let Some(last) = self.events[self.floor..later].iter().rposition(|event| event.shares_lanes(poll)).map(|index| index + self.floor) else { return false };
+        let Some(last) = self.events[self.floor..later]
+            .iter()
+            .rposition(|event| event.shares_lanes(poll))
+            .map(|index| index + self.floor)
+        else {
+            return false;
+        };
         let watched = &self.events[last].touches;
-        let could_wake = |&index: &usize| self.events[index].touches.iter().any(|touch| touch.writes) && (poll.follows(index) || conflict(&self.events[index].touches, watched));
-        last < earlier && !write.enabled.contains(&poll.thread) && conflict(watched, &write.touches) && self.events[last].has_parked && !between.iter().any(could_wake)
+        let could_wake = |&index: &usize| {
+            self.events[index].touches.iter().any(|touch| touch.writes)
+                && (poll.follows(index) || conflict(&self.events[index].touches, watched))
+        };
+        last < earlier
+            && !write.enabled.contains(&poll.thread)
+            && conflict(watched, &write.touches)
+            && self.events[last].has_parked
+            && !between.iter().any(could_wake)
     }
 }
 
@@ -158,11 +198,20 @@ impl Chooser for Exhaustive {
         let index = self.position.0 + 1;
         if index == self.events.len() {
             let last = &self.events[index - 1];
-            let sleeps_on = |(_, touches): &&(Thread, Touches)| self.reduces && index > self.floor && !conflict(touches, &last.touches);
-            let asleep: Vec<(Thread, Touches)> = last.asleep.iter().filter(sleeps_on).cloned().collect();
+            let sleeps_on = |(_, touches): &&(Thread, Touches)| {
+                self.reduces && index > self.floor && !conflict(touches, &last.touches)
+            };
+            let asleep: Vec<(Thread, Touches)> =
+                last.asleep.iter().filter(sleeps_on).cloned().collect();
             let enabled: Threads = candidates.iter().map(|candidate| candidate.thread).collect();
-            let awake = || enabled.iter().copied().filter(|thread| asleep.iter().all(|(other, _)| other != thread));
-            let thread = awake().find(|&thread| thread == last.thread).or_else(|| awake().next())?;
+            let awake = || {
+                enabled
+                    .iter()
+                    .copied()
+                    .filter(|thread| asleep.iter().all(|(other, _)| other != thread))
+            };
+            let thread =
+                awake().find(|&thread| thread == last.thread).or_else(|| awake().next())?;
             let pending = awake().filter(|&other| !self.reduces && other != thread).collect();
             self.events.push(Event { enabled, thread, pending, asleep, ..Event::default() });
         }

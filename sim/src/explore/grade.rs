@@ -27,7 +27,9 @@ impl Grade {
         match key.cause {
             Cause::Stale if reach.failed => by_idiom,
             Cause::Stale if reach.polled => Grade::Silent,
-            Cause::Stale if reach.branched => Grade::of_idiom(Some(Idiom::UnorderedBranch), leniency),
+            Cause::Stale if reach.branched => {
+                Grade::of_idiom(Some(Idiom::UnorderedBranch), leniency)
+            }
             Cause::Stale if reach.escaped => by_idiom,
             Cause::Stale => Grade::Silent,
             _ if reach.used => by_idiom,

@@ -93,24 +93,59 @@ impl Exploration {
     pub fn add(&mut self, runner: &Runner, schedule: &Schedule, run: Run) {
         self.work += run.work;
         self.schedules += u64::from(run.halt != Some(Halt::Redundant));
-        self.halt = self.halt.or(run.halt.filter(|halt| matches!(halt, Halt::StepLimit(_) | Halt::Interrupted)));
+        self.halt = self
+            .halt
+            .or(run.halt.filter(|halt| matches!(halt, Halt::StepLimit(_) | Halt::Interrupted)));
         runner.options.monitor.schedules_done.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         if run.halt.is_none() && !runner.options.observed.is_empty() {
-            self.outcomes.insert(runner.options.observed.iter().flat_map(|&index| &runner.memory.buffers[index].bytes).copied().collect());
+            self.outcomes.insert(
+                runner
+                    .options
+                    .observed
+                    .iter()
+                    .flat_map(|&index| &runner.memory.buffers[index].bytes)
+                    .copied()
+                    .collect(),
+            );
         }
         if run.halt == Some(Halt::Redundant) {
             return;
         }
         // A failed assertion in a run with a race is that race's witness (R1).
         let is_explained = run.has_conflict();
-        let conflicts = run.conflicts.into_iter().map(|(key, conflict, grade)| (Key::Conflict(key), Incident::Conflict(key, conflict), grade));
-        let faults = run.faults.into_iter().filter(|(key, ..)| !(is_explained && key.kind == Kind::Assertion));
-        let faults = faults.map(|(key, fault, grade)| (Key::Fault(key), Incident::Fault(key, fault), grade));
-        for (key, incident, grade) in conflicts.chain(faults).filter(|&(.., grade)| grade != Grade::Silent) {
-            if self.found.get(&key).is_none_or(|known| (grade, known.work) > (known.grade, run.work)) {
-                let tape = if schedule.strategy == Strategy::Recorded { run.choices.clone() } else { Vec::new() };
+        let conflicts = run.conflicts.into_iter().map(|(key, conflict, grade)| {
+            (Key::Conflict(key), Incident::Conflict(key, conflict), grade)
+        });
+        let faults = run
+            .faults
+            .into_iter()
+            .filter(|(key, ..)| !(is_explained && key.kind == Kind::Assertion));
+        let faults =
+            faults.map(|(key, fault, grade)| (Key::Fault(key), Incident::Fault(key, fault), grade));
+        for (key, incident, grade) in
+            conflicts.chain(faults).filter(|&(.., grade)| grade != Grade::Silent)
+        {
+            if self
+                .found
+                .get(&key)
+                .is_none_or(|known| (grade, known.work) > (known.grade, run.work))
+            {
+                let tape = if schedule.strategy == Strategy::Recorded {
+                    run.choices.clone()
+                } else {
+                    Vec::new()
+                };
                 let schedule = Schedule { tape, ..schedule.clone() };
-                self.found.insert(key, Found { incident, grade, schedule, work: run.work, depends_on_schedule: run.depends_on_schedule });
+                self.found.insert(
+                    key,
+                    Found {
+                        incident,
+                        grade,
+                        schedule,
+                        work: run.work,
+                        depends_on_schedule: run.depends_on_schedule,
+                    },
+                );
             }
         }
     }
@@ -130,7 +165,9 @@ impl Exploration {
     }
 
     fn has_race(&self) -> bool {
-        self.found.iter().any(|(key, found)| matches!(key, Key::Conflict(_)) && found.grade.is_finding())
+        self.found
+            .iter()
+            .any(|(key, found)| matches!(key, Key::Conflict(_)) && found.grade.is_finding())
     }
 
     fn sample(&mut self, runner: &mut Runner, wanted: Option<u64>) {
@@ -138,7 +175,11 @@ impl Exploration {
         let (mut length, mut has_finding) = (0, self.has_finding());
         let cost = self.work;
         for index in 0.. {
-            let most = wanted.unwrap_or(if has_finding { MOST_SCHEDULES_AFTER_A_FINDING } else { MOST_SCHEDULES });
+            let most = wanted.unwrap_or(if has_finding {
+                MOST_SCHEDULES_AFTER_A_FINDING
+            } else {
+                MOST_SCHEDULES
+            });
             let is_spent = wanted.is_none() && index > 0 && self.work + cost > BUDGET;
             if self.schedules >= most || is_spent || self.halt.is_some() {
                 return;
@@ -150,7 +191,11 @@ impl Exploration {
             };
             self.keep_first_result(runner);
             let run = runner.run(&schedule, Extras::default());
-            length = if schedule.strategy == Strategy::RoundRobin { run.choices.len() as u32 } else { length };
+            length = if schedule.strategy == Strategy::RoundRobin {
+                run.choices.len() as u32
+            } else {
+                length
+            };
             has_finding |= run.has_finding();
             self.add(runner, &schedule, run);
         }
@@ -180,14 +225,23 @@ pub fn explore(runner: &mut Runner) -> Exploration {
     let plain_is_weak = options.leniency.letter || !options.observed.is_empty();
     let is_complete = match options.search {
         _ if exploration.halt.is_some() => false,
-        Search::Exhaustive if !depends_on_schedule && !(plain_is_weak && exploration.has_race()) => !exploration.has_race(),
+        Search::Exhaustive
+            if !depends_on_schedule && !(plain_is_weak && exploration.has_race()) =>
+        {
+            !exploration.has_race()
+        }
         Search::Exhaustive | Search::BruteForce => {
-            exploration.exhaust(runner, &Schedule { plain_is_weak, ..Schedule::of(Strategy::Recorded) }) && (plain_is_weak || !exploration.has_race())
+            exploration
+                .exhaust(runner, &Schedule { plain_is_weak, ..Schedule::of(Strategy::Recorded) })
+                && (plain_is_weak || !exploration.has_race())
         }
         Search::Budgeted if !depends_on_schedule => !exploration.has_race(),
         Search::Schedules(_) if !depends_on_schedule && !exploration.has_race() => true,
         Search::Budgeted | Search::Schedules(_) => {
-            exploration.sample(runner, if let Search::Schedules(count) = options.search { Some(count) } else { None });
+            exploration.sample(
+                runner,
+                if let Search::Schedules(count) = options.search { Some(count) } else { None },
+            );
             false
         }
     };

@@ -14,7 +14,13 @@ pub fn phases(plans: &[Plan]) -> Vec<Range<usize>> {
         let (follows, overtakes) = machine::predecessors(plan, plans[..index].iter());
         let reach = |others: &[usize], least: usize, extra: Option<usize>| {
             let mut count = others.iter().map(|&other| at_end[other]).fold(least, usize::max);
-            let mut known: Vec<usize> = others.iter().flat_map(|&other| &ancestors[other]).copied().chain(extra).filter(|&other| other >= count).collect();
+            let mut known: Vec<usize> = others
+                .iter()
+                .flat_map(|&other| &ancestors[other])
+                .copied()
+                .chain(extra)
+                .filter(|&other| other >= count)
+                .collect();
             known.sort_unstable();
             known.dedup();
             count += known.iter().zip(count..).take_while(|&(&other, next)| other == next).count();
@@ -22,7 +28,8 @@ pub fn phases(plans: &[Plan]) -> Vec<Range<usize>> {
             (count, known)
         };
         let started = reach(&follows, overtakes.map_or(0, |other| at_start[other]), None).0;
-        let (ended, known) = reach(&[&follows[..], overtakes.as_slice()].concat(), started, Some(index));
+        let (ended, known) =
+            reach(&[&follows[..], overtakes.as_slice()].concat(), started, Some(index));
         at_start.push(started);
         at_end.push(ended);
         ancestors.push(known);
@@ -37,4 +44,3 @@ pub fn phases(plans: &[Plan]) -> Vec<Range<usize>> {
     phases.reverse();
     phases
 }
-

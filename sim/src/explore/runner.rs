@@ -12,7 +12,10 @@ use warpsift_ir::{Expectation, Progress};
 use super::phases::phases;
 use super::tape::Tape;
 use super::{Grade, Sampler, Schedule, Snapshot, expect};
-use crate::detect::{Cause, Conflict, ConflictKey, Fault, FaultKey, Hindsight, Home, Incidents, Lessons, Problem, Spot};
+use crate::detect::{
+    Cause, Conflict, ConflictKey, Fault, FaultKey, Hindsight, Home, Incidents, Lessons, Problem,
+    Spot,
+};
 use crate::machine::{self, Chooser, Facts, Halt, Pass, Policy, Pool, Probe, Setup};
 use crate::memory::{Checkpoint, Global};
 use crate::plan::Plan;
@@ -78,15 +81,28 @@ impl Run {
 }
 
 impl<'a, 'm> Runner<'a, 'm> {
-    pub fn new(plans: &'a [Plan], options: &'a Options, mut memory: Global<'m>, expectations: &'a [Expectation]) -> Self {
-        let phase = |launches: Range<usize>| Phase { tries_sieve: options.sieve && launches.len() == 1, launches, facts: None, lessons: Lessons::default() };
+    pub fn new(
+        plans: &'a [Plan],
+        options: &'a Options,
+        mut memory: Global<'m>,
+        expectations: &'a [Expectation],
+    ) -> Self {
+        let phase = |launches: Range<usize>| Phase {
+            tries_sieve: options.sieve && launches.len() == 1,
+            launches,
+            facts: None,
+            lessons: Lessons::default(),
+        };
         Runner {
             plans,
             options,
             start: memory.checkpoint(),
             memory,
             expectations,
-            reached: plans.iter().map(|plan| BitVec::repeat(false, plan.code.steps.len())).collect(),
+            reached: plans
+                .iter()
+                .map(|plan| BitVec::repeat(false, plan.code.steps.len()))
+                .collect(),
             phases: phases(plans).into_iter().map(phase).collect(),
             first_open: 0,
             has_run: false,
@@ -113,10 +129,17 @@ impl<'a, 'm> Runner<'a, 'm> {
         self.run_with(schedule, &mut Sampler::new(schedule), extras)
     }
 
-    pub fn run_with(&mut self, schedule: &Schedule, chooser: &mut dyn Chooser, mut extras: Extras) -> Run {
+    pub fn run_with(
+        &mut self,
+        schedule: &Schedule,
+        chooser: &mut dyn Chooser,
+        mut extras: Extras,
+    ) -> Run {
         let mut tape = Tape::new(chooser);
         let mut run = self.run_phases(schedule, &mut tape, &mut extras, false);
-        if run.depends_on_schedule && run.faults.iter().any(|(key, ..)| key.kind == Kind::WrongOutput) {
+        if run.depends_on_schedule
+            && run.faults.iter().any(|(key, ..)| key.kind == Kind::WrongOutput)
+        {
             tape.rewind(0);
             run = self.run_phases(schedule, &mut tape, &mut extras, true);
         }
@@ -124,16 +147,28 @@ impl<'a, 'm> Runner<'a, 'm> {
         run
     }
 
-    fn run_phases(&mut self, schedule: &Schedule, tape: &mut Tape, extras: &mut Extras, follows_polls: bool) -> Run {
+    fn run_phases(
+        &mut self,
+        schedule: &Schedule,
+        tape: &mut Tape,
+        extras: &mut Extras,
+        follows_polls: bool,
+    ) -> Run {
         let mut commits = !std::mem::replace(&mut self.has_run, true);
         self.roll_back();
         let mut run = Run::default();
         for index in self.first_open..self.phases.len() {
             self.run_phase(index, schedule, tape, extras, follows_polls, &mut run);
-            if run.halt.is_some() || extras.only.is_some_and(|(launch, _)| self.phases[index].launches.contains(&launch)) {
+            if run.halt.is_some()
+                || extras
+                    .only
+                    .is_some_and(|(launch, _)| self.phases[index].launches.contains(&launch))
+            {
                 return run;
             }
-            commits &= !run.depends_on_schedule && !run.has_finding() && self.options.search != crate::Search::BruteForce;
+            commits &= !run.depends_on_schedule
+                && !run.has_finding()
+                && self.options.search != crate::Search::BruteForce;
             if commits {
                 self.memory.commit();
                 (self.first_open, self.start) = (index + 1, self.memory.checkpoint());
@@ -146,10 +181,20 @@ impl<'a, 'm> Runner<'a, 'm> {
         run
     }
 
-    fn run_phase(&mut self, index: usize, schedule: &Schedule, tape: &mut Tape, extras: &mut Extras, follows_polls: bool, run: &mut Run) {
+    fn run_phase(
+        &mut self,
+        index: usize,
+        schedule: &Schedule,
+        tape: &mut Tape,
+        extras: &mut Extras,
+        follows_polls: bool,
+        run: &mut Run,
+    ) {
         let launches = self.phases[index].launches.clone();
         if self.phases[index].tries_sieve {
-            if let Some(proof) = crate::sieve::run(&self.plans[launches.start], &mut self.memory, self.options) {
+            if let Some(proof) =
+                crate::sieve::run(&self.plans[launches.start], &mut self.memory, self.options)
+            {
                 self.reached[launches.start] |= proof.reached;
                 run.work += proof.steps / 4;
                 return;
@@ -157,8 +202,12 @@ impl<'a, 'm> Runner<'a, 'm> {
             self.phases[index].tries_sieve = false;
         }
         let plans = &self.plans[launches.clone()];
-        let is_small = plans.iter().all(|plan| plan.threads * (plan.clusters * plan.cluster_size) as usize <= SMALL_LAUNCH);
-        let may_reorder = plans.iter().all(|plan| plan.target.progress != Progress::Rising && plan.clusters <= MOST_REORDERED);
+        let is_small = plans.iter().all(|plan| {
+            plan.threads * (plan.clusters * plan.cluster_size) as usize <= SMALL_LAUNCH
+        });
+        let may_reorder = plans.iter().all(|plan| {
+            plan.target.progress != Progress::Rising && plan.clusters <= MOST_REORDERED
+        });
         let policy = Policy { only: extras.only, ..schedule.policy(is_small, may_reorder) };
         let probe = extras.probe.as_deref_mut().filter(|probe| launches.contains(&probe.launch));
         let pass = self.passes(index, policy, tape, probe, follows_polls);
@@ -169,12 +218,24 @@ impl<'a, 'm> Runner<'a, 'm> {
                 Some(&settled) if !conflict.reach.failed => settled,
                 _ => grade,
             };
-            if conflict.reach.polled || (conflict.reach.used && key.cause != Cause::Stale) || grade.is_finding() {
-                self.settled.entry(key).or_insert(if conflict.reach.polled { Grade::Silent } else { grade });
+            if conflict.reach.polled
+                || (conflict.reach.used && key.cause != Cause::Stale)
+                || grade.is_finding()
+            {
+                self.settled.entry(key).or_insert(if conflict.reach.polled {
+                    Grade::Silent
+                } else {
+                    grade
+                });
             }
             run.conflicts.extend((conflict.count > 0).then_some((key, conflict, grade)));
         }
-        run.faults.extend(pass.incidents.faults.into_iter().map(|(key, fault)| (key, fault, Grade::of_idiom(key.idiom, leniency))));
+        run.faults.extend(
+            pass.incidents
+                .faults
+                .into_iter()
+                .map(|(key, fault)| (key, fault, Grade::of_idiom(key.idiom, leniency))),
+        );
         run.halt = pass.halt;
         run.depends_on_schedule |= pass.depends_on_schedule;
         run.work += pass.work;
@@ -182,9 +243,17 @@ impl<'a, 'm> Runner<'a, 'm> {
     }
 
     /// Runs a phase until a pass has had all the hindsight that it needs.
-    fn passes(&mut self, index: usize, policy: Policy, tape: &mut Tape, mut probe: Option<&mut Probe>, follows_polls: bool) -> Pass {
+    fn passes(
+        &mut self,
+        index: usize,
+        policy: Policy,
+        tape: &mut Tape,
+        mut probe: Option<&mut Probe>,
+        follows_polls: bool,
+    ) -> Pass {
         let (start, position) = (self.memory.checkpoint(), tape.position);
-        let (mut hindsight, mut incidents, mut work) = (Hindsight::default(), Incidents::default(), 0);
+        let (mut hindsight, mut incidents, mut work) =
+            (Hindsight::default(), Incidents::default(), 0);
         hindsight.follows_polls = follows_polls;
         loop {
             let Phase { launches, facts, lessons, .. } = &mut self.phases[index];
@@ -205,12 +274,14 @@ impl<'a, 'm> Runner<'a, 'm> {
             };
             let mut pass = machine::run(setup, &mut self.memory);
             work += pass.work;
-            let may_repeat = probe.is_none() && !matches!(pass.halt, Some(Halt::Interrupted | Halt::Redundant));
+            let may_repeat =
+                probe.is_none() && !matches!(pass.halt, Some(Halt::Interrupted | Halt::Redundant));
             if pass.halt == Some(Halt::Restart) {
                 probe.iter_mut().for_each(|probe| probe.rewind());
             } else if may_repeat && !hindsight.has_suspects() && self.needs_hindsight(&pass) {
                 hindsight = pass.foresight;
-            } else if may_repeat && !hindsight.follows_polls && self.has_unexplained_failure(&pass) {
+            } else if may_repeat && !hindsight.follows_polls && self.has_unexplained_failure(&pass)
+            {
                 hindsight = Hindsight::default();
                 hindsight.follows_polls = true;
             } else {
@@ -225,20 +296,28 @@ impl<'a, 'm> Runner<'a, 'm> {
 
     fn needs_hindsight(&self, pass: &Pass) -> bool {
         let is_open = |(key, conflict): (&ConflictKey, &Conflict)| {
-            let is_known = if key.cause == Cause::Stale { conflict.reach.polled } else { conflict.reach.used };
-            conflict.has_suspects && (pass.foresight.follows_polls || !is_known && !self.settled.contains_key(key))
+            let is_known =
+                if key.cause == Cause::Stale { conflict.reach.polled } else { conflict.reach.used };
+            conflict.has_suspects
+                && (pass.foresight.follows_polls || !is_known && !self.settled.contains_key(key))
         };
         // An uninitialised value may turn out to be a read that came too early.
-        let has_uninitialised = || pass.incidents.faults.keys().any(|key| key.kind == Kind::Uninitialised);
-        pass.foresight.has_suspects() && (pass.incidents.conflicts.iter().any(is_open) || has_uninitialised())
+        let has_uninitialised =
+            || pass.incidents.faults.keys().any(|key| key.kind == Kind::Uninitialised);
+        pass.foresight.has_suspects()
+            && (pass.incidents.conflicts.iter().any(is_open) || has_uninitialised())
     }
 
     fn has_unexplained_failure(&self, pass: &Pass) -> bool {
         let explains = |(key, conflict): (&ConflictKey, &Conflict)| {
-            self.settled.get(key).is_some_and(|grade| grade.is_finding()) || Grade::of_conflict(key, &conflict.reach, &self.options.leniency).is_finding()
+            self.settled.get(key).is_some_and(|grade| grade.is_finding())
+                || Grade::of_conflict(key, &conflict.reach, &self.options.leniency).is_finding()
         };
         let has_failed = pass.incidents.faults.keys().any(|key| key.kind == Kind::Assertion);
-        has_failed && pass.depends_on_schedule && !self.options.leniency.letter && !pass.incidents.conflicts.iter().any(explains)
+        has_failed
+            && pass.depends_on_schedule
+            && !self.options.leniency.letter
+            && !pass.incidents.conflicts.iter().any(explains)
     }
 
     fn check_expectations(&mut self, run: &mut Run) {
@@ -247,17 +326,28 @@ impl<'a, 'm> Runner<'a, 'm> {
         }
         for expectation in self.expectations {
             let buffer = &self.memory.buffers[expectation.buffer];
-            let Some(problem @ Problem::WrongOutput { index, unwritten, .. }) = expect::mismatch(expectation, buffer) else { continue };
+            let Some(problem @ Problem::WrongOutput { index, unwritten, .. }) =
+                expect::mismatch(expectation, buffer)
+            else {
+                continue;
+            };
             let size = buffer.element.bytes();
-            let wrong = Spot { home: Home::Buffer(expectation.buffer as u32), offset: index * size, size };
+            let wrong =
+                Spot { home: Home::Buffer(expectation.buffer as u32), offset: index * size, size };
             for (key, conflict, grade) in &mut run.conflicts {
-                if key.cause == Cause::Stale && conflict.reach.stored.iter().any(|spot| spot.overlaps(wrong)) {
+                if key.cause == Cause::Stale
+                    && conflict.reach.stored.iter().any(|spot| spot.overlaps(wrong))
+                {
                     *grade = Grade::of_idiom(key.idiom, &self.options.leniency);
                 }
             }
             if !run.has_conflict() {
                 let kind = if unwritten { Kind::Uninitialised } else { Kind::WrongOutput };
-                return run.faults.push((FaultKey { kind, idiom: None, sites: [None; 2] }, Fault { actors: [None; 2], problem }, Grade::Finding(None)));
+                return run.faults.push((
+                    FaultKey { kind, idiom: None, sites: [None; 2] },
+                    Fault { actors: [None; 2], problem },
+                    Grade::Finding(None),
+                ));
             }
         }
     }

@@ -27,11 +27,20 @@ pub fn below(random: &mut ChaCha8Rng, count: u64) -> u64 {
 
 impl<'a> Sampler<'a> {
     pub fn new(schedule: &'a Schedule) -> Self {
-        let mut sampler = Sampler { schedule, random: None, picks: 0, demoted: HashMap::new(), changes: SmallVec::new(), salt: Digest::default() };
+        let mut sampler = Sampler {
+            schedule,
+            random: None,
+            picks: 0,
+            demoted: HashMap::new(),
+            changes: SmallVec::new(),
+            salt: Digest::default(),
+        };
         if matches!(schedule.strategy, Strategy::Priorities | Strategy::Random) {
             let random = sampler.random.insert(ChaCha8Rng::seed_from_u64(schedule.seed));
             sampler.salt = Digest(random.next_u64());
-            sampler.changes = (0..=below(random, 3)).map(|_| below(random, schedule.length.max(1).into())).collect();
+            sampler.changes = (0..=below(random, 3))
+                .map(|_| below(random, schedule.length.max(1).into()))
+                .collect();
         }
         sampler
     }
@@ -48,7 +57,9 @@ impl<'a> Sampler<'a> {
             Strategy::LastWarpsAhead => (!u64::from(warp), index),
             Strategy::RoundRobin => (demoted().unwrap_or(0), index),
             Strategy::LateFences if candidate.next == Next::OrderedFence => (1, !index),
-            Strategy::Priorities => (demoted().unwrap_or(0), self.salt.word(index).word(copy.into()).0),
+            Strategy::Priorities => {
+                (demoted().unwrap_or(0), self.salt.word(index).word(copy.into()).0)
+            }
             _ => (u64::from(copy != 0), index),
         }
     }
@@ -66,7 +77,9 @@ impl Chooser for Sampler<'_> {
             (Strategy::Recorded, _) => return Some(self.recorded(candidates.len())),
             (Strategy::Forward, _) => 0,
             (Strategy::Random, Some(random)) => below(random, candidates.len() as u64) as usize,
-            (Strategy::Lockstep, _) => all.min_by_key(|&index| (&candidates[index].position, candidates[index].thread))?,
+            (Strategy::Lockstep, _) => {
+                all.min_by_key(|&index| (&candidates[index].position, candidates[index].thread))?
+            }
             _ => all.min_by_key(|&index| self.rank(&candidates[index]))?,
         };
         let is_demoted = match self.schedule.strategy {

@@ -32,7 +32,20 @@ pub enum Strategy {
 impl Strategy {
     pub const ALL: [Strategy; 12] = {
         use Strategy::*;
-        [Forward, SwappedFences, Reverse, FirstWarpsAhead, LastWarpsAhead, RoundRobin, LateFences, LateCopies, Lockstep, Priorities, Random, Recorded]
+        [
+            Forward,
+            SwappedFences,
+            Reverse,
+            FirstWarpsAhead,
+            LastWarpsAhead,
+            RoundRobin,
+            LateFences,
+            LateCopies,
+            Lockstep,
+            Priorities,
+            Random,
+            Recorded,
+        ]
     };
 
     /// Those tried, in this order, after the first run and before any random one.
@@ -74,24 +87,51 @@ impl Schedule {
     /// Lanes are split only where `is_small`, and CTAs start out of order only where `may_reorder`.
     pub fn policy(&self, is_small: bool, may_reorder: bool) -> Policy {
         let starts = |order| if may_reorder { order } else { StartOrder::Rising };
-        let interleaved = Policy { preempts: Some(Next::Synchronisation), window: WINDOW, staleness: STALENESS, ..Policy::default() };
+        let interleaved = Policy {
+            preempts: Some(Next::Synchronisation),
+            window: WINDOW,
+            staleness: STALENESS,
+            ..Policy::default()
+        };
         let flag = |bit: u32| self.seed >> bit & 1 == 1;
         match self.strategy {
             Strategy::Forward => Policy::default(),
-            Strategy::Reverse => Policy { starts: starts(StartOrder::Falling), reverses_lanes: true, ..Policy::default() },
-            Strategy::SwappedFences | Strategy::FirstWarpsAhead | Strategy::RoundRobin | Strategy::LateFences => interleaved,
-            Strategy::LastWarpsAhead => Policy { reverses_lanes: true, staleness: 0, ..interleaved },
+            Strategy::Reverse => Policy {
+                starts: starts(StartOrder::Falling),
+                reverses_lanes: true,
+                ..Policy::default()
+            },
+            Strategy::SwappedFences
+            | Strategy::FirstWarpsAhead
+            | Strategy::RoundRobin
+            | Strategy::LateFences => interleaved,
+            Strategy::LastWarpsAhead => {
+                Policy { reverses_lanes: true, staleness: 0, ..interleaved }
+            }
             Strategy::LateCopies => Policy { delays_copies: true, staleness: 0, ..interleaved },
-            Strategy::Lockstep => Policy { preempts: Some(Next::PlainAccess), wants_positions: true, staleness: 0, ..interleaved },
+            Strategy::Lockstep => Policy {
+                preempts: Some(Next::PlainAccess),
+                wants_positions: true,
+                staleness: 0,
+                ..interleaved
+            },
             Strategy::Priorities | Strategy::Random => Policy {
                 splits_lanes: is_small && flag(0),
                 reverses_lanes: flag(1),
                 delays_copies: flag(2),
-                starts: if is_small && flag(3) && flag(4) { starts(StartOrder::Chosen) } else { StartOrder::Rising },
+                starts: if is_small && flag(3) && flag(4) {
+                    starts(StartOrder::Chosen)
+                } else {
+                    StartOrder::Rising
+                },
                 ..interleaved
             },
             Strategy::Recorded => Policy {
-                preempts: Some(if self.plain_is_weak { Next::PlainAccess } else { Next::Synchronisation }),
+                preempts: Some(if self.plain_is_weak {
+                    Next::PlainAccess
+                } else {
+                    Next::Synchronisation
+                }),
                 window: u32::MAX,
                 starts: starts(StartOrder::Chosen),
                 splits_lanes: true,

@@ -44,14 +44,25 @@ impl Snapshot {
 
     /// The first in each buffer.
     pub fn differences(&self, other: &Snapshot, memory: &Global) -> Vec<Difference> {
-        let pages: BTreeMap<_, _> = self.0.iter().chain(&other.0).map(|(&key, page)| (key, page.bytes.len())).collect();
+        let pages: BTreeMap<_, _> =
+            self.0.iter().chain(&other.0).map(|(&key, page)| (key, page.bytes.len())).collect();
         let mut found: Vec<Difference> = Vec::new();
         for ((buffer, start), length) in pages {
-            let (original, size) = (&memory.buffers[buffer].bytes[start..start + length], memory.buffers[buffer].element.bytes());
-            let [a, b] = [self, other].map(|snapshot| snapshot.0.get(&(buffer, start)).map_or(original, |page| &page.bytes));
+            let (original, size) = (
+                &memory.buffers[buffer].bytes[start..start + length],
+                memory.buffers[buffer].element.bytes(),
+            );
+            let [a, b] = [self, other].map(|snapshot| {
+                snapshot.0.get(&(buffer, start)).map_or(original, |page| &page.bytes)
+            });
             if a != b && found.last().is_none_or(|last| last.buffer != buffer) {
-                let first = a.chunks(size).zip(b.chunks(size)).enumerate().find(|(_, (a, b))| a != b);
-                found.extend(first.map(|(index, (a, b))| Difference { buffer, offset: start + index * size, values: [a, b].map(super::bits) }));
+                let first =
+                    a.chunks(size).zip(b.chunks(size)).enumerate().find(|(_, (a, b))| a != b);
+                found.extend(first.map(|(index, (a, b))| Difference {
+                    buffer,
+                    offset: start + index * size,
+                    values: [a, b].map(super::bits),
+                }));
             }
         }
         found

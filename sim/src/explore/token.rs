@@ -22,46 +22,94 @@ impl Token {
     pub fn fingerprint(runner: &Runner) -> u32 {
         let text = |digest: Digest, text: &str| digest.bytes(text.as_bytes());
         let leniency = &runner.options.leniency;
-        let accepted = warpsift_ir::Idiom::ALL.iter().map(|&idiom| u64::from(leniency.accepts(idiom)));
+        let accepted =
+            warpsift_ir::Idiom::ALL.iter().map(|&idiom| u64::from(leniency.accepts(idiom)));
         let mut digest = accepted.fold(Digest::default(), Digest::word);
         for plan in runner.plans {
             let launch = &plan.launch;
-            digest = [launch.grid, launch.block, launch.cluster].as_flattened().iter().fold(digest, |digest, &dim| digest.word(dim.into()));
-            digest = digest.bytes(&launch.arguments).word(plan.shared_bytes as u64).word(plan.code.steps.len() as u64).word(launch.kernel.0.into());
-            digest = digest.word(launch.stream.into()).word(launch.cooperative.into()).word(launch.dependent.into());
+            digest = [launch.grid, launch.block, launch.cluster]
+                .as_flattened()
+                .iter()
+                .fold(digest, |digest, &dim| digest.word(dim.into()));
+            digest = digest
+                .bytes(&launch.arguments)
+                .word(plan.shared_bytes as u64)
+                .word(plan.code.steps.len() as u64)
+                .word(launch.kernel.0.into());
+            digest = digest
+                .word(launch.stream.into())
+                .word(launch.cooperative.into())
+                .word(launch.dependent.into());
         }
-        for plan in runner.plans.chunk_by(|a, b| std::sync::Arc::ptr_eq(&a.launch.module, &b.launch.module)).map(|plans| &plans[0]) {
-            let input = plan.launch.module.program.sources.files.first().and_then(|file| file.text.as_deref());
-            digest = input.unwrap_or("").lines().fold(text(digest, &format!("{:?}", plan.target)), text);
+        for plan in runner
+            .plans
+            .chunk_by(|a, b| std::sync::Arc::ptr_eq(&a.launch.module, &b.launch.module))
+            .map(|plans| &plans[0])
+        {
+            let input = plan
+                .launch
+                .module
+                .program
+                .sources
+                .files
+                .first()
+                .and_then(|file| file.text.as_deref());
+            digest =
+                input.unwrap_or("").lines().fold(text(digest, &format!("{:?}", plan.target)), text);
         }
-        (runner.memory.buffers.iter().fold(digest, |digest, buffer| digest.bytes(&buffer.bytes)).0 >> 32) as u32
+        (runner.memory.buffers.iter().fold(digest, |digest, buffer| digest.bytes(&buffer.bytes)).0
+            >> 32) as u32
     }
 
     pub fn encode(&self) -> String {
         let Schedule { strategy, seed, length, plain_is_weak, ref tape } = self.schedule;
         let mut bytes = [&self.input.to_le_bytes()[..], &self.finding.to_le_bytes()].concat();
         let head = [2 * strategy as u64 + u64::from(plain_is_weak), seed, length.into()];
-        let mut numbers: Vec<u64> = head.into_iter().chain(tape.iter().map(|&choice| choice.into())).collect();
-        numbers.truncate(numbers.iter().rposition(|&number| number != 0).map_or(0, |last| last + 1));
+        let mut numbers: Vec<u64> =
+            head.into_iter().chain(tape.iter().map(|&choice| choice.into())).collect();
+        numbers
+            .truncate(numbers.iter().rposition(|&number| number != 0).map_or(0, |last| last + 1));
         numbers.into_iter().for_each(|number| _ = leb128::write::unsigned(&mut bytes, number));
         format!("{VERSION}-{}", URL_SAFE_NO_PAD.encode(bytes))
     }
 
     pub fn decode(text: &str) -> Result<Self, InputError> {
-        let damaged = || InputError::new("that is not a replay token").with_help("copy the whole command from the finding's last line");
-        let (version, body) = text.split_once('-').filter(|(version, _)| version.parse::<u32>().is_ok()).ok_or_else(damaged)?;
+        let damaged = || {
+            InputError::new("that is not a replay token")
+                .with_help("copy the whole command from the finding's last line")
+        };
+        let (version, body) = text
+            .split_once('-')
+            .filter(|(version, _)| version.parse::<u32>().is_ok())
+            .ok_or_else(damaged)?;
         if version != VERSION {
-            let message = format!("this token is of version {version}, and this warpsift reads version {VERSION}");
-            return Err(InputError::new(message).with_help("run `warpsift check` again for a new token"));
+            let message = format!(
+                "this token is of version {version}, and this warpsift reads version {VERSION}"
+            );
+            return Err(
+                InputError::new(message).with_help("run `warpsift check` again for a new token")
+            );
         }
         let bytes = URL_SAFE_NO_PAD.decode(body).map_err(|_| damaged())?;
         let (&[a, b, c, d, e, f], mut rest) = bytes.split_first_chunk().ok_or_else(damaged)?;
-        let numbers = std::iter::from_fn(|| (!rest.is_empty()).then(|| leb128::read::unsigned(&mut rest)));
-        let mut numbers = numbers.collect::<Result<Vec<u64>, _>>().map_err(|_| damaged())?.into_iter();
+        let numbers =
+            std::iter::from_fn(|| (!rest.is_empty()).then(|| leb128::read::unsigned(&mut rest)));
+        let mut numbers =
+            numbers.collect::<Result<Vec<u64>, _>>().map_err(|_| damaged())?.into_iter();
         let [kind, seed, length] = std::array::from_fn(|_| numbers.next().unwrap_or(0));
         let strategy = *Strategy::ALL.get(kind as usize / 2).ok_or_else(damaged)?;
-        let schedule = Schedule { strategy, seed, length: length as u32, plain_is_weak: kind % 2 == 1, tape: numbers.map(|choice| choice as u32).collect() };
-        Ok(Token { input: u32::from_le_bytes([a, b, c, d]), finding: u16::from_le_bytes([e, f]), schedule })
+        let schedule = Schedule {
+            strategy,
+            seed,
+            length: length as u32,
+            plain_is_weak: kind % 2 == 1,
+            tape: numbers.map(|choice| choice as u32).collect(),
+        };
+        Ok(Token {
+            input: u32::from_le_bytes([a, b, c, d]),
+            finding: u16::from_le_bytes([e, f]),
+            schedule,
+        })
     }
 }
 
@@ -71,10 +119,20 @@ mod tests {
 
     #[test]
     fn a_token_survives_its_text_and_other_text_is_refused() {
-        let schedule = Schedule { seed: 77, plain_is_weak: true, tape: vec![0, 300, 1], ..Schedule::of(Strategy::Recorded) };
+        let schedule = Schedule {
+            seed: 77,
+            plain_is_weak: true,
+            tape: vec![0, 300, 1],
+            ..Schedule::of(Strategy::Recorded)
+        };
         let token = Token { input: 0xdead_beef, finding: 9, schedule };
         assert_eq!(Token::decode(&token.encode()), Ok(token.clone()));
-        assert!(Token::decode(&token.encode().replacen('1', "2", 1)).unwrap_err().message.contains("version 2"));
+        assert!(
+            Token::decode(&token.encode().replacen('1', "2", 1))
+                .unwrap_err()
+                .message
+                .contains("version 2")
+        );
         assert!(["", "1-", "1-!!!!!!!!", "hello"].iter().all(|text| Token::decode(text).is_err()));
     }
 }

@@ -1,11 +1,13 @@
 //! From addresses to bytes: bounds, alignment, and the lifetime of another CTA's memory (R4, C3).
 
-use warpsift_ir::address::{LOCAL_WINDOW, PARAM_WINDOW, RANK_SHIFT, SHARED_OFFSET_MASK, SHARED_WINDOW};
+use warpsift_ir::address::{
+    LOCAL_WINDOW, PARAM_WINDOW, RANK_SHIFT, SHARED_OFFSET_MASK, SHARED_WINDOW,
+};
 use warpsift_ir::{Address, Space};
 
+use super::Machine;
 use super::marked::{Value, overwrite};
 use super::state::At;
-use super::Machine;
 use crate::Kind;
 use crate::bits::{ones, span};
 use crate::code::{Pc, plane};
@@ -51,7 +53,9 @@ pub(super) fn generic(address: u64) -> (Space, u64) {
 impl Machine<'_, '_> {
     pub(super) fn use_address(&mut self, at: At, pc: Pc, lanes: u64, address: &Address) {
         if self.warp(at).marks.any() {
-            [address.low, address.high].into_iter().for_each(|word| self.uses(at, pc, lanes, plane(word), Sink::Address));
+            [address.low, address.high]
+                .into_iter()
+                .for_each(|word| self.uses(at, pc, lanes, plane(word), Sink::Address));
         }
     }
 
@@ -63,13 +67,19 @@ impl Machine<'_, '_> {
         if !matches!(address.space, Space::Generic | Space::Global) {
             return (address.space, low.wrapping_add_signed(address.offset).into());
         }
-        let wide = (u64::from(warp.word(address.high, lane)) << 32 | u64::from(low)).wrapping_add_signed(address.offset.into());
+        let wide = (u64::from(warp.word(address.high, lane)) << 32 | u64::from(low))
+            .wrapping_add_signed(address.offset.into());
         if address.space == Space::Generic { generic(wide) } else { (Space::Global, wide) }
     }
 
     /// Where some bytes lie, with nothing reported.
     #[inline]
-    pub(super) fn locate(&mut self, at: At, (space, address): (Space, u64), size: usize) -> Option<Target> {
+    pub(super) fn locate(
+        &mut self,
+        at: At,
+        (space, address): (Space, u64),
+        size: usize,
+    ) -> Option<Target> {
         let fits = |offset: usize, bytes: usize| (offset + size <= bytes).then_some(offset);
         match space {
             Space::Global | Space::Generic => {
@@ -80,16 +90,27 @@ impl Machine<'_, '_> {
                 }
                 let (index, offset) = self.memory.locate(address, size)?;
                 let buffer = &self.memory.buffers[index];
-                self.last_buffer = CachedBuffer { address: buffer.address, bytes: buffer.bytes.len() as u64, index: index as u32 };
+                self.last_buffer = CachedBuffer {
+                    address: buffer.address,
+                    bytes: buffer.bytes.len() as u64,
+                    index: index as u32,
+                };
                 Some(Target::Memory(Region::Buffer(index as u32), offset))
             }
             Space::Shared | Space::Cluster => {
                 let slot = self.owner_of(at, space, address as u32)?;
-                let offset = fits((address as u32 & SHARED_OFFSET_MASK) as usize, self.plan(at).shared_bytes)?;
+                let offset = fits(
+                    (address as u32 & SHARED_OFFSET_MASK) as usize,
+                    self.plan(at).shared_bytes,
+                )?;
                 Some(Target::Memory(Region::Shared(slot), offset))
             }
-            Space::Local => fits(address as usize, self.plan(at).code.local_bytes).map(Target::Local),
-            Space::Param => fits(address as usize, self.plan(at).launch.arguments.len()).map(Target::Param),
+            Space::Local => {
+                fits(address as usize, self.plan(at).code.local_bytes).map(Target::Local)
+            }
+            Space::Param => {
+                fits(address as usize, self.plan(at).launch.arguments.len()).map(Target::Param)
+            }
         }
     }
 
@@ -100,13 +121,23 @@ impl Machine<'_, '_> {
             return None;
         }
         let kernel = || plan.launch.module.program.function(plan.launch.kernel).kernel.as_ref();
-        let is_own = space == Space::Shared || plan.cluster_size == 1 || !kernel().is_some_and(|kernel| kernel.addresses_hold_rank);
+        let is_own = space == Space::Shared
+            || plan.cluster_size == 1
+            || !kernel().is_some_and(|kernel| kernel.addresses_hold_rank);
         Some(if is_own { at.slot } else { at.slot - self.ctas[at.slot].rank + rank as usize })
     }
 
     /// Where a lane's access goes, if it is aligned and in bounds.
     #[inline]
-    pub(super) fn resolve(&mut self, at: At, pc: Pc, lane: usize, address: (Space, u64), size: usize, align: usize) -> Target {
+    pub(super) fn resolve(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lane: usize,
+        address: (Space, u64),
+        size: usize,
+        align: usize,
+    ) -> Target {
         match self.locate(at, address, size) {
             Some(target) if address.1 as usize & (align - 1) == 0 => target,
             found => self.refuse(at, pc, lane, address, size, found.map(|_| align)),
@@ -114,23 +145,44 @@ impl Machine<'_, '_> {
     }
 
     #[cold]
-    pub(super) fn refuse(&mut self, at: At, pc: Pc, lane: usize, (space, address): (Space, u64), size: usize, align: Option<usize>) -> Target {
+    pub(super) fn refuse(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lane: usize,
+        (space, address): (Space, u64),
+        size: usize,
+        align: Option<usize>,
+    ) -> Target {
         let actors = [Some(self.actor(at, 1 << lane, pc)), None];
         let space = if space == Space::Cluster { Space::Shared } else { space };
         if let Some(align) = align {
-            self.detector.incidents.fault(Kind::Misaligned, None, actors, || Problem::Misaligned { address, align, space });
+            self.detector.incidents.fault(Kind::Misaligned, None, actors, || Problem::Misaligned {
+                address,
+                align,
+                space,
+            });
             return Target::Nowhere;
         }
-        let (cta, shared_bytes, buffers) = (self.warp(at).who.cta, self.plan(at).shared_bytes, &self.memory.buffers);
+        let (cta, shared_bytes, buffers) =
+            (self.warp(at).who.cta, self.plan(at).shared_bytes, &self.memory.buffers);
         self.detector.incidents.fault(Kind::OutOfBounds, None, actors, || {
             let within = match space {
                 // The rank is dropped, and a negative offset keeps its sign.
-                Space::Shared => Some((Home::Shared(cta), shared_bytes, i64::from((address as i32) << 8 >> 8))),
+                Space::Shared => {
+                    Some((Home::Shared(cta), shared_bytes, i64::from((address as i32) << 8 >> 8)))
+                }
                 Space::Global => {
                     let offsets = (0..).zip(buffers.iter()).map(|(index, buffer)| {
-                        (Home::Buffer(index), buffer.bytes.len(), address.wrapping_sub(buffer.address) as i64)
+                        (
+                            Home::Buffer(index),
+                            buffer.bytes.len(),
+                            address.wrapping_sub(buffer.address) as i64,
+                        )
                     });
-                    let distance = |&(_, bytes, offset): &(Home, usize, i64)| offset.abs_diff(offset.clamp(0, bytes as i64));
+                    let distance = |&(_, bytes, offset): &(Home, usize, i64)| {
+                        offset.abs_diff(offset.clamp(0, bytes as i64))
+                    };
                     offsets.min_by_key(distance).filter(|nearest| distance(nearest) < 1 << 36)
                 }
                 _ => None,
@@ -146,13 +198,19 @@ impl Machine<'_, '_> {
             return;
         }
         let target = self.ctas[slot].warps[0].who.cta;
-        let too_early = self.warp(at).order.views.among(lanes).find(|(_, view)| view[Channel::Execution].cut(target).is_none_or(|cut| cut.is_empty()));
+        let too_early = self.warp(at).order.views.among(lanes).find(|(_, view)| {
+            view[Channel::Execution].cut(target).is_none_or(|cut| cut.is_empty())
+        });
         if let Some((lanes, _)) = too_early.filter(|_| slot != at.slot) {
             self.report_dead_cta(self.actor(at, lanes, pc), slot, true);
         }
         let visits = &mut self.ctas[slot].life.visits;
         let key = |stamp: &Stamp| (stamp.cta, stamp.agent);
-        match visits.iter_mut().rev().find(|(old, at)| *at == pc && key(old) == key(&stamp) && (old.time == stamp.time || old.lanes & !stamp.lanes == 0)) {
+        match visits.iter_mut().rev().find(|(old, at)| {
+            *at == pc
+                && key(old) == key(&stamp)
+                && (old.time == stamp.time || old.lanes & !stamp.lanes == 0)
+        }) {
             Some((old, _)) => *old = Stamp { lanes: old.lanes | stamp.lanes, ..stamp },
             None => visits.push((stamp, pc)),
         }
@@ -162,7 +220,9 @@ impl Machine<'_, '_> {
         let cta = &self.ctas[slot];
         let target = cta.warps[0].who.cta - self.topology.first_cta(cta.launch);
         let actors = [Some(actor), cta.life.last_exit.filter(|_| !before_start)];
-        self.detector.incidents.fault(Kind::DeadCtaAccess, None, actors, || Problem::DeadCta { target, before_start });
+        self.detector
+            .incidents
+            .fault(Kind::DeadCtaAccess, None, actors, || Problem::DeadCta { target, before_start });
     }
 
     #[inline]
@@ -187,39 +247,66 @@ impl Machine<'_, '_> {
 
     /// The first sixteen bytes at most, as a number.
     pub(super) fn peek(&self, region: Region, bytes: std::ops::Range<usize>) -> u128 {
-        self.bytes(region)[bytes].iter().take(16).rev().fold(0, |value, &byte| value << 8 | u128::from(byte))
+        self.bytes(region)[bytes]
+            .iter()
+            .take(16)
+            .rev()
+            .fold(0, |value, &byte| value << 8 | u128::from(byte))
     }
 
     #[inline]
     pub(super) fn read(&mut self, region: Region, offset: usize, size: usize) -> Value {
         let buffer = match region {
-            Region::Shared(slot) => return self.shareds[slot].memory.read(offset, size, &mut self.detector.taints),
+            Region::Shared(slot) => {
+                return self.shareds[slot].memory.read(offset, size, &mut self.detector.taints);
+            }
             Region::Buffer(index) => &self.memory.buffers[index as usize],
         };
         let mut value = Value::ZERO;
         value.bytes_mut()[..size].copy_from_slice(&buffer.bytes[offset..offset + size]);
         if let Some(unwritten) = &buffer.unwritten {
             let bytes: u64 = bitvec::field::BitField::load_le(&unwritten[offset..offset + size]);
-            (0..size.div_ceil(4)).for_each(|word| value.marks[word] = Mark::undefined_at((bytes >> (4 * word)) as u32));
+            (0..size.div_ceil(4)).for_each(|word| {
+                value.marks[word] = Mark::undefined_at((bytes >> (4 * word)) as u32)
+            });
         }
         value
     }
 
     /// Stores a value of elements of this size, as a use of its marks. Returns the bytes changed.
     #[inline]
-    pub(super) fn write(&mut self, by: (Stamp, Pc), region: Region, offset: usize, size: usize, element: usize, value: &Value) -> u64 {
+    pub(super) fn write(
+        &mut self,
+        by: (Stamp, Pc),
+        region: Region,
+        offset: usize,
+        size: usize,
+        element: usize,
+        value: &Value,
+    ) -> u64 {
         let is_marked = value.marks[..size.div_ceil(4)].iter().any(|mark| !mark.is_clean());
-        let undefined = if is_marked { self.use_stored(by, self.spot(region, offset, size), element, value) } else { 0 };
+        let undefined = if is_marked {
+            self.use_stored(by, self.spot(region, offset, size), element, value)
+        } else {
+            0
+        };
         let changed = match region {
-            Region::Shared(slot) => self.shareds[slot].memory.write(offset, size, value, &mut self.detector.taints),
+            Region::Shared(slot) => {
+                self.shareds[slot].memory.write(offset, size, value, &mut self.detector.taints)
+            }
             Region::Buffer(index) => {
                 self.memory.will_write(index as usize, offset..offset + size);
                 let buffer = &mut self.memory.buffers[index as usize];
                 if undefined != 0 {
-                    buffer.unwritten.get_or_insert_with(|| bitvec::vec::BitVec::repeat(false, buffer.bytes.len()));
+                    buffer.unwritten.get_or_insert_with(|| {
+                        bitvec::vec::BitVec::repeat(false, buffer.bytes.len())
+                    });
                 }
                 if let Some(unwritten) = &mut buffer.unwritten {
-                    bitvec::field::BitField::store_le(&mut unwritten[offset..offset + size], undefined);
+                    bitvec::field::BitField::store_le(
+                        &mut unwritten[offset..offset + size],
+                        undefined,
+                    );
                 }
                 overwrite(&mut buffer.bytes[offset..offset + size], value.bytes())
             }
@@ -229,15 +316,24 @@ impl Machine<'_, '_> {
     }
 
     /// Returns the bytes that stay uninitialised in global memory: padding, which is not reported.
-    fn use_stored(&mut self, (stamp, pc): (Stamp, Pc), spot: Spot, element: usize, value: &Value) -> u64 {
+    fn use_stored(
+        &mut self,
+        (stamp, pc): (Stamp, Pc),
+        spot: Spot,
+        element: usize,
+        value: &Value,
+    ) -> u64 {
         let undefined = value.undefined(spot.size);
         let elements = (0..spot.size).step_by(element).map(|start| span(start, element));
-        let wholly = elements.filter(|bytes| bytes & !undefined == 0).fold(0, |all, bytes| all | bytes);
+        let wholly =
+            elements.filter(|bytes| bytes & !undefined == 0).fold(0, |all, bytes| all | bytes);
         for word in ones(span(0, spot.size.div_ceil(4))) {
             let mark = value.marks[word].keep((span(0, spot.size) >> (4 * word)) as u32);
             let sink = match spot.home {
                 Home::Shared(_) => Sink::SharedStore,
-                Home::Buffer(_) => Sink::GlobalStore { spot, undefined: wholly >> (4 * word) & 15 != 0 },
+                Home::Buffer(_) => {
+                    Sink::GlobalStore { spot, undefined: wholly >> (4 * word) & 15 != 0 }
+                }
             };
             if !mark.is_clean() {
                 self.detector.used(mark, sink, stamp, pc);

@@ -48,22 +48,51 @@ fn via(region: Region) -> Via {
 }
 
 impl Machine<'_, '_> {
-    pub(super) fn strong_access(&mut self, at: At, pc: Pc, lanes: u64, access: &Access, data: Data, atomic: Option<&Atomic>) {
+    pub(super) fn strong_access(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lanes: u64,
+        access: &Access,
+        data: Data,
+        atomic: Option<&Atomic>,
+    ) {
         let site = &self.plan(at).code.sites[pc as usize];
-        let (size, is_strong) = (access.bytes(), self.facts.is_strong(access, &self.options.leniency));
-        let is_vector = access.elements > 1 && size <= 16 && size.is_power_of_two() && usize::from(access.align) >= size;
-        let is_whole = is_vector && is_strong && atomic.is_none() && self.detector.accepts(Idiom::WholeVector);
+        let (size, is_strong) =
+            (access.bytes(), self.facts.is_strong(access, &self.options.leniency));
+        let is_vector = access.elements > 1
+            && size <= 16
+            && size.is_power_of_two()
+            && usize::from(access.align) >= size;
+        let is_whole =
+            is_vector && is_strong && atomic.is_none() && self.detector.accepts(Idiom::WholeVector);
         let is_load = atomic.is_none() && matches!(data, Data::Into(_));
-        let commutes = atomic.filter(|atomic| (!site.result_is_read || atomic.old.is_empty()) && !atomic.access.order.acquires());
+        let commutes = atomic.filter(|atomic| {
+            (!site.result_is_read || atomic.old.is_empty()) && !atomic.access.order.acquires()
+        });
         let strength = is_strong.then(|| Strength {
             scope: access.scope,
-            assumed: access.assumed_strong.filter(|_| access.order == Order::Weak).or(is_whole.then_some(Idiom::WholeVector)),
+            assumed: access
+                .assumed_strong
+                .filter(|_| access.order == Order::Weak)
+                .or(is_whole.then_some(Idiom::WholeVector)),
             is_followed: is_load && (!site.is_poll || self.detector.hindsight.follows_polls),
             commutes: commutes.and_then(|atomic| key_of(atomic.op, atomic.ty)),
         });
-        let traits = Traits::WRITE.when(!is_load) | Traits::ATOMIC.when(atomic.is_some()) | Traits::VOLATILE.when(access.volatile);
+        let traits = Traits::WRITE.when(!is_load)
+            | Traits::ATOMIC.when(atomic.is_some())
+            | Traits::VOLATILE.when(access.volatile);
         let element = if is_whole { size } else { access.element_bytes.into() };
-        let transfer = Transfer { pc, stamp: self.tick(at, lanes), address: &access.address, data, start: 0, size, element, traits };
+        let transfer = Transfer {
+            pc,
+            stamp: self.tick(at, lanes),
+            address: &access.address,
+            data,
+            start: 0,
+            size,
+            element,
+            traits,
+        };
         let operation = Operation { access, transfer, atomic, strength };
         self.use_address(at, pc, lanes, &access.address);
         let mut order: SmallVec<[usize; 32]> = ones(lanes).collect();
@@ -73,7 +102,13 @@ impl Machine<'_, '_> {
         for lane in order {
             let ordered_fence = |machine: &mut Self| {
                 if access.order == Order::SeqCst {
-                    machine.take_place_in_fence_order(at, 1 << lane, access.scope, Channels::ALL, false);
+                    machine.take_place_in_fence_order(
+                        at,
+                        1 << lane,
+                        access.scope,
+                        Channels::ALL,
+                        false,
+                    );
                 }
             };
             ordered_fence(self);
@@ -85,10 +120,22 @@ impl Machine<'_, '_> {
     fn strong_lane(&mut self, at: At, operation: &Operation, lane: usize) {
         let Operation { access, ref transfer, atomic, .. } = *operation;
         let address = self.address_of(at, lane, &access.address);
-        let target = self.resolve(at, transfer.pc, lane, address, transfer.size, transfer.element.max(access.align.into()));
+        let target = self.resolve(
+            at,
+            transfer.pc,
+            lane,
+            address,
+            transfer.size,
+            transfer.element.max(access.align.into()),
+        );
         let (operand, expected) = match (atomic, transfer.data) {
-            (Some(atomic), _) => (self.stored_value(at, transfer, &atomic.value, lane), self.expected(at, transfer.pc, atomic, lane)),
-            (None, Data::From(words)) => (self.stored_value(at, transfer, words, lane), Value::ZERO),
+            (Some(atomic), _) => (
+                self.stored_value(at, transfer, &atomic.value, lane),
+                self.guess(at, transfer.pc, atomic, lane),
+            ),
+            (None, Data::From(words)) => {
+                (self.stored_value(at, transfer, words, lane), Value::ZERO)
+            }
             (None, Data::Into(_)) => (Value::ZERO, Value::ZERO),
         };
         if atomic.is_none() && !matches!(target, Target::Memory(..)) {
@@ -98,24 +145,40 @@ impl Machine<'_, '_> {
         let (mut result, mut seen) = (Value::ZERO, Message::default());
         for start in (0..transfer.size).step_by(transfer.element) {
             let operand = operand.part(start, transfer.element, &mut self.detector.taints);
-            let expected = expected.part(start, transfer.element, &mut self.detector.taints).as_scalar().0;
+            let expected =
+                expected.part(start, transfer.element, &mut self.detector.taints).as_scalar().0;
             let old = match (target, atomic) {
                 (Target::Memory(region, offset), _) => {
                     let stamp = Stamp { lanes: 1 << lane, ..transfer.stamp };
-                    let element = Element { stamp, region, offset: offset + start, promises, operand, expected };
+                    let element = Element {
+                        stamp,
+                        region,
+                        offset: offset + start,
+                        promises,
+                        operand,
+                        expected,
+                    };
                     self.strong_element(at, operation, &element, &mut seen)
                 }
                 (Target::Local(offset), Some(atomic)) => {
-                    let old = self.private_value(at, lane, Target::Local(offset + start), transfer.element);
+                    let old = self.private_value(
+                        at,
+                        lane,
+                        Target::Local(offset + start),
+                        transfer.element,
+                    );
                     let new = self.modified(atomic, &old, &operand, expected, false);
-                    new.into_iter().for_each(|new| self.store_local(at, lane, offset + start, transfer.element, &new));
+                    new.into_iter().for_each(|new| {
+                        self.store_local(at, lane, offset + start, transfer.element, &new)
+                    });
                     old
                 }
                 _ => Value::ZERO,
             };
             result.insert(start, transfer.element, &old, &mut self.detector.taints);
         }
-        let from = if let Target::Memory(region, offset) = target { Some((region, offset)) } else { None };
+        let from =
+            if let Target::Memory(region, offset) = target { Some((region, offset)) } else { None };
         if let Data::Into(regs @ [_, ..]) = transfer.data {
             self.deliver(at, transfer, regs, lane, result, from);
             if let Some((region, offset)) = from {
@@ -125,7 +188,7 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn expected(&mut self, at: At, pc: Pc, atomic: &Atomic, lane: usize) -> Value {
+    fn guess(&mut self, at: At, pc: Pc, atomic: &Atomic, lane: usize) -> Value {
         // A first guess that is wrong costs a retry, so an uninitialised one does no harm.
         let value = self.warp(at).value(&atomic.expected, lane);
         for &mark in value.marks[..atomic.expected.len()].iter().filter(|mark| !mark.is_clean()) {
@@ -140,46 +203,87 @@ impl Machine<'_, '_> {
     }
 
     /// What an atomic writes, if anything.
-    fn modified(&mut self, atomic: &Atomic, old: &Value, operand: &Value, expected: u128, is_shared: bool) -> Option<Value> {
+    fn modified(
+        &mut self,
+        atomic: &Atomic,
+        old: &Value,
+        operand: &Value,
+        expected: u128,
+        is_shared: bool,
+    ) -> Option<Value> {
         let ((old, old_marks), (value, marks)) = (old.as_scalar(), operand.as_scalar());
         match atomic.op {
             AtomicOp::CompareExchange if old != expected => None,
             AtomicOp::CompareExchange | AtomicOp::Exchange => Some(operand.clone()),
             op => {
-                let marks = std::array::from_fn(|word| self.detector.taints.union(old_marks[word], marks[word]).spread());
+                let marks = std::array::from_fn(|word| {
+                    self.detector.taints.union(old_marks[word], marks[word]).spread()
+                });
                 Some(Value::scalar(combine(op, atomic.ty, old, value, is_shared), marks))
             }
         }
     }
 
-    fn strong_element(&mut self, at: At, operation: &Operation, element: &Element, seen: &mut Message) -> Value {
+    fn strong_element(
+        &mut self,
+        at: At,
+        operation: &Operation,
+        element: &Element,
+        seen: &mut Message,
+    ) -> Value {
         let Operation { access, ref transfer, atomic, mut strength } = *operation;
         let Element { stamp, region, offset, .. } = *element;
-        let (lane, size, line) = (crate::bits::lowest(stamp.lanes), transfer.element, offset / LINE_BYTES);
+        let (lane, size, line) =
+            (crate::bits::lowest(stamp.lanes), transfer.element, offset / LINE_BYTES);
         let view = &self.warp(at).order.views.of(lane).clone();
         let viewpoint = &Viewpoint { at, view, issued: stamp.time, completed: None };
         self.is_watched(region, true);
-        let Source { index, is_newest, mut value, observed } = self.choose_source(viewpoint, operation, element);
+        let Source { index, is_newest, mut value, observed } =
+            self.choose_source(viewpoint, operation, element);
         let written = match (atomic, transfer.data) {
             (Some(atomic), _) => {
                 for mark in value.marks.iter_mut().take(4).filter(|mark| mark.undefined() != 0) {
-                    *mark = self.detector.loaded_unwritten(*mark, stamp, transfer.pc, Some(self.spot(region, offset, size)));
+                    *mark = self.detector.loaded_unwritten(
+                        *mark,
+                        stamp,
+                        transfer.pc,
+                        Some(self.spot(region, offset, size)),
+                    );
                 }
-                self.modified(atomic, &value, &element.operand, element.expected, via(region) == Via::SharedFlag)
+                self.modified(
+                    atomic,
+                    &value,
+                    &element.operand,
+                    element.expected,
+                    via(region) == Via::SharedFlag,
+                )
             }
             (None, Data::From(_)) => Some(element.operand.clone()),
             (None, Data::Into(_)) => None,
         };
-        let traits = Traits::WRITE.when(written.is_some()) | Traits::ATOMIC.when(atomic.is_some()) | Traits::VOLATILE.when(access.volatile);
-        let mut record = Record { promises: element.promises, ..Record::new(stamp, transfer.pc, offset, size, traits) };
+        let traits = Traits::WRITE.when(written.is_some())
+            | Traits::ATOMIC.when(atomic.is_some())
+            | Traits::VOLATILE.when(access.volatile);
+        let mut record = Record {
+            promises: element.promises,
+            ..Record::new(stamp, transfer.pc, offset, size, traits)
+        };
         let observes = matches!(transfer.data, Data::Into([_, ..]));
-        let (mut link, message) = observed.map_or((None, Message::default()), |(link, message)| (Some(link), message));
+        let (mut link, message) =
+            observed.map_or((None, Message::default()), |(link, message)| (Some(link), message));
         if observes {
             seen.join(&message);
         }
         if let Some(new) = &written {
             if is_newest {
-                record.current = self.write((stamp, transfer.pc), region, offset, size, access.element_bytes.into(), new) << record.start;
+                record.current = self.write(
+                    (stamp, transfer.pc),
+                    region,
+                    offset,
+                    size,
+                    access.element_bytes.into(),
+                    new,
+                ) << record.start;
             }
             let mut message = if atomic.is_some() { message } else { Message::default() };
             if strength.is_some() {
@@ -190,9 +294,23 @@ impl Machine<'_, '_> {
             if let Some(strength) = strength.as_mut().filter(|_| atomic.is_none()) {
                 strength.commutes = Some((AtomicOp::Exchange, value));
             }
-            let (by, who, scope) = (Some((stamp, transfer.pc)), self.warp(at).who, strength.map(|strength| strength.scope));
-            let write = Write { value, marks, by, who, scope, is_atomic: atomic.is_some(), message, ..Write::default() };
-            let (continues_chain, depth) = (atomic.is_some() && link.is_some(), self.policy.staleness.saturating_add(1));
+            let (by, who, scope) = (
+                Some((stamp, transfer.pc)),
+                self.warp(at).who,
+                strength.map(|strength| strength.scope),
+            );
+            let write = Write {
+                value,
+                marks,
+                by,
+                who,
+                scope,
+                is_atomic: atomic.is_some(),
+                message,
+                ..Write::default()
+            };
+            let (continues_chain, depth) =
+                (atomic.is_some() && link.is_some(), self.policy.staleness.saturating_add(1));
             link = Some(self.with_line(viewpoint, region, line, |_, line, _| {
                 line.overwrite_histories(record.bytes, record.bytes);
                 line.location(offset, size).history.insert(index, write, continues_chain, depth)
@@ -202,43 +320,77 @@ impl Machine<'_, '_> {
         if !is_newest && written.is_none() {
             self.warp_mut(at).read_stale(stamp.lanes);
         }
-        let tainted = self.with_line(viewpoint, region, line, |detector, line, now| match strength {
-            Some(strength) => detector.strong(line, now, StrongAccess { record, strength, link, observes }),
-            None => detector.plain(line, now, record),
-        });
+        let tainted =
+            self.with_line(viewpoint, region, line, |detector, line, now| match strength {
+                Some(strength) => {
+                    detector.strong(line, now, StrongAccess { record, strength, link, observes })
+                }
+                None => detector.plain(line, now, record),
+            });
         self.apply_taints(&tainted, lane, record.start.into(), size, &mut value);
         value
     }
 
-    fn choose_source(&mut self, viewpoint: &Viewpoint, operation: &Operation, element: &Element) -> Source {
+    fn choose_source(
+        &mut self,
+        viewpoint: &Viewpoint,
+        operation: &Operation,
+        element: &Element,
+    ) -> Source {
         let Element { stamp, region, offset, expected, .. } = *element;
         let (size, line) = (operation.transfer.element, offset / LINE_BYTES);
-        let (writes, scope) = (operation.transfer.traits.has(Traits::WRITE), operation.strength.map(|strength| strength.scope));
-        let may_be_stale = self.policy.staleness > 0 && (!writes || self.policy.is_exhaustive) && !self.warp(viewpoint.at).must_read_newest(stamp.lanes, operation.transfer.pc);
+        let (writes, scope) = (
+            operation.transfer.traits.has(Traits::WRITE),
+            operation.strength.map(|strength| strength.scope),
+        );
+        let may_be_stale = self.policy.staleness > 0
+            && (!writes || self.policy.is_exhaustive)
+            && !self.warp(viewpoint.at).must_read_newest(stamp.lanes, operation.transfer.pc);
         let newest = self.read(region, offset, size);
         let is_swap = operation.atomic.is_some_and(|atomic| atomic.op == AtomicOp::CompareExchange);
-        let choices: SmallVec<[usize; 4]> = self.with_line(viewpoint, region, line, |detector, line, now| {
-            let history = &mut line.location(offset, size).history;
-            if history.writes.is_empty() {
-                let (value, marks) = newest.as_scalar();
-                history.restart(value, marks);
-            }
-            let count = history.writes.len();
-            let oldest = if may_be_stale { detector.oldest_visible(history, now, stamp.lanes, operation.access.volatile) } else { count - 1 };
-            let only_reads = |index: usize| !writes || (is_swap && history.writes[index].value != expected);
-            // Nothing comes between an atomic and the write that it read, if they are morally strong.
-            let has_room = |index: usize| history.writes.get(index + 1).is_none_or(|next| !next.is_atomic || !next.is_morally_strong(now.who, stamp.lanes, scope));
-            (oldest..count).rev().filter(|&index| only_reads(index) || has_room(index)).collect()
-        });
-        let choice = if choices.len() > 1 { self.chooser.choose(Choice::Staleness, choices.len()) } else { 0 };
+        let choices: SmallVec<[usize; 4]> =
+            self.with_line(viewpoint, region, line, |detector, line, now| {
+                let history = &mut line.location(offset, size).history;
+                if history.writes.is_empty() {
+                    let (value, marks) = newest.as_scalar();
+                    history.restart(value, marks);
+                }
+                let count = history.writes.len();
+                let oldest = if may_be_stale {
+                    detector.oldest_visible(history, now, stamp.lanes, operation.access.volatile)
+                } else {
+                    count - 1
+                };
+                let only_reads =
+                    |index: usize| !writes || (is_swap && history.writes[index].value != expected);
+                // Nothing comes between an atomic and the write that it read, if they are morally strong.
+                let has_room = |index: usize| {
+                    history.writes.get(index + 1).is_none_or(|next| {
+                        !next.is_atomic || !next.is_morally_strong(now.who, stamp.lanes, scope)
+                    })
+                };
+                (oldest..count)
+                    .rev()
+                    .filter(|&index| only_reads(index) || has_room(index))
+                    .collect()
+            });
+        let choice = if choices.len() > 1 {
+            self.chooser.choose(Choice::Staleness, choices.len())
+        } else {
+            0
+        };
         let is_read = !matches!(operation.transfer.data, Data::From(_));
         let keeps_readers = self.policy.staleness > 0 && is_read && scope.is_some();
         self.with_line(viewpoint, region, line, |_, line, now| {
             let write = &mut line.location(offset, size).history.writes[choices[choice]];
             let is_strong = is_read && write.is_morally_strong(now.who, stamp.lanes, scope);
             if is_strong && keeps_readers {
-                let is_new = |old: &Stamp| (old.cta, old.agent, old.lanes) != (stamp.cta, stamp.agent, stamp.lanes);
-                write.readers.extend(write.readers.iter().rev().take(8).all(is_new).then_some(stamp));
+                let is_new = |old: &Stamp| {
+                    (old.cta, old.agent, old.lanes) != (stamp.cta, stamp.agent, stamp.lanes)
+                };
+                write
+                    .readers
+                    .extend(write.readers.iter().rev().take(8).all(is_new).then_some(stamp));
             }
             Source {
                 index: choices[choice],
@@ -250,7 +402,15 @@ impl Machine<'_, '_> {
     }
 
     /// Adds to a write's message its own release and the lane's earlier ones.
-    fn release_through(&mut self, at: At, stamp: Stamp, access: &Access, region: Region, offset: usize, message: &mut Message) {
+    fn release_through(
+        &mut self,
+        at: At,
+        stamp: Stamp,
+        access: &Access,
+        region: Region,
+        offset: usize,
+        message: &mut Message,
+    ) {
         let place = self.place(region, offset);
         let own = access.order.releases().then_some((access.scope, access.one_space));
         self.publish(at, stamp, own, Some(place), via(region), message);
@@ -259,17 +419,36 @@ impl Machine<'_, '_> {
     }
 
     /// Adds these lanes' release fences to a message, and a release of this scope if there is one.
-    pub(super) fn publish(&mut self, at: At, stamp: Stamp, own: Option<(Scope, bool)>, place: Option<u64>, via: Via, message: &mut Message) {
-        let (topology, carries_over) = (self.topology, self.plan(at).target.memory.release_covers_later_stores);
+    pub(super) fn publish(
+        &mut self,
+        at: At,
+        stamp: Stamp,
+        own: Option<(Scope, bool)>,
+        place: Option<u64>,
+        via: Via,
+        message: &mut Message,
+    ) {
+        let (topology, carries_over) =
+            (self.topology, self.plan(at).target.memory.release_covers_later_stores);
         let warp = self.warp_mut(at);
         for (lanes, releases) in warp.order.releases.among(stamp.lanes) {
-            releases.carried_by(place).for_each(|release| message.publish(topology, warp.who, lanes, release, via));
+            releases
+                .carried_by(place)
+                .for_each(|release| message.publish(topology, warp.who, lanes, release, via));
         }
         let Some((scope, one_space)) = own else { return };
         let past = warp.own_past(stamp.lanes, stamp.time);
         for (lanes, view) in warp.order.views.among(stamp.lanes) {
             let channels = Channels::of_spaces(Spaces::ALL);
-            let release = Release { view: view.clone(), own: past.clone(), only_at: place, scope, channels, one_space, assumed: false };
+            let release = Release {
+                view: view.clone(),
+                own: past.clone(),
+                only_at: place,
+                scope,
+                channels,
+                one_space,
+                assumed: false,
+            };
             message.publish(topology, warp.who, lanes, &release, via);
             if carries_over && place.is_some() {
                 warp.order.releases.update(lanes, |_, releases| releases.with(release.clone()));
@@ -278,19 +457,40 @@ impl Machine<'_, '_> {
     }
 
     /// One element of a reduction by the async proxy: a relaxed atomic of the device's scope (A5).
-    pub(super) fn reduce_element(&mut self, viewpoint: &Viewpoint, region: Region, offset: usize, mut record: Record, reduction: (AtomicOp, warpsift_ir::Type), operand: &Value) {
+    pub(super) fn reduce_element(
+        &mut self,
+        viewpoint: &Viewpoint,
+        region: Region,
+        offset: usize,
+        mut record: Record,
+        reduction: (AtomicOp, warpsift_ir::Type),
+        operand: &Value,
+    ) {
         let ((op, ty), size) = (reduction, usize::from(record.size));
-        let ((old, old_marks), (value, marks)) = (self.read(region, offset, size).as_scalar(), operand.as_scalar());
-        let marks: [Mark; 4] = std::array::from_fn(|word| self.detector.taints.union(old_marks[word], marks[word]).spread());
+        let ((old, old_marks), (value, marks)) =
+            (self.read(region, offset, size).as_scalar(), operand.as_scalar());
+        let marks: [Mark; 4] = std::array::from_fn(|word| {
+            self.detector.taints.union(old_marks[word], marks[word]).spread()
+        });
         let new = Value::scalar(combine(op, ty, old, value, via(region) == Via::SharedFlag), marks);
-        record.current = self.write((record.stamp(), record.pc), region, offset, size, size, &new) << record.start;
+        record.current = self.write((record.stamp(), record.pc), region, offset, size, size, &new)
+            << record.start;
         record.traits = record.traits | Traits::ATOMIC;
-        let strength = Strength { scope: Scope::Device, assumed: None, is_followed: false, commutes: key_of(op, ty) };
+        let strength = Strength {
+            scope: Scope::Device,
+            assumed: None,
+            is_followed: false,
+            commutes: key_of(op, ty),
+        };
         self.is_watched(region, true);
         self.account(viewpoint.at, region, offset / LINE_BYTES, &record, true);
         self.with_line(viewpoint, region, offset / LINE_BYTES, |detector, line, now| {
             line.overwrite_histories(span(record.start.into(), size), 0);
-            detector.strong(line, now, StrongAccess { record, strength, link: None, observes: false })
+            detector.strong(
+                line,
+                now,
+                StrongAccess { record, strength, link: None, observes: false },
+            )
         });
     }
 }

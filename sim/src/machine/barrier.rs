@@ -5,7 +5,9 @@
 //! Arriving teaches the arriver nothing.
 
 use smallvec::SmallVec;
-use warpsift_ir::{Barrier, Half, Idiom, Instance, OnExit, Op, Participants, Scope, Spaces, VoteOp};
+use warpsift_ir::{
+    Barrier, Half, Idiom, Instance, OnExit, Op, Participants, Scope, Spaces, VoteOp,
+};
 
 use super::state::{At, State, Strand};
 use super::{Machine, Touch, What};
@@ -63,34 +65,51 @@ impl<'a> Machine<'a, '_> {
 
     fn which(&self, at: At, strand: &Strand) -> Which {
         match self.barrier_at(at, strand.pc).participants {
-            Participants::Cta { number, .. } => Which { slot: at.slot, number: Some(self.warp(at).word(number, lowest(strand.lanes))) },
+            Participants::Cta { number, .. } => Which {
+                slot: at.slot,
+                number: Some(self.warp(at).word(number, lowest(strand.lanes))),
+            },
             _ => Which { slot: self.cluster_of(at.slot).start, number: None },
         }
     }
 
     fn counted(&mut self, which: Which) -> &mut Counted {
         let life = &mut self.ctas[which.slot].life;
-        let Some(number) = which.number.map(|number| number as usize) else { return &mut life.cluster_barrier };
+        let Some(number) = which.number.map(|number| number as usize) else {
+            return &mut life.cluster_barrier;
+        };
         if life.barriers.len() <= number {
             life.barriers.resize_with(number + 1, Counted::default);
         }
         &mut life.barriers[number]
     }
 
-    pub(super) fn misuse(&mut self, actor: Actor, other: Option<Actor>, text: impl FnOnce() -> String) {
-        self.detector.incidents.fault(Kind::BarrierMisuse, None, [Some(actor), other], || Problem::Misuse(text()));
+    pub(super) fn misuse(
+        &mut self,
+        actor: Actor,
+        other: Option<Actor>,
+        text: impl FnOnce() -> String,
+    ) {
+        self.detector
+            .incidents
+            .fault(Kind::BarrierMisuse, None, [Some(actor), other], || Problem::Misuse(text()));
     }
 
     pub(super) fn reach_barrier(&mut self, at: At, strand: Strand, barrier: &Barrier) {
         let code = &self.plan(at).code;
         if barrier.instance != Instance::Any && strand.lanes != self.warp(at).live {
             let is_past = |other: &&Strand| {
-                other.state == State::Ready && other.pc > strand.pc && other.position(code) > strand.position(code) && code.skips_barrier(strand.pc, other.pc)
+                other.state == State::Ready
+                    && other.pc > strand.pc
+                    && other.position(code) > strand.position(code)
+                    && code.skips_barrier(strand.pc, other.pc)
             };
             if let Some(other) = self.warp(at).strands.iter().find(is_past) {
                 let actors = [Some(self.actor(at, strand.lanes, strand.pc)), None];
                 let lanes = other.lanes;
-                self.detector.incidents.fault(Kind::DivergentBarrier, None, actors, || Problem::SplitWarp { skipping: Some(lanes) });
+                self.detector.incidents.fault(Kind::DivergentBarrier, None, actors, || {
+                    Problem::SplitWarp { skipping: Some(lanes) }
+                });
             }
         }
         self.disclaim_scopes(at, strand.pc, strand.lanes);
@@ -101,15 +120,26 @@ impl<'a> Machine<'a, '_> {
     /// Counts a warp if all its live lanes have gathered (B2).
     pub(super) fn try_to_arrive(&mut self, at: At) {
         let warp = self.warp(at);
-        let Some(first) = warp.strands.iter().min_by_key(|strand| strand.pc).cloned() else { return };
+        let Some(first) = warp.strands.iter().min_by_key(|strand| strand.pc).cloned() else {
+            return;
+        };
         let barrier = self.barrier_at_if_gathered(at, &first);
-        let Some(barrier) = barrier.filter(|barrier| barrier.on_exit == OnExit::Excused || warp.live == warp.all) else { return };
+        let Some(barrier) =
+            barrier.filter(|barrier| barrier.on_exit == OnExit::Excused || warp.live == warp.all)
+        else {
+            return;
+        };
         let which = self.which(at, &first);
         if let Some(other) = warp.strands.iter().find(|other| other.pc != first.pc).cloned() {
-            let is_aligned = [barrier, self.barrier_at(at, other.pc)].iter().any(|barrier| barrier.instance != Instance::Any);
+            let is_aligned = [barrier, self.barrier_at(at, other.pc)]
+                .iter()
+                .any(|barrier| barrier.instance != Instance::Any);
             if is_aligned {
-                let actors = [&first, &other].map(|strand| Some(self.actor(at, strand.lanes, strand.pc)));
-                self.detector.incidents.fault(Kind::DivergentBarrier, None, actors, || Problem::SplitWarp { skipping: None });
+                let actors =
+                    [&first, &other].map(|strand| Some(self.actor(at, strand.lanes, strand.pc)));
+                self.detector.incidents.fault(Kind::DivergentBarrier, None, actors, || {
+                    Problem::SplitWarp { skipping: None }
+                });
             } else if self.warp(at).strands.iter().any(|other| self.which(at, other) != which) {
                 return;
             }
@@ -127,9 +157,13 @@ impl<'a> Machine<'a, '_> {
         if barrier.half == Half::Wait {
             let phase = self.counted(which).phase;
             match self.warp(at).order.arrived[level] {
-                Some(arrived) if arrived < phase => self.depart(at, which, Tally::default(), &mut None),
+                Some(arrived) if arrived < phase => {
+                    self.depart(at, which, Tally::default(), &mut None)
+                }
                 Some(_) => {}
-                None => self.misuse(actor, None, || "a warp waits at a barrier at which it has not arrived".into()),
+                None => self.misuse(actor, None, || {
+                    "a warp waits at a barrier at which it has not arrived".into()
+                }),
             }
             return;
         }
@@ -141,23 +175,40 @@ impl<'a> Machine<'a, '_> {
     }
 
     fn barrier_at_if_gathered(&self, at: At, first: &Strand) -> Option<&'a Barrier> {
-        self.warp(at).strands.iter().all(|strand| strand.state == State::Gathering).then(|| self.barrier_at(at, first.pc))
+        self.warp(at)
+            .strands
+            .iter()
+            .all(|strand| strand.state == State::Gathering)
+            .then(|| self.barrier_at(at, first.pc))
     }
 
     /// B7.
-    fn count_of(&mut self, at: At, strand: &Strand, barrier: &Barrier, which: Which) -> Result<Option<u32>, String> {
+    fn count_of(
+        &mut self,
+        at: At,
+        strand: &Strand,
+        barrier: &Barrier,
+        which: Which,
+    ) -> Result<Option<u32>, String> {
         let Participants::Cta { number, count } = barrier.participants else { return Ok(None) };
         let (plan, lane) = (self.plan(at), lowest(strand.lanes));
         let (most, width) = (plan.target.limits.barriers_per_cta, plan.warp_width as u32);
         let warp = self.warp(at);
-        if [Some(number), count].iter().flatten().any(|&word| ones(strand.lanes).any(|other| warp.word(word, other) != warp.word(word, lane))) {
+        if [Some(number), count].iter().flatten().any(|&word| {
+            ones(strand.lanes).any(|other| warp.word(word, other) != warp.word(word, lane))
+        }) {
             return Err("the lanes of one warp give a barrier different numbers or counts".into());
         }
         if self.control_word(at, strand.pc, lane, number) >= most {
-            return Err(format!("there is no barrier {}: a CTA has {most}", which.number.unwrap_or(0)));
+            return Err(format!(
+                "there is no barrier {}: a CTA has {most}",
+                which.number.unwrap_or(0)
+            ));
         }
         match count.map(|count| self.control_word(at, strand.pc, lane, count)) {
-            Some(count) if count == 0 || count % width != 0 => Err(format!("a barrier's count must be a positive multiple of {width}, not {count}")),
+            Some(count) if count == 0 || count % width != 0 => Err(format!(
+                "a barrier's count must be a positive multiple of {width}, not {count}"
+            )),
             count => Ok(count),
         }
     }
@@ -173,35 +224,72 @@ impl<'a> Machine<'a, '_> {
         let warp = &mut self.ctas[at.slot].warps[at.warp];
         let channels = Channels::of_spaces(barrier.fences);
         for (_, view) in warp.order.views.among(lanes) {
-            counted.known = Some(counted.known.as_ref().map_or_else(|| view.only(channels), |known| known.join(view, channels)));
+            counted.known = Some(
+                counted
+                    .known
+                    .as_ref()
+                    .map_or_else(|| view.only(channels), |known| known.join(view, channels)),
+            );
         }
         if count.is_some() {
             // Membership is fixed only if no warp could have taken another's place in the last phase.
             let view = &warp.order.views.of(lowest(lanes))[Channel::Execution];
-            self.detector.depends_on_schedule |= counted.previous.iter().any(|&old| old.agent != stamp.agent && !view.knows(old));
+            self.detector.depends_on_schedule |=
+                counted.previous.iter().any(|&old| old.agent != stamp.agent && !view.knows(old));
             warp.made_progress(lanes);
         }
         for strand in &warp.strands {
-            let Step::Op(Op::Barrier(own), _) = &self.topology.plan_of(stamp.cta).code.steps[strand.pc as usize] else { continue };
-            for (vote, lane) in own.vote.iter().flat_map(|vote| ones(strand.lanes).map(move |lane| (vote, lane))) {
-                *(if warp.word(vote.predicate, lane) != 0 { &mut counted.vote.yes } else { &mut counted.vote.no }) += 1;
-                counted.vote.mark = self.detector.taints.union(counted.vote.mark, warp.mark(vote.predicate, lane).spread());
+            let Step::Op(Op::Barrier(own), _) =
+                &self.topology.plan_of(stamp.cta).code.steps[strand.pc as usize]
+            else {
+                continue;
+            };
+            for (vote, lane) in
+                own.vote.iter().flat_map(|vote| ones(strand.lanes).map(move |lane| (vote, lane)))
+            {
+                *(if warp.word(vote.predicate, lane) != 0 {
+                    &mut counted.vote.yes
+                } else {
+                    &mut counted.vote.no
+                }) += 1;
+                counted.vote.mark = self
+                    .detector
+                    .taints
+                    .union(counted.vote.mark, warp.mark(vote.predicate, lane).spread());
             }
         }
         if count.is_none() {
             warp.order.arrived[usize::from(which.number.is_none())] = Some(counted.phase);
         }
         counted.count = counted.arrivals.first().map_or(count, |_| counted.count);
-        counted.arrivals.push(Arrival { at, pc, stamp, fences: barrier.fences, waits: barrier.half == Half::Both });
+        counted.arrivals.push(Arrival {
+            at,
+            pc,
+            stamp,
+            fences: barrier.fences,
+            waits: barrier.half == Half::Both,
+        });
         *self.counted(which) = counted;
-        if let Some(number) = which.number.filter(|_| count.is_some() && self.policy.is_exhaustive) {
+        if let Some(number) = which.number.filter(|_| count.is_some() && self.policy.is_exhaustive)
+        {
             let number = number as usize;
-            self.chooser.touches(Touch { object: 4 * u64::from(stamp.cta) + 3, bytes: number..number + 1, writes: true });
+            self.chooser.touches(Touch {
+                object: 4 * u64::from(stamp.cta) + 3,
+                bytes: number..number + 1,
+                writes: true,
+            });
         }
     }
 
     /// B7 and B9, against the arrivals so far.
-    fn check_arrival(&mut self, at: At, pc: Pc, barrier: &Barrier, which: Which, count: Option<u32>) {
+    fn check_arrival(
+        &mut self,
+        at: At,
+        pc: Pc,
+        barrier: &Barrier,
+        which: Which,
+        count: Option<u32>,
+    ) {
         let counted = self.counted(which);
         let (Some(&first), phase_count) = (counted.arrivals.first(), counted.count) else { return };
         let again = counted.arrivals.iter().find(|arrival| arrival.at == at).copied();
@@ -209,34 +297,62 @@ impl<'a> Machine<'a, '_> {
             return;
         }
         let actor_of = |arrival: Arrival| Actor::new(self.topology, arrival.stamp, arrival.pc);
-        let (actor, other, theirs) = (self.actor(at, self.warp(at).live, pc), actor_of(first), self.barrier_at(first.at, first.pc));
+        let (actor, other, theirs) = (
+            self.actor(at, self.warp(at).live, pc),
+            actor_of(first),
+            self.barrier_at(first.at, first.pc),
+        );
         let whole = (self.plan(at).warps * self.plan(at).warp_width) as u32;
         if let Some(again) = again.map(actor_of) {
-            self.misuse(actor, Some(again), || "a warp arrives twice in one phase of a barrier".into());
+            self.misuse(actor, Some(again), || {
+                "a warp arrives twice in one phase of a barrier".into()
+            });
         } else if count.unwrap_or(whole) != phase_count.unwrap_or(whole) {
-            self.misuse(actor, Some(other), || "warps give one phase of a barrier different counts".into());
+            self.misuse(actor, Some(other), || {
+                "warps give one phase of a barrier different counts".into()
+            });
         } else if barrier.vote.map(|vote| vote.op) != theirs.vote.map(|vote| vote.op) {
-            self.misuse(actor, Some(other), || "warps mix a voting barrier with another kind in one phase".into());
-        } else if count.or(phase_count).is_none() && [barrier, theirs].iter().any(|barrier| barrier.instance == Instance::Same) {
+            self.misuse(actor, Some(other), || {
+                "warps mix a voting barrier with another kind in one phase".into()
+            });
+        } else if count.or(phase_count).is_none()
+            && [barrier, theirs].iter().any(|barrier| barrier.instance == Instance::Same)
+        {
             let mut actors = [other, actor];
             actors.sort_by_key(|actor| actor.site);
-            self.detector.incidents.fault(Kind::DivergentBarrier, None, actors.map(Some), || Problem::DifferentBarriers);
+            self.detector.incidents.fault(Kind::DivergentBarrier, None, actors.map(Some), || {
+                Problem::DifferentBarriers
+            });
         }
     }
 
     /// How many warps a phase needs, counting those that have arrived.
     fn expected(&mut self, which: Which) -> usize {
-        let slots = if which.number.is_some() { which.slot..which.slot + 1 } else { self.cluster_of(which.slot) };
+        let slots = if which.number.is_some() {
+            which.slot..which.slot + 1
+        } else {
+            self.cluster_of(which.slot)
+        };
         let counted = std::mem::take(self.counted(which));
         let first = counted.arrivals.first();
         let plan = self.plan(At { slot: which.slot, warp: 0 });
         let expected = match counted.count {
             Some(count) => count as usize / plan.warp_width,
-            None if first.is_some_and(|first| self.barrier_at(first.at, first.pc).on_exit == OnExit::Hangs) => slots.len() * plan.warps,
+            None if first.is_some_and(|first| {
+                self.barrier_at(first.at, first.pc).on_exit == OnExit::Hangs
+            }) =>
+            {
+                slots.len() * plan.warps
+            }
             None => {
-                let live: usize = self.ctas[slots.clone()].iter().map(|cta| cta.life.live_warps).sum();
+                let live: usize =
+                    self.ctas[slots.clone()].iter().map(|cta| cta.life.live_warps).sum();
                 let has_left = |arrival: &&Arrival| self.warp(arrival.at).live == 0;
-                live + if live == slots.len() * plan.warps { 0 } else { counted.arrivals.iter().filter(has_left).count() }
+                live + if live == slots.len() * plan.warps {
+                    0
+                } else {
+                    counted.arrivals.iter().filter(has_left).count()
+                }
             }
         };
         *self.counted(which) = counted;
@@ -245,7 +361,8 @@ impl<'a> Machine<'a, '_> {
 
     /// A warp has ended, which may be all that some barrier lacked (B6, G8).
     pub(super) fn excuse_from_barriers(&mut self, slot: usize) {
-        let numbers = (0..self.ctas[slot].life.barriers.len() as u32).map(|number| Which { slot, number: Some(number) });
+        let numbers = (0..self.ctas[slot].life.barriers.len() as u32)
+            .map(|number| Which { slot, number: Some(number) });
         let cluster = Which { slot: self.cluster_of(slot).start, number: None };
         numbers.chain([cluster]).for_each(|which| self.try_to_complete(which));
     }
@@ -256,28 +373,51 @@ impl<'a> Machine<'a, '_> {
             return;
         }
         let counted = self.counted(which);
-        let (mut arrivals, count, tally) = (std::mem::take(&mut counted.arrivals), counted.count, std::mem::take(&mut counted.vote));
-        let (mut known, carried) = (counted.known.take().unwrap_or_default(), std::mem::take(&mut counted.carried));
-        arrivals.sort_by_key(|arrival| (arrival.at.slot, arrival.fences.shared, arrival.fences.global));
+        let (mut arrivals, count, tally) = (
+            std::mem::take(&mut counted.arrivals),
+            counted.count,
+            std::mem::take(&mut counted.vote),
+        );
+        let (mut known, carried) =
+            (counted.known.take().unwrap_or_default(), std::mem::take(&mut counted.carried));
+        arrivals
+            .sort_by_key(|arrival| (arrival.at.slot, arrival.fences.shared, arrival.fences.global));
         for group in arrivals.chunk_by(|a, b| (a.at.slot, a.fences) == (b.at.slot, b.fences)) {
             let own = self.past_of(group, which, count);
-            known = known.with(Channels::of_spaces(group[0].fences) & Channels::PRIMARY, group[0].stamp.cta, &own);
+            known = known.with(
+                Channels::of_spaces(group[0].fences) & Channels::PRIMARY,
+                group[0].stamp.cta,
+                &own,
+            );
         }
         if self.facts.has_async_proxy || arrivals[0].fences != Spaces::ALL {
             let is_full = which.number.is_some() || arrivals[0].fences == Spaces::ALL;
-            known = if is_full { known.plus(Channel::PastBarrier, &known[Channel::Execution]) } else { known };
+            known = if is_full {
+                known.plus(Channel::PastBarrier, &known[Channel::Execution])
+            } else {
+                known
+            };
         }
         let counted = self.counted(which);
         counted.phase += 1;
         counted.last = Some((known, carried));
         counted.previous.clear();
-        counted.previous.extend(arrivals.iter().filter(|_| count.is_some()).map(|arrival| arrival.stamp));
+        counted
+            .previous
+            .extend(arrivals.iter().filter(|_| count.is_some()).map(|arrival| arrival.stamp));
         let is_waiting = |arrival: &&Arrival| {
-            let is_here = |strand: &Strand| strand.state == State::AtBarrier && self.which(arrival.at, strand) == which;
+            let is_here = |strand: &Strand| {
+                strand.state == State::AtBarrier && self.which(arrival.at, strand) == which
+            };
             arrival.waits || (count.is_none() && self.warp(arrival.at).strands.iter().any(is_here))
         };
-        let waiters: SmallVec<[At; 8]> = arrivals.iter().filter(is_waiting).map(|arrival| arrival.at).collect();
-        let idle = if count.is_none() { self.idle_together(&waiters, which.number.is_none()) } else { None };
+        let waiters: SmallVec<[At; 8]> =
+            arrivals.iter().filter(is_waiting).map(|arrival| arrival.at).collect();
+        let idle = if count.is_none() {
+            self.idle_together(&waiters, which.number.is_none())
+        } else {
+            None
+        };
         let mut memo = None;
         for &at in &waiters {
             self.depart(at, which, tally, &mut memo);
@@ -296,7 +436,11 @@ impl<'a> Machine<'a, '_> {
         if is_everyone && group.iter().all(|arrival| arrival.waits) {
             let life = &mut self.ctas[first.at.slot].life;
             own.floor = life.time;
-            if first.fences.shared && plan.cluster_size == 1 && !self.facts.has_async_proxy && !self.facts.makes_promises {
+            if first.fences.shared
+                && plan.cluster_size == 1
+                && !self.facts.has_async_proxy
+                && !self.facts.makes_promises
+            {
                 life.retired = life.time;
             }
         }
@@ -304,15 +448,30 @@ impl<'a> Machine<'a, '_> {
             own.add(arrival.stamp);
             own.join(&self.warp(arrival.at).order.completed.only(arrival.stamp.lanes));
         }
-        if let Some(exit) = self.ctas[first.at.slot].life.last_exit.filter(|_| count.is_none() && which.number.is_some() && !is_everyone) {
+        if let Some(exit) = self.ctas[first.at.slot]
+            .life
+            .last_exit
+            .filter(|_| count.is_none() && which.number.is_some() && !is_everyone)
+        {
             let actors = [Some(Actor::new(self.topology, first.stamp, first.pc)), Some(exit)];
-            self.detector.incidents.fault(Kind::DivergentBarrier, Some(Idiom::EarlyExit), actors, || Problem::Idiom);
+            self.detector.incidents.fault(
+                Kind::DivergentBarrier,
+                Some(Idiom::EarlyExit),
+                actors,
+                || Problem::Idiom,
+            );
         }
         own
     }
 
     /// Lets a warp past the last phase. `memo` holds what the warp before made of the same view.
-    fn depart(&mut self, at: At, which: Which, tally: Tally, memo: &mut Option<(View, Spaces, View)>) {
+    fn depart(
+        &mut self,
+        at: At,
+        which: Which,
+        tally: Tally,
+        memo: &mut Option<(View, Spaces, View)>,
+    ) {
         let Some((known, carried)) = self.counted(which).last.clone() else { return };
         let scope = if which.number.is_some() { Scope::Cta } else { Scope::Cluster };
         for index in 0..self.warp(at).strands.len() {
@@ -322,10 +481,18 @@ impl<'a> Machine<'a, '_> {
             let warp = self.warp_mut(at);
             let who = warp.who;
             warp.order.views.update(lanes, |_, view| match memo {
-                Some((before, same, after)) if before == view && *same == fences && carried.is_empty() => after.clone(),
+                Some((before, same, after))
+                    if before == view && *same == fences && carried.is_empty() =>
+                {
+                    after.clone()
+                }
                 _ => {
                     let learnt = view.join(&known, channels);
-                    let learnt = if fences == Spaces::NONE { learnt } else { carried.acquire(&learnt, who, scope, false, |_| channels) };
+                    let learnt = if fences == Spaces::NONE {
+                        learnt
+                    } else {
+                        carried.acquire(&learnt, who, scope, false, |_| channels)
+                    };
                     memo.insert((view.clone(), fences, learnt)).2.clone()
                 }
             });
@@ -337,7 +504,9 @@ impl<'a> Machine<'a, '_> {
                     observed
                 });
             }
-            for (vote, lane) in barrier.vote.iter().flat_map(|vote| ones(lanes).map(move |lane| (vote, lane))) {
+            for (vote, lane) in
+                barrier.vote.iter().flat_map(|vote| ones(lanes).map(move |lane| (vote, lane)))
+            {
                 let result = match vote.op {
                     VoteOp::Count => tally.yes,
                     VoteOp::All => u32::from(tally.no == 0),
@@ -354,6 +523,10 @@ impl<'a> Machine<'a, '_> {
 
     pub(super) fn awaited_at_barrier(&mut self, at: At, strand: &Strand) -> Awaited {
         let which = self.which(at, strand);
-        Awaited::Warps { number: which.number, arrived: self.counted(which).arrivals.len(), expected: self.expected(which) }
+        Awaited::Warps {
+            number: which.number,
+            arrived: self.counted(which).arrivals.len(),
+            expected: self.expected(which),
+        }
     }
 }

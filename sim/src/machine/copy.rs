@@ -80,7 +80,11 @@ impl Machine<'_, '_> {
                 Completion::Group(queue) => Signal::Group(*queue),
                 Completion::Barrier(address) => {
                     self.use_address(at, pc, 1 << lane, address);
-                    let Some((slot, offset)) = self.barrier_place(at, pc, lane, self.address_of(at, lane, address)) else { continue };
+                    let Some((slot, offset)) =
+                        self.barrier_place(at, pc, lane, self.address_of(at, lane, address))
+                    else {
+                        continue;
+                    };
                     Signal::Barrier(slot, offset)
                 }
             };
@@ -105,9 +109,13 @@ impl Machine<'_, '_> {
             };
             let (mask, cluster) = (self.control_word(at, pc, lane, mask), self.cluster_of(at.slot));
             if u64::from(mask) >> cluster.len() != 0 {
-                self.misuse(self.actor(at, 1 << lane, pc), None, || format!("the multicast mask {mask:#x} names a CTA outside the cluster"));
+                self.misuse(self.actor(at, 1 << lane, pc), None, || {
+                    format!("the multicast mask {mask:#x} names a CTA outside the cluster")
+                });
             }
-            ones(mask.into()).filter(|&rank| rank < cluster.len()).for_each(|rank| self.launch_copy(in_flight.aimed_at(cluster.start + rank)));
+            ones(mask.into())
+                .filter(|&rank| rank < cluster.len())
+                .for_each(|rank| self.launch_copy(in_flight.aimed_at(cluster.start + rank)));
         }
     }
 
@@ -119,24 +127,47 @@ impl Machine<'_, '_> {
             self.use_barrier(copy.at, copy.issued, copy.pc, slot, offset, false);
         }
         copy.is_held = self.holds_copy(copy.point);
-        if copy.is_held || (self.policy.delays_copies && matches!(copy.signal, Signal::Barrier(..))) {
+        if copy.is_held || (self.policy.delays_copies && matches!(copy.signal, Signal::Barrier(..)))
+        {
             self.copies.push(copy);
         } else {
             self.land(&copy);
         }
     }
 
-    fn plan_moves(&mut self, at: At, issued: Stamp, pc: Pc, copy: &AsyncCopy, reduce: &mut Option<(AtomicOp, Type)>) -> SmallVec<[Move; 2]> {
+    fn plan_moves(
+        &mut self,
+        at: At,
+        issued: Stamp,
+        pc: Pc,
+        copy: &AsyncCopy,
+        reduce: &mut Option<(AtomicOp, Type)>,
+    ) -> SmallVec<[Move; 2]> {
         let (lane, align) = (lowest(issued.lanes), usize::from(copy.align.max(1)));
         let (tensor, other, is_load) = match (&copy.source, &copy.destination) {
-            (CopyEnd::Tensor { map, coordinates }, CopyEnd::Memory(shared)) => ((map, coordinates), shared, true),
-            (CopyEnd::Memory(shared), CopyEnd::Tensor { map, coordinates }) => ((map, coordinates), shared, false),
-            (source, destination) => return self.plan_linear(at, pc, lane, copy, source, destination),
+            (CopyEnd::Tensor { map, coordinates }, CopyEnd::Memory(shared)) => {
+                ((map, coordinates), shared, true)
+            }
+            (CopyEnd::Memory(shared), CopyEnd::Tensor { map, coordinates }) => {
+                ((map, coordinates), shared, false)
+            }
+            (source, destination) => {
+                return self.plan_linear(at, pc, lane, copy, source, destination);
+            }
         };
-        let Some(map) = self.read_tensor_map(at, issued, pc, tensor.0) else { return SmallVec::new() };
-        let coordinates: SmallVec<[i32; 5]> = tensor.1.iter().map(|&word| self.control_word(at, pc, lane, word) as i32).collect();
+        let Some(map) = self.read_tensor_map(at, issued, pc, tensor.0) else {
+            return SmallVec::new();
+        };
+        let coordinates: SmallVec<[i32; 5]> =
+            tensor.1.iter().map(|&word| self.control_word(at, pc, lane, word) as i32).collect();
         if coordinates.len() != map.rank {
-            self.misuse(self.actor(at, issued.lanes, pc), None, || format!("a copy gives {} coordinates for a tensor of {} dimensions", coordinates.len(), map.rank));
+            self.misuse(self.actor(at, issued.lanes, pc), None, || {
+                format!(
+                    "a copy gives {} coordinates for a tensor of {} dimensions",
+                    coordinates.len(),
+                    map.rank
+                )
+            });
             return SmallVec::new();
         }
         *reduce = reduce.map(|(op, _)| (op, map.element));
@@ -152,19 +183,42 @@ impl Machine<'_, '_> {
         let mut moves = SmallVec::with_capacity(pieces.len());
         for piece in pieces.into_iter().filter(|piece| is_load || piece.global.is_some()) {
             let bytes = piece.bytes as usize;
-            let shared = self.copy_end(at, pc, lane, (space, rank_bits + u64::from(piece.shared)), bytes, 1);
-            let global = piece.global.and_then(|address| self.copy_end(at, pc, lane, (Space::Global, address), bytes, 1));
+            let shared =
+                self.copy_end(at, pc, lane, (space, rank_bits + u64::from(piece.shared)), bytes, 1);
+            let global = piece.global.and_then(|address| {
+                self.copy_end(at, pc, lane, (Space::Global, address), bytes, 1)
+            });
             let (source, destination) = if is_load { (global, shared) } else { (shared, global) };
-            let outside = || if map.fills_with_nan { Source::Bytes(Box::new(fill.clone())) } else { Source::Zeros };
-            moves.push(Move { source: source.map_or_else(outside, |(region, offset)| Source::Memory(region, offset)), destination, bytes });
+            let outside = || {
+                if map.fills_with_nan {
+                    Source::Bytes(Box::new(fill.clone()))
+                } else {
+                    Source::Zeros
+                }
+            };
+            moves.push(Move {
+                source: source
+                    .map_or_else(outside, |(region, offset)| Source::Memory(region, offset)),
+                destination,
+                bytes,
+            });
         }
         moves
     }
 
-    fn plan_linear(&mut self, at: At, pc: Pc, lane: usize, copy: &AsyncCopy, source: &CopyEnd, destination: &CopyEnd) -> SmallVec<[Move; 2]> {
+    fn plan_linear(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lane: usize,
+        copy: &AsyncCopy,
+        source: &CopyEnd,
+        destination: &CopyEnd,
+    ) -> SmallVec<[Move; 2]> {
         let align = usize::from(copy.align.max(1));
         let bytes = self.control_word(at, pc, lane, copy.bytes) as usize;
-        let read = copy.bytes_read.map_or(bytes, |read| self.control_word(at, pc, lane, read) as usize);
+        let read =
+            copy.bytes_read.map_or(bytes, |read| self.control_word(at, pc, lane, read) as usize);
         if read > bytes || !bytes.is_multiple_of(align) {
             self.misuse(self.actor(at, 1 << lane, pc), None, || format!("a copy of {bytes} bytes must be a multiple of {align} and read no more, but reads {read}"));
         }
@@ -179,13 +233,30 @@ impl Machine<'_, '_> {
         let (from, to) = (place(source, read), place(destination, bytes));
         let source = match (source, from) {
             (CopyEnd::Words(words), _) => Source::Bytes(Box::new(self.warp(at).value(words, lane))),
-            (_, from) => from.map_or(Source::Zeros, |(region, offset)| Source::Memory(region, offset)),
+            (_, from) => {
+                from.map_or(Source::Zeros, |(region, offset)| Source::Memory(region, offset))
+            }
         };
-        let padding = Move { source: Source::Zeros, destination: to.map(|(region, offset)| (region, offset + read)), bytes: bytes - read };
-        [Move { source, destination: to, bytes: read }, padding].into_iter().filter(|part| part.bytes > 0).collect()
+        let padding = Move {
+            source: Source::Zeros,
+            destination: to.map(|(region, offset)| (region, offset + read)),
+            bytes: bytes - read,
+        };
+        [Move { source, destination: to, bytes: read }, padding]
+            .into_iter()
+            .filter(|part| part.bytes > 0)
+            .collect()
     }
 
-    fn copy_end(&mut self, at: At, pc: Pc, lane: usize, address: (Space, u64), bytes: usize, align: usize) -> Option<(Region, usize)> {
+    fn copy_end(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lane: usize,
+        address: (Space, u64),
+        bytes: usize,
+        align: usize,
+    ) -> Option<(Region, usize)> {
         match self.resolve(at, pc, lane, address, bytes, align) {
             Target::Memory(region, offset) => return Some((region, offset)),
             Target::Nowhere => {}
@@ -195,16 +266,34 @@ impl Machine<'_, '_> {
     }
 
     /// A15.
-    fn read_tensor_map(&mut self, at: At, issued: Stamp, pc: Pc, address: &warpsift_ir::Address) -> Option<TensorMap> {
+    fn read_tensor_map(
+        &mut self,
+        at: At,
+        issued: Stamp,
+        pc: Pc,
+        address: &warpsift_ir::Address,
+    ) -> Option<TensorMap> {
         let lane = lowest(issued.lanes);
         self.use_address(at, pc, issued.lanes, address);
-        let bytes = match self.resolve(at, pc, lane, self.address_of(at, lane, address), TensorMap::BYTES, 1) {
+        let bytes = match self.resolve(
+            at,
+            pc,
+            lane,
+            self.address_of(at, lane, address),
+            TensorMap::BYTES,
+            1,
+        ) {
             Target::Param(offset) => &self.plan(at).launch.arguments[offset..],
             Target::Memory(region, offset) => {
                 let view = &self.warp(at).order.views.of(lane).clone();
                 let viewpoint = Viewpoint { at, view, issued: issued.time, completed: None };
                 for (start, size) in line_parts(offset, TensorMap::BYTES) {
-                    self.judge(&viewpoint, region, start / LINE_BYTES, Record::new(issued, pc, start, size, Traits::TENSOR_MAP));
+                    self.judge(
+                        &viewpoint,
+                        region,
+                        start / LINE_BYTES,
+                        Record::new(issued, pc, start, size, Traits::TENSOR_MAP),
+                    );
                 }
                 &self.bytes(region)[offset..]
             }
@@ -213,7 +302,9 @@ impl Machine<'_, '_> {
         };
         let map = bytes.first_chunk().and_then(TensorMap::decode);
         if map.is_none() {
-            self.misuse(self.actor(at, issued.lanes, pc), None, || "a copy is given bytes that are not a valid tiled tensor map".into());
+            self.misuse(self.actor(at, issued.lanes, pc), None, || {
+                "a copy is given bytes that are not a valid tiled tensor map".into()
+            });
         }
         map
     }
@@ -221,18 +312,34 @@ impl Machine<'_, '_> {
     pub(super) fn land(&mut self, copy: &InFlight) {
         let InFlight { at, issued, pc, .. } = *copy;
         let [reader, writer] = match copy.signal {
-            Signal::Group(queue) => [false, true].map(|writes| Stamp { agent: Agent::of_queue(copy.thread.warp, queue, writes), ..issued }),
-            Signal::Barrier(slot, offset) => [Stamp { agent: Agent::of_barrier(offset), ..self.tick(At { slot, warp: 0 }, issued.lanes) }; 2],
+            Signal::Group(queue) => [false, true].map(|writes| Stamp {
+                agent: Agent::of_queue(copy.thread.warp, queue, writes),
+                ..issued
+            }),
+            Signal::Barrier(slot, offset) => {
+                [Stamp {
+                    agent: Agent::of_barrier(offset),
+                    ..self.tick(At { slot, warp: 0 }, issued.lanes)
+                }; 2]
+            }
         };
-        let viewpoint = &Viewpoint { at, view: &copy.view, issued: issued.time, completed: Some(&copy.completed) };
+        let viewpoint = &Viewpoint {
+            at,
+            view: &copy.view,
+            issued: issued.time,
+            completed: Some(&copy.completed),
+        };
         let probed = self.begin_probed(copy.point);
         let mut visited = None;
         for part in &copy.moves {
             self.move_bytes(viewpoint, copy, part, [reader, writer]);
-            let source = if let Source::Memory(region, _) = part.source { Some(region) } else { None };
+            let source =
+                if let Source::Memory(region, _) = part.source { Some(region) } else { None };
             let ends = [(source, reader), (part.destination.map(|(region, _)| region), writer)];
             // What is pending on these queues at an exit is no more than a note (A18).
-            if !matches!(copy.signal, Signal::Group(Queue::Copy | Queue::Warp | Queue::Matrix)) && visited.replace(ends) != Some(ends) {
+            if !matches!(copy.signal, Signal::Group(Queue::Copy | Queue::Warp | Queue::Matrix))
+                && visited.replace(ends) != Some(ends)
+            {
                 for (region, stamp) in ends {
                     if let Some(Region::Shared(slot)) = region {
                         self.visit(at, slot, stamp, pc, issued.lanes);
@@ -247,21 +354,45 @@ impl Machine<'_, '_> {
             let mut own = copy.completed.clone();
             own.add(issued);
             let after = copy.view[Channel::Execution].with(issued.cta, &own);
-            self.complete_bytes(handle, writer, copy.moves.iter().map(|part| part.bytes).sum(), &after);
+            self.complete_bytes(
+                handle,
+                writer,
+                copy.moves.iter().map(|part| part.bytes).sum(),
+                &after,
+            );
         }
     }
 
-    fn move_bytes(&mut self, viewpoint: &Viewpoint, copy: &InFlight, part: &Move, [reader, writer]: [Stamp; 2]) {
+    fn move_bytes(
+        &mut self,
+        viewpoint: &Viewpoint,
+        copy: &InFlight,
+        part: &Move,
+        [reader, writer]: [Stamp; 2],
+    ) {
         let mut done = 0;
-        while done < part.bytes && (part.destination.is_some() || matches!(part.source, Source::Memory(..))) {
+        while done < part.bytes
+            && (part.destination.is_some() || matches!(part.source, Source::Memory(..)))
+        {
             let room = |offset: usize| LINE_BYTES - (offset + done) % LINE_BYTES;
-            let mut size = (part.bytes - done).min(part.destination.map_or(LINE_BYTES, |(_, offset)| room(offset)));
+            let mut size = (part.bytes - done)
+                .min(part.destination.map_or(LINE_BYTES, |(_, offset)| room(offset)));
             let value = match &part.source {
                 &Source::Memory(region, offset) => {
                     size = size.min(room(offset));
-                    let mut value = self.read_judged(viewpoint, region, offset + done, Record::new(reader, copy.pc, offset + done, size, copy.traits));
+                    let mut value = self.read_judged(
+                        viewpoint,
+                        region,
+                        offset + done,
+                        Record::new(reader, copy.pc, offset + done, size, copy.traits),
+                    );
                     for mark in value.marks.iter_mut().filter(|mark| mark.undefined() != 0) {
-                        *mark = self.detector.loaded_unwritten(*mark, copy.issued, copy.pc, Some(self.spot(region, offset + done, size)));
+                        *mark = self.detector.loaded_unwritten(
+                            *mark,
+                            copy.issued,
+                            copy.pc,
+                            Some(self.spot(region, offset + done, size)),
+                        );
                     }
                     value
                 }
@@ -269,14 +400,30 @@ impl Machine<'_, '_> {
                 Source::Zeros => Value::ZERO,
             };
             if let Some((region, offset)) = part.destination {
-                let record = |offset, size| Record::new(writer, copy.pc, offset, size, copy.traits | Traits::WRITE);
+                let record = |offset, size| {
+                    Record::new(writer, copy.pc, offset, size, copy.traits | Traits::WRITE)
+                };
                 match copy.reduce {
-                    None => self.write_judged(viewpoint, region, offset + done, record(offset + done, size), size.min(4), &value),
+                    None => self.write_judged(
+                        viewpoint,
+                        region,
+                        offset + done,
+                        record(offset + done, size),
+                        size.min(4),
+                        &value,
+                    ),
                     Some(reduction @ (_, ty)) => {
                         for start in (0..size - size % ty.bytes()).step_by(ty.bytes()) {
                             let operand = value.part(start, ty.bytes(), &mut self.detector.taints);
                             let place = offset + done + start;
-                            self.reduce_element(viewpoint, region, place, record(place, ty.bytes()), reduction, &operand);
+                            self.reduce_element(
+                                viewpoint,
+                                region,
+                                place,
+                                record(place, ty.bytes()),
+                                reduction,
+                                &operand,
+                            );
                         }
                     }
                 }
@@ -287,7 +434,11 @@ impl Machine<'_, '_> {
 
     /// Lands what the probe holds back of a warp's groups, since a wait is about to complete them.
     pub(super) fn land_held_copies(&mut self, at: At) {
-        while let Some(index) = self.copies.iter().position(|copy| copy.at == at && matches!(copy.signal, Signal::Group(_))) {
+        while let Some(index) = self
+            .copies
+            .iter()
+            .position(|copy| copy.at == at && matches!(copy.signal, Signal::Group(_)))
+        {
             let copy = self.copies.remove(index);
             self.land(&copy);
         }
@@ -298,12 +449,18 @@ impl Machine<'_, '_> {
         let order = &mut self.warp_mut(at).order;
         match queue {
             Queue::Copy | Queue::Bulk => order.groups[queue as usize].update(lanes, |_, groups| {
-                groups.iter().copied().skip((groups.len() + 1).saturating_sub(GROUPS_KEPT)).chain([time]).collect()
+                groups
+                    .iter()
+                    .copied()
+                    .skip((groups.len() + 1).saturating_sub(GROUPS_KEPT))
+                    .chain([time])
+                    .collect()
             }),
             Queue::Matrix | Queue::Warp => order.commits[queue as usize - 2].push(time),
         }
         if queue == Queue::Matrix {
-            self.warpgroup_of(at).for_each(|at| self.wake(at, 0, |strand| strand.state == State::ForWarpgroup));
+            self.warpgroup_of(at)
+                .for_each(|at| self.wake(at, 0, |strand| strand.state == State::ForWarpgroup));
         }
     }
 
@@ -313,9 +470,17 @@ impl Machine<'_, '_> {
     }
 
     /// Returns whether the strand goes on; if not, it has been left waiting for its warpgroup.
-    pub(super) fn wait_for_groups(&mut self, at: At, strand: &Strand, queue: Queue, keep: usize, reads_only: bool) -> bool {
+    pub(super) fn wait_for_groups(
+        &mut self,
+        at: At,
+        strand: &Strand,
+        queue: Queue,
+        keep: usize,
+        reads_only: bool,
+    ) -> bool {
         let done = |warp: usize, lanes: u64, time: u32| {
-            let agents = [false, !reads_only].map(|writes| Agent::of_queue(warp as u16, queue, writes));
+            let agents =
+                [false, !reads_only].map(|writes| Agent::of_queue(warp as u16, queue, writes));
             let mut cut = Cut::default();
             agents.into_iter().for_each(|agent| cut.add(Stamp { lanes, cta: 0, time, agent }));
             cut
@@ -329,22 +494,33 @@ impl Machine<'_, '_> {
                 groups[last..].into()
             });
             order.completed.join(&completed);
-        } else if let Some(last) = self.warp(at).order.commits[queue as usize - 2].len().checked_sub(keep + 1) {
-            for other in self.warpgroup_of(at).filter(|&other| queue == Queue::Matrix || other == at) {
+        } else if let Some(last) =
+            self.warp(at).order.commits[queue as usize - 2].len().checked_sub(keep + 1)
+        {
+            for other in
+                self.warpgroup_of(at).filter(|&other| queue == Queue::Matrix || other == at)
+            {
                 match self.warp(other).order.commits[queue as usize - 2].get(last) {
                     Some(&time) => completed.join(&done(other.warp, u64::MAX, time)),
                     None => {
-                        self.warp_mut(at).put(Strand { state: State::ForWarpgroup, ..strand.clone() });
+                        self.warp_mut(at)
+                            .put(Strand { state: State::ForWarpgroup, ..strand.clone() });
                         return false;
                     }
                 }
             }
             let warp = self.warp_mut(at);
             let cta = warp.who.cta;
-            warp.order.views.update(strand.lanes, |_, view| view.with(Channels::PRIMARY, cta, &completed));
+            warp.order
+                .views
+                .update(strand.lanes, |_, view| view.with(Channels::PRIMARY, cta, &completed));
         }
         let is_due = |copy: &InFlight| match copy.signal {
-            Signal::Group(own) if copy.at.slot == at.slot => completed.known(Agent::of_queue(copy.thread.warp, own, false), copy.issued.time) & copy.issued.lanes != 0,
+            Signal::Group(own) if copy.at.slot == at.slot => {
+                completed.known(Agent::of_queue(copy.thread.warp, own, false), copy.issued.time)
+                    & copy.issued.lanes
+                    != 0
+            }
             _ => false,
         };
         while let Some(index) = self.copies.iter().position(is_due) {
@@ -359,7 +535,10 @@ impl InFlight {
     /// The same copy to the same offsets of another CTA (A10).
     fn aimed_at(&self, slot: usize) -> InFlight {
         let mut copy = self.clone();
-        copy.moves.iter_mut().filter_map(|part| part.destination.as_mut()).for_each(|(region, _)| *region = Region::Shared(slot));
+        copy.moves
+            .iter_mut()
+            .filter_map(|part| part.destination.as_mut())
+            .for_each(|(region, _)| *region = Region::Shared(slot));
         if let Signal::Barrier(_, offset) = copy.signal {
             copy.signal = Signal::Barrier(slot, offset);
         }

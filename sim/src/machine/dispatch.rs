@@ -32,11 +32,20 @@ pub(super) struct Progress {
 }
 
 /// The launches among `earlier` that one must follow, and the one that it may overtake.
-pub fn predecessors<'p>(plan: &Plan, earlier: impl DoubleEndedIterator<Item = &'p Plan>) -> (Vec<usize>, Option<usize>) {
-    let on_stream = earlier.rev().find(|other| (other.launch.stream, other.launch.device) == (plan.launch.stream, plan.launch.device));
+pub fn predecessors<'p>(
+    plan: &Plan,
+    earlier: impl DoubleEndedIterator<Item = &'p Plan>,
+) -> (Vec<usize>, Option<usize>) {
+    let on_stream = earlier.rev().find(|other| {
+        (other.launch.stream, other.launch.device) == (plan.launch.stream, plan.launch.device)
+    });
     let on_stream = on_stream.map(|other| other.index);
-    let follows = plan.launch.after.iter().copied().chain(on_stream.filter(|_| !plan.launch.dependent));
-    (follows.filter(|&index| index < plan.index).collect(), on_stream.filter(|_| plan.launch.dependent))
+    let follows =
+        plan.launch.after.iter().copied().chain(on_stream.filter(|_| !plan.launch.dependent));
+    (
+        follows.filter(|&index| index < plan.index).collect(),
+        on_stream.filter(|_| plan.launch.dependent),
+    )
 }
 
 impl Machine<'_, '_> {
@@ -46,23 +55,52 @@ impl Machine<'_, '_> {
         for (launch, plan) in plans.iter().enumerate() {
             let (follows, overtakes) = predecessors(plan, plans[..launch].iter());
             let local = |index: usize| index.checked_sub(plans[0].index);
-            let (follows, overtakes): (Vec<usize>, _) = (follows.into_iter().filter_map(local).collect(), overtakes.and_then(local));
-            let join = |view: View, (other, stage): (usize, usize)| view.join(&self.launches[other].views[stage], Channels::ALL);
-            let start = follows.iter().map(|&other| (other, 2)).chain(overtakes.map(|other| (other, 0))).fold(nothing.clone(), join);
+            let (follows, overtakes): (Vec<usize>, _) =
+                (follows.into_iter().filter_map(local).collect(), overtakes.and_then(local));
+            let join = |view: View, (other, stage): (usize, usize)| {
+                view.join(&self.launches[other].views[stage], Channels::ALL)
+            };
+            let start = follows
+                .iter()
+                .map(|&other| (other, 2))
+                .chain(overtakes.map(|other| (other, 0)))
+                .fold(nothing.clone(), join);
             let waited = overtakes.map(|other| (other, 2)).into_iter().fold(start.clone(), join);
-            let end = if plans.len() > 1 { waited.with(Channels::PRIMARY, self.topology.end_of(launch), &Cut::up_to(1)) } else { nothing.clone() };
+            let end = if plans.len() > 1 {
+                waited.with(Channels::PRIMARY, self.topology.end_of(launch), &Cut::up_to(1))
+            } else {
+                nothing.clone()
+            };
             if plans.len() > 1 {
                 self.detector.promises.views_at_start.push(start.clone());
             }
-            let wanted = if self.policy.only.is_some_and(|(index, _)| index == plan.index) { 1 } else { plan.clusters };
-            let waiting = if self.policy.starts == StartOrder::Chosen { (0..wanted).collect() } else { Vec::new() };
-            self.launches.push(Progress { wanted, waiting, follows, overtakes, views: [start, waited, end], ..Progress::default() });
+            let wanted = if self.policy.only.is_some_and(|(index, _)| index == plan.index) {
+                1
+            } else {
+                plan.clusters
+            };
+            let waiting = if self.policy.starts == StartOrder::Chosen {
+                (0..wanted).collect()
+            } else {
+                Vec::new()
+            };
+            self.launches.push(Progress {
+                wanted,
+                waiting,
+                follows,
+                overtakes,
+                views: [start, waited, end],
+                ..Progress::default()
+            });
         }
     }
 
     fn may_start(&self, launch: usize) -> bool {
         let (progress, plan) = (&self.launches[launch], &self.topology.plans[launch]);
-        let has_signalled = |other: usize| self.launches[other].signalled == self.launches[other].wanted * self.topology.plans[other].cluster_size;
+        let has_signalled = |other: usize| {
+            self.launches[other].signalled
+                == self.launches[other].wanted * self.topology.plans[other].cluster_size
+        };
         progress.started < progress.wanted
             && progress.started - progress.finished < plan.capacity
             && progress.follows.iter().all(|&other| self.launches[other].has_ended)
@@ -71,7 +109,10 @@ impl Machine<'_, '_> {
 
     pub(super) fn fill_window(&mut self) {
         for launch in 0..self.launches.len() {
-            while self.launches[launch].started - self.launches[launch].finished < self.policy.window && self.may_start(launch) {
+            while self.launches[launch].started - self.launches[launch].finished
+                < self.policy.window
+                && self.may_start(launch)
+            {
                 self.start_cluster(launch);
             }
         }
@@ -80,7 +121,10 @@ impl Machine<'_, '_> {
     /// Whether starting more CTAs is known to be the way forward.
     pub(super) fn expects_company(&self) -> bool {
         let mut launches = self.launches.iter().zip(self.topology.plans);
-        launches.any(|(progress, plan)| progress.started > progress.finished && (progress.needs_company || plan.launch.cooperative))
+        launches.any(|(progress, plan)| {
+            progress.started > progress.finished
+                && (progress.needs_company || plan.launch.cooperative)
+        })
     }
 
     pub(super) fn start_another(&mut self) -> bool {
@@ -91,13 +135,22 @@ impl Machine<'_, '_> {
 
     /// Starts a cluster when no resident one can run. Needing that is not promised to work (F3).
     pub(super) fn start_when_stuck(&mut self) -> bool {
-        let Some(launch) = (0..self.launches.len()).find(|&launch| self.may_start(launch)) else { return false };
+        let Some(launch) = (0..self.launches.len()).find(|&launch| self.may_start(launch)) else {
+            return false;
+        };
         let plan = &self.topology.plans[launch];
         let is_promised = plan.launch.cooperative || plan.target.progress != Promised::Started;
-        if !self.queues.parked.is_empty() && self.probe.is_none() && !self.launches[launch].needs_company {
+        if !self.queues.parked.is_empty()
+            && self.probe.is_none()
+            && !self.launches[launch].needs_company
+        {
             self.launches[launch].needs_company = true;
             if !is_promised {
-                self.record_hang(Some(if self.policy.starts == StartOrder::Rising { Idiom::CoResidency } else { Idiom::LaunchOrder }));
+                self.record_hang(Some(if self.policy.starts == StartOrder::Rising {
+                    Idiom::CoResidency
+                } else {
+                    Idiom::LaunchOrder
+                }));
             }
         }
         self.start_cluster(launch);
@@ -112,19 +165,32 @@ impl Machine<'_, '_> {
             (_, StartOrder::Falling) => plan.clusters - 1 - progress.started,
             (_, StartOrder::Chosen) => {
                 let count = progress.waiting.len();
-                let is_free = count == 1 || (self.policy.is_exhaustive && (plan.capacity >= plan.clusters || plan.target.progress != Promised::AnyOrder));
-                progress.waiting.remove(if is_free { 0 } else { self.chooser.choose(Choice::Start, count) })
+                let is_free = count == 1
+                    || (self.policy.is_exhaustive
+                        && (plan.capacity >= plan.clusters
+                            || plan.target.progress != Promised::AnyOrder));
+                progress.waiting.remove(if is_free {
+                    0
+                } else {
+                    self.chooser.choose(Choice::Start, count)
+                })
             }
         };
         progress.started += 1;
         let view = progress.views[0].clone();
         let first = self.free_slots(plan);
         for rank in 0..plan.cluster_size {
-            let (slot, id) = (first + rank as usize, self.topology.first_cta(launch) + cluster * plan.cluster_size + rank);
+            let (slot, id) = (
+                first + rank as usize,
+                self.topology.first_cta(launch) + cluster * plan.cluster_size + rank,
+            );
             let (cta, who) = (&mut self.ctas[slot], self.topology.who(id, Agent(0)));
             let is_listed = cta.life.is_listed && self.queues.listed.contains(&slot);
-            (cta.launch, cta.life) = (launch, Life { live_warps: plan.warps, is_listed, ..Life::default() });
-            cta.warps.iter_mut().zip(0..).for_each(|(state, warp)| state.start(plan, crate::order::Who { warp, ..who }, &view));
+            (cta.launch, cta.life) =
+                (launch, Life { live_warps: plan.warps, is_listed, ..Life::default() });
+            cta.warps.iter_mut().zip(0..).for_each(|(state, warp)| {
+                state.start(plan, crate::order::Who { warp, ..who }, &view)
+            });
             self.shareds[slot].memory.reset(plan.shared_bytes);
             self.initialise_shared(plan, slot);
             self.shareds[slot].shadow.clear(plan.shared_bytes);
@@ -137,14 +203,22 @@ impl Machine<'_, '_> {
     fn initialise_shared(&mut self, plan: &Plan, slot: usize) {
         let memory = &mut self.shareds[slot].memory;
         for placed in &plan.code.shared {
-            let Some(initial) = &plan.launch.module.program.variable(placed.variable).initial else { continue };
-            memory.bytes[placed.bytes.clone()].iter_mut().zip(initial).for_each(|(byte, first)| *byte = *first);
-            memory.marks[placed.bytes.start / 4..placed.bytes.end.div_ceil(4)].fill(crate::detect::Mark::CLEAN);
+            let Some(initial) = &plan.launch.module.program.variable(placed.variable).initial
+            else {
+                continue;
+            };
+            memory.bytes[placed.bytes.clone()]
+                .iter_mut()
+                .zip(initial)
+                .for_each(|(byte, first)| *byte = *first);
+            memory.marks[placed.bytes.start / 4..placed.bytes.end.div_ceil(4)]
+                .fill(crate::detect::Mark::CLEAN);
         }
     }
 
     fn free_slots(&mut self, plan: &Plan) -> usize {
-        if let Some(index) = self.queues.free.iter().rposition(|&(launch, _)| launch == plan.index) {
+        if let Some(index) = self.queues.free.iter().rposition(|&(launch, _)| launch == plan.index)
+        {
             return self.queues.free.swap_remove(index).1;
         }
         let first = self.ctas.len();
@@ -159,20 +233,31 @@ impl Machine<'_, '_> {
 
     pub(super) fn exit(&mut self, at: At, pc: Pc, lanes: u64) {
         let stamp = self.tick(at, lanes);
-        let may_be_visited = self.facts.has_async_proxy || self.plan(at).cluster_size > 1 || !self.ctas[at.slot].life.memory_barriers.is_empty();
+        let may_be_visited = self.facts.has_async_proxy
+            || self.plan(at).cluster_size > 1
+            || !self.ctas[at.slot].life.memory_barriers.is_empty();
         let Cta { warps, life, .. } = &mut self.ctas[at.slot];
         let warp = &mut warps[at.warp];
         warp.live &= !lanes;
         life.last_exit = Some(Actor::new(self.topology, stamp, pc));
         if may_be_visited {
-            life.known_at_exit = life.known_at_exit.join(&warp.joined_view(lanes)[Channel::Execution]).with(stamp.cta, &warp.own_past(lanes, stamp.time));
+            life.known_at_exit = life
+                .known_at_exit
+                .join(&warp.joined_view(lanes)[Channel::Execution])
+                .with(stamp.cta, &warp.own_past(lanes, stamp.time));
         }
         if let Some((copy, pc)) = warp.order.last_copy {
             let agent = Agent::of_queue(warp.who.warp, warpsift_ir::Queue::Copy, true);
             let pending = copy.lanes & lanes & !warp.order.completed.known(agent, copy.time);
             if pending != 0 {
-                let actors = [Some(Actor::new(self.topology, Stamp { lanes: pending, ..copy }, pc)), None];
-                self.detector.incidents.fault(Kind::DeadCtaAccess, Some(Idiom::CopyAtExit), actors, || Problem::Idiom);
+                let actors =
+                    [Some(Actor::new(self.topology, Stamp { lanes: pending, ..copy }, pc)), None];
+                self.detector.incidents.fault(
+                    Kind::DeadCtaAccess,
+                    Some(Idiom::CopyAtExit),
+                    actors,
+                    || Problem::Idiom,
+                );
             }
         }
         if warp.live != 0 {
@@ -192,14 +277,20 @@ impl Machine<'_, '_> {
             return;
         }
         let slots = self.cluster_of(slot);
-        if self.ctas[slots.clone()].iter().any(|cta| cta.life.live_warps != 0) || self.copies.iter().any(|copy| slots.contains(&copy.at.slot)) {
+        if self.ctas[slots.clone()].iter().any(|cta| cta.life.live_warps != 0)
+            || self.copies.iter().any(|copy| slots.contains(&copy.at.slot))
+        {
             return;
         }
         for slot in slots.clone() {
             for (stamp, pc) in std::mem::take(&mut self.ctas[slot].life.visits) {
                 let lanes = self.ctas[slot].life.known_at_exit.unknown(stamp);
                 if lanes != 0 {
-                    self.report_dead_cta(Actor::new(self.topology, Stamp { lanes, ..stamp }, pc), slot, false);
+                    self.report_dead_cta(
+                        Actor::new(self.topology, Stamp { lanes, ..stamp }, pc),
+                        slot,
+                        false,
+                    );
                 }
             }
             self.slots.remove(&self.ctas[slot].warps[0].who.cta);
@@ -208,7 +299,10 @@ impl Machine<'_, '_> {
         self.queues.free.push((self.topology.plans[launch].index, slots.start));
         self.launches[launch].finished += 1;
         (self.steps_at_last_finish, self.idle_rounds) = (self.steps, 0);
-        self.options.monitor.ctas_done.fetch_add(slots.len() as u64, std::sync::atomic::Ordering::Relaxed);
+        self.options
+            .monitor
+            .ctas_done
+            .fetch_add(slots.len() as u64, std::sync::atomic::Ordering::Relaxed);
         if self.launches[launch].finished == self.launches[launch].wanted {
             self.end_launches();
         }
@@ -218,7 +312,8 @@ impl Machine<'_, '_> {
     fn end_launches(&mut self) {
         for launch in 0..self.launches.len() {
             let progress = &self.launches[launch];
-            let has_ended = progress.finished == progress.wanted && progress.overtakes.is_none_or(|other| self.launches[other].has_ended);
+            let has_ended = progress.finished == progress.wanted
+                && progress.overtakes.is_none_or(|other| self.launches[other].has_ended);
             self.launches[launch].has_ended = has_ended;
         }
         for at in self.resident_warps() {
@@ -228,14 +323,21 @@ impl Machine<'_, '_> {
 
     /// By rising CTA.
     pub(super) fn resident_warps(&self) -> Vec<At> {
-        let mut resident: Vec<(u32, usize)> = self.slots.iter().map(|(&cta, &slot)| (cta, slot)).collect();
+        let mut resident: Vec<(u32, usize)> =
+            self.slots.iter().map(|(&cta, &slot)| (cta, slot)).collect();
         resident.sort_unstable();
-        resident.into_iter().flat_map(|(_, slot)| (0..self.ctas[slot].warps.len()).map(move |warp| At { slot, warp })).collect()
+        resident
+            .into_iter()
+            .flat_map(|(_, slot)| {
+                (0..self.ctas[slot].warps.len()).map(move |warp| At { slot, warp })
+            })
+            .collect()
     }
 
     pub(super) fn signal_dependents(&mut self, slot: usize) {
         let cta = &mut self.ctas[slot];
-        self.launches[cta.launch].signalled += u32::from(!std::mem::replace(&mut cta.life.has_signalled, true));
+        self.launches[cta.launch].signalled +=
+            u32::from(!std::mem::replace(&mut cta.life.has_signalled, true));
     }
 
     pub(super) fn wait_for_earlier_launches(&mut self, at: At, strand: &mut Strand) {
@@ -244,6 +346,9 @@ impl Machine<'_, '_> {
             let waiting = Strand { state: State::ForEarlierLaunch, ..strand.split(strand.lanes) };
             return self.warp_mut(at).put(waiting);
         }
-        self.ctas[at.slot].warps[at.warp].order.views.update(strand.lanes, |_, view| view.join(&progress.views[1], Channels::ALL));
+        self.ctas[at.slot].warps[at.warp]
+            .order
+            .views
+            .update(strand.lanes, |_, view| view.join(&progress.views[1], Channels::ALL));
     }
 }

@@ -1,7 +1,10 @@
 //! What the machine needs to know of some launches' code before it runs them.
 
 use smallvec::SmallVec;
-use warpsift_ir::{Access, Completion, Idiom, MatrixInput, MemoryBarrierOp, Op, Order, Participants, Proxy, Scope, Space, Spaces};
+use warpsift_ir::{
+    Access, Completion, Idiom, MatrixInput, MemoryBarrierOp, Op, Order, Participants, Proxy, Scope,
+    Space, Spaces,
+};
 
 use super::Next;
 use crate::Leniency;
@@ -27,16 +30,27 @@ impl Facts {
     pub fn new(plans: &[Plan], leniency: &Leniency) -> Self {
         let ops = || {
             let steps = plans.iter().flat_map(|plan| plan.code.steps.iter().zip(&plan.code.sites));
-            steps.filter_map(|(step, site)| if let Step::Op(op, _) = step { Some((op, site)) } else { None })
+            steps.filter_map(
+                |(step, site)| if let Step::Op(op, _) = step { Some((op, site)) } else { None },
+            )
         };
-        let is_cached = |op: &Op| op.access().is_some_and(|access| access.assumed_strong == Some(Idiom::CachedPoll));
-        let mut facts = Facts { polls_past_cache: ops().any(|(op, site)| site.is_poll && is_cached(op)), ..Facts::default() };
+        let is_cached = |op: &Op| {
+            op.access().is_some_and(|access| access.assumed_strong == Some(Idiom::CachedPoll))
+        };
+        let mut facts = Facts {
+            polls_past_cache: ops().any(|(op, site)| site.is_poll && is_cached(op)),
+            ..Facts::default()
+        };
         for (op, site) in ops() {
-            facts.makes_promises |= site.aliases.is_some() || matches!(op, Op::BeginRestrict { .. });
+            facts.makes_promises |=
+                site.aliases.is_some() || matches!(op, Op::BeginRestrict { .. });
             facts.learn(op, site.is_poll, leniency);
         }
-        let next_of = |step: &Step| if let Step::Op(op, _) = step { facts.next_of(op, leniency) } else { Next::Private };
-        facts.next = plans.iter().map(|plan| plan.code.steps.iter().map(next_of).collect()).collect();
+        let next_of = |step: &Step| {
+            if let Step::Op(op, _) = step { facts.next_of(op, leniency) } else { Next::Private }
+        };
+        facts.next =
+            plans.iter().map(|plan| plan.code.steps.iter().map(next_of).collect()).collect();
         facts
     }
 
@@ -50,13 +64,17 @@ impl Facts {
                 Participants::Cluster => Some(Scope::Cluster),
                 _ => (barrier.fences != Spaces::ALL).then_some(Scope::Cta),
             },
-            Op::MemoryBarrier(barrier) => matches!(barrier.op, MemoryBarrierOp::Test { .. }).then_some(barrier.scope),
+            Op::MemoryBarrier(barrier) => {
+                matches!(barrier.op, MemoryBarrierOp::Test { .. }).then_some(barrier.scope)
+            }
             Op::Copy(copy) => {
                 self.has_async_proxy |= copy.proxy == Proxy::Async;
                 None
             }
             Op::Matrix(product) => {
-                self.has_async_proxy |= [&product.a, &product.b].iter().any(|input| matches!(input, MatrixInput::Shared { .. }));
+                self.has_async_proxy |= [&product.a, &product.b]
+                    .iter()
+                    .any(|input| matches!(input, MatrixInput::Shared { .. }));
                 None
             }
             _ => op.access().filter(|access| self.is_strong(access, leniency)).and_then(|access| {
@@ -69,19 +87,32 @@ impl Facts {
     }
 
     pub(super) fn is_strong(&self, access: &Access, leniency: &Leniency) -> bool {
-        let holds = |idiom| leniency.accepts(idiom) && (idiom != Idiom::CachedPoll || self.polls_past_cache);
-        access.order != Order::Weak || (access.assumed_strong.is_some_and(holds) && access.align >= access.element_bytes)
+        let holds = |idiom| {
+            leniency.accepts(idiom) && (idiom != Idiom::CachedPoll || self.polls_past_cache)
+        };
+        access.order != Order::Weak
+            || (access.assumed_strong.is_some_and(holds) && access.align >= access.element_bytes)
     }
 
     fn next_of(&self, op: &Op, leniency: &Leniency) -> Next {
         match op {
             Op::Fence(fence) if fence.order == Order::SeqCst => Next::OrderedFence,
             Op::MemoryBarrier(_) => Next::Synchronisation,
-            Op::Barrier(barrier) if matches!(barrier.participants, Participants::Cta { count: Some(_), .. }) => Next::Synchronisation,
-            Op::Copy(copy) if matches!(copy.completion, Completion::Barrier(_)) => Next::Synchronisation,
-            Op::Copy(_) | Op::Matrix(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => Next::PlainAccess,
+            Op::Barrier(barrier)
+                if matches!(barrier.participants, Participants::Cta { count: Some(_), .. }) =>
+            {
+                Next::Synchronisation
+            }
+            Op::Copy(copy) if matches!(copy.completion, Completion::Barrier(_)) => {
+                Next::Synchronisation
+            }
+            Op::Copy(_) | Op::Matrix(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => {
+                Next::PlainAccess
+            }
             _ => match op.access() {
-                Some(access) if matches!(access.address.space, Space::Local | Space::Param) => Next::Private,
+                Some(access) if matches!(access.address.space, Space::Local | Space::Param) => {
+                    Next::Private
+                }
                 Some(access) if self.is_strong(access, leniency) => Next::Synchronisation,
                 Some(_) => Next::PlainAccess,
                 None => Next::Private,

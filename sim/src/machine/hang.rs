@@ -15,8 +15,12 @@ impl Machine<'_, '_> {
         if self.slots.is_empty() {
             return false;
         }
-        let waits_for_room = self.launches.iter().any(|progress| progress.started > progress.finished && progress.started < progress.wanted);
-        let blames_order = self.policy.starts != StartOrder::Rising && !self.policy.is_exhaustive && self.topology.plans[0].target.progress == Progress::Started;
+        let waits_for_room = self.launches.iter().any(|progress| {
+            progress.started > progress.finished && progress.started < progress.wanted
+        });
+        let blames_order = self.policy.starts != StartOrder::Rising
+            && !self.policy.is_exhaustive
+            && self.topology.plans[0].target.progress == Progress::Started;
         // On a GPU a failed assertion ends the whole launch, so no one is left waiting for its lane.
         if !self.detector.incidents.faults.keys().any(|key| key.kind == Kind::Assertion) {
             self.record_hang((waits_for_room && blames_order).then_some(Idiom::LaunchOrder));
@@ -27,7 +31,12 @@ impl Machine<'_, '_> {
 
     pub(super) fn record_hang(&mut self, idiom: Option<Idiom>) {
         let mut hang = Hang { resident: self.slots.len() as u32, ..Hang::default() };
-        for (progress, plan) in self.launches.iter().zip(self.topology.plans).filter(|(progress, _)| progress.started > 0) {
+        for (progress, plan) in self
+            .launches
+            .iter()
+            .zip(self.topology.plans)
+            .filter(|(progress, _)| progress.started > 0)
+        {
             hang.finished += progress.finished * plan.cluster_size;
             hang.never_started += (progress.wanted - progress.started) * plan.cluster_size;
         }
@@ -35,37 +44,71 @@ impl Machine<'_, '_> {
             hang.exited += (self.warp(at).all & !self.warp(at).live).count_ones() as usize;
             hang.last_exit = hang.last_exit.or(self.ctas[at.slot].life.last_exit);
             for strand in self.warp(at).strands.clone() {
-                let watch = if let State::Parked(watches) = &strand.state { self.telling_watch(at, watches) } else { None };
-                let actor = self.actor(at, strand.lanes, watch.as_ref().map_or(strand.pc, |watch| watch.pc));
+                let watch = if let State::Parked(watches) = &strand.state {
+                    self.telling_watch(at, watches)
+                } else {
+                    None
+                };
+                let actor = self.actor(
+                    at,
+                    strand.lanes,
+                    watch.as_ref().map_or(strand.pc, |watch| watch.pc),
+                );
                 let threads = strand.lanes.count_ones() as usize;
                 match hang.waiters.iter_mut().find(|waiter| waiter.actor.site == actor.site) {
                     Some(waiter) => waiter.threads += threads,
-                    None => hang.waiters.push(Waiter { actor, threads, awaited: self.awaited(at, &strand, watch) }),
+                    None => hang.waiters.push(Waiter {
+                        actor,
+                        threads,
+                        awaited: self.awaited(at, &strand, watch),
+                    }),
                 }
             }
         }
-        let spins = |waiter: &Waiter| matches!(waiter.awaited, Awaited::Change { .. } | Awaited::Phase { .. } | Awaited::Nothing);
+        let spins = |waiter: &Waiter| {
+            matches!(
+                waiter.awaited,
+                Awaited::Change { .. } | Awaited::Phase { .. } | Awaited::Nothing
+            )
+        };
         hang.waiters.sort_by_key(|waiter| (!spins(waiter), waiter.actor.site));
         let actors = [hang.waiters.first().map(|waiter| waiter.actor), None];
         // Where the others stand varies with the schedule, so one hang stands for all.
         let key = FaultKey { kind: Kind::Deadlock, idiom, sites: [None; 2] };
-        self.detector.incidents.faults.entry(key).or_insert(crate::detect::Fault { actors, problem: Problem::Hang(Box::new(hang)) });
+        self.detector
+            .incidents
+            .faults
+            .entry(key)
+            .or_insert(crate::detect::Fault { actors, problem: Problem::Hang(Box::new(hang)) });
     }
 
     /// The read that a loop most likely waits on: a strong one, and of global memory before shared.
     fn telling_watch(&self, at: At, watches: &[Watch]) -> Option<Watch> {
         let next = &self.facts.next[self.ctas[at.slot].launch];
-        let rank = |watch: &&Watch| (next.get(watch.pc as usize) != Some(&Next::Synchronisation), matches!(watch.region, Region::Shared(_)));
+        let rank = |watch: &&Watch| {
+            (
+                next.get(watch.pc as usize) != Some(&Next::Synchronisation),
+                matches!(watch.region, Region::Shared(_)),
+            )
+        };
         watches.iter().min_by_key(rank).cloned()
     }
 
     fn awaited(&mut self, at: At, strand: &Strand, watch: Option<Watch>) -> Awaited {
         let warp = self.warp(at);
-        let lanes_in = |state: &State| warp.strands.iter().filter(|other| other.state == *state).fold(0, |lanes, other| lanes | other.lanes);
+        let lanes_in = |state: &State| {
+            warp.strands
+                .iter()
+                .filter(|other| other.state == *state)
+                .fold(0, |lanes, other| lanes | other.lanes)
+        };
         match (&strand.state, watch) {
             (_, Some(watch)) => self.awaited_value(at, &watch),
             (State::Parked(_), None) => Awaited::Nothing,
-            (&State::Meeting(mask), _) => Awaited::Lanes { missing: mask & warp.all & !lanes_in(&strand.state) | mask & warp.live & !strand.lanes },
+            (&State::Meeting(mask), _) => Awaited::Lanes {
+                missing: mask & warp.all & !lanes_in(&strand.state)
+                    | mask & warp.live & !strand.lanes,
+            },
             (State::Gathering, _) => Awaited::Lanes { missing: warp.all & !strand.lanes },
             (State::AtBarrier, _) => self.awaited_at_barrier(at, strand),
             (State::ForWarpgroup, _) => Awaited::Warpgroup,
@@ -81,10 +124,17 @@ impl Machine<'_, '_> {
                 Some(phase) => return phase,
                 None => Some(&mut self.shareds[slot].shadow),
             },
-            Region::Buffer(index) => Some(&mut self.buffers[index as usize]).filter(|state| state.watching == super::state::Watching::Watched).map(|state| &mut state.shadow),
+            Region::Buffer(index) => Some(&mut self.buffers[index as usize])
+                .filter(|state| state.watching == super::state::Watching::Watched)
+                .map(|state| &mut state.shadow),
         };
-        let last = shadow.and_then(|shadow| shadow.line(offset / LINE_BYTES).last_change(offset, size));
+        let last =
+            shadow.and_then(|shadow| shadow.line(offset / LINE_BYTES).last_change(offset, size));
         let left_by = last.map(|record| Actor::of(self.topology, &record, record.lanes));
-        Awaited::Change { spot: self.spot(watch.region, offset, size), value: self.peek(watch.region, offset..offset + size), left_by }
+        Awaited::Change {
+            spot: self.spot(watch.region, offset, size),
+            value: self.peek(watch.region, offset..offset + size),
+            left_by,
+        }
     }
 }

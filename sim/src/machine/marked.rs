@@ -2,8 +2,8 @@
 
 use warpsift_ir::{Operand, Reg};
 
-use super::state::{At, Warp};
 use super::Machine;
+use super::state::{At, Warp};
 use crate::bits::{ones, span};
 use crate::code::{Computation, Pc, plane};
 use crate::detect::{LINE_BYTES, Mark, Sink, Taints};
@@ -45,7 +45,11 @@ impl RegisterMarks {
 
     #[inline]
     pub fn get(&self, reg: Reg, lane: usize) -> Mark {
-        if self.lanes(reg) >> lane & 1 == 1 { self.marks[reg.0 as usize * self.width + lane] } else { Mark::CLEAN }
+        if self.lanes(reg) >> lane & 1 == 1 {
+            self.marks[reg.0 as usize * self.width + lane]
+        } else {
+            Mark::CLEAN
+        }
     }
 
     #[inline]
@@ -53,7 +57,8 @@ impl RegisterMarks {
         let before = self.lanes(reg);
         let after = if mark.is_clean() { before & !lanes } else { before | lanes };
         self.lanes[reg.0 as usize] = after;
-        self.marked_planes = self.marked_planes + usize::from(after != 0) - usize::from(before != 0);
+        self.marked_planes =
+            self.marked_planes + usize::from(after != 0) - usize::from(before != 0);
         if !mark.is_clean() {
             self.marks.resize(self.lanes.len() * self.width, Mark::CLEAN);
             ones(lanes).for_each(|lane| self.marks[reg.0 as usize * self.width + lane] = mark);
@@ -69,7 +74,8 @@ pub(super) struct Value {
 }
 
 impl Value {
-    pub const ZERO: Value = Value { words: [0; LINE_BYTES / 4], marks: [Mark::CLEAN; LINE_BYTES / 4] };
+    pub const ZERO: Value =
+        Value { words: [0; LINE_BYTES / 4], marks: [Mark::CLEAN; LINE_BYTES / 4] };
 
     pub fn scalar(bits: u128, marks: [Mark; 4]) -> Self {
         let mut value = Value::ZERO;
@@ -79,7 +85,10 @@ impl Value {
     }
 
     pub fn as_scalar(&self) -> (u128, [Mark; 4]) {
-        (bytemuck::pod_read_unaligned(&self.bytes()[..16]), std::array::from_fn(|word| self.marks[word]))
+        (
+            bytemuck::pod_read_unaligned(&self.bytes()[..16]),
+            std::array::from_fn(|word| self.marks[word]),
+        )
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -103,19 +112,37 @@ impl Value {
     /// A mask of the first `size` bytes that are uninitialised.
     pub fn undefined(&self, size: usize) -> u64 {
         let words = self.marks[..size.div_ceil(4)].iter().enumerate();
-        words.fold(0, |bytes, (word, mark)| bytes | u64::from(mark.undefined()) << (4 * word)) & span(0, size)
+        words.fold(0, |bytes, (word, mark)| bytes | u64::from(mark.undefined()) << (4 * word))
+            & span(0, size)
     }
 }
 
-fn copy(source: (&[u8], &[Mark]), from: usize, target: &mut Value, to: usize, size: usize, taints: &mut Taints) {
+fn copy(
+    source: (&[u8], &[Mark]),
+    from: usize,
+    target: &mut Value,
+    to: usize,
+    size: usize,
+    taints: &mut Taints,
+) {
     target.bytes_mut()[to..to + size].copy_from_slice(&source.0[from..from + size]);
     copy_marks(source.1, from, &mut target.marks, to, size, taints);
 }
 
 #[inline]
-fn copy_marks(source: &[Mark], from: usize, target: &mut [Mark], to: usize, size: usize, taints: &mut Taints) {
+fn copy_marks(
+    source: &[Mark],
+    from: usize,
+    target: &mut [Mark],
+    to: usize,
+    size: usize,
+    taints: &mut Taints,
+) {
     if (from | to | size).is_multiple_of(4) {
-        return target[to / 4..][..size / 4].iter_mut().zip(&source[from / 4..]).for_each(|(mark, new)| *mark = *new);
+        return target[to / 4..][..size / 4]
+            .iter_mut()
+            .zip(&source[from / 4..])
+            .for_each(|(mark, new)| *mark = *new);
     }
     for (from, to) in (from..from + size).zip(to..) {
         let rest = target[to / 4].keep(!(1 << (to % 4)));
@@ -127,7 +154,9 @@ fn copy_marks(source: &[Mark], from: usize, target: &mut [Mark], to: usize, size
 #[inline]
 pub(super) fn overwrite(target: &mut [u8], new: &[u8]) -> u64 {
     let pairs = target.iter_mut().zip(new).enumerate();
-    pairs.fold(0, |changed, (index, (old, &new))| changed | u64::from(std::mem::replace(old, new) != new) << index)
+    pairs.fold(0, |changed, (index, (old, &new))| {
+        changed | u64::from(std::mem::replace(old, new) != new) << index
+    })
 }
 
 /// Shared or local memory, which starts uninitialised.
@@ -188,25 +217,33 @@ impl Warp {
     pub fn value(&self, words: &[Operand], lane: usize) -> Value {
         let mut value = Value::ZERO;
         for (index, &word) in words.iter().enumerate() {
-            (value.words[index], value.marks[index]) = (self.word(word, lane), self.mark(word, lane));
+            (value.words[index], value.marks[index]) =
+                (self.word(word, lane), self.mark(word, lane));
         }
         value
     }
 
     #[inline]
     pub fn set_value(&mut self, regs: &[Reg], lane: usize, value: &Value) {
-        regs.iter().enumerate().for_each(|(index, &reg)| self.set(reg, lane, value.words[index], value.marks[index]));
+        regs.iter()
+            .enumerate()
+            .for_each(|(index, &reg)| self.set(reg, lane, value.words[index], value.marks[index]));
     }
 
     /// Marks the outputs of a computation that is about to run.
     pub fn propagate(&mut self, computation: &Computation, lanes: u64, taints: &mut Taints) {
-        let (inputs, outputs) = computation.words.split_at(computation.words.len() - computation.op.output_words());
-        let marked = inputs.iter().fold(0, |marked, &input| marked | self.marks.lanes(Reg(input))) & lanes;
-        outputs.iter().for_each(|&output| self.marks.set(Reg(output), lanes & !marked, Mark::CLEAN));
+        let (inputs, outputs) =
+            computation.words.split_at(computation.words.len() - computation.op.output_words());
+        let marked =
+            inputs.iter().fold(0, |marked, &input| marked | self.marks.lanes(Reg(input))) & lanes;
+        outputs
+            .iter()
+            .for_each(|&output| self.marks.set(Reg(output), lanes & !marked, Mark::CLEAN));
         let (mut values, mut marks) = ([0; 12], [Mark::CLEAN; 12]);
         for lane in ones(marked) {
             for (index, &input) in inputs.iter().enumerate() {
-                (values[index], marks[index]) = (self.registers.plane(Reg(input))[lane], self.marks.get(Reg(input), lane));
+                (values[index], marks[index]) =
+                    (self.registers.plane(Reg(input))[lane], self.marks.get(Reg(input), lane));
             }
             for (word, &output) in outputs.iter().enumerate() {
                 let mark = taints.propagate(computation.op, &values, &marks[..inputs.len()], word);

@@ -20,14 +20,24 @@ impl Machine<'_, '_> {
     pub(super) fn matrix_op(&mut self, at: At, pc: Pc, op: &Op) {
         match op {
             Op::Matrix(product) => self.product(at, pc, product),
-            Op::LoadMatrices { rows, outputs } => self.move_rows(at, pc, rows, outputs.chunks(1).map(Data::Into)),
-            Op::StoreMatrices { rows, inputs } => self.move_rows(at, pc, rows, inputs.chunks(1).map(Data::From)),
+            Op::LoadMatrices { rows, outputs } => {
+                self.move_rows(at, pc, rows, outputs.chunks(1).map(Data::Into))
+            }
+            Op::StoreMatrices { rows, inputs } => {
+                self.move_rows(at, pc, rows, inputs.chunks(1).map(Data::From))
+            }
             _ => unreachable!("no other operation needs the whole warp"),
         }
     }
 
     /// A row belongs to the lanes that hold its data, not to the lane that gave its address (W5).
-    fn move_rows<'d>(&mut self, at: At, pc: Pc, rows: &MatrixRows, matrices: impl Iterator<Item = Data<'d>>) {
+    fn move_rows<'d>(
+        &mut self,
+        at: At,
+        pc: Pc,
+        rows: &MatrixRows,
+        matrices: impl Iterator<Item = Data<'d>>,
+    ) {
         let stamp = self.tick(at, self.warp(at).all);
         for (matrix, data) in matrices.enumerate() {
             self.use_address(at, pc, span(8 * matrix, 8), &rows.address);
@@ -40,14 +50,26 @@ impl Machine<'_, '_> {
                 _ => Target::Nowhere,
             };
             let traits = Traits::ROWS | Traits::WRITE.when(matches!(data, Data::From(_)));
-            let whole = Transfer { pc, stamp, address: &rows.address, data, start: 0, size: 4, element: 2, traits };
+            let whole = Transfer {
+                pc,
+                stamp,
+                address: &rows.address,
+                data,
+                start: 0,
+                size: 4,
+                element: 2,
+                traits,
+            };
             if !rows.transposed {
-                let targets: [_; 32] = std::array::from_fn(|lane| (lane, target(lane / 4, 4 * (lane % 4))));
+                let targets: [_; 32] =
+                    std::array::from_fn(|lane| (lane, target(lane / 4, 4 * (lane % 4))));
                 self.transfer(at, &whole, &targets);
                 continue;
             }
             for half in 0..2 {
-                let targets: [_; 32] = std::array::from_fn(|index| (4 * (index % 8) + index / 8, target(2 * (index / 8) + half, 2 * (index % 8))));
+                let targets: [_; 32] = std::array::from_fn(|index| {
+                    (4 * (index % 8) + index / 8, target(2 * (index / 8) + half, 2 * (index % 8)))
+                });
                 self.transfer(at, &Transfer { start: 2 * half, size: 2, ..whole }, &targets);
             }
         }
@@ -60,7 +82,9 @@ impl Machine<'_, '_> {
         for input in [&product.a, &product.b] {
             match input {
                 MatrixInput::Registers { words: own, .. } => words.extend_from_slice(own),
-                MatrixInput::Shared { descriptor, .. } => descriptor.iter().for_each(|&word| self.uses(at, pc, lanes, plane(word), Sink::Address)),
+                MatrixInput::Shared { descriptor, .. } => descriptor
+                    .iter()
+                    .for_each(|&word| self.uses(at, pc, lanes, plane(word), Sink::Address)),
             }
         }
         self.uses(at, pc, lanes, plane(product.accumulate), Sink::Branch);
@@ -73,14 +97,30 @@ impl Machine<'_, '_> {
         }
         let poisoned = self.poisoned_product(at, product, &words, &rows);
         let warp = &mut self.ctas[at.slot].warps[at.warp];
-        multiply(plan, product, &mut warp.registers, 0, at.warp, &self.shareds[at.slot].memory.bytes);
+        multiply(
+            plan,
+            product,
+            &mut warp.registers,
+            0,
+            at.warp,
+            &self.shareds[at.slot].memory.bytes,
+        );
         for &output in &product.d {
             warp.marks.set(output, lanes, Mark::CLEAN);
             let Some((other, mark)) = &poisoned else { continue };
             for lane in ones(lanes) {
                 let difference = other.plane(output)[lane] ^ warp.registers.plane(output)[lane];
-                let halves = (u32::from(difference & 0xffff != 0) * 0b0011) | (u32::from(difference >> 16 != 0) * 0b1100);
-                warp.marks.set(output, 1 << lane, mark.keep(if product.d_type.bits() > 16 && halves != 0 { 0b1111 } else { halves }));
+                let halves = (u32::from(difference & 0xffff != 0) * 0b0011)
+                    | (u32::from(difference >> 16 != 0) * 0b1100);
+                warp.marks.set(
+                    output,
+                    1 << lane,
+                    mark.keep(if product.d_type.bits() > 16 && halves != 0 {
+                        0b1111
+                    } else {
+                        halves
+                    }),
+                );
             }
         }
     }
@@ -90,48 +130,78 @@ impl Machine<'_, '_> {
         let (plan, lanes) = (self.plan(at), self.warp(at).all);
         let issued = self.tick(at, lanes);
         let warp = self.warp(at);
-        let view = &warp.joined_view(lanes).with(Channels::PRIMARY, issued.cta, &warp.own_past(lanes, issued.time));
-        let stamp = Stamp { lanes: 1, agent: Agent::of_queue(warp.who.warp, Queue::Matrix, false), ..issued };
+        let view = &warp.joined_view(lanes).with(
+            Channels::PRIMARY,
+            issued.cta,
+            &warp.own_past(lanes, issued.time),
+        );
+        let stamp = Stamp {
+            lanes: 1,
+            agent: Agent::of_queue(warp.who.warp, Queue::Matrix, false),
+            ..issued
+        };
         let viewpoint = Viewpoint { at, view, issued: issued.time, completed: None };
-        if let Some(&outside) = rows.iter().find(|&&row| row as usize + ROW_BYTES > plan.shared_bytes) {
+        if let Some(&outside) =
+            rows.iter().find(|&&row| row as usize + ROW_BYTES > plan.shared_bytes)
+        {
             self.refuse(at, pc, 0, (Space::Shared, outside.into()), ROW_BYTES, None);
             rows.retain(|&row| row as usize + ROW_BYTES <= plan.shared_bytes);
         }
         rows.sort_unstable();
         for line in rows.chunk_by(|a, b| *a as usize / LINE_BYTES == *b as usize / LINE_BYTES) {
-            let bytes = line.iter().fold(0, |bytes, &row| bytes | span(row as usize % LINE_BYTES, ROW_BYTES));
-            let record = Record { bytes, ..Record::new(stamp, pc, 0, LINE_BYTES, Traits::ASYNC_PROXY) };
+            let bytes = line
+                .iter()
+                .fold(0, |bytes, &row| bytes | span(row as usize % LINE_BYTES, ROW_BYTES));
+            let record =
+                Record { bytes, ..Record::new(stamp, pc, 0, LINE_BYTES, Traits::ASYNC_PROXY) };
             self.judge(&viewpoint, Region::Shared(at.slot), line[0] as usize / LINE_BYTES, record);
         }
         let toucher = self.detector.lessons.touchers.entry((self.ctas[at.slot].launch, pc));
         if let Some(other) = *toucher.or_insert_with(|| plan.code.touches_product_registers(pc)) {
             let actors = [pc, other].map(|pc| Some(self.actor(at, lanes, pc)));
-            self.detector.incidents.fault(Kind::Race, Some(Idiom::MatrixRegisters), actors, || Problem::Idiom);
+            self.detector
+                .incidents
+                .fault(Kind::Race, Some(Idiom::MatrixRegisters), actors, || Problem::Idiom);
         }
     }
 
     /// If an input is marked: the product with every marked byte set to ones, which makes a NaN, so that the
     /// results which differ are those that depend on one; and the mark for them.
-    fn poisoned_product(&mut self, at: At, product: &MatrixProduct, words: &[Operand], rows: &[u32]) -> Option<(crate::exec::Registers, Mark)> {
+    fn poisoned_product(
+        &mut self,
+        at: At,
+        product: &MatrixProduct,
+        words: &[Operand],
+        rows: &[u32],
+    ) -> Option<(crate::exec::Registers, Mark)> {
         let (warp, shared) = (&self.ctas[at.slot].warps[at.warp], &self.shareds[at.slot].memory);
-        let row_words = rows.iter().flat_map(|&row| row as usize / 4..(row as usize + ROW_BYTES) / 4);
-        let marked_words: Vec<usize> = row_words.filter(|&word| !shared.marks[word].is_clean()).collect();
+        let row_words =
+            rows.iter().flat_map(|&row| row as usize / 4..(row as usize + ROW_BYTES) / 4);
+        let marked_words: Vec<usize> =
+            row_words.filter(|&word| !shared.marks[word].is_clean()).collect();
         if marked_words.is_empty() && words.iter().all(|&word| warp.marks.lanes(plane(word)) == 0) {
             return None;
         }
         let mut all = Mark::CLEAN;
         let mut poison = |word: u32, mark: Mark| {
             all = self.detector.taints.union(all, mark.spread());
-            (0..4).filter(|byte| !mark.keep(1 << byte).is_clean()).fold(word, |word, byte| word | 0xff << (8 * byte))
+            (0..4)
+                .filter(|byte| !mark.keep(1 << byte).is_clean())
+                .fold(word, |word, byte| word | 0xff << (8 * byte))
         };
-        let (mut registers, mut bytes) = (warp.registers.clone(), if rows.is_empty() { Vec::new() } else { shared.bytes.clone() });
+        let (mut registers, mut bytes) = (
+            warp.registers.clone(),
+            if rows.is_empty() { Vec::new() } else { shared.bytes.clone() },
+        );
         for reg in words.iter().map(|&word| plane(word)) {
             for lane in ones(warp.marks.lanes(reg)) {
-                registers.plane_mut(reg)[lane] = poison(warp.registers.plane(reg)[lane], warp.marks.get(reg, lane));
+                registers.plane_mut(reg)[lane] =
+                    poison(warp.registers.plane(reg)[lane], warp.marks.get(reg, lane));
             }
         }
         for word in marked_words {
-            let poisoned = poison(bytemuck::pod_read_unaligned(&bytes[4 * word..][..4]), shared.marks[word]);
+            let poisoned =
+                poison(bytemuck::pod_read_unaligned(&bytes[4 * word..][..4]), shared.marks[word]);
             bytes[4 * word..][..4].copy_from_slice(&poisoned.to_le_bytes());
         }
         multiply(self.plan(at), product, &mut registers, 0, at.warp, &bytes);

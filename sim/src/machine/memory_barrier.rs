@@ -48,7 +48,9 @@ pub(super) struct Handle(usize, usize);
 
 fn add_stamp(stamps: &mut Vec<Stamp>, new: Stamp) {
     match stamps.last_mut().filter(|last| (last.cta, last.agent) == (new.cta, new.agent)) {
-        Some(last) if last.time == new.time || last.lanes & !new.lanes == 0 => *last = Stamp { lanes: last.lanes | new.lanes, ..new },
+        Some(last) if last.time == new.time || last.lanes & !new.lanes == 0 => {
+            *last = Stamp { lanes: last.lanes | new.lanes, ..new }
+        }
         _ => stamps.push(new),
     }
 }
@@ -59,46 +61,85 @@ impl Machine<'_, '_> {
     }
 
     /// Runs the step for the active lanes of a strand, and parks those whose blocking test fails.
-    pub(super) fn memory_barrier(&mut self, at: At, strand: &mut Strand, mut rest: u64, barrier: &MemoryBarrier) {
+    pub(super) fn memory_barrier(
+        &mut self,
+        at: At,
+        strand: &mut Strand,
+        mut rest: u64,
+        barrier: &MemoryBarrier,
+    ) {
         let (pc, time) = (strand.pc, self.tick(at, rest));
         self.use_address(at, pc, rest, &barrier.address);
         while rest != 0 {
             let address = self.address_of(at, lowest(rest), &barrier.address);
-            let lanes = ones(rest).filter(|&lane| self.address_of(at, lane, &barrier.address) == address).fold(0, |same, lane| same | 1 << lane);
+            let lanes = ones(rest)
+                .filter(|&lane| self.address_of(at, lane, &barrier.address) == address)
+                .fold(0, |same, lane| same | 1 << lane);
             rest &= !lanes;
             let stamp = Stamp { lanes, ..time };
             let place = self.barrier_place(at, pc, lowest(lanes), address);
             place.into_iter().for_each(|(slot, _)| self.visit(at, slot, stamp, pc, lanes));
             let handle = place.and_then(|(slot, offset)| match barrier.op {
                 MemoryBarrierOp::Init { .. } => Some(self.claim_bytes(at, stamp, pc, slot, offset)),
-                _ => self.use_barrier(at, stamp, pc, slot, offset, !matches!(barrier.op, MemoryBarrierOp::Test { .. })),
+                _ => self.use_barrier(
+                    at,
+                    stamp,
+                    pc,
+                    slot,
+                    offset,
+                    !matches!(barrier.op, MemoryBarrierOp::Test { .. }),
+                ),
             });
             match (handle, &barrier.op) {
                 (Some(handle), &MemoryBarrierOp::Test { parity, done }) => {
                     let failed = self.test(at, stamp, pc, handle, barrier, parity);
                     match done {
-                        Some(done) => ones(lanes).for_each(|lane| self.warp_mut(at).set(done, lane, u32::from(failed >> lane & 1 == 0), Mark::CLEAN)),
+                        Some(done) => ones(lanes).for_each(|lane| {
+                            self.warp_mut(at).set(
+                                done,
+                                lane,
+                                u32::from(failed >> lane & 1 == 0),
+                                Mark::CLEAN,
+                            )
+                        }),
                         None if failed != 0 => {
                             let offset = self.phased(handle).offset;
-                            let watch = self.watch_of(Region::Shared(handle.0), offset..offset + BYTES, pc);
-                            self.park(at, Strand { state: State::Parked([watch].into()), ..strand.split(failed) });
+                            let watch =
+                                self.watch_of(Region::Shared(handle.0), offset..offset + BYTES, pc);
+                            self.park(
+                                at,
+                                Strand {
+                                    state: State::Parked([watch].into()),
+                                    ..strand.split(failed)
+                                },
+                            );
                         }
                         None => {}
                     }
                 }
                 (Some(handle), _) => self.change_barrier(at, stamp, pc, handle, barrier),
                 // A broken barrier has been reported, and holds no one up.
-                (None, &MemoryBarrierOp::Test { done: Some(done), .. }) => ones(lanes).for_each(|lane| self.warp_mut(at).set(done, lane, 1, Mark::CLEAN)),
+                (None, &MemoryBarrierOp::Test { done: Some(done), .. }) => {
+                    ones(lanes).for_each(|lane| self.warp_mut(at).set(done, lane, 1, Mark::CLEAN))
+                }
                 (None, _) => {}
             }
         }
     }
 
-    pub(super) fn barrier_place(&mut self, at: At, pc: Pc, lane: usize, address: (warpsift_ir::Space, u64)) -> Option<(usize, usize)> {
+    pub(super) fn barrier_place(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lane: usize,
+        address: (warpsift_ir::Space, u64),
+    ) -> Option<(usize, usize)> {
         match self.resolve(at, pc, lane, address, BYTES, BYTES) {
             Target::Memory(Region::Shared(slot), offset) => return Some((slot, offset)),
             Target::Nowhere => {}
-            _ => self.misuse(self.actor(at, 1 << lane, pc), None, || "a memory barrier must lie in shared memory".into()),
+            _ => self.misuse(self.actor(at, 1 << lane, pc), None, || {
+                "a memory barrier must lie in shared memory".into()
+            }),
         }
         None
     }
@@ -116,30 +157,61 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn find_barrier(&self, slot: usize, offset: usize) -> Option<Handle> {
-        let index = self.ctas[slot].life.memory_barriers.iter().position(|barrier| barrier.offset == offset && barrier.is_live)?;
+        let index = self.ctas[slot]
+            .life
+            .memory_barriers
+            .iter()
+            .position(|barrier| barrier.offset == offset && barrier.is_live)?;
         Some(Handle(slot, index))
     }
 
     /// The barrier at a place, if it is live. Its initialisation must precede the use (M17).
-    pub(super) fn use_barrier(&mut self, at: At, stamp: Stamp, pc: Pc, slot: usize, offset: usize, writes: bool) -> Option<Handle> {
+    pub(super) fn use_barrier(
+        &mut self,
+        at: At,
+        stamp: Stamp,
+        pc: Pc,
+        slot: usize,
+        offset: usize,
+        writes: bool,
+    ) -> Option<Handle> {
         self.touch_barrier(slot, offset, writes);
         let Some(handle) = self.find_barrier(slot, offset) else {
-            let text = "a memory barrier is used before it is initialised, or after it is invalidated";
+            let text =
+                "a memory barrier is used before it is initialised, or after it is invalidated";
             self.misuse(self.actor(at, stamp.lanes, pc), None, || text.into());
             return None;
         };
         let barrier = self.phased(handle);
         let (init, init_pc) = barrier.init;
-        match barrier.uses.iter_mut().find(|(old, _)| (old.cta, old.agent) == (stamp.cta, stamp.agent)) {
+        match barrier
+            .uses
+            .iter_mut()
+            .find(|(old, _)| (old.cta, old.agent) == (stamp.cta, stamp.agent))
+        {
             Some(old) => *old = (stamp, pc),
             None => barrier.uses.push((stamp, pc)),
         }
-        let is_known = |view: &View| [Channel::Shared, Channel::BarrierInit].iter().any(|&channel| view[channel].unknown(init) != init.lanes);
+        let is_known = |view: &View| {
+            [Channel::Shared, Channel::BarrierInit]
+                .iter()
+                .any(|&channel| view[channel].unknown(init) != init.lanes)
+        };
         let own = if (init.cta, init.agent) == (stamp.cta, stamp.agent) { init.lanes } else { 0 };
-        let early = self.warp(at).order.views.among(stamp.lanes & !own).find(|(_, view)| !is_known(view)).map(|(lanes, _)| lanes);
+        let early = self
+            .warp(at)
+            .order
+            .views
+            .among(stamp.lanes & !own)
+            .find(|(_, view)| !is_known(view))
+            .map(|(lanes, _)| lanes);
         if let Some(lanes) = early {
-            let writer = Actor { traits: Traits::WRITE, ..Actor::new(self.topology, init, init_pc) };
-            let instance = Instance { actors: [writer, self.actor(at, lanes, pc)], spot: self.spot(Region::Shared(slot), offset, BYTES) };
+            let writer =
+                Actor { traits: Traits::WRITE, ..Actor::new(self.topology, init, init_pc) };
+            let instance = Instance {
+                actors: [writer, self.actor(at, lanes, pc)],
+                spot: self.spot(Region::Shared(slot), offset, BYTES),
+            };
             let index = self.detector.incidents.conflict(Cause::Unordered, None, instance);
             self.detector.incidents.conflicts[index].reach.used = true;
         }
@@ -148,19 +220,40 @@ impl Machine<'_, '_> {
 
     pub(super) fn touch_barrier(&mut self, slot: usize, offset: usize, writes: bool) {
         if self.policy.is_exhaustive {
-            self.chooser.touches(Touch { object: self.object(Region::Shared(slot)), bytes: offset..offset + BYTES, writes });
+            self.chooser.touches(Touch {
+                object: self.object(Region::Shared(slot)),
+                bytes: offset..offset + BYTES,
+                writes,
+            });
         }
     }
 
     /// An ordinary access to a live barrier's bytes ends its life (M18).
-    pub(super) fn reuse_barrier_bytes(&mut self, at: At, slot: usize, line: usize, record: &Record) {
-        let is_hit = |barrier: &Phased| barrier.is_live && barrier.offset / LINE_BYTES == line && span(barrier.offset % LINE_BYTES, BYTES) & record.bytes != 0;
+    pub(super) fn reuse_barrier_bytes(
+        &mut self,
+        at: At,
+        slot: usize,
+        line: usize,
+        record: &Record,
+    ) {
+        let is_hit = |barrier: &Phased| {
+            barrier.is_live
+                && barrier.offset / LINE_BYTES == line
+                && span(barrier.offset % LINE_BYTES, BYTES) & record.bytes != 0
+        };
         while let Some(index) = self.ctas[slot].life.memory_barriers.iter().position(is_hit) {
             let actor = Actor::of(self.topology, record, record.lanes);
             let init = self.phased(Handle(slot, index)).init;
-            if self.end_barrier(at, Handle(slot, index), actor, record.lanes) && init.0.time != record.time {
+            if self.end_barrier(at, Handle(slot, index), actor, record.lanes)
+                && init.0.time != record.time
+            {
                 let actors = [Some(actor), Some(Actor::new(self.topology, init.0, init.1))];
-                self.detector.incidents.fault(Kind::BarrierMisuse, Some(Idiom::BarrierReuse), actors, || Problem::Idiom);
+                self.detector.incidents.fault(
+                    Kind::BarrierMisuse,
+                    Some(Idiom::BarrierReuse),
+                    actors,
+                    || Problem::Idiom,
+                );
             }
         }
     }
@@ -168,16 +261,28 @@ impl Machine<'_, '_> {
     /// Returns whether every use had come before.
     fn end_barrier(&mut self, at: At, handle: Handle, actor: Actor, lanes: u64) -> bool {
         self.phased(handle).is_live = false;
-        let (uses, warp) = (&self.ctas[handle.0].life.memory_barriers[handle.1].uses, self.warp(at));
+        let (uses, warp) =
+            (&self.ctas[handle.0].life.memory_barriers[handle.1].uses, self.warp(at));
         let known = &warp.order.views.of(lowest(lanes))[Channel::Execution];
-        let is_open = |(stamp, _): &&(Stamp, Pc)| (stamp.cta, stamp.agent) != (warp.who.cta, warp.who.agent()) && !known.knows(*stamp);
+        let is_open = |(stamp, _): &&(Stamp, Pc)| {
+            (stamp.cta, stamp.agent) != (warp.who.cta, warp.who.agent()) && !known.knows(*stamp)
+        };
         let Some(&(stamp, pc)) = uses.iter().find(is_open) else { return true };
         let user = Actor::new(self.topology, stamp, pc);
-        self.misuse(actor, Some(user), || "a memory barrier's life ends while another warp may still be using it".into());
+        self.misuse(actor, Some(user), || {
+            "a memory barrier's life ends while another warp may still be using it".into()
+        });
         false
     }
 
-    fn change_barrier(&mut self, at: At, stamp: Stamp, pc: Pc, handle: Handle, barrier: &MemoryBarrier) {
+    fn change_barrier(
+        &mut self,
+        at: At,
+        stamp: Stamp,
+        pc: Pc,
+        handle: Handle,
+        barrier: &MemoryBarrier,
+    ) {
         use MemoryBarrierOp::*;
         self.warp_mut(at).made_progress(stamp.lanes);
         let actor = self.actor(at, stamp.lanes, pc);
@@ -187,11 +292,19 @@ impl Machine<'_, '_> {
                 let state = self.phased(handle);
                 (state.expected, state.pending) = (count, count);
                 if !(1..COUNT_LIMIT).contains(&count) {
-                    self.misuse(actor, None, || format!("a memory barrier's count must be from 1 to {}, not {count}", COUNT_LIMIT - 1));
+                    self.misuse(actor, None, || {
+                        format!(
+                            "a memory barrier's count must be from 1 to {}, not {count}",
+                            COUNT_LIMIT - 1
+                        )
+                    });
                 }
                 return;
             }
-            Invalidate => return _ = self.end_barrier(at, handle, actor, stamp.lanes),
+            Invalidate => {
+                self.end_barrier(at, handle, actor, stamp.lanes);
+                return;
+            }
             ArriveAfterCopies { .. } => self.land_held_copies(at),
             _ => {}
         }
@@ -210,20 +323,37 @@ impl Machine<'_, '_> {
             let before = [state.phase, state.pending as u32];
             state.pending -= arrivals;
             state.bytes += bytes;
-            state.expected -= if matches!(barrier.op, Arrive { drop: true, .. }) { arrivals } else { 0 };
-            let (pending, completes) = (state.pending, state.pending <= 0 && state.bytes == 0 && !matches!(barrier.op, ExpectBytes(_)));
+            state.expected -=
+                if matches!(barrier.op, Arrive { drop: true, .. }) { arrivals } else { 0 };
+            let (pending, completes) = (
+                state.pending,
+                state.pending <= 0 && state.bytes == 0 && !matches!(barrier.op, ExpectBytes(_)),
+            );
             if pending < 0 || state.bytes.abs() >= COUNT_LIMIT {
-                self.misuse(actor, None, || "a memory barrier gets more arrivals or bytes than its phase can count".into());
+                self.misuse(actor, None, || {
+                    "a memory barrier gets more arrivals or bytes than its phase can count".into()
+                });
             }
             if let Arrive { ref token, must_not_complete, .. } = barrier.op {
-                token.iter().zip(before).for_each(|(&reg, word)| self.warp_mut(at).set(reg, lane, word, Mark::CLEAN));
+                token
+                    .iter()
+                    .zip(before)
+                    .for_each(|(&reg, word)| self.warp_mut(at).set(reg, lane, word, Mark::CLEAN));
                 if completes && must_not_complete {
-                    self.misuse(actor, None, || "an arrive that promises not to complete the phase completes it".into());
+                    self.misuse(actor, None, || {
+                        "an arrive that promises not to complete the phase completes it".into()
+                    });
                 }
             }
             batch |= 1 << lane;
             if completes || stamp.lanes >> lane == 1 {
-                self.publish_arrival(at, Stamp { lanes: std::mem::take(&mut batch), ..stamp }, pc, handle, barrier);
+                self.publish_arrival(
+                    at,
+                    Stamp { lanes: std::mem::take(&mut batch), ..stamp },
+                    pc,
+                    handle,
+                    barrier,
+                );
             }
             if completes {
                 self.complete_phase(handle);
@@ -231,23 +361,52 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn publish_arrival(&mut self, at: At, stamp: Stamp, pc: Pc, handle: Handle, barrier: &MemoryBarrier) {
+    fn publish_arrival(
+        &mut self,
+        at: At,
+        stamp: Stamp,
+        pc: Pc,
+        handle: Handle,
+        barrier: &MemoryBarrier,
+    ) {
         let owner = self.ctas[handle.0].warps[0].who;
         let mut message = std::mem::take(&mut self.phased(handle).open.0);
         let warp = self.warp(at);
-        let view = warp.joined_view(stamp.lanes).with(Channels::PRIMARY, stamp.cta, &warp.own_past(stamp.lanes, stamp.time));
+        let view = warp.joined_view(stamp.lanes).with(
+            Channels::PRIMARY,
+            stamp.cta,
+            &warp.own_past(stamp.lanes, stamp.time),
+        );
         match barrier.op {
             MemoryBarrierOp::ArriveAfterCopies { .. } => {
                 let mut copies = Cut::default();
-                [false, true].into_iter().for_each(|writes| copies.add(Stamp { agent: Agent::of_queue(warp.who.warp, Queue::Copy, writes), ..stamp }));
-                message.give(owner, Scope::Cta, Via::SharedFlag, View::default().with(Channels::PRIMARY, stamp.cta, &copies));
+                [false, true].into_iter().for_each(|writes| {
+                    copies.add(Stamp {
+                        agent: Agent::of_queue(warp.who.warp, Queue::Copy, writes),
+                        ..stamp
+                    })
+                });
+                message.give(
+                    owner,
+                    Scope::Cta,
+                    Via::SharedFlag,
+                    View::default().with(Channels::PRIMARY, stamp.cta, &copies),
+                );
                 self.warp_mut(at).order.last_copy = None;
             }
             MemoryBarrierOp::Arrive { .. } => {
-                self.publish(at, stamp, barrier.order.releases().then_some((barrier.scope, false)), None, Via::SharedFlag, &mut message);
+                self.publish(
+                    at,
+                    stamp,
+                    barrier.order.releases().then_some((barrier.scope, false)),
+                    None,
+                    Via::SharedFlag,
+                    &mut message,
+                );
                 if handle.0 != at.slot && barrier.order.releases() {
                     let freed = view.plus(Channel::Freed, &view[Channel::Shared]);
-                    let channels = Channels::of(&[Channel::Freed, Channel::ProxyShared, Channel::PastBarrier]);
+                    let channels =
+                        Channels::of(&[Channel::Freed, Channel::ProxyShared, Channel::PastBarrier]);
                     message.give(owner, Scope::Cta, Via::SharedFlag, freed.only(channels));
                 }
             }
@@ -258,7 +417,12 @@ impl Machine<'_, '_> {
         let state = self.phased(handle);
         if state.phase > 0 && state.passes.is_empty() {
             let actors = [Some(self.actor(at, stamp.lanes, pc)), None];
-            self.detector.incidents.fault(Kind::BarrierMisuse, Some(Idiom::UnwaitedPhase), actors, || Problem::Idiom);
+            self.detector.incidents.fault(
+                Kind::BarrierMisuse,
+                Some(Idiom::UnwaitedPhase),
+                actors,
+                || Problem::Idiom,
+            );
         }
     }
 
@@ -272,11 +436,22 @@ impl Machine<'_, '_> {
     }
 
     /// A copy has landed, and publishes itself alone (A11). `after` is what had run at its issue.
-    pub(super) fn complete_bytes(&mut self, handle: Handle, stamp: Stamp, bytes: usize, after: &Clock) {
+    pub(super) fn complete_bytes(
+        &mut self,
+        handle: Handle,
+        stamp: Stamp,
+        bytes: usize,
+        after: &Clock,
+    ) {
         let owner = self.ctas[handle.0].warps[0].who;
         let own = Cut::of(Stamp { lanes: u64::MAX, ..stamp });
         let state = self.phased(handle);
-        state.open.0.give(owner, Scope::Cta, Via::SharedFlag, View::default().with(Channels::PRIMARY, stamp.cta, &own));
+        state.open.0.give(
+            owner,
+            Scope::Cta,
+            Via::SharedFlag,
+            View::default().with(Channels::PRIMARY, stamp.cta, &own),
+        );
         state.bytes -= bytes as i64;
         let completes = state.pending <= 0 && state.bytes == 0;
         self.count_arrival(handle, stamp, after);
@@ -298,25 +473,53 @@ impl Machine<'_, '_> {
         state.arrivals[0].clear();
         let (offset, phase) = (state.offset, state.phase);
         // Parked lanes watch bytes, so the phase is kept in the barrier's own.
-        self.shareds[handle.0].memory.bytes[offset..offset + 4].copy_from_slice(&phase.to_le_bytes());
+        self.shareds[handle.0].memory.bytes[offset..offset + 4]
+            .copy_from_slice(&phase.to_le_bytes());
         self.has_changed = true;
         self.detector.depends_on_schedule |= can_overtake;
     }
 
     /// Returns the lanes for which the phase is not over (M12).
-    fn test(&mut self, at: At, stamp: Stamp, pc: Pc, handle: Handle, barrier: &MemoryBarrier, parity: warpsift_ir::Operand) -> u64 {
+    fn test(
+        &mut self,
+        at: At,
+        stamp: Stamp,
+        pc: Pc,
+        handle: Handle,
+        barrier: &MemoryBarrier,
+        parity: warpsift_ir::Operand,
+    ) -> u64 {
         let (phase, offset) = (self.phased(handle).phase, self.phased(handle).offset);
-        let failed = ones(stamp.lanes).filter(|&lane| self.control_word(at, pc, lane, parity) & 1 == phase & 1).fold(0, |failed, lane| failed | 1 << lane);
+        let failed = ones(stamp.lanes)
+            .filter(|&lane| self.control_word(at, pc, lane, parity) & 1 == phase & 1)
+            .fold(0, |failed, lane| failed | 1 << lane);
         let (region, passed) = (Region::Shared(handle.0), stamp.lanes & !failed);
-        self.watch(at, region, offset..offset + BYTES, &Record::new(stamp, pc, offset, BYTES, Traits::READ), true);
-        let is_wait = matches!(barrier.op, MemoryBarrierOp::Test { done: None, .. }) || self.plan(at).code.sites[pc as usize].is_poll;
+        self.watch(
+            at,
+            region,
+            offset..offset + BYTES,
+            &Record::new(stamp, pc, offset, BYTES, Traits::READ),
+            true,
+        );
+        let is_wait = matches!(barrier.op, MemoryBarrierOp::Test { done: None, .. })
+            || self.plan(at).code.sites[pc as usize].is_poll;
         let (state, warp) = (&self.ctas[handle.0].life.memory_barriers[handle.1], self.warp(at));
         // A wait that does not follow the phase before its own could have passed on that one's parity.
         let follows = |lanes: u64, arrivals: &[Stamp]| {
-            let is_known = |view: &View, old: Stamp| (old.cta, old.agent) == (stamp.cta, stamp.agent) || view[Channel::Execution].knows(old);
-            warp.order.views.among(lanes).all(|(_, view)| arrivals.iter().all(|&old| is_known(view, old)))
+            let is_known = |view: &View, old: Stamp| {
+                (old.cta, old.agent) == (stamp.cta, stamp.agent)
+                    || view[Channel::Execution].knows(old)
+            };
+            warp.order
+                .views
+                .among(lanes)
+                .all(|(_, view)| arrivals.iter().all(|&old| is_known(view, old)))
         };
-        let is_fixed = if is_wait { follows(passed, &state.arrivals[2]) } else { failed == 0 && follows(passed, &state.arrivals[1]) };
+        let is_fixed = if is_wait {
+            follows(passed, &state.arrivals[2])
+        } else {
+            failed == 0 && follows(passed, &state.arrivals[1])
+        };
         let (message, ran) = state.closed.clone();
         self.detector.depends_on_schedule |= !is_fixed;
         if passed != 0 {
@@ -324,8 +527,17 @@ impl Machine<'_, '_> {
             seen.resize(seen.len().max(at.warp + 1), 0);
             seen[at.warp] = phase;
             add_stamp(&mut self.phased(handle).passes, Stamp { lanes: passed, ..stamp });
-            self.read_message(at, passed, self.place(region, offset), message, barrier.order.acquires().then_some((barrier.scope, false)));
-            self.warp_mut(at).order.views.update(passed, |_, view| view.plus(Channel::Execution, &ran));
+            self.read_message(
+                at,
+                passed,
+                self.place(region, offset),
+                message,
+                barrier.order.acquires().then_some((barrier.scope, false)),
+            );
+            self.warp_mut(at)
+                .order
+                .views
+                .update(passed, |_, view| view.plus(Channel::Execution, &ran));
         }
         failed
     }
@@ -334,6 +546,12 @@ impl Machine<'_, '_> {
         let state = &self.ctas[slot].life.memory_barriers[self.find_barrier(slot, offset)?.1];
         let spot = self.spot(Region::Shared(slot), offset, BYTES);
         let seen = state.seen.get(at.warp).copied().unwrap_or(0);
-        Some(Awaited::Phase { spot, phase: state.phase, pending: state.pending, bytes: state.bytes, is_late: seen + 2 <= state.phase })
+        Some(Awaited::Phase {
+            spot,
+            phase: state.phase,
+            pending: state.pending,
+            bytes: state.bytes,
+            is_late: seen + 2 <= state.phase,
+        })
     }
 }

@@ -115,7 +115,19 @@ struct Machine<'a, 'm> {
 }
 
 pub fn run(setup: Setup, memory: &mut Global) -> Pass {
-    let Setup { plans, facts, options, policy, hindsight, incidents, lessons, pool, chooser, probe, reached } = setup;
+    let Setup {
+        plans,
+        facts,
+        options,
+        policy,
+        hindsight,
+        incidents,
+        lessons,
+        pool,
+        chooser,
+        probe,
+        reached,
+    } = setup;
     let topology = &Topology::new(plans, facts.acquire_scopes.iter().copied());
     pool.clear(plans, memory.buffers.len());
     let Pool { ctas, shareds, buffers, queues } = pool;

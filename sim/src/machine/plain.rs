@@ -9,7 +9,9 @@ use super::state::{At, Watching};
 use super::{Machine, Touch};
 use crate::bits::{lowest, ones, span};
 use crate::code::Pc;
-use crate::detect::{Accessor, Cause, Detector, Home, LINE_BYTES, Line, Mark, Record, Taint, Tainted, Traits};
+use crate::detect::{
+    Accessor, Cause, Detector, Home, LINE_BYTES, Line, Mark, Record, Taint, Tainted, Traits,
+};
 use crate::order::{Cut, Stamp, View};
 
 /// Buffers up to this size are watched from their first read, so that small runs never restart.
@@ -52,14 +54,19 @@ struct Run {
 impl<'a> Machine<'a, '_> {
     pub(super) fn plain_access(&mut self, at: At, pc: Pc, lanes: u64, access: &Access, data: Data) {
         let stamp = self.tick(at, lanes);
-        let traits = Traits::WRITE.when(matches!(data, Data::From(_))) | Traits::NON_COHERENT.when(access.non_coherent);
+        let traits = Traits::WRITE.when(matches!(data, Data::From(_)))
+            | Traits::NON_COHERENT.when(access.non_coherent);
         let (size, element) = (access.bytes(), access.element_bytes.into());
-        let transfer = Transfer { pc, stamp, address: &access.address, data, start: 0, size, element, traits };
+        let transfer =
+            Transfer { pc, stamp, address: &access.address, data, start: 0, size, element, traits };
         self.use_address(at, pc, lanes, &access.address);
         let mut targets: SmallVec<[(usize, Target); 32]> = SmallVec::new();
         for lane in ones(lanes) {
             let address = self.address_of(at, lane, &access.address);
-            targets.push((lane, self.resolve(at, pc, lane, address, size, access.align.max(1).into())));
+            targets.push((
+                lane,
+                self.resolve(at, pc, lane, address, size, access.align.max(1).into()),
+            ));
         }
         if self.policy.reverses_lanes && traits.has(Traits::WRITE) {
             targets.reverse();
@@ -78,14 +85,18 @@ impl<'a> Machine<'a, '_> {
             if let Some(Run { record, region: same, line }) = &mut run
                 && (*same, *line, record.promises) == (region, offset / LINE_BYTES, promises)
                 && class >> lane & 1 == 1
-                && (offset % LINE_BYTES != record.start.into() || self.may_share_bytes(at, transfer, lowest(record.lanes), lane))
+                && (offset % LINE_BYTES != record.start.into()
+                    || self.may_share_bytes(at, transfer, lowest(record.lanes), lane))
                 && record.extend(lane, offset % LINE_BYTES)
             {
                 continue;
             }
             run.take().into_iter().for_each(|run| self.finish_run(at, transfer, run));
             let stamp = Stamp { lanes: 1 << lane, ..transfer.stamp };
-            let record = Record { promises, ..Record::new(stamp, transfer.pc, offset, transfer.size, transfer.traits) };
+            let record = Record {
+                promises,
+                ..Record::new(stamp, transfer.pc, offset, transfer.size, transfer.traits)
+            };
             if offset % LINE_BYTES + transfer.size > LINE_BYTES {
                 self.straddling_access(at, transfer, record, region, offset);
             } else {
@@ -111,7 +122,10 @@ impl<'a> Machine<'a, '_> {
             return 0;
         }
         let (mark, now) = (self.warp(at).mark(address.low, lane), self.stamp(at, 1 << lane));
-        let scopes = self.plan(at).code.sites[pc as usize].aliases.iter().flat_map(|aliases| &aliases.within);
+        let scopes = self.plan(at).code.sites[pc as usize]
+            .aliases
+            .iter()
+            .flat_map(|aliases| &aliases.within);
         let Detector { taints, promises, .. } = &mut self.detector;
         let based = taints.only(mark.set(), |taint| matches!(taint, Taint::Promise(_)));
         let scoped = taints.set_of(scopes.map(|&scope| promises.scope(scope, now)));
@@ -119,23 +133,43 @@ impl<'a> Machine<'a, '_> {
     }
 
     #[inline]
-    pub(super) fn stored_value(&mut self, at: At, transfer: &Transfer, words: &[Operand], lane: usize) -> Value {
+    pub(super) fn stored_value(
+        &mut self,
+        at: At,
+        transfer: &Transfer,
+        words: &[Operand],
+        lane: usize,
+    ) -> Value {
         let mut value = self.warp(at).value(words, lane);
         if transfer.start != 0 {
             value = value.part(transfer.start, transfer.size, &mut self.detector.taints);
         }
         if self.warp(at).marks.any() {
-            self.add_stale_address(at, lane, transfer.address, &mut value.marks[..transfer.size.div_ceil(4)]);
+            self.add_stale_address(
+                at,
+                lane,
+                transfer.address,
+                &mut value.marks[..transfer.size.div_ceil(4)],
+            );
         }
         value
     }
 
     /// What is moved through a stale address is itself stale.
-    pub(super) fn add_stale_address(&mut self, at: At, lane: usize, address: &Address, marks: &mut [Mark]) {
+    pub(super) fn add_stale_address(
+        &mut self,
+        at: At,
+        lane: usize,
+        address: &Address,
+        marks: &mut [Mark],
+    ) {
         let mark = self.warp(at).mark(address.low, lane).spread();
         let Detector { taints, incidents, .. } = &mut self.detector;
         let is_stale = |taint: &Taint| match *taint {
-            Taint::Conflict(index) => incidents.conflicts.get_index(index as usize).is_some_and(|(key, _)| key.cause == Cause::Stale),
+            Taint::Conflict(index) => incidents
+                .conflicts
+                .get_index(index as usize)
+                .is_some_and(|(key, _)| key.cause == Cause::Stale),
             _ => false,
         };
         let stale = taints.filter(mark, is_stale);
@@ -144,11 +178,24 @@ impl<'a> Machine<'a, '_> {
 
     /// Puts a loaded value in a lane's registers.
     #[inline]
-    pub(super) fn deliver(&mut self, at: At, transfer: &Transfer, regs: &[Reg], lane: usize, mut value: Value, from: Option<(Region, usize)>) {
+    pub(super) fn deliver(
+        &mut self,
+        at: At,
+        transfer: &Transfer,
+        regs: &[Reg],
+        lane: usize,
+        mut value: Value,
+        from: Option<(Region, usize)>,
+    ) {
         let words = transfer.size.div_ceil(4);
         for mark in value.marks[..words].iter_mut().filter(|mark| mark.undefined() != 0) {
             let spot = from.map(|(region, offset)| self.spot(region, offset, transfer.size));
-            *mark = self.detector.loaded_unwritten(*mark, Stamp { lanes: 1 << lane, ..transfer.stamp }, transfer.pc, spot);
+            *mark = self.detector.loaded_unwritten(
+                *mark,
+                Stamp { lanes: 1 << lane, ..transfer.stamp },
+                transfer.pc,
+                spot,
+            );
         }
         if self.warp(at).marks.any() {
             self.add_stale_address(at, lane, transfer.address, &mut value.marks[..words]);
@@ -162,7 +209,13 @@ impl<'a> Machine<'a, '_> {
     }
 
     /// An access that no other thread can see.
-    pub(super) fn private_access(&mut self, at: At, transfer: &Transfer, lane: usize, target: Target) {
+    pub(super) fn private_access(
+        &mut self,
+        at: At,
+        transfer: &Transfer,
+        lane: usize,
+        target: Target,
+    ) {
         let size = transfer.size;
         match (transfer.data, target) {
             (Data::Into(regs), _) => {
@@ -174,13 +227,26 @@ impl<'a> Machine<'a, '_> {
                 self.store_local(at, lane, offset, size, &value);
             }
             (Data::From(_), Target::Param(offset)) => {
-                self.refuse(at, transfer.pc, lane, (warpsift_ir::Space::Param, offset as u64), size, None);
+                self.refuse(
+                    at,
+                    transfer.pc,
+                    lane,
+                    (warpsift_ir::Space::Param, offset as u64),
+                    size,
+                    None,
+                );
             }
             (Data::From(_), _) => {}
         }
     }
 
-    pub(super) fn private_value(&mut self, at: At, lane: usize, target: Target, size: usize) -> Value {
+    pub(super) fn private_value(
+        &mut self,
+        at: At,
+        lane: usize,
+        target: Target,
+        size: usize,
+    ) -> Value {
         let mut value = Value::ZERO;
         match target {
             Target::Local(offset) => {
@@ -188,14 +254,22 @@ impl<'a> Machine<'a, '_> {
                 local.grow(offset + size);
                 value = local.read(offset, size, &mut self.detector.taints);
             }
-            Target::Param(offset) => value.bytes_mut()[..size].copy_from_slice(&self.plan(at).launch.arguments[offset..offset + size]),
+            Target::Param(offset) => value.bytes_mut()[..size]
+                .copy_from_slice(&self.plan(at).launch.arguments[offset..offset + size]),
             Target::Memory(region, offset) => value = self.read(region, offset, size),
             Target::Nowhere => {}
         }
         value
     }
 
-    pub(super) fn store_local(&mut self, at: At, lane: usize, offset: usize, size: usize, value: &Value) {
+    pub(super) fn store_local(
+        &mut self,
+        at: At,
+        lane: usize,
+        offset: usize,
+        size: usize,
+        value: &Value,
+    ) {
         let warp = &mut self.ctas[at.slot].warps[at.warp];
         warp.locals[lane].grow(offset + size);
         if warp.locals[lane].write(offset, size, value, &mut self.detector.taints) != 0 {
@@ -212,7 +286,9 @@ impl<'a> Machine<'a, '_> {
                 for (lane, start) in record.starts() {
                     let value = self.stored_value(at, transfer, words, lane);
                     let by = (Stamp { lanes: 1 << lane, ..transfer.stamp }, transfer.pc);
-                    record.current |= self.write(by, region, base + start, size, transfer.element, &value) << start;
+                    record.current |=
+                        self.write(by, region, base + start, size, transfer.element, &value)
+                            << start;
                 }
                 self.judge(&viewpoint, region, line, record);
             }
@@ -228,13 +304,27 @@ impl<'a> Machine<'a, '_> {
     }
 
     /// One lane's under-aligned access, as its part in each of two lines.
-    fn straddling_access(&mut self, at: At, transfer: &Transfer, whole: Record, region: Region, offset: usize) {
+    fn straddling_access(
+        &mut self,
+        at: At,
+        transfer: &Transfer,
+        whole: Record,
+        region: Region,
+        offset: usize,
+    ) {
         let lane = lowest(whole.lanes);
         let view = &self.warp(at).order.views.of(lane).clone();
         let viewpoint = Viewpoint { at, view, issued: whole.time, completed: None };
-        let mut value = if let Data::From(words) = transfer.data { self.stored_value(at, transfer, words, lane) } else { Value::ZERO };
+        let mut value = if let Data::From(words) = transfer.data {
+            self.stored_value(at, transfer, words, lane)
+        } else {
+            Value::ZERO
+        };
         for (start, size) in line_parts(offset, transfer.size) {
-            let record = Record { promises: whole.promises, ..Record::new(whole.stamp(), whole.pc, start, size, whole.traits) };
+            let record = Record {
+                promises: whole.promises,
+                ..Record::new(whole.stamp(), whole.pc, start, size, whole.traits)
+            };
             if whole.writes() {
                 let part = value.part(start - offset, size, &mut self.detector.taints);
                 self.write_judged(&viewpoint, region, start, record, transfer.element, &part);
@@ -248,20 +338,54 @@ impl<'a> Machine<'a, '_> {
         }
     }
 
-    pub(super) fn read_judged(&mut self, viewpoint: &Viewpoint, region: Region, offset: usize, record: Record) -> Value {
+    pub(super) fn read_judged(
+        &mut self,
+        viewpoint: &Viewpoint,
+        region: Region,
+        offset: usize,
+        record: Record,
+    ) -> Value {
         let tainted = self.judge(viewpoint, region, offset / LINE_BYTES, record);
         let mut value = self.read(region, offset, record.size.into());
-        self.apply_taints(&tainted, lowest(record.lanes), record.start.into(), record.size.into(), &mut value);
+        self.apply_taints(
+            &tainted,
+            lowest(record.lanes),
+            record.start.into(),
+            record.size.into(),
+            &mut value,
+        );
         value
     }
 
-    pub(super) fn write_judged(&mut self, viewpoint: &Viewpoint, region: Region, offset: usize, mut record: Record, element: usize, value: &Value) {
-        record.current = self.write((record.stamp(), record.pc), region, offset, record.size.into(), element, value) << record.start;
+    pub(super) fn write_judged(
+        &mut self,
+        viewpoint: &Viewpoint,
+        region: Region,
+        offset: usize,
+        mut record: Record,
+        element: usize,
+        value: &Value,
+    ) {
+        record.current = self.write(
+            (record.stamp(), record.pc),
+            region,
+            offset,
+            record.size.into(),
+            element,
+            value,
+        ) << record.start;
         self.judge(viewpoint, region, offset / LINE_BYTES, record);
     }
 
     #[inline]
-    pub(super) fn apply_taints(&mut self, tainted: &Tainted, lane: usize, start: usize, size: usize, value: &mut Value) {
+    pub(super) fn apply_taints(
+        &mut self,
+        tainted: &Tainted,
+        lane: usize,
+        start: usize,
+        size: usize,
+        value: &mut Value,
+    ) {
         for &(bytes, _, taint) in tainted.iter().filter(|(_, lanes, _)| lanes >> lane & 1 == 1) {
             let bytes = bytes >> start & span(0, size);
             for (word, mark) in value.marks[..size.div_ceil(4)].iter_mut().enumerate() {
@@ -271,7 +395,13 @@ impl<'a> Machine<'a, '_> {
     }
 
     /// Shows a plain access, already made if it is a write, to the detectors.
-    pub(super) fn judge(&mut self, viewpoint: &Viewpoint, region: Region, line: usize, record: Record) -> Tainted {
+    pub(super) fn judge(
+        &mut self,
+        viewpoint: &Viewpoint,
+        region: Region,
+        line: usize,
+        record: Record,
+    ) -> Tainted {
         self.account(viewpoint.at, region, line, &record, false);
         if !self.is_watched(region, record.writes()) {
             return Tainted::new();
@@ -285,8 +415,16 @@ impl<'a> Machine<'a, '_> {
     }
 
     /// What every access to shared state means to loops, lifetimes, the probe and the chooser.
-    pub(super) fn account(&mut self, at: At, region: Region, line: usize, record: &Record, is_strong: bool) {
-        let bytes = line * LINE_BYTES + lowest(record.bytes)..(line + 1) * LINE_BYTES - record.bytes.leading_zeros() as usize;
+    pub(super) fn account(
+        &mut self,
+        at: At,
+        region: Region,
+        line: usize,
+        record: &Record,
+        is_strong: bool,
+    ) {
+        let bytes = line * LINE_BYTES + lowest(record.bytes)
+            ..(line + 1) * LINE_BYTES - record.bytes.leading_zeros() as usize;
         if !self.warp(at).spins.is_empty() {
             self.watch(at, region, bytes.clone(), record, is_strong);
         }
@@ -302,7 +440,11 @@ impl<'a> Machine<'a, '_> {
             self.trace_access(at, region, line, record, is_strong);
         }
         if self.policy.is_exhaustive && (is_strong || self.policy.plain_is_weak) {
-            self.chooser.touches(Touch { object: self.object(region), bytes, writes: record.writes() });
+            self.chooser.touches(Touch {
+                object: self.object(region),
+                bytes,
+                writes: record.writes(),
+            });
         }
     }
 
@@ -323,7 +465,9 @@ impl<'a> Machine<'a, '_> {
         }
         let bytes = self.memory.buffers[index as usize].bytes.len();
         let lessons = &mut self.detector.lessons;
-        let from_start = || bytes <= ALWAYS_WATCHED || self.policy.is_exhaustive || lessons.written.contains(&index);
+        let from_start = || {
+            bytes <= ALWAYS_WATCHED || self.policy.is_exhaustive || lessons.written.contains(&index)
+        };
         if !(must_be || (state.watching == Watching::Untouched && from_start())) {
             state.watching = Watching::ReadUnwatched;
             return false;
@@ -338,7 +482,13 @@ impl<'a> Machine<'a, '_> {
     }
 
     #[inline]
-    pub(super) fn with_line<T>(&mut self, viewpoint: &Viewpoint, region: Region, line: usize, work: impl FnOnce(&mut Detector<'a>, &mut Line, &Accessor) -> T) -> T {
+    pub(super) fn with_line<T>(
+        &mut self,
+        viewpoint: &Viewpoint,
+        region: Region,
+        line: usize,
+        work: impl FnOnce(&mut Detector<'a>, &mut Line, &Accessor) -> T,
+    ) -> T {
         let home = self.home(region);
         let (shadow, retired) = match region {
             Region::Buffer(index) => (&mut self.buffers[index as usize].shadow, 0),
@@ -347,14 +497,26 @@ impl<'a> Machine<'a, '_> {
         let Viewpoint { at, view, issued, completed } = *viewpoint;
         let warp = &self.ctas[at.slot].warps[at.warp];
         let completed = completed.unwrap_or(&warp.order.completed);
-        let now = Accessor { who: warp.who, view, issued, completed, collective: warp.order.collective, home, line, retired };
+        let now = Accessor {
+            who: warp.who,
+            view,
+            issued,
+            completed,
+            collective: warp.order.collective,
+            home,
+            line,
+            retired,
+        };
         work(&mut self.detector, shadow.line(line), &now)
     }
 }
 
 /// The start and size of a range's part in each line.
 pub(super) fn line_parts(offset: usize, size: usize) -> impl Iterator<Item = (usize, usize)> {
-    let starts = std::iter::successors(Some(offset), |start| Some((start + 1).next_multiple_of(LINE_BYTES)));
+    let starts =
+        std::iter::successors(Some(offset), |start| Some((start + 1).next_multiple_of(LINE_BYTES)));
     let end = offset + size;
-    starts.take_while(move |&start| start < end).map(move |start| (start, (LINE_BYTES - start % LINE_BYTES).min(end - start)))
+    starts
+        .take_while(move |&start| start < end)
+        .map(move |start| (start, (LINE_BYTES - start % LINE_BYTES).min(end - start)))
 }

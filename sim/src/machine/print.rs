@@ -13,16 +13,29 @@ const MOST_PRINTED: usize = 16 << 20;
 const LONGEST_STRING: u64 = 1 << 16;
 
 impl Machine<'_, '_> {
-    pub(super) fn string_at(&mut self, at: At, lane: usize, (space, address): (Space, u64)) -> String {
+    pub(super) fn string_at(
+        &mut self,
+        at: At,
+        lane: usize,
+        (space, address): (Space, u64),
+    ) -> String {
         let byte = |index: u64| {
             let target = self.locate(at, (space, address.wrapping_add(index)), 1)?;
             Some(self.private_value(at, lane, target, 1).bytes()[0]).filter(|&byte| byte != 0)
         };
-        String::from_utf8_lossy(&(0..LONGEST_STRING).map_while(byte).collect::<Vec<u8>>()).into_owned()
+        String::from_utf8_lossy(&(0..LONGEST_STRING).map_while(byte).collect::<Vec<u8>>())
+            .into_owned()
     }
 
     /// The next argument, at its natural alignment.
-    fn argument(&mut self, at: At, pc: Pc, lane: usize, next: &mut (Space, u64), size: usize) -> u64 {
+    fn argument(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lane: usize,
+        next: &mut (Space, u64),
+        size: usize,
+    ) -> u64 {
         next.1 = next.1.next_multiple_of(size as u64);
         let target = self.resolve(at, pc, lane, *next, size, 1);
         next.1 += size as u64;
@@ -33,14 +46,22 @@ impl Machine<'_, '_> {
         bits as u64
     }
 
-    pub(super) fn print(&mut self, at: At, pc: Pc, lane: usize, format: &Address, arguments: &Address) {
+    pub(super) fn print(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lane: usize,
+        format: &Address,
+        arguments: &Address,
+    ) {
         self.warp_mut(at).made_progress(1 << lane);
         let format = self.string_at(at, lane, self.address_of(at, lane, format));
         let mut next = self.address_of(at, lane, arguments);
         let (mut rest, mut line) = (format.as_str(), String::new());
         while let Some((before, after)) = rest.split_once('%') {
             line += before;
-            let Some(end) = after.find(|letter: char| !"-+ #.*0123456789hlzjtL".contains(letter)) else {
+            let Some(end) = after.find(|letter: char| !"-+ #.*0123456789hlzjtL".contains(letter))
+            else {
                 rest = &rest[before.len()..];
                 break;
             };
@@ -49,7 +70,11 @@ impl Machine<'_, '_> {
             let mut specification = String::from("%");
             for flag in flags.chars().filter(|flag| !flag.is_alphabetic()) {
                 match flag {
-                    '*' => specification += &(self.argument(at, pc, lane, &mut next, 4) as i32).clamp(-4096, 4096).to_string(),
+                    '*' => {
+                        specification += &(self.argument(at, pc, lane, &mut next, 4) as i32)
+                            .clamp(-4096, 4096)
+                            .to_string()
+                    }
                     _ => specification.push(flag),
                 }
             }
@@ -59,11 +84,19 @@ impl Machine<'_, '_> {
             let mut take = |size| self.argument(at, pc, lane, &mut next, size);
             let formatted = match conversion {
                 '%' => Ok("%".to_owned()),
-                'd' | 'i' => sprintf::vsprintf(&specification, &[&((take(size) << unused_bits) as i64 >> unused_bits)]),
-                'u' | 'x' | 'X' | 'o' => sprintf::vsprintf(&specification, &[&(take(size) << unused_bits >> unused_bits)]),
+                'd' | 'i' => sprintf::vsprintf(
+                    &specification,
+                    &[&((take(size) << unused_bits) as i64 >> unused_bits)],
+                ),
+                'u' | 'x' | 'X' | 'o' => sprintf::vsprintf(
+                    &specification,
+                    &[&(take(size) << unused_bits >> unused_bits)],
+                ),
                 'c' => sprintf::vsprintf(&specification, &[&char::from(take(4) as u8)]),
                 'p' => Ok(format!("{:#x}", take(8))),
-                'f' | 'F' | 'e' | 'E' | 'g' | 'G' => sprintf::vsprintf(&specification, &[&f64::from_bits(take(8))]),
+                'f' | 'F' | 'e' | 'E' | 'g' | 'G' => {
+                    sprintf::vsprintf(&specification, &[&f64::from_bits(take(8))])
+                }
                 's' => {
                     let address = generic(take(8));
                     sprintf::vsprintf(&specification, &[&self.string_at(at, lane, address)])

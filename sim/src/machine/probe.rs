@@ -48,7 +48,13 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq)]
 pub enum What {
     /// Of the focus, or a strong one. The value is what it read or left.
-    Access { spot: Spot, value: u128, before: Option<u128>, is_strong: bool, point: Option<Point> },
+    Access {
+        spot: Spot,
+        value: u128,
+        before: Option<u128>,
+        is_strong: bool,
+        point: Option<Point>,
+    },
     /// A step that synchronises.
     Runs,
     Departs,
@@ -82,7 +88,13 @@ pub(super) struct Probed {
 }
 
 impl Probe {
-    pub fn new(launch: usize, focus: Option<Spot>, sites: Vec<Site>, warps: Vec<(u32, u16)>, steer: Steer) -> Self {
+    pub fn new(
+        launch: usize,
+        focus: Option<Spot>,
+        sites: Vec<Site>,
+        warps: Vec<(u32, u16)>,
+        steer: Steer,
+    ) -> Self {
         Probe { launch, focus, sites, warps, steer, ..Probe::default() }
     }
 
@@ -93,7 +105,13 @@ impl Probe {
     }
 
     fn point(&self, (cta, warp): (u32, u16), pc: Pc, lane: usize) -> Option<Point> {
-        self.executions.get(&(cta, warp, pc)).map(|counts| Point { cta, warp, lane, pc, execution: counts[lane] })
+        self.executions.get(&(cta, warp, pc)).map(|counts| Point {
+            cta,
+            warp,
+            lane,
+            pc,
+            execution: counts[lane],
+        })
     }
 
     /// Whether this point is one of these lanes' latest executions of a step.
@@ -109,13 +127,29 @@ impl Machine<'_, '_> {
 
     #[inline]
     pub(super) fn probed_op(&mut self, at: At, strand: &mut Strand, lanes: u64, op: &Op) {
-        if self.probe.is_some() { self.watch_op(at, strand, lanes, op) } else { self.op(at, strand, lanes, op) }
+        if self.probe.is_some() {
+            self.watch_op(at, strand, lanes, op)
+        } else {
+            self.op(at, strand, lanes, op)
+        }
     }
 
     #[cold]
     fn watch_op(&mut self, at: At, strand: &mut Strand, mut lanes: u64, op: &Op) {
         let (pc, name, plan) = (strand.pc, self.warp_name(at), self.plan(at));
-        let is_logged = !matches!(op, Op::Special { .. } | Op::Collective(_) | Op::Assert { .. } | Op::Print { .. } | Op::Sleep | Op::MatrixFence | Op::Matrix(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } | Op::DeclareScope(_)) && op.access().is_none();
+        let is_logged = !matches!(
+            op,
+            Op::Special { .. }
+                | Op::Collective(_)
+                | Op::Assert { .. }
+                | Op::Print { .. }
+                | Op::Sleep
+                | Op::MatrixFence
+                | Op::Matrix(_)
+                | Op::LoadMatrices { .. }
+                | Op::StoreMatrices { .. }
+                | Op::DeclareScope(_)
+        ) && op.access().is_none();
         if is_logged {
             self.trace_strand(at, &Strand { lanes, ..strand.clone() }, What::Runs);
         }
@@ -131,9 +165,14 @@ impl Machine<'_, '_> {
             && !matches!(op, Op::Copy(_))
         {
             // A slow warp is the likelier story, unless the other access is its own.
-            let slow = if (until.cta, until.warp) == name && op.access().is_some() { 1 << held.lane } else { strand.lanes };
+            let slow = if (until.cta, until.warp) == name && op.access().is_some() {
+                1 << held.lane
+            } else {
+                strand.lanes
+            };
             lanes &= !slow;
-            self.ctas[at.slot].warps[at.warp].put(Strand { state: State::Held, ..strand.split(slow) });
+            self.ctas[at.slot].warps[at.warp]
+                .put(Strand { state: State::Held, ..strand.split(slow) });
         }
         if lanes == 0 {
             return;
@@ -141,10 +180,14 @@ impl Machine<'_, '_> {
         ones(lanes).for_each(|lane| counts[lane] += 1);
         probe.positions.insert((name.0, name.1, pc), strand.position(&plan.code));
         let steered = match probe.steer {
-            Steer::Hold { until: point, .. } | Steer::Show { reader: point, .. } => Some(point).filter(|&point| probe.is_among(point, name, pc, lanes)),
+            Steer::Hold { until: point, .. } | Steer::Show { reader: point, .. } => {
+                Some(point).filter(|&point| probe.is_among(point, name, pc, lanes))
+            }
             Steer::Freely => None,
         };
-        let point = steered.or(probe.point(name, pc, crate::bits::lowest(lanes))).filter(|_| !matches!(op, Op::Copy(_)));
+        let point = steered
+            .or(probe.point(name, pc, crate::bits::lowest(lanes)))
+            .filter(|_| !matches!(op, Op::Copy(_)));
         let probed = self.begin_probed(point);
         self.op(at, strand, lanes, op);
         self.end_probed(probed);
@@ -155,7 +198,10 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn holds_copy(&self, point: Option<Point>) -> bool {
-        self.probe.as_ref().is_some_and(|probe| !probe.is_released && matches!(probe.steer, Steer::Hold { held, .. } if Some(held) == point))
+        self.probe.as_ref().is_some_and(|probe| {
+            !probe.is_released
+                && matches!(probe.steer, Steer::Hold { held, .. } if Some(held) == point)
+        })
     }
 
     fn focus(&self) -> Option<(Region, Spot)> {
@@ -180,7 +226,8 @@ impl Machine<'_, '_> {
 
     /// A counted step, or the landing of its copy, is about to run.
     pub(super) fn begin_probed(&mut self, point: Option<Point>) -> Option<Probed> {
-        let (point, before) = (point?, self.focus().map(|(region, focus)| self.peek(region, focus.range())));
+        let (point, before) =
+            (point?, self.focus().map(|(region, focus)| self.peek(region, focus.range())));
         let probe = self.probe.as_deref_mut()?;
         probe.current = Some((point, before));
         match probe.steer {
@@ -193,10 +240,18 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn end_probed(&mut self, probed: Option<Probed>) {
-        let Some((Probed { real_value }, probe)) = probed.zip(self.probe.as_deref_mut()) else { return };
+        let Some((Probed { real_value }, probe)) = probed.zip(self.probe.as_deref_mut()) else {
+            return;
+        };
         match (probe.current.take(), probe.steer) {
-            (Some((point, _)), Steer::Hold { until, .. }) if point == until => _ = self.release_held(),
-            (_, Steer::Show { value, .. }) if self.focus().is_some_and(|(region, focus)| self.peek(region, focus.range()) == value) => {
+            (Some((point, _)), Steer::Hold { until, .. }) if point == until => {
+                _ = self.release_held()
+            }
+            (_, Steer::Show { value, .. })
+                if self
+                    .focus()
+                    .is_some_and(|(region, focus)| self.peek(region, focus.range()) == value) =>
+            {
                 real_value.into_iter().for_each(|value| self.poke_focus(value));
             }
             _ => {}
@@ -218,7 +273,11 @@ impl Machine<'_, '_> {
     }
 
     fn log(&mut self, event: Event) {
-        if let Some(probe) = self.probe.as_deref_mut().filter(|probe| probe.events.len() < MOST_EVENTS || matches!(event.what, What::Access { point: Some(_), .. }) && probe.events.len() < 2 * MOST_EVENTS) {
+        if let Some(probe) = self.probe.as_deref_mut().filter(|probe| {
+            probe.events.len() < MOST_EVENTS
+                || matches!(event.what, What::Access { point: Some(_), .. })
+                    && probe.events.len() < 2 * MOST_EVENTS
+        }) {
             probe.events.push(event);
         }
     }
@@ -232,26 +291,67 @@ impl Machine<'_, '_> {
 
     pub(super) fn trace_strand(&mut self, at: At, strand: &Strand, what: What) {
         let warp = self.warp_name(at);
-        if self.probe.as_ref().is_some_and(|probe| probe.warps.contains(&warp) || what == What::Fails) {
+        if self
+            .probe
+            .as_ref()
+            .is_some_and(|probe| probe.warps.contains(&warp) || what == What::Fails)
+        {
             let position = strand.position(&self.plan(at).code);
-            self.log(Event { actor: self.actor(at, strand.lanes, strand.pc), warp, lanes: strand.lanes, position, what });
+            self.log(Event {
+                actor: self.actor(at, strand.lanes, strand.pc),
+                warp,
+                lanes: strand.lanes,
+                position,
+                what,
+            });
         }
     }
 
-    pub(super) fn trace_access(&mut self, at: At, region: Region, line: usize, record: &Record, is_strong: bool) {
+    pub(super) fn trace_access(
+        &mut self,
+        at: At,
+        region: Region,
+        line: usize,
+        record: &Record,
+        is_strong: bool,
+    ) {
         let (Some(probe), warp) = (self.probe.as_deref(), self.warp_name(at)) else { return };
         let mut events = Vec::new();
         for (lane, bytes) in record.by_lane().filter(|&(_, bytes)| bytes != 0) {
             let first = crate::bits::lowest(bytes);
-            let own = self.spot(region, line * LINE_BYTES + first, LINE_BYTES - bytes.leading_zeros() as usize - first);
+            let own = self.spot(
+                region,
+                line * LINE_BYTES + first,
+                LINE_BYTES - bytes.leading_zeros() as usize - first,
+            );
             let focus = probe.focus.filter(|focus| focus.overlaps(own));
-            let Some(spot) = focus.or((is_strong && probe.warps.contains(&warp)).then_some(own)) else { continue };
-            let current = probe.current.filter(|(point, _)| point.pc == record.pc && focus.is_some());
+            let Some(spot) = focus.or((is_strong && probe.warps.contains(&warp)).then_some(own))
+            else {
+                continue;
+            };
+            let current =
+                probe.current.filter(|(point, _)| point.pc == record.pc && focus.is_some());
             // A copy or a product is named by the lane that issued it, whenever it lands.
-            let point = current.and_then(|(point, _)| if record.agent.is_warp() { probe.point(warp, record.pc, lane) } else { Some(point) });
-            let what = What::Access { spot, value: self.peek(region, spot.range()), before: current.and_then(|current| current.1), is_strong, point };
-            let actor = Actor { stamp: Stamp { lanes: 1 << lane, ..record.stamp() }, ..Actor::of(self.topology, record, 1 << lane) };
-            let position = probe.positions.get(&(warp.0, warp.1, record.pc)).cloned().unwrap_or_default();
+            let point = current.and_then(|(point, _)| {
+                if record.agent.is_warp() {
+                    probe.point(warp, record.pc, lane)
+                } else {
+                    Some(point)
+                }
+            });
+            let what = What::Access {
+                spot,
+                value: self.peek(region, spot.range()),
+                before: current.and_then(|current| current.1),
+                is_strong,
+                point,
+            };
+            let actor = Actor {
+                stamp: Stamp { lanes: 1 << lane, ..record.stamp() },
+                ..Actor::of(self.topology, record, 1 << lane)
+            };
+            let position =
+                probe.positions.get(&(warp.0, warp.1, record.pc)).cloned().unwrap_or_default();
             events.push(Event { actor, warp, lanes: 1 << lane, position, what });
         }
         events.into_iter().for_each(|event| self.log(event));

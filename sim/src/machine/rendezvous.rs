@@ -2,7 +2,9 @@
 //! (W1 to W5). Only the barrier orders memory.
 
 use smallvec::SmallVec;
-use warpsift_ir::{Barrier, Collective, CollectiveOp, OnExit, Op, Operand, Participants, Scope, Spaces};
+use warpsift_ir::{
+    Barrier, Collective, CollectiveOp, OnExit, Op, Operand, Participants, Scope, Spaces,
+};
 
 use super::Machine;
 use super::state::{At, State, Strand};
@@ -34,7 +36,10 @@ impl<'a> Machine<'a, '_> {
             _ => None,
         };
         let (pc, mut rest, mut is_anyone_waiting) = (strand.pc, strand.lanes, false);
-        members.into_iter().flatten().for_each(|&word| self.uses(at, pc, rest, plane(word), Sink::Synchronisation));
+        members
+            .into_iter()
+            .flatten()
+            .for_each(|&word| self.uses(at, pc, rest, plane(word), Sink::Synchronisation));
         while rest != 0 {
             let (mask, lanes) = self.next_group(at, pc, rest, members);
             rest &= !lanes;
@@ -52,23 +57,36 @@ impl<'a> Machine<'a, '_> {
     }
 
     /// The mask of the lowest of these lanes, and those of them that have the same.
-    fn next_group(&mut self, at: At, pc: Pc, lanes: u64, members: Option<&[Operand]>) -> (u64, u64) {
+    fn next_group(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lanes: u64,
+        members: Option<&[Operand]>,
+    ) -> (u64, u64) {
         let warp = self.warp(at);
         let words = match members {
             None => return (warp.all, lanes),
             Some([]) => {
                 // Who is here together depends on the schedule, unless lanes run in lockstep.
-                self.detector.depends_on_schedule |= !self.plan(at).target.lockstep && lanes != warp.live;
+                self.detector.depends_on_schedule |=
+                    !self.plan(at).target.lockstep && lanes != warp.live;
                 return (lanes, lanes);
             }
             Some(words) => words,
         };
-        let mask_of = |lane| words.iter().rev().fold(0, |mask, &word| mask << 32 | u64::from(warp.word(word, lane)));
+        let mask_of = |lane| {
+            words.iter().rev().fold(0, |mask, &word| mask << 32 | u64::from(warp.word(word, lane)))
+        };
         let mask = mask_of(lowest(lanes));
-        let same = ones(lanes).filter(|&lane| mask_of(lane) == mask).fold(0, |same, lane| same | 1 << lane);
+        let same = ones(lanes)
+            .filter(|&lane| mask_of(lane) == mask)
+            .fold(0, |same, lane| same | 1 << lane);
         if same & !mask != 0 {
             let actor = self.actor(at, same & !mask, pc);
-            self.misuse(actor, None, || format!("lane {} is missing from its own mask, {mask:#x}", lowest(same & !mask)));
+            self.misuse(actor, None, || {
+                format!("lane {} is missing from its own mask, {mask:#x}", lowest(same & !mask))
+            });
         }
         (mask | same, same)
     }
@@ -76,7 +94,11 @@ impl<'a> Machine<'a, '_> {
     /// The lanes that a mask can make anyone wait for.
     fn awaitable(&self, at: At, op: &Op) -> u64 {
         let warp = self.warp(at);
-        if matches!(op, Op::Barrier(barrier) if barrier.on_exit == OnExit::Hangs) { warp.all } else { warp.live }
+        if matches!(op, Op::Barrier(barrier) if barrier.on_exit == OnExit::Hangs) {
+            warp.all
+        } else {
+            warp.live
+        }
     }
 
     /// Completes every meeting whose last lane has come, or has exited.
@@ -89,12 +111,21 @@ impl<'a> Machine<'a, '_> {
             let is_partner = |other: &&Strand| {
                 other.state == State::Meeting(mask)
                     && match (op, self.op_at(at, other.pc)) {
-                        (Op::Collective(a), Op::Collective(b)) => (a.op, a.inputs.len(), a.outputs.len()) == (b.op, b.inputs.len(), b.outputs.len()),
+                        (Op::Collective(a), Op::Collective(b)) => {
+                            (a.op, a.inputs.len(), a.outputs.len())
+                                == (b.op, b.inputs.len(), b.outputs.len())
+                        }
                         (Op::Barrier(_), Op::Barrier(_)) => true,
                         _ => other.pc == pc,
                     }
             };
-            let meeting: SmallVec<[(u64, Pc); 2]> = self.warp(at).strands.iter().filter(is_partner).map(|other| (other.lanes, other.pc)).collect();
+            let meeting: SmallVec<[(u64, Pc); 2]> = self
+                .warp(at)
+                .strands
+                .iter()
+                .filter(is_partner)
+                .map(|other| (other.lanes, other.pc))
+                .collect();
             let lanes = lanes_of(&meeting);
             if mask & self.awaitable(at, op) & !lanes == 0 {
                 self.hold_meeting(at, &meeting);
@@ -123,7 +154,11 @@ impl<'a> Machine<'a, '_> {
             self.publish(at, stamp, None, None, Via::Barrier, &mut carried);
         }
         let warp = self.warp_mut(at);
-        let known = warp.joined_view(lanes).with(channels & Channels::PRIMARY, stamp.cta, &warp.own_past(lanes, stamp.time));
+        let known = warp.joined_view(lanes).with(
+            channels & Channels::PRIMARY,
+            stamp.cta,
+            &warp.own_past(lanes, stamp.time),
+        );
         if barrier.fences == Spaces::ALL {
             warp.order.views.set(lanes, known);
         } else {
@@ -143,7 +178,13 @@ impl<'a> Machine<'a, '_> {
         let lanes = lanes_of(meeting);
         let parts: SmallVec<[(u64, &Collective); 2]> = meeting
             .iter()
-            .filter_map(|&(lanes, pc)| if let Op::Collective(own) = self.op_at(at, pc) { Some((lanes, &**own)) } else { None })
+            .filter_map(|&(lanes, pc)| {
+                if let Op::Collective(own) = self.op_at(at, pc) {
+                    Some((lanes, &**own))
+                } else {
+                    None
+                }
+            })
             .collect();
         let (mut inputs, mut outputs) = ([[0; 64]; 3], [[0; 64]; 2]);
         let time = self.ctas[at.slot].life.time;
@@ -157,7 +198,12 @@ impl<'a> Machine<'a, '_> {
                 is_marked |= warp.marks.lanes(plane(input)) & lanes != 0;
             }
         }
-        exchange(first.op, lanes, &inputs[..first.inputs.len()], &mut outputs[..first.outputs.len()]);
+        exchange(
+            first.op,
+            lanes,
+            &inputs[..first.inputs.len()],
+            &mut outputs[..first.outputs.len()],
+        );
         let marks = is_marked.then(|| self.exchanged_marks(at, &parts, &inputs[1], meeting[0].1));
         let warp = self.warp_mut(at);
         for &(lanes, own) in &parts {
@@ -165,7 +211,8 @@ impl<'a> Machine<'a, '_> {
                 let plane_words = warp.registers.plane_mut(output);
                 ones(lanes).for_each(|lane| plane_words[lane] = outputs[word][lane]);
                 match &marks {
-                    Some(marks) => ones(lanes).for_each(|lane| warp.marks.set(output, 1 << lane, marks[word][lane])),
+                    Some(marks) => ones(lanes)
+                        .for_each(|lane| warp.marks.set(output, 1 << lane, marks[word][lane])),
                     None => warp.marks.set(output, lanes, Mark::CLEAN),
                 }
             }
@@ -173,31 +220,52 @@ impl<'a> Machine<'a, '_> {
     }
 
     /// By output word and lane. `peers` is the second input.
-    fn exchanged_marks(&mut self, at: At, parts: &[(u64, &Collective)], peers: &WarpWords, pc: Pc) -> [[Mark; 64]; 2] {
+    fn exchanged_marks(
+        &mut self,
+        at: At,
+        parts: &[(u64, &Collective)],
+        peers: &WarpWords,
+        pc: Pc,
+    ) -> [[Mark; 64]; 2] {
         let (warp, taints) = (&self.ctas[at.slot].warps[at.warp], &mut self.detector.taints);
         let (lanes, first) = (parts.iter().fold(0, |all, part| all | part.0), parts[0].1);
         let input = |index: usize, lane: usize| {
             let own = parts.iter().find(|(lanes, _)| lanes >> lane & 1 == 1);
-            own.and_then(|(_, own)| own.inputs.get(index)).map_or(Mark::CLEAN, |&word| warp.mark(word, lane))
+            own.and_then(|(_, own)| own.inputs.get(index))
+                .map_or(Mark::CLEAN, |&word| warp.mark(word, lane))
         };
-        let peer = |lane: usize| Some(peers[lane] as usize).filter(|&peer| peer < 64 && lanes >> peer & 1 == 1);
+        let peer = |lane: usize| {
+            Some(peers[lane] as usize).filter(|&peer| peer < 64 && lanes >> peer & 1 == 1)
+        };
         let mut marks = [[Mark::CLEAN; 64]; 2];
         let mut combined = [Mark::CLEAN; 2];
         for lane in ones(lanes) {
             match first.op {
                 CollectiveOp::Gather => {
-                    let value = peer(lane).map_or_else(|| taints.explain(input(2, lane), Taint::AbsentLane(pc)), |peer| input(0, peer));
+                    let value = peer(lane).map_or_else(
+                        || taints.explain(input(2, lane), Taint::AbsentLane(pc)),
+                        |peer| input(0, peer),
+                    );
                     marks[0][lane] = taints.union(value, input(1, lane).spread());
                 }
-                CollectiveOp::Scatter => peer(lane).into_iter().for_each(|peer| marks[0][peer] = taints.union(input(0, lane), input(1, lane).spread())),
-                CollectiveOp::Ballot => combined[lane / 32] = taints.union(combined[lane / 32], input(0, lane).spread().byte(0, lane % 32 / 8)),
+                CollectiveOp::Scatter => peer(lane).into_iter().for_each(|peer| {
+                    marks[0][peer] = taints.union(input(0, lane), input(1, lane).spread())
+                }),
+                CollectiveOp::Ballot => {
+                    combined[lane / 32] = taints
+                        .union(combined[lane / 32], input(0, lane).spread().byte(0, lane % 32 / 8))
+                }
                 CollectiveOp::Match | CollectiveOp::Reduce(..) => {
                     let own = taints.union(input(0, lane), input(1, lane)).spread();
                     combined = [taints.union(combined[0], own); 2];
                 }
             }
         }
-        if matches!(first.op, CollectiveOp::Gather | CollectiveOp::Scatter) { marks } else { combined.map(|mark| [mark; 64]) }
+        if matches!(first.op, CollectiveOp::Gather | CollectiveOp::Scatter) {
+            marks
+        } else {
+            combined.map(|mark| [mark; 64])
+        }
     }
 }
 

@@ -28,7 +28,9 @@ impl Machine<'_, '_> {
                 self.wake_parked();
             }
             self.list_candidates(&mut candidates);
-            let private = candidates.iter().find(|candidate| self.policy.is_exhaustive && Some(candidate.next) < self.policy.preempts);
+            let private = candidates.iter().find(|candidate| {
+                self.policy.is_exhaustive && Some(candidate.next) < self.policy.preempts
+            });
             if let Some(&Candidate { task: Task::Lanes(at, lanes), .. }) = private {
                 self.run_warp(at, lanes, false);
             } else if candidates.is_empty() {
@@ -70,11 +72,19 @@ impl Machine<'_, '_> {
     fn list_candidates(&mut self, candidates: &mut Vec<Candidate>) {
         candidates.clear();
         let (mut index, mut in_view) = (0, 0);
-        while let Some(&slot) = self.queues.listed.get(index).filter(|_| in_view < CTAS_IN_VIEW || self.policy.is_exhaustive) {
+        while let Some(&slot) = self
+            .queues
+            .listed
+            .get(index)
+            .filter(|_| in_view < CTAS_IN_VIEW || self.policy.is_exhaustive)
+        {
             let before = candidates.len();
-            (0..self.ctas[slot].warps.len()).for_each(|warp| self.list_warp(At { slot, warp }, candidates));
+            (0..self.ctas[slot].warps.len())
+                .for_each(|warp| self.list_warp(At { slot, warp }, candidates));
             let mut strands = self.ctas[slot].warps.iter().flat_map(|warp| &warp.strands);
-            if candidates.len() > before || strands.any(|strand| strand.state == State::Ready && strand.has_yielded) {
+            if candidates.len() > before
+                || strands.any(|strand| strand.state == State::Ready && strand.has_yielded)
+            {
                 in_view += usize::from(candidates.len() > before);
                 index += 1;
             } else {
@@ -83,7 +93,12 @@ impl Machine<'_, '_> {
             }
         }
         for (index, copy) in self.copies.iter().enumerate().filter(|(_, copy)| !copy.is_held) {
-            candidates.push(Candidate { thread: copy.thread, next: Next::Synchronisation, position: Position::new(), task: Task::Copy(index) });
+            candidates.push(Candidate {
+                thread: copy.thread,
+                next: Next::Synchronisation,
+                position: Position::new(),
+                task: Task::Copy(index),
+            });
         }
     }
 
@@ -95,13 +110,24 @@ impl Machine<'_, '_> {
                 position.push(launch as u32);
                 position.extend(strand.position(&self.plan(at).code));
             }
-            let thread = Thread { cta: warp.who.cta, warp: warp.who.warp, lane: lane as u8, copy: 0 };
-            candidates.push(Candidate { thread, next: self.facts.next[launch][strand.pc as usize], position, task: Task::Lanes(at, lanes) });
+            let thread =
+                Thread { cta: warp.who.cta, warp: warp.who.warp, lane: lane as u8, copy: 0 };
+            candidates.push(Candidate {
+                thread,
+                next: self.facts.next[launch][strand.pc as usize],
+                position,
+                task: Task::Lanes(at, lanes),
+            });
         };
         if !self.splits_lanes(at) {
-            return self.leading_strand(at).into_iter().for_each(|strand| offer(strand, strand.lanes, 0));
+            return self
+                .leading_strand(at)
+                .into_iter()
+                .for_each(|strand| offer(strand, strand.lanes, 0));
         }
-        for strand in warp.strands.iter().filter(|strand| strand.state == State::Ready && !strand.has_yielded) {
+        for strand in
+            warp.strands.iter().filter(|strand| strand.state == State::Ready && !strand.has_yielded)
+        {
             if self.is_choice(launch, strand.pc) && self.runs_lane_by_lane(at, strand) {
                 ones(strand.lanes).for_each(|lane| offer(strand, 1 << lane, lane));
             } else {
@@ -115,8 +141,13 @@ impl Machine<'_, '_> {
     fn runs_lane_by_lane(&self, at: At, strand: &Strand) -> bool {
         use warpsift_ir::{MemoryBarrierOp, Op};
         match self.op_at(at, strand.pc) {
-            Op::Barrier(_) | Op::Matrix(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => false,
-            Op::MemoryBarrier(barrier) => !matches!(barrier.op, MemoryBarrierOp::Test { .. }) || strand.lanes.count_ones() <= 2,
+            Op::Barrier(_) | Op::Matrix(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => {
+                false
+            }
+            Op::MemoryBarrier(barrier) => {
+                !matches!(barrier.op, MemoryBarrierOp::Test { .. })
+                    || strand.lanes.count_ones() <= 2
+            }
             _ => true,
         }
     }
@@ -127,14 +158,16 @@ impl Machine<'_, '_> {
                 if self.policy.is_exhaustive {
                     let stamp = self.stamp(at, lanes);
                     let view = self.ctas[at.slot].warps[at.warp].order.views.of(lowest(lanes));
-                    self.chooser.begins(Stamp { time: stamp.time + 1, ..stamp }, &view[Channel::Execution]);
+                    self.chooser
+                        .begins(Stamp { time: stamp.time + 1, ..stamp }, &view[Channel::Execution]);
                 }
                 self.run_warp(at, lanes, true);
             }
             Task::Copy(index) => {
                 let copy = self.copies.remove(index);
                 if self.policy.is_exhaustive {
-                    let after = copy.view[Channel::Execution].with(copy.issued.cta, &crate::order::Cut::of(copy.issued));
+                    let after = copy.view[Channel::Execution]
+                        .with(copy.issued.cta, &crate::order::Cut::of(copy.issued));
                     self.chooser.begins(Stamp { time: u32::MAX, ..copy.issued }, &after);
                 }
                 self.land(&copy);
@@ -148,13 +181,26 @@ impl Machine<'_, '_> {
         let launch = self.ctas[at.slot].launch;
         loop {
             let strands = &mut self.warp_mut(at).strands;
-            let index = strands.iter().position(|strand| strand.lanes & lanes != 0).expect("a candidate's lanes are in a strand");
-            let strand = if strands[index].lanes == lanes { strands.swap_remove(index) } else { strands[index].split(lanes) };
+            let index = strands
+                .iter()
+                .position(|strand| strand.lanes & lanes != 0)
+                .expect("a candidate's lanes are in a strand");
+            let strand = if strands[index].lanes == lanes {
+                strands.swap_remove(index)
+            } else {
+                strands[index].split(lanes)
+            };
             is_picked &= self.is_choice(launch, strand.pc);
             let pause = self.run_strand(at, strand, &mut is_picked);
             let next = if self.splits_lanes(at) {
-                let ready = self.warp(at).strands.iter().filter(|strand| strand.state == State::Ready && !strand.has_yielded);
-                ready.filter(|strand| !self.is_choice(launch, strand.pc)).min_by_key(|strand| strand.pc)
+                let ready = self
+                    .warp(at)
+                    .strands
+                    .iter()
+                    .filter(|strand| strand.state == State::Ready && !strand.has_yielded);
+                ready
+                    .filter(|strand| !self.is_choice(launch, strand.pc))
+                    .min_by_key(|strand| strand.pc)
             } else {
                 self.leading_strand(at).filter(|_| pause == Pause::ForItsWarp)
             };
@@ -180,6 +226,10 @@ impl Machine<'_, '_> {
             }
             return true;
         }
-        (self.expects_company() && self.start_another()) || self.wake_parked() || self.start_when_stuck() || self.release_held() || self.report_hang()
+        (self.expects_company() && self.start_another())
+            || self.wake_parked()
+            || self.start_when_stuck()
+            || self.release_held()
+            || self.report_hang()
     }
 }

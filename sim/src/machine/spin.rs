@@ -63,13 +63,20 @@ impl Warp {
     }
 
     pub fn must_read_newest(&self, lanes: u64, pc: Pc) -> bool {
-        self.spins.iter().any(|spin| spin.reads_newest && spin.lanes & lanes != 0 && spin.steps.contains(&pc))
+        self.spins
+            .iter()
+            .any(|spin| spin.reads_newest && spin.lanes & lanes != 0 && spin.steps.contains(&pc))
     }
 }
 
 impl Machine<'_, '_> {
     pub(super) fn watch_of(&self, region: Region, bytes: Range<usize>, pc: Pc) -> Watch {
-        Watch { region, contents: Digest::default().bytes(&self.bytes(region)[bytes.clone()]), bytes, pc }
+        Watch {
+            region,
+            contents: Digest::default().bytes(&self.bytes(region)[bytes.clone()]),
+            bytes,
+            pc,
+        }
     }
 
     fn holds(&self, watch: &Watch) -> bool {
@@ -78,9 +85,18 @@ impl Machine<'_, '_> {
 
     /// Tells the loops around an access of it. A write that changes nothing is watched like a read,
     /// since it would change something once another thread has.
-    pub(super) fn watch(&mut self, at: At, region: Region, bytes: Range<usize>, record: &Record, is_strong: bool) {
+    pub(super) fn watch(
+        &mut self,
+        at: At,
+        region: Region,
+        bytes: Range<usize>,
+        record: &Record,
+        is_strong: bool,
+    ) {
         let watch = self.watch_of(region, bytes, record.pc);
-        for spin in self.warp_mut(at).spins_of(record.lanes).filter(|spin| spin.steps.contains(&record.pc)) {
+        for spin in
+            self.warp_mut(at).spins_of(record.lanes).filter(|spin| spin.steps.contains(&record.pc))
+        {
             spin.polls |= is_strong;
             spin.has_progressed |= record.current != 0 || spin.watches.len() == MOST_WATCHES;
             if !spin.has_progressed && spin.watches.last() != Some(&watch) {
@@ -98,11 +114,19 @@ impl Machine<'_, '_> {
             ones(strand.lanes).map(move |lane| u64::from(plane[lane]) << 8 | lane as u64)
         });
         let registers = words.fold(Digest::default(), Digest::word);
-        let ended = warp.spins.iter().position(|spin| spin.id == id && strand.lanes & !spin.lanes == 0).map(|index| {
-            let spin = &mut warp.spins[index];
-            let watches = if spin.lanes == strand.lanes { std::mem::take(&mut spin.watches) } else { spin.watches.clone() };
-            Spin { steps: 0..0, watches, idle: None, ..*spin }
-        });
+        let ended = warp
+            .spins
+            .iter()
+            .position(|spin| spin.id == id && strand.lanes & !spin.lanes == 0)
+            .map(|index| {
+                let spin = &mut warp.spins[index];
+                let watches = if spin.lanes == strand.lanes {
+                    std::mem::take(&mut spin.watches)
+                } else {
+                    spin.watches.clone()
+                };
+                Spin { steps: 0..0, watches, idle: None, ..*spin }
+            });
         warp.spins.retain_mut(|spin| {
             let is_outer = spin.id != id && spin.steps.contains(&looping.steps.start);
             spin.lanes &= if is_outer { u64::MAX } else { !strand.lanes };
@@ -132,8 +156,11 @@ impl Machine<'_, '_> {
     pub(super) fn repeat_loop(&mut self, at: At, strand: &mut Strand, id: LoopId) {
         let loops = &self.plan(at).code.loops;
         let looping = &loops[id as usize];
-        let turns = strand.turns.iter().find(|turn| turn.0 == id).map_or(0, |turn| turn.1).wrapping_add(1);
-        strand.turns.retain(|&mut (outer, _)| outer != id && loops[outer as usize].steps.contains(&strand.pc));
+        let turns =
+            strand.turns.iter().find(|turn| turn.0 == id).map_or(0, |turn| turn.1).wrapping_add(1);
+        strand.turns.retain(|&mut (outer, _)| {
+            outer != id && loops[outer as usize].steps.contains(&strand.pc)
+        });
         strand.turns.push((id, turns));
         strand.pc = looping.steps.start;
         strand.has_yielded |= turns % TURNS_WHILE_WORKING == 0;
@@ -175,8 +202,14 @@ impl Machine<'_, '_> {
             let mut is_idle = false;
             for spin in warp.spins.iter_mut().filter(|spin| spin.steps.contains(&pc)) {
                 spin.barrier = spin.barrier.max(Some(is_cluster));
-                let Some(((widest, before), all)) = spin.idle.as_ref().zip(all.as_mut()) else { continue };
-                if live & !spin.lanes == 0 && !spin.has_progressed && !spin.read_stale && *widest <= is_cluster {
+                let Some(((widest, before), all)) = spin.idle.as_ref().zip(all.as_mut()) else {
+                    continue;
+                };
+                if live & !spin.lanes == 0
+                    && !spin.has_progressed
+                    && !spin.read_stale
+                    && *widest <= is_cluster
+                {
                     all.extend(before.iter().chain(&spin.watches).cloned());
                     is_idle = true;
                 }

@@ -168,7 +168,8 @@ pub struct Pool {
 impl Pool {
     pub(super) fn clear(&mut self, plans: &[Plan], buffers: usize) {
         let queues = &mut self.queues;
-        let is_current = |&(launch, _): &(usize, usize)| plans.iter().any(|plan| plan.index == launch);
+        let is_current =
+            |&(launch, _): &(usize, usize)| plans.iter().any(|plan| plan.index == launch);
         if self.ctas.len() > 256 && !queues.made.iter().any(is_current) {
             self.ctas.clear();
             self.shareds.clear();
@@ -208,7 +209,10 @@ impl Warp {
         Warp {
             all: span(0, threads.len()),
             marks: RegisterMarks::new(plan.code.planes, threads.len()),
-            locals: vec![MarkedBytes::default(); if plan.code.local_bytes > 0 { threads.len() } else { 0 }],
+            locals: vec![
+                MarkedBytes::default();
+                if plan.code.local_bytes > 0 { threads.len() } else { 0 }
+            ],
             registers: Registers::new(plan, threads),
             strands: Vec::new(),
             spins: Vec::new(),
@@ -225,13 +229,21 @@ impl Warp {
         self.locals.iter_mut().for_each(|local| local.reset(0));
         self.spins.clear();
         self.strands.clear();
-        self.strands.push(Strand { lanes: self.all, pc: 0, state: State::Ready, turns: SmallVec::new(), has_yielded: false });
+        self.strands.push(Strand {
+            lanes: self.all,
+            pc: 0,
+            state: State::Ready,
+            turns: SmallVec::new(),
+            has_yielded: false,
+        });
         self.order = WarpOrder::new(view);
     }
 
     /// Adds a strand, as part of a ready one at the same step if there is one.
     pub fn put(&mut self, strand: Strand) {
-        let joins = |other: &&mut Strand| other.pc == strand.pc && other.state == State::Ready && strand.state == State::Ready;
+        let joins = |other: &&mut Strand| {
+            other.pc == strand.pc && other.state == State::Ready && strand.state == State::Ready
+        };
         match self.strands.iter_mut().find(joins) {
             _ if strand.lanes == 0 => {}
             Some(other) => {
@@ -297,7 +309,9 @@ impl Machine<'_, '_> {
     /// Makes the matching strands of a warp ready, `advance` steps on.
     pub(super) fn wake(&mut self, at: At, advance: Pc, is_woken: impl Fn(&Strand) -> bool) {
         let warp = self.warp_mut(at);
-        while let Some(index) = warp.strands.iter().position(|strand| strand.state != State::Ready && is_woken(strand)) {
+        while let Some(index) =
+            warp.strands.iter().position(|strand| strand.state != State::Ready && is_woken(strand))
+        {
             let strand = warp.strands.swap_remove(index);
             warp.put(Strand { pc: strand.pc + advance, state: State::Ready, ..strand });
         }

@@ -39,7 +39,11 @@ impl Machine<'_, '_> {
 
     /// The first step at which a strand could join another, or should let another catch up.
     fn rejoin_at(&self, at: At, pc: Pc) -> Pc {
-        let ready = self.warp(at).strands.iter().filter(|other| other.state == State::Ready && !other.has_yielded);
+        let ready = self
+            .warp(at)
+            .strands
+            .iter()
+            .filter(|other| other.state == State::Ready && !other.has_yielded);
         ready.map(|other| other.pc).filter(|&other| other >= pc).min().unwrap_or(Pc::MAX)
     }
 
@@ -69,7 +73,8 @@ impl Machine<'_, '_> {
                     if lanes != 0 {
                         if self.is_choice(launch, pc) && !std::mem::take(is_picked) {
                             if self.splits_lanes(at) {
-                                let idle = Strand { pc: pc + 1, ..strand.split(strand.lanes & !lanes) };
+                                let idle =
+                                    Strand { pc: pc + 1, ..strand.split(strand.lanes & !lanes) };
                                 self.warp_mut(at).put(idle);
                             }
                             break Pause::ForTheChooser;
@@ -83,7 +88,11 @@ impl Machine<'_, '_> {
                 }
                 &Step::Jump(target) => strand.pc = target - 1,
                 &Step::Branch(guard, target) => {
-                    let sink = if code.sites[pc as usize].is_assertion { Sink::Assertion { failed: false } } else { Sink::Branch };
+                    let sink = if code.sites[pc as usize].is_assertion {
+                        Sink::Assertion { failed: false }
+                    } else {
+                        Sink::Branch
+                    };
                     let taken = self.narrow(at, pc, strand.lanes, Some(guard), sink);
                     if sink != Sink::Branch {
                         self.note_failing_side(at, pc, strand.lanes, taken, guard, target);
@@ -123,7 +132,15 @@ impl Machine<'_, '_> {
     }
 
     /// Tells the conflicts behind an assertion's condition that it is about to fail.
-    fn note_failing_side(&mut self, at: At, pc: Pc, lanes: u64, taken: u64, guard: Guard, target: Pc) {
+    fn note_failing_side(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lanes: u64,
+        taken: u64,
+        guard: Guard,
+        target: Pc,
+    ) {
         let steps = &self.plan(at).code.steps;
         let fails = |start: Pc| {
             let mut pcs = std::iter::successors(Some(start), |&pc| match steps[pc as usize] {
@@ -141,7 +158,9 @@ impl Machine<'_, '_> {
 
     fn check_limits(&mut self, at: At, strand: &Strand) {
         let allowed = self.options.step_limit.saturating_mul(self.slots.len().min(4) as u64);
-        if self.steps - self.steps_at_last_finish > allowed || self.ctas[at.slot].life.time > u32::MAX / 2 {
+        if self.steps - self.steps_at_last_finish > allowed
+            || self.ctas[at.slot].life.time > u32::MAX / 2
+        {
             self.halt = Some(Halt::StepLimit(self.actor(at, strand.lanes, strand.pc)));
         }
     }
@@ -154,14 +173,25 @@ impl Machine<'_, '_> {
         match op {
             Op::Load { access, outputs } => self.access(at, pc, lanes, access, Data::Into(outputs)),
             Op::Store { access, inputs } => self.access(at, pc, lanes, access, Data::From(inputs)),
-            Op::Atomic(atomic) => self.strong_access(at, pc, lanes, &atomic.access, Data::Into(&atomic.old), Some(atomic)),
+            Op::Atomic(atomic) => self.strong_access(
+                at,
+                pc,
+                lanes,
+                &atomic.access,
+                Data::Into(&atomic.old),
+                Some(atomic),
+            ),
             &Op::Special { which, output } => self.special(at, lanes, which, output),
             Op::Fence(fence) => self.fence(at, pc, lanes, fence),
             &Op::ProxyFence(fence) => self.proxy_fence(at, lanes, fence),
             Op::Barrier(barrier) if !matches!(barrier.participants, Participants::Warp { .. }) => {
                 self.reach_barrier(at, strand.split(lanes), barrier);
             }
-            Op::Barrier(_) | Op::Collective(_) | Op::Matrix(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => self.meet(at, strand, op),
+            Op::Barrier(_)
+            | Op::Collective(_)
+            | Op::Matrix(_)
+            | Op::LoadMatrices { .. }
+            | Op::StoreMatrices { .. } => self.meet(at, strand, op),
             Op::MemoryBarrier(barrier) => self.memory_barrier(at, strand, lanes, barrier),
             Op::Copy(copy) => self.issue_copies(at, pc, lanes, copy),
             &Op::Commit(queue) => self.commit(at, lanes, queue),
@@ -172,7 +202,9 @@ impl Machine<'_, '_> {
             }
             Op::LaunchDependents => self.signal_dependents(at.slot),
             Op::WaitForEarlierLaunches => self.wait_for_earlier_launches(at, strand),
-            Op::BeginRestrict { promise, pointer, outputs } => self.begin_restrict(at, lanes, *promise, pointer, outputs),
+            Op::BeginRestrict { promise, pointer, outputs } => {
+                self.begin_restrict(at, lanes, *promise, pointer, outputs)
+            }
             &Op::EndRestrict(promise) => {
                 let now = self.tick(at, lanes);
                 self.detector.promises.end(promise, now);
@@ -181,19 +213,29 @@ impl Machine<'_, '_> {
                 let now = self.tick(at, lanes);
                 self.detector.promises.begin(promise, now, None);
             }
-            Op::Assert { condition, message } => self.assert(at, strand, plane(*condition), message),
-            Op::Print { format, arguments } => ones(lanes).for_each(|lane| self.print(at, pc, lane, format, arguments)),
+            Op::Assert { condition, message } => {
+                self.assert(at, strand, plane(*condition), message)
+            }
+            Op::Print { format, arguments } => {
+                ones(lanes).for_each(|lane| self.print(at, pc, lane, format, arguments))
+            }
             // The rule on a product's registers is checked on the code (A8).
             Op::Sleep | Op::MatrixFence => {}
-            Op::Compute { .. } | Op::AddressOf { .. } | Op::Call { .. } => unreachable!("decoding removes these"),
+            Op::Compute { .. } | Op::AddressOf { .. } | Op::Call { .. } => {
+                unreachable!("decoding removes these")
+            }
         }
     }
 
     fn access(&mut self, at: At, pc: Pc, lanes: u64, access: &warpsift_ir::Access, data: Data) {
-        let is_tracked = self.policy.plain_is_weak && !access.non_coherent && access.align >= access.element_bytes;
+        let is_tracked = self.policy.plain_is_weak
+            && !access.non_coherent
+            && access.align >= access.element_bytes;
         match self.facts.next[self.ctas[at.slot].launch][pc as usize] {
             Next::Synchronisation => self.strong_access(at, pc, lanes, access, data, None),
-            Next::PlainAccess if is_tracked => self.strong_access(at, pc, lanes, access, data, None),
+            Next::PlainAccess if is_tracked => {
+                self.strong_access(at, pc, lanes, access, data, None)
+            }
             _ => self.plain_access(at, pc, lanes, access, data),
         }
     }
@@ -201,7 +243,9 @@ impl Machine<'_, '_> {
     fn special(&mut self, at: At, lanes: u64, which: Special, output: warpsift_ir::Reg) {
         let (plan, first) = (self.plan(at), self.topology.first_cta(self.ctas[at.slot].launch));
         let (wide, word, mark) = match which {
-            Special::Clock(word) => (self.steps, word, self.detector.taints.taint(Mark::CLEAN, 0b1111, Taint::Timing)),
+            Special::Clock(word) => {
+                (self.steps, word, self.detector.taints.taint(Mark::CLEAN, 0b1111, Taint::Timing))
+            }
             Special::ActiveMask(word) => {
                 self.detector.depends_on_schedule |= !plan.target.lockstep;
                 (lanes, word, Mark::CLEAN)
@@ -209,17 +253,33 @@ impl Machine<'_, '_> {
             _ => {
                 let warp = self.warp_mut(at);
                 warp.marks.set(output, lanes, Mark::CLEAN);
-                return warp.registers.read_special(plan, warp.who.cta - first, which, output, &[lanes]);
+                return warp.registers.read_special(
+                    plan,
+                    warp.who.cta - first,
+                    which,
+                    output,
+                    &[lanes],
+                );
             }
         };
-        ones(lanes).for_each(|lane| self.warp_mut(at).set(output, lane, (wide >> (32 * word)) as u32, mark));
+        ones(lanes).for_each(|lane| {
+            self.warp_mut(at).set(output, lane, (wide >> (32 * word)) as u32, mark)
+        });
     }
 
-    fn begin_restrict(&mut self, at: At, lanes: u64, promise: warpsift_ir::PromiseId, pointer: &[warpsift_ir::Operand], outputs: &[warpsift_ir::Reg]) {
+    fn begin_restrict(
+        &mut self,
+        at: At,
+        lanes: u64,
+        promise: warpsift_ir::PromiseId,
+        pointer: &[warpsift_ir::Operand],
+        outputs: &[warpsift_ir::Reg],
+    ) {
         let now = self.tick(at, lanes);
         let warp = &mut self.ctas[at.slot].warps[at.warp];
         for (lanes, view) in warp.order.views.clone().among(lanes) {
-            let taint = self.detector.promises.begin(promise, Stamp { lanes, ..now }, Some(view.clone()));
+            let taint =
+                self.detector.promises.begin(promise, Stamp { lanes, ..now }, Some(view.clone()));
             for lane in ones(lanes) {
                 let mut value = warp.value(pointer, lane);
                 value.marks[0] = self.detector.taints.taint(value.marks[0], 0b1111, taint);
@@ -228,16 +288,30 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn assert(&mut self, at: At, strand: &mut Strand, predicate: warpsift_ir::Reg, message: &Message) {
+    fn assert(
+        &mut self,
+        at: At,
+        strand: &mut Strand,
+        predicate: warpsift_ir::Reg,
+        message: &Message,
+    ) {
         let pc = strand.pc;
-        let failed = self.narrow(at, pc, strand.lanes, Some(Guard { predicate, negated: true }), Sink::Assertion { failed: false });
+        let failed = self.narrow(
+            at,
+            pc,
+            strand.lanes,
+            Some(Guard { predicate, negated: true }),
+            Sink::Assertion { failed: false },
+        );
         if failed == 0 {
             return;
         }
         self.uses(at, pc, failed, predicate, Sink::Assertion { failed: true });
         let text = match message {
             Message::Text(text) => text.clone(),
-            Message::InMemory(address) => self.string_at(at, lowest(failed), self.address_of(at, lowest(failed), address)).into(),
+            Message::InMemory(address) => self
+                .string_at(at, lowest(failed), self.address_of(at, lowest(failed), address))
+                .into(),
         };
         let actors = [Some(self.actor(at, failed, pc)), None];
         self.detector.incidents.fault(Kind::Assertion, None, actors, || Problem::Assertion(text));

@@ -18,7 +18,10 @@ impl<T: Clone + PartialEq> Classes<T> {
 
     /// The distinct values among these lanes, each with the lanes that hold it.
     pub fn among(&self, lanes: u64) -> impl Iterator<Item = (u64, &T)> {
-        self.0.iter().map(move |(class, value)| (class & lanes, value)).filter(|&(class, _)| class != 0)
+        self.0
+            .iter()
+            .map(move |(class, value)| (class & lanes, value))
+            .filter(|&(class, _)| class != 0)
     }
 
     pub fn of(&self, lane: usize) -> &T {
@@ -42,7 +45,8 @@ impl<T: Clone + PartialEq> Classes<T> {
     }
 
     pub fn update(&mut self, lanes: u64, mut change: impl FnMut(u64, &T) -> T) {
-        let changed: SmallVec<[(u64, T); 2]> = self.among(lanes).map(|(class, old)| (class, change(class, old))).collect();
+        let changed: SmallVec<[(u64, T); 2]> =
+            self.among(lanes).map(|(class, old)| (class, change(class, old))).collect();
         changed.into_iter().for_each(|(class, value)| self.set(class, value));
     }
 }

@@ -21,10 +21,6 @@ impl Clock {
         Clock(Some(Rc::new(Known { home, cut, others })))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_none()
-    }
-
     /// Identity, which implies equality.
     pub fn is(&self, other: &Clock) -> bool {
         self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr)
@@ -48,10 +44,16 @@ impl Clock {
 
     /// Also makes that CTA its home.
     pub fn with(&self, cta: u32, more: &Cut) -> Clock {
-        let Some(known) = self.0.as_deref() else { return Clock::new(cta, more.clone(), Tree::default()) };
+        let Some(known) = self.0.as_deref() else {
+            return Clock::new(cta, more.clone(), Tree::default());
+        };
         let mut cut = self.cut(cta).cloned().unwrap_or_default();
         cut.join(more);
-        let others = if known.home == cta { known.others.clone() } else { known.others.with(known.home, &known.cut) };
+        let others = if known.home == cta {
+            known.others.clone()
+        } else {
+            known.others.with(known.home, &known.cut)
+        };
         Clock::new(cta, cut, others)
     }
 

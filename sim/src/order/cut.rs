@@ -102,7 +102,9 @@ impl Cut {
             span.lanes &= if span.agent == agent { !lanes } else { u64::MAX };
             span.lanes != 0
         });
-        let at = self.spans.partition_point(|span| span.agent < agent || (span.agent == agent && span.time > time));
+        let at = self.spans.partition_point(|span| {
+            span.agent < agent || (span.agent == agent && span.time > time)
+        });
         match self.spans.get_mut(at).filter(|span| span.agent == agent && span.time == time) {
             Some(span) => span.lanes |= lanes,
             None => self.spans.insert(at, Span { lanes, time, agent }),

@@ -47,9 +47,13 @@ impl Releases {
     pub fn with(&self, new: Release) -> Self {
         let is_redundant = |old: &Release| {
             let same_kind = (old.one_space, old.assumed) == (new.one_space, new.assumed);
-            same_kind && new.only_at.is_none_or(|_| old.only_at == new.only_at) && old.scope <= new.scope && old.channels & new.channels == old.channels
+            same_kind
+                && new.only_at.is_none_or(|_| old.only_at == new.only_at)
+                && old.scope <= new.scope
+                && old.channels & new.channels == old.channels
         };
-        let mut kept: Vec<Release> = self.0.iter().filter(|old| !is_redundant(old)).cloned().collect();
+        let mut kept: Vec<Release> =
+            self.0.iter().filter(|old| !is_redundant(old)).cloned().collect();
         if kept.iter().filter(|old| old.only_at.is_some()).count() == PLACES_REMEMBERED {
             kept.remove(kept.iter().position(|old| old.only_at.is_some()).unwrap_or(0));
         }
@@ -59,7 +63,9 @@ impl Releases {
 
     /// Those that a write to this place carries; with no place, those that a barrier does.
     pub fn carried_by(&self, place: Option<u64>) -> impl Iterator<Item = &Release> {
-        self.0.iter().filter(move |release| release.only_at.is_none_or(|_| release.only_at == place))
+        self.0
+            .iter()
+            .filter(move |release| release.only_at.is_none_or(|_| release.only_at == place))
     }
 }
 
@@ -106,7 +112,14 @@ impl Message {
     }
 
     /// Adds the release of these lanes.
-    pub fn publish(&mut self, topology: &Topology, who: Who, lanes: u64, release: &Release, via: Via) {
+    pub fn publish(
+        &mut self,
+        topology: &Topology,
+        who: Who,
+        lanes: u64,
+        release: &Release,
+        via: Via,
+    ) {
         use Channel::*;
         let Release { scope, mut channels, assumed, .. } = *release;
         if release.one_space {
@@ -114,7 +127,11 @@ impl Message {
         }
         let own = release.own.only(lanes);
         let only_init = channels == Channels::of(&[BarrierInit]);
-        let mut view = release.view.with(if only_init { channels } else { channels & Channels::PRIMARY }, who.cta, &own);
+        let mut view = release.view.with(
+            if only_init { channels } else { channels & Channels::PRIMARY },
+            who.cta,
+            &own,
+        );
         view = view.only(channels);
         if assumed {
             view = view.plus(AssumedShared, &view[Shared]).plus(AssumedGlobal, &view[Global]);
@@ -135,23 +152,37 @@ impl Message {
 
     /// Adds the part of another message that `who` could acquire.
     pub fn observe(&mut self, other: &Message, who: Who) {
-        let in_scope = other.entries().iter().filter(|entry| entry.domain == who.domain(entry.level));
+        let in_scope =
+            other.entries().iter().filter(|entry| entry.domain == who.domain(entry.level));
         in_scope.for_each(|entry| self.add(entry.clone()));
     }
 
     /// `view`, after an acquire at `scope` of the channels that `wanted` gives for each way in.
-    pub fn acquire(&self, view: &View, who: Who, scope: Scope, assumed: bool, wanted: impl Fn(Via) -> Channels) -> View {
+    pub fn acquire(
+        &self,
+        view: &View,
+        who: Who,
+        scope: Scope,
+        assumed: bool,
+        wanted: impl Fn(Via) -> Channels,
+    ) -> View {
         let pairs = |entry: &&Entry| {
-            entry.level <= scope && entry.assumed == assumed && entry.domain == who.domain(entry.level)
+            entry.level <= scope
+                && entry.assumed == assumed
+                && entry.domain == who.domain(entry.level)
         };
-        self.entries().iter().filter(pairs).fold(view.clone(), |view, entry| view.join(&entry.view, wanted(entry.via)))
+        self.entries()
+            .iter()
+            .filter(pairs)
+            .fold(view.clone(), |view, entry| view.join(&entry.view, wanted(entry.via)))
     }
 
     /// Drops what only finished CTAs could have acquired, so that a long chain stays short.
     pub fn forget_finished(&mut self, is_resident: impl Fn(u32) -> bool) {
         const WORTH_IT: usize = 8;
         if let Some(entries) = self.0.as_mut().filter(|entries| entries.len() > WORTH_IT) {
-            Rc::make_mut(entries).retain(|entry| entry.level > Scope::Cluster || is_resident(entry.domain.0));
+            Rc::make_mut(entries)
+                .retain(|entry| entry.level > Scope::Cluster || is_resident(entry.domain.0));
         }
     }
 }

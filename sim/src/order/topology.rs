@@ -33,7 +33,10 @@ impl Who {
     /// The narrowest scope that holds both, counting two lanes of one warp as a warp.
     pub fn distance(self, other: Who) -> Scope {
         let levels = [Scope::Warp, Scope::Cta, Scope::Cluster, Scope::Device];
-        levels.into_iter().find(|&level| self.domain(level) == other.domain(level)).unwrap_or(Scope::System)
+        levels
+            .into_iter()
+            .find(|&level| self.domain(level) == other.domain(level))
+            .unwrap_or(Scope::System)
     }
 }
 
@@ -71,7 +74,11 @@ impl<'a> Topology<'a> {
 
     /// The narrowest scope that holds the same threads.
     fn effective(&self, scope: Scope) -> Scope {
-        if scope == Scope::Cluster && !self.has_clusters { Scope::Cta } else { scope.min(self.widest) }
+        if scope == Scope::Cluster && !self.has_clusters {
+            Scope::Cta
+        } else {
+            scope.min(self.widest)
+        }
     }
 
     /// The levels at which a release of this scope can meet some acquire.
@@ -98,7 +105,12 @@ impl<'a> Topology<'a> {
         let launch = self.launch_of(cta);
         let plan = &self.plans[launch];
         let rank = (cta - self.firsts[launch]) % plan.cluster_size;
-        Who { cta, cluster: cta - rank, device: plan.launch.device, warp: agent.warp().unwrap_or(agent.0) }
+        Who {
+            cta,
+            cluster: cta - rank,
+            device: plan.launch.device,
+            warp: agent.warp().unwrap_or(agent.0),
+        }
     }
 
     /// The number that stands for the end of a launch.

@@ -47,8 +47,10 @@ fn join(a: &Link, b: &Link) -> Link {
             Some(Rc::new(Node::Leaf(cut)))
         }
         (Node::Branch(left), Node::Branch(right)) => {
-            let children: [Link; FANOUT] = std::array::from_fn(|index| join(&left[index], &right[index]));
-            let same = |side: &[Link; FANOUT]| side.iter().map(address).eq(children.iter().map(address));
+            let children: [Link; FANOUT] =
+                std::array::from_fn(|index| join(&left[index], &right[index]));
+            let same =
+                |side: &[Link; FANOUT]| side.iter().map(address).eq(children.iter().map(address));
             match (same(left), same(right)) {
                 (_, true) => b.clone(),
                 (true, _) => a.clone(),
@@ -68,7 +70,11 @@ fn insert(link: &Link, height: u32, cta: u32, cut: &Cut) -> Link {
         }
         None if height == 0 => Node::Leaf(cut.clone()),
         node => {
-            let mut children = if let Some(Node::Branch(children)) = node { children.clone() } else { Default::default() };
+            let mut children = if let Some(Node::Branch(children)) = node {
+                children.clone()
+            } else {
+                Default::default()
+            };
             let child = &mut children[digit(cta, height - 1)];
             *child = insert(child, height - 1, cta, cut);
             Node::Branch(children)
@@ -83,7 +89,8 @@ impl Tree {
     }
 
     pub fn get(&self, cta: u32) -> Option<&Cut> {
-        let (mut node, mut level) = (self.root.as_deref().filter(|_| height_for(cta) <= self.height)?, self.height);
+        let (mut node, mut level) =
+            (self.root.as_deref().filter(|_| height_for(cta) <= self.height)?, self.height);
         loop {
             match node {
                 Node::Leaf(cut) => return Some(cut),
@@ -127,7 +134,10 @@ mod tests {
         let low = Tree::default().with(0, &Cut::up_to(7)).with(5, &Cut::up_to(1));
         let high = Tree::default().with(5, &Cut::up_to(3)).with(90_000, &Cut::up_to(2));
         let both = low.join(&high);
-        assert_eq!([0, 5, 6, 90_000].map(|cta| both.get(cta).map(|cut| cut.floor)), [Some(7), Some(3), None, Some(2)]);
+        assert_eq!(
+            [0, 5, 6, 90_000].map(|cta| both.get(cta).map(|cut| cut.floor)),
+            [Some(7), Some(3), None, Some(2)]
+        );
         assert!(both.join(&high).is(&both));
     }
 }

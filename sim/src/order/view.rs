@@ -55,11 +55,21 @@ impl Channels {
     /// What a release or an acquire of these spaces passes on.
     pub fn of_spaces(spaces: Spaces) -> Self {
         use Channel::*;
-        const SHARED: Channels = Channels::of(&[Shared, ProxyShared, AssumedShared, Freed, BarrierInit, Coherent]);
-        const GLOBAL: Channels =
-            Channels::of(&[Global, ProxyGlobal, AssumedGlobal, MapReleased, MapAcquired, Unacquired, Coherent]);
+        const SHARED: Channels =
+            Channels::of(&[Shared, ProxyShared, AssumedShared, Freed, BarrierInit, Coherent]);
+        const GLOBAL: Channels = Channels::of(&[
+            Global,
+            ProxyGlobal,
+            AssumedGlobal,
+            MapReleased,
+            MapAcquired,
+            Unacquired,
+            Coherent,
+        ]);
         let all = |wanted: bool, channels: Channels| Self(if wanted { channels.0 } else { 0 });
-        Self::of(&[Execution, PastBarrier]) | all(spaces.shared, SHARED) | all(spaces.global, GLOBAL)
+        Self::of(&[Execution, PastBarrier])
+            | all(spaces.shared, SHARED)
+            | all(spaces.global, GLOBAL)
     }
 
     fn has(self, index: usize) -> bool {
@@ -105,7 +115,12 @@ impl Index<Channel> for View {
 
 impl View {
     /// Replaces each of these channels by `make` of it and of the other view's.
-    fn merge(&self, other: &View, channels: Channels, make: impl Fn(&Clock, &Clock) -> Clock) -> View {
+    fn merge(
+        &self,
+        other: &View,
+        channels: Channels,
+        make: impl Fn(&Clock, &Clock) -> Clock,
+    ) -> View {
         let mut last: Option<(usize, Clock)> = None;
         let clocks = std::array::from_fn(|index| {
             let (mine, theirs) = (&self.0[index], &other.0[index]);
@@ -116,7 +131,11 @@ impl View {
             }
         });
         let holds = |view: &View| view.0.iter().zip(&clocks).all(|(a, b)| a.is(b));
-        [self, other].into_iter().find(|view| holds(view)).cloned().unwrap_or_else(|| View(Rc::new(clocks)))
+        [self, other]
+            .into_iter()
+            .find(|view| holds(view))
+            .cloned()
+            .unwrap_or_else(|| View(Rc::new(clocks)))
     }
 
     pub fn join(&self, other: &View, channels: Channels) -> View {
