@@ -40,6 +40,7 @@ pub mod command;
 pub mod files;
 pub mod nvcc;
 pub mod render;
+pub mod scenario;
 
 mod case;
 mod load;

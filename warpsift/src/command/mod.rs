@@ -10,6 +10,9 @@ pub mod flags;
 mod merge;
 mod output;
 pub mod printer;
+mod scenarios;
+mod targets;
+mod test;
 pub mod watch;
 
 use std::ffi::OsString;
@@ -36,7 +39,10 @@ macro_rules! subcommands {
 
 subcommands! {
     Check check,
+    Test test,
     Dump dump,
+    Scenarios scenarios,
+    Targets targets,
     Merge merge,
     Completions completions,
 }

@@ -25,7 +25,8 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
             fields.iter().map(|(key, value)| format!("{key} = {value}\n")).collect()
         }
         None => {
-            let heading = ["target", "warp", "lanes", "SMs", "barriers", "device"].map(String::from);
+            let heading =
+                ["target", "warp", "lanes", "SMs", "barriers", "device"].map(String::from);
             let rows = targets::built_in().into_iter().map(row);
             aligned(&Vec::from_iter([heading.to_vec()].into_iter().chain(rows)))
         }

@@ -78,7 +78,8 @@ fn scenarios_under(folder: &str) -> Result<Vec<Input>, InputError> {
     let mut inputs = Vec::new();
     for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
         let entry = entry.map_err(|error| InputError::new(error.to_string()))?;
-        if entry.path().extension().is_some_and(|ending| ending == "sift") && entry.path().is_file() {
+        if entry.path().extension().is_some_and(|ending| ending == "sift") && entry.path().is_file()
+        {
             inputs.push(Input::open(entry.path())?);
         }
     }
@@ -101,7 +102,11 @@ fn read(input: &Input, request: &Request) -> Vec<Result<Test, Unreadable>> {
         Ok(tests) => tests.into_iter().map(Ok).collect(),
         Err(error) => {
             let target = request.target.as_ref().map(|target| target.name.clone());
-            vec![Err(Unreadable { file: input.path.clone(), target: target.unwrap_or_default(), error })]
+            vec![Err(Unreadable {
+                file: input.path.clone(),
+                target: target.unwrap_or_default(),
+                error,
+            })]
         }
     }
 }
@@ -119,15 +124,17 @@ impl Printer {
         self.grades.push(result.as_ref().map_or(Grade::Error, |graded| graded.result));
         match (self.format, result) {
             (Format::Json, Ok(graded)) => self.output.write_json(&graded),
-            (Format::Json, Err(Unreadable { file, target, error })) => self.output.write_json(&Graded {
-                file,
-                case: String::new(),
-                target,
-                result: Grade::Error,
-                expected: String::new(),
-                found: "error".into(),
-                problems: vec![error.to_string()],
-            }),
+            (Format::Json, Err(Unreadable { file, target, error })) => {
+                self.output.write_json(&Graded {
+                    file,
+                    case: String::new(),
+                    target,
+                    result: Grade::Error,
+                    expected: String::new(),
+                    found: "error".into(),
+                    problems: vec![error.to_string()],
+                })
+            }
             (_, Err(unreadable)) => self.output.write_error(&render::error(&unreadable.error)),
             (_, Ok(graded)) => {
                 if self.file.first().is_some_and(|first| first.file != graded.file) {
@@ -154,9 +161,14 @@ impl Printer {
 
     fn totals(&self) -> String {
         let count = |grade| self.grades.iter().filter(|&&found| found == grade).count();
-        let others = [(Grade::Failed, "failed"), (Grade::Inconclusive, "stopped"), (Grade::Error, "in error")];
+        let others = [
+            (Grade::Failed, "failed"),
+            (Grade::Inconclusive, "stopped"),
+            (Grade::Error, "in error"),
+        ];
         let others = others.into_iter().filter(|&(grade, _)| count(grade) > 0);
-        let others: String = others.map(|(grade, word)| format!(", {} {word}", count(grade))).collect();
+        let others: String =
+            others.map(|(grade, word)| format!(", {} {word}", count(grade))).collect();
         format!("{} passed{others}\n", count(Grade::Passed))
     }
 }

@@ -89,7 +89,8 @@ fn is_of_kind(finding: &Finding, kind: &Written) -> bool {
 
 fn meets(finding: &Finding, claim: &Expect) -> bool {
     let Expect::Finding { kind, hazard, stale, at } = claim else { return false };
-    let is_stale = finding.witness.as_ref().is_some_and(|w| w.value.is_some() || w.output.is_some());
+    let is_stale =
+        finding.witness.as_ref().is_some_and(|w| w.value.is_some() || w.output.is_some());
     let is_at = |label: &Label| finding.accesses.iter().any(|a| label.covers(a.input_span.start));
     is_of_kind(finding, kind)
         && hazard.is_none_or(|hazard| finding.hazard.map(hazard_name) == Some(hazard))
@@ -152,12 +153,16 @@ impl<'a> Run<'a> {
     }
 
     fn problems(&self, claims: &[Expect]) -> Vec<Problem> {
-        let mut problems: Vec<Problem> = claims.iter().flat_map(|claim| self.unmet(claim)).collect();
+        let mut problems: Vec<Problem> =
+            claims.iter().flat_map(|claim| self.unmet(claim)).collect();
         problems.dedup_by(|a, b| a.text == b.text);
         let Ok(report) = &self.result else { return problems };
-        let cause = claims.iter().filter_map(cause).min().filter(|_| !claims.contains(&Expect::Clean));
-        let unexplained = report.findings.iter().filter(|f| cause.is_none_or(|cause| f.kind < cause));
-        problems.extend(unexplained.map(|f| Problem::failed(format!("unexpected {}", with_lines(f)))));
+        let cause =
+            claims.iter().filter_map(cause).min().filter(|_| !claims.contains(&Expect::Clean));
+        let unexplained =
+            report.findings.iter().filter(|f| cause.is_none_or(|cause| f.kind < cause));
+        problems
+            .extend(unexplained.map(|f| Problem::failed(format!("unexpected {}", with_lines(f)))));
         if let Some(stopped) = report.stopped.as_ref().filter(|_| cause.is_none()) {
             problems.push(Problem { grade: Grade::Inconclusive, text: stopped.reason.clone() });
         }
@@ -172,7 +177,9 @@ impl<'a> Run<'a> {
                 return unmet.into_iter().flatten().filter(|_| !is_met).collect();
             }
             (Err(_), Expect::Refused) if self.is_refused() => return Vec::new(),
-            (Err(error), _) => return vec![Problem { grade: Grade::Error, text: error.to_string() }],
+            (Err(error), _) => {
+                return vec![Problem { grade: Grade::Error, text: error.to_string() }];
+            }
             (Ok(report), _) => report,
         };
         match claim {
@@ -213,7 +220,9 @@ impl<'a> Run<'a> {
             removed += block.instructions.extract_if(.., is_labelled).count();
         }
         if removed == 0 {
-            return vec![Problem::failed(format!("`{name}` labels no barrier, fence or wait here"))];
+            return vec![Problem::failed(format!(
+                "`{name}` labels no barrier, fence or wait here"
+            ))];
         }
         let case = self.case.with_program(program);
         let problems = Run::new(&case, &[], self.options).problems(&[Expect::Clean]);
@@ -229,7 +238,10 @@ impl<'a> Run<'a> {
 fn missing(claim: &Expect, report: &Report) -> Problem {
     let found: Vec<String> = report.findings.iter().map(with_lines).collect();
     match &report.stopped {
-        Some(stopped) => Problem { grade: Grade::Inconclusive, text: format!("no {claim} so far: {}", stopped.reason) },
+        Some(stopped) => Problem {
+            grade: Grade::Inconclusive,
+            text: format!("no {claim} so far: {}", stopped.reason),
+        },
         None if found.is_empty() => Problem::failed(format!("no {claim}")),
         None => Problem::failed(format!("no {claim} among: {}", found.join("; "))),
     }

@@ -16,7 +16,9 @@ fn cell(graded: &Graded) -> String {
     let style = colour.on_default();
     let is_about_more = |word| graded.expected.contains(word);
     // These claims took a second check, which the first one's findings do not show.
-    match graded.result == Grade::Passed && ["strict ", "redundant ", "needed "].into_iter().any(is_about_more) {
+    match graded.result == Grade::Passed
+        && ["strict ", "redundant ", "needed "].into_iter().any(is_about_more)
+    {
         true => format!("{style}{word}{style:#} {}", graded.expected),
         false => format!("{style}{word}{style:#} {}", graded.found),
     }
@@ -29,7 +31,8 @@ pub fn aligned(rows: &[Vec<String>]) -> String {
     let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(width).max();
     let widths: Vec<usize> = (0..columns).filter_map(widest).collect();
     let line = |row: &Vec<String>| {
-        let padded = |(cell, room): (&String, &usize)| cell.clone() + &" ".repeat(room + 2 - width(cell));
+        let padded =
+            |(cell, room): (&String, &usize)| cell.clone() + &" ".repeat(room + 2 - width(cell));
         row.iter().zip(&widths).map(padded).collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
@@ -46,13 +49,16 @@ pub fn table(cases: &[Graded]) -> String {
     }
     let bold = |text: &str| format!("{0}{1}{0:#}", Style::new().bold(), printable(text));
     let heading = [first.file.as_str()].into_iter().chain(targets).map(bold).collect();
-    let row = |(name, cells): (&str, Vec<String>)| [vec![format!("  {}", printable(name))], cells].concat();
+    let row = |(name, cells): (&str, Vec<String>)| {
+        [vec![format!("  {}", printable(name))], cells].concat()
+    };
     let rows: Vec<Vec<String>> = [heading].into_iter().chain(cells.into_iter().map(row)).collect();
     let mut text = aligned(&rows);
     for graded in cases.iter().filter(|graded| graded.result != Grade::Passed) {
         let Graded { case, target, expected, .. } = graded;
         let name = if case.is_empty() { target.clone() } else { format!("{case} on {target}") };
-        let wanted = if expected.is_empty() { String::new() } else { format!(" expects {expected}") };
+        let wanted =
+            if expected.is_empty() { String::new() } else { format!(" expects {expected}") };
         text += &format!("\n  {}{wanted}\n", bold(&name));
         text.extend(graded.problems.iter().map(|problem| format!("    {}\n", printable(problem))));
     }

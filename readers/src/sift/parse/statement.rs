@@ -94,6 +94,8 @@ impl<'a> Parser<'a> {
             "kernel" => self.function(true).map(|(kernel, shape)| S::Kernel(kernel, shape))?,
             "launch" => self.launch()?,
             "set" => self.setting()?,
+            // What is left when a repair has removed the statement before it.
+            "when" => S::If(self.continued_expr()?, Vec::new(), Vec::new()),
             "strict" => S::Strict,
             "exhaustive" => S::Exhaustive,
             "allow" => S::Allow(self.idiom()?),

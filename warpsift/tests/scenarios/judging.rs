@@ -1,0 +1,68 @@
+//! Each kind of claim can pass, and can fail.
+
+use warpsift::Input;
+use warpsift::scenario::{self, Grade};
+use warpsift_readers::sift::Request;
+
+use crate::grade;
+
+/// Two warps swap values. With no barrier that races, and the assertion can fail.
+fn result(barriers: u32, claims: &str) -> Grade {
+    let text = format!(
+        "kernel swap block 64 {{
+            shared cells: i32[64]
+            start: cells[tid] = 0
+            barrier cta
+            write: cells[tid] = 1
+            if {barriers} > 0 {{ first: barrier cta }}
+            if {barriers} > 1 {{ barrier cta }}
+            read: assert cells[tid ^ 32] == 1
+        }}
+        {claims}"
+    );
+    grade(&Input::new("swap.sift", &text))[0].result
+}
+
+#[test]
+fn a_true_claim_passes_and_a_false_one_beside_it_fails() {
+    let pairs = [
+        (1, "clean", "race"),
+        (0, "race", "clean"),
+        (0, "race(RAW)", "race(WAW)"),
+        (0, "race(write, read)", "race(start, read)"),
+        (0, "deadlock or race", "deadlock and race"),
+        (0, "race and no deadlock", "race and no race"),
+        (0, "race", "stale-read"),
+        (1, "needed first", "redundant first"),
+        (2, "redundant first", "needed first"),
+        (2, "redundant first", "redundant write"),
+        (1, "strict clean", "strict race"),
+        (1, "clean", "note(early-exit)"),
+        (1, "clean", "refused"),
+    ];
+    for (barriers, holds, does_not) in pairs {
+        assert_eq!(result(barriers, &format!("expect {holds}")), Grade::Passed, "{holds}");
+        assert_eq!(result(barriers, &format!("expect {does_not}")), Grade::Failed, "{does_not}");
+    }
+}
+
+#[test]
+fn a_case_that_no_expectation_covers_fails() {
+    assert_eq!(result(1, "expect clean when false"), Grade::Failed);
+    assert_eq!(result(1, "expect race when false\nexpect clean otherwise"), Grade::Passed);
+}
+
+#[test]
+fn a_launch_that_is_too_large_passes_only_as_refused() {
+    let result = |claim| {
+        grade(&Input::new("a.sift", &format!("kernel k block 2048 {{}}\nexpect {claim}")))[0].result
+    };
+    assert_eq!([result("refused"), result("clean")], [Grade::Passed, Grade::Error]);
+}
+
+#[test]
+fn a_misspelt_kind_is_an_error_with_a_suggestion() {
+    let input = Input::new("a.sift", "kernel k block 1 {}\nexpect no dedlock");
+    let error = scenario::tests(&input, &Request::default()).err().unwrap();
+    assert_eq!(error.help.as_deref(), Some("did you mean `deadlock`?"));
+}
