@@ -45,7 +45,7 @@ pub fn lower_all(input: &Input, scenario: &Scenario, request: &Request) -> Parse
                 let mut picks = matrix.picks(row, &values);
                 case.row = name(&picks);
                 picks.extend((targets.len() > 1).then(|| ("target".into(), target.name.clone())));
-                (case.name, case.picks) = (name(&picks), picks);
+                case.name = name(&picks);
                 cases.push(case);
             }
         }

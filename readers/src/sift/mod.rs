@@ -31,8 +31,6 @@ pub struct Case {
     pub name: String,
     /// The name without the target, which the same case on another target shares.
     pub row: String,
-    /// The settings that pick this case alone.
-    pub picks: Vec<(String, String)>,
     pub job: Job,
     pub strict: bool,
     pub allowed: Vec<Idiom>,
@@ -44,11 +42,6 @@ pub struct Case {
 
 pub fn read(input: &Input, request: &Request) -> Result<Vec<Case>, InputError> {
     cases::lower_all(input, &parse::scenario(input)?, request)
-}
-
-/// The keys of [`Request::settings`] that pick among this scenario's cases.
-pub fn option_names(input: &Input) -> Result<Vec<String>, InputError> {
-    Ok(parse::scenario(input)?.options.iter().map(|option| option.name.text.to_owned()).collect())
 }
 
 /// The first line of the `///` comment that opens a scenario.

@@ -50,6 +50,7 @@ pub fn table(cases: &[Graded]) -> String {
     let bold = |text: &str| format!("{0}{1}{0:#}", Style::new().bold(), printable(text));
     let heading = [first.file.as_str()].into_iter().chain(targets).map(bold).collect();
     let row = |(name, cells): (&str, Vec<String>)| {
+        let name = if name.is_empty() { "the only case" } else { name };
         [vec![format!("  {}", printable(name))], cells].concat()
     };
     let rows: Vec<Vec<String>> = [heading].into_iter().chain(cells.into_iter().map(row)).collect();

@@ -165,7 +165,6 @@ impl<'a> Lowering<'a> {
         Ok(Case {
             name: String::new(),
             row: String::new(),
-            picks: Vec::new(),
             job,
             strict: self.strict,
             allowed: self.allowed,

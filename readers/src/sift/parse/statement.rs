@@ -36,6 +36,8 @@ const KEYWORDS: [&str; 27] = [
     "case",
     "expect",
 ];
+/// A block takes about as much stack as this many nested expressions.
+const BLOCK_LEVELS: usize = 4;
 const LAUNCH_SETTINGS: [&str; 6] = ["grid", "block", "cluster", "stream", "device", "after"];
 const LAUNCH_FLAGS: [&str; 2] = ["cooperative", "dependent"];
 
@@ -54,7 +56,6 @@ impl<'a> Parser<'a> {
     }
 
     fn statement(&mut self) -> Parsed<Statement<'a>> {
-        self.enter()?;
         let start = self.peek().start;
         let kind = match self.keyword_statement()? {
             Some(kind) => kind,
@@ -65,7 +66,6 @@ impl<'a> Parser<'a> {
             let kind = S::If(self.continued_expr()?, vec![statement], Vec::new());
             statement = Statement { kind, span: self.span_from(start) };
         }
-        self.leave();
         Ok(statement)
     }
 
@@ -140,9 +140,11 @@ impl<'a> Parser<'a> {
 
     fn block(&mut self) -> Parsed<Block<'a>> {
         let open = self.expect("{")?;
+        (0..BLOCK_LEVELS).try_for_each(|_| self.enter())?;
         let mut block = Vec::new();
         while self.next_statement() {
             if self.eat("}") {
+                (0..BLOCK_LEVELS).for_each(|_| self.leave());
                 return Ok(block);
             }
             block.extend(self.labelled_statement()?);
@@ -219,7 +221,13 @@ impl<'a> Parser<'a> {
         let after = self.position;
         self.skip_newlines();
         let otherwise = match self.eat("else") {
-            true if self.at("if") => vec![self.statement()?],
+            true if self.at("if") => {
+                let start = self.advance().start;
+                self.enter()?;
+                let kind = self.conditional()?;
+                self.leave();
+                vec![Statement { kind, span: self.span_from(start) }]
+            }
             true => self.block()?,
             false => {
                 self.position = after;
