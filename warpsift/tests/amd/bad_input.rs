@@ -1,0 +1,125 @@
+//! Modules that cannot be checked, and damaged ones.
+
+use std::path::Path;
+
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+use warpsift::Loader;
+use warpsift_ir::InputError;
+use warpsift_models::targets;
+use warpsift_readers::{Input, llvm};
+
+use crate::{Kernel, kernel};
+
+/// Clang's output for `sample.hip`, which uses much of the language.
+const SAMPLE: &str = include_str!("sample.ll");
+
+fn assert_refused(error: InputError, marked: &str, message: &str, help: &str) {
+    assert!(error.message.contains(message), "{error}");
+    assert!(error.help.as_deref().unwrap_or_default().contains(help), "{error:?}");
+    let at = error.at.unwrap();
+    assert_eq!(&at.text[at.span], marked);
+}
+
+fn read(text: &str) -> Result<String, InputError> {
+    Ok(llvm::read(&Input::new("kernel.ll", text), &targets::named("gfx942")?)?.to_string())
+}
+
+#[test]
+fn bitcode_is_refused_with_the_way_to_get_text() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["kernel.bc", "kernel.ll"] {
+        let path = folder.path().join(name);
+        std::fs::write(&path, b"BC\xc0\xde\x35\x14\0\0").unwrap();
+        let error = Loader::default().load(path.to_str().unwrap()).unwrap_err();
+        assert!(error.message.contains("bitcode") && error.help.unwrap().contains("llvm-dis"));
+    }
+}
+
+#[test]
+fn a_host_module_is_refused_with_the_flags_for_the_device() {
+    let host = "x86_64-unknown-linux-gnu";
+    let error = read(&kernel("").text().replace("amdgcn-amd-amdhsa", host)).unwrap_err();
+    assert_refused(error, host, "host module", "--cuda-device-only");
+}
+
+#[test]
+fn what_is_not_modelled_is_named_where_it_stands() {
+    let refused = |body: &str, marked, message, help| assert_refused(kernel(body).error(), marked, message, help);
+    refused("call void @llvm.amdgcn.ds.gws.barrier(i32 0, i32 0)", "@llvm.amdgcn.ds.gws.barrier", "not modelled", "amd.md");
+    refused("call float @__ocml_sin_f32(float 1.0)", "@__ocml_sin_f32", "not defined", "-nogpulib");
+    refused("call void @_Z6helperv()", "@_Z6helperv", "`helper` is not defined", "llvm-link");
+    refused(r#"fence syncscope("block") release"#, r#""block""#, "no such scope", "workgroup");
+    refused("%a = ad i32 1, 2", "ad", "`ad`", "`add`");
+    refused("%a = add i32 %b, 2", "%b", "not defined", "");
+    refused("%a = add i64 %t, 2", "%t", "does not have the type", "");
+    let assembly = r#"call void asm "ds_write_b32 v0, v1", ""()"#;
+    refused(assembly, assembly, "`ds_write_b32", "builtins");
+    let tagged = kernel("fence release, !mmra !0").with(r#"!0 = !{!"amdgcn-av", !"none"}"#);
+    assert_refused(tagged.error(), "fence release", "amdgcn-av", "");
+}
+
+#[test]
+fn a_function_that_no_kernel_reaches_may_use_anything() {
+    let unused = "define void @unused() {\n call void @llvm.amdgcn.unheard.of()\n ret void\n}";
+    assert_eq!(kernel("store i32 5, ptr addrspace(1) %out").with(unused).output(1), [5]);
+}
+
+#[test]
+fn a_wave_width_that_clashes_with_the_target_is_refused() {
+    let wide = kernel("").on("gfx1200").with(r#"attributes #1 = { "target-features"="+wavefrontsize64" }"#);
+    assert_refused(wide.error(), "+wavefrontsize64", "waves of 64 lanes", "warp_width=64");
+    assert_eq!(Kernel { wave: Some(64), ..wide }.output(1), [0]);
+}
+
+#[test]
+fn huge_deep_and_circular_types_are_refused() {
+    let deep = format!("{}i8{}", "[1 x ".repeat(5000), "]".repeat(5000));
+    for ty in ["[99999999999 x [99999999999 x i64]]", "<99999 x i8>", "i999999", "%own", &deep] {
+        let load = kernel(&format!("%v = load {ty}, ptr addrspace(1) %in")).with("%own = type { %own }");
+        assert!(load.error().at.is_some());
+    }
+}
+
+#[test]
+fn line_ends_tabs_and_a_byte_order_mark_change_nothing() {
+    let variant = format!("\u{feff}; café\r\n{}", SAMPLE.replace('\n', "\r\n").replace("  ", "\t"));
+    assert_eq!(read(&variant).unwrap(), read(&format!("\n{SAMPLE}")).unwrap());
+}
+
+/// Swaps a word for another of the file, drops it, or cuts the file short there.
+fn damage(text: &str, random: &mut ChaCha8Rng) -> String {
+    let mut words: Vec<&str> = text.split_inclusive([' ', ',', '(', ')', '\n']).collect();
+    let mut below = |limit: usize| random.next_u32() as usize % limit;
+    let (at, other) = (below(words.len()), below(words.len()));
+    match below(8) {
+        0 => words.truncate(at),
+        1 => words[at] = "",
+        2 => words[at] = ["0 ", "-1 ", "4294967295 ", "i1 ", "i200 ", "poison ", "{} "][other % 7],
+        _ => {
+            let is_alike = |word: &&&str| word.get(..1) == words[at].get(..1) && word.ends_with(' ') == words[at].ends_with(' ');
+            words[at] = words[other..].iter().find(is_alike).unwrap_or(&words[other]);
+        }
+    }
+    words.concat()
+}
+
+fn assert_survives_damage(text: &str, rounds: usize) {
+    let mut random = ChaCha8Rng::seed_from_u64(7);
+    let refused = (0..rounds).filter(|_| read(&damage(text, &mut random)).is_err()).count();
+    assert!((1..rounds).contains(&refused), "{refused} of {rounds} were refused");
+}
+
+#[test]
+fn a_damaged_module_is_read_or_refused_without_a_panic() {
+    assert_survives_damage(SAMPLE, 500);
+}
+
+#[test]
+fn every_module_of_the_corpus_is_read() {
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/kernels/amd");
+    let Ok(cases) = corpus.read_dir() else { return println!("skipped: there is no {}", corpus.display()) };
+    for case in cases.map(|case| case.unwrap().path()).filter(|case| case.is_dir()) {
+        assert_eq!(Loader::default().load(case.join("launch.toml").to_str().unwrap()).unwrap().len(), 1);
+    }
+}
