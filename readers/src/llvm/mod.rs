@@ -23,7 +23,7 @@ pub fn read(input: &Input, target: &Target) -> Result<Program, InputError> {
     read_kernels(input, target, &|_| true)
 }
 
-/// Reads the kernels whose symbols are `wanted`, and whatever they use.
+/// Reads the kernels that are `wanted`, by symbol or by name, and whatever they use.
 pub fn read_kernels(
     input: &Input,
     target: &Target,

@@ -34,7 +34,10 @@ fn threads_may_not_share_bytes_through_a_noalias_argument_even_across_a_barrier(
             {SCOPES}",
             exchange("%slots", apart, "")
         );
-        kernel("call void @exchange(ptr addrspace(3) @lds, ptr addrspace(1) %out, i32 %t)").with(&function).threads(128).verdict()
+        kernel("call void @exchange(ptr addrspace(3) @lds, ptr addrspace(1) %out, i32 %t)")
+            .with(&function)
+            .threads(128)
+            .verdict()
     };
     assert_eq!(call("noalias", 64), ["restrict"]);
     assert_eq!(call("noalias", 0), CLEAN);
@@ -45,7 +48,10 @@ fn threads_may_not_share_bytes_through_a_noalias_argument_even_across_a_barrier(
 fn the_same_promise_is_held_to_after_inlining() {
     let inlined = |attachment| {
         let declare = "call void @llvm.experimental.noalias.scope.decl(metadata !2)";
-        kernel(&format!("{declare}\n{}", exchange("@lds", 64, attachment))).with(SCOPES).threads(128).verdict()
+        kernel(&format!("{declare}\n{}", exchange("@lds", 64, attachment)))
+            .with(SCOPES)
+            .threads(128)
+            .verdict()
     };
     assert_eq!(inlined(", !alias.scope !2"), ["restrict"]);
     assert_eq!(inlined(""), CLEAN);
@@ -61,7 +67,10 @@ fn an_access_inlined_from_a_toolkit_header_is_placed_at_the_user_s_call() {
             !3 = distinct !DISubprogram(name: "put", file: !1, line: 40)
             !4 = !DILocation(line: 41, scope: !3, inlinedAt: !DILocation(line: 7, scope: !2))"#
         );
-        let (report, _) = kernel("store i32 %t, ptr addrspace(1) %out, !dbg !4").with(&locations).threads(2).run();
+        let (report, _) = kernel("store i32 %t, ptr addrspace(1) %out, !dbg !4")
+            .with(&locations)
+            .threads(2)
+            .run();
         report.findings[0].accesses[0].location.line
     };
     assert_eq!(place("/opt/rocm/include/hip"), 7);

@@ -5,8 +5,12 @@ use crate::kernel;
 /// Each row is `type | instruction | the words of its result`.
 fn assert_values(rows: &str) {
     for row in rows.lines().filter(|row| !row.trim().is_empty()) {
-        let [ty, instruction, wanted] = row.split('|').map(str::trim).collect::<Vec<_>>()[..] else { panic!("{row}") };
-        let wanted: Vec<_> = wanted.split(' ').map(|word| u32::from_str_radix(word, 16).unwrap()).collect();
+        let [ty, instruction, wanted] = row.split('|').map(str::trim).collect::<Vec<_>>()[..]
+        else {
+            panic!("{row}")
+        };
+        let wanted: Vec<_> =
+            wanted.split(' ').map(|word| u32::from_str_radix(word, 16).unwrap()).collect();
         let body = format!("%r = {instruction}\n store {ty} %r, ptr addrspace(1) %out");
         assert_eq!(kernel(&body).output(wanted.len()), wanted, "{row}");
     }

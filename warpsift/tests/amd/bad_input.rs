@@ -45,8 +45,15 @@ fn a_host_module_is_refused_with_the_flags_for_the_device() {
 
 #[test]
 fn what_is_not_modelled_is_named_where_it_stands() {
-    let refused = |body: &str, marked, message, help| assert_refused(kernel(body).error(), marked, message, help);
-    refused("call void @llvm.amdgcn.ds.gws.barrier(i32 0, i32 0)", "@llvm.amdgcn.ds.gws.barrier", "not modelled", "amd.md");
+    let refused = |body: &str, marked, message, help| {
+        assert_refused(kernel(body).error(), marked, message, help)
+    };
+    refused(
+        "call void @llvm.amdgcn.ds.gws.barrier(i32 0, i32 0)",
+        "@llvm.amdgcn.ds.gws.barrier",
+        "not modelled",
+        "amd.md",
+    );
     refused("call float @__ocml_sin_f32(float 1.0)", "@__ocml_sin_f32", "not defined", "-nogpulib");
     refused("call void @_Z6helperv()", "@_Z6helperv", "`helper` is not defined", "llvm-link");
     refused(r#"fence syncscope("block") release"#, r#""block""#, "no such scope", "workgroup");
@@ -67,7 +74,9 @@ fn a_function_that_no_kernel_reaches_may_use_anything() {
 
 #[test]
 fn a_wave_width_that_clashes_with_the_target_is_refused() {
-    let wide = kernel("").on("gfx1200").with(r#"attributes #1 = { "target-features"="+wavefrontsize64" }"#);
+    let wide = kernel("")
+        .on("gfx1200")
+        .with(r#"attributes #1 = { "target-features"="+wavefrontsize64" }"#);
     assert_refused(wide.error(), "+wavefrontsize64", "waves of 64 lanes", "warp_width=64");
     assert_eq!(Kernel { wave: Some(64), ..wide }.output(1), [0]);
 }
@@ -76,7 +85,8 @@ fn a_wave_width_that_clashes_with_the_target_is_refused() {
 fn huge_deep_and_circular_types_are_refused() {
     let deep = format!("{}i8{}", "[1 x ".repeat(5000), "]".repeat(5000));
     for ty in ["[99999999999 x [99999999999 x i64]]", "<99999 x i8>", "i999999", "%own", &deep] {
-        let load = kernel(&format!("%v = load {ty}, ptr addrspace(1) %in")).with("%own = type { %own }");
+        let load =
+            kernel(&format!("%v = load {ty}, ptr addrspace(1) %in")).with("%own = type { %own }");
         assert!(load.error().at.is_some());
     }
 }
@@ -97,7 +107,10 @@ fn damage(text: &str, random: &mut ChaCha8Rng) -> String {
         1 => words[at] = "",
         2 => words[at] = ["0 ", "-1 ", "4294967295 ", "i1 ", "i200 ", "poison ", "{} "][other % 7],
         _ => {
-            let is_alike = |word: &&&str| word.get(..1) == words[at].get(..1) && word.ends_with(' ') == words[at].ends_with(' ');
+            let is_alike = |word: &&&str| {
+                word.get(..1) == words[at].get(..1)
+                    && word.ends_with(' ') == words[at].ends_with(' ')
+            };
             words[at] = words[other..].iter().find(is_alike).unwrap_or(&words[other]);
         }
     }
@@ -118,8 +131,13 @@ fn a_damaged_module_is_read_or_refused_without_a_panic() {
 #[test]
 fn every_module_of_the_corpus_is_read() {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/kernels/amd");
-    let Ok(cases) = corpus.read_dir() else { return println!("skipped: there is no {}", corpus.display()) };
+    let Ok(cases) = corpus.read_dir() else {
+        return println!("skipped: there is no {}", corpus.display());
+    };
     for case in cases.map(|case| case.unwrap().path()).filter(|case| case.is_dir()) {
-        assert_eq!(Loader::default().load(case.join("launch.toml").to_str().unwrap()).unwrap().len(), 1);
+        assert_eq!(
+            Loader::default().load(case.join("launch.toml").to_str().unwrap()).unwrap().len(),
+            1
+        );
     }
 }

@@ -13,7 +13,8 @@ fn exchange(lines: &str) -> Kernel {
 }
 
 fn assert_reads(kernel: Kernel, source: impl Fn(u32) -> Option<u32>, missing: u32) {
-    let wanted: Vec<_> = (0..64).map(|lane| source(lane).map_or(missing, |lane| lane + 100)).collect();
+    let wanted: Vec<_> =
+        (0..64).map(|lane| source(lane).map_or(missing, |lane| lane + 100)).collect();
     assert_eq!(kernel.output(64), wanted, "{}", kernel.body);
 }
 
@@ -64,10 +65,13 @@ fn permutes_and_swizzles_read_and_write_their_lanes() {
     assert_reads(addressed("ds.permute"), |lane| Some((lane + 63) % 64), 0);
     let in_halves = |lane| Some(lane / 32 * 32 + (lane + 1) % 32);
     assert_reads(Kernel { wave: Some(64), ..addressed("ds.bpermute").on("gfx1100") }, in_halves, 0);
-    let swizzle = |pattern: u32| exchange(&format!("%r = call i32 @llvm.amdgcn.ds.swizzle(i32 %v, i32 {pattern})"));
+    let swizzle = |pattern: u32| {
+        exchange(&format!("%r = call i32 @llvm.amdgcn.ds.swizzle(i32 %v, i32 {pattern})"))
+    };
     assert_reads(swizzle(16 << 10 | 1 << 5 | 0b11100), |lane| Some((lane & !3 | 1) ^ 16), 0);
     assert_reads(swizzle(0x80aa), |lane| Some(lane & !3 | 2), 0);
-    let across = "%r = call i32 @llvm.amdgcn.permlanex16.i32(i32 7, i32 %v, i32 -1, i32 0, i1 0, i1 0)";
+    let across =
+        "%r = call i32 @llvm.amdgcn.permlanex16.i32(i32 7, i32 %v, i32 -1, i32 0, i1 0, i1 0)";
     let source = |lane| Some(((lane & !15) ^ 16) + if lane % 16 < 8 { 15 } else { 0 });
     assert_reads(exchange(across).on("gfx1200"), source, 0);
 }
@@ -77,7 +81,11 @@ fn a_swap_trades_the_first_value_s_upper_half_for_the_second_s_lower() {
     let swap = "%pair = call {i32, i32} @llvm.amdgcn.permlane32.swap(i32 7, i32 %v, i1 0, i1 0)
         %r = extractvalue {i32, i32} %pair, ";
     assert_reads(exchange(&format!("{swap}0")).on("gfx950"), |lane| lane.checked_sub(32), 7);
-    assert_reads(exchange(&format!("{swap}1")).on("gfx950"), |lane| (lane >= 32).then_some(lane), 7);
+    assert_reads(
+        exchange(&format!("{swap}1")).on("gfx950"),
+        |lane| (lane >= 32).then_some(lane),
+        7,
+    );
 }
 
 #[test]

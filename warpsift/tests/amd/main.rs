@@ -80,10 +80,11 @@ attributes #0 = {{ "target-cpu"="{chip}" }}
         let program = llvm::read(&input, &target)?;
         let entry = find_kernel(&program, "k")?;
         let mut job = Job::new(Arc::new(target));
-        let buffers = [("in", &self.input), ("out", &vec![0; BUFFER_WORDS])].map(|(name, words)| {
-            let bytes = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-            job.add_buffer(name, Type::U32, bytes).address
-        });
+        let buffers =
+            [("in", &self.input), ("out", &vec![0; BUFFER_WORDS])].map(|(name, words)| {
+                let bytes = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+                job.add_buffer(name, Type::U32, bytes).address
+            });
         let mut launch = Launch::new(job.add_module(program), entry, self.grid, self.block);
         launch.arguments = buffers.into_iter().flat_map(u64::to_le_bytes).collect();
         job.launches.push(launch);
@@ -109,7 +110,9 @@ attributes #0 = {{ "target-cpu"="{chip}" }}
     fn verdict(&self) -> Vec<&'static str> {
         let (report, _) = self.run();
         let findings = report.findings.iter().map(|finding| finding.kind.name());
-        let mut names: Vec<_> = findings.chain(report.notes.iter().map(|note| note.idiom.name())).collect();
+        let mut names: Vec<_> = findings
+            .chain(report.notes.iter().filter_map(|note| Some(note.class?.name())))
+            .collect();
         names.dedup();
         names
     }

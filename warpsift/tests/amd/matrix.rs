@@ -58,7 +58,10 @@ impl Product<'_> {
             load("a", 0),
             load("b", 1),
             conversion("i32", sum),
-            self.call.replace("%a", &format!("{passed} %a")).replace("%b", &format!("{passed} %b")).replace("%c", &format!("<{items} x {sum}> %c")),
+            self.call
+                .replace("%a", &format!("{passed} %a"))
+                .replace("%b", &format!("{passed} %b"))
+                .replace("%c", &format!("<{items} x {sum}> %c")),
             conversion(sum, "i32"),
         );
         let lanes = self.lanes as u32;
@@ -78,7 +81,8 @@ impl Product<'_> {
                 }
             }
             for column in 0..side {
-                let ((lanes, item), (left, right)) = ((self.result_holders)(block, row, column), blocks_of(block));
+                let ((lanes, item), (left, right)) =
+                    ((self.result_holders)(block, row, column), blocks_of(block));
                 let sum: i32 = (0..depth).map(|k| a(left, row, k) * b(right, column, k)).sum();
                 wanted[lanes[0] * items + item] = (1 + sum) as u32;
             }
@@ -87,7 +91,13 @@ impl Product<'_> {
     }
 }
 
-fn assert_mfma(call: &str, shape: [usize; 3], factor: (&str, &str), sum: &str, blocks_of: fn(usize) -> (usize, usize)) {
+fn assert_mfma(
+    call: &str,
+    shape: [usize; 3],
+    factor: (&str, &str),
+    sum: &str,
+    blocks_of: fn(usize) -> (usize, usize),
+) {
     let [blocks, side, depth] = shape;
     let count = blocks * side * depth / 64;
     let height = if sum == "double" { 1 } else { 4 };
@@ -100,7 +110,9 @@ fn assert_mfma(call: &str, shape: [usize; 3], factor: (&str, &str), sum: &str, b
         shape,
         factor: (count, factor.0, factor.1),
         result: (blocks * side * side / 64, sum),
-        factor_holders: &|block, row, k| (vec![row + side * (block + blocks * (k / count))], k % count),
+        factor_holders: &|block, row, k| {
+            (vec![row + side * (block + blocks * (k / count))], k % count)
+        },
         result_holders: &|block, row, column| {
             let group = row / (height * runs) + side / (height * runs) * (block / blocks_across);
             let run = row / height % runs + runs * (block % blocks_across);
@@ -124,14 +136,22 @@ fn every_kind_of_mfma_multiplies_its_blocks() {
         ("f64.16x16x4f64", [1, 16, 4], ("double", "double"), "double"),
     ];
     for (name, shape, factor, sum) in forms {
-        assert_mfma(&format!("mfma.{name}(%a, %b, %c, i32 0, i32 0, i32 0)"), shape, factor, sum, |block| (block, block));
+        assert_mfma(
+            &format!("mfma.{name}(%a, %b, %c, i32 0, i32 0, i32 0)"),
+            shape,
+            factor,
+            sum,
+            |block| (block, block),
+        );
     }
 }
 
 #[test]
 fn the_modifiers_of_an_mfma_share_blocks() {
     let call = "mfma.f32.16x16x1f32(%a, %b, %c, i32 1, i32 1, i32 3)";
-    assert_mfma(call, [4, 16, 1], ("float", "float"), "float", |block| (block | 1, (block + 1) % 4));
+    assert_mfma(call, [4, 16, 1], ("float", "float"), "float", |block| {
+        (block | 1, (block + 1) % 4)
+    });
 }
 
 #[test]
@@ -146,13 +166,25 @@ fn wmma_on_gfx11_repeats_its_factors_and_interleaves_its_rows() {
                 factor,
                 result: (spread * 256 / lanes, result),
                 factor_holders: &|_, row, k| ((row..lanes).step_by(16).collect(), k),
-                result_holders: &|_, row, column| (vec![16 * row % lanes + column], spread * (16 * row / lanes + 1) - 1),
+                result_holders: &|_, row, column| {
+                    (vec![16 * row % lanes + column], spread * (16 * row / lanes + 1) - 1)
+                },
             }
             .assert_multiplies(|_| (0, 0));
         };
         product("wmma.f32.16x16x16.f16(%a, %b, %c)", (16, "half", "<16 x half>"), "float", 1);
-        product("wmma.f16.16x16x16.f16(%a, %b, %c, i1 true)", (16, "half", "<16 x half>"), "half", 2);
-        product("wmma.i32.16x16x16.iu4(i1 1, %a, i1 1, %b, %c, i1 0)", (16, "i4", "<2 x i32>"), "i32", 1);
+        product(
+            "wmma.f16.16x16x16.f16(%a, %b, %c, i1 true)",
+            (16, "half", "<16 x half>"),
+            "half",
+            2,
+        );
+        product(
+            "wmma.i32.16x16x16.iu4(i1 1, %a, i1 1, %b, %c, i1 0)",
+            (16, "i4", "<2 x i32>"),
+            "i32",
+            1,
+        );
     }
 }
 

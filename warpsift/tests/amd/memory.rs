@@ -11,7 +11,10 @@ fn a_buffer_s_range_is_checked_a_word_at_a_time() {
         %w = add <4 x i32> %v, splat (i32 1)
         %at = getelementptr i8, ptr addrspace(7) %to, i32 %offset
         store <4 x i32> %w, ptr addrspace(7) %at";
-    assert_eq!(kernel(resources).threads(4).output(13), [101, 102, 103, 104, 105, 106, 1, 1, 1, 1, 1, 0, 0]);
+    assert_eq!(
+        kernel(resources).threads(4).output(13),
+        [101, 102, 103, 104, 105, 106, 1, 1, 1, 1, 1, 0, 0]
+    );
 }
 
 #[test]

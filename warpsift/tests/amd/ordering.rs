@@ -81,7 +81,7 @@ fn a_split_barrier_covers_only_what_precedes_its_signal() {
 #[test]
 fn a_bare_wave_barrier_orders_the_lanes_of_one_wave() {
     let barrier = "call void @llvm.amdgcn.wave.barrier()";
-    let apart = |lanes, between| exchange(LDS, lanes, "store i32 %t, %own", between);
+    let apart = |lanes, between: &[&str]| exchange(LDS, lanes, "store i32 %t, %own", between);
     assert_eq!(apart(32, &[barrier]).verdict(), CLEAN);
     assert!(races(apart(32, &[])));
     assert!(races(apart(32, &[barrier]).on("gfx1200")));
@@ -93,8 +93,9 @@ fn a_wait_and_a_barrier_order_lds_only_when_pinned_on_both_sides() {
     for between in [&[PIN, LDS_WAIT, BARRIER, PIN][..], &[&assembly(text, "~{memory}")]] {
         assert_eq!(across_waves(LDS, between).verdict(), ["pinned-wait"], "{between:?}");
     }
+    let without_clobber = assembly(text, "");
     let unordered = [
-        &[&*assembly(text, "")][..],
+        &[&*without_clobber][..],
         &[LDS_WAIT, BARRIER, PIN],
         &[PIN, LDS_WAIT, BARRIER],
         &[PIN, BARRIER, LDS_WAIT, PIN],
@@ -116,7 +117,8 @@ fn a_race_across_an_unpinned_wait_mentions_the_wait() {
 fn a_wait_that_leaves_some_outstanding_covers_only_the_older_accesses() {
     let later = "%far = getelementptr i32, ptr addrspace(3) %own, i32 128
         store i32 0, ptr addrspace(3) %far";
-    let wait = |count: u32| assembly(&format!(r"s_waitcnt lgkmcnt({count})\0As_barrier"), "~{memory}");
+    let wait =
+        |count: u32| assembly(&format!(r"s_waitcnt lgkmcnt({count})\0As_barrier"), "~{memory}");
     assert_eq!(across_waves(LDS, &[later, &wait(1)]).verdict(), ["pinned-wait"]);
     assert!(races(across_waves(LDS, &[later, &wait(2)])));
 }
@@ -158,7 +160,8 @@ fn a_later_vector_access_counts_towards_the_wait_for_a_direct_load() {
 
 #[test]
 fn a_wave_s_own_read_waits_for_a_counted_direct_load_and_not_for_a_marked_one() {
-    let marks = ["call void @llvm.amdgcn.asyncmark()", "call void @llvm.amdgcn.wait.asyncmark(i16 0)"];
+    let marks =
+        ["call void @llvm.amdgcn.asyncmark()", "call void @llvm.amdgcn.wait.asyncmark(i16 0)"];
     assert_eq!(load_directly("global.load.lds", 1, &[]).verdict(), CLEAN);
     assert_eq!(load_directly("global.load.async.lds", 1, &marks).verdict(), CLEAN);
     assert!(races(load_directly("global.load.async.lds", 1, &marks[1..])));

@@ -182,7 +182,7 @@ attributes #10 = { nounwind "uniform-work-group-size" }
 !llvm.ident = !{!8}
 !llvm.errno.tbaa = !{!9}
 
-!0 = distinct !DICompileUnit(language: DW_LANG_HIP, file: !1, producer: "clang version 23.1.3 (https://github.com/conda-forge/clangdev-feedstock 846d5eb2556c29463558d2bae20a3ef40192f71e)", isOptimized: true, runtimeVersion: 0, emissionKind: LineTablesOnly, splitDebugInlining: false, nameTableKind: None)
+!0 = distinct !DICompileUnit(language: DW_LANG_HIP, file: !1, producer: "clang version 23.1.3", isOptimized: true, runtimeVersion: 0, emissionKind: LineTablesOnly, splitDebugInlining: false, nameTableKind: None)
 !1 = !DIFile(filename: "sample.hip", directory: ".", checksumkind: CSK_MD5, checksum: "9d7f8bd6e8c08d772cb3e047043c6cd3")
 !2 = !{i32 1, !"amdhsa_code_object_version", i32 600}
 !3 = !{i32 1, !"amdgpu_printf_kind", !"hostcall"}
@@ -190,7 +190,7 @@ attributes #10 = { nounwind "uniform-work-group-size" }
 !5 = !{i32 2, !"Debug Info Version", i32 3}
 !6 = !{i32 8, !"PIC Level", i32 2}
 !7 = !{i32 7, !"uwtable", i32 2}
-!8 = !{!"clang version 23.1.3 (https://github.com/conda-forge/clangdev-feedstock 846d5eb2556c29463558d2bae20a3ef40192f71e)"}
+!8 = !{!"clang version 23.1.3"}
 !9 = !{!10, !11, i64 0}
 !10 = !{!"__libc_errno", !11, i64 0}
 !11 = !{!"int", !12, i64 0}

@@ -120,23 +120,36 @@ fn three_way(this: &mut Lowering, stem: &str, arguments: &[Value], ty: &Ty) -> P
     Ok(this.resize(&sign, ty.bits(), true))
 }
 
-/// The result is exact at twice the width; it overflows if cutting it back changes it.
 fn with_overflow(this: &mut Lowering, name: &str, call: &Intrinsic) -> Lowered {
-    let (operands, signed) =
-        ([call.value(0)?.clone(), call.value(1)?.clone()], name.starts_with('s'));
+    let operands = [call.value(0)?.clone(), call.value(1)?.clone()];
     let ty = operands[0].ty.clone();
     call.require(ty == operands[1].ty && matches!(ty.scalar(), Ty::Int(_)))?;
     let wrapped = this.binary(&name[1..], &operands)?;
     let [a, b] = operands;
-    let overflows =
-        this.map(&ty.with_scalar(Ty::BOOL), &[a, b, wrapped.clone()], |this, each| {
-            let wide = Ty::Int((2 * each[0].bits() as u32).next_power_of_two().max(32));
-            let [a, b, wrapped] = [0, 1, 2]
-                .map(|index| Value::new(&wide, this.resize(&each[index], wide.bits(), signed)));
-            let exact = this.binary(&name[1..], &[a, b])?;
-            Ok([this.integer_compare("ne", &exact, &wrapped)?][..].into())
-        })?;
+    let overflows = this.map(&ty.with_scalar(Ty::BOOL), &[a, b, wrapped.clone()], |this, each| {
+        Ok([overflows(this, name, [&each[0], &each[1], &each[2]])?][..].into())
+    })?;
     Ok(Some([wrapped.words, overflows.words].concat().into()))
+}
+
+/// From the two operands and the wrapped result.
+fn overflows(this: &mut Lowering, name: &str, values @ [a, b, wrapped]: [&Value; 3]) -> Parsed<Operand> {
+    match name {
+        "uadd" => this.integer_compare("ult", wrapped, a),
+        "usub" => this.integer_compare("ult", a, b),
+        "sadd" | "ssub" => {
+            let lowers = if name == "sadd" { "slt" } else { "sgt" };
+            let should_fall = this.integer_compare(lowers, b, &Value::filled(&b.ty, ZERO))?;
+            let fell = this.integer_compare("slt", wrapped, a)?;
+            Ok(this.word(Xor, should_fall, fell))
+        }
+        _ => {
+            let wide = Ty::Int((2 * a.bits() as u32).next_power_of_two().max(32));
+            let [a, b, wrapped] = values.map(|value| Value::new(&wide, this.resize(value, wide.bits(), name == "smul")));
+            let exact = this.binary("mul", &[a, b])?;
+            this.integer_compare("ne", &exact, &wrapped)
+        }
+    }
 }
 
 fn reduce(this: &mut Lowering, name: &str, call: &Intrinsic) -> Lowered {

@@ -164,7 +164,9 @@ fn lane_from_table(
 fn swizzled_lane(this: &mut Lowering, pattern: u32) -> Parsed<Operand> {
     Ok(match pattern & 0xffff {
         0xc000.. => {
-            return Err(this.error("the rotating and FFT patterns of `ds.swizzle` are not modelled"));
+            return Err(
+                this.error("the rotating and FFT patterns of `ds.swizzle` are not modelled")
+            );
         }
         0x8000.. => lane_from_table(this, &[pattern.into(), ZERO], 4, 2),
         _ => {

@@ -30,6 +30,7 @@ use super::counters::Counters;
 use super::syntax::{self, Expression, Module, Typed};
 use crate::Input;
 use crate::cursor::Parsed;
+use crate::ptx::names;
 
 /// Above the size of any real module: a bound on the memory that a short input can take.
 const MAX_REGISTERS: u32 = 1 << 23;
@@ -61,8 +62,10 @@ pub fn lower<'a>(
     generation: Generation,
     wanted: &dyn Fn(&str) -> bool,
 ) -> Parsed<Program> {
-    let is_wanted =
-        |function: &syntax::Function| function.is_kernel && wanted(&syntax::unquote(function.name));
+    let is_wanted = |function: &syntax::Function| {
+        let symbol = syntax::unquote(function.name);
+        function.is_kernel && (wanted(&symbol) || wanted(&names::of_function(&symbol)))
+    };
     let sources = Sources::of_input(&input.path, input.text.clone());
     let mut linker = Linker {
         input,
