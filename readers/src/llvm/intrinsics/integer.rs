@@ -126,14 +126,19 @@ fn with_overflow(this: &mut Lowering, name: &str, call: &Intrinsic) -> Lowered {
     call.require(ty == operands[1].ty && matches!(ty.scalar(), Ty::Int(_)))?;
     let wrapped = this.binary(&name[1..], &operands)?;
     let [a, b] = operands;
-    let overflows = this.map(&ty.with_scalar(Ty::BOOL), &[a, b, wrapped.clone()], |this, each| {
-        Ok([overflows(this, name, [&each[0], &each[1], &each[2]])?][..].into())
-    })?;
+    let overflows =
+        this.map(&ty.with_scalar(Ty::BOOL), &[a, b, wrapped.clone()], |this, each| {
+            Ok([overflows(this, name, [&each[0], &each[1], &each[2]])?][..].into())
+        })?;
     Ok(Some([wrapped.words, overflows.words].concat().into()))
 }
 
 /// From the two operands and the wrapped result.
-fn overflows(this: &mut Lowering, name: &str, values @ [a, b, wrapped]: [&Value; 3]) -> Parsed<Operand> {
+fn overflows(
+    this: &mut Lowering,
+    name: &str,
+    values @ [a, b, wrapped]: [&Value; 3],
+) -> Parsed<Operand> {
     match name {
         "uadd" => this.integer_compare("ult", wrapped, a),
         "usub" => this.integer_compare("ult", a, b),
@@ -145,7 +150,8 @@ fn overflows(this: &mut Lowering, name: &str, values @ [a, b, wrapped]: [&Value;
         }
         _ => {
             let wide = Ty::Int((2 * a.bits() as u32).next_power_of_two().max(32));
-            let [a, b, wrapped] = values.map(|value| Value::new(&wide, this.resize(value, wide.bits(), name == "smul")));
+            let [a, b, wrapped] = values
+                .map(|value| Value::new(&wide, this.resize(value, wide.bits(), name == "smul")));
             let exact = this.binary("mul", &[a, b])?;
             this.integer_compare("ne", &exact, &wrapped)
         }
