@@ -1,5 +1,6 @@
 //! A text file to read, and errors placed in it.
 
+use std::error::Error;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -24,17 +25,20 @@ impl Input {
     pub fn open(path: &Path) -> Result<Self, InputError> {
         use std::io::Read;
         let shown = path.display().to_string();
-        let mut text = String::new();
+        let unreadable =
+            |error: &dyn Error| InputError::new(format!("cannot read {shown}: {error}"));
+        let mut bytes = Vec::new();
         std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text))
-            .map_err(|error| InputError::new(format!("cannot read {shown}: {error}")))?;
-        if text.len() as u64 > MAX_BYTES {
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| unreadable(&error))?;
+        if bytes.len() as u64 > MAX_BYTES {
             return Err(InputError::new(format!(
                 "{shown} is larger than the limit of {} MiB",
                 MAX_BYTES >> 20
             )));
         }
-        Ok(Input::new(&shown, &text))
+        crate::llvm::refuse_bitcode(&shown, &bytes)?;
+        Ok(Input::new(&shown, str::from_utf8(&bytes).map_err(|error| unreadable(&error))?))
     }
 
     pub fn error(&self, span: Range<usize>, message: impl Into<String>) -> InputError {

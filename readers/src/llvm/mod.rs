@@ -16,7 +16,8 @@ use warpsift_ir::{InputError, Program, Target};
 
 use crate::Input;
 
-pub use chip::{refuse_bitcode, target_name, wave_width};
+pub(crate) use chip::refuse_bitcode;
+pub use chip::{target_name, wave_width};
 
 /// Reads every kernel of a module.
 pub fn read(input: &Input, target: &Target) -> Result<Program, InputError> {

@@ -104,10 +104,7 @@ fn scalar(this: &mut Lowering, stem: &str, arguments: &[Value], result: &Ty) -> 
         };
     }
     Ok(match stem {
-        "fptosi.sat" | "fptoui.sat" => {
-            let whole = this.round(Rounding::TowardZero, ty, x);
-            saturate(this, ty, &whole, result, stem == "fptosi.sat")?
-        }
+        "fptosi.sat" | "fptoui.sat" => saturate(this, ty, x, result, stem == "fptosi.sat")?,
         "ldexp" => {
             let exponent = this.resize(&arguments[1], 32, true);
             this.float(Scale, ty, &[x, &exponent])
@@ -139,13 +136,13 @@ fn times(this: &mut Lowering, ty: Type, x: &[Operand], factor: f64) -> Operands 
 fn saturate(
     this: &mut Lowering,
     from: Type,
-    whole: &[Operand],
+    x: &[Operand],
     to: &Ty,
     signed: bool,
 ) -> Parsed<Operands> {
     let ty = types::integer(to.bits(), signed)
         .ok_or_else(|| this.error("a saturating conversion to this width is not modelled"))?;
-    Ok(this.convert(from, ty, whole))
+    Ok(this.convert(from, ty, x))
 }
 
 /// With a NaN among the three, the least of the others.

@@ -26,11 +26,13 @@ impl Lowering<'_, '_> {
         self.compute(Arith::Float(FloatOp::RoundToWhole, ty, mode), &[words])
     }
 
+    /// To the nearest float, or towards zero to an integer.
     pub fn convert(&mut self, from: Type, to: Type, words: &[Operand]) -> Operands {
         if from == to {
             return words.into();
         }
-        let mode = FloatMode { flush: self.flushes, ..FloatMode::default() };
+        let rounding = if to.is_float() { Rounding::NearestEven } else { Rounding::TowardZero };
+        let mode = FloatMode { rounding, flush: self.flushes, ..FloatMode::default() };
         self.compute(Arith::Convert { from, to, mode }, &[words])
     }
 
