@@ -5,6 +5,9 @@
 //! every jump goes forward, but for the one `Repeat` that ends each loop. Registers are planes, and
 //! every operand is a register: constants have planes of their own, and `Operand::Undefined` reads
 //! one of the `undefined` planes.
+//!
+//! `decode` lists the stages. `spins`, `rejoin`, `values` and `products` answer the machine's
+//! questions about the result.
 
 mod calls;
 mod decode;
@@ -111,7 +114,7 @@ pub struct Site {
     /// Some step may read the step's result.
     pub result_is_read: bool,
     /// A strong load or an atomic whose value reaches, through registers, a branch that can end a
-    /// loop around it (P30).
+    /// loop around it (P30). So too a test of a memory barrier, and a first try before the loop.
     pub is_poll: bool,
     /// A branch with one side that does nothing but fail an assertion.
     pub is_assertion: bool,
@@ -123,7 +126,8 @@ pub struct Loop {
     pub parent: Option<LoopId>,
     /// For a loop that may wait on memory: the planes, live at its header and written in it, that
     /// can affect its exit or its accesses. A count of tries that only picks how long to sleep is
-    /// not among them. `None` for loops that read no shared state, and plainly counted ones.
+    /// not among them. `None` for loops that read no shared state, plainly counted ones, and
+    /// ones in which a clock decides more than a sleep. Local memory is the machine's to watch.
     pub spin_state: Option<Vec<Reg>>,
 }
 

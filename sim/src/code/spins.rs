@@ -78,22 +78,22 @@ impl Code {
         };
         slice.extend(self.body(id).filter(is_check));
         let ops = || slice.members.iter().filter_map(|&pc| self.op(pc));
-        // A wait with a deadline ends by itself.
-        if ops().any(|op| matches!(op, Op::Special { which: Special::Clock(_), .. })) {
-            return None;
-        }
         let may_spin = if ops().any(|op| reads_common(op) || matches!(op, Op::Load { .. })) {
             self.body(id).filter_map(|pc| self.op(pc)).any(reads_common)
                 && !slice.carried.iter().any(|&reg| self.is_counter(reg, id))
         } else {
             !slice.carried.iter().any(|&reg| self.can_keep_changing(reg, id))
         };
-        may_spin.then(|| {
-            slice.extend(self.body(id).filter(|&pc| self.op(pc).is_some_and(has_effect)));
-            slice.carried.retain(|&reg| !is_slot(reg));
-            slice.carried.sort_unstable();
-            slice.carried
-        })
+        if !may_spin {
+            return None;
+        }
+        slice.extend(self.body(id).filter(|&pc| self.op(pc).is_some_and(has_effect)));
+        // A wait with a deadline moves on by itself.
+        let is_clock = |op: &Op| matches!(op, Op::Special { which: Special::Clock(_), .. });
+        let has_deadline = slice.members.iter().filter_map(|&pc| self.op(pc)).any(is_clock);
+        slice.carried.retain(|&reg| !is_slot(reg));
+        slice.carried.sort_unstable();
+        (!has_deadline).then_some(slice.carried)
     }
 
     /// Whether every trip adds a constant to the register, so that no two trips are alike.

@@ -111,6 +111,7 @@ fn a_count_of_tries_is_state_only_where_it_has_an_effect() {
     assert_eq!(backing_off(|b, _, tries, _| b.when(tries, Sketch::barrier)), Some(1));
     assert_eq!(backing_off(|b, after, tries, _| give_up(b, tries, after)), Some(1));
     assert_eq!(backing_off(|b, after, _, now| give_up(b, now, after)), None);
+    assert_eq!(backing_off(|b, _, _, now| b.when(now, |b| b.store(relaxed(4), 1))), None);
 }
 
 #[test]

@@ -159,8 +159,8 @@ impl Lane {
         write(&mut registers, &function.inputs, inputs.iter().copied());
         self.local_bytes += 16;
         let (frame, mut block) = (self.local_bytes, &function.blocks[0]);
-        while depth < 12 {
-            self.fuel = self.fuel.checked_sub(1)?;
+        loop {
+            self.fuel = self.fuel.checked_sub(1).filter(|_| depth < 12)?;
             for instruction in &block.instructions {
                 match &instruction.op {
                     _ if !holds(&registers, instruction.guard) => {}
@@ -191,7 +191,6 @@ impl Lane {
             };
             block = &function.blocks[next.0 as usize];
         }
-        None
     }
 
     fn callee(
