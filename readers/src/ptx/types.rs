@@ -74,8 +74,7 @@ impl Ty {
     pub fn encode(self, literal: Literal) -> Option<u128> {
         let bits = match (literal, self.element) {
             (Literal::Integer(value), Type::U1) => u128::from(value != 0),
-            (Literal::Integer(value), Type::F32) => (value as f32).to_bits().into(),
-            (Literal::Integer(value), Type::F64) => (value as f64).to_bits().into(),
+            (Literal::Integer(value), Type::F32 | Type::F64) if value != 0 => return None,
             (Literal::Integer(value), _) => value as u128,
             (Literal::Single(bits), _) if self.bits() == 32 => bits.into(),
             (Literal::Single(bits), Type::F64) => f64::from(f32::from_bits(bits)).to_bits().into(),

@@ -53,6 +53,7 @@ fn wrong_operands_are_pointed_at() {
         ("add.s32 r0, r1, d0;", "d0", "holds 64 bits, but `add.s32` needs 32 bits"),
         ("add.s32 r16, r1, 1;", "r16", "is not declared"),
         ("add.s32 1, r1, 1;", "1", "expected a register"),
+        ("mov.f32 r0, 1;", "1", "a constant of its type"),
         ("@r0 ret;", "r0", "needs a predicate"),
         ("ld.global.u32 r0, [r1];", "r1", "cannot hold an address"),
         ("ld.v4.u32 {r0, r1}, [d0];", "{r0, r1}", "a list of 4, found 2"),

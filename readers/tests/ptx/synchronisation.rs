@@ -108,3 +108,13 @@ fn hints_do_nothing() {
         createpolicy.fractional.L2::evict_last.b64 d1, 1.0;";
     assert_eq!(effects(hints), []);
 }
+
+#[test]
+fn a_narrow_address_of_a_barrier_is_shared_though_no_space_is_named() {
+    let space = |body| match &effects(body)[0] {
+        Op::MemoryBarrier(barrier) => barrier.address.space,
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(space("cp.async.mbarrier.arrive.b64 [r0];"), Space::Cluster);
+    assert_eq!(space("cp.async.mbarrier.arrive.b64 [d0];"), Space::Generic);
+}

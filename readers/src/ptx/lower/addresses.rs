@@ -103,6 +103,16 @@ impl<'a> Lowering<'a, '_> {
         }
     }
 
+    /// An address that can only be shared. Libraries give one of 32 bits and name no space.
+    pub fn shared_address(&mut self, term: Arg<'a>, space: Space) -> Parsed<Address> {
+        let base = term.base().and_then(|name| self.find(name));
+        let is_narrow = matches!(base, Some(Symbol::Register(register)) if register.bits == 32);
+        self.address(
+            term,
+            if is_narrow && space == Space::Generic { Space::Cluster } else { space },
+        )
+    }
+
     pub fn bare_address(&mut self, term: Arg<'a>, space: Space) -> Parsed<Address> {
         let (space, mut words, offset) = match term.form {
             Form::Literal(Literal::Integer(value)) => {

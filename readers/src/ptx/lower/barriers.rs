@@ -212,7 +212,7 @@ impl Lowering<'_, '_> {
                 (op, 0)
             }
         };
-        let address = self.address(&self.terms[address_at], space)?;
+        let address = self.shared_address(&self.terms[address_at], space)?;
         self.ir.emit(Op::MemoryBarrier(Box::new(MemoryBarrier { address, op, order, scope })));
         Ok(())
     }

@@ -89,7 +89,7 @@ impl<'a> Lowering<'a, '_> {
             MemoryBarrierOp::ArriveAfterCopies { raises_pending: !self.qualifiers.take("noinc") };
         let space = self.space_among(&SHARED_SPACES[..2]);
         let [barrier] = self.operands()?;
-        let address = self.address(barrier, space)?;
+        let address = self.shared_address(barrier, space)?;
         let barrier = MemoryBarrier { address, op, order: Order::Relaxed, scope: Scope::Cta };
         self.ir.emit(Op::MemoryBarrier(Box::new(barrier)));
         Ok(())
@@ -133,9 +133,13 @@ impl<'a> Lowering<'a, '_> {
             self.qualifiers.ty(&[WIDE_BITS, WIDE_INTEGERS, if reduces { &[] } else { FLOATS }])?;
         let [to, value, barrier] = self.operands()?;
         let source = CopyEnd::Words(self.read_vector(value, ty, count)?);
-        let completion = Completion::Barrier(self.address(barrier, space)?);
-        let copy =
-            small_copy(source, self.address(to, space)?, (ty.bytes() * count) as u8, completion);
+        let completion = Completion::Barrier(self.shared_address(barrier, space)?);
+        let copy = small_copy(
+            source,
+            self.shared_address(to, space)?,
+            (ty.bytes() * count) as u8,
+            completion,
+        );
         let reduce = op.map(|op| (op, ty.element));
         self.ir.emit(Op::Copy(Box::new(AsyncCopy { reduce, ..copy })));
         Ok(())

@@ -18,8 +18,8 @@ pub const ROUNDINGS: &[(&str, Rounding)] = &[
 
 const SIGN: u32 = 1 << 31;
 
-fn number(value: i64, ty: Ty) -> warpsift_ir::Operands {
-    constant(ty.encode(Literal::Integer(value)).unwrap_or_default(), ty.bits())
+fn one(ty: Ty) -> warpsift_ir::Operands {
+    constant(ty.encode(Literal::Double(1.0)).unwrap_or_default(), ty.bits())
 }
 
 impl Lowering<'_, '_> {
@@ -81,12 +81,7 @@ impl Lowering<'_, '_> {
         let (ty, mode) = self.rounded_type(is_approximate)?;
         let [d, a] = self.operands()?;
         let a = self.read(a, ty)?;
-        self.write_result(
-            d,
-            ty,
-            Arith::Float(FloatOp::Div, ty.element, mode),
-            &[&number(1, ty), &a],
-        )
+        self.write_result(d, ty, Arith::Float(FloatOp::Div, ty.element, mode), &[&one(ty), &a])
     }
 
     pub fn float_div(&mut self) -> Lowered {

@@ -10,6 +10,8 @@ use crate::ptx::syntax::{Declaration, Statement, Storage};
 
 /// Above the 32,764 bytes that a kernel's parameters may take together.
 const MAX_PARAMETER_BYTES: usize = 1 << 16;
+/// Hundreds of times what the largest unrolled kernels declare.
+const MAX_WORDS: u32 = 1 << 24;
 
 #[derive(Clone, Copy)]
 pub enum Symbol<'a> {
@@ -91,6 +93,10 @@ impl<'a> Lowering<'a, '_> {
         if declared.family.is_some() {
             self.innermost().families.insert(declared.name, declared);
             return Ok(());
+        }
+        if self.ir.function.register_count > MAX_WORDS {
+            let message = format!("a function may use at most {MAX_WORDS} registers");
+            return Err(self.error(declared.name, message));
         }
         let symbol = match declared.storage {
             Storage::Register => self.new_register(declared),
