@@ -4,12 +4,12 @@
 //! [`Kind`]'s order than a kind that is expected. So `clean` allows none, and `stale-read` no race.
 
 use indexmap::IndexSet;
-use warpsift_ir::{InputError, Op};
+use warpsift_ir::{InputError, Instruction, Op, Origin};
 use warpsift_readers::sift::{Expect, Label, Written};
 use warpsift_sim::{Finding, Hazard, Kind, Options, Report};
 
 use super::Grade;
-use crate::{Case, Input};
+use crate::Case;
 
 pub struct Problem {
     pub grade: Grade,
@@ -26,6 +26,13 @@ impl Problem {
     }
 }
 
+impl From<&InputError> for Problem {
+    fn from(error: &InputError) -> Self {
+        let help = error.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
+        Problem { grade: Grade::Error, text: format!("{error}{help}") }
+    }
+}
+
 /// One check of a case.
 struct Run<'a> {
     case: &'a Case,
@@ -34,7 +41,11 @@ struct Run<'a> {
 }
 
 /// What the case gave, and how that departs from the claims.
-pub fn judge(case: &Case, claims: &[Expect], options: &Options) -> (String, Vec<Problem>) {
+pub fn judge(case: &Case, options: &Options) -> (String, Vec<Problem>) {
+    let claims = &case.expected[..];
+    if let Some(kind) = claims.iter().find_map(unknown_kind) {
+        return ("error".into(), vec![Problem::from(&no_such_kind(kind, case))]);
+    }
     let run = Run::new(case, claims, options);
     let problems = match claims {
         [] => vec![Problem::failed("no `expect` covers this case".into())],
@@ -44,18 +55,25 @@ pub fn judge(case: &Case, claims: &[Expect], options: &Options) -> (String, Vec<
 }
 
 /// The reader does not know the kinds of finding.
-pub fn check_kinds(claim: &Expect, input: &Input) -> Result<(), InputError> {
+fn unknown_kind(claim: &Expect) -> Option<&Written> {
     match claim {
-        Expect::Finding { kind, .. } | Expect::No(kind) if Kind::named(&kind.text).is_none() => {
-            let kinds: Vec<&str> = Kind::ALL.iter().map(|kind| kind.name()).collect();
-            Err(input
-                .error(kind.span.clone(), format!("no finding is called `{}`", kind.text))
-                .with_help(format!("the kinds are {}", kinds.join(", ")))
-                .suggesting(&kind.text, kinds.into_iter().chain(["clean", "refused", "redundant"])))
+        Expect::Finding { kind, .. } | Expect::No(kind) => {
+            Kind::named(&kind.text).is_none().then_some(kind)
         }
-        Expect::Strict(inner) => check_kinds(inner, input),
-        Expect::Either(choices) => choices.iter().try_for_each(|one| check_kinds(one, input)),
-        _ => Ok(()),
+        Expect::Strict(inner) => unknown_kind(inner),
+        Expect::Either(choices) => choices.iter().find_map(unknown_kind),
+        _ => None,
+    }
+}
+
+fn no_such_kind(kind: &Written, case: &Case) -> InputError {
+    let kinds: Vec<&str> = Kind::ALL.iter().map(|kind| kind.name()).collect();
+    let error = InputError::new(format!("no finding is called `{}`", kind.text))
+        .with_help(format!("the kinds are {}", kinds.join(", ")))
+        .suggesting(&kind.text, kinds.into_iter().chain(["clean", "refused", "redundant"]));
+    match case.program() {
+        Some(program) => error.at_origin(&program.sources, Origin::new(kind.span.clone(), None)),
+        None => error,
     }
 }
 
@@ -178,7 +196,7 @@ impl<'a> Run<'a> {
             }
             (Err(_), Expect::Refused) if self.is_refused() => return Vec::new(),
             (Err(error), _) => {
-                return vec![Problem { grade: Grade::Error, text: error.to_string() }];
+                return vec![Problem::from(error)];
             }
             (Ok(report), _) => report,
         };
@@ -214,7 +232,7 @@ impl<'a> Run<'a> {
         let mut program = self.case.program().cloned().unwrap_or_default();
         let mut removed = 0;
         for block in program.functions.iter_mut().flat_map(|function| &mut function.blocks) {
-            let is_labelled = |i: &mut warpsift_ir::Instruction| {
+            let is_labelled = |i: &mut Instruction| {
                 label.covers(i.origin.start as usize) && only_synchronises(&i.op)
             };
             removed += block.instructions.extract_if(.., is_labelled).count();

@@ -5,20 +5,12 @@ mod table;
 
 use serde::Serialize;
 use warpsift_ir::InputError;
-use warpsift_readers::sift::{self, Expect};
+use warpsift_readers::sift::Expect;
 use warpsift_sim::Options;
 
 pub use table::{aligned, table};
 
-use crate::{Case, Heading, Input};
-
-/// A case, and what its scenario says of it.
-pub struct Test {
-    pub case: Case,
-    /// The case's name without its target.
-    pub row: String,
-    pub expected: Vec<Expect>,
-}
+use crate::{Case, Heading};
 
 /// Ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -43,29 +35,31 @@ pub struct Graded {
     pub problems: Vec<String>,
 }
 
-/// The cases of a scenario that a request picks.
-pub fn tests(input: &Input, request: &sift::Request) -> Result<Vec<Test>, InputError> {
-    let test = |case: sift::Case| {
-        case.expected.iter().try_for_each(|claim| judge::check_kinds(claim, input))?;
-        let heading = Heading { name: case.name.clone(), ..Heading::of_file(&input.path) };
-        let (row, expected) = (case.row.clone(), case.expected.clone());
-        Ok(Test { case: Case::of_scenario(heading, case), row, expected })
-    };
-    sift::read(input, request)?.into_iter().map(test).collect()
-}
-
-impl Test {
-    pub fn run(&self, options: &Options) -> Graded {
-        let (found, problems) = judge::judge(&self.case, &self.expected, options);
-        let expected: Vec<String> = self.expected.iter().map(Expect::to_string).collect();
+impl Graded {
+    pub fn of(case: &Case, options: &Options) -> Self {
+        let (found, problems) = judge::judge(case, options);
+        let expected: Vec<String> = case.expected.iter().map(Expect::to_string).collect();
         Graded {
-            file: self.case.heading.file.clone(),
-            case: self.row.clone(),
-            target: self.case.job.target.name.clone(),
+            file: case.heading.file.clone(),
+            case: case.row.clone(),
+            target: case.job.target.name.clone(),
             result: problems.iter().map(|problem| problem.grade).max().unwrap_or(Grade::Passed),
             expected: expected.join(" and "),
             found,
             problems: problems.into_iter().map(|problem| problem.text).collect(),
+        }
+    }
+
+    /// For a case that could not be read.
+    pub fn of_error(heading: &Heading, error: &InputError) -> Self {
+        Graded {
+            file: heading.file.clone(),
+            case: heading.name.clone(),
+            target: String::new(),
+            result: Grade::Error,
+            expected: String::new(),
+            found: "error".into(),
+            problems: vec![judge::Problem::from(error).text],
         }
     }
 }

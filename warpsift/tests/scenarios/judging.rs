@@ -1,8 +1,7 @@
 //! Each kind of claim can pass, and can fail.
 
 use warpsift::Input;
-use warpsift::scenario::{self, Grade};
-use warpsift_readers::sift::Request;
+use warpsift::scenario::Grade;
 
 use crate::grade;
 
@@ -63,6 +62,6 @@ fn a_launch_that_is_too_large_passes_only_as_refused() {
 #[test]
 fn a_misspelt_kind_is_an_error_with_a_suggestion() {
     let input = Input::new("a.sift", "kernel k block 1 {}\nexpect no dedlock");
-    let error = scenario::tests(&input, &Request::default()).err().unwrap();
-    assert_eq!(error.help.as_deref(), Some("did you mean `deadlock`?"));
+    let problem = "a.sift:2:11: no finding is called `dedlock`; did you mean `deadlock`?";
+    assert_eq!(grade(&input)[0].problems, [problem]);
 }

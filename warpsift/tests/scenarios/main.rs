@@ -7,10 +7,10 @@ mod library;
 mod lowering;
 mod passes;
 
-use warpsift::Input;
 use warpsift::ir::{InputError, Op};
 use warpsift::scenario::{self, Grade, Graded};
 use warpsift::sim::Options;
+use warpsift::{Input, Loader};
 use warpsift_readers::sift::{self, Case, Request};
 
 fn request(settings: &[(&str, &str)]) -> Request {
@@ -30,8 +30,8 @@ fn operations(case: &Case) -> Vec<&Op> {
 }
 
 fn grade(input: &Input) -> Vec<Graded> {
-    let tests = scenario::tests(input, &Request::default()).unwrap_or_else(|e| panic!("{e}"));
-    tests.iter().map(|test| test.run(&Options::default())).collect()
+    let cases = Loader::default().load_text(input).unwrap_or_else(|error| panic!("{error}"));
+    cases.iter().map(|case| Graded::of(case, &Options::default())).collect()
 }
 
 /// Panics with the table of each scenario that has a case that does not pass.

@@ -141,7 +141,9 @@ impl<'a> Lowering<'a> {
         mut copy: AsyncCopy,
         into_shared: bool,
     ) -> Parsed<Value<'a>> {
-        (copy.proxy, copy.align) = (Proxy::Async, 16);
+        let is_tensor = |end: &CopyEnd| matches!(end, CopyEnd::Tensor { .. });
+        copy.align = if is_tensor(&copy.source) || is_tensor(&copy.destination) { 128 } else { 16 };
+        copy.proxy = Proxy::Async;
         copy.completion = Completion::Group(Queue::Bulk);
         if into_shared {
             copy.completion = self.counted_on(arguments)?;

@@ -369,12 +369,17 @@ pub fn new_variable(name: &str, space: Space, element: Element, bytes: usize) ->
         Element::MemoryBarrier => Type::U64,
         Element::TensorMap => Type::U32,
     };
+    let align = match bytes {
+        0..16 => 8,
+        16..256 => 128,
+        _ => 1 << bytes.min(1024).ilog2(),
+    };
     Variable {
         symbol: name.to_owned(),
         name: name.to_owned(),
         space,
         bytes: Some(bytes),
-        align: 1 << bytes.clamp(1, 1024).ilog2(),
+        align,
         element: Some(ty),
         initial: None,
         pointers: Vec::new(),

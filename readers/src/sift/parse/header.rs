@@ -8,6 +8,7 @@ use crate::sift::ast::{Choice, Expectation, Name, Row, Scenario};
 use crate::sift::{Expect, Label, Written};
 
 const MAX_OPTIONS: usize = 64;
+const MAX_VALUES: usize = 256;
 
 impl From<Name<'_>> for Written {
     fn from(name: Name) -> Self {
@@ -58,6 +59,10 @@ impl<'a> Parser<'a> {
         loop {
             if !matches!(self.peek().kind, Some(Kind::Name | Kind::Int | Kind::Text)) {
                 return Err(self.expected("a word or a whole number"));
+            }
+            if values.len() == MAX_VALUES {
+                let message = format!("a choice has {MAX_VALUES} values at most");
+                return Err(self.input.error(self.peek().span(), message));
             }
             values.push(self.advance().into());
             if !self.eat("|") {
