@@ -38,6 +38,7 @@
 
 pub mod command;
 pub mod files;
+pub mod litmus;
 pub mod nvcc;
 pub mod render;
 pub mod scenario;

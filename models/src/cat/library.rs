@@ -1,5 +1,7 @@
 //! The `.cat` files that ship inside the program.
 
+use warpsift_ir::Target;
+
 use crate::litmus::Dialect::{self, OpenCl, Ptx, Scenario, Vulkan};
 
 /// Each model, and the dialects whose instructions it gives a meaning to.
@@ -13,6 +15,11 @@ pub const MODELS: &[(&str, &[Dialect])] = &[
     ("amdgpu", &[Ptx, OpenCl, Scenario]),
     ("sc", &[Ptx, Vulkan, OpenCl, Scenario]),
 ];
+
+/// The model that the machine follows on a target. Only in PTX's do two `fence.sc` synchronise.
+pub fn model_for(target: &Target) -> &'static str {
+    if target.memory.sc_fences_synchronise { "ptx" } else { "amdgpu" }
+}
 
 /// Read before every model.
 pub const PRELUDE: &str = "stdlib.cat";

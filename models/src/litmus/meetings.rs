@@ -32,6 +32,7 @@ struct Stop {
 
 pub struct Meetings<'a> {
     test: &'a Test,
+    paths: &'a [&'a Path],
     stops: Vec<Stop>,
     /// Pairs of stops whose ids may or may not be equal.
     open_ids: Vec<(usize, usize)>,
@@ -40,10 +41,11 @@ pub struct Meetings<'a> {
 }
 
 impl<'a> Meetings<'a> {
-    pub fn new(test: &'a Test, paths: &[&Path]) -> Self {
+    pub fn new(test: &'a Test, paths: &'a [&'a Path]) -> Self {
         let stops = paths.iter().enumerate().flat_map(|(thread, path)| stops(test, thread, path));
         let mut all = Meetings {
             test,
+            paths,
             stops: stops.collect(),
             open_ids: Vec::new(),
             open_members: Vec::new(),
@@ -127,6 +129,7 @@ impl<'a> Meetings<'a> {
         self.test.threads.iter().enumerate().any(|(index, thread)| {
             self.test.common_scope(index, stop.at.0) <= stop.barrier.among
                 && thread.barriers().any(may_join)
+                && !(stop.barrier.excuses_exit && self.paths[index].ending == Ending::Finished)
                 && self.arrivals_for(stop).all(|arrival| self.stops[arrival].at.0 != index)
         })
     }

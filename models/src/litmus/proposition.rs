@@ -82,8 +82,7 @@ impl Test {
     /// What an outcome lists: registers, then locations. A test that names none shows them all.
     pub fn observed(&self) -> Vec<Observable> {
         let named = self.condition.iter().flat_map(|condition| condition.proposition.operands());
-        let mut observed: Vec<_> = named.chain(self.listed.iter().copied()).collect();
-        observed.retain(|observable| !matches!(observable, Observable::Constant(_)));
+        let mut observed = variables(named.chain(self.listed.iter().copied()));
         if observed.is_empty() {
             for (thread, own) in self.threads.iter().enumerate() {
                 let named = own.registers.iter().enumerate().filter(|(_, it)| !it.name.is_empty());
@@ -92,15 +91,13 @@ impl Test {
             }
             observed.extend((0..self.locations.len()).map(Observable::Location));
         }
-        observed.sort();
-        observed.dedup();
         observed
     }
 
     /// All that an outcome or the filter looks at.
-    pub(super) fn inspected(&self) -> Vec<Observable> {
+    pub fn inspected(&self) -> Vec<Observable> {
         let filtered = self.filter.iter().flat_map(Proposition::operands);
-        self.observed().into_iter().chain(filtered).collect()
+        variables(self.observed().into_iter().chain(filtered))
     }
 
     pub fn name_of(&self, observable: Observable) -> String {
@@ -112,6 +109,12 @@ impl Test {
             Observable::Constant(value) => value.to_string(),
         }
     }
+}
+
+/// Sorted, and each once.
+fn variables(observables: impl Iterator<Item = Observable>) -> Vec<Observable> {
+    let variables = observables.filter(|it| !matches!(it, Observable::Constant(_)));
+    std::collections::BTreeSet::from_iter(variables).into_iter().collect()
 }
 
 /// The truth of a proposition that names only what is observed, in one outcome.

@@ -201,13 +201,16 @@ impl Test {
         Ok(None)
     }
 
-    fn check_condition(&self, search: &mut Search) -> Result<Answer, InputError> {
-        let Some(condition) = &self.condition else {
+    pub fn required_condition(&self) -> Result<&Condition, InputError> {
+        self.condition.as_ref().ok_or_else(|| {
             let end = self.text.trim_end().len();
-            return Err(self.error(end..end, "this test has no condition to check").with_help(
-                "end it with `exists`, `~exists` or `forall`, or ask another question",
-            ));
-        };
+            self.error(end..end, "this test has no condition to check")
+                .with_help("end it with `exists`, `~exists` or `forall`, or ask another question")
+        })
+    }
+
+    fn check_condition(&self, search: &mut Search) -> Result<Answer, InputError> {
+        let condition = self.required_condition()?;
         let paths = search.paths(Extent::default())?;
         let mut example = Example::settling(self, condition);
         let stopped = was_stopped(search.run(&paths, is_finished, &mut example))?;

@@ -137,6 +137,8 @@ pub struct Barrier {
     pub id: Value,
     /// This many arrivals are enough, and only some such subset is waited for.
     pub quorum: Option<Value>,
+    /// A thread that has finished is no longer waited for.
+    pub excuses_exit: bool,
     pub label: Label,
 }
 
@@ -165,6 +167,31 @@ pub enum Operator {
 }
 
 impl Operator {
+    pub const ALL: [Operator; 19] = {
+        use Operator::*;
+        [
+            Second,
+            Add,
+            Sub,
+            Mul,
+            Div,
+            Rem,
+            And,
+            Or,
+            Xor,
+            ShiftLeft,
+            ShiftRight,
+            Min,
+            Max,
+            Equal,
+            NotEqual,
+            Less,
+            LessOrEqual,
+            Greater,
+            GreaterOrEqual,
+        ]
+    };
+
     /// Dividing by zero gives all ones, as it does on the machine.
     pub fn apply(self, a: i32, b: i32) -> i32 {
         match self {
@@ -202,6 +229,14 @@ impl Address {
     }
 }
 
+impl Barrier {
+    /// All of a CTA that have this instance arrive and wait.
+    pub fn new(instance: i32, label: Label) -> Self {
+        let (among, half, id) = (Scope::Cta, Half::Both, Value::ZERO);
+        Barrier { instance, among, half, id, quorum: None, excuses_exit: false, label }
+    }
+}
+
 impl Op {
     pub fn copy(to: usize, value: Value) -> Op {
         Op::Compute { to, operator: Operator::Second, a: Value::ZERO, b: value }
@@ -232,7 +267,7 @@ impl Op {
         own.into_iter().chain([self.access().map(|access| access.address.index)]).flatten()
     }
 
-    pub(super) fn output(self) -> Option<usize> {
+    pub fn output(self) -> Option<usize> {
         match self {
             Op::Compute { to, .. }
             | Op::Load { to, .. }

@@ -4,6 +4,8 @@ mod cat;
 mod clauses;
 mod initial;
 mod lexer;
+mod lift;
+mod lower;
 mod opencl;
 mod ptx;
 mod qualifiers;
@@ -15,6 +17,8 @@ use warpsift_ir::InputError;
 use warpsift_models::litmus::{Dialect, Test};
 
 pub use cat::{built_in_model, read_model};
+pub use lift::lift;
+pub use lower::{Lowered, Placement, lower};
 use reader::Reader;
 
 use crate::Input;

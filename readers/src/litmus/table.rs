@@ -2,7 +2,7 @@
 //! that the two have in common.
 
 use hashbrown::HashMap;
-use warpsift_ir::{Half, Scope};
+use warpsift_ir::Half;
 use warpsift_models::litmus::{Access, Barrier, Dialect, Label, Op, Operator, Value};
 
 use super::lexer::Kind;
@@ -192,6 +192,6 @@ impl Cell<'_, '_> {
         let instance = self.reader.integer()?;
         let mut optional = || self.reader.cursor.at(",").then(|| self.value()).transpose();
         let (id, quorum) = (optional()?.unwrap_or(Value::ZERO), optional()?);
-        Ok(Op::Barrier(Barrier { instance, among: Scope::Cta, half, id, quorum, label }))
+        Ok(Op::Barrier(Barrier { half, id, quorum, ..Barrier::new(instance, label) }))
     }
 }

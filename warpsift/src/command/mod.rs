@@ -7,6 +7,7 @@ mod check;
 mod completions;
 mod dump;
 pub mod flags;
+mod litmus;
 mod merge;
 mod output;
 pub mod printer;
@@ -43,6 +44,7 @@ subcommands! {
     Dump dump,
     Scenarios scenarios,
     Targets targets,
+    Litmus litmus,
     Merge merge,
     Completions completions,
 }

@@ -1,6 +1,6 @@
 //! OpenCL's atomic, fence and barrier functions.
 
-use warpsift_ir::{Half, Order, Scope};
+use warpsift_ir::{Order, Scope};
 use warpsift_models::litmus::{Access, Barrier, Label, Op, Operator, Tag, Value};
 
 use super::Body;
@@ -143,8 +143,7 @@ impl Body<'_, '_> {
         let label = Label::fence(Order::AcqRel, self.last_scope(Scope::Cta)?).with_tags_of(regions);
         let fresh = self.instances.len() as i32;
         let instance = *self.instances.entry(self.label.unwrap_or("")).or_insert(fresh);
-        let (among, half) = (Scope::Cta, Half::Both);
-        Ok(Op::Barrier(Barrier { instance, among, half, id: Value::ZERO, quorum: None, label }))
+        Ok(Op::Barrier(Barrier::new(instance, label)))
     }
 
     /// The expected value is read from memory, and on failure the old one is written there.
