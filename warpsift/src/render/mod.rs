@@ -14,7 +14,7 @@ use warpsift_ir::InputError;
 
 pub use record::{Body, Failure, Record};
 pub use sarif::sarif;
-pub use text::{finding, note, outcome, replay_command, summary, title};
+pub use text::{finding, headline, note, outcome, replay_command, summary, title};
 
 /// An error, with the line that it is about.
 pub fn error(error: &InputError) -> String {

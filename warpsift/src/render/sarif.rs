@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use warpsift_ir::Idiom;
 use warpsift_sim::{Finding, Kind, Location, Note, Report};
 
+use super::text::{headline, primary_access};
 use super::{Body, Record};
 
 const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
@@ -72,12 +73,11 @@ fn results(record: &Record) -> Vec<Value> {
 
 fn of_finding(record: &Record, finding: &Finding) -> Value {
     let mut places: Vec<_> = finding.accesses.iter().map(|a| (&a.location, &*a.label)).collect();
-    if places.len() == 2 {
-        places.reverse();
-    }
+    places.rotate_left(primary_access(finding));
     places.extend(finding.related.iter().map(|label| (&label.location, &*label.label)));
     let witness = finding.witness.iter().map(|witness| &witness.summary);
-    let lines = [&finding.message].into_iter().chain(&finding.details).chain(witness);
+    let headline = headline(finding);
+    let lines = [&headline].into_iter().chain(&finding.details).chain(witness);
     let lines: Vec<&str> = lines.chain(&finding.help).map(String::as_str).collect();
     let mut result = result(record, finding.kind.name(), "error", &lines.join("\n"), &places);
     result["properties"]["replay"] = json!(finding.replay);

@@ -68,7 +68,18 @@ fn context(label: &Label) -> Mark<'_> {
     Mark { location: &label.location, label: label.label.clone(), is_primary: false }
 }
 
-/// One finding. Of a pair, the second access is the primary one.
+/// The message, with the hazard and the memory of a conflicting pair.
+pub fn headline(finding: &Finding) -> String {
+    let Some(hazard) = finding.hazard else { return finding.message.clone() };
+    let hazard = format!("{hazard:?}").to_uppercase();
+    let space = finding.space.map(|space| format!(", {space:?} memory").to_lowercase());
+    format!("{} ({hazard}{})", finding.message, space.unwrap_or_default())
+}
+
+/// The access that a finding is placed at: of a conflicting pair, the one that should wait.
+pub(super) fn primary_access(finding: &Finding) -> usize {
+    usize::from(finding.hazard.is_some() && finding.accesses.len() == 2)
+}
 pub fn finding(finding: &Finding, replay_command: Option<&str>) -> String {
     let count = finding.accesses.len();
     let accesses = finding.accesses.iter().zip(1..).map(|(access, number)| Mark {
@@ -77,7 +88,7 @@ pub fn finding(finding: &Finding, replay_command: Option<&str>) -> String {
             1 => access.label.clone(),
             _ => format!("({number}) {}", access.label),
         },
-        is_primary: number == if count == 2 { 2 } else { 1 },
+        is_primary: number == primary_access(finding) + 1,
     });
     let marks = accesses.chain(finding.related.iter().map(context)).collect();
     let witness = finding.witness.iter().map(|witness| witness.summary.clone());
@@ -87,7 +98,8 @@ pub fn finding(finding: &Finding, replay_command: Option<&str>) -> String {
     let notes = finding.details.iter().cloned().chain(witness).chain(idiom);
     let notes = notes.filter(|note| !note.is_empty());
     let replay = Level::NOTE.with_name("replay");
-    let title = Level::ERROR.primary_title(printable(&finding.message)).id(finding.kind.name());
+    let headline = headline(finding);
+    let title = Level::ERROR.primary_title(printable(&headline)).id(finding.kind.name());
     draw(&[Group::with_title(title)
         .elements(snippet::of_marks(marks))
         .elements(notes.map(|note| Level::NOTE.message(printable(&note).into_owned())))

@@ -21,8 +21,8 @@ fn race(read: Location, write: Location) -> Finding {
     Finding {
         kind: Kind::Race,
         hazard: Some(Hazard::War),
-        space: None,
-        message: "`tile[0]` can be overwritten".into(),
+        space: Some(warpsift_ir::Space::Shared),
+        message: "`tile[0]` can be overwritten (WAR, shared memory)".into(),
         accesses: vec![access(read, "thread 1 reads here"), access(write, "thread 0 writes here")],
         related: Vec::new(),
         details: vec!["no barrier lies between".into()],
