@@ -22,7 +22,7 @@ fn race(read: Location, write: Location) -> Finding {
         kind: Kind::Race,
         hazard: Some(Hazard::War),
         space: Some(warpsift_ir::Space::Shared),
-        message: "`tile[0]` can be overwritten (WAR, shared memory)".into(),
+        message: "`tile[0]` can be overwritten".into(),
         accesses: vec![access(read, "thread 1 reads here"), access(write, "thread 0 writes here")],
         related: Vec::new(),
         details: vec!["no barrier lies between".into()],
@@ -40,7 +40,7 @@ fn text(finding: &Finding) -> String {
 #[test]
 fn a_race_shows_both_lines_then_notes_help_and_replay() {
     let expected = "\
-error[race]: `tile[0]` can be overwritten
+error[race]: `tile[0]` can be overwritten (WAR, shared memory)
  --> k.cu:9:1
   |
 2 |     x = tile[0];  // a comment
