@@ -97,6 +97,8 @@ fn floats_are_read_in_every_spelling_and_computed_exactly() {
         i32 | call i32 @llvm.amdgcn.frexp.exp.i32.f64(double 0x0000000000000001) | fffffbcf
         i1 | call i1 @llvm.is.fpclass.f32(float f0x80000001, i32 16) | 1
         i1 | call i1 @llvm.is.fpclass.f64(double +inf, i32 511) | 0
+        double | call double @llvm.amdgcn.trig.preop.f64(double 1.0, i32 0) | 6dc9c882 3fe45f30
+        double | call double @llvm.amdgcn.trig.preop.f64(double 1.0, i32 1) | 9d5f47d4 3c94a7f0
         i8 | call i8 @llvm.fptosi.sat.i8.f32(float -300.0) | 80
         float | call float @llvm.amdgcn.fdot2(<2 x half> splat (half 2.0), <2 x half> <half 1.0, half 3.0>, float 1.0, i1 false) | 41100000",
     );
@@ -111,6 +113,23 @@ fn fp8_has_a_higher_bias_on_gfx942_than_on_gfx950() {
         store {i32, float} %w, ptr addrspace(1) %out";
     assert_eq!(kernel(body).output(2), [0xc840_0007, (-2.0f32).to_bits()]);
     assert_eq!(kernel(body).on("gfx950").output(2), [0xc038_0007, (-2.0f32).to_bits()]);
+}
+
+#[test]
+fn the_overflow_mode_clamps_small_floats_and_keeps_true_infinities() {
+    let narrowed = |mode: u32| {
+        let body = format!(
+            "call void @llvm.amdgcn.s.setreg(i32 1473, i32 {mode})
+            %halves = fptrunc <2 x float> <float 1.0e+6, float -inf> to <2 x half>
+            %bytes = call i32 @llvm.amdgcn.cvt.pk.bf8.f32(float 1.0e+6, float -inf, i32 0, i1 false)
+            %next = getelementptr i32, ptr addrspace(1) %out, i32 1
+            store <2 x half> %halves, ptr addrspace(1) %out
+            store i32 %bytes, ptr addrspace(1) %next"
+        );
+        kernel(&body).on("gfx950").output(2)
+    };
+    assert_eq!(narrowed(0), [0xfc00_7c00, 0xfc7c]);
+    assert_eq!(narrowed(1), [0xfc00_7bff, 0xfc7b]);
 }
 
 #[test]

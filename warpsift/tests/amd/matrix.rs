@@ -189,21 +189,27 @@ fn wmma_on_gfx11_repeats_its_factors_and_interleaves_its_rows() {
 }
 
 #[test]
-fn wmma_on_gfx12_gives_each_half_of_the_wave_eight_rows() {
+fn wmma_on_gfx12_gives_each_lane_adjacent_rows() {
     let forms = [
         ("wmma.f16.16x16x16.f16(%a, %b, %c, i1 false)", (8, "half", "<8 x half>"), "half"),
         ("wmma.i32.16x16x16.iu8(i1 1, %a, i1 1, %b, %c, i1 0)", (8, "i8", "<2 x i32>"), "i32"),
+        ("wmma.f32.16x16x16.bf16(%a, %b, %c)", (4, "bfloat", "<4 x i16>"), "float"),
     ];
-    for (call, factor, sum) in forms {
+    for ((call, factor, sum), lanes) in forms.into_iter().zip([32, 32, 64]) {
+        // With 64 lanes, the upper half of each lane's elements moves 32 lanes up.
+        let holders = |across: usize, along: usize| {
+            let items = 256 / lanes;
+            (vec![across + 16 * (along / 8) + 32 * (along % 8 / items)], along % items)
+        };
         Product {
             call,
             chip: "gfx1200",
-            lanes: 32,
+            lanes,
             shape: [1, 16, 16],
             factor,
-            result: (8, sum),
-            factor_holders: &|_, row, k| (vec![row + 16 * (k / 4 % 2)], k % 4 + k / 8 * 4),
-            result_holders: &|_, row, column| (vec![16 * (row / 8) + column], row % 8),
+            result: (256 / lanes, sum),
+            factor_holders: &|_, row, k| holders(row, k),
+            result_holders: &|_, row, column| holders(column, row),
         }
         .assert_multiplies(|_| (0, 0));
     }

@@ -190,8 +190,8 @@ fn wmma(
         return Ok(None);
     };
     let is_gfx11 = generation == Generation::Gfx11;
-    if !is_gfx11 && (generation, lanes) != (Generation::Gfx12, 32) {
-        return Err(this.error("WMMA is modelled on gfx11, and for waves of 32 lanes on gfx12"));
+    if generation < Generation::Gfx11 {
+        return Err(this.error("WMMA needs gfx11 or gfx12"));
     }
     let (factors, c, option) = match input {
         "iu8" | "iu4" => {
@@ -210,7 +210,12 @@ fn wmma(
     };
     let option = call.arguments.len() > option && call.constant(option)? != 0;
     // On gfx11 every 16 lanes hold a whole factor, and each result has a word to itself.
-    let (per_lane, items) = (if is_gfx11 { k } else { k / 2 }, 256 / lanes);
+    let (per_lane, items) = (if is_gfx11 { k } else { k * 16 / lanes }, 256 / lanes);
+    if per_lane * (factors[0].1.bits() as usize) < 32 {
+        return Err(
+            this.error("a WMMA whose factors fill less than a word of each lane is not modelled")
+        );
+    }
     let result_bits = if is_gfx11 { 32 } else { c_type.bits() as usize };
     call.require(
         factors.iter().all(|(value, ty)| value.bits() == per_lane * ty.bits() as usize)
@@ -224,7 +229,11 @@ fn wmma(
         None => c.words.clone(),
     };
     let row = |lane: usize, item: usize| {
-        if is_gfx11 { item * lanes / 16 + lane / 16 } else { lane / 16 * items + item }
+        if is_gfx11 {
+            item * lanes / 16 + lane / 16
+        } else {
+            lane / 16 % 2 * 8 + lane / 32 * 4 + item
+        }
     };
     let product = multiply(
         this,

@@ -1,11 +1,16 @@
 //! Operations on small numbers packed into a word: dot products and conversions.
 
-use warpsift_ir::{Arith, Clamp, FloatMode, FloatOp, IntegerOp, Operand, Operands, Rounding, Type};
+use warpsift_ir::{
+    Arith, Clamp, Comparison, FloatMode, FloatOp, IntegerOp, Operand, Operands, Rounding, Type,
+};
 
-use super::{Intrinsic, Lowered, one};
+use super::{Intrinsic, Lowered, nothing, one};
 use crate::llvm::chip::Generation;
 use crate::llvm::lower::{Lowering, Value};
 use crate::llvm::types::Ty;
+
+/// How `s_setreg` names `FP16_OVFL`: register 1, from bit 23, one bit wide.
+const OVERFLOW_MODE: u32 = 1 | 23 << 6;
 
 /// What `fp8` and `bf8` mean on a chip.
 pub fn eight_bit_float(name: &str, generation: Generation) -> Option<Type> {
@@ -21,6 +26,15 @@ pub fn eight_bit_float(name: &str, generation: Generation) -> Option<Type> {
 pub(super) fn lower(this: &mut Lowering, call: &Intrinsic) -> Lowered {
     let parts: Vec<&str> = call.name.split('.').collect();
     match parts[..] {
+        ["amdgcn", "s", "setreg"] => {
+            if call.constant(0)? != OVERFLOW_MODE {
+                return Err(
+                    this.error("of the hardware's registers, only the bit `FP16_OVFL` is modelled")
+                );
+            }
+            this.clamps_overflow = call.constant(1)? & 1 != 0;
+            nothing()
+        }
         ["amdgcn", "fdot2"] => float_dot(this, call, Type::F16),
         ["amdgcn", "fdot2" | "fdot2c", "f32", "bf16"] => float_dot(this, call, Type::Bf16),
         ["amdgcn", name @ ("sdot2" | "udot2" | "sdot4" | "udot4" | "sdot8" | "udot8")] => {
@@ -103,7 +117,17 @@ fn narrow(
     is_high: bool,
 ) -> Lowered {
     let Some(to) = eight_bit_float(to, this.linker.generation) else { return Ok(None) };
-    let [a, b] = values.map(|value| this.convert(Type::F32, to, &[value])[0]);
+    let [a, b] = values.map(|value| {
+        let plain = this.convert(Type::F32, to, &[value])[0];
+        if !this.clamps_overflow {
+            return plain;
+        }
+        let mode = FloatMode { clamp: Clamp::Range, ..FloatMode::default() };
+        let clamped = this.compute(Arith::Convert { from: Type::F32, to, mode }, &[&[value]])[0];
+        let magnitude = this.word(IntegerOp::And, value, u32::MAX >> 1);
+        let is_finite = this.test(Comparison::LT, magnitude, f32::INFINITY.to_bits());
+        this.choose(is_finite, clamped, plain)
+    });
     let order = if is_high { [0, 1, 4, 8] } else { [4, 8, 2, 3] };
     Ok(Some(this.reorder_bytes(&[old, a, b], order.into_iter())))
 }

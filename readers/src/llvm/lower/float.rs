@@ -18,7 +18,28 @@ impl Lowering<'_, '_> {
     }
 
     pub fn float(&mut self, op: FloatOp, ty: Type, arguments: &[&[Operand]]) -> Operands {
-        self.compute(Arith::Float(op, ty, self.float_mode(ty)), arguments)
+        self.rounded(ty, self.float_mode(ty), |mode| Arith::Float(op, ty, mode), arguments)
+    }
+
+    /// Under `clamps_overflow`, a half that overflows takes the value that rounding towards zero gives:
+    /// the largest finite one, unless the exact result is infinite.
+    fn rounded(
+        &mut self,
+        ty: Type,
+        mode: FloatMode,
+        op: impl Fn(FloatMode) -> Arith,
+        arguments: &[&[Operand]],
+    ) -> Operands {
+        let result = self.compute(op(mode), arguments);
+        if !self.clamps_overflow || ty != Type::F16 {
+            return result;
+        }
+        let clamped =
+            self.compute(op(FloatMode { rounding: Rounding::TowardZero, ..mode }), arguments);
+        let magnitude = self.word(IntegerOp::And, result[0], 0x7fff);
+        let is_infinite =
+            self.test(Comparison::EQ, magnitude, u32::from(half::f16::INFINITY.to_bits()));
+        self.builder.select(is_infinite, &clamped, &result)
     }
 
     pub fn round(&mut self, rounding: Rounding, ty: Type, words: &[Operand]) -> Operands {
@@ -33,7 +54,7 @@ impl Lowering<'_, '_> {
         }
         let rounding = if to.is_float() { Rounding::NearestEven } else { Rounding::TowardZero };
         let mode = FloatMode { rounding, flush: self.flushes, ..FloatMode::default() };
-        self.compute(Arith::Convert { from, to, mode }, &[words])
+        self.rounded(to, mode, |mode| Arith::Convert { from, to, mode }, &[words])
     }
 
     /// A number in a float type.

@@ -23,6 +23,8 @@ pub struct Lowering<'a, 'l> {
     pub known: Known,
     /// Single-precision subnormals are flushed.
     pub flushes: bool,
+    /// Code before this has set the mode in which halves and 8-bit floats do not overflow to infinity.
+    pub clamps_overflow: bool,
     /// The promises of its `noalias` parameters.
     pub promises: Vec<PromiseId>,
     /// The packets that had to be built in memory, with their addresses.
@@ -59,6 +61,7 @@ impl<'a, 'l> Lowering<'a, 'l> {
             locals: HashMap::new(),
             known: Known::default(),
             flushes: attributes.iter().any(asks_to_flush),
+            clamps_overflow: false,
             promises: Vec::new(),
             packets: Vec::new(),
         };
