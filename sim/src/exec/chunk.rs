@@ -46,9 +46,12 @@ pub fn equal_lanes<S: Simd>(a: u32x16<S>, b: impl SimdInto<u32x16<S>, S>) -> Chu
 #[inline(always)]
 pub fn ones(bits: impl Into<u64>) -> impl Iterator<Item = usize> {
     let mut bits: u64 = bits.into();
-    std::iter::from_fn(move || {
-        let index = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        index
-    })
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let index = std::num::NonZero::new(bits)?.trailing_zeros();
+            bits &= bits - 1;
+            Some(index as usize)
+        },
+    )
 }

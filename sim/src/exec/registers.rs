@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use fearless_simd::dispatch;
+use fearless_simd::{Simd, dispatch};
 use warpsift_arith::{CHUNK_LANES, Chunk, Level, Planes};
 use warpsift_ir::{Guard, Reg, Special};
 
@@ -121,11 +121,7 @@ impl Registers {
     fn merge_scratch(&mut self, scratch: Reg, output: Reg, first: usize, masks: &[ChunkMask]) {
         let (planes, from) = self.file.split_at_mut(scratch.0 as usize * self.stride + first);
         let into = &mut planes[output.0 as usize * self.stride + first..];
-        dispatch!(self.level, simd => {
-            for ((into, from), &lanes) in into.iter_mut().zip(&*from).zip(masks) {
-                blend(simd, into, lanes, vector(simd, from));
-            }
-        });
+        dispatch!(self.level, simd => blend_chunks(simd, into, from, masks));
     }
 
     /// Clears the lanes for which the guard does not hold.
@@ -133,17 +129,7 @@ impl Registers {
     pub fn narrow(&self, guard: Guard, mask: &mut [u64]) {
         let flip = if guard.negated { 0 } else { u64::MAX };
         let predicates = self.chunks(guard.predicate);
-        dispatch!(self.level, simd => {
-            for (word, chunks) in mask.iter_mut().zip(predicates.chunks(4)) {
-                if *word != 0 {
-                    let mut zeros = 0;
-                    for (index, chunk) in chunks.iter().enumerate() {
-                        zeros |= u64::from(equal_lanes(vector(simd, chunk), 0)) << (16 * index);
-                    }
-                    *word &= zeros ^ flip;
-                }
-            }
-        });
+        dispatch!(self.level, simd => keep_zeros(simd, predicates, flip, mask));
     }
 
     /// Any value but `Clock` and `ActiveMask`, which only the scheduler knows.
@@ -167,16 +153,44 @@ impl Registers {
 
     fn fill_special(&mut self, plan: &Plan, cta: u32, which: Special, output: Reg) {
         let first = self.threads.start as u32;
-        let words = self.plane_mut(output);
         if matches!(which, Special::ThreadId(_) | Special::Lane | Special::Warp) {
-            for (thread, word) in (first..).zip(words) {
+            for (thread, word) in (first..).zip(self.plane_mut(output)) {
                 *word = special(plan, cta, thread, which);
             }
         } else {
             let value = special(plan, cta, first, which);
-            dispatch!(plan.code.level, _ => words.fill(value));
+            let chunks = self.chunks_mut(output);
+            dispatch!(plan.code.level, _ => chunks.fill(Chunk([value; CHUNK_LANES])));
         }
     }
+}
+
+#[inline(always)]
+fn blend_chunks<S: Simd>(simd: S, into: &mut [Chunk], from: &[Chunk], masks: &[ChunkMask]) {
+    for ((into, from), &lanes) in into.iter_mut().zip(from).zip(masks) {
+        blend(simd, into, lanes, vector(simd, from));
+    }
+}
+
+/// Keeps the lanes whose word is zero, or with `flip` all ones, the others.
+#[inline(always)]
+fn keep_zeros<S: Simd>(simd: S, words: &[Chunk], flip: u64, mask: &mut [u64]) {
+    let (fours, rest) = words.as_chunks::<4>();
+    for (lanes, chunks) in mask.iter_mut().zip(fours) {
+        *lanes &= zero_lanes(simd, chunks) ^ flip;
+    }
+    if let Some(lanes) = mask.get_mut(fours.len()).filter(|_| !rest.is_empty()) {
+        *lanes &= zero_lanes(simd, rest) ^ flip;
+    }
+}
+
+#[inline(always)]
+fn zero_lanes<S: Simd>(simd: S, chunks: &[Chunk]) -> u64 {
+    let mut zeros = 0;
+    for (index, chunk) in chunks.iter().enumerate() {
+        zeros |= u64::from(equal_lanes(vector(simd, chunk), 0)) << (CHUNK_LANES * index);
+    }
+    zeros
 }
 
 #[inline(always)]
@@ -186,6 +200,9 @@ fn special(plan: &Plan, cta: u32, thread: u32, which: Special) -> u32 {
     match which {
         Special::ThreadId(axis) => coordinates(thread, launch.block)[usize::from(axis)],
         Special::BlockDim(axis) => launch.block[usize::from(axis)],
+        Special::CtaId(axis) if plan.cluster_size == 1 => {
+            coordinates(cta, launch.grid)[usize::from(axis)]
+        }
         Special::CtaId(axis) => plan.cta_coordinates(cta)[usize::from(axis)],
         Special::GridDim(axis) => launch.grid[usize::from(axis)],
         Special::ClusterDim(axis) => launch.cluster[usize::from(axis)],

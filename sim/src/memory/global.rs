@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use bitvec::vec::BitVec;
 use warpsift_ir::Buffer;
 
 const PAGE_BYTES: usize = 4096;
@@ -26,7 +25,12 @@ struct SavedPage {
     bytes: Range<usize>,
     /// Where its contents lie in `saved_bytes`; `None` when they were all zero.
     contents: Option<usize>,
-    unwritten: Option<BitVec<u64>>,
+    unwritten: Option<Box<[u64]>>,
+}
+
+/// The words of `unwritten` that hold a page's bits.
+fn words(page: &Range<usize>) -> Range<usize> {
+    page.start / 64..page.end.div_ceil(64)
 }
 
 #[derive(Clone, Copy)]
@@ -70,16 +74,19 @@ impl<'a> Global<'a> {
 
     #[cold]
     fn save(&mut self, index: usize, page: usize) {
-        let buffer = &self.buffers[index];
+        let buffer = &mut self.buffers[index];
         self.saved_in[index].resize(buffer.bytes.len().div_ceil(PAGE_BYTES), 0);
         self.saved_in[index][page] = self.epoch;
         let bytes = page * PAGE_BYTES..buffer.bytes.len().min((page + 1) * PAGE_BYTES);
+        // A fresh page that is read and then written faults twice, so it is written first.
+        *std::hint::black_box(&mut buffer.bytes[bytes.start]) |= std::hint::black_box(0);
         let old = &buffer.bytes[bytes.clone()];
         let contents = (old != &[0; PAGE_BYTES][..old.len()]).then(|| {
             self.saved_bytes.extend_from_slice(old);
             self.saved_bytes.len() - old.len()
         });
-        let unwritten = buffer.unwritten.as_ref().map(|bits| bits[bytes.clone()].to_bitvec());
+        let unwritten =
+            buffer.unwritten.as_ref().map(|bits| bits.as_raw_slice()[words(&bytes)].into());
         self.journal.push(SavedPage { buffer: index, bytes, contents, unwritten });
     }
 
@@ -102,7 +109,7 @@ impl<'a> Global<'a> {
                 None => bytes.fill(0),
             }
             if let (Some(now), Some(before)) = (&mut buffer.unwritten, &page.unwritten) {
-                now[page.bytes].copy_from_bitslice(before);
+                now.as_raw_mut_slice()[words(&page.bytes)].copy_from_slice(before);
             }
         }
     }

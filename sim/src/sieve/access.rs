@@ -2,6 +2,7 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u32x16};
+use warpsift_arith::Chunk;
 use warpsift_ir::address::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use warpsift_ir::{Access, Address, Buffer, Operand, Order, Reg, Space};
 
@@ -10,14 +11,15 @@ use super::lanes::Lanes;
 use super::order::Kind;
 use super::overlay::{Run, Writing, unwritten_in};
 use super::pattern::Request;
+use super::places::Places;
 use super::shared::equal_store_kind;
 use super::survey::Survey;
-use super::transfer::{Word, put_word, word_at};
+use super::transfer::{Transfer, Word, word_at};
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
 use crate::exec::Registers;
-use crate::exec::chunk::{ChunkMask, chunk_span, equal_lanes, vector};
+use crate::exec::chunk::{ChunkMask, equal_lanes, vector};
 use crate::memory::Global;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -156,39 +158,11 @@ impl Worker<'_> {
         };
         let last = size.checked_sub(reach.bytes).ok_or(Doubt::OutOfBounds)?;
         let last = u32::try_from(last).map_err(|_| Doubt::Limit)?;
-        self.place(reach, lanes, address - offset as u64, last).map(|_| region)
-    }
-
-    /// Places the lanes whose addresses lie from `start` to `start + last`.
-    #[inline(always)]
-    fn place(&mut self, reach: Reach, lanes: &Lanes, start: u64, last: u32) -> Proved {
-        let (address, places) = (reach.address, &mut self.places);
-        let base = start.wrapping_sub(i64::from(address.offset) as u64);
-        let (base_low, base_high) = (base as u32, (base >> 32) as u32);
-        let chunks = chunk_span(&lanes.0[..self.plan.threads.div_ceil(64)]);
-        places.begin(chunks.clone());
-        let lows = &self.registers.chunks(plane(address.low))[chunks.clone()];
-        let high = if is_wide(address) { address.high } else { address.low };
-        let highs = &self.registers.chunks(plane(high))[chunks.clone()];
-        let any_high = if is_wide(address) { 0 } else { ChunkMask::MAX };
-        let is_aligned = dispatch!(self.plan.code.level, simd => {
-            let mut any_bits = u32x16::splat(simd, 0);
-            for (chunk, (low, high)) in chunks.zip(lows.iter().zip(highs)) {
-                let (low, high) = (vector(simd, low), vector(simd, high));
-                let expected = u32x16::splat(simd, base_high);
-                let expected = low.simd_lt(base_low).select(expected + 1, expected);
-                let offsets = low - base_low;
-                let inside = lanes.chunks()[chunk]
-                    & (equal_lanes(high, expected) | any_high)
-                    & offsets.simd_le(last).to_bitmask() as ChunkMask;
-                if inside != 0 {
-                    let offsets = places.add(simd, chunk, inside, offsets, reach.bytes as u32);
-                    any_bits |= offsets + start as u32;
-                }
-            }
-            equal_lanes(any_bits & (reach.align as u32 - 1), 0) == ChunkMask::MAX
-        });
-        doubt_unless(is_aligned, Doubt::Misaligned)
+        let (start, Address { low, high, .. }) = (address - offset as u64, *reach.address);
+        let highs = is_wide(reach.address).then(|| self.registers.chunks(plane(high)));
+        let (planes, places) = ((self.registers.chunks(plane(low)), highs), &mut self.places);
+        let is_aligned = dispatch!(self.plan.code.level, simd => place(simd, places, reach, planes, lanes, start, last));
+        doubt_unless(is_aligned, Doubt::Misaligned).map(|_| region)
     }
 
     #[inline(always)]
@@ -202,52 +176,55 @@ impl Worker<'_> {
     ) -> Proved {
         let is_strong = access.order != Order::Weak;
         doubt_unless(!(is_strong && self.plan.code.sites[pc as usize].is_poll), Doubt::Schedule)?;
-        let reach = Reach::of(pc, access);
-        self.for_each_region(
-            reach,
-            lanes,
-            memory,
-            #[inline(always)]
-            |this, region, lanes| {
-                if region != Region::Shared {
-                    return this.load_placed(region, access, outputs, memory);
-                }
-                doubt_unless(!access.non_coherent, Doubt::Promise)?;
-                let found =
-                    this.shared.find(&reach.request(&this.registers, this.survey, lanes))?;
-                this.shared.load(found, lanes, outputs, &mut this.registers, &mut this.marks)
-            },
-        )
+        if access.address.space == Space::Shared {
+            self.require_address(&access.address, lanes)?;
+            return self.load_shared(pc, access, outputs, lanes);
+        }
+        self.load_anywhere(pc, access, outputs, lanes, memory)
+    }
+
+    #[inline(always)]
+    fn load_shared(&mut self, pc: Pc, access: &Access, outputs: &[Reg], lanes: &Lanes) -> Proved {
+        doubt_unless(!access.non_coherent, Doubt::Promise)?;
+        let request = Reach::of(pc, access).request(&self.registers, self.survey, lanes);
+        let found = self.shared.find(&request)?;
+        self.shared.load(found, lanes, outputs, &mut self.registers, &mut self.marks)
     }
 
     #[inline(never)]
-    fn load_placed(
+    fn load_anywhere(
         &mut self,
-        region: Region,
+        pc: Pc,
         access: &Access,
         outputs: &[Reg],
+        lanes: &Lanes,
         memory: &Global,
     ) -> Proved {
-        let (places, level) = (&self.places, self.plan.code.level);
-        for (index, &output) in outputs.iter().enumerate() {
-            let (word, into) = (Word::of(index, access.bytes()), self.registers.chunks_mut(output));
-            let bytes = match region {
-                Region::Buffer(buffer) => &memory.buffers[buffer].bytes,
-                Region::Param => &self.plan.launch.arguments,
-                _ => {
-                    let undefined = self.local.load(places, word, into);
-                    self.marks.assign(output, &places.lanes, &undefined);
-                    continue;
+        let (bytes, level) = (access.bytes(), self.plan.code.level);
+        self.for_each_region(Reach::of(pc, access), lanes, memory, |this, region, lanes| {
+            let (contents, number) = match region {
+                Region::Shared => return this.load_shared(pc, access, outputs, lanes),
+                Region::Local => {
+                    this.load_local(bytes, outputs);
+                    return Ok(());
                 }
+                Region::Param => (&this.plan.launch.arguments, None),
+                Region::Buffer(number) => (&memory.buffers[number].bytes, Some(number)),
             };
-            places.load(level, bytes, word, &places.lanes, into);
-            self.marks.clear(output, &places.lanes);
-        }
-        match region {
-            Region::Buffer(number) => {
-                self.track_load(number, &memory.buffers[number], access, outputs)
-            }
-            _ => Ok(()),
+            let transfer = Transfer { places: &this.places, lanes, bytes, level };
+            transfer.load(contents, outputs, &mut this.registers);
+            outputs.iter().for_each(|&output| this.marks.clear(output, lanes));
+            number.map_or(Ok(()), |number| {
+                this.track_load(number, &memory.buffers[number], access, outputs)
+            })
+        })
+    }
+
+    fn load_local(&mut self, bytes: usize, outputs: &[Reg]) {
+        for (index, &output) in outputs.iter().enumerate() {
+            let (word, into) = (Word::of(index, bytes), self.registers.chunks_mut(output));
+            let undefined = dispatch!(self.plan.code.level, simd => self.local.load(simd, &self.places, word, into));
+            self.marks.assign(output, &self.places.lanes, &undefined);
         }
     }
 
@@ -292,7 +269,7 @@ impl Worker<'_> {
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn store(
         &mut self,
         pc: Pc,
@@ -302,21 +279,40 @@ impl Worker<'_> {
         memory: &Global,
     ) -> Proved {
         let reach = Reach::of(pc, access);
+        if access.address.space == Space::Shared {
+            self.require_address(&access.address, lanes)?;
+            return self.store_shared(reach, inputs, lanes);
+        }
+        self.store_anywhere(reach, inputs, lanes, memory)
+    }
+
+    #[inline(always)]
+    fn store_shared(&mut self, reach: Reach, inputs: &[Operand], lanes: &Lanes) -> Proved {
+        let is_constant = reach.align >= reach.bytes
+            && inputs.iter().all(|&input| self.survey.constant(plane(input)).is_some());
+        let if_equal =
+            self.survey.accepts_equal_stores.then(|| equal_store_kind(reach.pc, is_constant));
+        let found =
+            self.shared.find_for_store(&reach.request(&self.registers, self.survey, lanes))?;
+        self.shared.store(found, lanes, inputs, if_equal, &self.registers, &self.marks)
+    }
+
+    #[inline(never)]
+    fn store_anywhere(
+        &mut self,
+        reach: Reach,
+        inputs: &[Operand],
+        lanes: &Lanes,
+        memory: &Global,
+    ) -> Proved {
         self.for_each_region(reach, lanes, memory, |this, region, lanes| match region {
-            Region::Shared => {
-                let is_constant = reach.align >= reach.bytes
-                    && inputs.iter().all(|&input| this.survey.constant(plane(input)).is_some());
-                let if_equal =
-                    this.survey.accepts_equal_stores.then(|| equal_store_kind(pc, is_constant));
-                let request = reach.request(&this.registers, this.survey, lanes);
-                let found = this.shared.find_for_store(&request)?;
-                this.shared.store(found, lanes, inputs, if_equal, &this.registers, &this.marks)
-            }
-            Region::Buffer(buffer) => this.store_global(pc, buffer, reach.bytes, inputs),
+            Region::Shared => this.store_shared(reach, inputs, lanes),
+            Region::Buffer(buffer) => this.store_global(reach.pc, buffer, reach.bytes, inputs),
             Region::Local => {
                 for (index, input) in inputs.iter().map(|&input| plane(input)).enumerate() {
                     let (word, from) = (Word::of(index, reach.bytes), this.registers.chunks(input));
-                    this.local.store(&this.places, word, from, &this.marks.of(input));
+                    let (local, places, marked) = (&mut this.local, &this.places, this.marks.of(input));
+                    dispatch!(this.plan.code.level, simd => local.store(simd, places, word, from, &marked));
                 }
                 Ok(())
             }
@@ -334,10 +330,9 @@ impl Worker<'_> {
             (false, true) => Writing::EqualTo(pc),
             (false, false) => Writing::As(Kind::Write),
         };
-        let data = match size {
-            4 => bytemuck::cast_slice(self.registers.plane(plane(inputs[0]))),
-            _ => interleave(&self.registers, inputs, size, &mut self.staged),
-        };
+        let (places, level) = (&self.places, self.plan.code.level);
+        let transfer = Transfer { places, lanes: &places.lanes, bytes: size, level };
+        let data = transfer.pack(inputs, &self.registers, &mut self.staged);
         self.places.for_each_run(size, |first_lane, count, offset| {
             let bytes = offset..offset + count * size;
             let run = Run { buffer, bytes, first_lane, lane_bytes: size };
@@ -368,19 +363,37 @@ impl Worker<'_> {
     }
 }
 
-/// Each lane's bytes in turn, as they would lie in memory.
-fn interleave<'a>(
-    registers: &Registers,
-    inputs: &[Operand],
-    size: usize,
-    staged: &'a mut Vec<u8>,
-) -> &'a [u8] {
-    for (index, &input) in inputs.iter().enumerate() {
-        let (word, values) = (Word::of(index, size), registers.plane(plane(input)));
-        staged.resize(values.len() * size, 0);
-        for (bytes, &value) in staged.chunks_exact_mut(size).zip(values) {
-            put_word(&mut bytes[word.at..], word.width, value);
-        }
-    }
-    staged
+/// Places the lanes whose addresses lie from `start` to `start + last`; says if they are aligned.
+#[inline(always)]
+fn place<S: Simd>(
+    simd: S,
+    places: &mut Places,
+    reach: Reach,
+    (lows, highs): (&[Chunk], Option<&[Chunk]>),
+    lanes: &Lanes,
+    start: u64,
+    last: u32,
+) -> bool {
+    let base = start.wrapping_sub(i64::from(reach.address.offset) as u64);
+    let (base_low, base_high) = (base as u32, u32x16::splat(simd, (base >> 32) as u32));
+    let (mut misaligned, low_bits) = (0, reach.align as u32 - 1);
+    places.set(
+        simd,
+        lanes.chunk_span(simd),
+        reach.bytes,
+        #[inline(always)]
+        |chunk| {
+            let low = vector(simd, &lows[chunk]);
+            let offsets = low - base_low;
+            let mut inside =
+                lanes.chunks()[chunk] & offsets.simd_le(last).to_bitmask() as ChunkMask;
+            if let Some(highs) = highs {
+                let expected = low.simd_lt(base_low).select(base_high + 1, base_high);
+                inside &= equal_lanes(vector(simd, &highs[chunk]), expected);
+            }
+            misaligned |= inside & !equal_lanes((offsets + start as u32) & low_bits, 0);
+            (inside, offsets)
+        },
+    );
+    misaligned == 0
 }

@@ -6,13 +6,14 @@ use super::access::{Reach, Region};
 use super::lanes::{Lanes, low_bits};
 use super::order::Kind;
 use super::overlay::{Run, Writing};
+use super::places::Places;
 use super::reductions::{Class, Reduction};
 use super::transfer::{put_word, word_at};
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
 use crate::exec::Registers;
-use crate::exec::chunk::ones;
+
 use crate::memory::Global;
 
 /// A lane's data words, as they would lie in memory.
@@ -46,6 +47,19 @@ fn update(atomic: &Atomic, registers: &mut Registers, lane: usize, bytes: &mut [
             element.copy_from_slice(&new.to_le_bytes()[..size]);
         }
     }
+}
+
+/// The commonest reductions, which need no unpacking.
+fn is_one_word(atomic: &Atomic) -> bool {
+    (atomic.access.element_bytes, atomic.access.elements) == (4, 1) && atomic.op != AtomicOp::Sub
+}
+
+#[inline(never)]
+fn reduce_words(places: &Places, memory: &mut [u8], values: &[u32], op: impl Fn(u32, u32) -> u32) {
+    places.for_each(&places.lanes, |lane, offset| {
+        let word = &mut memory[offset..offset + 4];
+        put_word(word, 4, op(word_at(word, 0), values[lane]));
+    });
 }
 
 impl Worker<'_> {
@@ -83,17 +97,14 @@ impl Worker<'_> {
             None => shared.record_disjoint_write(id, false)?,
         }
         let pattern = shared.patterns.get(id);
-        if class.is_some_and(|class| class.bytes() == 4 && reach.bytes == 4)
-            && atomic.op == AtomicOp::Add
-        {
-            let (values, bytes) =
-                (self.registers.chunks(plane(atomic.value[0])), &mut shared.bytes[..]);
-            for chunk in pattern.places.chunks.clone() {
-                let (offsets, values) = (&pattern.places.offsets()[chunk].0, &values[chunk].0);
-                for lane in ones(lanes.chunks()[chunk]) {
-                    let word = &mut bytes[offsets[lane] as usize..][..4];
-                    put_word(word, 4, word_at(word, 0).wrapping_add(values[lane]));
-                }
+        if let Some(class) = class.filter(|_| is_one_word(atomic)) {
+            let (values, bytes) = (self.registers.plane(plane(atomic.value[0])), &mut shared.bytes);
+            let places = &pattern.places;
+            match atomic.op {
+                AtomicOp::Add => reduce_words(places, bytes, values, u32::wrapping_add),
+                _ => reduce_words(places, bytes, values, |a, b| {
+                    class.combine(a.into(), b.into()) as u32
+                }),
             }
             return Ok(());
         }
@@ -121,6 +132,17 @@ impl Worker<'_> {
         self.overlay.will_write(number)?;
         let size = atomic.access.bytes();
         let is_wide_enough = atomic.access.scope >= Scope::Device;
+        if let Some(class) = class.filter(|_| is_wide_enough && is_one_word(atomic))
+            && self.overlay.is_untouched()
+        {
+            let (values, log) =
+                (self.registers.plane(plane(atomic.value[0])), &mut self.overlay.reductions);
+            self.places.for_each(lanes, |lane, offset| {
+                let (buffer, offset) = (number as u32, offset as u32);
+                log.add(Reduction { buffer, offset, class, value: values[lane].into() });
+            });
+            return Ok(());
+        }
         let kind = class.map_or(Kind::Write, |class| Kind::reductions(class.number()));
         for lane in lanes.iter() {
             let offset = self.places.offset(lane);

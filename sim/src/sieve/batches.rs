@@ -19,9 +19,9 @@ use crate::memory::Global;
 use crate::plan::Plan;
 
 /// A lone worker commits while its lines are still in its cache.
-const LONE_ENTRIES: usize = 1 << 8;
-/// One of several commits when it has this many lines and reductions, as all must then stop.
-const BATCH_ENTRIES: usize = 1 << 12;
+const LONE_LINES: usize = 1 << 8;
+/// One of several commits when it has this many lines, as all must then stop.
+const BATCH_LINES: usize = 1 << 13;
 /// Less work than this, in warp instructions, is not worth starting a thread for.
 const STEPS_PER_THREAD: u64 = 1 << 17;
 /// A worker claims about this much work at a time.
@@ -59,8 +59,11 @@ impl<'a> Attempt<'a> {
             pool.install(|| self.run_together(&mut workers, memory, claim))?;
         }
         while self.has_work() {
-            self.work(&mut workers[0], memory, claim.min(8), LONE_ENTRIES)?;
+            self.work(&mut workers[0], memory, claim.min(8), LONE_LINES)?;
             self.ledger.commit(&mut workers[0].overlay, memory)?;
+        }
+        for worker in &mut workers {
+            self.ledger.commit_reductions(&mut worker.overlay, memory)?;
         }
         let is_reached = |pc| workers.iter().any(|worker| worker.reached[pc]);
         let reached = (0..self.plan.code.steps.len()).map(is_reached).collect();
@@ -78,7 +81,7 @@ impl<'a> Attempt<'a> {
     fn run_together(&mut self, workers: &mut [Worker], memory: &mut Global, claim: u32) -> Proved {
         while self.has_work() {
             let each = workers.par_iter_mut().with_max_len(1);
-            each.try_for_each(|worker| self.work(worker, memory, claim, BATCH_ENTRIES))?;
+            each.try_for_each(|worker| self.work(worker, memory, claim, BATCH_LINES))?;
             for worker in workers.iter_mut() {
                 self.ledger.commit(&mut worker.overlay, memory)?;
             }
@@ -91,8 +94,8 @@ impl<'a> Attempt<'a> {
         first..self.ctas.min(first + count)
     }
 
-    /// Runs CTAs until none are left, or the worker has this many entries to commit.
-    fn work(&self, worker: &mut Worker, memory: &Global, claim: u32, entries: usize) -> Proved {
+    /// Runs CTAs until none are left, or the worker has this many lines to commit.
+    fn work(&self, worker: &mut Worker, memory: &Global, claim: u32, lines: usize) -> Proved {
         loop {
             let ctas = self.claim(claim);
             if let Err(doubt) = ctas.clone().try_for_each(|cta| worker.run_cta(cta, memory)) {
@@ -102,7 +105,7 @@ impl<'a> Attempt<'a> {
             self.ctas_done.fetch_add(ctas.len() as u32, Ordering::Relaxed);
             self.options.monitor.ctas_done.fetch_add(ctas.len() as u64, Ordering::Relaxed);
             let overlay = &worker.overlay;
-            if !self.has_work() || overlay.lines.len() + overlay.reductions.log.len() >= entries {
+            if !self.has_work() || overlay.lines.len() >= lines || overlay.reductions.is_full() {
                 return Ok(());
             }
         }

@@ -5,19 +5,22 @@
 
 use std::ops::Range;
 
+use fearless_simd::dispatch;
 use warpsift_ir::address::{PARAM_WINDOW, SHARED_WINDOW};
 use warpsift_ir::*;
 
-use super::access::Reach;
+use super::access::{Reach, Region};
 use super::flight::Work;
 use super::footprint::{Footprint, words_of};
 use super::lanes::Lanes;
 use super::order::Kind;
 use super::overlay::{Overlay, Run, Writing, unwritten_in};
+use super::pattern::PatternId;
 use super::tiles::WARPS_PER_GROUP;
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
+use crate::exec::chunk::{equal_lanes, vector};
 use crate::exec::{Piece, box_pieces, fill_outside};
 use crate::memory::Global;
 
@@ -29,16 +32,15 @@ fn locate(memory: &Global, lane: usize, address: u64, bytes: usize) -> Proved<Ru
     Ok(Run::of_lane(buffer, lane, offset, bytes))
 }
 
-#[inline(always)]
-fn read_source(overlay: &mut Overlay, memory: &Global, run: &Run, into: &mut [u8]) -> Proved {
+/// The bytes of a copy's source.
+fn source<'a>(overlay: &mut Overlay, memory: &'a Global, run: &Run) -> Proved<&'a [u8]> {
     let buffer = &memory.buffers[run.buffer];
     if overlay.will_read(run.buffer) {
         overlay.read(run, true)?;
     }
     let is_unwritten = |(line, bits)| bits & unwritten_in(buffer, line) != 0;
     let is_defined = buffer.unwritten.is_none() || !words_of(run.bytes.clone()).any(is_unwritten);
-    into.copy_from_slice(&buffer.bytes[run.bytes.clone()]);
-    doubt_unless(is_defined, Doubt::Uninitialised)
+    doubt_unless(is_defined, Doubt::Uninitialised).map(|_| &buffer.bytes[run.bytes.clone()])
 }
 
 fn shared_bytes(piece: &Piece) -> Range<usize> {
@@ -74,27 +76,66 @@ impl Worker<'_> {
         let bytes = self.survey.constant(plane(copy.bytes)).ok_or(Doubt::Unsupported)? as usize;
         let (align, sizes) =
             (usize::from(copy.align), plane(copy.bytes_read.unwrap_or(copy.bytes)));
-        doubt_unless(bytes > 0 && bytes <= 16 && bytes % align == 0, Doubt::Unsupported)?;
+        doubt_unless(bytes > 0 && bytes <= 16 && bytes.is_multiple_of(align), Doubt::Unsupported)?;
         self.require_address(from, lanes)?;
         self.marks.require(sizes, lanes)?;
         let id = self.find_shared(Reach { pc, address: to, bytes, align }, lanes)?;
         self.shared.record_disjoint_write(id, false)?;
-        for lane in lanes.iter() {
+        let whole = self.lanes_holding(sizes, bytes as u32) & *lanes;
+        let reach = Reach { pc, address: from, bytes, align };
+        self.for_each_region(reach, &whole, memory, |this, region, _| match region {
+            Region::Buffer(buffer) => this.copy_placed(buffer, id, memory),
+            _ => Err(Doubt::Unsupported),
+        })?;
+        for lane in (*lanes - whole).iter() {
             let (address, size) = (self.address_of(from, lane), self.registers.plane(sizes)[lane]);
             let into = &mut self.shared.bytes[self.shared.patterns.get(id).bytes_of(lane)];
             let (into, padding) =
                 into.split_at_mut_checked(size as usize).ok_or(Doubt::OutOfBounds)?;
-            if !padding.is_empty() {
-                padding.fill(0);
-            }
+            padding.fill(0);
             if size > 0 {
                 doubt_unless(address & (align as u64 - 1) == 0, Doubt::Misaligned)?;
                 let run = locate(memory, lane, address, into.len())?;
-                read_source(&mut self.overlay, memory, &run, into)?;
+                into.copy_from_slice(source(&mut self.overlay, memory, &run)?);
             }
         }
         self.shared.flight.busy.insert(self.shared.patterns.get(id).footprint());
         self.shared.flight.issue(Work::Write(id), lanes, queue)
+    }
+
+    fn lanes_holding(&self, reg: Reg, value: u32) -> Lanes {
+        let mut lanes = Lanes::NONE;
+        dispatch!(self.plan.code.level, simd => {
+            for (mask, chunk) in lanes.chunks_mut().iter_mut().zip(self.registers.chunks(reg)) {
+                *mask = equal_lanes(vector(simd, chunk), value);
+            }
+        });
+        lanes
+    }
+
+    /// Copies from `self.places` in a buffer to a pattern.
+    fn copy_placed(&mut self, buffer: usize, to: PatternId, memory: &Global) -> Proved {
+        let (pattern, from) = (self.shared.patterns.get(to), &memory.buffers[buffer]);
+        let (size, into) = (pattern.bytes, &mut self.shared.bytes[..]);
+        if self.overlay.will_read(buffer) || from.unwritten.is_some() {
+            self.places.for_each_run(size, |first_lane, count, offset| {
+                let run = Run {
+                    buffer,
+                    bytes: offset..offset + count * size,
+                    first_lane,
+                    lane_bytes: size,
+                };
+                source(&mut self.overlay, memory, &run).map(drop)
+            })?;
+        }
+        self.places.for_each(&self.places.lanes, |lane, offset| {
+            let (into, from) = (&mut into[pattern.places.offset(lane)..], &from.bytes[offset..]);
+            match size {
+                16 => into[..16].copy_from_slice(&from[..16]),
+                _ => into[..size].copy_from_slice(&from[..size]),
+            }
+        });
+        Ok(())
     }
 
     /// A copy by lanes ends as a write by each of them, which others must still be ordered after.
@@ -123,7 +164,7 @@ impl Worker<'_> {
             let run = piece.global.map(|at| locate(memory, lane, at, data.len())).transpose()?;
             match (run, &map) {
                 (Some(run), _) if kind == Kind::Write => {
-                    read_source(&mut self.overlay, memory, &run, data)?;
+                    data.copy_from_slice(source(&mut self.overlay, memory, &run)?);
                 }
                 (Some(run), _) => {
                     self.overlay.will_write(run.buffer)?;
@@ -161,7 +202,7 @@ impl Worker<'_> {
                 self.require_address(address, &issuer)?;
                 let (at, bytes) =
                     (self.address_of(address, lane), self.uniform(copy.bytes, &issuer)?);
-                let is_aligned = (at as u32 | start | bytes) % u32::from(copy.align) == 0;
+                let is_aligned = (at as u32 | start | bytes).is_multiple_of(copy.align.into());
                 doubt_unless(is_aligned && bytes > 0, Doubt::Misaligned)?;
                 Ok((vec![Piece { global: Some(at), shared: start, bytes }], None))
             }
@@ -172,7 +213,10 @@ impl Worker<'_> {
                 let map =
                     map.and_then(TensorMap::decode).filter(|map| map.rank == coordinates.len());
                 let map = map.ok_or(Doubt::OutOfBounds)?;
-                doubt_unless(start % TENSOR_ALIGN == 0 && at % 64 == 0, Doubt::Misaligned)?;
+                doubt_unless(
+                    start.is_multiple_of(TENSOR_ALIGN) && at.is_multiple_of(64),
+                    Doubt::Misaligned,
+                )?;
                 let coordinate = |&word| self.uniform(word, &issuer).map(u32::cast_signed);
                 let coordinates: Vec<i32> =
                     coordinates.iter().map(coordinate).collect::<Proved<_>>()?;

@@ -25,18 +25,25 @@ pub fn words_of(bytes: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
 }
 
 impl Footprint {
-    /// Every range must lie within `hull`.
-    pub fn new(hull: Range<usize>, ranges: impl IntoIterator<Item = Range<usize>>) -> Self {
+    /// Empty, with room for the bytes of `hull`.
+    pub fn around(hull: &Range<usize>) -> Self {
         let first = hull.start / 64;
-        let mut words = vec![0; hull.end.div_ceil(64).saturating_sub(first)];
-        ranges.into_iter().for_each(|range| {
-            if range.start % 64 + range.len() < 64 {
-                words[range.start / 64 - first] |= low_bits(range.len()) << (range.start % 64);
-            } else {
-                words_of(range).for_each(|(word, bits)| words[word - first] |= bits);
-            }
-        });
-        Footprint { first, words }
+        Footprint { first, words: vec![0; hull.end.div_ceil(64).saturating_sub(first)] }
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, bytes: Range<usize>) {
+        let count = bytes.end - bytes.start;
+        if count < 64 && bytes.start % 64 + count <= 64 {
+            self.words[bytes.start / 64 - self.first] |= low_bits(count) << (bytes.start % 64);
+        } else {
+            self.insert_long(bytes);
+        }
+    }
+
+    #[inline(never)]
+    fn insert_long(&mut self, bytes: Range<usize>) {
+        words_of(bytes).for_each(|(word, bits)| self.words[word - self.first] |= bits);
     }
 
     /// `None` if a range ends past `limit`.
@@ -45,9 +52,12 @@ impl Footprint {
         ranges: impl Iterator<Item = Range<usize>> + Clone,
     ) -> Option<Self> {
         let hull = ranges.clone().reduce(|a, b| hull(&a, &b)).unwrap_or(0..0);
-        (hull.end <= limit).then(|| Footprint::new(hull, ranges))
+        let mut footprint = (hull.end <= limit).then(|| Footprint::around(&hull))?;
+        ranges.for_each(|bytes| footprint.insert(bytes));
+        Some(footprint)
     }
 
+    #[inline(always)]
     pub fn count(&self) -> usize {
         self.words.iter().map(|word| word.count_ones() as usize).sum()
     }
@@ -87,7 +97,9 @@ impl ByteSet {
     }
 
     pub fn covers_range(&self, bytes: Range<usize>) -> bool {
-        words_of(bytes).all(|(word, bits)| bits & !self.0[word] == 0)
+        let words = bytes.start / 64..bytes.end.div_ceil(64);
+        self.0[words].iter().fold(u64::MAX, |all, word| all & word) == u64::MAX
+            || words_of(bytes).all(|(word, bits)| bits & !self.0[word] == 0)
     }
 
     pub fn set_range(&mut self, bytes: Range<usize>, value: bool) {

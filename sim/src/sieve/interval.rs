@@ -5,15 +5,17 @@
 
 use std::ops::Range;
 
-use hashbrown::HashSet;
+use hashbrown::HashTable;
 use smallvec::SmallVec;
+use warpsift_arith::CHUNK_LANES;
 
 use super::footprint::hull;
 use super::lanes::Lanes;
 use super::order::{Cell, Kind, MAX_TIME, Order};
-use super::pattern::{PatternId, Patterns};
+use super::pattern::{Pattern, PatternId, Patterns};
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::Pc;
+use crate::exec::chunk::ones;
 
 /// A longer interval is checked in parts, and not remembered.
 pub const MAX_EVENTS: usize = 1 << 14;
@@ -22,7 +24,7 @@ const MAX_REMEMBERED_EVENTS: usize = 1 << 17;
 /// Stores of equal bytes by one run of one step. Each such event is a class of its own.
 pub const EQUAL_THIS_TIME: Kind = Kind::Joint(0);
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Event {
     /// `by_warp`: any lane of a warp may touch the bytes of each (W5).
     Access {
@@ -35,6 +37,17 @@ pub enum Event {
         first: u16,
         members: u64,
     },
+}
+
+/// Hashes only what mostly tells lists apart: their patterns.
+#[inline(always)]
+fn hash(events: &[Event]) -> u64 {
+    let sum = events.iter().fold(0, |sum: u64, event| match *event {
+        Event::Access { pattern, .. } => sum.rotate_left(11).wrapping_add(pattern.into()),
+        Event::EveryWarpMeets => sum.rotate_left(1),
+        Event::LanesMeet { first, members } => sum.rotate_left(5) ^ members ^ u64::from(first),
+    });
+    (sum ^ sum >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(20)
 }
 
 /// An access that stands in the list with a pattern of more lanes than it had.
@@ -50,7 +63,8 @@ pub struct Interval {
     has_write: bool,
     /// Its earlier part has been checked and lies in the cells.
     is_continued: bool,
-    proved: HashSet<Box<[Event]>>,
+    /// Lists with no race, with their hashes.
+    proved: HashTable<(u64, Box<[Event]>)>,
     proved_events: usize,
     /// Steps that seemed to race only because they were widened.
     pub exact_steps: Vec<Pc>,
@@ -67,7 +81,7 @@ impl Interval {
             widened: Vec::new(),
             has_write: false,
             is_continued: false,
-            proved: HashSet::new(),
+            proved: HashTable::new(),
             proved_events: 0,
             exact_steps: Vec::new(),
             order: Order::new(warp_width),
@@ -114,10 +128,12 @@ impl Interval {
     /// A lone access was held to be disjoint, or equal, when it was made.
     #[inline]
     fn is_known(&self, patterns: &Patterns) -> bool {
+        let is_this = |(_, events): &(u64, Box<[Event]>)| **events == *self.events;
         self.events.len() == 1
-            || (patterns.passing() == 0 && self.proved.contains(&self.events[..]))
+            || (patterns.passing() == 0 && self.proved.find(hash(&self.events), is_this).is_some())
     }
 
+    #[inline(never)]
     fn prove(&mut self, patterns: &Patterns) -> Proved {
         let contested = Contested::new(&self.events, patterns);
         let mut attempt = |exact| {
@@ -132,7 +148,8 @@ impl Interval {
             self.exact_steps.dedup();
         } else if patterns.passing() == 0 && self.proved_events < MAX_REMEMBERED_EVENTS {
             self.proved_events += self.events.len();
-            self.proved.insert(self.events[..].into());
+            let hash = hash(&self.events);
+            self.proved.insert_unique(hash, (hash, self.events[..].into()), |known| known.0);
         }
         doubt_unless(self.order.now() < MAX_TIME, Doubt::Limit)
     }
@@ -164,14 +181,37 @@ impl Interval {
             }
             let kind = if kind == EQUAL_THIS_TIME { Kind::Joint(order.tick()) } else { kind };
             self.cells.resize(self.cells.len().max(pattern.hull.end >> shift), Cell::default());
-            own_lanes.map_or(&pattern.places.lanes, |widened| &widened.lanes).iter().all(|lane| {
-                let stamp = if by_warp { order.of_warp_around(lane) } else { order.of_lane(lane) };
-                let bytes = pattern.bytes_of(lane);
-                let cells = &mut self.cells[bytes.start >> shift..bytes.end >> shift];
-                cells.iter_mut().all(|cell| cell.touch(order, kind, stamp))
-            })
+            let lanes = own_lanes.map_or(&pattern.places.lanes, |widened| &widened.lanes);
+            let cells = (&mut self.cells[..], shift);
+            // One loop for each kind, so that none tests it again for every lane.
+            match kind {
+                Kind::Read => touch_all(cells, order, pattern, lanes, Kind::Read, by_warp),
+                Kind::Write => touch_all(cells, order, pattern, lanes, Kind::Write, by_warp),
+                Kind::Joint(_) => touch_all(cells, order, pattern, lanes, kind, by_warp),
+            }
         })
     }
+}
+
+#[inline(always)]
+fn touch_all(
+    (cells, shift): (&mut [Cell], u32),
+    order: &Order,
+    pattern: &Pattern,
+    lanes: &Lanes,
+    kind: Kind,
+    by_warp: bool,
+) -> bool {
+    let (mut is_ordered, count) = (true, pattern.bytes >> shift);
+    for chunk in ones(pattern.places.shapes.all()) {
+        for lane in ones(lanes.chunks()[chunk]).map(|lane| CHUNK_LANES * chunk + lane) {
+            let stamp = if by_warp { order.of_warp_around(lane) } else { order.of_lane(lane) };
+            for cell in &mut cells[pattern.places.offset(lane) >> shift..][..count] {
+                is_ordered &= cell.touch(order, kind, stamp);
+            }
+        }
+    }
+    is_ordered
 }
 
 /// For each kind of access in an interval: the hull of its bytes, and how many events have it.

@@ -2,9 +2,14 @@
 
 use std::ops::{BitAnd, BitOr, Range, Sub};
 
-use crate::exec::chunk::{ChunkMask, chunk_masks, ones};
+use fearless_simd::prelude::*;
+use fearless_simd::u16x32;
+use warpsift_arith::CHUNK_LANES;
+
+use crate::exec::chunk::{ChunkMask, ones};
 
 pub const MAX_THREADS: usize = 1024;
+pub const MAX_CHUNKS: usize = MAX_THREADS / CHUNK_LANES;
 const WORDS: usize = MAX_THREADS / 64;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +43,7 @@ impl Lanes {
         !(*self & *other).is_empty()
     }
 
+    #[inline(always)]
     pub fn count(&self) -> usize {
         self.0.iter().map(|word| word.count_ones() as usize).sum()
     }
@@ -67,13 +73,28 @@ impl Lanes {
     }
 
     #[inline(always)]
-    pub fn chunks(&self) -> &[ChunkMask] {
-        chunk_masks(&self.0)
+    pub fn chunks(&self) -> &[ChunkMask; MAX_CHUNKS] {
+        bytemuck::cast_ref(&self.0)
+    }
+
+    /// The chunks whose lanes are exactly these, one bit each.
+    #[inline(always)]
+    pub fn chunks_equal_to<S: Simd>(&self, simd: S, mask: ChunkMask) -> u64 {
+        let (low, high) = self.chunks().split_at(MAX_CHUNKS / 2);
+        u16x32::from_slice(simd, low).simd_eq(mask).to_bitmask()
+            | u16x32::from_slice(simd, high).simd_eq(mask).to_bitmask() << (MAX_CHUNKS / 2)
+    }
+
+    /// From the first chunk with a lane to the last. The set must not be empty.
+    #[inline(always)]
+    pub fn chunk_span<S: Simd>(&self, simd: S) -> Range<usize> {
+        let empty = self.chunks_equal_to(simd, 0);
+        empty.trailing_ones() as usize..MAX_CHUNKS - empty.leading_ones() as usize
     }
 
     #[inline(always)]
-    pub fn chunks_mut(&mut self) -> &mut [ChunkMask] {
-        bytemuck::cast_slice_mut(&mut self.0)
+    pub fn chunks_mut(&mut self) -> &mut [ChunkMask; MAX_CHUNKS] {
+        bytemuck::cast_mut(&mut self.0)
     }
 
     /// The mask of one warp, whose width is a power of two.

@@ -6,6 +6,7 @@
 use warpsift_ir::Buffer;
 
 use super::footprint::words_of;
+use super::lanes::low_bits;
 use super::overlay::{LINE_BYTES, Line, Overlay, SEVERAL_STORES, Use, unwritten_in};
 use super::reductions::{Class, Reduction};
 use super::{Doubt, Proved, doubt_unless};
@@ -55,7 +56,7 @@ impl Ledger {
         Ledger { accounts: vec![Account::default(); uses.len()], uses }
     }
 
-    /// Empties the overlay.
+    /// Empties the overlay, but for a short log of reductions: more may be folded into those.
     pub fn commit(&mut self, overlay: &mut Overlay, memory: &mut Global) -> Proved {
         for (buffer, (all, &own)) in self.uses.iter_mut().zip(&overlay.uses).enumerate() {
             if own != Use::Unused {
@@ -65,6 +66,10 @@ impl Ledger {
         }
         overlay.lines.iter().try_for_each(|line| self.commit_line(line, memory))?;
         overlay.lines.clear();
+        if overlay.reductions.is_full() { self.commit_reductions(overlay, memory) } else { Ok(()) }
+    }
+
+    pub fn commit_reductions(&mut self, overlay: &mut Overlay, memory: &mut Global) -> Proved {
         overlay.reductions.log.drain(..).try_for_each(|entry| self.reduce(&entry, memory))
     }
 
@@ -134,7 +139,7 @@ fn write_line(line: &Line, memory: &mut Global) {
             let from = left.trailing_zeros() as usize;
             let to = from + (left >> from).trailing_ones() as usize;
             buffer.bytes[start + from..start + to].copy_from_slice(&line.data[from..to]);
-            left &= !super::lanes::low_bits(to);
+            left &= !low_bits(to);
         }
     }
     if let Some(unwritten) = &mut buffer.unwritten {

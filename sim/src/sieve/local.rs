@@ -1,21 +1,25 @@
 //! Each lane's local memory, held as planes so that lanes at one offset move together.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{mask32x16, u32x16};
 use warpsift_arith::{CHUNK_LANES, Chunk};
 
 use super::lanes::Lanes;
-use super::transfer::{Places, Word};
+use super::places::Places;
+use super::transfer::Word;
+use crate::exec::chunk::{blend, equal_lanes, vector};
 
-/// Both hold word `w` of lane `l` at `w * lanes + l`, and grow as deeper words are touched.
+/// Both hold one plane for each word, and grow as deeper words are touched.
 pub struct Local {
-    words: Vec<u32>,
+    words: Vec<Chunk>,
     /// All ones in each byte that is initialised.
-    defined: Vec<u32>,
-    lanes: usize,
+    defined: Vec<Chunk>,
+    stride: usize,
 }
 
 impl Local {
-    pub fn new(lanes: usize) -> Self {
-        Local { words: Vec::new(), defined: Vec::new(), lanes }
+    pub fn new(threads: usize) -> Self {
+        Local { words: Vec::new(), defined: Vec::new(), stride: threads.div_ceil(CHUNK_LANES) }
     }
 
     pub fn reset(&mut self) {
@@ -23,15 +27,15 @@ impl Local {
         self.defined.clear();
     }
 
-    /// The index of the word that holds a lane's byte, and the shift to that byte.
+    /// The chunk that holds a lane's byte, and the shift to that byte.
     #[inline(always)]
     fn locate(&mut self, lane: usize, byte: usize) -> (usize, usize) {
-        let end = (byte / 4 + 1) * self.lanes;
+        let end = (byte / 4 + 1) * self.stride;
         if self.words.len() < end {
-            self.words.resize(end, 0);
-            self.defined.resize(end, 0);
+            self.words.resize(end, Chunk::default());
+            self.defined.resize(end, Chunk::default());
         }
-        (end - self.lanes + lane, 8 * (byte % 4))
+        (end - self.stride + lane / CHUNK_LANES, 8 * (byte % 4))
     }
 
     /// The value of up to four bytes, and whether all are initialised.
@@ -39,8 +43,8 @@ impl Local {
     fn get(&mut self, lane: usize, byte: usize, width: usize) -> (u32, bool) {
         let (index, shift) = self.locate(lane, byte);
         let here = Word { at: 0, width: width.min(4 - byte % 4) };
-        let value = self.words[index] >> shift & here.mask();
-        let is_defined = !self.defined[index] >> shift & here.mask() == 0;
+        let value = self.words[index].0[lane % CHUNK_LANES] >> shift & here.mask();
+        let is_defined = !self.defined[index].0[lane % CHUNK_LANES] >> shift & here.mask() == 0;
         if here.width == width {
             return (value, is_defined);
         }
@@ -66,22 +70,31 @@ impl Local {
             let (index, shift) = self.locate(lane, byte);
             let here = Word { at: 0, width: width.min(4 - byte % 4) };
             let bits = here.mask() << shift;
-            self.words[index] = self.words[index] & !bits | value << shift & bits;
-            self.defined[index] = self.defined[index] & !bits | defined & bits;
+            for (chunks, new) in [(&mut self.words, value << shift), (&mut self.defined, defined)] {
+                let word = &mut chunks[index].0[lane % CHUNK_LANES];
+                *word = *word & !bits | new & bits;
+            }
             value = value.unbounded_shr(8 * here.width as u32);
             (byte, width) = (byte + here.width, width - here.width);
         }
     }
 
     /// Returns the lanes whose word is not wholly initialised.
-    pub fn load(&mut self, places: &Places, word: Word, into: &mut [Chunk]) -> Lanes {
+    #[inline(always)]
+    pub fn load<S: Simd>(
+        &mut self,
+        simd: S,
+        places: &Places,
+        word: Word,
+        into: &mut [Chunk],
+    ) -> Lanes {
         let mut undefined = Lanes::NONE;
         for chunk in places.chunks.clone() {
-            if let Some(row) = self.whole_row(places, chunk, word)
-                && self.defined[row.clone()].iter().fold(u32::MAX, |all, bits| all & bits)
-                    == u32::MAX
-            {
-                into[chunk].0.copy_from_slice(&self.words[row]);
+            if let Some(row) = self.common_row(places, chunk, word) {
+                let lanes = places.lanes.chunks()[chunk];
+                blend(simd, &mut into[chunk], lanes, vector(simd, &self.words[row]));
+                let defined = equal_lanes(vector(simd, &self.defined[row]), u32::MAX);
+                undefined.chunks_mut()[chunk] = lanes & !defined;
                 continue;
             }
             for lane in places.lanes_in(chunk) {
@@ -95,33 +108,36 @@ impl Local {
         undefined
     }
 
-    pub fn store(&mut self, places: &Places, word: Word, from: &[Chunk], marked: &Lanes) {
+    #[inline(always)]
+    pub fn store<S: Simd>(
+        &mut self,
+        simd: S,
+        places: &Places,
+        word: Word,
+        from: &[Chunk],
+        marked: &Lanes,
+    ) {
         for chunk in places.chunks.clone() {
-            let marked = marked.chunks()[chunk];
-            if let Some(row) = self.whole_row(places, chunk, word).filter(|_| marked == 0) {
-                self.words[row.clone()].copy_from_slice(&from[chunk].0);
-                self.defined[row].fill(u32::MAX);
+            let marked = mask32x16::from_bitmask(simd, marked.chunks()[chunk].into());
+            let defined = marked.select(u32x16::splat(simd, 0), u32x16::splat(simd, u32::MAX));
+            if let Some(row) = self.common_row(places, chunk, word) {
+                let lanes = places.lanes.chunks()[chunk];
+                blend(simd, &mut self.words[row], lanes, vector(simd, &from[chunk]));
+                blend(simd, &mut self.defined[row], lanes, defined);
                 continue;
             }
             for lane in places.lanes_in(chunk) {
-                let defined = if marked >> (lane % CHUNK_LANES) & 1 == 0 { u32::MAX } else { 0 };
-                let value = from[chunk].0[lane % CHUNK_LANES];
-                self.set(lane, places.offset(lane) + word.at, word.width, value, defined);
+                let (byte, within) = (places.offset(lane) + word.at, lane % CHUNK_LANES);
+                self.set(lane, byte, word.width, from[chunk].0[within], defined.to_array()[within]);
             }
         }
     }
 
     /// Where a chunk's words lie, if all its lanes move the same aligned word.
     #[inline(always)]
-    fn whole_row(
-        &mut self,
-        places: &Places,
-        chunk: usize,
-        word: Word,
-    ) -> Option<std::ops::Range<usize>> {
+    fn common_row(&mut self, places: &Places, chunk: usize, word: Word) -> Option<usize> {
         let offset =
             places.common_offset(chunk).filter(|offset| offset % 4 == 0 && word.width == 4)?;
-        let (start, _) = self.locate(CHUNK_LANES * chunk, offset + word.at);
-        Some(start..start + CHUNK_LANES)
+        Some(self.locate(CHUNK_LANES * chunk, offset + word.at).0)
     }
 }

@@ -13,15 +13,18 @@ pub struct Marks {
     /// By plane: some lane is marked. Only then does its entry in `lanes` count.
     any: Vec<bool>,
     lanes: Vec<Lanes>,
+    marked_planes: usize,
 }
 
 impl Marks {
     pub fn new(planes: usize) -> Self {
-        Marks { any: vec![false; planes], lanes: Vec::new() }
+        Marks { any: vec![false; planes], lanes: Vec::new(), marked_planes: 0 }
     }
 
     pub fn reset(&mut self, undefined: &[Reg], threads: &Lanes) {
-        self.any.fill(false);
+        if std::mem::take(&mut self.marked_planes) > 0 {
+            self.any.fill(false);
+        }
         undefined.iter().for_each(|&reg| self.assign(reg, threads, threads));
     }
 
@@ -45,12 +48,15 @@ impl Marks {
     }
 
     /// Of the lanes that were written, only those in `marked` now are.
+    #[inline(never)]
     pub fn assign(&mut self, reg: Reg, written: &Lanes, marked: &Lanes) {
         let (index, now) = (reg.0 as usize, (self.of(reg) - *written) | (*marked & *written));
+        self.marked_planes -= usize::from(self.any[index]);
         self.any[index] = !now.is_empty();
         if self.any[index] {
             self.lanes.resize(self.lanes.len().max(index + 1), Lanes::NONE);
             self.lanes[index] = now;
+            self.marked_planes += 1;
         }
     }
 
@@ -64,11 +70,12 @@ impl Marks {
     /// Must come before the computation, which may overwrite a select's condition.
     #[inline(always)]
     pub fn follow(&mut self, computation: &Computation, registers: &Registers, lanes: &Lanes) {
-        if computation.words.iter().any(|&word| self.any(Reg(word))) {
+        if self.marked_planes > 0 && computation.words.iter().any(|&word| self.any(Reg(word))) {
             self.spread(computation, registers, lanes);
         }
     }
 
+    #[inline(never)]
     fn spread(&mut self, computation: &Computation, registers: &Registers, lanes: &Lanes) {
         let words = &computation.words;
         let (inputs, outputs) = words.split_at(words.len() - computation.op.output_words());

@@ -10,7 +10,8 @@ use warpsift_ir::*;
 
 use super::interval::Event;
 use super::lanes::{Lanes, low_bits};
-use super::transfer::{permute, permutes_windows};
+use super::places::permutes_windows;
+use super::transfer::permute;
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
@@ -22,11 +23,14 @@ type Party = (Range<usize>, u64);
 
 impl Worker<'_> {
     /// The value of an operand that must be initialised and equal in all the lanes.
+    #[inline(always)]
     pub fn uniform(&self, operand: Operand, lanes: &Lanes) -> Proved<u32> {
         let reg = plane(operand);
-        if let Some(value) = self.survey.constant(reg) {
-            return Ok(value);
-        }
+        self.survey.constant(reg).map_or_else(|| self.common_value(reg, lanes), Ok)
+    }
+
+    #[inline(never)]
+    fn common_value(&self, reg: Reg, lanes: &Lanes) -> Proved<u32> {
         self.marks.require(reg, lanes)?;
         let words = self.registers.plane(reg);
         let first = words[lanes.lowest().unwrap_or(0)];
@@ -34,7 +38,7 @@ impl Worker<'_> {
         Ok(first)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn barrier(&mut self, pc: Pc, barrier: &Barrier, lanes: &Lanes) -> Proved {
         let (number, count) = match &barrier.participants {
             Participants::Cta { number, count } => (*number, *count),
@@ -63,6 +67,7 @@ impl Worker<'_> {
         barrier.vote.map_or(Ok(()), |vote| self.vote(vote, lanes))
     }
 
+    #[inline(never)]
     fn vote(&mut self, vote: Vote, lanes: &Lanes) -> Proved {
         let (predicate, mut ayes) = (plane(vote.predicate), *lanes);
         self.marks.require(predicate, lanes)?;
@@ -77,6 +82,7 @@ impl Worker<'_> {
         Ok(())
     }
 
+    #[inline(never)]
     fn warp_barrier(&mut self, barrier: &Barrier, members: &[Operand], lanes: &Lanes) -> Proved {
         doubt_unless(barrier.half == Half::Both && barrier.vote.is_none(), Doubt::Unsupported)?;
         let is_everyone = *lanes == self.survey.threads && self.names_whole_warp(members);

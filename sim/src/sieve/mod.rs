@@ -21,6 +21,7 @@ mod order;
 mod overlay;
 mod pattern;
 mod phases;
+mod places;
 mod reductions;
 mod shared;
 mod survey;

@@ -46,6 +46,7 @@ pub struct Order {
     warp_retired: Vec<u32>,
     /// By lane: the time and members of its last barrier with only a part of its warp.
     last_meeting: Vec<(u32, u64)>,
+    has_warp_barriers: bool,
     warp_shift: u32,
 }
 
@@ -66,6 +67,7 @@ impl Order {
             warps_retired: 0,
             warp_retired: Vec::new(),
             last_meeting: Vec::new(),
+            has_warp_barriers: false,
             warp_shift: warp_width.ilog2(),
         }
     }
@@ -91,16 +93,17 @@ impl Order {
     }
 
     pub fn cta_meets(&mut self) {
-        self.retired = self.tick();
+        (self.retired, self.has_warp_barriers) = (self.tick(), false);
     }
 
     pub fn every_warp_meets(&mut self) {
-        self.warps_retired = self.tick();
+        (self.warps_retired, self.has_warp_barriers) = (self.tick(), true);
     }
 
     /// A barrier of some lanes of the warp that starts at lane `first`.
     pub fn lanes_meet(&mut self, first: usize, members: u64) {
         let (time, width) = (self.tick(), 1 << self.warp_shift);
+        self.has_warp_barriers = true;
         if members == low_bits(width) {
             let warp = first >> self.warp_shift;
             self.warp_retired.resize(self.warp_retired.len().max(warp + 1), 0);
@@ -113,11 +116,12 @@ impl Order {
 
     #[inline(always)]
     fn precedes(&self, old: Stamp, new: Stamp) -> bool {
-        old.time < self.retired
-            || old.first.min(new.first) == old.last.max(new.last)
-            || self.precedes_in_warp(old, new)
+        // Which of the first two holds is hard to predict, so there is no branch between them.
+        (old.time < self.retired) | (old.first.min(new.first) == old.last.max(new.last))
+            || (self.has_warp_barriers && self.precedes_in_warp(old, new))
     }
 
+    #[inline(never)]
     fn precedes_in_warp(&self, old: Stamp, new: Stamp) -> bool {
         let warp = usize::from(old.first.min(new.first)) >> self.warp_shift;
         if warp != usize::from(old.last.max(new.last)) >> self.warp_shift {
@@ -167,22 +171,23 @@ impl Cell {
     /// Records an access, and says whether it is ordered after all that it conflicts with.
     #[inline(always)]
     pub fn touch(&mut self, order: &Order, kind: Kind, new: Stamp) -> bool {
-        let follows = |old| order.precedes(old, new);
         match kind {
             Kind::Read => {
                 self.read = order.extend(self.read, new);
-                follows(self.write) && follows(self.joint)
+                order.precedes(self.write, new) && order.precedes(self.joint, new)
             }
             Kind::Write => {
                 let old = std::mem::replace(&mut self.write, new);
-                follows(old) && follows(self.read) && follows(self.joint)
+                order.precedes(old, new)
+                    && order.precedes(self.read, new)
+                    && order.precedes(self.joint, new)
             }
             Kind::Joint(class) => {
                 if class != self.class {
                     self.end_joint_writes(order);
                 }
                 (self.class, self.joint) = (class, order.extend(self.joint, new));
-                follows(self.write) && follows(self.read)
+                order.precedes(self.write, new) && order.precedes(self.read, new)
             }
         }
     }

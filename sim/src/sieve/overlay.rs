@@ -127,6 +127,23 @@ impl Run {
     }
 }
 
+impl Line {
+    #[inline(always)]
+    fn new(run: &Run, index: usize) -> Self {
+        Line {
+            data: [0; LINE_BYTES],
+            buffer: run.buffer as u32,
+            index: index as u32,
+            written: 0,
+            read: 0,
+            frozen: 0,
+            sealed: 0,
+            store: SEVERAL_STORES,
+            history: History::Owned { owners: run.owners(index), read_at: 0, written_at: 0 },
+        }
+    }
+}
+
 impl Owners {
     fn lane(self, byte: usize) -> usize {
         ((byte as i32 - self.start) as u32 / self.bytes) as usize
@@ -182,26 +199,25 @@ impl Overlay {
 
     #[inline(always)]
     fn slot(&mut self, run: &Run, line: usize) -> usize {
-        let (buffer, index) = (run.buffer as u32, line as u32);
-        self.find(buffer, index).unwrap_or_else(|| {
-            let slot = self.lines.len();
-            self.lines.push(Line {
-                data: [0; LINE_BYTES],
-                buffer,
-                index,
-                written: 0,
-                read: 0,
-                frozen: 0,
-                sealed: 0,
-                store: SEVERAL_STORES,
-                history: History::Owned { owners: run.owners(line), read_at: 0, written_at: 0 },
-            });
-            let lines = &self.lines;
-            let rehash =
-                |&slot: &u32| hash(lines[slot as usize].buffer, lines[slot as usize].index);
-            self.table.insert_unique(hash(buffer, index), slot as u32, rehash);
-            slot
-        })
+        match self.find(run.buffer as u32, line as u32) {
+            Some(slot) => slot,
+            None => self.add(Line::new(run, line)),
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, line: Line) -> usize {
+        let (slot, own_hash) = (self.lines.len(), hash(line.buffer, line.index));
+        self.lines.push(line);
+        let lines = &self.lines;
+        let rehash = |&slot: &u32| hash(lines[slot as usize].buffer, lines[slot as usize].index);
+        self.table.insert_unique(own_hash, slot as u32, rehash);
+        slot
+    }
+
+    /// The current CTA has no lines yet.
+    pub fn is_untouched(&self) -> bool {
+        self.table.is_empty()
     }
 
     /// Whether the current CTA has written the byte.
@@ -243,8 +259,24 @@ impl Overlay {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, run: &Run, data: &[u8], writing: Writing) -> Proved {
+        // Most stores fill whole lines that the CTA has not touched before.
+        let (buffer, index) = (run.buffer as u32, run.bytes.start / LINE_BYTES);
+        if let (Writing::EqualTo(store), Ok(data)) = (writing, data.try_into())
+            && run.bytes.start.is_multiple_of(LINE_BYTES)
+            && self.find(buffer, index as u32).is_none()
+        {
+            let (owners, written_at) = (run.owners(index), self.order.now());
+            let history = History::Owned { owners, read_at: 0, written_at };
+            self.add(Line { data, written: u64::MAX, store, history, ..Line::new(run, index) });
+            return Ok(());
+        }
+        self.write_pieces(run, data, writing)
+    }
+
+    #[inline(never)]
+    fn write_pieces(&mut self, run: &Run, data: &[u8], writing: Writing) -> Proved {
         for (index, piece) in run.pieces() {
             let (slot, bits) = (self.slot(run, index), bits_of(piece.clone()));
             let (line, data) = (&self.lines[slot], &data[run.part(index, &piece)]);

@@ -4,7 +4,7 @@
 //! so their bounds, alignment, shapes and footprints are worked out once. A step whose patterns do
 //! not come back gets passing ones, which last until its interval has been checked.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
@@ -14,14 +14,16 @@ use warpsift_arith::Chunk;
 
 use super::footprint::Footprint;
 use super::lanes::Lanes;
-use super::transfer::Places;
+use super::places::Places;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::Pc;
-use crate::exec::chunk::{chunk_span, equal_lanes, vector};
+use crate::exec::chunk::{equal_lanes, ones, vector};
 
 /// New patterns that a step may keep before any has come back, and more for each that does.
 const FIRST_CREDIT: u32 = 24;
-const CREDIT_PER_HIT: u32 = 4;
+const CREDIT_PER_HIT: u32 = 2;
+/// A step with no credit looks among the kept patterns only once in so many misses.
+const MISSES_PER_SEARCH: u32 = 8;
 const MAX_KEPT_BYTES: usize = 4 << 20;
 
 pub type PatternId = u32;
@@ -48,6 +50,8 @@ pub struct Pattern {
     any_bits: u32,
     hash: u64,
     pub is_kept: bool,
+    /// The last era of shared memory in which its bytes were seen to be initialised.
+    pub defined_in: Cell<u64>,
     /// With whether no two lanes share a byte.
     footprint: OnceCell<(Footprint, bool)>,
 }
@@ -56,6 +60,8 @@ pub struct Pattern {
 struct History {
     last: Option<PatternId>,
     credit: u32,
+    /// Since the last hit.
+    misses: u32,
 }
 
 pub struct Patterns {
@@ -70,15 +76,17 @@ pub struct Patterns {
 }
 
 impl Pattern {
+    #[inline(always)]
     pub fn footprint(&self) -> &Footprint {
         &self.measured().0
     }
 
+    #[inline(always)]
     pub fn lanes_are_disjoint(&self) -> bool {
         self.measured().1
     }
 
-    #[inline]
+    #[inline(always)]
     fn measured(&self) -> &(Footprint, bool) {
         self.footprint.get_or_init(|| {
             let footprint = self.footprint_of(&self.places.lanes);
@@ -88,7 +96,9 @@ impl Pattern {
     }
 
     pub fn footprint_of(&self, lanes: &Lanes) -> Footprint {
-        Footprint::new(self.hull.clone(), lanes.iter().map(|lane| self.bytes_of(lane)))
+        let mut footprint = Footprint::around(&self.hull);
+        self.places.for_each(lanes, |_, offset| footprint.insert(offset..offset + self.bytes));
+        footprint
     }
 
     #[inline(always)]
@@ -103,63 +113,66 @@ impl Pattern {
     }
 
     /// It has all of the request's lanes, and maybe more.
+    #[inline(always)]
     pub fn includes(&self, request: &Request, level: Level) -> bool {
         self.places.lanes.covers(request.lanes) && self.agrees_with(request, level)
     }
 
+    #[inline(always)]
     fn agrees_with(&self, request: &Request, level: Level) -> bool {
-        if self.bytes != request.bytes || self.any_bits as usize & (request.align - 1) != 0 {
-            return false;
-        }
-        let chunks = self.places.chunks.clone();
-        let pairs = self.places.offsets()[chunks.clone()].iter();
-        let pairs = pairs.zip(&request.addresses[chunks.clone()]);
-        dispatch!(level, simd => {
-            for ((own, asked), lanes) in pairs.zip(&request.lanes.chunks()[chunks]) {
-                let asked = vector(simd, asked) + request.offset;
-                if lanes & !equal_lanes(vector(simd, own), asked) != 0 {
-                    return false;
-                }
-            }
-            true
-        })
+        self.bytes == request.bytes
+            && self.any_bits as usize & (request.align - 1) == 0
+            && dispatch!(level, simd => has_offsets(simd, &self.places, request))
     }
 
-    fn build(&mut self, request: &Request, level: Level) {
-        let chunks = chunk_span(&request.lanes.0);
-        self.places.begin(chunks.clone());
-        let bytes = request.bytes;
-        dispatch!(level, simd => {
-            let mut lowest = u32x16::splat(simd, u32::MAX);
-            let [mut highest, mut any_bits] = [u32x16::splat(simd, 0); 2];
-            for (chunk, &lanes) in chunks.clone().zip(&request.lanes.chunks()[chunks]) {
-                if lanes != 0 {
-                    let offsets = vector(simd, &request.addresses[chunk]) + request.offset;
-                    let offsets = self.places.add(simd, chunk, lanes, offsets, bytes as u32);
-                    (lowest, highest) = (lowest.min(offsets), highest.max(offsets));
-                    any_bits |= offsets;
-                }
-            }
-            self.hull = lowest.reduce_min() as usize..highest.reduce_max() as usize + bytes;
-            self.any_bits = any_bits.to_array().iter().fold(0, |all, bits| all | bits);
-        });
-        (self.bytes, self.footprint) = (bytes, OnceCell::new());
+    #[inline(always)]
+    fn build<S: Simd>(&mut self, simd: S, request: &Request) {
+        let Request { addresses, offset, lanes, bytes, .. } = *request;
+        self.places.set(
+            simd,
+            lanes.chunk_span(simd),
+            bytes,
+            #[inline(always)]
+            |chunk| (lanes.chunks()[chunk], vector(simd, &addresses[chunk]) + offset),
+        );
+        let mut lowest = u32x16::splat(simd, u32::MAX);
+        let [mut highest, mut any_bits] = [u32x16::splat(simd, 0); 2];
+        for chunk in ones(self.places.shapes.all()) {
+            let offsets = vector(simd, &self.places.offsets[chunk]);
+            (lowest, highest) = (lowest.min(offsets), highest.max(offsets));
+            any_bits |= offsets;
+        }
+        self.hull = lowest.reduce_min() as usize..highest.reduce_max() as usize + bytes;
+        self.any_bits = any_bits.to_array().iter().fold(0, |all, bits| all | bits);
+        (self.bytes, self.footprint, self.defined_in) = (bytes, OnceCell::new(), Cell::new(0));
     }
 }
 
-fn hash(request: &Request, level: Level) -> u64 {
-    const ODD: u32 = 0x9e37_79b1;
-    let sums = dispatch!(level, simd => {
-        let mut sums = u32x16::splat(simd, request.bytes as u32);
-        for (addresses, &lanes) in request.addresses.iter().zip(request.lanes.chunks()) {
-            let present = mask32x16::from_bitmask(simd, lanes.into());
-            let offsets = vector(simd, addresses) + request.offset;
-            sums = (sums << 5) + sums + present.select(offsets, u32x16::splat(simd, ODD));
+#[inline(always)]
+fn has_offsets<S: Simd>(simd: S, places: &Places, request: &Request) -> bool {
+    let (chunks, offset) = (places.chunks.clone(), request.offset);
+    let pairs = places.offsets[chunks.clone()].iter().zip(&request.addresses[chunks.clone()]);
+    for ((own, asked), lanes) in pairs.zip(&request.lanes.chunks()[chunks]) {
+        if lanes & !equal_lanes(vector(simd, own), vector(simd, asked) + offset) != 0 {
+            return false;
         }
-        let weights = u32x16::from_fn(simd, |lane| ODD.wrapping_pow(lane as u32 + 1));
-        ((sums ^ (sums >> 13)) * weights).reduce_sum()
-    });
-    u64::from(sums).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(20)
+    }
+    true
+}
+
+#[inline(always)]
+fn hash<S: Simd>(simd: S, request: &Request) -> u64 {
+    const ODD: u32 = 0x9e37_79b1;
+    let (mut sums, offset) = (u32x16::splat(simd, request.bytes as u32), request.offset);
+    for (addresses, &lanes) in request.addresses.iter().zip(request.lanes.chunks()) {
+        let present = mask32x16::from_bitmask(simd, lanes.into());
+        let offsets = vector(simd, addresses) + offset;
+        sums = (sums << 5) + sums + present.select(offsets, u32x16::splat(simd, ODD));
+    }
+    let weights =
+        u32x16::load_array(simd, [3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59]);
+    let sum = ((sums ^ (sums >> 13)) * weights).reduce_sum();
+    u64::from(sum).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(20)
 }
 
 impl Patterns {
@@ -170,7 +183,7 @@ impl Patterns {
             kept_bytes: 0,
             passing: Vec::new(),
             free: Vec::new(),
-            by_step: vec![History { last: None, credit: FIRST_CREDIT }; steps],
+            by_step: vec![History { last: None, credit: FIRST_CREDIT, misses: 0 }; steps],
             shared_bytes,
             level,
         }
@@ -184,19 +197,26 @@ impl Patterns {
     /// The step's last pattern, if it is this one again.
     #[inline(always)]
     pub fn repeated(&self, request: &Request) -> Option<PatternId> {
-        self.by_step[request.pc as usize].last.filter(|&id| match request.invariant {
-            true => self.get(id).places.lanes == *request.lanes,
-            false => self.get(id).is(request, self.level),
-        })
+        let id = self.by_step[request.pc as usize].last?;
+        let pattern = self.get(id);
+        let is_same = pattern.places.lanes == *request.lanes
+            && (request.invariant || pattern.agrees_with(request, self.level));
+        is_same.then_some(id)
     }
 
     /// Gives up on a request that is out of bounds or misaligned.
     pub fn find(&mut self, request: &Request) -> Proved<PatternId> {
-        let hash = hash(request, self.level);
-        let found = self.kept.find(hash, |&id| self.get(id).is(request, self.level)).copied();
-        let Some(id) = found else { return self.add(request, hash) };
         let history = &mut self.by_step[request.pc as usize];
-        *history = History { last: found, credit: history.credit.saturating_add(CREDIT_PER_HIT) };
+        history.misses = history.misses.wrapping_add(1);
+        let History { credit, misses, .. } = *history;
+        if credit == 0 && misses > MISSES_PER_SEARCH && !misses.is_multiple_of(MISSES_PER_SEARCH) {
+            return self.add(request, 0);
+        }
+        let hash = dispatch!(self.level, simd => hash(simd, request));
+        let last = self.kept.find(hash, |&id| self.get(id).is(request, self.level)).copied();
+        let Some(id) = last else { return self.add(request, hash) };
+        let credit = credit.saturating_add(CREDIT_PER_HIT);
+        self.by_step[request.pc as usize] = History { last, credit, misses: 0 };
         Ok(id)
     }
 
@@ -207,21 +227,25 @@ impl Patterns {
         });
         let (pattern, history) =
             (&mut self.all[id as usize], &mut self.by_step[request.pc as usize]);
-        pattern.build(request, self.level);
+        dispatch!(self.level, simd => pattern.build(simd, request));
         doubt_unless(pattern.hull.end <= self.shared_bytes, Doubt::OutOfBounds)?;
         doubt_unless(pattern.any_bits as usize & (request.align - 1) == 0, Doubt::Misaligned)?;
         pattern.hash = hash;
         pattern.is_kept = history.credit > 0 && self.kept_bytes < MAX_KEPT_BYTES;
         if pattern.is_kept {
-            *history = History { last: Some(id), credit: history.credit - 1 };
-            self.kept_bytes += size_of_val(pattern.places.offsets()) + pattern.hull.len() / 8;
+            (history.last, history.credit) = (Some(id), history.credit - 1);
+            self.kept_bytes += size_of::<Pattern>()
+                + size_of_val(&pattern.places.offsets[..])
+                + pattern.hull.len() / 8;
             self.kept.insert_unique(hash, id, |&id| self.all[id as usize].hash);
         } else {
+            history.credit = 0;
             self.passing.push(id);
         }
         Ok(id)
     }
 
+    #[inline(always)]
     pub fn passing(&self) -> usize {
         self.passing.len()
     }

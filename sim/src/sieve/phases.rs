@@ -151,9 +151,8 @@ impl Worker<'_> {
         let expected = self.uniform(count, lanes)?;
         doubt_unless((1..COUNT_LIMIT).contains(&expected), Doubt::Barrier)?;
         self.shared.record_disjoint_write(id, false)?;
-        let bytes = self.shared.patterns.get(id).footprint();
-        self.shared.defined.remove(bytes);
-        self.shared.flight.busy.insert(bytes);
+        self.shared.undefine(offset..offset + OBJECT_BYTES);
+        self.shared.flight.busy.insert(self.shared.patterns.get(id).footprint());
         self.phases.objects.push(Object { offset, expected, ..Object::default() });
         Ok(())
     }

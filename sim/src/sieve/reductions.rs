@@ -3,7 +3,7 @@
 use warpsift_ir::{Atomic, AtomicOp, Type};
 
 /// Entries that a later reduction of the same bytes can still be folded into.
-const RECENT: usize = 1 << 12;
+const MAX_RECENT: usize = 1 << 16;
 
 /// Reductions of one class commute.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,18 +52,31 @@ impl Class {
     /// Only the low bytes of the result count.
     #[inline(always)]
     pub fn combine(self, a: u64, b: u64) -> u64 {
+        let unused = 64 - self.ty.bits();
+        let sign = if self.ty.is_signed() { 1 << 63 } else { 0 };
+        let is_less = (a << unused) ^ sign < (b << unused) ^ sign;
         match self.op {
             AtomicOp::Add => a.wrapping_add(b),
-            _ => warpsift_arith::combine(self.op, self.ty, a.into(), b.into(), false) as u64,
+            AtomicOp::And => a & b,
+            AtomicOp::Or => a | b,
+            AtomicOp::Xor => a ^ b,
+            op => std::hint::select_unpredictable(is_less == (op == AtomicOp::Min), a, b),
         }
     }
 }
 
 impl Reductions {
+    pub fn is_full(&self) -> bool {
+        self.log.len() > MAX_RECENT
+    }
+
     #[inline(always)]
     pub fn add(&mut self, new: Reduction) {
-        self.recent.resize(RECENT, 0);
-        let recent = &mut self.recent[new.offset as usize / 4 % RECENT];
+        let slot = new.offset as usize / 4 % MAX_RECENT;
+        if slot >= self.recent.len() {
+            self.recent.resize((slot + 1).next_power_of_two(), 0);
+        }
+        let recent = &mut self.recent[slot];
         match self.log.get_mut(*recent as usize) {
             Some(old)
                 if (old.offset, old.buffer, old.class) == (new.offset, new.buffer, new.class) =>

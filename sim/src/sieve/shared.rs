@@ -1,5 +1,7 @@
 //! A CTA's shared memory: its bytes, which of them are initialised, and who has touched them.
 
+use std::ops::Range;
+
 use fearless_simd::Level;
 use warpsift_ir::{Operand, Reg};
 
@@ -9,9 +11,10 @@ use super::interval::{EQUAL_THIS_TIME, Event, Interval, MAX_EVENTS};
 use super::lanes::Lanes;
 use super::marks::Marks;
 use super::order::Kind;
-use super::pattern::{PatternId, Patterns, Request};
+use super::pattern::{Pattern, PatternId, Patterns, Request};
+use super::places::WINDOW_BYTES;
 use super::survey::Survey;
-use super::transfer::{WINDOW_BYTES, Word, word_at};
+use super::transfer::{Transfer, Word, word_at};
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
 use crate::exec::Registers;
@@ -25,6 +28,8 @@ pub struct Shared {
     /// Padded, so that a window never ends outside.
     pub bytes: Vec<u8>,
     pub defined: ByteSet,
+    /// Changes whenever a byte ceases to be initialised.
+    era: u64,
     pub patterns: Patterns,
     pub flight: Flight,
     interval: Interval,
@@ -42,8 +47,9 @@ pub struct Found {
 impl Shared {
     pub fn new(plan: &Plan, survey: &Survey) -> Self {
         Shared {
-            bytes: vec![0; plan.shared_bytes + WINDOW_BYTES + 32],
+            bytes: vec![0; (plan.shared_bytes + 2 * WINDOW_BYTES).next_multiple_of(WINDOW_BYTES)],
             defined: ByteSet::new(plan.shared_bytes),
+            era: 1,
             patterns: Patterns::new(plan.code.steps.len(), plan.shared_bytes, plan.code.level),
             flight: Flight::new(plan, survey),
             interval: Interval::new(plan.warp_width, survey.shared_grain),
@@ -63,7 +69,7 @@ impl Shared {
 
     /// A store under a condition on the data, as in a sort, has lanes that never repeat. It borrows
     /// the pattern of the load before it, so that the interval does repeat.
-    #[inline]
+    #[inline(always)]
     pub fn find_for_store(&mut self, request: &Request) -> Proved<Found> {
         self.make_room()?;
         let lanes = request.lanes;
@@ -78,16 +84,21 @@ impl Shared {
         Ok(Found { pattern, is_widened })
     }
 
+    #[inline(always)]
     fn recent_superset(&self, request: &Request) -> Option<PatternId> {
         if self.interval.exact_steps.binary_search(&request.pc).is_ok() {
             return None;
         }
-        self.interval.events.iter().rev().take(RECENT_EVENTS).find_map(|event| match *event {
-            Event::Access { pattern, kind: Kind::Read, .. } => {
-                self.patterns.get(pattern).includes(request, self.level).then_some(pattern)
+        for event in self.interval.events.iter().rev().take(RECENT_EVENTS) {
+            if let Event::Access { pattern, kind: Kind::Read, .. } = *event
+                && self.patterns.get(pattern).includes(request, self.level)
+            {
+                // A step whose lanes do repeat is quicker with the pattern as its own.
+                let is_exact = self.patterns.get(pattern).places.lanes == *request.lanes;
+                return (!(is_exact && request.invariant)).then_some(pattern);
             }
-            _ => None,
-        })
+        }
+        None
     }
 
     #[inline(always)]
@@ -122,7 +133,7 @@ impl Shared {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cta_barrier(&mut self) -> Proved {
         self.interval.close(&self.patterns)?;
         self.patterns.release(|pattern| self.flight.needs(pattern));
@@ -132,17 +143,34 @@ impl Shared {
         Ok(())
     }
 
+    pub fn begin_cta(&mut self, survey: &Survey) {
+        self.defined.clear();
+        self.era += 1;
+        for (bytes, initial) in &survey.initialised_shared {
+            self.bytes[bytes.clone()].fill(0);
+            self.bytes[bytes.clone()].iter_mut().zip(initial).for_each(|(byte, new)| *byte = *new);
+            self.defined.set_range(bytes.clone(), true);
+        }
+    }
+
     pub fn end_cta(&mut self) -> Proved {
         self.cta_barrier()?;
-        self.defined.clear();
         self.flight.end_cta()
+    }
+
+    pub fn undefine(&mut self, bytes: Range<usize>) {
+        self.defined.set_range(bytes, false);
+        self.era += 1;
     }
 
     #[inline(always)]
     pub fn is_defined(&self, pattern: PatternId) -> bool {
         let pattern = self.patterns.get(pattern);
-        (!pattern.is_kept && self.defined.covers_range(pattern.hull.clone()))
-            || self.defined.covers(pattern.footprint())
+        let is_defined = pattern.defined_in.get() == self.era
+            || (!pattern.is_kept && self.defined.covers_range(pattern.hull.clone()))
+            || self.defined.covers(pattern.footprint());
+        pattern.defined_in.set(if is_defined { self.era } else { 0 });
+        is_defined
     }
 
     #[inline(always)]
@@ -156,24 +184,30 @@ impl Shared {
     ) -> Proved {
         self.record(found.pattern, Kind::Read, false)?;
         let pattern = self.patterns.get(found.pattern);
-        let is_defined = self.is_defined(found.pattern);
-        for (index, &output) in outputs.iter().enumerate() {
-            let word = Word::of(index, pattern.bytes);
-            pattern.places.load(self.level, &self.bytes, word, lanes, registers.chunks_mut(output));
-            if is_defined {
-                marks.clear(output, lanes);
-            } else {
-                let bytes = |lane| word.bytes_from(pattern.places.offset(lane));
-                let undefined = lanes.filter(|lane| !self.defined.covers_range(bytes(lane)));
-                marks.assign(output, lanes, &undefined);
-            }
+        let transfer =
+            Transfer { places: &pattern.places, lanes, bytes: pattern.bytes, level: self.level };
+        transfer.load(&self.bytes, outputs, registers);
+        if self.is_defined(found.pattern) {
+            outputs.iter().for_each(|&output| marks.clear(output, lanes));
+        } else {
+            self.mark_undefined(pattern, lanes, outputs, marks);
         }
         Ok(())
     }
 
+    #[inline(never)]
+    fn mark_undefined(&self, pattern: &Pattern, lanes: &Lanes, outputs: &[Reg], marks: &mut Marks) {
+        for (index, &output) in outputs.iter().enumerate() {
+            let bytes =
+                |lane| Word::of(index, pattern.bytes).bytes_from(pattern.places.offset(lane));
+            let undefined = lanes.filter(|lane| !self.defined.covers_range(bytes(lane)));
+            marks.assign(output, lanes, &undefined);
+        }
+    }
+
     /// `if_equal` is the kind of the store if lanes share bytes and agree on them, where that is
     /// accepted.
-    #[inline]
+    #[inline(always)]
     pub fn store(
         &mut self,
         found: Found,
@@ -184,36 +218,62 @@ impl Shared {
         marks: &Marks,
     ) -> Proved {
         let pattern = self.patterns.get(found.pattern);
-        let words = || {
-            let word = |(index, &input)| (Word::of(index, pattern.bytes), plane(input));
-            inputs.iter().enumerate().map(word)
-        };
-        for (word, input) in words() {
-            pattern.places.store(self.level, &mut self.bytes, word, lanes, registers.chunks(input));
-        }
-        if !found.is_widened {
+        let transfer =
+            Transfer { places: &pattern.places, lanes, bytes: pattern.bytes, level: self.level };
+        transfer.store(&mut self.bytes, inputs, registers);
+        if !found.is_widened && pattern.defined_in.replace(self.era) != self.era {
             self.defined.insert(pattern.footprint());
-        } else if !self.defined.covers(pattern.footprint()) {
+        } else if found.is_widened && !self.is_defined(found.pattern) {
             self.defined.insert(&pattern.footprint_of(lanes));
-        }
-        for (word, input) in words().filter(|&(_, input)| marks.any(input)) {
-            for lane in (marks.of(input) & *lanes).iter() {
-                doubt_unless(pattern.lanes_are_disjoint(), Doubt::Uninitialised)?;
-                self.defined.set_range(word.bytes_from(pattern.places.offset(lane)), false);
-            }
         }
         let kind = if pattern.lanes_are_disjoint() {
             if_equal.filter(|&kind| kind != EQUAL_THIS_TIME).unwrap_or(Kind::Write)
         } else {
-            let survived = |(word, input): (Word, Reg)| {
-                let values = registers.plane(input);
-                let stored = |lane| word_at(&self.bytes, pattern.places.offset(lane) + word.at);
-                lanes.iter().fold(0, |lost, lane| lost | stored(lane) ^ values[lane]) & word.mask()
-                    == 0
-            };
-            if_equal.filter(|_| words().all(survived)).ok_or(Doubt::Race)?
+            if_equal.filter(|_| self.holds(pattern, lanes, inputs, registers)).ok_or(Doubt::Race)?
         };
+        if inputs.iter().any(|&input| marks.any(plane(input))) {
+            self.store_marks(found.pattern, lanes, inputs, marks)?;
+        }
         self.record(found.pattern, kind, false)
+    }
+
+    /// Whether every lane's value survived the store.
+    #[inline(never)]
+    fn holds(
+        &self,
+        pattern: &Pattern,
+        lanes: &Lanes,
+        inputs: &[Operand],
+        registers: &Registers,
+    ) -> bool {
+        inputs.iter().enumerate().all(|(index, &input)| {
+            let (word, values) = (Word::of(index, pattern.bytes), registers.plane(plane(input)));
+            let mut lost = 0;
+            pattern.places.for_each(lanes, |lane, offset| {
+                lost |= word_at(&self.bytes, offset + word.at) ^ values[lane];
+            });
+            lost & word.mask() == 0
+        })
+    }
+
+    #[inline(never)]
+    fn store_marks(
+        &mut self,
+        id: PatternId,
+        lanes: &Lanes,
+        inputs: &[Operand],
+        marks: &Marks,
+    ) -> Proved {
+        for (index, &input) in inputs.iter().enumerate() {
+            for lane in (marks.of(plane(input)) & *lanes).iter() {
+                let pattern = self.patterns.get(id);
+                doubt_unless(pattern.lanes_are_disjoint(), Doubt::Uninitialised)?;
+                self.undefine(
+                    Word::of(index, pattern.bytes).bytes_from(pattern.places.offset(lane)),
+                );
+            }
+        }
+        Ok(())
     }
 
     /// For a write that moves its own bytes, and in which no two lanes may share any.

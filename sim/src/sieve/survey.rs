@@ -1,12 +1,14 @@
 //! What the sieve learns of a kernel by reading it, before any CTA runs.
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 use warpsift_ir::*;
 
 use super::lanes::{Lanes, MAX_THREADS};
 use super::{Doubt, Proved, doubt_unless};
 use crate::Options;
-use crate::code::{Code, Invariant, Pc, Step};
+use crate::code::{Code, Invariant, Pc, Placed, Step};
 use crate::plan::Plan;
 
 pub struct Survey {
@@ -15,6 +17,8 @@ pub struct Survey {
     origins: Vec<PlaneOrigin>,
     /// A power of two that divides the offset and size of every access to shared memory.
     pub shared_grain: usize,
+    /// Shared variables that start each CTA with these bytes, and then zeros.
+    pub initialised_shared: Vec<(Range<usize>, Vec<u8>)>,
     pub has_async_work: bool,
     pub has_async_proxy: bool,
     /// It makes `restrict` promises. They surely hold if each written byte is touched only once.
@@ -42,10 +46,15 @@ impl Survey {
         let code = &*plan.code;
         let fits = plan.threads <= MAX_THREADS && plan.warp_width.is_power_of_two();
         doubt_unless(fits, Doubt::Unsupported)?;
+        let initial = |placed: &Placed| {
+            let variable = plan.launch.module.program.variable(placed.variable);
+            Some((placed.bytes.clone(), variable.initial.clone()?))
+        };
         let mut survey = Survey {
             threads: Lanes::first(plan.threads),
             origins: vec![PlaneOrigin::Step; code.planes],
             shared_grain: 16,
+            initialised_shared: code.shared.iter().filter_map(initial).collect(),
             has_async_work: false,
             has_async_proxy: false,
             has_promises: false,
@@ -196,9 +205,11 @@ fn jump_targets(code: &Code) -> Vec<bool> {
 /// What a barrier orders together with a release just before it and an acquire just after (G7).
 /// The two halves of a split barrier count only when they are side by side, and then at the wait.
 fn spaces_ordered(code: &Code, targets: &[bool], pc: usize, barrier: &Barrier) -> Spaces {
-    let is_passive = |at: &usize| match &code.steps[*at] {
-        Step::Compute(..) | Step::Op(Op::Fence(_) | Op::Special { .. }, _) => true,
-        _ => false,
+    let is_passive = |at: &usize| {
+        matches!(
+            code.steps[*at],
+            Step::Compute(..) | Step::Op(Op::Fence(_) | Op::Special { .. }, _)
+        )
     };
     let before = |from: usize| (0..from).rev().take_while(|at| !targets[at + 1] && is_passive(at));
     let (arrive, released) = match barrier.half {

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, u16x32};
 use smallvec::SmallVec;
+use warpsift_arith::{CHUNK_LANES, Chunk};
 use warpsift_ir::address::SHARED_WINDOW;
 use warpsift_ir::*;
 
@@ -13,6 +16,7 @@ use super::lanes::{Lanes, low_bits};
 use super::order::Kind;
 use super::pattern::PatternId;
 use super::survey::reads_shared_memory;
+use super::transfer::four_rows;
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
@@ -30,9 +34,14 @@ type Warps = SmallVec<[Range<usize>; 32]>;
 type Tile = [u32; 32];
 
 #[inline(always)]
-fn transpose(tile: Tile) -> Tile {
-    let elements: [u16; 64] = bytemuck::cast(tile);
-    bytemuck::cast::<[u16; 64], _>(std::array::from_fn(|at| elements[at % ROWS * ROWS + at / ROWS]))
+fn transpose<S: Simd>(simd: S, tile: Tile) -> Tile {
+    let [top, bottom]: [[u16; 32]; 2] = bytemuck::cast(tile);
+    let mut halves = (u16x32::load_array(simd, top), u16x32::load_array(simd, bottom));
+    // Each perfect shuffle rotates the six bits of an element's index by one.
+    for _ in 0..ROWS.ilog2() {
+        halves = halves.0.interleave(halves.1);
+    }
+    bytemuck::cast([halves.0.to_array(), halves.1.to_array()])
 }
 
 impl Worker<'_> {
@@ -142,18 +151,17 @@ impl Worker<'_> {
         self.shared.record(id, Kind::Read, true)?;
         let (pattern, is_defined) = (self.shared.patterns.get(id), self.shared.is_defined(id));
         for (index, &output) in outputs.iter().enumerate() {
-            let words = self.registers.plane_mut(output);
-            for warp in &warps {
-                let mut tile = Tile::default();
-                let into = bytemuck::cast_slice_mut(&mut tile).chunks_exact_mut(ROW_BYTES);
-                for (giver, into) in (warp.start + ROWS * index..).zip(into) {
-                    into.copy_from_slice(
-                        &self.shared.bytes[pattern.places.offset(giver)..][..ROW_BYTES],
-                    );
+            let (words, bytes) = (self.registers.chunks_mut(output), &self.shared.bytes[..]);
+            let givers = &bytemuck::cast_slice(&pattern.places.offsets)[ROWS * index..];
+            dispatch!(self.plan.code.level, simd => {
+                for warp in &warps {
+                    let top = four_rows(simd, bytes, givers, warp.start).to_array();
+                    let bottom = four_rows(simd, bytes, givers, warp.start + 4).to_array();
+                    let tile: Tile = bytemuck::cast([top, bottom]);
+                    let tile = if rows.transposed { transpose(simd, tile) } else { tile };
+                    words[warp.start / CHUNK_LANES..][..2].copy_from_slice(&bytemuck::cast::<_, [Chunk; 2]>(tile));
                 }
-                let tile = if rows.transposed { transpose(tile) } else { tile };
-                words[warp.start..][..tile.len()].copy_from_slice(&tile);
-            }
+            });
             match is_defined {
                 true => self.marks.clear(output, lanes),
                 false => self.marks.assign(output, lanes, lanes),
@@ -178,7 +186,11 @@ impl Worker<'_> {
             let words = self.registers.plane(plane(input));
             for warp in &warps {
                 let tile: Tile = std::array::from_fn(|lane| words[warp.start + lane]);
-                let tile = if rows.transposed { transpose(tile) } else { tile };
+                let tile = if rows.transposed {
+                    dispatch!(self.plan.code.level, simd => transpose(simd, tile))
+                } else {
+                    tile
+                };
                 let from = bytemuck::cast_slice(&tile).chunks_exact(ROW_BYTES);
                 for (giver, from) in (warp.start + ROWS * index..).zip(from) {
                     self.shared.bytes[pattern.places.offset(giver)..][..ROW_BYTES]

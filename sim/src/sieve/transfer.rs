@@ -1,40 +1,20 @@
-//! Moves words between planes and memory, a chunk of lanes at a time where their offsets allow.
+//! Moves words between planes and memory, a chunk of lanes at a time where their places allow.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, mask32x16, u8x64, u32x16};
+use fearless_simd::{Level, dispatch, mask32x16, u8x16, u8x64, u32x16};
 use warpsift_arith::{CHUNK_LANES, Chunk};
+use warpsift_ir::{Operand, Reg};
 
 use super::lanes::{Lanes, low_bits};
-use crate::exec::chunk::{ChunkMask, blend, equal_lanes, ones, vector};
+use super::places::{CHUNK_BYTES, Places, WINDOW_BYTES, permutes_windows};
+use crate::code::plane;
+use crate::exec::Registers;
+use crate::exec::chunk::{ChunkMask, blend, ones, vector};
 
-const CHUNK_BYTES: usize = 4 * CHUNK_LANES;
-pub const WINDOW_BYTES: usize = 2 * CHUNK_BYTES;
-const STEPS: Chunk = Chunk([0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60]);
-
-/// How the offsets of a chunk's lanes lie. It holds for any subset of those lanes too.
-#[derive(Clone, Copy, Default)]
-enum Shape {
-    /// Lane `l` is at this offset plus `4 * l`.
-    Run(u32),
-    Same(u32),
-    /// Every access lies within [`WINDOW_BYTES`] of this offset.
-    Window(u32),
-    #[default]
-    Scattered,
-}
-
-/// Where in one block of memory the lanes of an access go.
-#[derive(Default)]
-pub struct Places {
-    pub lanes: Lanes,
-    /// The chunks that have any of those lanes.
-    pub chunks: Range<usize>,
-    /// By chunk. An absent lane has the offset of one that is present.
-    offsets: Vec<Chunk>,
-    shapes: Vec<Shape>,
-}
+/// Accesses of four words are common enough to move as rows, and transpose.
+const QUAD_BYTES: usize = 16;
 
 /// One word of an access: bytes `at..at + width` of each lane's.
 #[derive(Clone, Copy)]
@@ -60,151 +40,230 @@ impl Word {
     }
 }
 
-impl Places {
-    /// Starts again with no lanes.
-    pub fn begin(&mut self, chunks: Range<usize>) {
-        if self.offsets.len() < chunks.end {
-            self.offsets.resize(chunks.end, Chunk::default());
-            self.shapes.resize(chunks.end, Shape::Scattered);
+/// An access of `bytes` bytes by some of the lanes of `places`.
+#[derive(Clone, Copy)]
+pub struct Transfer<'a> {
+    pub places: &'a Places,
+    pub lanes: &'a Lanes,
+    pub bytes: usize,
+    pub level: Level,
+}
+
+impl Transfer<'_> {
+    #[inline(always)]
+    pub fn load(self, memory: &[u8], outputs: &[Reg], registers: &mut Registers) {
+        let Transfer { places, lanes, bytes, level } = self;
+        if bytes == QUAD_BYTES {
+            return dispatch!(level, simd => load_quads(simd, places, lanes, memory, outputs, registers));
         }
-        (self.lanes, self.chunks) = (Lanes::NONE, chunks);
+        for (index, &output) in outputs.iter().enumerate() {
+            let (word, into) = (Word::of(index, bytes), registers.chunks_mut(output));
+            let (memory, kept) = (&memory[word.at..], word.mask());
+            dispatch!(level, simd => load_word(simd, places, lanes, memory, kept, into));
+        }
     }
 
-    /// Adds some lanes of a chunk, and returns the offsets as they are kept.
     #[inline(always)]
-    pub fn add<S: Simd>(
-        &mut self,
-        simd: S,
-        chunk: usize,
-        lanes: ChunkMask,
-        offsets: u32x16<S>,
-        bytes: u32,
-    ) -> u32x16<S> {
-        let leader = lanes.trailing_zeros() % CHUNK_LANES as u32;
-        let first = offsets.to_array()[leader as usize];
-        let present = mask32x16::from_bitmask(simd, lanes.into());
-        let offsets = present.select(offsets, u32x16::splat(simd, first));
-        let start = first.wrapping_sub(4 * leader);
-        self.shapes[chunk] = if equal_lanes(offsets, first) == ChunkMask::MAX {
-            Shape::Same(first)
-        } else if lanes & !equal_lanes(offsets, vector(simd, &STEPS) + start) == 0 {
-            Shape::Run(start)
-        } else {
-            window(simd, offsets, bytes)
+    pub fn store(self, memory: &mut [u8], inputs: &[Operand], registers: &Registers) {
+        let Transfer { places, lanes, bytes, level } = self;
+        if bytes == QUAD_BYTES {
+            let planes = [0, 1, 2, 3].map(|word| registers.chunks(plane(inputs[word])));
+            return dispatch!(level, simd => store_quads(simd, places, lanes, memory, planes));
+        }
+        for (index, &input) in inputs.iter().enumerate() {
+            let (word, from) = (Word::of(index, bytes), registers.chunks(plane(input)));
+            let memory = &mut memory[word.at..];
+            dispatch!(level, simd => store_word(simd, places, lanes, memory, word.width, from));
+        }
+    }
+
+    /// Each lane's bytes in turn, from lane 0, as they would lie in memory.
+    pub fn pack<'a>(
+        self,
+        inputs: &[Operand],
+        registers: &'a Registers,
+        staged: &'a mut Vec<u8>,
+    ) -> &'a [u8] {
+        let words = |index: usize| registers.plane(plane(inputs[index]));
+        if self.bytes == 4 {
+            return bytemuck::cast_slice(words(0));
+        }
+        staged.resize(staged.len().max(words(0).len() * self.bytes), 0);
+        dispatch!(self.level, simd => match self.bytes {
+            2 => {
+                let pairs = staged.as_chunks_mut().0.iter_mut().zip(words(0));
+                pairs.for_each(|(into, &word)| *into = (word as u16).to_le_bytes());
+            }
+            QUAD_BYTES => {
+                let planes = [0, 1, 2, 3].map(|word| registers.chunks(plane(inputs[word])));
+                for chunk in self.places.chunks.clone() {
+                    let rows = rows_of(simd, planes, chunk);
+                    staged[size_of_val(&rows) * chunk..][..size_of_val(&rows)]
+                        .copy_from_slice(rows.as_flattened());
+                }
+            }
+            _ => {
+                for index in 0..inputs.len() {
+                    let word = Word::of(index, self.bytes);
+                    for (into, &value) in staged.chunks_exact_mut(self.bytes).zip(words(index)) {
+                        put_word(&mut into[word.at..], word.width, value);
+                    }
+                }
+            }
+        });
+        staged
+    }
+}
+
+#[inline(always)]
+fn put_chunk<S: Simd>(simd: S, into: &mut Chunk, lanes: ChunkMask, values: u32x16<S>) {
+    match lanes {
+        ChunkMask::MAX => values.store_array(&mut into.0),
+        _ => blend(simd, into, lanes, values),
+    }
+}
+
+/// A chunk that would reach past the end of memory goes lane by lane.
+#[inline(always)]
+fn load_word<S: Simd>(
+    simd: S,
+    places: &Places,
+    lanes: &Lanes,
+    memory: &[u8],
+    kept: u32,
+    into: &mut [Chunk],
+) {
+    let (masks, mut scattered) = (lanes.chunks(), places.shapes.scattered);
+    let from = |chunk: usize, bytes: usize| {
+        let start = places.starts[chunk] as usize;
+        memory.get(start..start + bytes)
+    };
+    for chunk in ones(places.shapes.runs) {
+        match from(chunk, CHUNK_BYTES) {
+            Some(run) => {
+                let words: u32x16<S> = u8x64::from_slice(simd, run).bitcast();
+                put_chunk(simd, &mut into[chunk], masks[chunk], words & kept);
+            }
+            None => scattered |= 1 << chunk,
+        }
+    }
+    for chunk in ones(places.shapes.broadcasts) {
+        let word = word_at(memory, places.starts[chunk] as usize);
+        put_chunk(simd, &mut into[chunk], masks[chunk], u32x16::splat(simd, word) & kept);
+    }
+    for chunk in ones(places.shapes.windows) {
+        match from(chunk, WINDOW_BYTES).filter(|_| permutes_windows(simd)) {
+            Some(window) => {
+                let offsets = vector(simd, &places.offsets[chunk]) - places.starts[chunk];
+                put_chunk(
+                    simd,
+                    &mut into[chunk],
+                    masks[chunk],
+                    permute(simd, window, offsets) & kept,
+                );
+            }
+            None => scattered |= 1 << chunk,
+        }
+    }
+    for chunk in ones(scattered) {
+        let (into, offsets) = (&mut into[chunk].0, &places.offsets[chunk].0);
+        let mut load = |lane: usize| into[lane] = word_at(memory, offsets[lane] as usize) & kept;
+        match masks[chunk] {
+            ChunkMask::MAX => (0..CHUNK_LANES).for_each(load),
+            mask => ones(mask).for_each(&mut load),
+        }
+    }
+}
+
+#[inline(always)]
+fn store_word<S: Simd>(
+    simd: S,
+    places: &Places,
+    lanes: &Lanes,
+    memory: &mut [u8],
+    width: usize,
+    from: &[Chunk],
+) {
+    let (masks, runs) = (lanes.chunks(), if width == 4 { places.shapes.runs } else { 0 });
+    let mut scattered = places.shapes.all() & !runs;
+    for chunk in ones(runs) {
+        let start = places.starts[chunk] as usize;
+        let Some(run) = memory.get_mut(start..start + CHUNK_BYTES) else {
+            scattered |= 1 << chunk;
+            continue;
         };
-        offsets.store_array(&mut self.offsets[chunk].0);
-        self.lanes.chunks_mut()[chunk] = lanes;
-        offsets
-    }
-
-    #[inline(always)]
-    pub fn offsets(&self) -> &[Chunk] {
-        &self.offsets
-    }
-
-    #[inline(always)]
-    pub fn offset(&self, lane: usize) -> usize {
-        bytemuck::cast_slice::<Chunk, u32>(&self.offsets)[lane] as usize
-    }
-
-    #[inline(always)]
-    pub fn lanes_in(&self, chunk: usize) -> impl Iterator<Item = usize> {
-        ones(self.lanes.chunks()[chunk]).map(move |lane| CHUNK_LANES * chunk + lane)
-    }
-
-    /// The offset of a chunk in which every lane is present, and at the same place.
-    #[inline(always)]
-    pub fn common_offset(&self, chunk: usize) -> Option<usize> {
-        match (self.shapes[chunk], self.lanes.chunks()[chunk]) {
-            (Shape::Same(offset), ChunkMask::MAX) => Some(offset as usize),
-            _ => None,
+        let mut words = vector(simd, &from[chunk]);
+        if masks[chunk] != ChunkMask::MAX {
+            let present = mask32x16::from_bitmask(simd, masks[chunk].into());
+            words = present.select(words, u8x64::from_slice(simd, run).bitcast());
         }
+        words.to_bytes().store_slice(run);
     }
-
-    #[inline(always)]
-    fn each<'a>(&'a self, lanes: &'a Lanes) -> impl Iterator<Item = (&'a Chunk, Shape, ChunkMask)> {
-        let chunks = self.chunks.clone();
-        let parts = self.offsets[chunks.clone()].iter().zip(&self.shapes[chunks.clone()]);
-        parts.zip(&lanes.chunks()[chunks]).map(|((offsets, &shape), &mask)| (offsets, shape, mask))
-    }
-
-    /// Calls back with the first lane, the count and the offset of each run of adjacent accesses.
-    #[inline(always)]
-    pub fn for_each_run<E>(
-        &self,
-        bytes: usize,
-        mut visit: impl FnMut(usize, usize, usize) -> Result<(), E>,
-    ) -> Result<(), E> {
-        for (chunk, (offsets, shape, mask)) in self.chunks.clone().zip(self.each(&self.lanes)) {
-            let adjacent = match shape {
-                Shape::Run(_) if bytes == 4 => u32::MAX,
-                Shape::Run(_) | Shape::Same(_) => 0,
-                _ => offsets.0.windows(2).rev().fold(0, |bits, pair| {
-                    (bits | u32::from(pair[1].wrapping_sub(pair[0]) as usize == bytes)) << 1
-                }),
-            };
-            let continues = adjacent & u32::from(mask) & u32::from(mask) << 1;
-            for lane in ones(u32::from(mask) & !continues) {
-                let count = 1 + (continues >> (lane + 1)).trailing_ones() as usize;
-                visit(CHUNK_LANES * chunk + lane, count, offsets.0[lane] as usize)?;
-            }
+    for chunk in ones(scattered) {
+        let (offsets, values) = (&places.offsets[chunk].0, &from[chunk].0);
+        for lane in ones(masks[chunk]) {
+            put_word(&mut memory[offsets[lane] as usize..], width, values[lane]);
         }
-        Ok(())
-    }
-
-    pub fn load(&self, level: Level, memory: &[u8], word: Word, lanes: &Lanes, into: &mut [Chunk]) {
-        let (memory, into) = (&memory[word.at..], &mut into[self.chunks.clone()]);
-        let kept = word.mask();
-        dispatch!(level, simd => {
-            for ((offsets, shape, mask), into) in self.each(lanes).zip(into) {
-                if mask == ChunkMask::MAX {
-                    (gather(simd, memory, offsets, shape) & kept).store_array(&mut into.0);
-                } else if mask != 0 {
-                    blend(simd, into, mask, gather(simd, memory, offsets, shape) & kept);
-                }
-            }
-        });
-    }
-
-    pub fn store(
-        &self,
-        level: Level,
-        memory: &mut [u8],
-        word: Word,
-        lanes: &Lanes,
-        from: &[Chunk],
-    ) {
-        let (memory, from) = (&mut memory[word.at..], &from[self.chunks.clone()]);
-        dispatch!(level, simd => {
-            for ((offsets, shape, mask), from) in self.each(lanes).zip(from) {
-                if let (Shape::Run(start), 4) = (shape, word.width)
-                    && let Some(run) = memory.get_mut(start as usize..start as usize + CHUNK_BYTES)
-                {
-                    let old = u8x64::from_slice(simd, run).bitcast();
-                    let present = mask32x16::from_bitmask(simd, mask.into());
-                    present.select(vector(simd, from), old).to_bytes().store_slice(run);
-                } else {
-                    scatter(memory, offsets, mask, word.width, from);
-                }
-            }
-        });
     }
 }
 
-/// A permute of two vectors is one instruction only where a vector holds a whole chunk.
 #[inline(always)]
-pub fn permutes_windows<S: Simd>(_: S) -> bool {
-    S::u32s::LEN == CHUNK_LANES
+fn load_quads<S: Simd>(
+    simd: S,
+    places: &Places,
+    lanes: &Lanes,
+    memory: &[u8],
+    outputs: &[Reg],
+    registers: &mut Registers,
+) {
+    for chunk in ones(places.shapes.all()) {
+        let offsets = &places.offsets[chunk].0;
+        let (a, b) =
+            four_rows(simd, memory, offsets, 0).deinterleave(four_rows(simd, memory, offsets, 4));
+        let (c, d) =
+            four_rows(simd, memory, offsets, 8).deinterleave(four_rows(simd, memory, offsets, 12));
+        let ((first, third), (second, fourth)) = (a.deinterleave(c), b.deinterleave(d));
+        for (&output, words) in outputs.iter().zip([first, second, third, fourth]) {
+            put_chunk(simd, &mut registers.chunks_mut(output)[chunk], lanes.chunks()[chunk], words);
+        }
+    }
+}
+
+/// Sixteen bytes from each of four offsets, side by side.
+#[inline(always)]
+pub fn four_rows<S: Simd>(simd: S, memory: &[u8], offsets: &[u32], first: usize) -> u32x16<S> {
+    let row = |index: usize| &memory[offsets[first + index] as usize..][..QUAD_BYTES];
+    let low = u8x16::from_slice(simd, row(0)).combine(u8x16::from_slice(simd, row(1)));
+    low.combine(u8x16::from_slice(simd, row(2)).combine(u8x16::from_slice(simd, row(3)))).bitcast()
+}
+
+/// The four words of each lane of a chunk.
+#[inline(always)]
+fn rows_of<S: Simd>(
+    simd: S,
+    planes: [&[Chunk]; 4],
+    chunk: usize,
+) -> [[u8; QUAD_BYTES]; CHUNK_LANES] {
+    let (a, b) = vector(simd, &planes[0][chunk]).interleave(vector(simd, &planes[2][chunk]));
+    let (c, d) = vector(simd, &planes[1][chunk]).interleave(vector(simd, &planes[3][chunk]));
+    let ((first, second), (third, fourth)) = (a.interleave(c), b.interleave(d));
+    bytemuck::cast([first.to_array(), second.to_array(), third.to_array(), fourth.to_array()])
 }
 
 #[inline(always)]
-fn window<S: Simd>(simd: S, offsets: u32x16<S>, bytes: u32) -> Shape {
-    if !permutes_windows(simd) {
-        return Shape::Scattered;
+fn store_quads<S: Simd>(
+    simd: S,
+    places: &Places,
+    lanes: &Lanes,
+    memory: &mut [u8],
+    planes: [&[Chunk]; 4],
+) {
+    for chunk in ones(places.shapes.all()) {
+        let (rows, offsets) = (rows_of(simd, planes, chunk), &places.offsets[chunk].0);
+        for lane in ones(lanes.chunks()[chunk]) {
+            memory[offsets[lane] as usize..][..QUAD_BYTES].copy_from_slice(&rows[lane]);
+        }
     }
-    let start = offsets.reduce_min();
-    let fits = (offsets - start).simd_le(WINDOW_BYTES as u32 - bytes.next_multiple_of(4));
-    if fits.all_true() { Shape::Window(start) } else { Shape::Scattered }
 }
 
 /// The words at these byte offsets in a window.
@@ -217,57 +276,28 @@ pub fn permute<S: Simd>(simd: S, window: &[u8], offsets: u32x16<S>) -> u32x16<S>
         .bitcast()
 }
 
-#[inline(always)]
-fn gather<S: Simd>(simd: S, memory: &[u8], offsets: &Chunk, shape: Shape) -> u32x16<S> {
-    let slice = |start: u32, bytes: usize| memory.get(start as usize..start as usize + bytes);
-    match shape {
-        Shape::Run(start) if let Some(run) = slice(start, CHUNK_BYTES) => {
-            u8x64::from_slice(simd, run).bitcast()
-        }
-        Shape::Same(offset) => u32x16::splat(simd, word_at(memory, offset as usize)),
-        Shape::Window(start)
-            if permutes_windows(simd)
-                && let Some(window) = slice(start, WINDOW_BYTES) =>
-        {
-            permute(simd, window, vector(simd, offsets) - start)
-        }
-        _ => {
-            let mut words = [0; CHUNK_LANES];
-            for (word, &offset) in words.iter_mut().zip(&offsets.0) {
-                *word = word_at(memory, offset as usize);
-            }
-            u32x16::load_array(simd, words)
-        }
-    }
-}
-
 /// Zeros stand for bytes past the end, which a narrow access masks off.
 #[inline(always)]
 pub fn word_at(memory: &[u8], offset: usize) -> u32 {
     #[cold]
-    fn tail(bytes: &[u8]) -> u32 {
-        bytes.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte))
+    #[inline(never)]
+    fn tail(memory: &[u8], offset: usize) -> u32 {
+        memory[offset..].iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte))
     }
     match memory.get(offset..offset + 4) {
         Some(bytes) => bytemuck::pod_read_unaligned(bytes),
-        None => tail(&memory[offset..]),
-    }
-}
-
-#[inline(always)]
-fn scatter(memory: &mut [u8], offsets: &Chunk, mask: ChunkMask, width: usize, from: &Chunk) {
-    for lane in ones(mask) {
-        put_word(&mut memory[offsets.0[lane] as usize..], width, from.0[lane]);
+        None => tail(memory, offset),
     }
 }
 
 #[inline(always)]
 pub fn put_word(memory: &mut [u8], width: usize, word: u32) {
     let bytes = word.to_le_bytes();
-    match width {
-        4 => memory[..4].copy_from_slice(&bytes),
-        3 => memory[..3].copy_from_slice(&bytes[..3]),
-        2 => memory[..2].copy_from_slice(&bytes[..2]),
-        _ => memory[0] = bytes[0],
+    if width == 4 {
+        memory[..4].copy_from_slice(&bytes);
+    } else if width == 2 {
+        memory[..2].copy_from_slice(&bytes[..2]);
+    } else {
+        (0..width).for_each(|byte| memory[byte] = (word >> (8 * byte)) as u8);
     }
 }

@@ -6,6 +6,7 @@
 use std::hash::BuildHasher;
 use std::ops::Range;
 
+use fearless_simd::{Simd, dispatch};
 use hashbrown::DefaultHashBuilder;
 use warpsift_arith::CHUNK_LANES;
 use warpsift_ir::{Guard, Op, ProxyFence, Reg, Special};
@@ -13,17 +14,17 @@ use warpsift_ir::{Guard, Op, ProxyFence, Reg, Special};
 use super::lanes::Lanes;
 use super::local::Local;
 use super::marks::Marks;
-use super::order::MAX_TIME;
+use super::order::{MAX_TIME, bits_of};
 use super::overlay::{Overlay, Use};
 use super::phases::Phases;
+use super::places::Places;
 use super::shared::Shared;
 use super::survey::Survey;
-use super::transfer::Places;
 use super::{Doubt, Proved, doubt_unless};
 use crate::Options;
 use crate::code::{Computation, LoopId, Pc, Step, plane};
 use crate::exec::Registers;
-use crate::exec::chunk::{ChunkMask, chunk_span};
+use crate::exec::chunk::ChunkMask;
 use crate::memory::Global;
 use crate::plan::Plan;
 
@@ -50,14 +51,15 @@ pub struct Worker<'a> {
     pub has_arrived: bool,
     /// Lanes that wait for the running ones to catch up, by falling `Pc`.
     parked: Vec<(Pc, Lanes)>,
+    /// By plane: the lanes in which an invariant predicate holds, once a step has asked.
+    truths: Vec<Option<Box<Lanes>>>,
     spin: SpinWatch,
     pub reached: Vec<bool>,
     pub steps: u64,
 }
 
-/// The running lanes.
+/// What follows from which lanes are running.
 struct Group {
-    lanes: Lanes,
     chunks: Range<usize>,
     /// No other lane of those chunks has values that matter.
     owns_chunks: bool,
@@ -84,7 +86,7 @@ impl<'a> Worker<'a> {
             marks: Marks::new(plan.code.planes),
             shared: Shared::new(plan, survey),
             phases: Phases::default(),
-            local: Local::new(plan.threads.next_multiple_of(CHUNK_LANES)),
+            local: Local::new(plan.threads),
             overlay: Overlay::new(uses, plan.warp_width),
             places: Places::default(),
             staged: Vec::new(),
@@ -92,6 +94,7 @@ impl<'a> Worker<'a> {
             live: Lanes::NONE,
             has_arrived: false,
             parked: Vec::new(),
+            truths: vec![None; plan.code.planes],
             spin: SpinWatch::default(),
             reached: vec![false; plan.code.steps.len()],
             steps: 0,
@@ -104,7 +107,8 @@ impl<'a> Worker<'a> {
         self.marks.reset(&self.plan.code.undefined, &self.live);
         self.local.reset();
         self.overlay.begin_cta();
-        let steps = self.run_steps(memory)?;
+        self.shared.begin_cta(self.survey);
+        let steps = dispatch!(self.plan.code.level, simd => self.run_steps(simd, memory))?;
         self.steps += steps;
         self.require_within_limits(steps)?;
         doubt_unless(!self.has_arrived, Doubt::Barrier)?;
@@ -118,64 +122,77 @@ impl<'a> Worker<'a> {
     }
 
     /// Returns the number of warp instructions.
-    fn run_steps(&mut self, memory: &Global) -> Proved<u64> {
-        let code = &*self.plan.code;
-        let (mut pc, mut group, mut steps) = (0, self.group(self.live), 0);
+    #[inline(always)]
+    fn run_steps<S: Simd>(&mut self, simd: S, memory: &Global) -> Proved<u64> {
+        let code = &self.plan.code.steps[..];
+        let (mut pc, mut lanes, mut steps) = (0, self.live, 0);
+        let mut group = self.group(simd, &lanes);
         loop {
             steps += group.warps;
-            pc = match &code.steps[pc as usize] {
+            pc = match &code[pc as usize] {
                 Step::Compute(computation, None) if group.owns_chunks => {
-                    self.marks.follow(computation, &self.registers, &group.lanes);
+                    self.marks.follow(computation, &self.registers, &lanes);
                     self.registers.compute_chunks(computation, group.chunks.clone());
                     pc + 1
                 }
                 Step::Compute(computation, guard) => {
-                    self.compute_masked(computation, *guard, &group.lanes)?;
+                    self.compute_masked(computation, *guard, &lanes)?;
                     pc + 1
                 }
-                Step::Op(op, None) => self.execute(pc, op, &group.lanes, memory).map(|_| pc + 1)?,
-                Step::Op(op, Some(guard)) => {
-                    let lanes = self.passing(*guard, &group.lanes)?;
-                    if !lanes.is_empty() {
-                        self.execute(pc, op, &lanes, memory)?;
+                Step::Op(op, guard) => {
+                    let passing = match guard {
+                        Some(guard) => &self.passing(*guard, &lanes)?,
+                        None => &lanes,
+                    };
+                    if guard.is_none() || !passing.is_empty() {
+                        self.execute(pc, op, passing, memory)?;
                     }
                     pc + 1
                 }
                 Step::Jump(target) => *target,
-                Step::Branch(guard, target) => self.branch(*guard, pc, *target, &mut group)?,
+                Step::Branch(guard, target) => {
+                    let taken = self.passing(*guard, &lanes)?;
+                    if taken != lanes && !taken.is_empty() {
+                        self.park(*target, &taken);
+                        lanes = lanes - taken;
+                        group = self.group(simd, &lanes);
+                    }
+                    if taken == lanes { *target } else { pc + 1 }
+                }
                 Step::Enter(_) => {
                     self.spin.last = None;
                     pc + 1
                 }
-                Step::Repeat(id) => self.repeat(*id, steps, &group.lanes)?,
-                Step::Exit => {
-                    self.live = self.live - group.lanes;
-                    let Some((next, lanes)) = self.parked.pop() else { return Ok(steps) };
-                    group = self.group(lanes);
-                    next
-                }
+                Step::Repeat(id) => self.repeat(*id, steps, &lanes)?,
+                Step::Exit => Pc::MAX,
             };
             if pc >= group.next_parked {
-                self.park(pc, group.lanes);
-                let Some((next, lanes)) = self.parked.pop() else { return Ok(steps) };
-                (pc, group) = (next, self.group(lanes));
+                if pc > group.next_parked || pc == Pc::MAX {
+                    self.park(pc, &lanes);
+                    lanes = Lanes::NONE;
+                }
+                let Some((next, waiting)) = self.parked.last() else { return Ok(steps) };
+                (pc, lanes) = (*next, lanes | *waiting);
+                self.parked.pop();
+                group = self.group(simd, &lanes);
             }
         }
     }
 
-    #[inline]
-    fn group(&self, lanes: Lanes) -> Group {
+    #[inline(always)]
+    fn group<S: Simd>(&self, simd: S, lanes: &Lanes) -> Group {
         let next_parked = self.parked.last().map_or(Pc::MAX, |&(pc, _)| pc);
-        if lanes == self.survey.threads {
-            let (chunks, warps) =
-                (0..self.plan.threads.div_ceil(CHUNK_LANES), self.plan.warps as u64);
-            return Group { lanes, chunks, owns_chunks: true, warps, next_parked };
-        }
-        let chunks = chunk_span(&lanes.0[..self.plan.threads.div_ceil(64)]);
+        let chunks = lanes.chunk_span(simd);
         let owns_chunks = self.parked.is_empty()
-            || lanes.chunks()[chunks.clone()].iter().all(|&mask| mask == ChunkMask::MAX);
-        let warps = self.warps_in(chunks.clone()).filter(|warp| lanes.of_warp(warp) != 0).count();
-        Group { lanes, chunks, owns_chunks, warps: warps as u64, next_parked }
+            || lanes.chunks_equal_to(simd, ChunkMask::MAX) == bits_of(chunks.clone());
+        let occupied = !lanes.chunks_equal_to(simd, 0);
+        let pairs = occupied | occupied >> 1;
+        let warps = match self.plan.warp_width {
+            32 => (pairs & 0x5555_5555_5555_5555).count_ones() as usize,
+            64 => ((pairs | pairs >> 2) & 0x1111_1111_1111_1111).count_ones() as usize,
+            _ => self.warps_in(chunks.clone()).filter(|warp| lanes.of_warp(warp) != 0).count(),
+        };
+        Group { chunks, owns_chunks, warps: warps as u64, next_parked }
     }
 
     /// The lanes of each warp that has any in these chunks.
@@ -187,52 +204,51 @@ impl<'a> Worker<'a> {
             .map(move |warp| warp << shift..(warp + 1) << shift)
     }
 
-    fn park(&mut self, pc: Pc, lanes: Lanes) {
+    /// Lanes that have only their exit left take it at once, so that no collective waits for them.
+    #[inline(always)]
+    fn park(&mut self, pc: Pc, lanes: &Lanes) {
+        if matches!(self.plan.code.steps.get(pc as usize), None | Some(Step::Exit)) {
+            self.live = self.live - *lanes;
+            return;
+        }
         let above = self.parked.iter().rposition(|&(other, _)| other >= pc);
+        let place = above.map_or(0, |index| index + 1);
         match above.map(|index| &mut self.parked[index]) {
-            Some((other, waiting)) if *other == pc => *waiting = *waiting | lanes,
-            _ => self.parked.insert(above.map_or(0, |index| index + 1), (pc, lanes)),
+            Some((other, waiting)) if *other == pc => *waiting = *waiting | *lanes,
+            _ => self.parked.insert(place, (pc, *lanes)),
         }
     }
 
     #[inline(always)]
-    fn passing(&self, guard: Guard, lanes: &Lanes) -> Proved<Lanes> {
+    fn passing(&mut self, guard: Guard, lanes: &Lanes) -> Proved<Lanes> {
+        if let Some(truth) = &self.truths[guard.predicate.0 as usize] {
+            return Ok(if guard.negated { *lanes - **truth } else { *lanes & **truth });
+        }
         self.marks.require(guard.predicate, lanes)?;
+        if self.survey.is_invariant(guard.predicate) {
+            let mut truth = Box::new(self.survey.threads);
+            self.registers.narrow(Guard { negated: false, ..guard }, &mut truth.0);
+            self.truths[guard.predicate.0 as usize] = Some(truth);
+        }
         let mut passing = *lanes;
         self.registers.narrow(guard, &mut passing.0);
         Ok(passing)
     }
 
-    #[inline(always)]
-    fn branch(&mut self, guard: Guard, pc: Pc, target: Pc, group: &mut Group) -> Proved<Pc> {
-        let taken = self.passing(guard, &group.lanes)?;
-        if taken == group.lanes {
-            return Ok(target);
-        }
-        if !taken.is_empty() {
-            if let Step::Exit = self.plan.code.steps[target as usize] {
-                self.live = self.live - taken;
-            } else {
-                self.park(target, taken);
-            }
-            *group = self.group(group.lanes - taken);
-        }
-        Ok(pc + 1)
-    }
-
+    #[inline(never)]
     fn compute_masked(
         &mut self,
         step: &Computation,
         guard: Option<Guard>,
         lanes: &Lanes,
     ) -> Proved {
-        let lanes = guard.map_or(Ok(*lanes), |guard| self.passing(guard, lanes))?;
-        self.marks.follow(step, &self.registers, &lanes);
-        self.registers.compute(
-            step,
-            &lanes.0[..self.plan.threads.div_ceil(64)],
-            lanes == self.live,
-        );
+        let lanes = match guard {
+            Some(guard) => &self.passing(guard, lanes)?,
+            None => lanes,
+        };
+        self.marks.follow(step, &self.registers, lanes);
+        let mask = &lanes.0[..self.plan.threads.div_ceil(64)];
+        self.registers.compute(step, mask, guard.is_some() && *lanes == self.live);
         Ok(())
     }
 
@@ -308,6 +324,7 @@ impl<'a> Worker<'a> {
         }
     }
 
+    #[inline(never)]
     fn special(&mut self, pc: Pc, which: Special, output: Reg, lanes: &Lanes) -> Proved {
         if matches!(which, Special::Clock(_) | Special::ActiveMask(_)) {
             return doubt_unless(

@@ -1,0 +1,173 @@
+//! Where in one block of memory the lanes of an access go, and what shape each chunk of them has.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{mask32x16, u32x16};
+use warpsift_arith::{CHUNK_LANES, Chunk};
+
+use super::lanes::{Lanes, MAX_CHUNKS};
+use crate::exec::chunk::{ChunkMask, equal_lanes, ones, vector};
+
+pub const CHUNK_BYTES: usize = 4 * CHUNK_LANES;
+pub const WINDOW_BYTES: usize = 2 * CHUNK_BYTES;
+const STEPS: Chunk = Chunk([0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60]);
+
+/// The chunks of each shape, one bit each. A shape holds for any subset of a chunk's lanes too.
+#[derive(Clone, Copy, Default)]
+pub struct Shapes {
+    /// Lane `l` is at the chunk's start plus `4 * l`.
+    pub runs: u64,
+    /// Every lane is at the start.
+    pub broadcasts: u64,
+    /// Every access lies within [`WINDOW_BYTES`] of the start.
+    pub windows: u64,
+    pub scattered: u64,
+}
+
+pub struct Places {
+    pub lanes: Lanes,
+    /// From the first chunk that may have any of those lanes to the last.
+    pub chunks: Range<usize>,
+    pub shapes: Shapes,
+    pub starts: [u32; MAX_CHUNKS],
+    /// By chunk. An absent lane has the offset of one that is present.
+    pub offsets: Vec<Chunk>,
+}
+
+impl Default for Places {
+    fn default() -> Self {
+        let (lanes, shapes) = Default::default();
+        Places { lanes, chunks: 0..0, shapes, starts: [0; MAX_CHUNKS], offsets: Vec::new() }
+    }
+}
+
+impl Shapes {
+    #[inline(always)]
+    pub fn all(self) -> u64 {
+        self.runs | self.broadcasts | self.windows | self.scattered
+    }
+}
+
+/// A permute of two vectors is one instruction only where a vector holds a whole chunk.
+#[inline(always)]
+pub fn permutes_windows<S: Simd>(_: S) -> bool {
+    S::u32s::LEN == CHUNK_LANES
+}
+
+impl Places {
+    /// Places the lanes that `offsets_of` returns for each chunk, with their offsets.
+    #[inline(always)]
+    pub fn set<S: Simd>(
+        &mut self,
+        simd: S,
+        chunks: Range<usize>,
+        bytes: usize,
+        mut offsets_of: impl FnMut(usize) -> (ChunkMask, u32x16<S>),
+    ) {
+        if self.offsets.len() < chunks.end {
+            self.offsets.resize(chunks.end, Chunk::default());
+        }
+        self.lanes = Lanes::NONE;
+        let (mut shapes, kept) = (Shapes::default(), &mut self.offsets[..chunks.end]);
+        for chunk in chunks.start..chunks.end.min(MAX_CHUNKS) {
+            let (lanes, mut offsets) = offsets_of(chunk);
+            let (first, start);
+            if lanes == ChunkMask::MAX {
+                first = offsets.to_array()[0];
+                start = first;
+            } else if lanes != 0 {
+                let leader = lanes.trailing_zeros() as usize % CHUNK_LANES;
+                first = offsets.to_array()[leader];
+                start = first.wrapping_sub(STEPS.0[leader]);
+                let present = mask32x16::from_bitmask(simd, lanes.into());
+                offsets = present.select(offsets, u32x16::splat(simd, first));
+            } else {
+                continue;
+            }
+            offsets.store_array(&mut kept[chunk].0);
+            self.lanes.chunks_mut()[chunk] = lanes;
+            self.starts[chunk] = if lanes & !equal_lanes(offsets, vector(simd, &STEPS) + start) == 0
+            {
+                shapes.runs |= 1 << chunk;
+                start
+            } else if equal_lanes(offsets, first) == ChunkMask::MAX {
+                shapes.broadcasts |= 1 << chunk;
+                first
+            } else if let Some(start) = window_around(simd, offsets, first, bytes) {
+                shapes.windows |= 1 << chunk;
+                start
+            } else {
+                shapes.scattered |= 1 << chunk;
+                first
+            };
+        }
+        (self.shapes, self.chunks) = (shapes, chunks);
+    }
+
+    #[inline(always)]
+    pub fn offset(&self, lane: usize) -> usize {
+        bytemuck::cast_slice::<Chunk, u32>(&self.offsets)[lane] as usize
+    }
+
+    #[inline(always)]
+    pub fn lanes_in(&self, chunk: usize) -> impl Iterator<Item = usize> {
+        ones(self.lanes.chunks()[chunk]).map(move |lane| CHUNK_LANES * chunk + lane)
+    }
+
+    /// Calls back with each lane of a subset, and its offset.
+    #[inline(always)]
+    pub fn for_each(&self, lanes: &Lanes, mut visit: impl FnMut(usize, usize)) {
+        for chunk in ones(self.shapes.all()) {
+            let (first, offsets) = (CHUNK_LANES * chunk, &self.offsets[chunk].0);
+            let mask = lanes.chunks()[chunk];
+            if mask == ChunkMask::MAX {
+                (first..).zip(offsets).for_each(|(lane, &offset)| visit(lane, offset as usize));
+            } else {
+                ones(mask).for_each(|lane| visit(first + lane, offsets[lane] as usize));
+            }
+        }
+    }
+
+    /// The offset of a chunk whose lanes are all at the same place.
+    #[inline(always)]
+    pub fn common_offset(&self, chunk: usize) -> Option<usize> {
+        (self.shapes.broadcasts >> chunk & 1 != 0).then(|| self.starts[chunk] as usize)
+    }
+
+    /// Calls back with the first lane, the count and the offset of each run of adjacent accesses.
+    #[inline(always)]
+    pub fn for_each_run<E>(
+        &self,
+        bytes: usize,
+        mut visit: impl FnMut(usize, usize, usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for chunk in ones(self.shapes.all()) {
+            let (mask, offsets) = (u32::from(self.lanes.chunks()[chunk]), &self.offsets[chunk].0);
+            let adjacent = match self.shapes.runs >> chunk & 1 != 0 && bytes == 4 {
+                true => u32::MAX,
+                false => (1..CHUNK_LANES).fold(0, |bits, lane| {
+                    let step = offsets[lane].wrapping_sub(offsets[lane - 1]);
+                    bits | u32::from(step == bytes as u32) << lane
+                }),
+            };
+            let continues = adjacent & mask & mask << 1;
+            for lane in ones(mask & !continues) {
+                let count = 1 + (continues >> (lane + 1)).trailing_ones() as usize;
+                visit(CHUNK_LANES * chunk + lane, count, offsets[lane] as usize)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn window_around<S: Simd>(simd: S, offsets: u32x16<S>, one: u32, bytes: usize) -> Option<u32> {
+    let reach = (WINDOW_BYTES - bytes.next_multiple_of(4)) as u32;
+    // Finding the lowest offset is slow, and most scattered chunks are plainly so without it.
+    if !permutes_windows(simd) || !(offsets - one + reach).simd_le(2 * reach).all_true() {
+        return None;
+    }
+    let start = offsets.reduce_min();
+    (offsets - start).simd_le(reach).all_true().then_some(start)
+}
