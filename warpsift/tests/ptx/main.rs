@@ -1,0 +1,38 @@
+//! Compiled kernels that check their own results, for lowerings that need a whole warp to show.
+
+use warpsift::ir::Job;
+use warpsift::launch::{Call, Code, add_launch, find_kernel};
+use warpsift::sim::{Kind, Options};
+use warpsift::{Case, Heading, Input};
+
+fn findings(kernel: &str) -> Vec<Kind> {
+    let code = Code::new(Input::new("checks.ptx", include_str!("checks.ptx"))).unwrap();
+    let mut job = Job::new(code.target().unwrap().into());
+    let module = job.add_module(code.read(&job.target, &[kernel]).unwrap());
+    let call = Call { grid: [1, 1, 1], block: [32, 1, 1], ..Call::default() };
+    add_launch(&mut job, &module, find_kernel(&module.program, kernel).unwrap(), &call).unwrap();
+    let outcome = Case::new(Heading::of_file("checks.ptx"), job).check(&Options::default());
+    outcome.result.unwrap().findings.iter().map(|finding| finding.kind).collect()
+}
+
+#[test]
+fn a_check_that_does_not_hold_is_found() {
+    assert_eq!(findings("wrong"), [Kind::Assertion]);
+}
+
+#[test]
+fn wmma_multiplies_in_every_shape_and_order() {
+    for kernel in ["wmma_square", "wmma_tall", "wmma_wide"] {
+        assert_eq!(findings(kernel), [], "{kernel}");
+    }
+}
+
+#[test]
+fn collectives_keep_to_their_segments() {
+    assert_eq!(findings("shuffles"), []);
+}
+
+#[test]
+fn calls_recurse_pass_structs_and_go_through_tables() {
+    assert_eq!(findings("calls"), []);
+}
