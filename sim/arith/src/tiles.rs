@@ -6,10 +6,13 @@
 
 use std::cell::Cell;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f32x8, f32x16, u32x8, u32x16};
 use warpsift_ir::{Arith, FloatMode, FloatOp, IntegerOp, MatrixProduct, Type};
 
 use crate::double::settle_nan;
-use crate::vector::{at_level, is_vectorised, join, split};
+use crate::format::SIGN;
+use crate::vector::{is_vectorised, join, split};
 use crate::{CHUNK_LANES, Chunk, Kernel, Level, Planes, lane};
 
 /// Room for any 16-bit index, so that unpacking needs no checks.
@@ -17,6 +20,8 @@ pub const TILE_ELEMENTS: usize = 1 << 16;
 /// The excess keeps the tiles out of one another's cache sets.
 const STRIDE: usize = TILE_ELEMENTS / CHUNK_LANES + 11;
 const BLOCK_ROWS: usize = 8;
+/// The plane that holds `c` while a saturating product is summed.
+const ADDEND: u32 = 3;
 
 #[derive(Clone, Copy)]
 pub enum Tile {
@@ -24,14 +29,13 @@ pub enum Tile {
     B,
     /// Holds `c` before a product and `d` after it.
     Sums,
-    /// Holds `c` while a saturating product is summed.
-    Addend,
 }
 
 impl Tile {
-    /// Its low words, then its high words.
-    fn planes(self) -> [u32; 2] {
-        [self as u32, self as u32 + 4]
+    /// The planes of high words come after those of low words and `ADDEND`.
+    #[inline(always)]
+    fn place(self, word: u16, chunk: u16) -> usize {
+        (self as usize + 4 * usize::from(word)) * STRIDE + usize::from(chunk)
     }
 }
 
@@ -51,151 +55,180 @@ impl Tiles {
     /// Word 0 or 1 of every element.
     #[inline]
     pub fn words(&mut self, tile: Tile, word: usize) -> &mut [u32; TILE_ELEMENTS] {
-        let chunks = &mut self.file[tile.planes()[word] as usize * STRIDE..];
+        let chunks = &mut self.file[tile.place(word as u16, 0)..];
         bytemuck::cast_slice_mut(chunks).first_chunk_mut().expect("every plane is whole")
     }
 
-    /// Looks only at the product's shape, types and modes. `A` and `B` are spoilt.
-    pub fn multiply(&mut self, product: &MatrixProduct, level: Level) {
-        let MatrixProduct { m, n, k, .. } = *product;
+    #[inline(always)]
+    pub fn chunk(&self, tile: Tile, word: u16, index: u16) -> &Chunk {
+        &self.file[tile.place(word, index)]
+    }
+
+    #[inline(always)]
+    pub fn chunk_mut(&mut self, tile: Tile, word: u16, index: u16) -> &mut Chunk {
+        &mut self.file[tile.place(word, index)]
+    }
+
+    fn run(&mut self, kernel: &Kernel, count: usize, words: &[u32]) {
+        let file = Cell::from_mut(&mut self.file[..]).as_slice_of_cells();
+        let end = count.div_ceil(CHUNK_LANES);
+        kernel.run(Planes { file, stride: STRIDE, first: 0, end }, words);
+    }
+}
+
+/// A product's shape, types and modes, resolved to code.
+pub struct Multiplier<'a> {
+    product: &'a MatrixProduct,
+    level: Level,
+    /// The type in which it is summed.
+    ty: Type,
+    /// To that type for `A`, `B` and `Sums`, and then from it. Each is from one word to one.
+    conversions: [Option<Kernel>; 4],
+}
+
+impl<'a> Multiplier<'a> {
+    /// Either all the types are `F64`, or none is.
+    #[inline]
+    pub fn new(product: &'a MatrixProduct, level: Level) -> Self {
         let ty = match product.d_type {
             Type::F64 => Type::F64,
             ty if ty.is_float() => Type::F32,
             _ => Type::I32,
         };
-        let convert = |from, to| Arith::Convert { from, to, mode: FloatMode::default() };
-        for (tile, from, count) in [
-            (Tile::A, product.a_type, m * k),
-            (Tile::B, product.b_type, k * n),
-            (Tile::Sums, product.c_type, m * n),
-        ] {
-            if from != ty {
-                self.apply(convert(from, ty), level, count, &[(tile, from), (tile, ty)]);
+        let convert = |from, to| {
+            let op = Arith::Convert { from, to, mode: FloatMode::default() };
+            if from == to { None } else { Kernel::new(op, level) }
+        };
+        let [a, b, c] =
+            [product.a_type, product.b_type, product.c_type].map(|from| convert(from, ty));
+        Multiplier { product, level, ty, conversions: [a, b, c, convert(ty, product.d_type)] }
+    }
+
+    /// Readies a tile that has just been filled. A factor then serves any number of products.
+    pub fn prepare(&self, tiles: &mut Tiles, tile: Tile) {
+        let MatrixProduct { m, n, k, negate_product, .. } = *self.product;
+        if let Some(kernel) = &self.conversions[tile as usize] {
+            tiles.run(kernel, [m * k, k * n, m * n][tile as usize], &[tile as u32; 2]);
+        }
+        if negate_product && matches!(tile, Tile::A) {
+            for a in &mut tiles.words(tile, self.ty.words() - 1)[..m * k] {
+                *a = if self.ty.is_float() { *a ^ SIGN } else { a.wrapping_neg() };
             }
         }
-        if product.negate_product {
-            let sign = self.words(Tile::A, ty.words() - 1)[..m * k].iter_mut();
-            sign.for_each(|a| *a = if ty.is_float() { *a ^ 1 << 31 } else { a.wrapping_neg() });
+    }
+
+    pub fn clear_sums(&self, tiles: &mut Tiles) {
+        for word in 0..self.ty.words() {
+            tiles.words(Tile::Sums, word)[..self.product.m * self.product.n].fill(0);
         }
-        let (sums, addend) = ((Tile::Sums, ty), (Tile::Addend, ty));
-        if product.saturate && ty == Type::I32 {
-            self.apply(Arith::Move, level, m * n, &[sums, addend]);
-            self.words(Tile::Sums, 0)[..m * n].fill(0);
-            self.accumulate([m, n, k], ty, level);
-            let add = Arith::Integer(IntegerOp::AddSaturating, ty);
-            self.apply(add, level, m * n, &[sums, addend, sums]);
+    }
+
+    pub fn multiply(&self, tiles: &mut Tiles) {
+        let (count, sums) = (self.product.m * self.product.n, Tile::Sums as u32);
+        if self.product.saturate && self.ty == Type::I32 {
+            let kernel = |op| Kernel::new(op, self.level).expect("it exists for words");
+            tiles.run(&kernel(Arith::Move), count, &[sums, ADDEND]);
+            self.clear_sums(tiles);
+            self.accumulate(tiles);
+            let add = kernel(Arith::Integer(IntegerOp::AddSaturating, self.ty));
+            tiles.run(&add, count, &[sums, ADDEND, sums]);
         } else {
-            self.accumulate([m, n, k], ty, level);
+            self.accumulate(tiles);
         }
-        if product.d_type != ty {
-            let result = (Tile::Sums, product.d_type);
-            self.apply(convert(ty, product.d_type), level, m * n, &[sums, result]);
+        if let [.., Some(kernel)] = &self.conversions {
+            tiles.run(kernel, count, &[sums; 2]);
         }
     }
 
-    /// Runs `op` on the first `count` elements. `operands` are its inputs and then its output.
-    fn apply(&mut self, op: Arith, level: Level, count: usize, operands: &[(Tile, Type)]) {
-        let (mut words, mut used) = ([0; 6], 0);
-        for &(tile, ty) in operands {
-            words[used..used + 2].copy_from_slice(&tile.planes());
-            used += ty.words();
-        }
-        let file = Cell::from_mut(&mut self.file[..]).as_slice_of_cells();
-        let planes = Planes { file, stride: STRIDE, first: 0, end: count.div_ceil(CHUNK_LANES) };
-        Kernel::new(op, level).expect("it exists for every type").run(planes, &words[..used]);
-    }
-
-    fn accumulate(&mut self, shape: [usize; 3], ty: Type, level: Level) {
-        let file: &mut [u32] = bytemuck::cast_slice_mut(&mut self.file);
+    fn accumulate(&self, tiles: &mut Tiles) {
+        let MatrixProduct { m, n, k, .. } = *self.product;
+        let file: &mut [u32] = bytemuck::cast_slice_mut(&mut tiles.file);
         let mut planes = file.chunks_exact_mut(STRIDE * CHUNK_LANES);
         let [a, b, sums, _, a_high, b_high, sums_high] =
             std::array::from_fn(|_| planes.next().expect("there are seven planes"));
-        let [m, n, k] = shape;
-        if is_vectorised(level) && ty != Type::F64 && m % BLOCK_ROWS == 0 && n % 8 == 0 {
-            return in_blocks(shape, ty, level, a, b, sums);
+        if self.ty != Type::F64 && m % BLOCK_ROWS == 0 && n % 8 == 0 {
+            let (shape, is_float) = ([m, n, k], self.ty.is_float());
+            return dispatch!(self.level, simd => in_blocks(simd, shape, is_float, a, b, sums));
         }
-        let op = match ty {
-            Type::I32 => Arith::Integer(IntegerOp::MulAdd, ty),
-            _ => Arith::Float(FloatOp::Fma, ty, FloatMode::default()),
-        };
-        let mask = u64::MAX >> (64 - ty.bits());
-        let read =
-            |low: &[u32], high: &[u32], at: usize| u128::from(join(low[at], high[at]) & mask);
         for at in 0..m * n {
             let step = |sum, i| {
-                let (x, y) = (read(a, a_high, at / n * k + i), read(b, b_high, i * n + at % n));
-                if ty == Type::F64 && is_vectorised(level) {
-                    // The host's fused multiply-add is an instruction, and so exact.
-                    let [x, y, z] = [x, y, sum].map(|bits| f64::from_bits(bits as u64));
-                    return settle_nan(FloatOp::Fma, x.mul_add(y, z), x, y, z).to_bits().into();
-                }
-                lane::apply(op, [x, y, sum])
+                let (left, right) = (at / n * k + i, i * n + at % n);
+                self.multiply_add([join(a[left], a_high[left]), join(b[right], b_high[right]), sum])
             };
-            [sums[at], sums_high[at]] = split((0..k).fold(read(sums, sums_high, at), step) as u64);
+            [sums[at], sums_high[at]] = split((0..k).fold(join(sums[at], sums_high[at]), step));
         }
+    }
+
+    /// The high words matter only for `F64`.
+    fn multiply_add(&self, bits: [u64; 3]) -> u64 {
+        let op = match self.ty {
+            // The host's fused multiply-add is an instruction, and so exact.
+            Type::F64 if is_vectorised(self.level) => {
+                let [x, y, z] = bits.map(f64::from_bits);
+                return settle_nan(FloatOp::Fma, x.mul_add(y, z), x, y, z).to_bits();
+            }
+            Type::I32 => Arith::Integer(IntegerOp::MulAdd, self.ty),
+            _ => Arith::Float(FloatOp::Fma, self.ty, FloatMode::default()),
+        };
+        lane::apply(op, bits.map(u128::from)) as u64
     }
 }
 
-fn in_blocks(shape: [usize; 3], ty: Type, level: Level, a: &[u32], b: &[u32], sums: &mut [u32]) {
-    #[inline(always)]
-    fn run<const FLOAT: bool>(shape: [usize; 3], a: &[u32], b: &[u32], sums: &mut [u32]) {
-        let [m, n, k] = shape;
-        for row in (0..m).step_by(BLOCK_ROWS) {
-            let (a, sums) = (&a[row * k..], &mut sums[row * n..]);
-            for column in (0..n - n % 16).step_by(16) {
-                block::<16, FLOAT>(n, k, a, &b[column..], &mut sums[column..]);
-            }
-            if n % 16 != 0 {
-                block::<8, FLOAT>(n, k, a, &b[n - 8..], &mut sums[n - 8..]);
-            }
-        }
-    }
-    at_level(
-        level,
-        #[inline(always)]
-        || match ty {
-            Type::F32 => run::<true>(shape, a, b, sums),
-            _ => run::<false>(shape, a, b, sums),
-        },
-    )
-}
-
-/// Keeps the sums of a block in vector registers for the whole of `k`.
 #[inline(always)]
-fn block<const COLUMNS: usize, const FLOAT: bool>(
-    n: usize,
-    k: usize,
+fn in_blocks<S: Simd>(
+    simd: S,
+    [m, n, k]: [usize; 3],
+    is_float: bool,
     a: &[u32],
     b: &[u32],
     sums: &mut [u32],
 ) {
-    let mut held = [[0; COLUMNS]; BLOCK_ROWS];
-    let mut a_rows = [&a[..k]; BLOCK_ROWS];
-    for row in 0..BLOCK_ROWS {
-        held[row].copy_from_slice(&sums[row * n..][..COLUMNS]);
-        a_rows[row] = &a[row * k..][..k];
-    }
-    for i in 0..k {
-        let mut b_row = [0; COLUMNS];
-        b_row.copy_from_slice(&b[i * n..][..COLUMNS]);
-        for (held, a_row) in held.iter_mut().zip(a_rows) {
-            for column in 0..COLUMNS {
-                held[column] = multiply_add::<FLOAT>(a_row[i], b_row[column], held[column]);
+    for row in (0..m).step_by(BLOCK_ROWS) {
+        let (a, sums) = (&a[row * k..], &mut sums[row * n..]);
+        for column in (0..n).step_by(16) {
+            let (b, sums) = (&b[column..], &mut sums[column..]);
+            match (is_float, n - column == 8) {
+                (true, false) => floats_by_16(simd, n, k, a, b, sums),
+                (true, true) => floats_by_8(simd, n, k, a, b, sums),
+                (false, false) => integers_by_16(simd, n, k, a, b, sums),
+                (false, true) => integers_by_8(simd, n, k, a, b, sums),
             }
-        }
-    }
-    for row in 0..BLOCK_ROWS {
-        for (sum, bits) in sums[row * n..][..COLUMNS].iter_mut().zip(held[row]) {
-            *sum = if FLOAT && f32::from_bits(bits).is_nan() { u32::MAX >> 1 } else { bits };
         }
     }
 }
 
-#[inline(always)]
-fn multiply_add<const FLOAT: bool>(a: u32, b: u32, sum: u32) -> u32 {
-    if FLOAT {
-        f32::from_bits(a).mul_add(f32::from_bits(b), f32::from_bits(sum)).to_bits()
-    } else {
-        a.wrapping_mul(b).wrapping_add(sum)
-    }
+/// Defines the product of a block, whose sums stay in vector registers for the whole of `k`.
+macro_rules! block {
+    ($name:ident, $vector:ident, $columns:literal, $($kind:tt)+) => {
+        #[inline(always)]
+        fn $name<S: Simd>(simd: S, n: usize, k: usize, a: &[u32], b: &[u32], sums: &mut [u32]) {
+            use bytemuck::{cast, cast_slice, cast_slice_mut};
+            let mut held = [$vector::splat(simd, cast(0u32)); BLOCK_ROWS];
+            let mut a_rows = [&a[..k]; BLOCK_ROWS];
+            for row in 0..BLOCK_ROWS {
+                held[row] = $vector::from_slice(simd, cast_slice(&sums[row * n..][..$columns]));
+                a_rows[row] = &a[row * k..][..k];
+            }
+            for i in 0..k {
+                let right = $vector::from_slice(simd, cast_slice(&b[i * n..][..$columns]));
+                for row in 0..BLOCK_ROWS {
+                    let left = $vector::splat(simd, cast(a_rows[row][i]));
+                    held[row] = block!(@step $($kind)+, left, right, held[row]);
+                }
+            }
+            for row in 0..BLOCK_ROWS {
+                let sum = block!(@settle $($kind)+, held[row], $vector::splat(simd, cast(!SIGN)));
+                sum.store_slice(cast_slice_mut(&mut sums[row * n..][..$columns]));
+            }
+        }
+    };
+    (@step float, $a:expr, $b:expr, $sum:expr) => { $a.mul_add_precise($b, $sum) };
+    (@step integer, $a:expr, $b:expr, $sum:expr) => { $a * $b + $sum };
+    (@settle float, $sum:expr, $nan:expr) => { $sum.simd_eq($sum).select($sum, $nan) };
+    (@settle integer, $sum:expr, $nan:expr) => { $sum };
 }
+
+block!(floats_by_16, f32x16, 16, float);
+block!(floats_by_8, f32x8, 8, float);
+block!(integers_by_16, u32x16, 16, integer);
+block!(integers_by_8, u32x8, 8, integer);

@@ -5,10 +5,13 @@
 
 use std::cell::RefCell;
 
-use warpsift_arith::{TILE_ELEMENTS, Tile, Tiles};
-use warpsift_ir::{Layout, MatrixInput, MatrixProduct, Operand, Type};
+use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
+use warpsift_arith::{CHUNK_LANES, Chunk, Level, Multiplier, TILE_ELEMENTS, Tile, Tiles};
+use warpsift_ir::{MatrixInput, MatrixProduct, Operand};
 
 use super::Registers;
+use super::shuffle::{Direction, Place, Shuffle, Shuffles};
 use super::tensor::{ROW_BYTES, swizzled};
 use crate::code::plane;
 use crate::plan::Plan;
@@ -19,7 +22,7 @@ const WARPS_PER_GROUP: usize = 4;
 const ADDRESS_MASK: u32 = 0x3_ffff;
 
 thread_local! {
-    static TILES: RefCell<Tiles> = RefCell::default();
+    static SCRATCH: RefCell<(Tiles, Shuffles)> = RefCell::default();
 }
 
 /// One warp's registers.
@@ -34,10 +37,39 @@ impl Warp<'_> {
     fn lanes(&self, word: Operand) -> &[u32] {
         &self.registers.plane(plane(word))[self.first_lane..]
     }
+
+    fn unpack(
+        &self,
+        words: &[Operand],
+        shuffle: &Shuffle,
+        level: Level,
+        tiles: &mut Tiles,
+        to: Tile,
+    ) {
+        let (first, within) = (self.first_lane / CHUNK_LANES, self.first_lane % CHUNK_LANES);
+        dispatch!(level, simd => shuffle.run(
+            simd,
+            #[inline(always)]
+            |Place { word, chunk }| {
+                let chunks = self.registers.chunks(plane(words[usize::from(word)]));
+                let lanes = &chunks[first + usize::from(chunk)];
+                if within == 0 { *lanes } else { rotated(lanes, within) }
+            },
+            #[inline(always)]
+            |Place { word, chunk }, result| result.store_array(&mut tiles.chunk_mut(to, word, chunk).0),
+        ));
+    }
+}
+
+/// Brings to the front a warp that is narrower than a chunk.
+#[cold]
+fn rotated(lanes: &Chunk, first: usize) -> Chunk {
+    Chunk(std::array::from_fn(|lane| lanes.0[(first + lane) % CHUNK_LANES]))
 }
 
 /// An operand in shared memory, as lines of adjacent elements: along `k` if it is K-major, else
 /// along `m` or `n`. Lines come in groups of eight, and each is cut into spans.
+#[derive(Clone, Copy, PartialEq)]
 struct SharedTile {
     start: u32,
     span_bytes: u32,
@@ -51,7 +83,7 @@ struct SharedTile {
     axes: [Axis; 2],
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Axis {
     first: usize,
     count: usize,
@@ -106,7 +138,15 @@ impl SharedTile {
         }
     }
 
-    fn unpack<const BYTES: usize>(&self, shared: &[u8], tile: &mut [u32; TILE_ELEMENTS]) {
+    fn unpack(&self, shared: &[u8], tile: &mut [u32; TILE_ELEMENTS]) {
+        match self.element_bytes {
+            1 => self.unpack_elements::<1>(shared, tile),
+            2 => self.unpack_elements::<2>(shared, tile),
+            _ => self.unpack_elements::<4>(shared, tile),
+        }
+    }
+
+    fn unpack_elements<const BYTES: usize>(&self, shared: &[u8], tile: &mut [u32; TILE_ELEMENTS]) {
         let step = self.axes[1].step;
         self.each_row(|offset, place| {
             let row = shared.get(offset as usize..).and_then(<[u8]>::first_chunk);
@@ -129,10 +169,24 @@ pub fn operand_rows(
     warp: usize,
     rows: &mut Vec<u32>,
 ) {
-    let warp = Warp { registers, first_lane, index: warp };
+    rows_of_warps(product, registers, &[(first_lane, warp)], rows);
+}
+
+/// [`operand_rows`] for several warps, each given by its first lane and its index.
+pub fn rows_of_warps(
+    product: &MatrixProduct,
+    registers: &Registers,
+    warps: &[(usize, usize)],
+    rows: &mut Vec<u32>,
+) {
     for tile in [Tile::A, Tile::B] {
-        if let Some(operand) = SharedTile::of(product, tile, warp) {
-            operand.each_row(|offset, _| rows.push(offset));
+        let mut last = None;
+        for &(first_lane, index) in warps {
+            let operand = SharedTile::of(product, tile, Warp { registers, first_lane, index });
+            if let Some(operand) = operand.filter(|_| operand != last) {
+                operand.each_row(|offset, _| rows.push(offset));
+            }
+            last = operand;
         }
     }
 }
@@ -146,66 +200,71 @@ pub fn multiply(
     warp: usize,
     shared: &[u8],
 ) {
-    TILES.with_borrow_mut(|tiles| {
-        let warp = Warp { registers, first_lane, index: warp };
-        let operands =
+    multiply_warps(plan, product, registers, &[(first_lane, warp)], shared);
+}
+
+/// [`multiply`] for several warps, which unpack a right operand that they share only once.
+pub fn multiply_warps(
+    plan: &Plan,
+    product: &MatrixProduct,
+    registers: &mut Registers,
+    warps: &[(usize, usize)],
+    shared: &[u8],
+) {
+    let level = plan.code.level;
+    let multiplier = Multiplier::new(product, level);
+    SCRATCH.with_borrow_mut(|(tiles, shuffles)| {
+        let factors =
             [(Tile::A, &product.a, product.a_type), (Tile::B, &product.b, product.b_type)];
-        for (tile, input, ty) in operands {
-            if let MatrixInput::Registers { words, layout } = input {
-                unpack(warp, words, layout, ty, tiles, tile);
-            } else if let Some(operand) = SharedTile::of(product, tile, warp) {
-                match ty.bytes() {
-                    1 => operand.unpack::<1>(shared, tiles.words(tile, 0)),
-                    2 => operand.unpack::<2>(shared, tiles.words(tile, 0)),
-                    _ => operand.unpack::<4>(shared, tiles.words(tile, 0)),
+        let factors = factors.map(|(tile, input, ty)| match input {
+            MatrixInput::Registers { words, layout } => {
+                (tile, Some((words, shuffles.get(layout, ty, Direction::ToTile))))
+            }
+            MatrixInput::Shared { .. } => (tile, None),
+        });
+        let addend = shuffles.get(&product.c_layout, product.c_type, Direction::ToTile);
+        let result = shuffles.get(&product.d_layout, product.d_type, Direction::ToRegisters);
+        let mut held = [None; 2];
+        for &(first_lane, index) in warps {
+            let warp = Warp { registers, first_lane, index };
+            for ((tile, in_registers), held) in factors.iter().zip(&mut held) {
+                let operand = SharedTile::of(product, *tile, warp);
+                match (in_registers, operand) {
+                    (Some((words, shuffle)), _) => warp.unpack(words, shuffle, level, tiles, *tile),
+                    (_, Some(new)) if operand != *held => new.unpack(shared, tiles.words(*tile, 0)),
+                    _ => continue,
                 }
+                multiplier.prepare(tiles, *tile);
+                *held = operand;
             }
-        }
-        if warp.lanes(product.accumulate)[0] != 0 {
-            unpack(warp, &product.c, &product.c_layout, product.c_type, tiles, Tile::Sums);
-        } else {
-            for word in 0..product.c_type.words() {
-                tiles.words(Tile::Sums, word)[..product.m * product.n].fill(0);
+            if warp.lanes(product.accumulate)[0] != 0 {
+                warp.unpack(&product.c, &addend, level, tiles, Tile::Sums);
+                multiplier.prepare(tiles, Tile::Sums);
+            } else {
+                multiplier.clear_sums(tiles);
             }
+            multiplier.multiply(tiles);
+            pack(plan, product, &result, tiles, registers, first_lane);
         }
-        tiles.multiply(product, plan.code.level);
-        pack(product, tiles, registers, first_lane);
     });
 }
 
-/// Which of a lane's elements its word `index` holds, and which word of them that is.
-fn held_in(index: usize, ty: Type, layout: &Layout) -> (std::ops::Range<usize>, usize) {
-    if ty.words() == 2 {
-        return (index / 2..index / 2 + 1, index % 2);
-    }
-    let per_word = 32 >> ty.bits().trailing_zeros();
-    (index * per_word..layout.per_lane.min((index + 1) * per_word), 0)
-}
-
-fn unpack(warp: Warp, words: &[Operand], layout: &Layout, ty: Type, tiles: &mut Tiles, to: Tile) {
-    for (index, &operand) in words.iter().enumerate() {
-        let (elements, word) = held_in(index, ty, layout);
-        let (tile, lanes) = (tiles.words(to, word), warp.lanes(operand));
-        for (element, shift) in elements.zip((0..).step_by(ty.bits() as usize)) {
-            for (places, &bits) in layout.indices.chunks_exact(layout.per_lane).zip(lanes) {
-                tile[usize::from(places[element])] = bits >> shift;
-            }
+fn pack(
+    plan: &Plan,
+    product: &MatrixProduct,
+    shuffle: &Shuffle,
+    tiles: &Tiles,
+    registers: &mut Registers,
+    first_lane: usize,
+) {
+    let (outputs, width) = (&product.d[..], plan.warp_width);
+    let source = |Place { word, chunk }| *tiles.chunk(Tile::Sums, word, chunk);
+    dispatch!(plan.code.level, simd => shuffle.run(simd, source, #[inline(always)] |place, result| {
+        let first = first_lane + usize::from(place.chunk) * CHUNK_LANES;
+        let lanes = &mut registers.plane_mut(outputs[usize::from(place.word)])[first..];
+        match width {
+            CHUNK_LANES.. => result.store_slice(&mut lanes[..CHUNK_LANES]),
+            _ => lanes[..width].copy_from_slice(&<[u32; CHUNK_LANES]>::from(result)[..width]),
         }
-    }
-}
-
-fn pack(product: &MatrixProduct, tiles: &mut Tiles, registers: &mut Registers, first_lane: usize) {
-    let (layout, ty) = (&product.d_layout, product.d_type);
-    for (index, &output) in product.d.iter().enumerate() {
-        let (elements, word) = held_in(index, ty, layout);
-        let tile = tiles.words(Tile::Sums, word);
-        tile[usize::from(Layout::UNUSED)] = 0;
-        let lanes = &mut registers.plane_mut(output)[first_lane..];
-        for (element, shift) in elements.zip((0..).step_by(ty.bits() as usize)) {
-            for (places, bits) in layout.indices.chunks_exact(layout.per_lane).zip(&mut *lanes) {
-                let value = tile[usize::from(places[element])];
-                *bits = if shift == 0 { value } else { *bits | value << shift };
-            }
-        }
-    }
+    }));
 }

@@ -4,9 +4,10 @@ pub mod chunk;
 mod exchange;
 mod matrix;
 mod registers;
+mod shuffle;
 mod tensor;
 
 pub use exchange::{WarpWords, exchange};
-pub use matrix::{multiply, operand_rows};
+pub use matrix::{multiply, multiply_warps, operand_rows, rows_of_warps};
 pub use registers::Registers;
 pub use tensor::{Piece, box_pieces, fill_outside};

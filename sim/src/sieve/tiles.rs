@@ -21,7 +21,7 @@ use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
 use crate::exec::chunk::chunk_span;
-use crate::exec::{multiply, operand_rows};
+use crate::exec::{multiply_warps, rows_of_warps};
 
 const ROWS: usize = 8;
 const ROW_BYTES: usize = 16;
@@ -42,6 +42,11 @@ fn transpose<S: Simd>(simd: S, tile: Tile) -> Tile {
         halves = halves.0.interleave(halves.1);
     }
     bytemuck::cast([halves.0.to_array(), halves.1.to_array()])
+}
+
+/// The first lane and the index of each warp.
+fn numbered(warps: &Warps) -> smallvec::SmallVec<[(usize, usize); 32]> {
+    warps.iter().map(|warp| (warp.start, warp.start / warp.len())).collect()
 }
 
 impl Worker<'_> {
@@ -76,9 +81,8 @@ impl Worker<'_> {
             self.issue_operand_reads(product, &warps, lanes)?;
         }
         let (mut marked, shared) = (Lanes::NONE, &self.shared.bytes[..self.plan.shared_bytes]);
+        multiply_warps(self.plan, product, &mut self.registers, &numbered(&warps), shared);
         for warp in &warps {
-            let index = warp.start / warp.len();
-            multiply(self.plan, product, &mut self.registers, warp.start, index, shared);
             if inputs.of_warp(warp) != 0 {
                 marked.insert_in_warp(warp, low_bits(warp.len()));
             }
@@ -104,9 +108,7 @@ impl Worker<'_> {
         };
         doubt_unless(warps.chunks(WARPS_PER_GROUP).all(is_group), Doubt::Barrier)?;
         let mut rows = Vec::new();
-        for warp in warps {
-            operand_rows(product, &self.registers, warp.start, index(warp), &mut rows);
-        }
+        rows_of_warps(product, &self.registers, &numbered(warps), &mut rows);
         let rows = rows.iter().map(|&row| row as usize..row as usize + ROW_BYTES);
         let bytes = Footprint::within(self.plan.shared_bytes, rows).ok_or(Doubt::OutOfBounds)?;
         doubt_unless(self.shared.defined.covers(&bytes), Doubt::Uninitialised)?;

@@ -52,7 +52,7 @@ pub fn is_vectorised(level: Level) -> bool {
 
 /// Runs inlined code with the instructions of a level that [`is_vectorised`].
 #[inline(always)]
-pub fn at_level(level: Level, code: impl FnOnce()) {
+fn at_level(level: Level, code: impl FnOnce()) {
     use fearless_simd::Simd;
     match level {
         #[cfg(target_arch = "x86_64")]

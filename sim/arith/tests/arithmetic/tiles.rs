@@ -1,4 +1,4 @@
-use warpsift_arith::{Level, Tile, Tiles};
+use warpsift_arith::{Level, Multiplier, Tile, Tiles};
 use warpsift_ir::{Layout, MatrixInput, MatrixProduct, Operand, Type};
 
 use crate::inputs::{Values, levels};
@@ -28,11 +28,12 @@ fn product([m, n, k]: [usize; 3], input: Type, sum: Type) -> MatrixProduct {
 
 /// Every word of the result, with every operand filled from `word`.
 fn multiply(product: &MatrixProduct, level: Level, mut word: impl FnMut() -> u32) -> Vec<u32> {
-    let mut tiles = Tiles::default();
+    let (mut tiles, multiplier) = (Tiles::default(), Multiplier::new(product, level));
     for tile in [Tile::A, Tile::B, Tile::Sums] {
         (0..2).for_each(|half| tiles.words(tile, half)[..512].fill_with(&mut word));
+        multiplier.prepare(&mut tiles, tile);
     }
-    tiles.multiply(product, level);
+    multiplier.multiply(&mut tiles);
     let half = |half| tiles.words(Tile::Sums, half)[..product.m * product.n].to_vec();
     (0..product.d_type.words()).flat_map(half).collect()
 }
