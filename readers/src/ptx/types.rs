@@ -76,8 +76,8 @@ impl Ty {
             (Literal::Integer(value), Type::U1) => u128::from(value != 0),
             (Literal::Integer(value), Type::F32 | Type::F64) if value != 0 => return None,
             (Literal::Integer(value), _) => value as u128,
-            (Literal::Single(bits), _) if self.bits() == 32 => bits.into(),
-            (Literal::Single(bits), Type::F64) => f64::from(f32::from_bits(bits)).to_bits().into(),
+            // The assembler does not convert these bits for an `f64`.
+            (Literal::Single(bits), ty) if self.bits() == 32 || ty == Type::F64 => bits.into(),
             (Literal::Double(value), _) if self.bits() == 64 => value.to_bits().into(),
             (Literal::Double(value), Type::F32 | Type::U32) => (value as f32).to_bits().into(),
             _ => return None,

@@ -44,7 +44,7 @@ fn constants_are_read_in_every_notation() {
         ("mov.u32 r0, (1 << 4 | 3) == 19 ? ~0 : 5;", !0),
         ("mov.f32 r0, -1.5e0;", 0xbfc0_0000),
         ("mov.f32 r0, 0f7FC00001;", 0x7fc0_0001),
-        ("mov.f64 d0, 0f3F800000; mov.b64 {_, r0}, d0;", 0x3ff0_0000),
+        ("mov.f64 d0, 0f3F800000; mov.b64 {r0, _}, d0;", 0x3f80_0000),
     ]);
 }
 

@@ -25,6 +25,7 @@ pub fn combine(op: AtomicOp, ty: Type, old: u128, value: u128, in_shared_memory:
                 [old, value].map(|bits| Format::of(ty).read(bits as u32, mode.flush));
             Format::of(ty).write(old + value, mode).into()
         }
+        Add | AddFlushing if ty == Type::F64 => add_doubles(old, value, in_shared_memory),
         Add | AddFlushing => either(IntegerOp::Add, FloatOp::Add),
         Sub => either(IntegerOp::Sub, FloatOp::Sub),
         Min => either(IntegerOp::Min, FloatOp::Min),
@@ -38,4 +39,11 @@ pub fn combine(op: AtomicOp, ty: Type, old: u128, value: u128, in_shared_memory:
         Decrement if old == 0 || old > value => value,
         Decrement => old - 1,
     }
+}
+
+/// Which NaN survives, and whether it is made quiet, depends on where the hardware adds.
+fn add_doubles(old: u128, value: u128, in_shared_memory: bool) -> u128 {
+    let nan = [value, old].into_iter().find(|&bits| f64::from_bits(bits as u64).is_nan());
+    let add = Arith::Float(FloatOp::Add, Type::F64, FloatMode::default());
+    nan.filter(|_| !in_shared_memory).unwrap_or_else(|| lane::apply(add, [value, old, 0]))
 }

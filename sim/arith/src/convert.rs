@@ -1,12 +1,17 @@
-//! Conversions between any two types. Flushing touches only a side that is an `F32`.
+//! Conversions between any two types. Flushing touches only a side that is an `F32`, and not even
+//! that on the way to `F16`.
+
+use std::hint::select_unpredictable;
 
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round, Status};
 use warpsift_ir::{Clamp, FloatMode, FloatOp, Rounding, Type};
 
-use crate::format::{Format, INFINITY, SIGN};
+use crate::format::{Format, SIGN};
 use crate::integer::{Width, quad, whole_to_word, word};
 use crate::{double, float};
+
+const TF32_STEP: u32 = 1 << 13;
 
 pub fn any(from: Type, to: Type, mode: FloatMode, bits: u128) -> u128 {
     if !from.is_float() {
@@ -18,13 +23,12 @@ pub fn any(from: Type, to: Type, mode: FloatMode, bits: u128) -> u128 {
             integer_to_integer(Width::of(to), mode.clamp, value, negative)
         };
     }
-    let flush = mode.flush && from == Type::F32;
     match (from, to) {
         (Type::F64, _) => from_double(to, mode, f64::from_bits(bits as u64)),
         _ if to.is_float() && to != Type::F64 => {
             between_formats(from, to, mode, bits as u32).into()
         }
-        _ => from_double(to, mode, to_double(Format::of(from).read(bits as u32, flush))),
+        _ => from_double(to, mode, to_double(from, mode.flush, bits as u32)),
     }
 }
 
@@ -35,36 +39,42 @@ fn for_result(to: Type, mode: FloatMode) -> FloatMode {
 
 #[inline(always)]
 pub fn between_formats(from: Type, to: Type, mode: FloatMode, bits: u32) -> u32 {
-    let value = Format::of(from).read(bits, mode.flush & (from == Type::F32));
-    if (from, to, mode.clamp) == (Type::Bf16, Type::F32, Clamp::None) {
-        // The hardware only shifts, so a NaN keeps its bits.
-        return Format::of(to).read(value.to_bits(), mode.flush).to_bits();
+    let flush = mode.flush & (from == Type::F32) & (to != Type::F16);
+    let value = Format::of(from).read(bits, flush);
+    let result = Format::of(to).write(value, for_result(to, mode));
+    // The hardware does these with integer instructions, so a NaN keeps some of its bits.
+    match (from, to, mode.clamp) {
+        (Type::Bf16 | Type::F32, Type::F32, Clamp::None) if !mode.flush => value.to_bits(),
+        (_, Type::Tf32, Clamp::None | Clamp::Range) if mode.rounding == Rounding::NearestAway => {
+            let nan = value.to_bits() & !(TF32_STEP - 1);
+            let nan = nan.wrapping_sub(if mode.clamp == Clamp::Range { TF32_STEP } else { 0 });
+            select_unpredictable(value.is_nan(), nan, result)
+        }
+        _ => result,
     }
-    Format::of(to).write(value, for_result(to, mode))
 }
 
-/// A NaN keeps its sign and payload.
+/// A NaN keeps its sign and payload, unless it is flushed on the way.
 #[inline(always)]
-pub fn to_double(value: f32) -> f64 {
-    let bits = u64::from(value.to_bits());
-    let nan = bits >> 31 << 63 | 0x7ff << 52 | bits << 41 >> 12 | double::QUIET;
-    f64::from_bits(if value.is_nan() { nan } else { f64::from(value).to_bits() })
+pub fn to_double(from: Type, flush: bool, bits: u32) -> f64 {
+    let (format, flush) = (Format::of(from), flush & (from == Type::F32));
+    let value = format.read(bits, flush);
+    let nan = format.nan_to_double(if flush { !SIGN } else { bits });
+    select_unpredictable(value.is_nan(), nan, value.into())
 }
 
-/// A NaN keeps its sign and the top of its payload.
 #[inline(always)]
-pub fn to_single(value: f64, mode: FloatMode) -> u32 {
-    let bits = value.to_bits();
-    let nan = (bits >> 32) as u32 & SIGN | INFINITY | ((bits | double::QUIET) << 12 >> 41) as u32;
-    let number = Format::of(Type::F32).write_double(value, mode);
-    if value.is_nan() & (mode.clamp != Clamp::Unit) { nan } else { number }
+pub fn double_to_format(to: Type, mode: FloatMode, value: f64) -> u32 {
+    let format = Format::of(to);
+    let number = format.write_double(value, for_result(to, mode));
+    let keeps_nan = value.is_nan() & (mode.clamp != Clamp::Unit);
+    select_unpredictable(keeps_nan, format.nan_from_double(value), number)
 }
 
 fn from_double(to: Type, mode: FloatMode, value: f64) -> u128 {
     match to {
         Type::F64 => double::write(value, for_result(to, mode)).into(),
-        Type::F32 => to_single(value, mode).into(),
-        _ if to.is_float() => Format::of(to).write_double(value, for_result(to, mode)).into(),
+        _ if to.is_float() => double_to_format(to, mode, value).into(),
         _ => {
             let rounding = FloatMode { rounding: mode.rounding, ..FloatMode::default() };
             let whole = double::apply(FloatOp::RoundToWhole, rounding, [value.to_bits(), 0, 0]);

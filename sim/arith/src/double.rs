@@ -6,7 +6,7 @@ use rustc_apfloat::{Float, Round};
 use warpsift_ir::{Clamp, FloatMode, FloatOp, Rounding};
 
 const SIGN: u64 = 1 << 63;
-pub const QUIET: u64 = 1 << 51;
+const QUIET: u64 = 1 << 51;
 /// What an invalid operation gives.
 const NAN: u64 = 0xfff8 << 48;
 

@@ -3,6 +3,8 @@
 //! Nothing here uses the host's fused multiply-add or its library of functions, which differ from
 //! host to host.
 
+use std::hint::select_unpredictable;
+
 use warpsift_ir::{FloatMode, FloatOp, Rounding, Type};
 
 use crate::format::{Format, SIGN};
@@ -32,8 +34,8 @@ pub fn apply(op: FloatOp, ty: Type, mode: FloatMode, a: u32, b: u32, c: u32) -> 
     let single = match op {
         Add if nearest => x + y,
         Sub if nearest => x - y,
-        Mul if nearest => x * y,
-        Div if nearest => x / y,
+        Mul if nearest => flush_tiny(x * y, 2.0 * x * y, mode.flush && ty == Type::F32),
+        Div if nearest => flush_tiny(x / y, 2.0 * x / y, mode.flush && ty == Type::F32),
         Sqrt if nearest => x.sqrt(),
         Min | Max | Minimum | Maximum => extreme(op, x, y),
         Neg => -x,
@@ -64,6 +66,14 @@ pub fn apply(op: FloatOp, ty: Type, mode: FloatMode, a: u32, b: u32, c: u32) -> 
         }
     };
     format.write(single, mode)
+}
+
+/// A result that only the coarse steps of subnormals rounded up to a normal number is flushed too.
+/// `doubled` is the same operation at twice the size, where the steps are fine.
+#[inline(always)]
+pub fn flush_tiny(result: f32, doubled: f32, flush: bool) -> f32 {
+    let is_tiny = flush & (doubled.abs() < 2.0 * f32::MIN_POSITIVE);
+    select_unpredictable(is_tiny, 0.0f32.copysign(result), result)
 }
 
 macro_rules! sum_to_odd {

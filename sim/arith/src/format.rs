@@ -8,7 +8,7 @@ use std::hint::select_unpredictable;
 use warpsift_ir::{Clamp, FloatMode, Rounding, Type};
 
 pub const SIGN: u32 = 1 << 31;
-pub const INFINITY: u32 = 0x7f80_0000;
+const INFINITY: u32 = 0x7f80_0000;
 const FRACTION_BITS: u32 = 23;
 const BIAS: u32 = 127;
 
@@ -93,8 +93,11 @@ impl Format {
         let stays_finite = matches!(mode.clamp, Clamp::Range | Clamp::RangeRelu)
             | (truncates & (bits & !SIGN != INFINITY));
         let magnitude = rounded.min(self.largest + u32::from(!stays_finite));
-        let below = u32::from(mode.flush) << self.fraction_bits;
-        let magnitude = if magnitude < below { 0 } else { magnitude };
+        let is_tiny = match self.fraction_bits {
+            FRACTION_BITS => value.abs() < f32::MIN_POSITIVE,
+            _ => self.is_tiny(value.into(), mode.rounding),
+        };
+        let magnitude = if mode.flush & is_tiny { 0 } else { magnitude };
         let is_signed = negative & ((self.nan != self.sign()) | (magnitude != 0));
         let number = magnitude | if is_signed { self.sign() } else { 0 };
         // A plain `if` can turn into a branch for each lane, which stops the loop vectorising.
@@ -118,7 +121,38 @@ impl Format {
             }
             rounding => truncated + u32::from(inexact & goes_outward(rounding, value < 0.0)),
         };
-        self.write(f32::from_bits(bits), mode)
+        let is_flushed = mode.flush & self.is_tiny(value, mode.rounding);
+        self.write(f32::from_bits(if is_flushed { bits & SIGN } else { bits }), mode)
+    }
+
+    /// Whether a result is flushed: it is, if it would be below the least normal number after
+    /// rounding with no lower limit on the exponent.
+    #[inline(always)]
+    fn is_tiny(self, value: f64, rounding: Rounding) -> bool {
+        let least = f64::from(self.widen(1 << (self.fraction_bits + self.padding)));
+        let step = least / f64::from(2 << self.fraction_bits);
+        match rounding {
+            Rounding::NearestEven | Rounding::NearestAway => value.abs() < least - step / 2.0,
+            _ if goes_outward(rounding, value < 0.0) => value.abs() <= least - step,
+            _ => value.abs() < least,
+        }
+    }
+
+    /// The quiet double with the sign and the payload of this NaN.
+    #[inline(always)]
+    pub fn nan_to_double(self, bits: u32) -> f64 {
+        let bits = u64::from(bits >> self.padding);
+        let payload = bits << (64 - self.fraction_bits) >> 12;
+        f64::from_bits(bits >> self.sign_at << 63 | 0xfff << 51 | payload)
+    }
+
+    /// The quiet NaN with the sign of this one, and the top of its payload if there is room.
+    #[inline(always)]
+    pub fn nan_from_double(self, nan: f64) -> u32 {
+        let (bits, quiet) = (nan.to_bits(), 1 << (self.fraction_bits - 1));
+        let payload = (bits << 12 >> (64 - self.fraction_bits)) as u32;
+        let kept = ((bits >> 63) as u32) << self.sign_at | (self.largest + 1) | quiet | payload;
+        (if self.has_infinity { kept } else { self.nan }) << self.padding
     }
 
     /// The magnitude in this format with no upper limit, and whether it was rounded toward zero.
@@ -144,7 +178,7 @@ impl Format {
 
 /// Whether a directed rounding moves a value of this sign away from zero.
 #[inline(always)]
-pub fn goes_outward(rounding: Rounding, negative: bool) -> bool {
+fn goes_outward(rounding: Rounding, negative: bool) -> bool {
     ((rounding == Rounding::Down) & negative) | ((rounding == Rounding::Up) & !negative)
 }
 

@@ -24,7 +24,8 @@ pub enum Arith {
         flush: bool,
     },
     /// Between any two types. Float to integer clamps, and takes NaN to zero. Float to the same
-    /// float type rounds to a whole number only with `FloatOp::RoundToWhole`, not here.
+    /// float type rounds to a whole number only with `FloatOp::RoundToWhole`, not here. Only a side
+    /// that is an `F32` is flushed.
     Convert {
         from: Type,
         to: Type,

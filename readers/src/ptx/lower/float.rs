@@ -78,9 +78,16 @@ impl Lowering<'_, '_> {
 
     pub fn rcp(&mut self) -> Lowered {
         let is_approximate = self.qualifiers.take("approx");
-        let (ty, mode) = self.rounded_type(is_approximate)?;
+        let (ty, mut mode) = self.rounded_type(is_approximate)?;
         let [d, a] = self.operands()?;
-        let a = self.read(a, ty)?;
+        let mut a = self.read(a, ty)?;
+        if ty.element == Type::F64 && is_approximate {
+            // The approximation sees only the upper word.
+            a[0] = 0.into();
+        } else if ty.element == Type::F64 {
+            // The hardware ignores `.ftz` here.
+            mode.flush = false;
+        }
         self.write_result(d, ty, Arith::Float(FloatOp::Div, ty.element, mode), &[&one(ty), &a])
     }
 

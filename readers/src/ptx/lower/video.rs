@@ -1,4 +1,7 @@
 //! The video instructions: arithmetic on bytes, halves and words, done at 64 bits.
+//!
+//! Where the recorded vectors contradict the manual, as they do for some unsigned results and for
+//! a merge into `.h1`, this follows the GPU.
 
 use warpsift_ir::IntegerOp::*;
 use warpsift_ir::{Comparison, IntegerOp, Operand, Operands, Type};
@@ -132,7 +135,10 @@ impl<'a> Lowering<'a, '_> {
             }
             Video::Compare => [self.test(recipe.test, WIDE, a, b), ZERO][..].into(),
         };
-        if recipe.saturates {
+        let is_shift = matches!(recipe.op, Video::Shift(_));
+        if recipe.saturates && bytes == 4 && !recipe.is_signed[0] && !is_shift {
+            self.integer(Max, WIDE, &[&value, &wide(0)])
+        } else if recipe.saturates {
             self.clamped(&value, WIDE, bytes, recipe.is_signed[0])
         } else {
             value
@@ -152,7 +158,11 @@ impl<'a> Lowering<'a, '_> {
         if let Some(c) = terms.get(3) {
             let c = self.scalar_source(c, recipe.is_signed[0])?;
             if let Some(then) = recipe.then {
-                result = self.integer(then, WIDE, &[&result, &c]);
+                let ty = if recipe.is_signed[0] { WIDE } else { Type::U64 };
+                result = self.integer(then, ty, &[&result, &c]);
+            }
+            if merged == Some("h1") && !recipe.saturates {
+                result[0] = self.ir.word(ShiftRight, result[0], 16);
             }
             result[0] = self.insert(c[0], at, bytes, result[0]);
         }
@@ -213,14 +223,18 @@ impl<'a> Lowering<'a, '_> {
             Ok(self.resize(&value, WIDE, ty.bits()))
         };
         let (a, b) = (source(a.0, recipe.is_signed[1])?, source(b.0, recipe.is_signed[2])?);
-        let (c, product) = (source(c.0, product_is_signed)?, self.integer(Mul, ty, &[&a, &b]));
+        let (c, product) = (source(c.0, true)?, self.integer(Mul, ty, &[&a, &b]));
         let mut sum = constant(plus_one.into(), ty.bits());
         for (term, is_negated) in [(product, negates_product), (c, negates_addend)] {
             sum = self.integer(if is_negated { Sub } else { Add }, ty, &[&sum, &term]);
         }
+        let is_signed = product_is_signed || negates_addend;
+        if scale > 0 && !is_signed {
+            sum[2..].fill(ZERO);
+        }
         sum = self.integer(ShiftRight, ty, &[&sum, &[scale.into()]]);
         if recipe.saturates {
-            sum = self.clamped(&sum, ty, 4, product_is_signed || negates_addend);
+            sum = self.clamped(&sum, ty, 4, is_signed);
         }
         self.write(d, Type::U32, &sum)
     }

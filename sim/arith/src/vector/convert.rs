@@ -5,7 +5,7 @@ use warpsift_ir::{Arith, Clamp, FloatMode, Rounding};
 
 use super::float::{mode, nearest};
 use super::{join, split};
-use crate::convert::{between_formats, single_to_word, to_double, to_single};
+use crate::convert::{between_formats, double_to_format, single_to_word, to_double};
 use crate::format::Format;
 use crate::integer::{Width, word};
 use crate::kernel::Code;
@@ -97,9 +97,9 @@ fn between_floats(from: Type, to: Type, given: FloatMode) -> Option<Code> {
         (F32, Tf32, NearestAway, Clamp::None) => formats!(F32, Tf32, mode(NearestAway, false)),
         (F32, E4m3, NearestEven, Clamp::Range) => formats!(F32, E4m3, clamped(Clamp::Range, false)),
         (F32, E5m2, NearestEven, Clamp::Range) => formats!(F32, E5m2, clamped(Clamp::Range, false)),
-        (F32, F64, _, Clamp::None) => kernel!([a] => split(to_double(f32::from_bits(a)).to_bits())),
+        (F32, F64, _, Clamp::None) => kernel!([a] => split(to_double(F32, false, a).to_bits())),
         (F64, F32, NearestEven, Clamp::None) => {
-            kernel!([a, b] => [to_single(f64::from_bits(join(a, b)), nearest(false))])
+            kernel!([a, b] => [double_to_format(F32, nearest(false), f64::from_bits(join(a, b)))])
         }
         _ => None,
     }

@@ -6,7 +6,7 @@ use warpsift_ir::{Arith, Clamp, FloatMode, Rounding, Type};
 use super::{join, split};
 use crate::compare::holds;
 use crate::double::{self, settle_nan};
-use crate::float::apply;
+use crate::float::{apply, flush_tiny};
 use crate::format::Format;
 use crate::kernel::Code;
 
@@ -37,7 +37,8 @@ pub fn code(op: FloatOp, ty: Type, mode: FloatMode) -> Option<Code> {
 
 #[inline(always)]
 fn fused(a: u32, b: u32, c: u32, flush: bool) -> u32 {
-    let result = SINGLE.read(a, flush).mul_add(SINGLE.read(b, flush), SINGLE.read(c, flush));
+    let (x, y, z) = (SINGLE.read(a, flush), SINGLE.read(b, flush), SINGLE.read(c, flush));
+    let result = flush_tiny(x.mul_add(y, z), (2.0 * x).mul_add(y, 2.0 * z), flush);
     SINGLE.write(result, nearest(flush))
 }
 
@@ -49,7 +50,7 @@ fn plain_single(op: FloatOp) -> Option<Code> {
     }
     match op {
         Fma => kernel!([a, b, c] => [fused(a, b, c, false)]),
-        _ => loops!(op, plain, Add Sub Mul: [a, b] => a b 0;),
+        _ => loops!(op, plain, Add Sub Mul Div Min Max: [a, b] => a b 0;),
     }
 }
 
