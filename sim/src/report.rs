@@ -124,6 +124,7 @@ pub struct Participant {
     pub cta: u32,
     pub thread: u32,
     /// The bytes of the input that hold the instruction.
+    #[serde(skip)]
     pub input_span: Range<usize>,
 }
 

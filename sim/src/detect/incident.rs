@@ -127,6 +127,14 @@ pub struct Instance {
     pub spot: Spot,
 }
 
+impl Instance {
+    /// 0 within a warp, 1 within a CTA, and 2 beyond.
+    pub fn separation(&self) -> u8 {
+        let [a, b] = self.actors.map(|actor| actor.stamp);
+        if a.cta != b.cta { 2 } else { u8::from(a.agent.warp() != b.agent.warp()) }
+    }
+}
+
 /// How far the value that was read has gone.
 #[derive(Clone, Debug, Default)]
 pub struct Reach {
@@ -285,6 +293,13 @@ impl Incidents {
         let entry = self.conflicts.entry(ConflictKey { sites, cause, idiom });
         let index = entry.index();
         let conflict = entry.or_default();
+        // What orders the threads that are furthest apart also orders the others.
+        let apart = conflict.instances.first().map(Instance::separation);
+        match apart.cmp(&Some(instance.separation())) {
+            std::cmp::Ordering::Greater => return index,
+            std::cmp::Ordering::Less => (conflict.instances, conflict.count) = (Vec::new(), 0),
+            std::cmp::Ordering::Equal => {}
+        }
         conflict.count += 1;
         // Later examples, ever more thinly, differ more from the first than its neighbours do.
         if conflict.instances.len() < MAX_INSTANCES

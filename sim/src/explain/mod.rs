@@ -112,17 +112,12 @@ pub fn describe(
     let first = group.members[0];
     let (mut finding, evidence) = match &first.incident {
         Incident::Fault(key, fault) => (fault::finding(names(runner), key, fault), None),
-        Incident::Conflict(key, conflict) => {
-            let evidence =
-                if wants_witness { Search::new(runner).best(&examples(group)) } else { None };
+        Incident::Conflict(key, _) => {
+            let examples = examples(group);
+            let evidence = if wants_witness { Search::new(runner).best(&examples) } else { None };
             (
-                conflict::Pair::new(
-                    names(runner),
-                    key.cause,
-                    &conflict.instances[0],
-                    evidence.as_ref(),
-                )
-                .finding(),
+                conflict::Pair::new(names(runner), key.cause, &examples[0].1, evidence.as_ref())
+                    .finding(),
                 evidence,
             )
         }
@@ -174,6 +169,8 @@ fn examples<'a>(group: &Group<'a>) -> Vec<(&'a Found, Instance)> {
             );
         }
     }
+    let widest = examples.iter().map(|example| example.2.separation()).max();
+    examples.retain(|example| Some(example.2.separation()) == widest);
     examples.sort_by_key(|example| example.0);
     examples.into_iter().map(|(_, found, instance)| (found, instance)).take(24).collect()
 }

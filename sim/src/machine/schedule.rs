@@ -28,6 +28,7 @@ impl Machine<'_, '_> {
                 self.wake_parked();
             }
             self.list_candidates(&mut candidates);
+            self.lanes_operated += candidates.len() as u64 / 2;
             let private = candidates.iter().find(|candidate| {
                 self.policy.is_exhaustive && Some(candidate.next) < self.policy.preempts
             });

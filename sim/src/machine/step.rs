@@ -11,6 +11,9 @@ use crate::code::{Pc, Step, plane};
 use crate::detect::{Mark, Problem, Sink, Taint};
 use crate::order::Stamp;
 
+/// What an operation costs whatever its lanes, counted in lanes.
+const OPERATION_COST: u64 = 24;
+
 /// Why a strand stopped running.
 #[derive(PartialEq)]
 pub(super) enum Pause {
@@ -168,7 +171,7 @@ impl Machine<'_, '_> {
     /// Runs an operation on the active lanes. Lanes that must wait leave the strand.
     pub(super) fn op(&mut self, at: At, strand: &mut Strand, lanes: u64, op: &Op) {
         let pc = strand.pc;
-        self.lanes_operated += u64::from(lanes.count_ones());
+        self.lanes_operated += u64::from(lanes.count_ones()) + OPERATION_COST;
         self.reached[self.ctas[at.slot].launch].set(pc as usize, true);
         match op {
             Op::Load { access, outputs } => self.access(at, pc, lanes, access, Data::Into(outputs)),

@@ -70,44 +70,57 @@ impl Cut {
         self.floor == 0 && self.spans.is_empty()
     }
 
+    /// Latest first.
+    #[inline]
+    fn spans_of(&self, agent: Agent) -> impl Iterator<Item = &Span> {
+        let first = self.spans.partition_point(|span| span.agent < agent);
+        self.spans[first..].iter().take_while(move |span| span.agent == agent)
+    }
+
+    fn floor_of(&self, agent: Agent) -> u32 {
+        if agent.is_warp() { self.floor } else { 0 }
+    }
+
     /// The lanes of an agent whose events at `time` are known.
     #[inline]
     pub fn known(&self, agent: Agent, time: u32) -> u64 {
         if time <= self.floor && agent.is_warp() {
             return u64::MAX;
         }
-        let later = self.spans.iter().filter(|span| span.agent == agent && span.time >= time);
+        let later = self.spans_of(agent).take_while(|span| span.time >= time);
         later.fold(0, |lanes, span| lanes | span.lanes)
     }
 
     /// The latest time up to which all these lanes are known.
-    pub fn horizon(&self, agent: Agent, lanes: u64) -> u32 {
-        let times = self.spans.iter().filter(|span| span.agent == agent).map(|span| span.time);
-        let floor = if agent.is_warp() { self.floor } else { 0 };
-        times.filter(|&time| lanes & !self.known(agent, time) == 0).fold(floor, u32::max)
+    pub fn horizon(&self, agent: Agent, mut lanes: u64) -> u32 {
+        let last = self.spans_of(agent).find(|span| {
+            lanes &= !span.lanes;
+            lanes == 0
+        });
+        last.map_or(self.floor_of(agent), |span| span.time)
     }
 
     pub fn covers(&self, other: &Cut) -> bool {
-        let knows = |span: &Span| span.lanes & !self.known(span.agent, span.time) == 0;
-        self.floor >= other.floor && other.spans.iter().all(knows)
+        let (mut mine, mut known) = (self.spans.iter().peekable(), (Agent(0), 0));
+        let mut knows = |span: &Span| {
+            while let Some(next) = mine.next_if(|next| next.order() <= span.order()) {
+                known = (next.agent, next.lanes | if known.0 == next.agent { known.1 } else { 0 });
+            }
+            span.time <= self.floor_of(span.agent)
+                || (known.0 == span.agent && span.lanes & !known.1 == 0)
+        };
+        self.floor >= other.floor && other.spans.iter().all(&mut knows)
     }
 
-    pub fn add(&mut self, stamp: Stamp) {
-        let Stamp { agent, time, .. } = stamp;
-        let lanes = stamp.lanes & !self.known(agent, time);
-        if lanes == 0 {
+    pub fn add(&mut self, Stamp { lanes, time, agent, .. }: Stamp) {
+        let span = Span { lanes, time, agent };
+        if lanes == 0 || time <= self.floor_of(agent) {
             return;
         }
-        self.spans.retain(|span| {
-            span.lanes &= if span.agent == agent { !lanes } else { u64::MAX };
-            span.lanes != 0
-        });
-        let at = self.spans.partition_point(|span| {
-            span.agent < agent || (span.agent == agent && span.time > time)
-        });
-        match self.spans.get_mut(at).filter(|span| span.agent == agent && span.time == time) {
-            Some(span) => span.lanes |= lanes,
-            None => self.spans.insert(at, Span { lanes, time, agent }),
+        if self.spans.last().is_none_or(|last| last.agent < agent) {
+            self.spans.push(span);
+        } else {
+            self.merge(&[span]);
         }
     }
 
@@ -118,13 +131,37 @@ impl Cut {
     }
 
     pub fn join(&mut self, other: &Cut) {
-        if other.floor > self.floor {
-            self.floor = other.floor;
-            self.spans.retain(|span| span.time > other.floor || !span.agent.is_warp());
+        if other.floor > self.floor || !other.spans.is_empty() {
+            self.floor = self.floor.max(other.floor);
+            self.merge(&other.spans);
         }
-        for &Span { lanes, time, agent } in &other.spans {
-            self.add(Stamp { lanes, cta: 0, time, agent });
+    }
+
+    fn merge(&mut self, others: &[Span]) {
+        let old = std::mem::take(&mut self.spans);
+        let (mut mine, mut theirs, mut taken) =
+            (old.iter().peekable(), others.iter().peekable(), 0);
+        while let Some(&span) = mine
+            .next_if(|span| theirs.peek().is_none_or(|other| span.order() <= other.order()))
+            .or_else(|| theirs.next())
+        {
+            let floor = self.floor_of(span.agent);
+            let last = self.spans.last_mut().filter(|last| last.agent == span.agent);
+            taken = if last.is_some() { taken } else { 0 };
+            let lanes = span.lanes & !taken;
+            taken |= lanes;
+            match last {
+                _ if lanes == 0 || span.time <= floor => {}
+                Some(last) if last.time == span.time => last.lanes |= lanes,
+                _ => self.spans.push(Span { lanes, ..span }),
+            }
         }
+    }
+}
+
+impl Span {
+    fn order(&self) -> (Agent, std::cmp::Reverse<u32>) {
+        (self.agent, std::cmp::Reverse(self.time))
     }
 }
 
