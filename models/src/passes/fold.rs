@@ -22,7 +22,11 @@ pub fn run(function: &mut Function, folding: Folding, log: &mut Log) {
                 Some(first) if first.op == instruction.op && is_foldable(instruction, folding) => {
                     let (second, first) = (log.line(instruction.origin), log.line(first.origin));
                     let text = format!(
-                        "the pass `fold` merged the barrier on line {second} into the one on line {first}"
+                        "the pass `fold` made one barrier of two that {}",
+                        match first == second {
+                            true => format!("line {first} runs in a row"),
+                            false => format!("follow each other on lines {first} and {second}"),
+                        }
                     );
                     log.remark(instruction.origin, text);
                     return false;

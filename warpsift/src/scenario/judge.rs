@@ -46,7 +46,7 @@ pub fn judge(case: &Case, options: &Options) -> (String, Vec<Problem>) {
     if let Some(kind) = claims.iter().find_map(unknown_kind) {
         return ("error".into(), vec![Problem::from(&no_such_kind(kind, case))]);
     }
-    let run = Run::new(case, claims, options);
+    let run = Run::new(case, options);
     let problems = match claims {
         [] => vec![Problem::failed("no `expect` covers this case".into())],
         _ => run.problems(claims),
@@ -125,14 +125,6 @@ fn cause(claim: &Expect) -> Option<Kind> {
     }
 }
 
-fn asks_for_witness(claim: &Expect) -> bool {
-    match claim {
-        Expect::Finding { stale, .. } => stale.is_some(),
-        Expect::Either(choices) => choices.iter().any(asks_for_witness),
-        _ => false,
-    }
-}
-
 fn only_synchronises(op: &Op) -> bool {
     use warpsift_ir::MemoryBarrierOp::Test;
     match op {
@@ -144,10 +136,8 @@ fn only_synchronises(op: &Op) -> bool {
 }
 
 impl<'a> Run<'a> {
-    fn new(case: &'a Case, claims: &[Expect], options: &'a Options) -> Self {
-        let witnesses = claims.iter().any(asks_for_witness);
-        let result = case.clone().check(&Options { witnesses, ..options.clone() }).result;
-        Run { case, options, result }
+    fn new(case: &'a Case, options: &'a Options) -> Self {
+        Run { case, options, result: case.clone().check(options).result }
     }
 
     /// An error at a launch is the target's refusal. Any other is something not modelled.
@@ -222,7 +212,7 @@ impl<'a> Run<'a> {
     fn when_strict(&self, claims: &[Expect]) -> Vec<Problem> {
         let mut case = self.case.clone();
         case.leniency.strict = true;
-        let problems = Run::new(&case, claims, self.options).problems(claims);
+        let problems = Run::new(&case, self.options).problems(claims);
         problems.into_iter().map(|problem| problem.during("when strict")).collect()
     }
 
@@ -243,7 +233,7 @@ impl<'a> Run<'a> {
             ))];
         }
         let case = self.case.with_program(program);
-        let problems = Run::new(&case, &[], self.options).problems(&[Expect::Clean]);
+        let problems = Run::new(&case, self.options).problems(&[Expect::Clean]);
         let problems = match stays_clean {
             false if problems.is_empty() => vec![Problem::failed("still clean".into())],
             false if problems.iter().any(|problem| problem.grade == Grade::Failed) => Vec::new(),

@@ -1,5 +1,8 @@
 //! Each pass rewrites what a compiler may, and leaves its neighbours alone.
 
+use warpsift::sim::Options;
+use warpsift::{Case, Heading};
+
 use crate::read;
 
 /// The remarks that a pass leaves on a function with this parameter and body.
@@ -94,4 +97,17 @@ fn only_equal_barriers_with_no_effect_between_them_are_folded() {
             ["same-instance", "all"].map(|which| rewrites(("passes.fold", which), "p", body).len());
         assert_eq!(folds, wanted, "{body}");
     }
+}
+
+#[test]
+fn a_racing_poll_can_hang_only_once_it_is_hoisted() {
+    let witness = |hoist: &str| {
+        let text = "global flag: i32
+            kernel k grid 2 block 1 { if cta == 0 { flag = 1 } else { spin until flag == 1 } }";
+        let case = read(text, &[("passes.hoist", hoist)]).unwrap().remove(0);
+        let outcome = Case::of_scenario(Heading::default(), case).check(&Options::default());
+        outcome.result.unwrap().findings.remove(0).witness.unwrap().summary
+    };
+    assert!(witness("on").contains("hangs"));
+    assert!(!witness("off").contains("hangs"));
 }
