@@ -8,6 +8,7 @@ use warpsift::Loader;
 use warpsift_ir::InputError;
 use warpsift_models::targets;
 use warpsift_readers::{Input, llvm};
+use warpsift_sim::Options;
 
 use crate::{Kernel, kernel};
 
@@ -126,6 +127,53 @@ fn assert_survives_damage(text: &str, rounds: usize) {
 #[test]
 fn a_damaged_module_is_read_or_refused_without_a_panic() {
     assert_survives_damage(SAMPLE, 500);
+}
+
+#[test]
+fn an_intrinsic_with_any_signature_is_run_or_refused_without_a_panic() {
+    let names = "abs ctlz bswap bitreverse fshl smin sadd.sat scmp umul.with.overflow ptrmask \
+        vector.reduce.add vector.reduce.fmax fabs copysign ldexp powi pow lround fptosi.sat frexp \
+        is.fpclass memcpy memset masked.load masked.scatter amdgcn.fract amdgcn.frexp.exp \
+        amdgcn.trig.preop amdgcn.update.dpp amdgcn.permlane16 amdgcn.writelane amdgcn.icmp \
+        amdgcn.ballot amdgcn.inverse.ballot amdgcn.make.buffer.rsrc amdgcn.raw.buffer.load \
+        amdgcn.raw.buffer.atomic.fadd amdgcn.global.load.lds amdgcn.ds.read.tr8.b64 \
+        amdgcn.mfma.f32.4x4x1f32 amdgcn.cvt.pk.f32.fp8 amdgcn.implicitarg.ptr";
+    let types = [
+        "i32",
+        "i32",
+        "i1",
+        "i8",
+        "i13",
+        "i64",
+        "i200",
+        "float",
+        "double",
+        "<4 x float>",
+        "<3 x half>",
+        "<4 x i1>",
+        "<4 x i32>",
+        "ptr addrspace(1)",
+        "ptr addrspace(3)",
+        "{float, i32}",
+        "{}",
+        "void",
+    ];
+    let mut random = ChaCha8Rng::seed_from_u64(7);
+    let mut accepted = 0;
+    for name in names.split(' ').cycle().take(6000) {
+        let mut below = |limit: usize| random.next_u32() as usize % limit;
+        let palette = [types[below(types.len())], types[below(types.len())], "i32"];
+        let arguments: Vec<_> = (0..below(7))
+            .map(|at| format!("{} zeroinitializer", palette[below(at.min(2) + 1)]))
+            .collect();
+        let call =
+            kernel(&format!("call {} @llvm.{name}({})", palette[below(2)], arguments.join(", ")));
+        if let Ok(mut case) = call.case(&call.text()) {
+            case.check(&Options::default());
+            accepted += 1;
+        }
+    }
+    assert!((100..3000).contains(&accepted), "{accepted}");
 }
 
 #[test]

@@ -119,6 +119,18 @@ fn an_access_needs_the_alignment_that_it_states_and_no_more() {
 }
 
 #[test]
+fn a_vector_in_lds_needs_only_the_alignment_of_its_elements() {
+    let store = |offset: u32| {
+        kernel(&format!(
+            "%at = getelementptr i8, ptr addrspace(3) @lds, i32 {offset}
+            store <4 x i32> zeroinitializer, ptr addrspace(3) %at, align 16"
+        ))
+    };
+    assert_eq!(store(4).verdict(), CLEAN);
+    assert_eq!(store(2).verdict(), ["misaligned"]);
+}
+
+#[test]
 fn a_variable_starts_with_its_initialiser_and_may_point_into_another() {
     let variables = r#"%pair = type { i8, ptr addrspace(4) }
         @text = addrspace(4) constant [6 x i8] c"a\\\22bc\00"

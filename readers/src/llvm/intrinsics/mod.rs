@@ -71,7 +71,7 @@ impl Intrinsic<'_> {
     }
 
     fn value(&self, index: usize) -> Parsed<&Value> {
-        self.arguments.get(index).filter(|value| !value.words.is_empty()).ok_or_else(self.mismatch)
+        self.arguments.get(index).filter(|value| value.bits() > 0).ok_or_else(self.mismatch)
     }
 
     fn word(&self, index: usize) -> Parsed<Operand> {

@@ -134,7 +134,16 @@ impl<'a> Lowering<'a, '_> {
             let access = match site.manner.order {
                 Order::Weak => {
                     let element = leaf.scalar().bits().div_ceil(8).next_power_of_two().min(align);
-                    self.access(site, byte + start, element, bytes / element, align)
+                    // Triton overstates the alignment of vectors in padded tiles, and LDS does not mind.
+                    let in_lds =
+                        matches!(site.place, Place::Memory(Address { space: Space::Shared, .. }));
+                    self.access(
+                        site,
+                        byte + start,
+                        element,
+                        bytes / element,
+                        if in_lds { element } else { align },
+                    )
                 }
                 _ => self.access(site, byte, bytes, 1, bytes),
             };
