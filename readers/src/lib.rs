@@ -5,7 +5,9 @@ mod input;
 pub mod launch;
 pub mod litmus;
 pub mod llvm;
+mod names;
 pub mod ptx;
 pub mod sift;
+mod toolkits;
 
 pub use input::Input;

@@ -1,61 +1,12 @@
 //! Line information: frames from `.loc`, and which files are the user's own (R2).
 
-use std::path::Path;
-
 use hashbrown::HashMap;
 use warpsift_ir::{FileId, Frame, FrameId, Sources};
 
 use super::syntax::{Location, Position, error_at};
 use crate::Input;
 use crate::cursor::Parsed;
-
-/// Folders of toolkits, of compilers, and of libraries' thin wrappers round instructions.
-const TOOLKIT_FOLDERS: &[&str] = &[
-    "/usr/include/",
-    "/include/c++/",
-    "/lib/clang/",
-    "/include/cccl/",
-    "/include/cuda/",
-    "/include/crt/",
-    "/include/cub/",
-    "/include/thrust/",
-    "/cub/cub/",
-    "/thrust/thrust/",
-    "/cooperative_groups/details/",
-    "/triton/language/",
-    "/triton/experimental/",
-    "/triton/tools/",
-    "/cutlass/arch/",
-    "/cute/arch/",
-    "/nvidia_cutlass_dsl/",
-    "/tl_templates/",
-];
-
-/// How the names of toolkit headers start. They are sometimes given with no folder.
-const TOOLKIT_HEADERS: &[&str] = &[
-    "__clang_cuda_",
-    "cooperative_groups.h",
-    "cuda_awbarrier",
-    "cuda_bf16.h",
-    "cuda_fp16.h",
-    "cuda_fp8.h",
-    "cuda_pipeline",
-    "device_atomic_functions.h",
-    "device_double_functions.h",
-    "device_functions.h",
-    "math_functions.hpp",
-    "mma.hpp",
-    "sm_20_",
-    "sm_30_",
-    "sm_32_",
-    "sm_35_",
-    "sm_60_",
-    "sm_61_",
-    "sm_70_",
-    "sm_80_",
-    "sm_90_rt",
-    "vector_functions.h",
-];
+use crate::toolkits::{file_name, is_toolkits};
 
 pub struct Lines<'a> {
     input: &'a Input,
@@ -153,18 +104,4 @@ impl<'a> Lines<'a> {
             FileId(self.sources.files.len() as u32 - 1)
         })
     }
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
-}
-
-fn is_toolkits(path: &str) -> bool {
-    let rooted = format!("/{}", path.replace('\\', "/"));
-    let name = file_name(path);
-    let is_header = name.ends_with(".h") || name.ends_with(".hpp");
-    let mut folders = Path::new(path).ancestors().filter(|folder| folder.ends_with("include"));
-    TOOLKIT_FOLDERS.iter().any(|folder| rooted.contains(folder))
-        || is_header && TOOLKIT_HEADERS.iter().any(|start| name.starts_with(start))
-        || folders.any(|folder| folder.join("cuda_runtime.h").is_file())
 }

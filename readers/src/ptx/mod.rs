@@ -9,7 +9,6 @@ mod lexer;
 mod lines;
 mod lower;
 mod module;
-pub(crate) mod names;
 mod parse;
 mod pointers;
 mod syntax;

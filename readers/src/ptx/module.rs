@@ -5,10 +5,11 @@ use warpsift_ir::*;
 
 use super::lines::Lines;
 use super::lower::{self, Layouts};
+use super::parse;
 use super::syntax::{Header, Outline, Statement, Term, error_at, span_of, walk};
-use super::{names, parse};
 use crate::Input;
 use crate::cursor::Parsed;
+use crate::names;
 
 /// Code with none of these cannot tell one CTA of a cluster from another by an address.
 const CLUSTER_FEATURES: [&str; 7] = [

@@ -4,10 +4,10 @@ use warpsift_ir::address::FUNCTION_WINDOW;
 use warpsift_ir::{InitialPointer, Space, Variable, VariableId};
 
 use super::module::{Absent, Global, Module};
-use super::names;
 use super::syntax::{Declaration, Form, Storage, Term};
 use super::types::Ty;
 use crate::cursor::Parsed;
+use crate::names;
 
 const MAX_GLOBAL_BYTES: usize = u32::MAX as usize;
 /// Far above what a CTA or a thread can have.

@@ -8,7 +8,7 @@ use warpsift_ir::{AliasScopes, Op, Operand, Operands, Promise, PromiseId};
 use super::Lowering;
 use super::function::parameter_name;
 use crate::llvm::syntax::{Metadata, Node, attached};
-use crate::ptx::names;
+use crate::names;
 
 /// Nodes are known by where they are written.
 #[derive(Default)]

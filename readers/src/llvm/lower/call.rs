@@ -6,7 +6,7 @@ use super::{Binding, Lowering, Value};
 use crate::cursor::Parsed;
 use crate::llvm::syntax::{self, Attribute, Expression, Typed, find, unquote};
 use crate::llvm::types::{Ty, space};
-use crate::ptx::names;
+use crate::names;
 
 impl<'a> Lowering<'a, '_> {
     pub(super) fn call(&mut self, call: &'a syntax::Call<'a>) -> Parsed<Binding> {

@@ -7,19 +7,7 @@ use warpsift_ir::{FileId, Frame, FrameId};
 
 use super::Linker;
 use crate::llvm::syntax::{self, Metadata, Node, attached};
-
-/// Folders of ROCm, of compilers and of Triton's own modules.
-const TOOLKIT_FOLDERS: [&str; 9] = [
-    "/opt/rocm",
-    "/include/hip/",
-    "/device-libs/",
-    "/usr/include/",
-    "/include/c++/",
-    "/lib/clang/",
-    "/triton/language/",
-    "/triton/experimental/",
-    "/triton/tools/",
-];
+use crate::toolkits::is_toolkits;
 /// Deeper than compilers inline or nest. A longer chain, which may be a cycle, loses its outer end.
 const MAX_CHAIN: usize = 1000;
 
@@ -77,9 +65,7 @@ impl<'a> Linker<'a> {
         let path = Path::new(&folder.unwrap_or_default()).join(file.field("filename")?.text()?);
         let files = &mut self.program.sources.files;
         let id = self.frames.files.entry(path.display().to_string()).or_insert_with_key(|path| {
-            let rooted = format!("/{}", path.replace('\\', "/"));
-            let is_users = !TOOLKIT_FOLDERS.iter().any(|folder| rooted.contains(folder));
-            files.push(self.input.source_file(path, is_users));
+            files.push(self.input.source_file(path, !is_toolkits(path)));
             FileId(files.len() as u32 - 1)
         });
         Some(*id)

@@ -9,7 +9,7 @@ use crate::cursor::Parsed;
 use crate::llvm::intrinsics::Packet;
 use crate::llvm::syntax::{self, Attribute, Manner, attached, find, unquote};
 use crate::llvm::types::{Ty, space};
-use crate::ptx::names;
+use crate::names;
 
 /// Holds what runs before the first block of the text, and stays open until the end.
 const PROLOGUE: BlockId = BlockId(0);

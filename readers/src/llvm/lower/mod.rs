@@ -30,7 +30,7 @@ use super::counters::Counters;
 use super::syntax::{self, Expression, Module, Typed};
 use crate::Input;
 use crate::cursor::Parsed;
-use crate::ptx::names;
+use crate::names;
 
 /// Above the size of any real module: a bound on the memory that a short input can take.
 const MAX_REGISTERS: u32 = 1 << 23;

@@ -8,7 +8,7 @@ use super::{Linker, Lowering, Value, pointer};
 use crate::cursor::Parsed;
 use crate::llvm::syntax::{Expression, Global, Operation, Typed, unquote};
 use crate::llvm::types::{Ty, space};
-use crate::ptx::names;
+use crate::names;
 
 const MAX_GLOBAL_BYTES: usize = 1 << 30;
 /// A lane of the hardware has less than this.
