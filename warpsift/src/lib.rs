@@ -40,6 +40,7 @@ pub mod command;
 pub mod files;
 pub mod litmus;
 pub mod nvcc;
+pub mod properties;
 pub mod render;
 pub mod scenario;
 

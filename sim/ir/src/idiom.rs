@@ -40,7 +40,7 @@ idioms! {
     MissingAcquire "missing-acquire" "I6" "strong data is read behind a flag with a release but no acquire",
     CachedPoll "cached-poll" "I8" "accesses that bypass the cache stand in for relaxed atomics",
     WholeVector "whole-vector" "I9" "a strong vector access is taken to be one indivisible access",
-    FedCollective "fed-collective" "I12" "only a warp collective, fed by the read, lies between a read and its overwrite",
+    FedCollective "fed-collective" "I12" "only a warp collective lies between a read that fed it and its overwrite, or in the toolkit's own scratch",
     MatrixRows "matrix-rows" "I13" "a warp's matrix load or store meets its own accesses with no warp barrier",
     CasGuess "cas-guess" "I16" "a plain read gives a compare-and-swap its first guess",
     WideAtomic "wide-atomic" "I16" "an atomic covers a neighbour's bytes and leaves them unchanged",

@@ -32,10 +32,11 @@ impl<'a> Detector<'a> {
 
     /// Whether [`Self::judge_ordered`] could object to some lane of two ordered accesses.
     pub(super) fn needs_a_closer_look(&self, now: &Accessor, old: &Record, new: &Record) -> bool {
-        if (old.traits | new.traits).has(Traits::NON_COHERENT | Traits::TENSOR_MAP)
-            || self.promises.exist()
-        {
+        if (old.traits | new.traits).has(Traits::NON_COHERENT | Traits::TENSOR_MAP) {
             return true;
+        }
+        if !new.traits.has(Traits::ASYNC_PROXY) {
+            return self.could_break_a_promise(now, old, new);
         }
         let proxy = now.channel(Channel::ProxyShared, Channel::ProxyGlobal);
         let same_path =
@@ -141,7 +142,10 @@ impl<'a> Detector<'a> {
         if own_warp && !old.writes() && met_since && self.settled(old).feeds_collective {
             return self.silently(Idiom::FedCollective);
         }
-        let idiom = self.excuse(now, clash, own_warp);
+        let idiom = self
+            .excuse(now, clash, own_warp)
+            .or((collective_time > 0 && self.is_reserved(now, clash))
+                .then_some(Idiom::FedCollective));
         if idiom == Some(Idiom::NarrowRemoteArrive)
             && new.traits.has(Traits::ASYNC_PROXY)
             && self.accepts(Idiom::NarrowRemoteArrive)
@@ -155,6 +159,23 @@ impl<'a> Detector<'a> {
             cause.unwrap_or(if has_met { Cause::Unfenced } else { Cause::Unordered }),
             idiom,
         )
+    }
+
+    /// Whether the bytes lie in shared memory that the driver sets aside for the toolkit, which
+    /// hands it from an acquiring lane to its neighbours by a shuffle.
+    fn is_reserved(&self, now: &Accessor, clash: &Clash) -> bool {
+        let (plan, offset) = (
+            self.topology.plan_of(now.who.cta),
+            now.line * LINE_BYTES + crate::bits::lowest(clash.bytes),
+        );
+        let placed = plan
+            .code
+            .shared
+            .iter()
+            .find(|placed| now.is_shared() && placed.bytes.contains(&offset));
+        placed.is_some_and(|placed| {
+            plan.launch.module.program.variable(placed.variable).initial.is_some()
+        })
     }
 
     fn excuse(&mut self, now: &Accessor, clash: &Clash, own_warp: bool) -> Option<Idiom> {

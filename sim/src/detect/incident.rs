@@ -281,6 +281,7 @@ pub struct Fault {
 pub struct Incidents {
     pub conflicts: Table<ConflictKey, Conflict>,
     pub faults: Table<FaultKey, Fault>,
+    pub has_stale_reads: bool,
     /// Loads of unwritten memory, by [`super::Taint::Unwritten`]. Local memory has no spot.
     pub unwritten: Table<Site, (Actor, Option<Spot>)>,
 }
@@ -290,6 +291,7 @@ impl Incidents {
     pub fn conflict(&mut self, cause: Cause, idiom: Option<Idiom>, instance: Instance) -> usize {
         let mut sites = instance.actors.map(|actor| actor.site);
         sites.sort();
+        self.has_stale_reads |= cause == Cause::Stale;
         let entry = self.conflicts.entry(ConflictKey { sites, cause, idiom });
         let index = entry.index();
         let conflict = entry.or_default();

@@ -143,6 +143,17 @@ impl Taints {
         if set == 0 { Mark::CLEAN } else { Mark::new(mark.0 & TAINTED, set) }
     }
 
+    /// Whether [`Self::propagate`] needs the inputs' values, and not just their marks.
+    pub fn looks_at_values(op: Arith) -> bool {
+        use IntegerOp::*;
+        matches!(
+            op,
+            Arith::Select
+                | Arith::PermuteBytes
+                | Arith::Integer(And | Or | ShiftLeft | ShiftRight, _)
+        )
+    }
+
     /// The mark of output word `word` of one lane's operation (R3).
     pub fn propagate(&mut self, op: Arith, values: &[u32], marks: &[Mark], word: usize) -> Mark {
         use IntegerOp::*;

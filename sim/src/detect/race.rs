@@ -110,7 +110,7 @@ impl Detector<'_> {
         let special = Traits::ASYNC_PROXY | Traits::TENSOR_MAP | Traits::NON_COHERENT;
         let is_special = new.traits.has(special)
             || old.traits.has(Traits::NON_COHERENT)
-            || self.promises.exist();
+            || old.promises | new.promises != 0;
         (unknown == 0 && !is_special)
             || self.compare_lanes(now, old, new, unknown, writes, cause, tainted)
     }

@@ -76,14 +76,14 @@ impl Promises {
         }
     }
 
-    /// One lane's instance of an alias scope. One that is never declared spans the kernel.
-    pub fn scope(&mut self, promise: PromiseId, now: Stamp) -> Taint {
-        match self.open_calls(promise, now).first() {
-            Some(&(_, index)) => Taint::Promise(index),
+    /// One lane's instance of an alias scope, and all its lanes. One that is never declared spans the kernel.
+    pub fn scope(&mut self, promise: PromiseId, now: Stamp) -> (Taint, u64) {
+        let open = self.open_calls(promise, Stamp { lanes: u64::MAX, ..now });
+        match open.iter().find(|(lanes, _)| lanes & now.lanes != 0) {
+            Some(&(lanes, index)) => (Taint::Promise(index), lanes),
             None => {
-                let open = self.open_calls(promise, Stamp { lanes: u64::MAX, ..now });
                 let lanes = open.iter().fold(u64::MAX, |rest, (lanes, _)| rest & !lanes);
-                self.begin(promise, Stamp { lanes, time: 0, ..now }, None)
+                (self.begin(promise, Stamp { lanes, time: 0, ..now }, None), lanes)
             }
         }
     }
@@ -110,6 +110,23 @@ impl Detector<'_> {
             Taint::Promise(index) => Some((taint, &self.promises.calls[index as usize])),
             _ => None,
         })
+    }
+
+    /// A quick test, for all the lanes of two ordered accesses at once.
+    pub(super) fn could_break_a_promise(&self, now: &Accessor, old: &Record, new: &Record) -> bool {
+        let is_own_reuse = old.promises == new.promises
+            && now.follows(old.stamp()) == old.lanes
+            && old.is_private_twin(new);
+        let is_undisclaimed =
+            |record| self.calls_of(record).all(|(_, call)| call.is_scope && call.entry.is_none());
+        let has_scopes =
+            |record: &Record| self.code_of(record).sites[record.pc as usize].aliases.is_some();
+        let may_be_apart = || now.is_own_warp(old.stamp()) && has_scopes(old) && has_scopes(new);
+        if is_own_reuse {
+            may_be_apart()
+        } else {
+            !(is_undisclaimed(old) && is_undisclaimed(new)) || may_be_apart()
+        }
     }
 
     /// N3 and N6, for a pair that does not race.

@@ -141,7 +141,7 @@ impl Machine<'_, '_> {
         if atomic.is_none() && !matches!(target, Target::Memory(..)) {
             return self.private_access(at, transfer, lane, target);
         }
-        let promises = self.promises_of(at, transfer.pc, lane, &access.address);
+        let (promises, _) = self.promises_of(at, transfer.pc, lane, &access.address);
         let (mut result, mut seen) = (Value::ZERO, Message::default());
         for start in (0..transfer.size).step_by(transfer.element) {
             let operand = operand.part(start, transfer.element, &mut self.detector.taints);
@@ -319,6 +319,7 @@ impl Machine<'_, '_> {
         self.account(at, region, line, &record, strength.is_some());
         if !is_newest && written.is_none() {
             self.warp_mut(at).read_stale(stamp.lanes);
+            self.trace_stale_value(stamp, value.as_scalar().0);
         }
         let tainted =
             self.with_line(viewpoint, region, line, |detector, line, now| match strength {

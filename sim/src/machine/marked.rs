@@ -52,6 +52,11 @@ impl RegisterMarks {
         }
     }
 
+    fn is_uniform(&self, reg: Reg, lanes: u64) -> bool {
+        let first = self.get(reg, crate::bits::lowest(lanes));
+        self.lanes(reg) & lanes == 0 || ones(lanes).all(|lane| self.get(reg, lane) == first)
+    }
+
     #[inline]
     pub fn set(&mut self, reg: Reg, lanes: u64, mark: Mark) {
         let before = self.lanes(reg);
@@ -240,6 +245,24 @@ impl Warp {
             .iter()
             .for_each(|&output| self.marks.set(Reg(output), lanes & !marked, Mark::CLEAN));
         let (mut values, mut marks) = ([0; 12], [Mark::CLEAN; 12]);
+        if marked == 0 {
+            return;
+        }
+        if !Taints::looks_at_values(computation.op)
+            && inputs.iter().all(|&input| self.marks.is_uniform(Reg(input), marked))
+        {
+            inputs.iter().zip(&mut marks).for_each(|(&input, mark)| {
+                *mark = self.marks.get(Reg(input), crate::bits::lowest(marked))
+            });
+            for (word, &output) in outputs.iter().enumerate() {
+                self.marks.set(
+                    Reg(output),
+                    marked,
+                    taints.propagate(computation.op, &values, &marks[..inputs.len()], word),
+                );
+            }
+            return;
+        }
         for lane in ones(marked) {
             for (index, &input) in inputs.iter().enumerate() {
                 (values[index], marks[index]) =

@@ -265,7 +265,9 @@ impl Machine<'_, '_> {
             (&self.ctas[handle.0].life.memory_barriers[handle.1].uses, self.warp(at));
         let known = &warp.order.views.of(lowest(lanes))[Channel::Execution];
         let is_open = |(stamp, _): &&(Stamp, Pc)| {
-            (stamp.cta, stamp.agent) != (warp.who.cta, warp.who.agent()) && !known.knows(*stamp)
+            // A warp's last lanes to use it may be spoken for by a leader that they have met since.
+            (stamp.cta, stamp.agent) != (warp.who.cta, warp.who.agent())
+                && known.unknown(Stamp { lanes: u64::MAX, ..*stamp }) == u64::MAX
         };
         let Some(&(stamp, pc)) = uses.iter().find(is_open) else { return true };
         let user = Actor::new(self.topology, stamp, pc);

@@ -24,6 +24,7 @@ mod schedule;
 mod spin;
 mod state;
 mod step;
+mod unmarked;
 
 use bitvec::vec::BitVec;
 use hashbrown::HashMap;

@@ -60,13 +60,16 @@ impl<'a> Machine<'a, '_> {
         let transfer =
             Transfer { pc, stamp, address: &access.address, data, start: 0, size, element, traits };
         self.use_address(at, pc, lanes, &access.address);
-        let mut targets: SmallVec<[(usize, Target); 32]> = SmallVec::new();
-        for lane in ones(lanes) {
-            let address = self.address_of(at, lane, &access.address);
-            targets.push((
-                lane,
-                self.resolve(at, pc, lane, address, size, access.align.max(1).into()),
-            ));
+        let mut targets = super::unmarked::Targets::new();
+        if !self.resolve_together(at, lanes, access, &mut targets) {
+            targets.clear();
+            for lane in ones(lanes) {
+                let address = self.address_of(at, lane, &access.address);
+                targets.push((
+                    lane,
+                    self.resolve(at, pc, lane, address, size, access.align.max(1).into()),
+                ));
+            }
         }
         if self.policy.reverses_lanes && traits.has(Traits::WRITE) {
             targets.reverse();
@@ -75,13 +78,22 @@ impl<'a> Machine<'a, '_> {
     }
 
     pub(super) fn transfer(&mut self, at: At, transfer: &Transfer, targets: &[(usize, Target)]) {
-        let (mut run, mut class) = (None::<Run>, 0);
+        let (mut run, mut class, mut promises, mut known) = (None::<Run>, 0, 0, None);
         for &(lane, target) in targets {
             let Target::Memory(region, offset) = target else {
                 self.private_access(at, transfer, lane, target);
                 continue;
             };
-            let promises = self.promises_of(at, transfer.pc, lane, transfer.address);
+            if self.facts.makes_promises {
+                let mark = self.warp(at).mark(transfer.address.low, lane);
+                if known
+                    .is_none_or(|(same, lanes): (Mark, u64)| same != mark || lanes >> lane & 1 == 0)
+                {
+                    let lanes;
+                    (promises, lanes) = self.promises_of(at, transfer.pc, lane, transfer.address);
+                    known = Some((mark, lanes));
+                }
+            }
             if let Some(Run { record, region: same, line }) = &mut run
                 && (*same, *line, record.promises) == (region, offset / LINE_BYTES, promises)
                 && class >> lane & 1 == 1
@@ -115,11 +127,18 @@ impl<'a> Machine<'a, '_> {
         words.iter().all(is_equal) && self.detector.accepts(warpsift_ir::Idiom::EqualStores)
     }
 
-    /// The `restrict` promises under which a lane's access falls (N4, N6).
+    /// The `restrict` promises under which a lane's access falls (N4, N6), and the lanes that are in
+    /// the same instances of its alias scopes.
     #[inline]
-    pub(super) fn promises_of(&mut self, at: At, pc: Pc, lane: usize, address: &Address) -> u32 {
+    pub(super) fn promises_of(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lane: usize,
+        address: &Address,
+    ) -> (u32, u64) {
         if !self.facts.makes_promises {
-            return 0;
+            return (0, u64::MAX);
         }
         let (mark, now) = (self.warp(at).mark(address.low, lane), self.stamp(at, 1 << lane));
         let scopes = self.plan(at).code.sites[pc as usize]
@@ -128,8 +147,13 @@ impl<'a> Machine<'a, '_> {
             .flat_map(|aliases| &aliases.within);
         let Detector { taints, promises, .. } = &mut self.detector;
         let based = taints.only(mark.set(), |taint| matches!(taint, Taint::Promise(_)));
-        let scoped = taints.set_of(scopes.map(|&scope| promises.scope(scope, now)));
-        taints.union_of_sets(based, scoped)
+        let mut alike = u64::MAX;
+        let scoped = taints.set_of(scopes.map(|&scope| {
+            let (taint, lanes) = promises.scope(scope, now);
+            alike &= lanes;
+            taint
+        }));
+        (taints.union_of_sets(based, scoped), alike)
     }
 
     #[inline]
@@ -144,7 +168,7 @@ impl<'a> Machine<'a, '_> {
         if transfer.start != 0 {
             value = value.part(transfer.start, transfer.size, &mut self.detector.taints);
         }
-        if self.warp(at).marks.any() {
+        if self.detector.incidents.has_stale_reads {
             self.add_stale_address(
                 at,
                 lane,
@@ -197,7 +221,7 @@ impl<'a> Machine<'a, '_> {
                 spot,
             );
         }
-        if self.warp(at).marks.any() {
+        if self.detector.incidents.has_stale_reads {
             self.add_stale_address(at, lane, transfer.address, &mut value.marks[..words]);
         }
         if transfer.start != 0 {
@@ -282,6 +306,11 @@ impl<'a> Machine<'a, '_> {
         let viewpoint = Viewpoint { at, view, issued: record.time, completed: None };
         let (base, size) = (line * LINE_BYTES, transfer.size);
         match transfer.data {
+            Data::From(words)
+                if self.store_unmarked(at, transfer, words, region, line, &mut record) =>
+            {
+                self.judge(&viewpoint, region, line, record);
+            }
             Data::From(words) => {
                 for (lane, start) in record.starts() {
                     let value = self.stored_value(at, transfer, words, lane);
@@ -294,6 +323,11 @@ impl<'a> Machine<'a, '_> {
             }
             Data::Into(regs) => {
                 let tainted = self.judge(&viewpoint, region, line, record);
+                if tainted.is_empty()
+                    && self.load_unmarked(at, transfer, regs, region, line, &record)
+                {
+                    return;
+                }
                 for (lane, start) in record.starts() {
                     let mut value = self.read(region, base + start, size);
                     self.apply_taints(&tainted, lane, start, size, &mut value);

@@ -1,0 +1,167 @@
+//! The common case of a plain access: one memory, in bounds, and nothing marked. It moves a plane
+//! at a time, where the general path moves a lane at a time.
+
+use bitvec::field::BitField;
+use warpsift_ir::{Access, Operand, Reg, Space};
+
+use super::Machine;
+use super::address::{Region, Target};
+use super::plain::Transfer;
+use super::state::At;
+use crate::bits::{lowest, ones};
+use crate::code::plane;
+use crate::detect::{LINE_BYTES, Mark, Record};
+
+pub(super) type Targets = smallvec::SmallVec<[(usize, Target); 64]>;
+
+/// The marks of the words that hold some bytes of a line.
+fn words_of(bytes: u64) -> impl Iterator<Item = usize> {
+    let bytes = bytes | bytes >> 1 | bytes >> 2 | bytes >> 3;
+    ones(bytes & 0x1111_1111_1111_1111).map(|byte| byte / 4)
+}
+
+impl Machine<'_, '_> {
+    /// Resolves every lane if all are aligned and go to the same memory as the first.
+    pub(super) fn resolve_together(
+        &mut self,
+        at: At,
+        lanes: u64,
+        access: &Access,
+        targets: &mut Targets,
+    ) -> bool {
+        let (first, size) = (lowest(lanes), access.bytes());
+        let address = self.address_of(at, first, &access.address);
+        let Some(Target::Memory(region, offset)) = self.locate(at, address, size) else {
+            return false;
+        };
+        let (registers, last) =
+            (&self.warp(at).registers, (self.bytes(region).len() - size) as u64);
+        let (low, high) = (
+            registers.plane(plane(access.address.low)),
+            registers.plane(plane(access.address.high)),
+        );
+        let is_wide = matches!(access.address.space, Space::Generic | Space::Global);
+        let wide = |lane: usize| {
+            u64::from(if is_wide { high[lane] } else { 0 }) << 32 | u64::from(low[lane])
+        };
+        let (base, misalignment) =
+            (wide(first).wrapping_sub(offset as u64), u64::from(access.align.max(1)) - 1);
+        let (mut is_outside, mut low_bits) = (false, address.1);
+        for lane in ones(lanes) {
+            let own = wide(lane).wrapping_sub(base);
+            is_outside |= own > last;
+            low_bits |= own.wrapping_sub(offset as u64);
+            targets.push((lane, Target::Memory(region, own as usize)));
+        }
+        !is_outside && low_bits & misalignment == 0
+    }
+
+    /// Whether a transfer fills whole words or starts one, and no stale address marks its data.
+    fn is_simple(&self, transfer: &Transfer) -> bool {
+        transfer.start == 0
+            && (transfer.size <= 2 || transfer.size.is_multiple_of(4))
+            && !self.detector.incidents.has_stale_reads
+    }
+
+    fn is_unmarked(&self, region: Region, line: usize, bytes: u64) -> bool {
+        match region {
+            Region::Shared(slot) => words_of(bytes).all(|word| {
+                self.shareds[slot].memory.marks[line * LINE_BYTES / 4 + word].is_clean()
+            }),
+            Region::Buffer(index) => {
+                self.memory.buffers[index as usize].unwritten.as_ref().is_none_or(|bits| {
+                    bits[line * LINE_BYTES..bits.len().min((line + 1) * LINE_BYTES)]
+                        .load_le::<u64>()
+                        & bytes
+                        == 0
+                })
+            }
+        }
+    }
+
+    /// Returns whether it could make the load.
+    pub(super) fn load_unmarked(
+        &mut self,
+        at: At,
+        transfer: &Transfer,
+        regs: &[Reg],
+        region: Region,
+        line: usize,
+        record: &Record,
+    ) -> bool {
+        if !self.is_simple(transfer) || !self.is_unmarked(region, line, record.bytes) {
+            return false;
+        }
+        let bytes = match region {
+            Region::Buffer(index) => {
+                &self.memory.buffers[index as usize].bytes[line * LINE_BYTES..]
+            }
+            Region::Shared(slot) => &self.shareds[slot].memory.bytes[line * LINE_BYTES..],
+        };
+        let warp = &mut self.ctas[at.slot].warps[at.warp];
+        for (word, &reg) in regs.iter().enumerate() {
+            let words = warp.registers.plane_mut(reg);
+            for (lane, start) in record.starts() {
+                words[lane] = match transfer.size {
+                    1 => bytes[start].into(),
+                    2 => u16::from_le_bytes([bytes[start], bytes[start + 1]]).into(),
+                    _ => bytemuck::pod_read_unaligned(&bytes[start + 4 * word..][..4]),
+                };
+            }
+            warp.marks.set(reg, record.lanes, Mark::CLEAN);
+        }
+        true
+    }
+
+    /// Returns whether it could make the store, and then notes in the record what changed.
+    pub(super) fn store_unmarked(
+        &mut self,
+        at: At,
+        transfer: &Transfer,
+        words: &[Operand],
+        region: Region,
+        line: usize,
+        record: &mut Record,
+    ) -> bool {
+        let marks = &self.warp(at).marks;
+        if !self.is_simple(transfer)
+            || words.iter().any(|&word| marks.lanes(plane(word)) & record.lanes != 0)
+        {
+            return false;
+        }
+        let base = line * LINE_BYTES;
+        let bytes = match region {
+            Region::Buffer(index) => {
+                let end = self.memory.buffers[index as usize].bytes.len().min(base + LINE_BYTES);
+                self.memory.will_write(index as usize, base..end);
+                let buffer = &mut self.memory.buffers[index as usize];
+                if let Some(bits) = buffer.unwritten.as_mut().map(|bits| &mut bits[base..end]) {
+                    bits.store_le(bits.load_le::<u64>() & !record.bytes);
+                }
+                &mut buffer.bytes[base..]
+            }
+            Region::Shared(slot) => {
+                let memory = &mut self.shareds[slot].memory;
+                for word in words_of(record.bytes) {
+                    let mark = &mut memory.marks[base / 4 + word];
+                    *mark = mark.keep(!(record.bytes >> (4 * word)) as u32);
+                }
+                &mut memory.bytes[base..]
+            }
+        };
+        let registers = &self.ctas[at.slot].warps[at.warp].registers;
+        for (word, &operand) in words.iter().enumerate() {
+            let words = registers.plane(plane(operand));
+            for (lane, start) in record.starts().map(|(lane, start)| (lane, start + 4 * word)) {
+                let new = words[lane].to_le_bytes();
+                let changed = match transfer.size {
+                    size @ ..4 => super::marked::overwrite(&mut bytes[start..start + size], &new),
+                    _ => super::marked::overwrite(&mut bytes[start..start + 4], &new),
+                };
+                record.current |= changed << start;
+            }
+        }
+        self.has_changed |= record.current != 0;
+        true
+    }
+}

@@ -1,0 +1,47 @@
+//! The engines held to one another on seeded random programs. `WARPSIFT_CASES` runs more.
+
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+use warpsift::properties::{Passed, reduction_agrees, sieve_agrees};
+
+fn passes(count: u64, property: fn(&[u8]) -> Result<Passed, String>) -> Vec<Passed> {
+    let count = std::env::var("WARPSIFT_CASES").map_or(count, |count| count.parse().unwrap());
+    let (mut passed, mut failures) = (Vec::new(), Vec::new());
+    for seed in 0..count {
+        let mut bytes = [0; 256];
+        ChaCha8Rng::seed_from_u64(seed).fill_bytes(&mut bytes);
+        match property(&bytes) {
+            Ok(pass) => passed.push(pass),
+            Err(problem) => failures.push(format!("seed {seed}: {problem}")),
+        }
+    }
+    failures.sort_by_key(String::len);
+    assert!(
+        failures.is_empty(),
+        "{} failed; the shortest:\n{}",
+        failures.len(),
+        failures[..failures.len().min(4)].join("\n")
+    );
+    passed
+}
+
+/// A property says little unless many programs fall on each side of it.
+fn assert_varied(passed: &[Passed]) {
+    let share =
+        |wanted: fn(&&Passed) -> bool| passed.iter().filter(wanted).count() * 100 / passed.len();
+    let shares = [share(|pass| pass.took_shortcut), share(|pass| !pass.is_clean)];
+    assert!(
+        shares.iter().all(|&share| share >= 5),
+        "shortcuts and findings, in percent: {shares:?}"
+    );
+}
+
+#[test]
+fn the_sieve_never_passes_what_the_precise_pass_flags() {
+    assert_varied(&passes(3000, sieve_agrees));
+}
+
+#[test]
+fn the_reduced_search_and_a_single_run_agree_with_brute_force() {
+    assert_varied(&passes(600, reduction_agrees));
+}
