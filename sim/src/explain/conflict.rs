@@ -366,7 +366,23 @@ impl<'a> Pair<'a> {
         finding.related.push(self.names.label(site, label));
     }
 
+    /// Whether a compiler pass changed one of the two accesses.
+    fn is_rewritten(&self) -> bool {
+        self.actors.iter().any(|actor| {
+            let origins = self.names.origins(actor.site);
+            let rewrites = &self.names.program(actor.site).rewrites;
+            rewrites.iter().any(|remark| origins.contains(&remark.origin))
+        })
+    }
+
     fn witness(&self, evidence: &Evidence) -> Witness {
+        // The hardware takes no notice of a promise: only a compiler can act on one.
+        let is_promise = matches!(self.cause, Cause::Promise(_));
+        if is_promise && !self.is_rewritten() {
+            let summary = "no pass acted on the promise here, so no value changed; a compiler may";
+            return Witness { summary: summary.to_owned(), ..Witness::default() };
+        }
+        let fault = evidence.new_fault().or(evidence.failed_assertion().filter(|_| is_promise));
         let change = |element: &Element, [intended, got]: [u128; 2]| Change {
             element: element.name.clone(),
             intended: element.value(intended),
@@ -392,7 +408,7 @@ impl<'a> Pair<'a> {
                 format!("`{element}` ends as {got} instead of {intended}")
             },
         ));
-        effects.extend(evidence.new_fault().map(|(key, fault)| {
+        effects.extend(fault.map(|(key, fault)| {
             let line =
                 fault.actors[0].map(|actor| self.names.location(actor.site).line).unwrap_or(0);
             match fault.problem {
@@ -412,7 +428,7 @@ impl<'a> Pair<'a> {
                 "with this input, no order that was tried changes a value; with other data it can"
                     .to_owned()
             }
-            Some((only, [])) if output.is_none() && evidence.new_fault().is_none() => {
+            Some((only, [])) if output.is_none() && fault.is_none() => {
                 format!("{when}, {only}, though no output changes with this input")
             }
             Some((only, [])) => format!("{when}, {only}"),

@@ -70,6 +70,11 @@ impl Evidence {
         self.reversed.as_ref()?.faults.iter().find(is_new)
     }
 
+    /// A value that a pass forwarded fails its assertion in every order.
+    pub fn failed_assertion(&self) -> Option<&(FaultKey, Fault)> {
+        self.intended.faults.iter().find(|(key, _)| key.kind == crate::Kind::Assertion)
+    }
+
     fn strength(&self) -> u8 {
         let changes_value = self.values.is_some_and(|[intended, got]| intended != got);
         2 * u8::from(self.output.is_some() || self.new_fault().is_some()) + u8::from(changes_value)
@@ -251,16 +256,22 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
         if share_a_loop || can_reach(code, pcs[0].min(pcs[1]), pcs[0].max(pcs[1])) {
             return a.position > b.position;
         }
-        let round = |side: &Side| {
+        let round = |side: &Side, other: &Side| {
+            // What ran before the roles parted, such as an initialisation, is no round.
+            let is_common = |event: &Event| {
+                let pc = event.actor.site.pc;
+                pc < other.point.pc && can_reach(code, pc, other.point.pc)
+            };
             let is_own = |event: &&Event| {
                 event.warp == (side.point.cta, side.point.warp)
                     && event.lanes == side.actor.stamp.lanes
                     && event.actor.writes() == side.actor.writes()
+                    && !is_common(event)
             };
             let earlier = &base.events[..base.find(side.point).map_or(0, |found| found.0)];
             (earlier.iter().filter(is_own).count(), !side.actor.writes(), side.point.pc)
         };
-        round(a) > round(b)
+        round(a, b) > round(b, a)
     }
 }
 
