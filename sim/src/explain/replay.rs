@@ -1,0 +1,79 @@
+//! Runs a finding again, from its token or straight after its check, and draws it.
+
+use warpsift_ir::InputError;
+
+use super::witness::Search;
+use super::{Group, describe, groups, names, timeline};
+use crate::explore::{Exploration, Extras, Incident, Runner, Schedule, Strategy, Token};
+use crate::timeline::Replay;
+use crate::{Finding, Report};
+
+/// A run with more work than this is not repeated for a picture, which then has its faults alone.
+const TOO_LARGE_TO_WATCH: u64 = 60_000_000;
+
+pub fn replay(runner: &mut Runner, text: &str) -> Result<Replay, InputError> {
+    let token = Token::decode(text)?;
+    // This commits the leading launches that every schedule runs alike, as the check did.
+    let (mut exploration, _) = Exploration::first_run(runner);
+    runner.roll_back();
+    let again = "give the flags of the check too, or run `warpsift check` again for a new token";
+    if Token::fingerprint(runner) != token.input {
+        let message = "this token is for another input, target or set of flags";
+        return Err(InputError::new(message).with_help(again));
+    }
+    if token.schedule != Schedule::of(Strategy::Forward) {
+        let run = runner.run(&token.schedule, Extras::default());
+        exploration = Exploration::default();
+        exploration.add(runner, &token.schedule, run);
+    }
+    let groups = groups(runner, &exploration);
+    let group = group_of(&groups, &token).ok_or_else(|| {
+        InputError::new("this token's schedule does not show its finding").with_help(again)
+    })?;
+    Ok(draw(runner, group, text))
+}
+
+/// The first `most` findings of a report that this exploration has just given.
+pub fn of_report(
+    runner: &mut Runner,
+    exploration: &Exploration,
+    report: &Report,
+    most: usize,
+) -> Vec<Replay> {
+    let groups = groups(runner, exploration);
+    let drawn = |finding: &Finding| {
+        let group = group_of(&groups, &Token::decode(&finding.replay).ok()?)?;
+        let is_wanted = !runner.options.monitor.should_stop();
+        is_wanted.then(|| draw(runner, group, &finding.replay))
+    };
+    report.findings.iter().take(most).map_while(drawn).collect()
+}
+
+fn group_of<'g, 'a>(groups: &'g [Group<'a>], token: &Token) -> Option<&'g Group<'a>> {
+    groups.iter().find(|group| group.grade.is_finding() && group.id() == token.finding)
+}
+
+fn draw(runner: &mut Runner, group: &Group, token: &str) -> Replay {
+    let (finding, evidence) = describe(runner, group, true);
+    let found = group.members[0];
+    let mut waits = None;
+    let timelines = match (&found.incident, &evidence) {
+        (Incident::Conflict(key, conflict), evidence) => {
+            let instance = &conflict.instances[0];
+            timeline::of_conflict(names(runner), &finding, key.cause, instance, evidence.as_ref())
+        }
+        (Incident::Fault(_, fault), _) => {
+            let cast = timeline::cast_of_fault(names(runner), &finding, fault);
+            let probe = cast.probe().filter(|_| found.work <= TOO_LARGE_TO_WATCH);
+            let trial = probe.map(|probe| Search::new(runner).trial(&found.schedule, probe));
+            let events = trial.map(|trial| trial.events).unwrap_or_default();
+            waits = timeline::waits(names(runner), fault);
+            Vec::from_iter(timeline::of_fault(names(runner), &finding, &cast, &events))
+        }
+    };
+    let plan = finding.accesses.first().map(|access| &runner.plans[access.launch]);
+    let threads = plan.map_or(0, |plan| {
+        plan.threads as u64 * u64::from(plan.clusters) * u64::from(plan.cluster_size)
+    });
+    Replay { finding: Finding { replay: token.to_owned(), ..finding }, timelines, waits, threads }
+}

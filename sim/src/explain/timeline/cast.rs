@@ -1,0 +1,106 @@
+//! Who gets a row, and which of their steps the finding names.
+
+use warpsift_ir::Op;
+
+use crate::bits::lowest;
+use crate::detect::{Actor, Site, Spot};
+use crate::explain::names::Names;
+use crate::machine::{Event, Point, Probe, Steer, What};
+use crate::order::{Agent, Stamp};
+use crate::timeline::Row;
+
+/// One lane, or the asynchronous operations that it starts at one step.
+pub struct Role {
+    pub row: Row,
+    warp: (u32, u16),
+    pub lane: usize,
+    /// For asynchronous operations: their step, and the row of the lane that starts them.
+    pub started: Option<(Site, usize)>,
+}
+
+impl Role {
+    pub fn stamp(&self, time: u32) -> Stamp {
+        Stamp { lanes: 1 << self.lane, cta: self.warp.0, time, agent: Agent(self.warp.1) }
+    }
+}
+
+/// One of the finding's accesses.
+pub struct Mark {
+    pub row: usize,
+    pub actor: Actor,
+    /// Where the run is known to hold it.
+    pub point: Option<Point>,
+    pub is_fault: bool,
+}
+
+pub struct Cast {
+    /// The row after these stands for all other threads.
+    pub roles: Vec<Role>,
+    pub marks: Vec<Mark>,
+    pub focus: Option<Spot>,
+    /// What the order from the first mark to the second lacks.
+    pub missing: Option<&'static str>,
+    pub is_hang: bool,
+}
+
+impl Cast {
+    pub(super) fn new(focus: Option<Spot>) -> Self {
+        Cast { roles: Vec::new(), marks: Vec::new(), focus, missing: None, is_hang: false }
+    }
+
+    pub fn others(&self) -> usize {
+        self.roles.len()
+    }
+
+    fn add(&mut self, role: Role) -> usize {
+        let key = |role: &Role| (role.warp, role.lane, role.started);
+        self.roles.iter().position(|known| key(known) == key(&role)).unwrap_or_else(|| {
+            self.roles.push(role);
+            self.roles.len() - 1
+        })
+    }
+
+    pub(super) fn row_of_thread(&mut self, names: Names, actor: Actor) -> usize {
+        let (warp, lane) = (actor.stamp.agent.warp().unwrap_or(0), lowest(actor.stamp.lanes));
+        let row = Row { name: names.thread(actor), detail: format!("warp {warp}, lane {lane}") };
+        self.add(Role { row, warp: (actor.stamp.cta, warp), lane, started: None })
+    }
+
+    /// An access that runs beside its thread has a row of its own, under the thread's.
+    pub(super) fn row_of_access(&mut self, names: Names, thread: Actor, access: Actor) -> usize {
+        let own = self.row_of_thread(names, thread);
+        if access.stamp.agent.is_warp() {
+            return own;
+        }
+        let is_product = matches!(names.op(access.site), Some(Op::Matrix(_)));
+        let name = if is_product { "matrix product" } else { "async copy" }.to_owned();
+        let Role { warp, lane, ref row, .. } = self.roles[own];
+        let row = Row { name, detail: format!("of {}", row.name) };
+        self.add(Role { row, warp, lane, started: Some((access.site, own)) })
+    }
+
+    /// Watches the cast, and steers nothing.
+    pub fn probe(&self) -> Option<Probe> {
+        let warps = self.roles.iter().map(|role| role.warp).collect();
+        let launch = self.marks.first()?.actor.site.launch;
+        Some(Probe::new(launch, self.focus, Vec::new(), warps, Steer::Freely))
+    }
+
+    /// The mark whose very access this is.
+    pub(super) fn mark_of(&self, event: &Event) -> Option<usize> {
+        let What::Access { point: point @ Some(_), .. } = event.what else { return None };
+        let is_it = |mark: &Mark| mark.point == point && mark.actor.site == event.actor.site;
+        self.marks.iter().position(is_it)
+    }
+
+    pub(super) fn rows_of(&self, event: &Event) -> Vec<usize> {
+        let step = (!event.actor.stamp.agent.is_warp()).then_some(event.actor.site);
+        let takes_part = |&row: &usize| {
+            let Role { warp, lane, started, .. } = self.roles[row];
+            warp == event.warp
+                && started.map(|(site, _)| site) == step
+                && event.lanes >> lane & 1 == 1
+        };
+        (0..self.roles.len()).filter(takes_part).collect()
+    }
+}

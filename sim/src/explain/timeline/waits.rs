@@ -1,0 +1,131 @@
+//! A hang as a graph: waiters, what each awaits, and who could have provided it.
+//!
+//! For a barrier, those are the threads that it still counts on. For a value in memory nothing says
+//! who was meant to write it, so they are all the threads that cannot run any more.
+
+use warpsift_ir::Op;
+
+use super::MOST_WAITERS;
+use crate::detect::{Awaited, Fault, Hang, Problem, Waiter};
+use crate::explain::names::{Names, lanes, plural};
+use crate::timeline::{WaitEdge, WaitGraph, WaitNode, WaitRole};
+
+impl WaitGraph {
+    /// Nodes that say the same are one.
+    fn node(&mut self, role: WaitRole, name: String, detail: String) -> usize {
+        let node = WaitNode { role, name, detail };
+        self.nodes.iter().position(|known| *known == node).unwrap_or_else(|| {
+            self.nodes.push(node);
+            self.nodes.len() - 1
+        })
+    }
+
+    fn link(&mut self, from: usize, to: usize, label: &str) {
+        if self.edges.iter().all(|edge| (edge.from, edge.to) != (from, to)) {
+            self.edges.push(WaitEdge { from, to, label: label.to_owned() });
+        }
+    }
+}
+
+pub fn waits(names: Names, fault: &Fault) -> Option<WaitGraph> {
+    let Problem::Hang(hang) = &fault.problem else { return None };
+    let waiters = &hang.waiters[..hang.waiters.len().min(MOST_WAITERS)];
+    let mut graph = WaitGraph::default();
+    for (waiter, number) in waiters.iter().zip(1..) {
+        let line = names.location(waiter.actor.site).line;
+        let detail = match waiter.threads {
+            1 => format!("at line {line}"),
+            threads => format!("and {} more, at line {line}", threads - 1),
+        };
+        graph.node(WaitRole::Waiter, format!("({number}) {}", names.thread(waiter.actor)), detail);
+    }
+    let mut goals = Vec::new();
+    for (index, waiter) in waiters.iter().enumerate() {
+        let (name, detail) = awaited(names, waiter);
+        goals.push(graph.node(WaitRole::Awaited, name, detail));
+        graph.link(index, goals[index], "waits for");
+    }
+    for (waiter, &goal) in waiters.iter().zip(&goals) {
+        let is_value = matches!(waiter.awaited, Awaited::Change { .. } | Awaited::Phase { .. });
+        let label = if is_value { "may need" } else { "needs" };
+        for (index, other) in waiters.iter().enumerate() {
+            if goals[index] != goal && could_provide(names, waiter, other) {
+                graph.link(goal, index, label);
+            }
+        }
+        add_absent(names, hang, waiter, goal, &mut graph);
+    }
+    Some(graph)
+}
+
+fn awaited(names: Names, waiter: &Waiter) -> (String, String) {
+    let element = |spot| names.element(waiter.actor.site, spot);
+    match waiter.awaited {
+        Awaited::Change { spot, value, .. } => (
+            format!("a change of {}", element(spot).name),
+            format!("which stays {}", element(spot).value(value)),
+        ),
+        Awaited::Phase { spot, phase, pending, bytes, .. } => {
+            let arrivals = plural(pending.max(0) as usize, "arrival");
+            let detail = match bytes {
+                0 => format!("lacks {arrivals}"),
+                1.. => format!("lacks {arrivals}, {}", plural(bytes as usize, "byte")),
+                _ => format!("lacks {arrivals}; {} unexpected", plural(-bytes as usize, "byte")),
+            };
+            (format!("phase {phase} of {}", element(spot).name), detail)
+        }
+        Awaited::Warps { number, arrived, expected } => (
+            number.map_or("the cluster's barrier".into(), |number| format!("barrier {number}")),
+            format!("has {arrived} of {}", plural(expected, "warp")),
+        ),
+        Awaited::Lanes { missing } => (lanes(missing), "of its own warp".into()),
+        Awaited::Nothing => ("the end of its loop".into(), "reads nothing that can end it".into()),
+        Awaited::OwnWarp => ("its turn in the warp".into(), "one program counter for all".into()),
+        Awaited::Warpgroup => ("its warpgroup".into(), "to commit its products".into()),
+        Awaited::EarlierLaunch => ("the earlier launch".into(), "to end".into()),
+    }
+}
+
+fn could_provide(names: Names, waiter: &Waiter, other: &Waiter) -> bool {
+    let (own, theirs) = (waiter.actor, other.actor);
+    let size = names.plans[own.site.launch].cluster_size;
+    let same_cluster = (own.site.launch, own.cta / size) == (theirs.site.launch, theirs.cta / size);
+    match waiter.awaited {
+        Awaited::Nothing => false,
+        Awaited::Change { .. } => true,
+        Awaited::EarlierLaunch => theirs.site.launch < own.site.launch,
+        Awaited::Phase { .. } | Awaited::Warps { number: None, .. } => same_cluster,
+        Awaited::Warps { .. } | Awaited::Warpgroup => own.stamp.cta == theirs.stamp.cta,
+        Awaited::Lanes { .. } | Awaited::OwnWarp => {
+            (own.stamp.cta, own.stamp.agent) == (theirs.stamp.cta, theirs.stamp.agent)
+        }
+    }
+}
+
+fn add_absent(names: Names, hang: &Hang, waiter: &Waiter, goal: usize, graph: &mut WaitGraph) {
+    let ctas = |count: u32| plural(count as usize, "CTA");
+    let mut absent = |name: String, detail: String| {
+        let node = graph.node(WaitRole::Absent, name, detail);
+        graph.link(goal, node, "may need");
+    };
+    let is_value = matches!(waiter.awaited, Awaited::Change { .. });
+    if is_value && hang.never_started > 0 {
+        let holders = format!("no room beside the {} resident", hang.resident);
+        return absent(format!("{} that cannot start", ctas(hang.never_started)), holders);
+    }
+    if is_value && hang.finished > 0 {
+        absent(format!("{} finished", ctas(hang.finished)), "no more writes will come".into());
+    }
+    let is_excused = match names.op(waiter.actor.site) {
+        Some(Op::Barrier(barrier)) => {
+            barrier.on_exit == warpsift_ir::OnExit::Excused
+                && !matches!(barrier.participants, warpsift_ir::Participants::Cta { count: Some(_), .. })
+        }
+        _ => matches!(waiter.awaited, Awaited::Nothing | Awaited::OwnWarp | Awaited::EarlierLaunch),
+    };
+    if hang.exited > 0 && !is_excused {
+        let at = |exit: crate::detect::Actor| format!("one at line {}", names.location(exit.site).line);
+        let name = format!("{} exited", plural(hang.exited, "thread"));
+        absent(name, hang.last_exit.map(at).unwrap_or_default());
+    }
+}

@@ -1,0 +1,113 @@
+//! A few words for each kind of step.
+
+use warpsift_ir::{
+    Barrier, Half, MemoryBarrierOp, Op, Order, Participants, ProxyFence, Space, Spaces,
+};
+
+use crate::detect::Cause;
+use crate::explain::advice::scope_name;
+use crate::{Finding, Hazard};
+
+/// What the order between two accesses lacks.
+pub fn missing(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Unordered | Cause::Stale | Cause::MixedSize => "no order",
+        Cause::Unfenced => "no fence",
+        Cause::NarrowScope(_) => "scope too narrow",
+        Cause::Proxy | Cause::TensorMap { .. } => "no proxy fence",
+        Cause::NonCoherent => "cache not refreshed",
+        Cause::Promise(_) => "promised not to alias",
+    }
+}
+
+/// How the intended run comes out.
+pub fn as_intended(finding: &Finding) -> String {
+    let witness = finding.witness.clone().unwrap_or_default();
+    let value = witness.value.as_ref().map(|change| match finding.hazard {
+        Some(Hazard::Waw) => format!("`{}` is left as {}", change.element, change.intended),
+        Some(Hazard::War) => format!("(1) reads {}", change.intended),
+        _ => format!("(2) reads {}", change.intended),
+    });
+    let output = witness.output.filter(|output| witness.value.as_ref() != Some(output));
+    let output = output.map(|change| format!("`{}` ends as {}", change.element, change.intended));
+    let effects = Vec::from_iter(value.into_iter().chain(output)).join(", and ");
+    let chance = "this order is not guaranteed";
+    if effects.is_empty() { chance.to_owned() } else { format!("{effects}, but {chance}") }
+}
+
+fn order_name(order: Order) -> &'static str {
+    match order {
+        Order::Weak => "plain",
+        Order::Relaxed => "relaxed",
+        Order::Acquire => "acquire",
+        Order::Release => "release",
+        Order::AcqRel => "acq_rel",
+        Order::SeqCst => "seq_cst",
+    }
+}
+
+pub fn access(op: Option<&Op>, writes: bool) -> String {
+    let verb = match op {
+        Some(Op::Atomic(_)) if writes => "updates",
+        Some(Op::MemoryBarrier(_)) => return if writes { "initialises" } else { "uses" }.into(),
+        _ if writes => "writes",
+        _ => "reads",
+    };
+    match op.and_then(Op::access) {
+        Some(access) if access.order != Order::Weak => {
+            format!("{verb} ({}, {})", order_name(access.order), scope_name(access.scope))
+        }
+        Some(access) if access.volatile => format!("{verb} (volatile)"),
+        Some(access) if access.non_coherent => format!("{verb} (read-only cache)"),
+        _ => verb.to_owned(),
+    }
+}
+
+/// Says so when it does not fence the space that the finding is in.
+pub fn barrier(barrier: &Barrier, space: Option<Space>) -> String {
+    let name = match barrier.participants {
+        Participants::Warp { .. } => "warp barrier",
+        Participants::Cta { count: Some(_), .. } => "named barrier",
+        Participants::Cta { .. } => "CTA barrier",
+        Participants::Cluster => "cluster barrier",
+    };
+    let is_fenced = match space {
+        Some(Space::Shared) => barrier.fences.shared,
+        Some(Space::Global) => barrier.fences.global,
+        _ => barrier.fences != Spaces::NONE,
+    };
+    let fence = if is_fenced { "" } else { " (no fence)" };
+    match barrier.half {
+        Half::Arrive => format!("arrives at {name}{fence}"),
+        Half::Wait | Half::Both => format!("{name}{fence}"),
+    }
+}
+
+/// `None` for a step that orders nothing.
+pub fn synchronisation(op: &Op) -> Option<String> {
+    let words = match op {
+        Op::Fence(fence) if fence.assumed.is_some() => "waits for a counter",
+        Op::Fence(fence) => {
+            return Some(format!("fence ({}, {})", order_name(fence.order), scope_name(fence.scope)));
+        }
+        Op::ProxyFence(ProxyFence::Async(_)) => "proxy fence",
+        Op::ProxyFence(_) => "tensor-map fence",
+        Op::MemoryBarrier(barrier) => match barrier.op {
+            MemoryBarrierOp::Init { .. } => "initialises mbarrier",
+            MemoryBarrierOp::Invalidate => "invalidates mbarrier",
+            MemoryBarrierOp::Arrive { .. } => "arrives at mbarrier",
+            MemoryBarrierOp::ArriveAfterCopies { .. } => "arrives after copies",
+            MemoryBarrierOp::ExpectBytes(_) => "expects bytes",
+            MemoryBarrierOp::CompleteBytes(_) => "completes bytes",
+            MemoryBarrierOp::Test { .. } => "waits at mbarrier",
+        },
+        Op::Copy(_) => "starts a copy",
+        Op::Commit(_) => "commits a group",
+        Op::WaitGroups { keep: 0, .. } => "waits for its groups",
+        Op::WaitGroups { keep, .. } => return Some(format!("waits for groups (all but {keep})")),
+        Op::LaunchDependents => "lets dependents start",
+        Op::WaitForEarlierLaunches => "waits for the earlier launch",
+        _ => return None,
+    };
+    Some(words.to_owned())
+}
