@@ -14,6 +14,7 @@ mod plan;
 mod report;
 mod sieve;
 mod simulator;
+pub mod timeline;
 
 pub use options::*;
 pub use report::*;

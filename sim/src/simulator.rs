@@ -5,6 +5,7 @@ use warpsift_ir::{InputError, Job};
 use crate::explore::{Runner, explore};
 use crate::memory::Global;
 use crate::plan::Planner;
+use crate::timeline::Replay;
 use crate::{Options, Report, explain};
 
 #[derive(Default)]
@@ -15,15 +16,38 @@ pub struct Simulator {
 impl Simulator {
     /// Runs the launches and leaves in `job.buffers` what the first schedule computed.
     pub fn check(&mut self, job: &mut Job, options: &Options) -> Result<Report, InputError> {
+        Ok(self.illustrate(job, options, 0)?.0)
+    }
+
+    /// Runs the schedule of a finding's token, and leaves `job.buffers` in no particular state.
+    pub fn replay(
+        &mut self,
+        job: &mut Job,
+        options: &Options,
+        token: &str,
+    ) -> Result<Replay, InputError> {
+        let plans = self.planner.plan(job, options)?;
+        let memory = Global::new(&mut job.buffers);
+        explain::replay::replay(&mut Runner::new(&plans, options, memory, &job.expectations), token)
+    }
+
+    /// As [`Self::check`], with a replay of each of the first `most` findings.
+    pub fn illustrate(
+        &mut self,
+        job: &mut Job,
+        options: &Options,
+        most: usize,
+    ) -> Result<(Report, Vec<Replay>), InputError> {
         let plans = self.planner.plan(job, options)?;
         let runner =
             &mut Runner::new(&plans, options, Global::new(&mut job.buffers), &job.expectations);
         let mut exploration = explore(runner);
         let report = explain::report(runner, &mut exploration);
+        let replays = explain::replay::of_report(runner, &exploration, &report, most);
         if let Some(first) = &exploration.first_result {
             runner.roll_back();
             first.restore(&mut runner.memory);
         }
-        Ok(report)
+        Ok((report, replays))
     }
 }

@@ -72,7 +72,7 @@ impl<'a> Pair<'a> {
     }
 
     /// The thread that made an access, or that issued its copy.
-    fn issuer(&self, side: usize) -> Actor {
+    pub fn issuer(&self, side: usize) -> Actor {
         let actor = self.actors[side];
         let Some(point) = self.evidence.map(|evidence| evidence.sides[side].point) else {
             return actor;

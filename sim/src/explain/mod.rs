@@ -5,6 +5,8 @@ mod advice;
 mod conflict;
 mod fault;
 mod names;
+pub mod replay;
+mod timeline;
 mod witness;
 
 use hashbrown::{HashMap, HashSet};

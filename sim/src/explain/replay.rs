@@ -40,6 +40,9 @@ pub fn of_report(
     report: &Report,
     most: usize,
 ) -> Vec<Replay> {
+    if most.min(report.findings.len()) == 0 {
+        return Vec::new();
+    }
     let groups = groups(runner, exploration);
     let drawn = |finding: &Finding| {
         let group = group_of(&groups, &Token::decode(&finding.replay).ok()?)?;

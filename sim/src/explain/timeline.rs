@@ -44,7 +44,7 @@ pub fn of_conflict(
     }
     cast.missing = Some(words::missing(cause));
     let summary = finding.witness.as_ref().map_or("", |witness| &witness.summary);
-    let tell = |trial: Option<&Trial>, title: &str, is_intended, outcome: &str| {
+    let tell = |trial: Option<&Trial>, title: &str, is_intended: bool, outcome: &str| {
         let is_stale = !is_intended && evidence.is_some_and(|evidence| evidence.is_stale);
         let telling = Telling { names, finding, cast: &cast, is_intended, is_stale };
         telling.timeline(trial.map_or(&[], |trial| &trial.events), title, outcome)
@@ -66,7 +66,9 @@ pub fn of_conflict(
 }
 
 pub fn cast_of_fault(names: Names, finding: &Finding, fault: &Fault) -> Cast {
-    let (mut actors, mut extras) = (Vec::from_iter(fault.actors.into_iter().flatten()), Vec::new());
+    let mut actors = Vec::from_iter(fault.actors.into_iter().flatten());
+    // The thread that last changed what is awaited, or that left.
+    let mut bystander = None;
     let mut cast = Cast::new(None);
     match &fault.problem {
         Problem::Hang(hang) => {
@@ -75,9 +77,10 @@ pub fn cast_of_fault(names: Names, finding: &Finding, fault: &Fault) -> Cast {
                 hang.waiters.first().map(|waiter| &waiter.awaited)
             {
                 cast.focus = Some(spot);
-                extras.extend(left_by.filter(|writer| writer.stamp.agent.is_warp()));
+                bystander = left_by.filter(|writer| writer.stamp.agent.is_warp());
+            } else {
+                bystander = hang.last_exit;
             }
-            extras.extend(hang.last_exit);
             cast.is_hang = true;
         }
         Problem::DeadCta { .. } if actors.len() == 2 => cast.missing = Some("no barrier"),
@@ -87,7 +90,7 @@ pub fn cast_of_fault(names: Names, finding: &Finding, fault: &Fault) -> Cast {
         let row = cast.row_of_access(names, actor, actor);
         cast.marks.push(Mark { row, actor, point: None, is_fault: true });
     }
-    extras.into_iter().for_each(|actor| _ = cast.row_of_thread(names, actor));
+    bystander.into_iter().for_each(|actor| _ = cast.row_of_thread(names, actor));
     cast
 }
 

@@ -9,7 +9,7 @@ use super::{Machine, Position};
 use crate::bits::ones;
 use crate::code::Pc;
 use crate::detect::{Actor, Home, LINE_BYTES, Record, Site, Spot};
-use crate::order::Stamp;
+use crate::order::{Classes, Stamp, View};
 
 const MOST_EVENTS: usize = 200_000;
 
@@ -34,7 +34,7 @@ pub enum Steer {
     Show { reader: Point, value: u128 },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Event {
     /// For an access, by the agent that makes it.
     pub actor: Actor,
@@ -43,6 +43,8 @@ pub struct Event {
     pub lanes: u64,
     pub position: Position,
     pub what: What,
+    /// What the warp's lanes knew as the step began, or as they left its barrier.
+    pub views: Classes<View>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -303,6 +305,7 @@ impl Machine<'_, '_> {
                 lanes: strand.lanes,
                 position,
                 what,
+                views: self.warp(at).order.views.clone(),
             });
         }
     }
@@ -362,7 +365,8 @@ impl Machine<'_, '_> {
             };
             let position =
                 probe.positions.get(&(warp.0, warp.1, record.pc)).cloned().unwrap_or_default();
-            events.push(Event { actor, warp, lanes: 1 << lane, position, what });
+            let views = self.warp(at).order.views.clone();
+            events.push(Event { actor, warp, lanes: 1 << lane, position, what, views });
         }
         events.into_iter().for_each(|event| self.log(event));
     }

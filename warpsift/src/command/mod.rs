@@ -11,6 +11,7 @@ mod litmus;
 mod merge;
 mod output;
 pub mod printer;
+mod replay;
 mod scenarios;
 mod targets;
 mod test;
@@ -41,6 +42,7 @@ macro_rules! subcommands {
 subcommands! {
     Check check,
     Test test,
+    Replay replay,
     Dump dump,
     Scenarios scenarios,
     Targets targets,

@@ -6,6 +6,7 @@ mod record;
 mod sarif;
 pub mod snippet;
 mod text;
+mod timeline;
 
 use std::borrow::Cow;
 
@@ -15,6 +16,7 @@ use warpsift_ir::InputError;
 pub use record::{Body, Failure, Record};
 pub use sarif::sarif;
 pub use text::{finding, headline, note, outcome, replay_command, summary, title};
+pub use timeline::replay;
 
 /// An error, with the line that it is about.
 pub fn error(error: &InputError) -> String {

@@ -1,5 +1,7 @@
 //! The arrows between moments.
 
+use std::collections::BTreeSet;
+
 use warpsift_ir::Space;
 
 use super::cast::Cast;
@@ -13,9 +15,13 @@ pub type Arrow = (usize, usize, EdgeKind);
 
 /// The arrows that end at this moment.
 pub fn into(cast: &Cast, moments: &[Moment], to: usize) -> Vec<Arrow> {
-    let mut arrows: Vec<Arrow> =
-        learnt(cast, moments, to).map(|from| (from, to, EdgeKind::HappensBefore)).collect();
-    arrows.dedup();
+    let sources: BTreeSet<usize> = learnt(cast, moments, to).collect();
+    let is_implied = |from: usize| {
+        let mut later = sources.range(from + 1..).flat_map(|&other| &moments[other].known);
+        later.any(|(_, view)| knows(cast, view, &moments[from], moments[from].rows[0]))
+    };
+    let direct = sources.iter().filter(|&&from| !is_implied(from));
+    let mut arrows = Vec::from_iter(direct.map(|&from| (from, to, EdgeKind::HappensBefore)));
     let source = source(moments, to).filter(|&from| arrows.iter().all(|arrow| arrow.0 != from));
     arrows.extend(source.map(|from| (from, to, EdgeKind::ReadsFrom)));
     arrows.extend(start(cast, moments, to).map(|from| (from, to, EdgeKind::Starts)));

@@ -74,12 +74,17 @@ pub fn moments<'e>(names: Names, cast: &Cast, events: &'e [Event]) -> Vec<Moment
 
 impl<'a, 'e> Log<'a, 'e> {
     fn barrier(&self, actor: Actor) -> Option<&'a Barrier> {
-        if let Some(Op::Barrier(barrier)) = self.names.op(actor.site) { Some(barrier) } else { None }
+        if let Some(Op::Barrier(barrier)) = self.names.op(actor.site) {
+            Some(barrier)
+        } else {
+            None
+        }
     }
 
     fn add(&mut self, event: &'e Event) {
         let mark = self.cast.mark_of(event);
-        let mut rows = mark.map_or_else(|| self.cast.rows_of(event), |it| vec![self.cast.marks[it].row]);
+        let mut rows =
+            mark.map_or_else(|| self.cast.rows_of(event), |it| vec![self.cast.marks[it].row]);
         self.learn(&rows, event);
         let Some(action) = self.action(event, mark.is_some()) else { return };
         if rows.is_empty() && self.concerns_everyone(event, action) {
@@ -87,7 +92,8 @@ impl<'a, 'e> Log<'a, 'e> {
         }
         self.has_failure |= action == Action::Fault;
         let (actor, known) = (event.actor, Vec::new());
-        let is_stuck = action == Action::Barrier && event.what == What::Runs && !self.is_of_warp(actor);
+        let is_stuck =
+            action == Action::Barrier && event.what == What::Runs && !self.is_of_warp(actor);
         let mut moment =
             Moment { rows, actor, action, event: Some(event), mark, times: 1, is_stuck, known };
         if moment.rows.is_empty() || self.is_rest_of_mark(&moment) {
@@ -167,9 +173,13 @@ impl<'a, 'e> Log<'a, 'e> {
             Some(Participants::Cluster) => (actor.site.launch, actor.cta / size),
             _ => (actor.site.launch, actor.cta),
         };
+        // Where different barriers are the fault, each warp is shown at its own.
+        let is_fault = self.cast.marks.iter().any(|it| it.is_fault && it.actor.site == actor.site);
         let is_same_phase = |last: &Moment| {
-            last.event.is_some_and(|event| event.what == What::Departs)
-                && (participants(last.actor), group(last.actor)) == (participants(actor), group(actor))
+            (!is_fault || last.actor.site == actor.site)
+                && last.event.is_some_and(|event| event.what == What::Departs)
+                && (participants(last.actor), group(last.actor))
+                    == (participants(actor), group(actor))
                 && !moment.rows.iter().any(|&row| last.is_in(row))
         };
         let last = self.moments.iter().rposition(|last| !last.rows.is_empty());
@@ -207,7 +217,8 @@ impl<'a, 'e> Log<'a, 'e> {
         let is_same = (&last.rows, last.actor.site, last.action, last.access())
             == (&moment.rows, moment.actor.site, moment.action, moment.access());
         if is_same && last.mark.is_none() && moment.mark.is_none() && !is_copy {
-            moment.times += last.times;
+            // A wait that is woken to look again is still one wait.
+            moment.times += if moment.access().is_some() { last.times } else { 0 };
             last.rows.clear();
         }
     }

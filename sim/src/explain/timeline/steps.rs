@@ -36,7 +36,8 @@ impl Telling<'_> {
         let mut cells = self.cells(kept.iter().map(|&at| &moments[at]));
         let mut held: Vec<Option<String>> = vec![None; cells.len()];
         let (mut steps, mut folded) = (Vec::new(), 0);
-        for (at, moment) in moments.iter().enumerate().take(kept.last().map_or(0, |last| last + 1)) {
+        for (at, moment) in moments.iter().enumerate().take(kept.last().map_or(0, |last| last + 1))
+        {
             self.learn_initial(moment, &mut cells, &mut held);
             if kept.first() == Some(&at) {
                 cells.values_mut().zip(&held).for_each(|(cell, it)| cell.initial.clone_from(it));
@@ -69,7 +70,8 @@ impl Telling<'_> {
 
     fn rows(&self, steps: &[Step]) -> Vec<Row> {
         let has_others = steps.iter().any(|step| step.rows == [self.cast.others()]);
-        let others = has_others.then(|| Row { name: "other threads".into(), detail: String::new() });
+        let others =
+            has_others.then(|| Row { name: "other threads".into(), detail: String::new() });
         self.cast.roles.iter().map(|role| role.row.clone()).chain(others).collect()
     }
 
@@ -110,7 +112,8 @@ impl Telling<'_> {
         cells: &mut IndexMap<Holder, Cell>,
         held: &mut [Option<String>],
     ) {
-        let Some(&What::Access { spot, value, before, .. }) = moment.event.map(|it| &it.what) else {
+        let Some(&What::Access { spot, value, before, .. }) = moment.event.map(|it| &it.what)
+        else {
             return;
         };
         let read = (moment.action != Action::Write).then_some(value);
@@ -143,10 +146,10 @@ impl Telling<'_> {
         match (moment.action, op) {
             (Action::Read | Action::Write, _) => words::access(op, moment.actor.writes()),
             (Action::Fault, _) if self.cast.is_hang && moment.mark.is_some() => {
-                let spins = matches!(op, Some(Op::Load { .. } | Op::Atomic(_)));
-                if spins { "spins for ever" } else { "waits for ever" }.into()
+                if moment.access().is_some() { "spins for ever on" } else { "waits for ever" }
+                    .into()
             }
-            (_, Some(Op::Barrier(barrier))) if moment.is_stuck => {
+            (action, Some(Op::Barrier(barrier))) if moment.is_stuck || action == Action::Fault => {
                 format!("waits at {}", words::barrier(barrier, self.finding.space))
             }
             (_, Some(Op::Barrier(barrier))) => words::barrier(barrier, self.finding.space),
@@ -198,7 +201,9 @@ impl Telling<'_> {
 
     fn sentence(&self, moment: &Moment, step: &Step) -> String {
         let name = |&row: &usize| match self.cast.roles.get(row) {
-            Some(role) if role.started.is_some() => format!("the {} {}", role.row.name, role.row.detail),
+            Some(role) if role.started.is_some() => {
+                format!("the {} {}", role.row.name, role.row.detail)
+            }
             Some(role) => role.row.name.clone(),
             None => self.names.thread(moment.actor),
         };
@@ -221,7 +226,8 @@ impl Telling<'_> {
     fn add_result(&self, timeline: &mut Timeline) {
         let output = self.finding.witness.as_ref().and_then(|witness| witness.output.clone());
         let Some(Change { element, intended, got }) = output else { return };
-        let (value, intended) = if self.is_intended { (intended, None) } else { (got, Some(intended)) };
+        let (value, intended) =
+            if self.is_intended { (intended, None) } else { (got, Some(intended)) };
         let known = timeline.cells.iter().position(|cell| cell.name == element);
         let cell = known.unwrap_or_else(|| {
             timeline.cells.push(Cell { name: element.clone(), row: None, initial: None });

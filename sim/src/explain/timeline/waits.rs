@@ -114,17 +114,24 @@ fn add_absent(names: Names, hang: &Hang, waiter: &Waiter, goal: usize, graph: &m
         return absent(format!("{} that cannot start", ctas(hang.never_started)), holders);
     }
     if is_value && hang.finished > 0 {
-        absent(format!("{} finished", ctas(hang.finished)), "no more writes will come".into());
+        return absent(
+            format!("{} finished", ctas(hang.finished)),
+            "no more writes will come".into(),
+        );
     }
     let is_excused = match names.op(waiter.actor.site) {
         Some(Op::Barrier(barrier)) => {
             barrier.on_exit == warpsift_ir::OnExit::Excused
-                && !matches!(barrier.participants, warpsift_ir::Participants::Cta { count: Some(_), .. })
+                && !matches!(
+                    barrier.participants,
+                    warpsift_ir::Participants::Cta { count: Some(_), .. }
+                )
         }
         _ => matches!(waiter.awaited, Awaited::Nothing | Awaited::OwnWarp | Awaited::EarlierLaunch),
     };
     if hang.exited > 0 && !is_excused {
-        let at = |exit: crate::detect::Actor| format!("one at line {}", names.location(exit.site).line);
+        let at =
+            |exit: crate::detect::Actor| format!("one at line {}", names.location(exit.site).line);
         let name = format!("{} exited", plural(hang.exited, "thread"));
         absent(name, hang.last_exit.map(at).unwrap_or_default());
     }

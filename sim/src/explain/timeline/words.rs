@@ -16,7 +16,7 @@ pub fn missing(cause: Cause) -> &'static str {
         Cause::NarrowScope(_) => "scope too narrow",
         Cause::Proxy | Cause::TensorMap { .. } => "no proxy fence",
         Cause::NonCoherent => "cache not refreshed",
-        Cause::Promise(_) => "promised not to alias",
+        Cause::Promise(_) => "the compiler may reorder",
     }
 }
 
@@ -88,7 +88,11 @@ pub fn synchronisation(op: &Op) -> Option<String> {
     let words = match op {
         Op::Fence(fence) if fence.assumed.is_some() => "waits for a counter",
         Op::Fence(fence) => {
-            return Some(format!("fence ({}, {})", order_name(fence.order), scope_name(fence.scope)));
+            return Some(format!(
+                "fence ({}, {})",
+                order_name(fence.order),
+                scope_name(fence.scope)
+            ));
         }
         Op::ProxyFence(ProxyFence::Async(_)) => "proxy fence",
         Op::ProxyFence(_) => "tensor-map fence",

@@ -1,0 +1,74 @@
+//! `warpsift replay`.
+
+use serde::Serialize;
+use warpsift_ir::InputError;
+use warpsift_sim::timeline::Replay;
+use warpsift_sim::{Options, Simulator};
+
+use super::flags::{Format, InputFlags, OutputFlags, SearchFlags};
+use super::{Status, print_to_stderr};
+use crate::{Case, Heading, render};
+
+/// Run a finding again, and show its steps in the good order and in the bad one
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The input that was checked
+    #[arg(value_name = "FILE")]
+    file: String,
+    /// From the finding's last line
+    token: String,
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    search: SearchFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+#[derive(Serialize)]
+struct Record<'a> {
+    file: &'a str,
+    case: &'a str,
+    #[serde(flatten)]
+    replay: &'a Replay,
+}
+
+pub fn run(arguments: Arguments) -> Result<Status, InputError> {
+    if arguments.output.format == Format::Sarif {
+        return Err(InputError::new("`replay` prints text or JSON; `check` prints SARIF"));
+    }
+    arguments.output.protect(&[&arguments.file])?;
+    let cases = arguments.input.loader().load(&arguments.file)?;
+    let (options, _watch) = arguments.search.start();
+    let replayed = first_that_replays(cases, &options, &arguments.token);
+    if options.monitor.should_stop() {
+        print_to_stderr("the replay was stopped before it ended\n");
+        return Ok(Status::Inconclusive);
+    }
+    let (heading, replay) = replayed?;
+    let mut output = arguments.output.open();
+    if arguments.output.format == Format::Json {
+        output.write_json(&Record { file: &heading.file, case: &heading.name, replay: &replay })?;
+    } else {
+        let title = render::title(&heading);
+        output.write(&format!("{}\n{title}: replayed\n", render::replay(&replay)))?;
+    }
+    output.finish().map(|()| Status::Findings)
+}
+
+/// A token knows its input, so it can pick its case out of several.
+fn first_that_replays(
+    cases: Vec<Case>,
+    options: &Options,
+    token: &str,
+) -> Result<(Heading, Replay), InputError> {
+    let mut refusal = None;
+    for mut case in cases {
+        let options = case.options(options);
+        match Simulator::default().replay(&mut case.job, &options, token) {
+            Ok(replay) => return Ok((case.heading, replay)),
+            Err(error) => _ = refusal.get_or_insert(error),
+        }
+    }
+    Err(refusal.unwrap_or_else(|| InputError::new("the input has no case")))
+}
