@@ -127,9 +127,9 @@ impl Candidate {
                 writes.filter_map(|write| with(&|next| next.make_last(write))).collect()
             }
             Decision::Pair { order, a, b, may_be_unordered } => [
+                with(&|next| may_be_unordered && next.chosen[order].leave_unordered(a, b)),
                 with(&|next| next.chosen[order].order(a, b)),
                 with(&|next| next.chosen[order].order(b, a)),
-                with(&|next| may_be_unordered && next.chosen[order].leave_unordered(a, b)),
             ]
             .into_iter()
             .flatten()

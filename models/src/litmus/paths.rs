@@ -14,7 +14,9 @@ use super::{Access, Barrier, Label, Observable, Op, Operator, Tag, Test, Thread,
 pub const MAX_ROUNDS: usize = 2;
 pub const MAX_EVENTS: usize = 256;
 const MAX_PATHS: usize = 4096;
+/// Instructions on one path, and on all of a thread's.
 const MAX_STEPS: usize = 8192;
+const MAX_TOTAL_STEPS: usize = 200_000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Event {
@@ -70,7 +72,7 @@ pub struct Path {
 /// Which paths are wanted, besides those that run as far as they can.
 #[derive(Clone, Copy, Default)]
 pub struct Extent {
-    /// Idle rounds that a path may run and still go on.
+    /// Idle rounds of each loop that a path may run and still go on.
     pub idle_rounds: usize,
     pub blocked: bool,
     pub paused_at_start: bool,
@@ -90,7 +92,8 @@ struct Walk {
     path: Path,
     at: usize,
     steps: usize,
-    idle_rounds: usize,
+    /// The head of the loop, for each idle round so far.
+    idle_rounds: Vec<usize>,
     visits: Vec<Visit>,
 }
 
@@ -101,7 +104,9 @@ struct Walker<'a> {
     extent: Extent,
     /// The first and last instruction of each loop.
     loops: Vec<(usize, usize)>,
+    /// The registers that the code may yet read, and those that it or the outcome may.
     live: Vec<BitVec>,
+    shown: Vec<BitVec>,
     pending: Vec<Walk>,
     done: Vec<Path>,
 }
@@ -119,20 +124,25 @@ pub fn paths(
     };
     let loops: Vec<_> =
         thread.code.iter().map(|it| it.op).enumerate().filter_map(backward).collect();
-    let live = if loops.is_empty() { Vec::new() } else { live_registers(test, index, inspected) };
+    let liveness =
+        |at_end| if loops.is_empty() { Vec::new() } else { live_registers(test, index, at_end) };
+    let (live, shown) = (liveness(&[]), liveness(inspected));
     let mut start = Walk::default();
     start.path.registers = thread.registers.iter().map(|it| Symbol::Known(it.initial)).collect();
     let (pending, done) = (vec![start.clone()], Vec::new());
-    let mut walker = Walker { test, index, thread, extent, loops, live, pending, done };
+    let mut walker = Walker { test, index, thread, extent, loops, live, shown, pending, done };
     if extent.paused_at_start && !thread.code.is_empty() {
         walker.end(start.clone(), Ending::Paused);
     }
     if test.system_order.iter().any(|&(_, later)| later == index) {
         walker.end(start, Ending::Unstarted);
     }
+    let mut steps = 0;
     while let Some(walk) = walker.pending.pop() {
-        if walker.done.len() + walker.pending.len() > MAX_PATHS {
-            let message = format!("{} has more than {MAX_PATHS} paths", thread.name);
+        steps += 1;
+        if walker.done.len() + walker.pending.len() > MAX_PATHS || steps > MAX_TOTAL_STEPS {
+            let limits = format!("{MAX_PATHS} paths of {MAX_TOTAL_STEPS} instructions in all");
+            let message = format!("{} is past the limit of {limits}", thread.name);
             return Err(test.error(thread.code[0].span.clone(), message));
         }
         walker.step(walk)?;
@@ -263,10 +273,14 @@ impl Walker<'_> {
         let is_open = |earlier: &&Visit| earlier.branches < branches || earlier.live == visit.live;
         if let Some(earlier) = idle_since {
             let ending = Ending::Spinning { round: events - earlier.events };
-            if walk.idle_rounds == self.extent.idle_rounds {
+            // An outcome may show a register that only such rounds set, so allow one for each.
+            let only_shown = self.shown[walk.at].iter_ones().filter(|&it| !self.live[walk.at][it]);
+            let set_here = only_shown.filter(|&it| self.is_set_in_loop(it, walk.at)).count();
+            let so_far = walk.idle_rounds.iter().filter(|&&head| head == walk.at).count();
+            if so_far >= self.extent.idle_rounds + set_here {
                 return Some(ending);
             }
-            walk.idle_rounds += 1;
+            walk.idle_rounds.push(walk.at);
             return None;
         }
         let is_long = walk.steps > MAX_STEPS || events > MAX_EVENTS / 4;
@@ -275,6 +289,12 @@ impl Walker<'_> {
         }
         walk.visits.push(visit);
         None
+    }
+
+    fn is_set_in_loop(&self, register: usize, head: usize) -> bool {
+        let bodies = self.loops.iter().filter(|&&(first, _)| first == head);
+        let mut code = bodies.flat_map(|&(first, last)| &self.thread.code[first..=last]);
+        code.any(|instruction| instruction.op.output() == Some(register))
     }
 
     fn branch(&mut self, mut walk: Walk, condition: Symbol, target: usize) {

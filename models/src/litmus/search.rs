@@ -127,11 +127,39 @@ impl<'a> Search<'a> {
             self.spend(events)?;
             let Some(meeting) = meetings.way(way) else { continue };
             let skeleton = Skeleton::new(self.test, paths, &meeting);
-            if let Some(start) = narrowed(&skeleton, goal) {
+            if let Some(start) = self.narrowed(&skeleton, goal)? {
                 self.explore(&skeleton, start, goal)?;
             }
         }
         Ok(())
+    }
+
+    /// Rules out each source that by itself contradicts the paths or the goal. Most combinations of
+    /// paths end here, before the model is asked.
+    fn narrowed(
+        &mut self,
+        skeleton: &Skeleton,
+        goal: &impl Goal,
+    ) -> Result<Option<Candidate>, Stop> {
+        let mut start = Candidate::new(skeleton);
+        for read in skeleton.tagged(Tag::Read) {
+            let mut fitting = Vec::new();
+            for write in start.possible_sources(read).collect::<Vec<_>>() {
+                self.spend(skeleton.events.len() / 2)?;
+                let trial = start.clone().reading(skeleton, read, write);
+                if trial.is_coherent(skeleton) && goal.admits(skeleton, &trial) {
+                    fitting.push(write);
+                } else {
+                    start.chosen[READS_FROM].possible.remove(write, read);
+                }
+            }
+            match fitting[..] {
+                [] => return Ok(None),
+                [only] => start = start.reading(skeleton, read, only),
+                _ => {}
+            }
+        }
+        Ok(Some(start))
     }
 
     fn explore(
@@ -219,29 +247,6 @@ impl<'a> Search<'a> {
             (0..skeleton.terms.len()).filter(|&it| matches!(skeleton.terms[it], Term::Read(_)));
         decisions.extend(reads.map(|term| Decision::Guess { term }));
     }
-}
-
-/// Rules out each source that by itself contradicts the paths or the goal. Most combinations of
-/// paths end here, before the model is asked.
-fn narrowed(skeleton: &Skeleton, goal: &impl Goal) -> Option<Candidate> {
-    let mut start = Candidate::new(skeleton);
-    for read in skeleton.tagged(Tag::Read) {
-        let mut fitting = Vec::new();
-        for write in start.possible_sources(read).collect::<Vec<_>>() {
-            let trial = start.clone().reading(skeleton, read, write);
-            if trial.is_coherent(skeleton) && goal.admits(skeleton, &trial) {
-                fitting.push(write);
-            } else {
-                start.chosen[READS_FROM].possible.remove(write, read);
-            }
-        }
-        match fitting[..] {
-            [] => return None,
-            [only] => start = start.reading(skeleton, read, only),
-            _ => {}
-        }
-    }
-    Some(start)
 }
 
 /// Zero, each constant of the test, and their neighbours.

@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
     fn end_cell(&mut self, is_last: bool) -> Parsed<()> {
         let (own, other) = if is_last { (";", "|") } else { ("|", ";") };
         if self.cursor.at(other) {
-            let message = format!("each row needs {} cells", self.test.threads.len());
+            let message = "a row needs one cell for each thread";
             return Err(self.error(self.cursor.peek().span(), message));
         }
         self.cursor.expect(own).map(drop)

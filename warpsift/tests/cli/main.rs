@@ -5,6 +5,7 @@ mod findings;
 mod first_look;
 mod folder;
 mod launch_files;
+mod litmus;
 mod output;
 mod rendering;
 mod scenarios;

@@ -113,6 +113,9 @@ impl Parser<'_> {
 
     fn prefixed(&mut self) -> Parsed<Expression> {
         let start = self.cursor.peek().start;
+        if ["let", "fun", "try", "if"].iter().any(|keyword| self.cursor.at(keyword)) {
+            return self.expression();
+        }
         if !self.cursor.eat("~") {
             let primary = self.primary()?;
             return self.suffixed(start, primary);
