@@ -158,7 +158,11 @@ fn was_stopped(result: Result<(), Stop>) -> Result<bool, InputError> {
 
 impl Test {
     pub fn answer(&self, model: &Model, question: Question) -> Result<Answer, InputError> {
-        let search = &mut Search::new(self, model);
+        let inspected = match question {
+            Question::Condition => self.inspected(),
+            _ => self.filter.iter().flat_map(Proposition::operands).collect(),
+        };
+        let search = &mut Search::new(self, model, inspected);
         match question {
             Question::Condition => self.check_condition(search),
             Question::RaceFree if !model.defines_races() => {
@@ -172,7 +176,7 @@ impl Test {
 
     /// The final states of the executions in which every thread finishes.
     pub fn outcomes(&self, model: &Model) -> Result<Outcomes, InputError> {
-        let search = &mut Search::new(self, model);
+        let search = &mut Search::new(self, model, self.inspected());
         let paths = search.paths(Extent::default())?;
         let (filter, observed) = (Example::filtered(self), self.observed());
         let mut listing = Listing { filter, observed, states: BTreeSet::new() };
@@ -185,7 +189,7 @@ impl Test {
     /// single axiom if that is possible, the model's last for preference.
     pub fn near_miss(&self, model: &Model) -> Result<Option<Execution>, InputError> {
         let Some(condition) = &self.condition else { return Ok(None) };
-        let search = &mut Search::new(self, model);
+        let search = &mut Search::new(self, model, self.inspected());
         let paths = search.paths(Extent::default())?;
         let count = model.axioms.len();
         let single = (0..count).rev().map(|axiom| axiom..axiom + 1);

@@ -62,10 +62,10 @@ impl Judge<'_> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(test: &'a Test, model: &'a Model) -> Self {
+    /// `inspected` is all of the final state that a goal will look at.
+    pub fn new(test: &'a Test, model: &'a Model, inspected: Vec<Observable>) -> Self {
         let evaluator = Evaluator::new(&model.graph);
         let judge = Judge { model, evaluator, waived: 0..0, needs_race: false };
-        let inspected = test.inspected();
         Search { judge, test, guesses: guesses(test), inspected, spent: 0 }
     }
 

@@ -6,6 +6,7 @@ mod first_look;
 mod folder;
 mod launch_files;
 mod litmus;
+mod machine_and_axioms;
 mod output;
 mod rendering;
 mod scenarios;
