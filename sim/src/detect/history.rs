@@ -17,8 +17,10 @@ pub struct Write {
     pub who: Who,
     /// `None` for a plain write.
     pub scope: Option<Scope>,
-    /// It read the write just before it, so nothing can come between them.
+    /// It read an earlier write, and no morally strong one may come between them.
     pub is_atomic: bool,
+    /// How many racing writes have come between them.
+    pub intruders: usize,
     /// Its chain of morally strong atomics, and its place in that chain (P16).
     pub link: (u32, u32),
     pub message: Message,
@@ -32,6 +34,11 @@ impl Write {
         let is_own = self.who == who && self.by.is_some_and(|(stamp, _)| stamp.lanes == lane);
         is_own || self.scope.min(scope).is_some_and(|scope| self.who.distance(who) <= scope)
     }
+
+    /// Whether a write placed this many writes before it falls between it and the one it read.
+    fn spans(&self, distance: usize) -> bool {
+        self.is_atomic && distance <= self.intruders
+    }
 }
 
 #[derive(Default)]
@@ -41,6 +48,12 @@ pub struct History {
 }
 
 impl History {
+    /// The atomics that a write just after the one at `after` would part from what they read.
+    pub fn atomics_across(&self, after: usize) -> impl Iterator<Item = &Write> {
+        let later = self.writes[after + 1..].iter().enumerate();
+        later.filter(|(distance, write)| write.spans(*distance)).map(|(_, write)| write)
+    }
+
     /// Puts a write just after the one at `after`, and keeps at most `depth` writes.
     pub fn insert(
         &mut self,
@@ -56,6 +69,9 @@ impl History {
         if depth == 1 {
             self.writes[0] = write;
             return link;
+        }
+        for (distance, later) in self.writes[after + 1..].iter_mut().enumerate() {
+            later.intruders += usize::from(later.spans(distance));
         }
         self.writes.insert(after + 1, write);
         if self.writes.len() > depth {

@@ -366,9 +366,8 @@ impl Machine<'_, '_> {
                     |index: usize| !writes || (is_swap && history.writes[index].value != expected);
                 // Nothing comes between an atomic and the write that it read, if they are morally strong.
                 let has_room = |index: usize| {
-                    history.writes.get(index + 1).is_none_or(|next| {
-                        !next.is_atomic || !next.is_morally_strong(now.who, stamp.lanes, scope)
-                    })
+                    let mut atomics = history.atomics_across(index);
+                    !atomics.any(|atomic| atomic.is_morally_strong(now.who, stamp.lanes, scope))
                 };
                 (oldest..count)
                     .rev()
