@@ -13,6 +13,8 @@ pub const MODELS: &[(&str, &[Dialect])] = &[
     ("vulkan-nochains", &[Vulkan]),
     ("opencl", &[OpenCl]),
     ("amdgpu", &[Ptx, OpenCl, Scenario]),
+    ("ptx-machine", &[Ptx, Scenario]),
+    ("amdgpu-machine", &[Ptx, Scenario]),
     ("sc", &[Ptx, Vulkan, OpenCl, Scenario]),
 ];
 
@@ -31,7 +33,7 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files!(
     "amdgpu.cat" "opencl.cat" "ptx.cat" "ptx-axioms.cat" "ptx-causality.cat" "ptx-proxies.cat"
     "ptx-v6.0.cat" "ptx-v7.5.cat" "sc.cat" "stdlib.cat" "vulkan.cat" "vulkan-axioms.cat"
-    "vulkan-nochains.cat"
+    "vulkan-nochains.cat" "ptx-machine.cat" "amdgpu-machine.cat"
 );
 
 /// herd's models include these for definitions that the prelude has already made.

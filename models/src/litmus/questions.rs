@@ -69,12 +69,14 @@ impl Question {
     }
 }
 
+type PathFilter<'a> = dyn Fn(&[&Path]) -> bool + 'a;
+
 /// The goal of finding one execution.
 #[derive(Default)]
 struct Example<'a> {
     /// Propositions, and the truth value that each must have.
     claims: Vec<(&'a Proposition, bool)>,
-    paths: Option<&'a dyn Fn(&[&Path]) -> bool>,
+    paths: Option<&'a PathFilter<'a>>,
     /// Each spinning read must see a write that nothing replaces, so that it can spin for ever.
     spins_for_ever: bool,
     found: Option<Execution>,

@@ -1,8 +1,8 @@
 //! Holds the machine to the axioms.
 //!
 //! The machine must produce no outcome that the model forbids, and every outcome that it allows
-//! apart from the named [`Gap`]s. Each gap is written as further axioms, so it excuses exactly the
-//! executions that it describes.
+//! apart from some named gaps. The `-machine` models state those as further axioms, so each excuses
+//! exactly the executions that it describes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,24 +13,11 @@ use warpsift_models::cat::{Model, library};
 use warpsift_models::litmus::{Coverage, Question, Test};
 use warpsift_models::targets;
 use warpsift_readers::Input;
-use warpsift_readers::litmus::read_model;
 
 use super::generate::generate;
 use super::{Placement, built_in_model, read, run_on_machine};
 
-/// Executions that a model allows and the machine does not produce.
-pub struct Gap {
-    pub name: &'static str,
-    /// Forbids them.
-    axiom: &'static str,
-}
-
-pub const GAPS: [Gap; 1] = [
-    // The machine runs each thread in order, and a read sees only writes that have happened.
-    Gap { name: "load buffering", axiom: "acyclic po | rf | (po?; syncbar; po)" },
-];
-
-/// A target, its model, and the model with each gap taken out in turn and then all.
+/// A target, its model, and that model without the gaps.
 pub struct Oracle {
     target: Arc<Target>,
     model: Model,
@@ -41,9 +28,7 @@ impl Oracle {
     pub fn new(target: &str) -> Result<Oracle, InputError> {
         let target = targets::named(target)?;
         let name = library::model_for(&target);
-        let axioms = GAPS.map(|gap| gap.axiom).join("\n");
-        let gapless =
-            read_model(&Input::new("gapless.cat", &format!("include \"{name}.cat\"\n{axioms}")))?;
+        let gapless = built_in_model(&format!("{name}-machine"))?;
         Ok(Oracle { target: Arc::new(target), model: built_in_model(name)?, gapless })
     }
 

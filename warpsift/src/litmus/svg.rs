@@ -13,7 +13,8 @@ const BOX_HEIGHT: i32 = 44;
 const COLUMN: i32 = BOX_WIDTH + 110;
 const ROW: i32 = BOX_HEIGHT + 46;
 const MARGIN: i32 = 70;
-const FIRST_ROW: i32 = 84;
+const FIRST_ROW: i32 = 104;
+const BEND: i32 = 50;
 /// What fits in a box, and the width of one such character of the caption.
 const MAX_CHARACTERS: usize = 31;
 const CHARACTER_WIDTH: i32 = 8;
@@ -110,33 +111,29 @@ fn nodes(test: &Test, execution: &Execution) -> Vec<Node> {
         .collect()
 }
 
-/// A cubic curve from the side of one box to that of another, or straight down to the next.
+/// Straight down to the next box, round the side within a column, or across to another. An edge
+/// that passes a column runs in the gap between two rows, so that it crosses no box.
 fn arrow(boxes: &[Node], edge: &Edge, is_at_fault: bool) -> Arrow {
     let (from, to) = (&boxes[edge.from], &boxes[edge.to]);
-    let side = (to.x - from.x).signum();
-    let [start, first, second, end] = if side == 0 && to.y - from.y == ROW && edge.relation == "po"
-    {
-        let (top, bottom) = ((from.x, from.y + BOX_HEIGHT / 2), (to.x, to.y - BOX_HEIGHT / 2));
-        [top, top, top, bottom]
+    let (side, down) = ((to.x - from.x).signum(), (to.y - from.y).signum());
+    // Edges to the right run high and those to the left low, so that a pair stays apart.
+    let (x0, x1) = (from.x + side * BOX_WIDTH / 2, to.x - side * BOX_WIDTH / 2);
+    let (y0, y1, bend) = (from.y - side * 8, to.y - side * 8, side * BEND);
+    let (path, x, y) = if side == 0 && y1 - y0 == ROW && edge.relation == "po" {
+        (format!("M{x0},{} V{}", y0 + BOX_HEIGHT / 2, y1 - BOX_HEIGHT / 2), x0, (y0 + y1) / 2 - 4)
     } else if side == 0 {
-        let side = if to.y > from.y { -1 } else { 1 };
-        let (x, out) = (from.x + side * BOX_WIDTH / 2, from.x + side * (BOX_WIDTH / 2 + 50));
-        [(x, from.y), (out, from.y), (out, to.y), (x, to.y)]
+        let (x, out) = (x0 - down * BOX_WIDTH / 2, x0 - down * (BOX_WIDTH / 2 + BEND));
+        (format!("M{x},{y0} C{out},{y0} {out},{y1} {x},{y1}"), (x + 3 * out) / 4, (y0 + y1) / 2)
+    } else if (to.x - from.x).abs() == COLUMN {
+        // The name stands two thirds of the way along, so that edges that cross keep theirs apart.
+        let path = format!("M{x0},{y0} C{},{y0} {},{y1} {x1},{y1}", x0 + bend, x1 - bend);
+        (path, (x0 + 2 * x1) / 3, (y0 + 3 * y1) / 4)
     } else {
-        // Edges to the right run high and those to the left low. Long ones dip between the rows.
-        let (x0, x1) = (from.x + side * BOX_WIDTH / 2, to.x - side * BOX_WIDTH / 2);
-        let dip = if (to.x - from.x).abs() > COLUMN { -side * ROW / 2 } else { 0 };
-        let (y0, y1) = (from.y - side * 8, to.y - side * 8);
-        [(x0, y0), (x0 + side * 50, y0 + dip), (x1 - side * 50, y1 + dip), (x1, y1)]
+        let gap = from.y + if down == 0 { -side } else { down } * ROW / 2 - side * 9;
+        let (near, far) = (x0 + bend, x1 - bend);
+        let onto = format!("M{x0},{y0} C{near},{y0} {near},{gap} {},{gap}", near + bend);
+        let off = format!("H{} C{far},{gap} {far},{y1} {x1},{y1}", far - bend);
+        (format!("{onto} {off}"), near + 2 * bend, gap)
     };
-    // The name stands two thirds of the way along, so that edges that cross keep theirs apart.
-    let along = |a: i32, b: i32, c: i32, d: i32| (a + 6 * b + 12 * c + 8 * d) / 27;
-    let [a, b, c, d] = [start, first, second, end].map(|(x, y)| format!("{x},{y}"));
-    Arrow {
-        path: format!("M{a} C{b} {c} {d}"),
-        x: along(start.0, first.0, second.0, end.0),
-        y: along(start.1, first.1, second.1, end.1) + 4,
-        name: edge.relation.clone(),
-        is_at_fault,
-    }
+    Arrow { path, x, y: y + 4, name: edge.relation.clone(), is_at_fault }
 }

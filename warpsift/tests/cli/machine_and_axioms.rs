@@ -1,0 +1,55 @@
+//! The machine that checks kernels, held to the axiomatic models.
+
+use std::path::Path;
+
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+use warpsift::Input;
+use warpsift::litmus::differential::Oracle;
+use warpsift::litmus::{Placement, read};
+
+/// `WARPSIFT_PROGRAMS` asks for a longer run.
+fn agrees_on_generated_programs(target: &str) {
+    let count = std::env::var("WARPSIFT_PROGRAMS").map_or(200, |count| count.parse().unwrap());
+    let (oracle, mut random) = (Oracle::new(target).unwrap(), ChaCha8Rng::seed_from_u64(0));
+    let fault = |_| {
+        let mut bytes = [0; 128];
+        random.fill_bytes(&mut bytes);
+        oracle.fuzz(&bytes).err()
+    };
+    let mut faults: Vec<_> = (0..count).filter_map(fault).collect();
+    faults.sort_by_key(|fault| fault.split_whitespace().count());
+    let shortest = faults[..faults.len().min(12)].join("\n");
+    assert!(faults.is_empty(), "{} of {count} differ. The shortest:\n{shortest}", faults.len());
+}
+
+#[test]
+fn the_machine_follows_the_ptx_model() {
+    agrees_on_generated_programs("sm_90");
+}
+
+#[test]
+fn the_machine_follows_the_amdgpu_model() {
+    agrees_on_generated_programs("gfx942");
+}
+
+#[test]
+fn the_machine_follows_the_ptx_model_on_the_published_tests() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/litmus");
+    let Ok(table) = std::fs::read_to_string(folder.join("expected.tsv")) else {
+        eprintln!("skipped: the published suites are not in {}", folder.display());
+        return;
+    };
+    let oracle = Oracle::new("sm_90").unwrap();
+    let (mut compared, mut faults) = (0, Vec::new());
+    for (file, _) in table.lines().filter_map(|row| row.split_once("\tptx-v7.5\tcondition")) {
+        let test = read(&Input::open(&folder.join(file)).unwrap()).unwrap();
+        match oracle.disagreement(&test, Placement::Warps) {
+            Ok(None) => compared += 1,
+            Ok(Some(fault)) => faults.push(format!("{file}: {fault}")),
+            Err(error) if error.message.starts_with("the machine has no ") => {}
+            Err(error) => faults.push(error.to_string()),
+        }
+    }
+    assert!(compared > 0 && faults.is_empty(), "{compared} agree, but:\n{}", faults.join("\n"));
+}
