@@ -247,7 +247,7 @@ impl Worker<'_> {
             let run = Run { buffer: number, bytes, first_lane, lane_bytes: size };
             let is_unwritten = |(line, bits)| bits & unwritten_in(buffer, line) != 0;
             if (is_tracked && self.overlay.read(&run, freezes)?)
-                || words_of(run.bytes).any(is_unwritten)
+                || (buffer.unwritten.is_some() && words_of(run.bytes).any(is_unwritten))
             {
                 (first_lane..first_lane + count).for_each(|lane| unusual.insert(lane));
             }

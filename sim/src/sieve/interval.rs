@@ -70,6 +70,8 @@ pub struct Interval {
     pub exact_steps: Vec<Pc>,
     order: Order,
     cells: Vec<Cell>,
+    /// By cell, for [`Self::has_only_private_writes`].
+    writers: Vec<u16>,
     /// A cell stands for this power of two of bytes, which no access splits.
     cell_shift: u32,
 }
@@ -86,6 +88,7 @@ impl Interval {
             exact_steps: Vec::new(),
             order: Order::new(warp_width),
             cells: Vec::new(),
+            writers: Vec::new(),
             cell_shift: cell_bytes.ilog2(),
         }
     }
@@ -136,6 +139,9 @@ impl Interval {
     #[inline(never)]
     fn prove(&mut self, patterns: &Patterns) -> Proved {
         let contested = Contested::new(&self.events, patterns);
+        if patterns.passing() > 0 && self.has_only_private_writes(patterns, &contested) {
+            return Ok(());
+        }
         let mut attempt = |exact| {
             let is_ordered = self.replay(patterns, exact, |kind, bytes| contested.has(kind, bytes));
             self.order.cta_meets();
@@ -152,6 +158,45 @@ impl Interval {
             self.proved.insert_unique(hash, (hash, self.events[..].into()), |known| known.0);
         }
         doubt_unless(self.order.now() < MAX_TIME, Doubt::Limit)
+    }
+
+    /// A quicker proof, for lists that will not come back: no lane touches what another writes.
+    fn has_only_private_writes(&mut self, patterns: &Patterns, contested: &Contested) -> bool {
+        const NOBODY: u16 = u16::MAX;
+        let accesses = self.events.iter().filter_map(|event| match *event {
+            Event::Access { pattern, kind, by_warp } => {
+                Some((patterns.get(pattern), kind, by_warp))
+            }
+            _ => None,
+        });
+        let accesses = accesses.filter(|(pattern, kind, _)| contested.has(*kind, &pattern.hull));
+        let hulls = accesses.clone().map(|(pattern, ..)| pattern.hull.clone());
+        let Some(all) = hulls.reduce(|a, b| hull(&a, &b)) else { return true };
+        let shift = self.cell_shift;
+        self.writers.resize(self.writers.len().max(all.end >> shift), NOBODY);
+        let (writers, mut is_private) = (&mut self.writers[..], true);
+        writers[all.start >> shift..all.end >> shift].fill(NOBODY);
+        for (Pattern { places, bytes, .. }, ..) in
+            accesses.clone().filter(|each| each.1 != Kind::Read)
+        {
+            for cell in 0..bytes >> shift {
+                places.for_each(&places.lanes, |lane, at| {
+                    writers[(at >> shift) + cell] = lane as u16
+                });
+            }
+        }
+        for (Pattern { places, bytes, .. }, _, by_warp) in accesses {
+            for cell in 0..bytes >> shift {
+                places.for_each(&places.lanes, |lane, at| {
+                    let writer = writers[(at >> shift) + cell];
+                    is_private &= (writer == lane as u16) | (writer == NOBODY);
+                });
+            }
+            if by_warp || !is_private {
+                return false;
+            }
+        }
+        true
     }
 
     /// Whether all the accesses that matter are ordered.

@@ -108,8 +108,11 @@ impl Lanes {
     }
 
     #[inline(always)]
-    fn zip(self, other: Lanes, op: impl Fn(u64, u64) -> u64) -> Lanes {
-        Lanes(std::array::from_fn(|word| op(self.0[word], other.0[word])))
+    fn zip(mut self, other: Lanes, op: impl Fn(u64, u64) -> u64) -> Lanes {
+        for (own, other) in self.0.iter_mut().zip(&other.0) {
+            *own = op(*own, *other);
+        }
+        self
     }
 }
 

@@ -209,7 +209,7 @@ impl Worker<'_> {
             return false;
         }
         let first = warp.start / CHUNK_LANES;
-        let pair = |reg| [0, 1].map(|half| self.registers.chunks(reg)[first + half]);
+        let pair = |reg| [self.registers.chunks(reg)[first], self.registers.chunks(reg)[first + 1]];
         let (values, sources) = (pair(inputs[0]), pair(inputs[1]));
         let results = &mut self.registers.chunks_mut(output)[first..first + 2];
         dispatch!(self.plan.code.level, simd => {

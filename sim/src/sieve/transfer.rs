@@ -67,7 +67,7 @@ impl Transfer<'_> {
     pub fn store(self, memory: &mut [u8], inputs: &[Operand], registers: &Registers) {
         let Transfer { places, lanes, bytes, level } = self;
         if bytes == QUAD_BYTES {
-            let planes = [0, 1, 2, 3].map(|word| registers.chunks(plane(inputs[word])));
+            let planes = four_planes(inputs, registers);
             return dispatch!(level, simd => store_quads(simd, places, lanes, memory, planes));
         }
         for (index, &input) in inputs.iter().enumerate() {
@@ -95,7 +95,7 @@ impl Transfer<'_> {
                 pairs.for_each(|(into, &word)| *into = (word as u16).to_le_bytes());
             }
             QUAD_BYTES => {
-                let planes = [0, 1, 2, 3].map(|word| registers.chunks(plane(inputs[word])));
+                let planes = four_planes(inputs, registers);
                 for chunk in self.places.chunks.clone() {
                     let rows = rows_of(simd, planes, chunk);
                     staged[size_of_val(&rows) * chunk..][..size_of_val(&rows)]
@@ -113,6 +113,12 @@ impl Transfer<'_> {
         });
         staged
     }
+}
+
+#[inline(always)]
+fn four_planes<'a>(words: &[Operand], registers: &'a Registers) -> [&'a [Chunk]; 4] {
+    let of = |word: usize| registers.chunks(plane(words[word]));
+    [of(0), of(1), of(2), of(3)]
 }
 
 #[inline(always)]
