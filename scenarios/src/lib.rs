@@ -1,6 +1,10 @@
 //! The library of scenarios: every `.sift` file in a folder of this crate, built into the program.
 
+mod repair;
+
 use include_dir::{Dir, File, include_dir};
+
+pub use repair::Repair;
 
 static CRATE: Dir = include_dir!("$CARGO_MANIFEST_DIR");
 

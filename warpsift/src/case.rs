@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use warpsift_ir::{InputError, Job, Module, Program};
 use warpsift_readers::{launch, sift};
+use warpsift_sim::timeline::Replay;
 use warpsift_sim::{Coverage, Leniency, Options, Report, Search, Simulator, Stopped, Verdict};
 
 use crate::files;
+use crate::html::MOST_DRAWN;
 
 /// Which case of which input, and what is needed to speak of it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -87,6 +89,18 @@ impl Case {
         let options = self.options(options);
         let result = Simulator::default().check(&mut self.job, &options);
         Outcome { heading: self.heading.clone(), result }
+    }
+
+    /// As [`Self::check`], with the runs of its first few findings, for a page.
+    pub fn illustrate(&mut self, options: &Options) -> (Outcome, Vec<Replay>) {
+        let options = self.options(options);
+        let mut result = Simulator::default().illustrate(&mut self.job, &options, MOST_DRAWN);
+        let replays =
+            result.as_mut().map(|(_, replays)| std::mem::take(replays)).unwrap_or_default();
+        (
+            Outcome { heading: self.heading.clone(), result: result.map(|(report, _)| report) },
+            replays,
+        )
     }
 
     /// Writes the case, before it is checked, as a folder whose `launch.toml` reproduces it.

@@ -38,6 +38,8 @@
 
 pub mod command;
 pub mod files;
+pub mod html;
+pub mod learn;
 pub mod litmus;
 pub mod nvcc;
 pub mod properties;

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 
 use warpsift_ir::InputError;
 use warpsift_readers::launch::buffer_files;
+use warpsift_sim::timeline::Replay;
 use warpsift_sim::{Options, Report};
 
 use super::flags::{Format, InputFlags, OutputFlags, SearchFlags, Shard};
 use super::merge::{Part, Piece};
+use super::page::PageFlag;
 use super::printer::Printer;
 use super::{Status, print_to_stderr};
 use crate::files::refuse_existing;
+use crate::html::{Page, Section};
 use crate::render::{self, Record};
 use crate::{Case, Outcome, Pending, in_order};
 
@@ -26,6 +29,8 @@ pub struct Arguments {
     search: SearchFlags,
     #[command(flatten)]
     output: OutputFlags,
+    #[command(flatten)]
+    page: PageFlag,
     /// Check every Nth case from the Ith, and write JSON for `warpsift merge`
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -63,6 +68,13 @@ impl Folders {
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     arguments.output.protect(&arguments.files)?;
+    arguments.page.protect(&arguments.files, &arguments.output)?;
+    let mut page = Page::new("warpsift check", Vec::new());
+    let status = check_all(&arguments, &mut page)?;
+    arguments.page.write(|| page).map(|()| status)
+}
+
+fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputError> {
     let (options, _watch) = arguments.search.start();
     let loader = arguments.input.loader();
     let cases: Vec<Pending> = arguments.files.iter().flat_map(|file| loader.list(file)).collect();
@@ -70,21 +82,30 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     let mut cases: Vec<_> = cases.into_iter().enumerate().collect();
     cases.retain(|(position, _)| arguments.shard.is_none_or(|shard| shard.holds(*position)));
     let work = |(position, case): (usize, Pending), options: &Options| {
-        (position, check(case, options, &arguments.folders.of_case(position, total)))
+        let (folders, mut replays) = (arguments.folders.of_case(position, total), Vec::new());
+        let drawn = arguments.page.is_given().then_some(&mut replays);
+        (position, check(case, options, &folders, drawn), replays)
     };
     let flags = arguments.search.for_replay();
+    let mut draw = |outcome: &Outcome, replays: &[Replay]| match total {
+        _ if !arguments.page.is_given() => {}
+        1 => page.add(Section::of_check(outcome, replays, &flags)),
+        _ => page.add_check(outcome, replays, &flags),
+    };
     let format = arguments.output.format;
     let mut output = arguments.output.open();
     let Some(shard) = arguments.shard else {
         let mut printer = Printer::new(format, output);
-        in_order(cases, &options, work, |(_, outcome)| {
+        in_order(cases, &options, work, |(_, outcome, replays)| {
+            draw(&outcome, &replays);
             printer.print(Record::from(&outcome), || render::outcome(&outcome, &flags))
         })?;
         return printer.finish();
     };
     let run = format!("{:?}", (&arguments.files, &loader, &flags, options.seed, options.search));
     let mut status = Status::Clean;
-    in_order(cases, &options, work, |(position, outcome)| {
+    in_order(cases, &options, work, |(position, outcome, replays)| {
+        draw(&outcome, &replays);
         let (record, text) = (Record::from(&outcome), render::outcome(&outcome, &flags));
         status = status.max(Status::from(&record));
         if format == Format::Text {
@@ -97,7 +118,13 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     Ok(status)
 }
 
-fn check(pending: Pending, options: &Options, folders: &Folders) -> Outcome {
+/// Fills `replays`, if they are wanted.
+fn check(
+    pending: Pending,
+    options: &Options,
+    folders: &Folders,
+    replays: Option<&mut Vec<Replay>>,
+) -> Outcome {
     if options.monitor.should_stop() {
         return Outcome::never_started(pending.heading);
     }
@@ -105,7 +132,7 @@ fn check(pending: Pending, options: &Options, folders: &Folders) -> Outcome {
         Ok(case) => case,
         Err(outcome) => return *outcome,
     };
-    let result = check_and_save(&mut case, options, folders);
+    let result = check_and_save(&mut case, options, folders, replays);
     Outcome { heading: case.heading, result }
 }
 
@@ -114,6 +141,7 @@ fn check_and_save(
     case: &mut Case,
     options: &Options,
     folders: &Folders,
+    replays: Option<&mut Vec<Replay>>,
 ) -> Result<Report, InputError> {
     if let Some(folder) = folders.save.as_ref().filter(|_| !folders.force) {
         refuse_existing(folder, &buffer_files(&case.job))?;
@@ -121,7 +149,15 @@ fn check_and_save(
     if let Some(folder) = &folders.save_launch {
         case.save(folder, folders.force)?;
     }
-    let report = case.check(options).result?;
+    let outcome = match replays {
+        Some(replays) => {
+            let (outcome, drawn) = case.illustrate(options);
+            *replays = drawn;
+            outcome
+        }
+        None => case.check(options),
+    };
+    let report = outcome.result?;
     if let Some(folder) = &folders.save {
         case.save_buffers(folder)?;
     }

@@ -14,7 +14,9 @@ use warpsift_readers::launch::load_target;
 use warpsift_sim::Options;
 
 use super::flags::{Format, OutputFlags, Shard, TargetFlags, protect};
+use super::page::PageFlag;
 use super::{Status, print_to_stderr};
+use crate::html::{self, Section};
 use crate::litmus::{self, Failure, Judge, Record, Request, Ruling};
 use crate::{Loader, files, in_order, render};
 
@@ -51,6 +53,8 @@ pub struct Arguments {
     target: TargetFlags,
     #[command(flatten)]
     output: OutputFlags,
+    #[command(flatten)]
+    page: PageFlag,
 }
 
 /// A test, or one case of a scenario.
@@ -67,6 +71,7 @@ struct Page {
     warnings: String,
     errors: Vec<InputError>,
     status: Status,
+    sections: Vec<Section>,
 }
 
 struct Session<'a> {
@@ -80,6 +85,7 @@ struct Session<'a> {
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     let inputs = [&arguments.files[..], &arguments.models].concat();
     arguments.output.protect(&inputs)?;
+    arguments.page.protect(&inputs, &arguments.output)?;
     protect(arguments.svg.as_deref(), &inputs)?;
     if arguments.output.format == Format::Sarif {
         return Err(InputError::new("a litmus test has no findings for SARIF; use text or json"));
@@ -91,9 +97,12 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     let options =
         Options { jobs: jobs.map_or(1, NonZeroUsize::get).min(256), ..Options::default() };
     let (mut output, mut status) = (arguments.output.open(), Status::Clean);
+    let mut sections = Vec::new();
     let work = |(_, file): (usize, &String), _: &Options| (file.clone(), session.page(file));
     in_order(files.collect(), &options, work, |(file, page)| {
         status = status.max(page.status);
+        sections.extend(page.sections);
+        sections.extend(page.errors.iter().map(|error| Section::of_text(&render::error(error))));
         print_to_stderr(&page.warnings);
         output.write(&page.report)?;
         page.errors.iter().try_for_each(|error| match arguments.output.format {
@@ -105,7 +114,8 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
             }),
         })
     })?;
-    output.finish().map(|()| status)
+    output.finish()?;
+    arguments.page.write(|| html::Page::new("warpsift litmus", sections)).map(|()| status)
 }
 
 impl<'a> Session<'a> {
@@ -161,7 +171,9 @@ impl<'a> Session<'a> {
         let request = Request {
             question: arguments.question.unwrap_or(usual),
             lists_outcomes: arguments.question.is_none(),
-            explains: is_text && judges.len() == 1 || arguments.svg.is_some(),
+            explains: is_text && judges.len() == 1
+                || arguments.svg.is_some()
+                || arguments.page.is_given(),
         };
         let rulings: Vec<_> =
             judges.iter().map(|judge| judge.rule(test, request)).collect::<Result<_, _>>()?;
@@ -174,6 +186,10 @@ impl<'a> Session<'a> {
                 .map(|it| render::json_line(&Record::new(file, &subject.case, test, it)))
                 .collect(),
         };
+        if arguments.page.is_given() {
+            let section = |ruling| Section::of_litmus(heading.trim_end(), test, ruling);
+            page.sections.extend(rulings.iter().map(section));
+        }
         if !rulings.iter().all(is_complete) {
             page.status = page.status.max(Status::Inconclusive);
         }

@@ -6,10 +6,13 @@
 mod check;
 mod completions;
 mod dump;
+mod explain;
 pub mod flags;
+mod learn;
 mod litmus;
 mod merge;
 mod output;
+pub mod page;
 pub mod printer;
 mod replay;
 mod scenarios;
@@ -47,6 +50,8 @@ subcommands! {
     Scenarios scenarios,
     Targets targets,
     Litmus litmus,
+    Learn learn,
+    Explain explain,
     Merge merge,
     Completions completions,
 }

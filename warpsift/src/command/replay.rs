@@ -6,7 +6,9 @@ use warpsift_sim::timeline::Replay;
 use warpsift_sim::{Options, Simulator};
 
 use super::flags::{Format, InputFlags, OutputFlags, SearchFlags};
+use super::page::PageFlag;
 use super::{Status, print_to_stderr};
+use crate::html::{Page, Section};
 use crate::{Case, Heading, render};
 
 /// Run a finding again, and show its steps in the good order and in the bad one
@@ -23,6 +25,8 @@ pub struct Arguments {
     search: SearchFlags,
     #[command(flatten)]
     output: OutputFlags,
+    #[command(flatten)]
+    page: PageFlag,
 }
 
 #[derive(Serialize)]
@@ -38,6 +42,7 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
         return Err(InputError::new("`replay` prints text or JSON; `check` prints SARIF"));
     }
     arguments.output.protect(&[&arguments.file])?;
+    arguments.page.protect(&[&arguments.file], &arguments.output)?;
     let cases = arguments.input.loader().load(&arguments.file)?;
     let (options, _watch) = arguments.search.start();
     let replayed = first_that_replays(cases, &options, &arguments.token);
@@ -46,14 +51,16 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
         return Ok(Status::Inconclusive);
     }
     let (heading, replay) = replayed?;
+    let title = render::title(&heading);
     let mut output = arguments.output.open();
     if arguments.output.format == Format::Json {
         output.write_json(&Record { file: &heading.file, case: &heading.name, replay: &replay })?;
     } else {
-        let title = render::title(&heading);
         output.write(&format!("{}\n{title}: replayed\n", render::replay(&replay)))?;
     }
-    output.finish().map(|()| Status::Findings)
+    output.finish()?;
+    let section = || Section::of_finding(&replay.finding, Some(&replay), None);
+    arguments.page.write(|| Page::new(&title, vec![section()])).map(|()| Status::Findings)
 }
 
 /// A token knows its input, so it can pick its case out of several.

@@ -4,9 +4,12 @@ use std::path::Path;
 
 use warpsift_ir::InputError;
 use warpsift_sim::Options;
+use warpsift_sim::timeline::Replay;
 
 use super::flags::{Format, OutputFlags, SearchFlags, Shard, TargetFlags};
+use super::page::PageFlag;
 use super::{Output, Status};
+use crate::html::{Page, Section};
 use crate::scenario::{self, Grade, Graded};
 use crate::{Outcome, Pending, in_order, render};
 
@@ -22,6 +25,8 @@ pub struct Arguments {
     search: SearchFlags,
     #[command(flatten)]
     output: OutputFlags,
+    #[command(flatten)]
+    page: PageFlag,
     /// Run every Nth case from the Ith
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -33,17 +38,42 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     }
     let files = files(&arguments.paths)?;
     arguments.output.protect(&files)?;
+    arguments.page.protect(&files, &arguments.output)?;
     let loader = arguments.target.loader();
     let mut cases: Vec<_> = files.iter().flat_map(|file| loader.list(file)).enumerate().collect();
     cases.retain(|(position, _)| arguments.shard.is_none_or(|shard| shard.holds(*position)));
     let (options, _watch) = arguments.search.start();
     let work = |(_, pending): (usize, Pending), options: &Options| {
-        pending.load().map(|case| Graded::of(&case, options))
+        let mut drawn = None;
+        let graded = pending.load().map(|case| {
+            drawn = arguments.page.is_given().then(|| case.clone().illustrate(options));
+            Graded::of(&case, options)
+        });
+        (graded, drawn)
     };
     let (format, output) = (arguments.output.format, arguments.output.open());
     let mut printer = Printer { format, output, file: Vec::new(), grades: Vec::new() };
-    in_order(cases, &options, work, |result| printer.print(result))?;
-    printer.finish()
+    let mut cases_drawn = Vec::new();
+    in_order(cases, &options, work, |(result, drawn)| {
+        cases_drawn.extend(match &result {
+            Ok(graded) => drawn.map(|(outcome, replays)| (Some(graded.clone()), outcome, replays)),
+            Err(unread) => Some((None, Outcome::clone(unread), Vec::new())),
+        });
+        printer.print(result)
+    })?;
+    let status = printer.finish()?;
+    arguments.page.write(|| page(&cases_drawn, &arguments.search.for_replay())).map(|()| status)
+}
+
+/// Each scenario's table, and then its cases.
+fn page(cases: &[(Option<Graded>, Outcome, Vec<Replay>)], flags: &[String]) -> Page {
+    let mut page = Page::new("warpsift test", Vec::new());
+    for file in cases.chunk_by(|a, b| a.1.heading.file == b.1.heading.file) {
+        let graded = Vec::from_iter(file.iter().filter_map(|(graded, ..)| graded.clone()));
+        page.add(Section::of_text(scenario::table(&graded).trim_end()));
+        file.iter().for_each(|(_, outcome, replays)| page.add_check(outcome, replays, flags));
+    }
+    page
 }
 
 fn files(paths: &[String]) -> Result<Vec<String>, InputError> {

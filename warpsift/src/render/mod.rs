@@ -28,6 +28,11 @@ pub fn error(error: &InputError) -> String {
     snippet::draw(&[group.elements(help)])
 }
 
+/// Prose, wrapped for a terminal, with an empty line after each paragraph.
+pub fn paragraphs(paragraphs: &[String]) -> String {
+    paragraphs.iter().map(|text| textwrap::fill(text, 80) + "\n\n").collect()
+}
+
 /// A value as one line of JSON.
 pub fn json_line(value: &impl serde::Serialize) -> String {
     let json = serde_json::to_string(value).expect("our types have string keys and cannot fail");

@@ -1,5 +1,7 @@
 //! Replays, pages, lessons and explanations.
 
+mod course;
+mod pages;
 mod replay;
 
 use std::path::Path;
@@ -26,6 +28,24 @@ fn folder_with(name: &str, text: &str) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(name), text).unwrap();
     folder
+}
+
+/// The launch files of the corpus that have a finding; none, where there is no corpus.
+fn corpus_faults() -> Vec<String> {
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/kernels");
+    if !corpus.is_dir() {
+        eprintln!("skipped: there is no corpus beside the checkout");
+        return Vec::new();
+    }
+    let mut files = Vec::new();
+    for family in ["cuda", "triton", "amd", "reports"].map(|name| corpus.join(name)) {
+        let index = std::fs::read_to_string(family.join("index.tsv")).unwrap();
+        let rows = index.lines().skip(1).map(|line| Vec::from_iter(line.split('\t')));
+        let faulty = rows.filter(|row| row[2] != "clean");
+        files.extend(faulty.map(|row| format!("{}/{}/launch.toml", family.display(), row[0])));
+    }
+    assert!(files.len() > 50);
+    files
 }
 
 /// Thread 32 reads 42, unless thread 0 has already written 7.

@@ -6,7 +6,7 @@ use warpsift::sim::timeline::{Action, EdgeKind, Replay, Timeline, WaitRole};
 use warpsift::sim::{Options, Simulator};
 use warpsift::{Case, Input, Loader};
 
-use crate::{REUSE, folder_with, run};
+use crate::{REUSE, corpus_faults, folder_with, run};
 
 /// Checks the case, and replays each finding from its token alone.
 fn replays(case: &Case) -> Vec<Replay> {
@@ -61,21 +61,9 @@ fn every_finding_of_the_library_replays() {
 
 #[test]
 fn every_finding_of_the_corpus_replays() {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/kernels");
-    if !corpus.is_dir() {
-        return eprintln!("skipped: there is no corpus beside the checkout");
+    for file in corpus_faults() {
+        assert!(!replays(&Loader::default().load(&file).unwrap()[0]).is_empty(), "{file}");
     }
-    let mut count = 0;
-    for family in ["cuda", "triton", "amd", "reports"] {
-        let index = std::fs::read_to_string(corpus.join(family).join("index.tsv")).unwrap();
-        for row in index.lines().skip(1).map(|line| Vec::from_iter(line.split('\t'))) {
-            if row[2] != "clean" {
-                let file = corpus.join(family).join(row[0]).join("launch.toml");
-                count += replays(&Loader::default().load(file.to_str().unwrap()).unwrap()[0]).len();
-            }
-        }
-    }
-    assert!(count > 50);
 }
 
 #[test]

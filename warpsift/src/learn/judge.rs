@@ -1,0 +1,116 @@
+//! Marks an exercise.
+//!
+//! A repair must be clean, and must still be the same program: the same device and launches, the
+//! same accesses, all of them reached, and the solution's outputs, also for an input that the file
+//! does not show. The file's own `allow` and `expect` lines count for nothing.
+
+use indexmap::IndexMap;
+use warpsift_ir::{InputError, Launch, Op, Space};
+use warpsift_sim::{Leniency, Options, Verdict};
+
+use super::{Lesson, expect_as, only_case, same_buffer};
+use crate::{Case, Input, Outcome};
+
+/// The buffers that every exercise reads and leaves its results in.
+const INPUT: &str = "input";
+const OUTPUTS: &[&str] = &["out", "total"];
+
+pub enum Mark {
+    Solved,
+    /// The check that shows what is still wrong.
+    Faulty {
+        outcome: Box<Outcome>,
+        has_other_input: bool,
+    },
+    /// Why it is no longer the program that was given.
+    Altered(String),
+}
+
+pub fn judge(lesson: &Lesson, answer: &Input, options: &Options) -> Result<Mark, InputError> {
+    let read = |text: String| only_case(&Input::new("exercise.sift", &text));
+    let (given, solution) = (read(lesson.exercise.faulty())?, read(lesson.exercise.fixed())?);
+    let answer = only_case(answer)?;
+    if let Some(difference) = difference(&answer, &given, &solution) {
+        return Ok(Mark::Altered(difference));
+    }
+    for has_other_input in [false, true] {
+        let (mut answer, mut solution) = (answer.clone(), solution.clone());
+        if let Err(reason) = share_input(&mut answer, &mut solution, has_other_input) {
+            return Ok(Mark::Altered(reason));
+        }
+        // An answer may lean only on the idioms that the solution leans on.
+        let allowed = solution.check(options).result?.notes.into_iter().flat_map(|it| it.class);
+        answer.leniency =
+            Leniency { strict: true, allowed: allowed.collect(), ..Leniency::default() };
+        if let Err(reason) = expect_as(&mut answer, &solution, OUTPUTS) {
+            return Ok(Mark::Altered(reason));
+        }
+        let outcome = answer.check(options);
+        let report = outcome.result.as_ref().map_err(Clone::clone)?;
+        if report.verdict != Verdict::Clean {
+            return Ok(Mark::Faulty { outcome: Box::new(outcome), has_other_input });
+        }
+        if let Some(place) = report.unreached.first() {
+            let (what, line) = (&place.label, place.location.line);
+            return Ok(Mark::Altered(format!("no thread reaches the {what} on line {line}")));
+        }
+    }
+    Ok(Mark::Solved)
+}
+
+/// Gives both the solution's input, or another made from it.
+fn share_input(answer: &mut Case, solution: &mut Case, is_other: bool) -> Result<(), String> {
+    for input in solution.job.buffers.iter_mut().filter(|buffer| buffer.name == INPUT) {
+        if is_other {
+            let words = input.bytes.as_chunks_mut().0.iter_mut().zip(1u32..);
+            words.for_each(|(word, index)| *word = (index * index * 37 % 1009).to_le_bytes());
+        }
+        let own = same_buffer(answer, input)?;
+        answer.job.buffers[own].bytes.clone_from(&input.bytes);
+    }
+    Ok(())
+}
+
+fn difference(answer: &Case, given: &Case, solution: &Case) -> Option<String> {
+    if answer.job.target != given.job.target {
+        return Some("the target must stay as it was given".to_owned());
+    }
+    let shape = |launch: &Launch| (launch.grid, launch.block, launch.cluster);
+    let is_kept = |old: &Launch| answer.job.launches.iter().any(|new| shape(new) == shape(old));
+    if !given.job.launches.iter().all(is_kept) {
+        return Some("the launch must keep its grid, block and cluster".to_owned());
+    }
+    let [answer, given, solution] = [answer, given, solution].map(census);
+    given.into_iter().find_map(|(what, count)| {
+        let [has, enough] = [&answer, &solution].map(|census| census.get(what).map_or(0, |it| *it));
+        (has < count.min(enough)).then(|| format!("it has lost some of its {what}"))
+    })
+}
+
+/// How many of each kind of work a case's code holds. An atomic is a read and a write.
+fn census(case: &Case) -> IndexMap<&'static str, usize> {
+    let mut census = IndexMap::new();
+    let functions = case.program().into_iter().flat_map(|program| &program.functions);
+    for instruction in functions.flat_map(|it| &it.blocks).flat_map(|block| &block.instructions) {
+        let op = &instruction.op;
+        let [reads, writes] = match op.access().map(|access| access.address.space) {
+            Some(Space::Shared | Space::Cluster) => {
+                ["reads of shared memory", "writes to shared memory"]
+            }
+            Some(Space::Global | Space::Generic) => {
+                ["reads of global memory", "writes to global memory"]
+            }
+            _ => ["other reads", "other writes"],
+        };
+        let kinds = match op {
+            Op::Load { .. } => &[reads][..],
+            Op::Store { .. } => &[writes],
+            Op::Atomic(_) => &[reads, writes],
+            Op::Copy(_) => &["asynchronous copies"],
+            Op::BeginRestrict { .. } => &["`restrict` promises that were true"],
+            _ => &[],
+        };
+        kinds.iter().for_each(|&kind| *census.entry(kind).or_default() += 1);
+    }
+    census
+}
