@@ -82,6 +82,30 @@ impl Loader {
         Ok(self.load(file)?.into_iter().filter_map(program).collect())
     }
 
+    /// The program of code and its one target, for a caller that makes the launches. `text` stands
+    /// for the file's contents.
+    pub fn code(
+        &self,
+        file: &str,
+        text: Option<&Input>,
+    ) -> Result<(Program, Arc<Target>), InputError> {
+        match &self.requests(file, text)[..] {
+            [request] => request.code(),
+            _ => Err(InputError::new("a launch runs on one target")),
+        }
+    }
+
+    /// Overrides the fields that the settings name, and returns the passes that they switch on.
+    pub fn apply_settings(&self, target: &mut Target) -> Result<Passes, InputError> {
+        let mut passes = Passes::default();
+        for (key, value) in &self.settings {
+            if !passes.set(key, value)? {
+                targets::set(target, key, value)?;
+            }
+        }
+        Ok(passes)
+    }
+
     fn list_from(&self, file: &str, text: Option<&Input>) -> Vec<Pending> {
         let is_wanted =
             |one: &Pending| self.case.as_ref().is_none_or(|name| *name == one.heading.name);
@@ -225,12 +249,7 @@ impl Request {
             Some(name) => code.target_named(name, Path::new(""))?,
             None => own_target()?,
         };
-        let mut passes = Passes::default();
-        for (key, value) in &self.loader.settings {
-            if !passes.set(key, value)? {
-                targets::set(&mut target, key, value)?;
-            }
-        }
+        let passes = self.loader.apply_settings(&mut target)?;
         let mut program = read(&target)?;
         passes.run(&mut program);
         Ok((program, Arc::new(target)))

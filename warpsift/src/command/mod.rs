@@ -16,6 +16,7 @@ pub mod page;
 pub mod printer;
 mod replay;
 mod scenarios;
+pub mod session;
 mod targets;
 mod test;
 pub mod watch;

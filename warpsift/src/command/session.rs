@@ -1,0 +1,151 @@
+//! The launches of a whole program, reported as they come.
+//!
+//! A kernel in a loop repeats its findings, so each is shown once for its kind and its lines. Clean
+//! launches are only counted. Running the program and checking its launches is the caller's job.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use warpsift_ir::InputError;
+use warpsift_readers::launch::counted;
+use warpsift_sim::{Coverage, Finding, Kind, Report};
+
+use super::Status;
+use super::flags::{Format, OutputFlags, SearchFlags, TargetFlags};
+use super::printer::Printer;
+use crate::render::{self, Record};
+use crate::{Case, Heading, Outcome};
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct SessionFlags {
+    /// Write each launch that has a new finding as a folder in DIR, for `warpsift check`
+    #[arg(long, value_name = "DIR")]
+    pub save_launch: Option<PathBuf>,
+    #[command(flatten)]
+    pub target: TargetFlags,
+    #[command(flatten)]
+    pub search: SearchFlags,
+    #[command(flatten)]
+    pub output: OutputFlags,
+}
+
+pub struct Session {
+    folder: Option<PathBuf>,
+    replay_flags: Vec<String>,
+    format: Format,
+    /// `None` when text on stderr is all that was asked for.
+    printer: Option<Printer>,
+    seen: HashSet<(Kind, Vec<(String, u32)>)>,
+    /// Of each launch, with whether its verdict is from a sample of schedules.
+    statuses: Vec<(Status, bool)>,
+}
+
+impl Session {
+    pub fn new(flags: &SessionFlags) -> Self {
+        let OutputFlags { format, output } = &flags.output;
+        let is_printed = *format != Format::Text || output.is_some();
+        Session {
+            folder: flags.save_launch.clone(),
+            replay_flags: flags.search.for_replay(),
+            format: *format,
+            printer: is_printed.then(|| Printer::new(*format, flags.output.open())),
+            seen: HashSet::new(),
+            statuses: Vec::new(),
+        }
+    }
+
+    /// Counts a launch, and returns the text of what is new in it, which is empty if nothing is.
+    /// `before` is the launch with its buffers as they were before it ran.
+    pub fn add(&mut self, outcome: &Outcome, before: Option<&Case>) -> Result<String, InputError> {
+        let (status, is_sampled) = match &outcome.result {
+            Ok(report) => (report.verdict.into(), report.coverage == Coverage::Sampled),
+            Err(_) => (Status::Error, false),
+        };
+        self.statuses.push((status, is_sampled));
+        let mut news = self.news(outcome, status);
+        let text = match &mut news {
+            Some(news) => self.save_and_render(news, before)?,
+            None => String::new(),
+        };
+        let printed = if self.format == Format::Json { Some(outcome) } else { news.as_ref() };
+        if let Some((printer, printed)) = self.printer.as_mut().zip(printed) {
+            printer.print(Record::from(printed), || text.clone())?;
+        }
+        Ok(text)
+    }
+
+    /// The outcome with only the findings not seen before, unless that leaves nothing to say.
+    fn news(&mut self, outcome: &Outcome, status: Status) -> Option<Outcome> {
+        let mut news = (status != Status::Clean).then(|| outcome.clone())?;
+        if let Ok(Report { findings, notes, unreached, .. }) = &mut news.result {
+            findings.retain(|finding| self.seen.insert(identity(finding)));
+            notes.clear();
+            unreached.clear();
+            if findings.is_empty() && status == Status::Findings {
+                return None;
+            }
+        }
+        Some(news)
+    }
+
+    fn save_and_render(&self, news: &Outcome, before: Option<&Case>) -> Result<String, InputError> {
+        let Some((folder, case)) = self.folder.as_ref().zip(before) else {
+            return Ok(render::outcome(&without_replay(news), &[]));
+        };
+        let mut free = (1u64..).map(|number| folder.join(format!("launch-{number}")));
+        let own = free.find(|path| !path.exists()).expect("the numbers outlast any folder");
+        case.save(&own, false)?;
+        let file = own.join("launch.toml").display().to_string();
+        let heading = Heading { file, flags: Vec::new(), ..news.heading.clone() };
+        Ok(render::outcome(&Outcome { heading, result: news.result.clone() }, &self.replay_flags))
+    }
+
+    pub fn status(&self) -> Status {
+        self.statuses.iter().map(|&(status, _)| status).max().unwrap_or_default()
+    }
+
+    /// One line that counts the launches by their verdict.
+    pub fn summary(&self) -> String {
+        let total = match self.statuses.len() {
+            0 => return "warpsift: no kernel was launched, so nothing was checked\n".to_owned(),
+            1 => "1 launch".to_owned(),
+            count => format!("{count} launches"),
+        };
+        let found = format!("with {}", counted(self.seen.len() as u64, "distinct finding"));
+        let word = |&(status, is_sampled): &(Status, bool)| match status {
+            Status::Clean if is_sampled => "clean in a sample of schedules",
+            Status::Clean => "clean under all schedules",
+            Status::Inconclusive => "inconclusive",
+            Status::Findings => &found,
+            Status::Error => "not checked",
+        };
+        let mut statuses = self.statuses.clone();
+        statuses.sort_unstable();
+        let groups = statuses.chunk_by(|one, other| word(one) == word(other));
+        let parts = Vec::from_iter(groups.map(|all| format!("{} {}", all.len(), word(&all[0]))));
+        format!("warpsift: {total}: {}\n", parts.join(", "))
+    }
+
+    /// Completes the report that `--format` and `--output` ask for.
+    pub fn finish(&mut self) -> Result<Status, InputError> {
+        self.printer.take().map(Printer::finish).transpose()?;
+        Ok(self.status())
+    }
+}
+
+/// For a launch that is in no file, which `warpsift replay` would need.
+pub fn without_replay(outcome: &Outcome) -> Outcome {
+    let mut outcome = outcome.clone();
+    for finding in outcome.result.iter_mut().flat_map(|report| &mut report.findings) {
+        finding.replay.clear();
+    }
+    outcome
+}
+
+fn identity(finding: &Finding) -> (Kind, Vec<(String, u32)>) {
+    let places = finding.accesses.iter().map(|access| &access.location);
+    let mut lines = Vec::from_iter(places.map(|place| (place.file.clone(), place.line)));
+    lines.sort_unstable();
+    (finding.kind, lines)
+}
