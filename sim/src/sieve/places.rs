@@ -69,8 +69,8 @@ impl Places {
             self.offsets.resize(chunks.end, Chunk::default());
         }
         self.lanes = Lanes::NONE;
-        let (mut shapes, kept) = (Shapes::default(), &mut self.offsets[..chunks.end]);
-        for chunk in chunks.start..chunks.end.min(MAX_CHUNKS) {
+        let (mut shapes, kept) = (Shapes::default(), &mut self.offsets[chunks.clone()]);
+        for (chunk, kept) in (chunks.start..MAX_CHUNKS).zip(kept) {
             let (lanes, mut offsets) = offsets_of(chunk);
             let (first, start);
             if lanes == ChunkMask::MAX {
@@ -85,7 +85,7 @@ impl Places {
             } else {
                 continue;
             }
-            offsets.store_array(&mut kept[chunk].0);
+            offsets.store_array(&mut kept.0);
             self.lanes.chunks_mut()[chunk] = lanes;
             self.starts[chunk] = if lanes & !equal_lanes(offsets, vector(simd, &STEPS) + start) == 0
             {

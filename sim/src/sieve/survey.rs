@@ -11,6 +11,9 @@ use crate::Options;
 use crate::code::{Code, Invariant, Pc, Placed, Step};
 use crate::plan::Plan;
 
+/// For all the lanes of a CTA. The sieve holds local memory whole, twice over.
+const MAX_LOCAL_BYTES: usize = 32 << 20;
+
 pub struct Survey {
     pub threads: Lanes,
     /// By plane.
@@ -46,6 +49,7 @@ impl Survey {
         let code = &*plan.code;
         let fits = plan.threads <= MAX_THREADS && plan.warp_width.is_power_of_two();
         doubt_unless(fits, Doubt::Unsupported)?;
+        doubt_unless(code.local_bytes * plan.threads <= MAX_LOCAL_BYTES, Doubt::Limit)?;
         let initial = |placed: &Placed| {
             let variable = plan.launch.module.program.variable(placed.variable);
             Some((placed.bytes.clone(), variable.initial.clone()?))
