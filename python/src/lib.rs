@@ -1,0 +1,53 @@
+//! `warpsift._native`: what the Python package asks of Rust. `_native.pyi` has its types.
+//!
+//! Options arrive as the command's own flags, so that both front ends parse and refuse alike.
+
+mod checker;
+mod kernel;
+mod memory;
+mod outcome;
+mod wait;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+use warpsift::render::{self, Record};
+
+pyo3::create_exception!(
+    warpsift,
+    InputError,
+    pyo3::exceptions::PyValueError,
+    "Input that is bad, or that warpsift does not model."
+);
+
+fn raise(error: warpsift::ir::InputError) -> PyErr {
+    let text = render::plain(&render::error(&error));
+    InputError::new_err(text.trim_start_matches("error: ").trim_end().to_owned())
+}
+
+/// Runs a command line, whose first word is the program's name, and returns its exit status.
+#[pyfunction]
+fn command(py: Python, words: Vec<OsString>) -> u8 {
+    py.detach(|| warpsift::command::main(words))
+}
+
+/// One SARIF log of reports in their JSON form.
+#[pyfunction]
+fn sarif(lines: Vec<String>) -> PyResult<String> {
+    let records: Result<Vec<Record>, _> = lines.iter().map(|it| serde_json::from_str(it)).collect();
+    Ok(render::sarif(&records.map_err(|error| InputError::new_err(error.to_string()))?))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        InputError, checker::Checker, checker::script_of, command, kernel::Kernel,
+        outcome::Checked, sarif,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const UNWRITTEN: u32 = super::memory::UNWRITTEN;
+}

@@ -1,0 +1,87 @@
+"""`warpsift run` and `pytest --warpsift`, in processes of their own."""
+
+import json
+
+import pytest
+
+pytest.importorskip("triton")
+
+KERNEL = """
+import numpy as np, triton, triton.language as tl
+
+@triton.jit
+def number(out, step):
+    tl.store(out + tl.program_id(0) * step, tl.program_id(0))
+
+def launch(step):
+    out = np.zeros(4, np.int32)
+    number[(2,)](out, step)
+    return out
+"""
+
+SCRIPT = """
+import sys
+from kernel import launch
+
+for _ in range(3):
+    print(launch(int(sys.argv[1]))[2])
+sys.exit(int(sys.argv[2]))
+"""
+
+TESTS = """
+from kernel import launch
+
+def test_apart():
+    assert launch(2)[2] == 1
+
+def test_together():
+    launch(0)
+
+def test_together_again():
+    launch(0)
+"""
+
+FILES = {"kernel.py": KERNEL, "script.py": SCRIPT, "test_numbers.py": TESTS}
+
+
+def places(log):
+    results = json.loads(log.read_text())["runs"][0]["results"]
+    physical = [result["locations"][0]["physicalLocation"] for result in results]
+    return {(place["artifactLocation"]["uri"], place["region"]["startLine"]) for place in physical}
+
+
+def test_a_clean_script_keeps_its_output_and_its_status(python):
+    done = python("warpsift", "run", "--target", "gfx942", "script.py", "--", "2", "7", files=FILES)
+    assert (done.returncode, done.stdout) == (7, "1\n1\n1\n")
+    assert done.stderr.endswith("warpsift: 3 launches: 3 clean under all schedules\n")
+
+
+def test_a_finding_is_shown_once_is_saved_and_makes_the_status_1(python, tmp_path):
+    flags = ["--save-launch=saved", "--format=sarif", "--output=found.sarif"]
+    done = python("warpsift", "run", "script.py", *flags, "--", "0", "0", files=FILES)
+    assert (done.returncode, done.stderr.count("error[race]")) == (1, 1)
+    assert places(tmp_path / "found.sarif") == {("kernel.py", 6)}
+    (folder,) = (tmp_path / "saved").iterdir()
+    again = python("warpsift", "check", folder / "launch.toml")
+    assert again.returncode == 1 and "kernel.py:6" in again.stdout
+
+
+def test_a_missing_script_is_bad_input(python):
+    done = python("warpsift", "run", "absent.py")
+    assert (done.returncode, done.stderr) == (2, "error: cannot read absent.py: there is no such file\n")
+
+
+@pytest.mark.parametrize("flags", [["--warpsift"], ["-n2", "--warpsift=gfx942"]])
+def test_a_finding_fails_each_test_that_has_it(python, tmp_path, flags):
+    saving = ["--warpsift-sarif=found.sarif", "--warpsift-save=saved"]
+    done = python("pytest", *saving, *flags, "test_numbers.py", files=FILES)
+    assert "2 failed, 1 passed" in done.stdout and "error[race]" in done.stdout
+    assert "launches checked: 3, not clean: 2" in done.stdout
+    assert places(tmp_path / "found.sarif") == {("kernel.py", 6)}
+    assert len(list(tmp_path.glob("saved/*/launch-1/launch.toml"))) == 2
+
+
+def test_a_finding_while_a_test_file_is_imported_fails_its_collection(python):
+    files = FILES | {"test_numbers.py": f"{TESTS}\nlaunch(0)\n"}
+    done = python("pytest", "--warpsift", files=files)
+    assert done.returncode == pytest.ExitCode.INTERRUPTED and "error[race]" in done.stdout

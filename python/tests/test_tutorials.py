@@ -1,0 +1,38 @@
+"""The kernels of examples/triton are clean and agree with NumPy."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("triton")
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "examples" / "triton"))
+import workloads
+
+from warpsift.triton import asarray, simulate
+
+
+def run(workload, target, **configuration):
+    launch, outputs = workload(workloads.Data(asarray), **configuration)
+    with simulate(target) as simulation:
+        launch()
+    assert simulation.reports
+    workloads.verify(outputs, workloads.tolerance(workload))
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90", "gfx942"])
+@pytest.mark.parametrize("workload", workloads.TUTORIALS)
+def test_a_tutorial_kernel_is_clean_and_right(workload, target):
+    run(workload, target)
+
+
+@pytest.mark.parametrize(
+    ("workload", "configuration"),
+    [
+        (workloads.descriptor_matmul, {"BM": 128, "SPECIALISE": True}),
+        (workloads.device_descriptor_matmul, {}),
+        (workloads.matmul, {"BM": 128, "num_ctas": 2}),
+    ],
+)
+def test_specialised_warps_scratch_memory_and_clusters_work(workload, configuration):
+    run(workload, "sm_90", **configuration)

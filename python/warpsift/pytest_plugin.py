@@ -1,0 +1,133 @@
+"""`pytest --warpsift`: every Triton launch is checked, and a finding fails its test.
+
+Each phase of a test has a simulation of its own, so no verdict depends on the order of the tests
+or on how pytest-xdist shares them out.
+"""
+
+import hashlib
+import re
+import shlex
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from . import _native
+
+if TYPE_CHECKING:
+    from .triton import Simulation
+
+_DEFAULT_TARGET = "sm_90"
+_LONGEST_FOLDER_NAME = 100
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("warpsift")
+    group.addoption(
+        "--warpsift",
+        nargs="?",
+        const=_DEFAULT_TARGET,
+        metavar="TARGET",
+        help=f"Check Triton kernels with no GPU, as --warpsift=TARGET or on {_DEFAULT_TARGET}",
+    )
+    group.addoption(
+        "--warpsift-flags",
+        default="",
+        metavar="FLAGS",
+        help="Search flags of `warpsift check`, as in --warpsift-flags='--strict --jobs 1'",
+    )
+    group.addoption(
+        "--warpsift-save",
+        metavar="DIR",
+        help="Write each launch that has a finding as a folder in DIR, for `warpsift check`",
+    )
+    group.addoption("--warpsift-sarif", metavar="FILE", help="Write the findings as SARIF")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> None:
+    """Starts before any conftest file, which may ask whether there is a GPU."""
+    if "--warpsift" in args:
+        # Otherwise the path in `pytest --warpsift tests` would be taken for a target.
+        args[:] = [f"{word}={_DEFAULT_TARGET}" if word == "--warpsift" else word for word in args]
+        parser.parse_known_args(args, namespace=early_config.known_args_namespace)
+    if early_config.known_args_namespace.warpsift is not None:
+        try:
+            early_config.pluginmanager.register(_Plugin(early_config), "warpsift-checks")
+        except (_native.InputError, ImportError) as error:
+            raise pytest.UsageError(f"--warpsift: {error}") from None
+
+
+class _Plugin:
+    def __init__(self, config: pytest.Config) -> None:
+        self._options = config.known_args_namespace
+        self._folder = config.invocation_params.dir
+        self._launches = 0
+        self._found: list[str] = []
+        self._latest: Simulation | None = None
+        # It holds the launches that are made while modules are imported.
+        self._outside_tests = self._simulation("collection", raises=False).__enter__()
+        self._reported = 0
+        config.add_cleanup(lambda: self._outside_tests.__exit__(None, None, None))
+
+    def _simulation(self, name: str, raises: bool) -> "Simulation":
+        from .triton import Simulation
+
+        flags = [f"--target={self._options.warpsift}", *shlex.split(self._options.warpsift_flags)]
+        if self._options.warpsift_save:
+            folder = self._folder / self._options.warpsift_save / _folder_name(name)
+            flags.append(f"--save-launch={folder}")
+        return Simulation(flags, raises=raises, echo=False, keeps_reports=True)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self) -> Generator[None, Any, pytest.CollectReport]:
+        report = yield
+        news = self._outside_tests.problems[self._reported :]
+        self._reported += len(news)
+        if news:
+            report.outcome, report.longrepr = "failed", "\n".join(news)
+        return report
+
+    def _checked(self, item: pytest.Item) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        with self._simulation(item.nodeid, raises=True) as self._latest:
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
+        return (yield from self._checked(item))
+
+    pytest_runtest_call = pytest_runtest_teardown = pytest_runtest_setup
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, Any, pytest.TestReport]:
+        """A report's own attributes reach the controller from a worker of pytest-xdist."""
+        report = yield
+        launches = self._latest.reports if self._latest else []
+        report.warpsift = (len(launches), [one.to_json() for one in launches if not one.is_clean])
+        self._latest = None
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        launches, found = getattr(report, "warpsift", (0, []))
+        self._launches += launches
+        self._found += found
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._options.warpsift_sarif and not hasattr(session.config, "workerinput"):
+            early = [one.to_json() for one in self._outside_tests.reports if not one.is_clean]
+            log = _native.sarif(sorted({*early, *self._found}))
+            (self._folder / self._options.warpsift_sarif).write_text(log, encoding="utf-8")
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        counts = f"launches checked: {self._launches}, not clean: {len(self._found)}"
+        terminalreporter.write_line(f"warpsift on {self._options.warpsift}: {counts}")
+
+
+def _folder_name(test: str) -> Path:
+    """Safe as a file's name, and different for each test."""
+    readable = re.sub(r"\W+", "-", test).strip("-")[-_LONGEST_FOLDER_NAME:]
+    return Path(f"{readable}-{hashlib.sha256(test.encode()).hexdigest()[:8]}")

@@ -1,0 +1,80 @@
+"""A launch's Python values, flattened into the parameters that Triton compiled for them."""
+
+import ctypes
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from triton.backends.driver import decompose_descriptor
+from triton.runtime.jit import TensorWrapper
+
+from .._memory import Allocation, Argument, Memory, Pointer, TensorMap
+from .._native import UNWRITTEN, InputError
+
+#: Among the element codes of a tensor map.
+_TF32 = 11
+
+_FLOATS = {
+    "fp16": lambda value: np.float16(value).tobytes(),
+    # Triton's launcher drops the low bits, and does not round.
+    "bf16": lambda value: bytes(ctypes.c_float(value))[2:],
+    "fp32": lambda value: bytes(ctypes.c_float(value)),
+    "fp64": lambda value: bytes(ctypes.c_double(value)),
+}
+
+
+class Arguments:
+    def __init__(self, descriptors: Iterable[dict[str, Any]]) -> None:
+        """`descriptors` has the compiler's choices for each tensor map, if the target has those."""
+        self.memory = Memory()
+        self.values: list[Argument] = []
+        #: The integers that may be addresses.
+        self.wide_numbers: list[int] = []
+        self._descriptors = iter(descriptors)
+
+    def add(self, name: str, kind: str | Sequence[Any], value: Any) -> None:
+        if not isinstance(kind, str):
+            for index, (inner_kind, inner) in enumerate(zip(kind, value, strict=True)):
+                self.add(f"{name}.{index}", inner_kind, inner)
+        elif kind == "constexpr":
+            return
+        elif kind.startswith("tensordesc"):
+            self._add_descriptor(name, value)
+        elif kind in _FLOATS:
+            self.values.append(_FLOATS[kind](value))
+        elif kind.startswith("*") and not isinstance(value, int | None):
+            self.values.append(self._pointer(name, value))
+        else:
+            number = int(value or 0)
+            self.values.append(number)
+            if kind[0] == "*" or (kind in ("i64", "u64") and number > 0):
+                self.wide_numbers.append(number)
+
+    def add_scratch(self, name: str, size: int) -> None:
+        """Uninitialised memory, or the null pointer if the kernel needs none."""
+        self.values.append((len(self.memory.allocations), 0) if size else 0)
+        if size:
+            words = np.full(-(-size // 4), UNWRITTEN, np.uint32)
+            self.memory.allocations.append(Allocation(name, "u8", words.data.cast("B"), True))
+
+    def _pointer(self, name: str, value: Any) -> Pointer:
+        return self.memory.pointer(name, value.base if isinstance(value, TensorWrapper) else value)
+
+    def _add_descriptor(self, name: str, descriptor: Any) -> None:
+        base, layout = self._pointer(name, descriptor.base), next(self._descriptors, None)
+        if layout is None:
+            self.values += [base, *map(int, decompose_descriptor(descriptor)[1:])]
+            return
+        if "swizzle" not in layout or layout.get("is_im2col") or layout["fp4_padded"]:
+            raise InputError(f"`{name}` is an im2col, padded or TDM descriptor: none is modelled")
+        shape, strides = list(map(int, descriptor.shape)), list(map(int, descriptor.strides))
+        tensor_map = TensorMap(
+            base=base,
+            element_code=_TF32 if descriptor.round_f32_to_tf32 else layout["elem_type"],
+            dims=shape[::-1],
+            strides=[stride * layout["elem_size"] for stride in strides[-2::-1]],
+            box=layout["block_size"][::-1],
+            swizzle=(0, 32, 64, 128)[layout["swizzle"]],
+            fills_with_nan=descriptor.padding == "nan",
+        )
+        self.values += [tensor_map, *shape, *strides]
