@@ -31,7 +31,8 @@ impl Digest {
     }
 
     pub fn bytes(self, bytes: &[u8]) -> Self {
-        let word = |chunk: &[u8]| chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        bytes.chunks(8).map(word).fold(self, Digest::word)
+        let (words, rest) = bytes.as_chunks();
+        let last = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        words.iter().map(|&word| u64::from_le_bytes(word)).fold(self, Digest::word).word(last)
     }
 }

@@ -21,6 +21,9 @@ pub struct Options {
     pub sieve: bool,
     /// Look for a witness of each finding.
     pub witnesses: bool,
+    /// Leave a large grid of independent CTAs once its first ones have shown a race. The buffers
+    /// are then unfinished, and the report says so.
+    pub leaves_early: bool,
     /// Buffers whose final contents make up an outcome; see [`crate::Report::outcomes`].
     pub observed: Vec<usize>,
     pub monitor: Arc<Monitor>,
@@ -78,6 +81,7 @@ impl Default for Options {
             simd: SimdLevel::new(),
             sieve: true,
             witnesses: true,
+            leaves_early: false,
             observed: Vec::new(),
             monitor: Arc::default(),
         }

@@ -32,7 +32,7 @@ impl Code {
             undefined: lives.at_entry,
             loops,
             shared: storage.shared,
-            locals: storage.locals,
+
             local_bytes: storage.local_bytes,
             level,
         };

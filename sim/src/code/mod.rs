@@ -53,7 +53,7 @@ pub struct Code {
     /// The shared variables that the kernel can reach, by rising offset. Dynamic ones come last,
     /// with an empty range.
     pub shared: Vec<Placed>,
-    pub locals: Vec<Placed>,
+
     /// For each lane, the frames of recursive calls included.
     pub local_bytes: usize,
     pub level: Level,

@@ -237,7 +237,10 @@ impl<'a> Detector<'a> {
             (true, false) if holds(old) => {
                 // Each reader must follow some store of the pair, as its own lane or by the clock.
                 let mut followed = 0;
-                let twin = writes.iter().filter(|write| holds(write)).find(|write| {
+                // A store that merely equals the one that it replaces is no twin of it.
+                let is_twin =
+                    |write: &&Record| holds(write) && write.followed & words_of(bytes) == 0;
+                let twin = writes.iter().filter(is_twin).find(|write| {
                     let (known, own, _) = known_lanes(write);
                     followed |= if known != 0 { u64::MAX } else { own };
                     new_lanes & !followed == 0

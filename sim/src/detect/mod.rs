@@ -23,7 +23,7 @@ use warpsift_ir::Idiom;
 pub use history::{History, Write};
 pub use incident::*;
 pub use marks::{Mark, Taint, Taints};
-pub use record::{LINE_BYTES, Record, Traits};
+pub use record::{LINE_BYTES, Record, Traits, words_of};
 pub use restrict::Promises;
 pub use shadow::{Line, Shadow};
 pub use strong::{Strength, StrongAccess};
@@ -71,10 +71,12 @@ pub struct Hindsight {
     suspects: HashMap<(u32, Pc, Home, usize), SmallVec<[Suspect; 1]>>,
     /// Follow the values of polls too, to learn why an assertion or an output is wrong.
     pub follows_polls: bool,
+    /// A suspect has turned out harmless, so no pass may stop at one.
+    pub is_wary: bool,
 }
 
 /// What earlier runs of these launches have shown to be needed.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Lessons {
     /// Large buffers that are written after they are read, so that their reads must be kept.
     pub written: HashSet<u32>,

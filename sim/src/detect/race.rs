@@ -58,8 +58,9 @@ impl Detector<'_> {
         line.writes.retain(|old| {
             let is_ordered =
                 old.bytes & new.bytes != 0 && self.compare(now, old, &new, &[], None, &mut tainted);
-            old.current &= !if is_ordered { new.bytes } else { new.current };
+            old.current &= !new.current;
             if is_ordered {
+                old.followed |= words_of(old.current & new.bytes);
                 replace(old);
             }
             old.bytes != 0

@@ -7,6 +7,12 @@ use crate::order::{Agent, Stamp};
 /// As many bytes as a mask has bits.
 pub const LINE_BYTES: usize = 64;
 
+/// The four-byte words of a line that hold any of these bytes.
+pub fn words_of(bytes: u64) -> u16 {
+    ones((bytes | bytes >> 1 | bytes >> 2 | bytes >> 3) & 0x1111_1111_1111_1111)
+        .fold(0, |words, byte| words | 1 << (byte / 4))
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Traits(u8);
 
@@ -46,7 +52,7 @@ impl std::ops::BitOr for Traits {
 pub struct Record {
     /// The bytes for which it still matters.
     pub bytes: u64,
-    /// For a plain write, the bytes that no different or later write has replaced. For an access
+    /// For a plain write, the bytes that still hold its value. For an access
     /// that is being judged, and for a strong one, the bytes that it changes.
     pub current: u64,
     pub lanes: u64,
@@ -56,6 +62,8 @@ pub struct Record {
     /// The set of `restrict` promises that it falls under.
     pub promises: u32,
     pub agent: Agent,
+    /// For a plain write, the words of the line that a write ordered after it has covered.
+    pub followed: u16,
     pub start: u8,
     pub size: u8,
     pub stride: u8,
@@ -75,6 +83,7 @@ impl Record {
             time,
             pc,
             promises: 0,
+            followed: 0,
             agent,
             start,
             size: size as u8,

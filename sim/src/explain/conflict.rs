@@ -4,7 +4,7 @@ use warpsift_ir::{Completion, Half, Op, Participants, Queue, Scope, Space};
 
 use super::advice::{Dialect, scope_name};
 use super::names::{Element, Names, plural};
-use super::witness::Evidence;
+use super::witness::{Evidence, can_reach};
 use crate::detect::{Actor, Cause, Instance, Problem, Site, Traits};
 use crate::machine::{Event, What};
 use crate::{Change, Finding, Hazard, Kind, Label, Location, Witness};
@@ -27,8 +27,10 @@ impl<'a> Pair<'a> {
         instance: &Instance,
         evidence: Option<&'a Evidence>,
     ) -> Self {
-        let actors = evidence
-            .map_or(instance.actors, |evidence| evidence.sides.each_ref().map(|side| side.actor));
+        let actors = evidence.map_or_else(
+            || by_position(names, instance),
+            |evidence| evidence.sides.each_ref().map(|side| side.actor),
+        );
         let mut element =
             names.element(actors[1].site, evidence.map_or(instance.spot, |evidence| evidence.spot));
         element.spot = evidence.map_or(element.spot, |evidence| evidence.spot);
@@ -436,6 +438,19 @@ impl<'a> Pair<'a> {
         };
         Witness { summary, value, output }
     }
+}
+
+/// The intended order as far as the code alone tells it: outside loops, the earlier step is first.
+fn by_position(names: Names, instance: &Instance) -> [Actor; 2] {
+    let [a, b] = instance.actors;
+    let code = &names.plans[a.site.launch].code;
+    let is_straight =
+        || [a, b].iter().all(|actor| code.sites[actor.site.pc as usize].innermost_loop.is_none());
+    let is_reversed = a.site.launch == b.site.launch
+        && b.site.pc < a.site.pc
+        && is_straight()
+        && can_reach(code, b.site.pc, a.site.pc);
+    if is_reversed { [b, a] } else { [a, b] }
 }
 
 fn space_name(space: Space) -> &'static str {

@@ -11,7 +11,7 @@ mod witness;
 
 use hashbrown::{HashMap, HashSet};
 use indexmap::IndexMap;
-use warpsift_ir::{Idiom, Op, Space};
+use warpsift_ir::{Idiom, Language, Op, Remark, Space};
 
 use crate::bits::Digest;
 use crate::code::Step;
@@ -53,6 +53,32 @@ fn names<'a>(runner: &'a Runner) -> Names<'a> {
     Names { plans: runner.plans, buffers: runner.memory.buffers }
 }
 
+/// Compiled code with no line information has no lines to tell its unrolled accesses apart by, so
+/// the loads, or the stores, that follow one barrier count as the first of them.
+fn line_of(names: Names, site: Site) -> Line {
+    let program = names.program(site);
+    let is_bare = |site| program.sources.users_frame(names.origins(site)).is_none();
+    let kind = |site| {
+        names
+            .op(site)
+            .filter(|op| what_it_is(op) == Some(ACCESS))
+            .map(|op| (std::mem::discriminant(op), op.access().map(|access| access.address.space)))
+    };
+    let mut first = site;
+    if program.language != Language::Scenario && kind(site).is_some() && is_bare(site) {
+        let earlier = (0..site.pc).rev().map(|pc| Site { pc, ..site });
+        let stretch = earlier.take_while(|&other| {
+            names.op(other).and_then(what_it_is).is_none_or(|what| what == ACCESS)
+        });
+        first = stretch
+            .filter(|&other| kind(other) == kind(site) && is_bare(other))
+            .last()
+            .unwrap_or(site);
+    }
+    let Location { file, line, .. } = names.location(first);
+    (file, line)
+}
+
 /// Findings first, causes before their effects.
 pub fn groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a>> {
     let mut lines_of: HashMap<Site, Line> = HashMap::new();
@@ -68,8 +94,7 @@ pub fn groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a
             Incident::Fault(key, _) => key.sites[0].into_iter().collect(),
         };
         let line = |site: Site| {
-            let located = || names(runner).location(site);
-            lines_of.entry(site).or_insert_with(|| (located().file, located().line)).clone()
+            lines_of.entry(site).or_insert_with(|| line_of(names(runner), site)).clone()
         };
         let mut lines: Vec<Line> = sites.into_iter().map(line).collect();
         lines.sort();
@@ -145,10 +170,17 @@ pub fn describe(
     }
     let launch = finding.accesses.first().map_or(0, |access| access.launch);
     if let Some(program) = runner.plans.get(launch).map(|plan| &plan.launch.module.program) {
-        let remark = |remark: &warpsift_ir::Remark| {
-            format!("line {}: {}", program.sources.place(&[remark.origin]).line, remark.text)
+        let is_own = |remark: &&Remark| {
+            finding.accesses.iter().any(|access| access.input_span == remark.origin.span())
         };
-        let remarks: indexmap::IndexSet<String> = program.rewrites.iter().map(remark).collect();
+        // A folded barrier lies at neither access.
+        let has_own = program.rewrites.iter().any(|remark| is_own(&remark));
+        let concerned = program
+            .rewrites
+            .iter()
+            .filter(|remark| is_own(remark) || !(has_own || finding.kind == Kind::Restrict));
+        let remarks: indexmap::IndexSet<String> =
+            concerned.map(|remark| remark.text.clone()).collect();
         finding.details.extend(remarks.into_iter().take(4));
     }
     (finding, evidence)
@@ -260,6 +292,17 @@ fn stopped(runner: &Runner, exploration: &Exploration) -> Option<Stopped> {
                     "the limit of {limit} steps was reached, with {thread} still going round this loop"
                 ),
                 Some(names(runner).location(actor.site)),
+            )
+        }
+        Some(Halt::Enough(part)) => {
+            let plan = &runner.plans[part.launch];
+            let [run, all] =
+                [part.count, plan.clusters].map(|clusters| clusters * plan.cluster_size);
+            (
+                format!(
+                    "the first {run} of {all} CTAs showed a race, so the rest were not run; `--whole-grid` runs them"
+                ),
+                None,
             )
         }
         Some(_) => ("the check was stopped before it ended".to_owned(), None),

@@ -7,7 +7,7 @@ use super::names::Names;
 use crate::code::{Code, Pc, Step};
 use crate::detect::{Actor, Fault, FaultKey, Home, Instance, Spot};
 use crate::explore::{Extras, Found, Runner, Schedule, Snapshot, Strategy};
-use crate::machine::{Event, Point, Position, Probe, Steer, What};
+use crate::machine::{Event, Part, Point, Position, Probe, Steer, What};
 
 /// Work spent on further examples of one conflict, in the hope of one that changes an output.
 const BUDGET: u64 = 3_000_000;
@@ -83,7 +83,7 @@ impl Evidence {
 
 pub struct Search<'r, 'a, 'm> {
     pub runner: &'r mut Runner<'a, 'm>,
-    only: Option<(usize, u32)>,
+    only: Option<Part>,
     work: u64,
 }
 
@@ -108,7 +108,7 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
     pub fn best(&mut self, examples: &[(&Found, Instance)]) -> Option<Evidence> {
         let mut best: Option<Evidence> = None;
         for (found, instance) in examples {
-            if self.work > BUDGET
+            if self.work > if found.part.is_some() { found.work } else { BUDGET }
                 || self.runner.options.monitor.should_stop()
                 || best.as_ref().is_some_and(|best| best.strength() >= 2)
             {
@@ -119,7 +119,9 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
             });
             let stands_alone =
                 a == b && !found.depends_on_schedule && self.runner.phase_of(a.0).len() == 1;
-            self.only = (found.work > LARGE_RUN && stands_alone).then_some(a);
+            self.only = ((found.work > LARGE_RUN || found.part.is_some()) && stands_alone)
+                .then_some(Part { launch: a.0, first: a.1, count: 1 })
+                .or(found.part);
             if found.work > TOO_LARGE_TO_REPEAT && self.only.is_none() {
                 break;
             }
@@ -287,7 +289,7 @@ fn side_of(trial: &Trial, actor: Actor) -> Option<Side> {
 }
 
 /// Whether one lane can go from one step to a later one without going round a loop.
-fn can_reach(code: &Code, from: Pc, to: Pc) -> bool {
+pub fn can_reach(code: &Code, from: Pc, to: Pc) -> bool {
     let mut reached = bitvec::bitvec![0; code.steps.len() + 1];
     reached.set(from as usize, true);
     for pc in from as usize..to as usize {

@@ -4,6 +4,7 @@
 //! could have gone another way. If so, adversarial schedules come first, then seeded random ones,
 //! within a budget counted in steps; or every schedule, on request.
 
+mod blocks;
 mod exhaustive;
 mod expect;
 mod grade;
@@ -18,8 +19,6 @@ mod token;
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
-use rand_chacha::ChaCha8Rng;
-use rand_chacha::rand_core::{Rng, SeedableRng};
 
 pub use expect::bits;
 pub use grade::Grade;
@@ -30,14 +29,14 @@ pub use snapshot::Snapshot;
 pub use token::Token;
 
 use crate::detect::{Conflict, ConflictKey, Fault, FaultKey};
-use crate::machine::Halt;
+use crate::machine::{Halt, Part};
 use crate::{Coverage, Kind, Search};
 
 /// The default budget: this much work, and no more than this many schedules.
 const BUDGET: u64 = 8_000_000;
 const MOST_SCHEDULES: u64 = 128;
 /// Once there is a finding, further schedules only look for others.
-const MOST_SCHEDULES_AFTER_A_FINDING: u64 = 24;
+const MOST_SCHEDULES_AFTER_A_FINDING: u64 = 48;
 /// An exhaustive search may do this many times the work that the step limit allows one CTA.
 const EXHAUSTIVE_ALLOWANCE: u64 = 4;
 
@@ -59,6 +58,8 @@ pub struct Found {
     pub schedule: Schedule,
     pub work: u64,
     pub depends_on_schedule: bool,
+    /// All that was run of its launch, if the rest was left.
+    pub part: Option<Part>,
 }
 
 #[derive(Default)]
@@ -93,9 +94,9 @@ impl Exploration {
     pub fn add(&mut self, runner: &Runner, schedule: &Schedule, run: Run) {
         self.work += run.work;
         self.schedules += u64::from(run.halt != Some(Halt::Redundant));
-        self.halt = self
-            .halt
-            .or(run.halt.filter(|halt| matches!(halt, Halt::StepLimit(_) | Halt::Interrupted)));
+        self.halt = self.halt.or(run.halt.filter(|halt| {
+            matches!(halt, Halt::Enough(_) | Halt::StepLimit(_) | Halt::Interrupted)
+        }));
         runner.options.monitor.schedules_done.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         if run.halt.is_none() && !runner.options.observed.is_empty() {
             self.outcomes.insert(
@@ -125,11 +126,7 @@ impl Exploration {
         for (key, incident, grade) in
             conflicts.chain(faults).filter(|&(.., grade)| grade != Grade::Silent)
         {
-            if self
-                .found
-                .get(&key)
-                .is_none_or(|known| (grade, known.work) > (known.grade, run.work))
-            {
+            if self.is_better(&key, grade, run.work) {
                 let tape = if schedule.strategy == Strategy::Recorded {
                     run.choices.clone()
                 } else {
@@ -144,10 +141,19 @@ impl Exploration {
                         schedule,
                         work: run.work,
                         depends_on_schedule: run.depends_on_schedule,
+                        part: if let Some(Halt::Enough(part)) = run.halt {
+                            Some(part)
+                        } else {
+                            None
+                        },
                     },
                 );
             }
         }
+    }
+
+    fn is_better(&self, key: &Key, grade: Grade, work: u64) -> bool {
+        self.found.get(key).is_none_or(|known| (grade, known.work) > (known.grade, work))
     }
 
     /// Keeps what the first run computed, before another overwrites it.
@@ -171,33 +177,29 @@ impl Exploration {
     }
 
     fn sample(&mut self, runner: &mut Runner, wanted: Option<u64>) {
-        let mut seeds = ChaCha8Rng::seed_from_u64(runner.options.seed);
+        let (seed, cost) = (runner.options.seed, self.work);
         let (mut length, mut has_finding) = (0, self.has_finding());
-        let cost = self.work;
-        for index in 0.. {
-            let most = wanted.unwrap_or(if has_finding {
-                MOST_SCHEDULES_AFTER_A_FINDING
-            } else {
-                MOST_SCHEDULES
-            });
+        for index in 0..MOST_SCHEDULES - 1 {
+            let most = if has_finding { MOST_SCHEDULES_AFTER_A_FINDING } else { MOST_SCHEDULES };
             let is_spent = wanted.is_none() && index > 0 && self.work + cost > BUDGET;
-            if self.schedules >= most || is_spent || self.halt.is_some() {
+            if self.schedules >= wanted.unwrap_or(most) || is_spent || self.halt.is_some() {
                 return;
             }
-            let random = if index % 4 == 2 { Strategy::Random } else { Strategy::Priorities };
-            let schedule = match Strategy::ADVERSARIAL.get(index) {
-                Some(&strategy) => Schedule::of(strategy),
-                None => Schedule { seed: seeds.next_u32().into(), length, ..Schedule::of(random) },
-            };
+            let schedule = Schedule::numbered(index, seed, length);
             self.keep_first_result(runner);
             let run = runner.run(&schedule, Extras::default());
-            length = if schedule.strategy == Strategy::RoundRobin {
-                run.choices.len() as u32
-            } else {
-                length
-            };
+            if schedule.strategy == Strategy::RoundRobin {
+                length = run.choices.len() as u32;
+            }
             has_finding |= run.has_finding();
             self.add(runner, &schedule, run);
+        }
+        if let Some(wanted) =
+            wanted.filter(|&wanted| wanted > MOST_SCHEDULES && self.halt.is_none())
+        {
+            self.sample_blocks(runner, MOST_SCHEDULES - 1..wanted - 1, |index| {
+                Schedule::numbered(index, seed, length)
+            });
         }
     }
 

@@ -11,12 +11,12 @@ use warpsift_ir::{Expectation, Progress};
 
 use super::phases::phases;
 use super::tape::Tape;
-use super::{Grade, Sampler, Schedule, Snapshot, expect};
+use super::{Grade, Sampler, Schedule, Snapshot, Strategy, expect};
 use crate::detect::{
     Cause, Conflict, ConflictKey, Fault, FaultKey, Hindsight, Home, Incidents, Lessons, Problem,
     Spot,
 };
-use crate::machine::{self, Chooser, Facts, Halt, Pass, Policy, Pool, Probe, Setup};
+use crate::machine::{self, Chooser, Facts, Halt, Part, Pass, Policy, Pool, Probe, Setup};
 use crate::memory::{Checkpoint, Global};
 use crate::plan::Plan;
 use crate::{Kind, Options};
@@ -50,12 +50,19 @@ pub struct Runner<'a, 'm> {
     settled: HashMap<ConflictKey, Grade>,
 }
 
+/// All that earlier runs have left in a runner.
+pub struct Learnt {
+    first_open: usize,
+    phases: Vec<(Lessons, bool)>,
+    settled: HashMap<ConflictKey, Grade>,
+}
+
 /// What is done to one run beyond its schedule.
 #[derive(Default)]
 pub struct Extras<'a> {
     pub probe: Option<&'a mut Probe>,
-    /// Run only this cluster of this launch, and nothing after it.
-    pub only: Option<(usize, u32)>,
+    /// No launch after this part is run.
+    pub only: Option<Part>,
 }
 
 #[derive(Default)]
@@ -67,12 +74,13 @@ pub struct Run {
     pub work: u64,
     pub printed: String,
     pub choices: Vec<u32>,
+    repeats_a_conflict: bool,
 }
 
 impl Run {
     /// It has a race or the like, which explains whatever else went wrong in it (R1).
     pub fn has_conflict(&self) -> bool {
-        self.conflicts.iter().any(|(_, _, grade)| grade.is_finding())
+        self.repeats_a_conflict || self.conflicts.iter().any(|(_, _, grade)| grade.is_finding())
     }
 
     pub fn has_finding(&self) -> bool {
@@ -108,6 +116,24 @@ impl<'a, 'm> Runner<'a, 'm> {
             has_run: false,
             pool: Pool::default(),
             settled: HashMap::new(),
+        }
+    }
+
+    pub fn learnt(&self) -> Learnt {
+        let phases = self.phases.iter().map(|phase| (phase.lessons.clone(), phase.tries_sieve));
+        Learnt {
+            first_open: self.first_open,
+            phases: phases.collect(),
+            settled: self.settled.clone(),
+        }
+    }
+
+    /// Carries on from another runner of the same job, whose memory this one has.
+    pub fn recall(&mut self, learnt: &Learnt) {
+        (self.first_open, self.has_run) = (learnt.first_open, true);
+        self.settled.clone_from(&learnt.settled);
+        for (phase, known) in self.phases.iter_mut().zip(&learnt.phases) {
+            (phase.lessons, phase.tries_sieve) = known.clone();
         }
     }
 
@@ -162,7 +188,7 @@ impl<'a, 'm> Runner<'a, 'm> {
             if run.halt.is_some()
                 || extras
                     .only
-                    .is_some_and(|(launch, _)| self.phases[index].launches.contains(&launch))
+                    .is_some_and(|part| self.phases[index].launches.contains(&part.launch))
             {
                 return run;
             }
@@ -208,16 +234,22 @@ impl<'a, 'm> Runner<'a, 'm> {
         let may_reorder = plans.iter().all(|plan| {
             plan.target.progress != Progress::Rising && plan.clusters <= MOST_REORDERED
         });
-        let policy = Policy { only: extras.only, ..schedule.policy(is_small, may_reorder) };
+        let leaves_early = self.options.leaves_early
+            && extras.probe.is_none()
+            && schedule.strategy == Strategy::Forward
+            && self.options.leniency.waivers.is_empty();
+        let policy =
+            Policy { only: extras.only, leaves_early, ..schedule.policy(is_small, may_reorder) };
         let probe = extras.probe.as_deref_mut().filter(|probe| launches.contains(&probe.launch));
         let pass = self.passes(index, policy, tape, probe, follows_polls);
         let leniency = &self.options.leniency;
         for (key, conflict) in pass.incidents.conflicts {
             let grade = Grade::of_conflict(&key, &conflict.reach, leniency);
-            let grade = match self.settled.get(&key) {
-                Some(&settled) if !conflict.reach.failed => settled,
-                _ => grade,
-            };
+            // A settled conflict's reads were not followed, so this run may not show what it does.
+            let settled = self.settled.get(&key).filter(|_| !conflict.reach.failed);
+            run.repeats_a_conflict |=
+                conflict.count > 0 && settled.is_some_and(|settled| settled.is_finding());
+            let grade = settled.map_or(grade, |&settled| settled.min(grade));
             if conflict.reach.polled
                 || (conflict.reach.used && key.cause != Cause::Stale)
                 || grade.is_finding()
@@ -255,6 +287,7 @@ impl<'a, 'm> Runner<'a, 'm> {
         let (mut hindsight, mut incidents, mut work) =
             (Hindsight::default(), Incidents::default(), 0);
         hindsight.follows_polls = follows_polls;
+        let mut is_partial = false;
         loop {
             let Phase { launches, facts, lessons, .. } = &mut self.phases[index];
             let plans = &self.plans[launches.clone()];
@@ -279,7 +312,15 @@ impl<'a, 'm> Runner<'a, 'm> {
             if pass.halt == Some(Halt::Restart) {
                 probe.iter_mut().for_each(|probe| probe.rewind());
             } else if may_repeat && !hindsight.has_suspects() && self.needs_hindsight(&pass) {
+                is_partial = matches!(pass.halt, Some(Halt::Enough(_)));
                 hindsight = pass.foresight;
+            } else if may_repeat
+                && std::mem::take(&mut is_partial)
+                && !matches!(pass.halt, Some(Halt::Enough(_)))
+            {
+                // The suspects at which the first pass stopped were harmless, and it saw no others.
+                hindsight = Hindsight::default();
+                hindsight.is_wary = true;
             } else if may_repeat && !hindsight.follows_polls && self.has_unexplained_failure(&pass)
             {
                 hindsight = Hindsight::default();

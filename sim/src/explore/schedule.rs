@@ -1,5 +1,6 @@
 //! A schedule, as the little that is needed to run it again.
 
+use crate::bits::Digest;
 use crate::machine::{Next, Policy, StartOrder};
 
 /// Clusters kept running together, so that their accesses can interleave.
@@ -82,6 +83,19 @@ pub struct Schedule {
 impl Schedule {
     pub fn of(strategy: Strategy) -> Self {
         Schedule { strategy, seed: 0, length: 0, plain_is_weak: false, tape: Vec::new() }
+    }
+
+    /// The adversarial schedules in turn, and then random ones.
+    pub fn numbered(index: u64, seed: u64, length: u32) -> Self {
+        if let Some(&strategy) = Strategy::ADVERSARIAL.get(index as usize) {
+            return Schedule::of(strategy);
+        }
+        let strategy = if index % 4 == 2 { Strategy::Random } else { Strategy::Priorities };
+        Schedule {
+            seed: Digest(seed).word(index).word(0).0 >> 32,
+            length,
+            ..Schedule::of(strategy)
+        }
     }
 
     /// Lanes are split only where `is_small`, and CTAs start out of order only where `may_reorder`.

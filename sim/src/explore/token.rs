@@ -17,6 +17,13 @@ pub struct Token {
     pub schedule: Schedule,
 }
 
+/// Of a large buffer, its length and evenly spread pieces: hashing it all would outlast the check.
+fn sampled(digest: Digest, bytes: &[u8]) -> Digest {
+    const PIECES: usize = 1024;
+    let pieces = bytes.chunks(64).step_by(bytes.len() / (64 * PIECES) + 1);
+    pieces.fold(digest.word(bytes.len() as u64), Digest::bytes)
+}
+
 impl Token {
     /// Of all that a run depends on. Memory must be as the schedules find it.
     pub fn fingerprint(runner: &Runner) -> u32 {
@@ -57,7 +64,12 @@ impl Token {
             digest =
                 input.unwrap_or("").lines().fold(text(digest, &format!("{:?}", plan.target)), text);
         }
-        (runner.memory.buffers.iter().fold(digest, |digest, buffer| digest.bytes(&buffer.bytes)).0
+        (runner
+            .memory
+            .buffers
+            .iter()
+            .fold(digest, |digest, buffer| sampled(digest, &buffer.bytes))
+            .0
             >> 32) as u32
     }
 

@@ -102,8 +102,17 @@ pub struct Policy {
     /// Plain loads may be stale too.
     pub plain_is_weak: bool,
     pub wants_positions: bool,
-    /// Run only this cluster of this launch.
-    pub only: Option<(usize, u32)>,
+    pub only: Option<Part>,
+    /// A large grid whose CTAs are independent may be left once it has shown a race.
+    pub leaves_early: bool,
+}
+
+/// Some adjacent clusters of one launch, to be run without the rest.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Part {
+    pub launch: usize,
+    pub first: u32,
+    pub count: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

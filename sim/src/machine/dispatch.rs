@@ -4,12 +4,15 @@
 use warpsift_ir::{Idiom, Progress as Promised};
 
 use super::state::{At, Cta, Life, State, Strand, Warp};
-use super::{Choice, Machine, StartOrder};
+use super::{Choice, Halt, Machine, Part, StartOrder};
 use crate::Kind;
 use crate::code::Pc;
-use crate::detect::{Actor, Problem};
+use crate::detect::{Actor, Conflict, ConflictKey, Problem};
 use crate::order::{Agent, Channel, Channels, Cut, Stamp, View};
 use crate::plan::Plan;
+
+const LARGE_GRID: u32 = 64;
+const CLUSTERS_AFTER_A_RACE: u32 = 4;
 
 /// How far one launch has come, in clusters.
 #[derive(Default)]
@@ -74,11 +77,11 @@ impl Machine<'_, '_> {
             if plans.len() > 1 {
                 self.detector.promises.views_at_start.push(start.clone());
             }
-            let wanted = if self.policy.only.is_some_and(|(index, _)| index == plan.index) {
-                1
-            } else {
-                plan.clusters
-            };
+            let wanted = self
+                .policy
+                .only
+                .filter(|part| part.launch == plan.index)
+                .map_or(plan.clusters, |part| part.count);
             let waiting = if self.policy.starts == StartOrder::Chosen {
                 (0..wanted).collect()
             } else {
@@ -160,7 +163,7 @@ impl Machine<'_, '_> {
     fn start_cluster(&mut self, launch: usize) {
         let (plan, progress) = (&self.topology.plans[launch], &mut self.launches[launch]);
         let cluster = match (self.policy.only, self.policy.starts) {
-            (Some((index, cluster)), _) if index == plan.index => cluster,
+            (Some(part), _) if part.launch == plan.index => part.first + progress.started,
             (_, StartOrder::Rising) => progress.started,
             (_, StartOrder::Falling) => plan.clusters - 1 - progress.started,
             (_, StartOrder::Chosen) => {
@@ -305,7 +308,32 @@ impl Machine<'_, '_> {
             .fetch_add(slots.len() as u64, std::sync::atomic::Ordering::Relaxed);
         if self.launches[launch].finished == self.launches[launch].wanted {
             self.end_launches();
+        } else if self.has_seen_enough(launch) {
+            self.halt = Some(Halt::Enough(Part {
+                launch: self.topology.plans[launch].index,
+                first: 0,
+                count: self.launches[launch].started,
+            }));
         }
+    }
+
+    /// The precise pass is slow, and the CTAs of a racy grid mostly repeat the first ones' race.
+    fn has_seen_enough(&self, launch: usize) -> bool {
+        let Progress { wanted, finished, .. } = self.launches[launch];
+        // A first pass may stop at a mere suspect, for the second to confirm.
+        let trusts_suspects =
+            !self.detector.hindsight.has_suspects() && !self.detector.hindsight.is_wary;
+        let is_race = |(key, conflict): (&ConflictKey, &Conflict)| {
+            key.cause.kind() == Kind::Race
+                && key.idiom.is_none()
+                && (conflict.reach.used || (conflict.has_suspects && trusts_suspects))
+        };
+        self.policy.leaves_early
+            && (wanted >= LARGE_GRID
+                && finished.is_multiple_of(CLUSTERS_AFTER_A_RACE)
+                && self.launches.len() == 1)
+            && !self.detector.depends_on_schedule
+            && self.detector.incidents.conflicts.iter().any(is_race)
     }
 
     /// A launch ends only after the one that it overtook.

@@ -518,7 +518,7 @@ impl Machine<'_, '_> {
                 .all(|(_, view)| arrivals.iter().all(|&old| is_known(view, old)))
         };
         let is_fixed = if is_wait {
-            follows(passed, &state.arrivals[2])
+            follows(passed, &state.arrivals[2]) && follows(failed, &state.arrivals[1])
         } else {
             failed == 0 && follows(passed, &state.arrivals[1])
         };

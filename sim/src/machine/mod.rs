@@ -51,6 +51,8 @@ pub enum Halt {
     Restart,
     /// The chooser has seen all that could follow.
     Redundant,
+    /// This much of a large grid has shown a race.
+    Enough(Part),
     StepLimit(Actor),
     Interrupted,
 }

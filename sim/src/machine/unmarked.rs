@@ -10,15 +10,9 @@ use super::plain::Transfer;
 use super::state::At;
 use crate::bits::{lowest, ones};
 use crate::code::plane;
-use crate::detect::{LINE_BYTES, Mark, Record};
+use crate::detect::{LINE_BYTES, Mark, Record, words_of};
 
 pub(super) type Targets = smallvec::SmallVec<[(usize, Target); 64]>;
-
-/// The marks of the words that hold some bytes of a line.
-fn words_of(bytes: u64) -> impl Iterator<Item = usize> {
-    let bytes = bytes | bytes >> 1 | bytes >> 2 | bytes >> 3;
-    ones(bytes & 0x1111_1111_1111_1111).map(|byte| byte / 4)
-}
 
 impl Machine<'_, '_> {
     /// Resolves every lane if all are aligned and go to the same memory as the first.
@@ -65,7 +59,7 @@ impl Machine<'_, '_> {
 
     fn is_unmarked(&self, region: Region, line: usize, bytes: u64) -> bool {
         match region {
-            Region::Shared(slot) => words_of(bytes).all(|word| {
+            Region::Shared(slot) => ones(words_of(bytes).into()).all(|word| {
                 self.shareds[slot].memory.marks[line * LINE_BYTES / 4 + word].is_clean()
             }),
             Region::Buffer(index) => {
@@ -142,7 +136,7 @@ impl Machine<'_, '_> {
             }
             Region::Shared(slot) => {
                 let memory = &mut self.shareds[slot].memory;
-                for word in words_of(record.bytes) {
+                for word in ones(words_of(record.bytes).into()) {
                     let mark = &mut memory.marks[base / 4 + word];
                     *mark = mark.keep(!(record.bytes >> (4 * word)) as u32);
                 }

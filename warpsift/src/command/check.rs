@@ -34,6 +34,9 @@ pub struct Arguments {
     /// Check every Nth case from the Ith, and write JSON for `warpsift merge`
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
+    /// Run every CTA of a large grid, even when the first ones have shown a race
+    #[arg(long)]
+    whole_grid: bool,
     #[command(flatten)]
     folders: Folders,
 }
@@ -75,7 +78,8 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
 }
 
 fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputError> {
-    let (options, _watch) = arguments.search.start();
+    let (mut options, _watch) = arguments.search.start();
+    options.leaves_early = !arguments.whole_grid && arguments.folders.save.is_none();
     let loader = arguments.input.loader();
     let cases: Vec<Pending> = arguments.files.iter().flat_map(|file| loader.list(file)).collect();
     let total = cases.len();
