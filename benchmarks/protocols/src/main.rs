@@ -20,10 +20,18 @@ const SAMPLES: u64 = 5_000;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 const PROTOCOLS: [(&str, Protocol, &str); 4] = [
-    ("message passing", Protocol::MessagePassing, include_str!("../scenarios/message-passing.sift")),
+    (
+        "message passing",
+        Protocol::MessagePassing,
+        include_str!("../scenarios/message-passing.sift"),
+    ),
     ("spin lock", Protocol::SpinLock, include_str!("../scenarios/spin-lock.sift")),
     ("ticket lock", Protocol::TicketLock, include_str!("../scenarios/ticket-lock.sift")),
-    ("counter barrier", Protocol::CounterBarrier, include_str!("../scenarios/counter-barrier.sift")),
+    (
+        "counter barrier",
+        Protocol::CounterBarrier,
+        include_str!("../scenarios/counter-barrier.sift"),
+    ),
 ];
 
 /// The least time of several runs in seconds, and how many schedules one made.
@@ -60,7 +68,10 @@ fn loom(protocol: Protocol, threads: usize) -> Option<u64> {
 
 fn shuttle(protocol: Protocol, threads: usize) -> Option<u64> {
     let scheduler = shuttle::scheduler::RandomScheduler::new_from_seed(0, SAMPLES as usize);
-    Some(shuttle::Runner::new(scheduler, Default::default()).run(move || on_shuttle::run(protocol, threads)) as u64)
+    Some(
+        shuttle::Runner::new(scheduler, Default::default())
+            .run(move || on_shuttle::run(protocol, threads)) as u64,
+    )
 }
 
 fn geometric_mean(ratios: &[f64]) -> f64 {
@@ -70,20 +81,41 @@ fn geometric_mean(ratios: &[f64]) -> f64 {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::panic::set_hook(Box::new(|_| {}));
     let (mut over_loom, mut over_shuttle) = (Vec::new(), Vec::new());
-    println!("| protocol | threads | exhaustive | loom | ratio | schedules a second | shuttle | ratio |\n|---|--:|--:|--:|--:|--:|--:|--:|");
+    println!(
+        "| protocol | threads | exhaustive | loom | ratio | schedules a second | shuttle | ratio |\n|---|--:|--:|--:|--:|--:|--:|--:|"
+    );
     for (name, protocol, text) in PROTOCOLS {
-        for (case, threads) in Loader::default().load_text(&Input::new("protocol.sift", text))?.iter().zip(2..) {
-            let ours = timed(|| warpsift(case, Search::Exhaustive)).ok_or("a protocol is not clean")?;
+        for (case, threads) in
+            Loader::default().load_text(&Input::new("protocol.sift", text))?.iter().zip(2..)
+        {
+            let ours =
+                timed(|| warpsift(case, Search::Exhaustive)).ok_or("a protocol is not clean")?;
             let theirs = timed(|| loom(protocol, threads));
-            let shown = |(seconds, schedules): (f64, u64)| format!("{:.3} ms ({schedules})", seconds * 1e3);
+            let shown =
+                |(seconds, schedules): (f64, u64)| format!("{:.3} ms ({schedules})", seconds * 1e3);
             over_loom.extend(theirs.map(|theirs| theirs.0 / ours.0));
-            let against = theirs.map_or("gives up | ".to_owned(), |theirs| format!("{} | {:.1}", shown(theirs), theirs.0 / ours.0));
-            let rates = [timed(|| warpsift(case, Search::Schedules(SAMPLES))), timed(|| shuttle(protocol, threads))];
-            let [rate, peer] = rates.map(|time| time.map_or(f64::NAN, |(seconds, schedules)| schedules as f64 / seconds));
+            let against = theirs.map_or("gives up | ".to_owned(), |theirs| {
+                format!("{} | {:.1}", shown(theirs), theirs.0 / ours.0)
+            });
+            let rates = [
+                timed(|| warpsift(case, Search::Schedules(SAMPLES))),
+                timed(|| shuttle(protocol, threads)),
+            ];
+            let [rate, peer] = rates.map(|time| {
+                time.map_or(f64::NAN, |(seconds, schedules)| schedules as f64 / seconds)
+            });
             over_shuttle.push(rate / peer);
-            println!("| {name} | {threads} | {} | {against} | {rate:.0} | {peer:.0} | {:.1} |", shown(ours), rate / peer);
+            println!(
+                "| {name} | {threads} | {} | {against} | {rate:.0} | {peer:.0} | {:.1} |",
+                shown(ours),
+                rate / peer
+            );
         }
     }
-    println!("\ngeometric means: {:.1} times loom where it finishes, {:.1} times shuttle", geometric_mean(&over_loom), geometric_mean(&over_shuttle));
+    println!(
+        "\ngeometric means: {:.1} times loom where it finishes, {:.1} times shuttle",
+        geometric_mean(&over_loom),
+        geometric_mean(&over_shuttle)
+    );
     Ok(())
 }

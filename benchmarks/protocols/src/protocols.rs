@@ -30,7 +30,9 @@ macro_rules! twins {
                     cells[0].set(42);
                     first.store(1, Release);
                 }
-                Protocol::MessagePassing => assert!(first.load(Acquire) == 0 || cells[0].get() == 42),
+                Protocol::MessagePassing => {
+                    assert!(first.load(Acquire) == 0 || cells[0].get() == 42)
+                }
                 Protocol::SpinLock => {
                     spin(|| first.compare_exchange(0, 1, Acquire, Acquire).is_ok());
                     cells[0].set(cells[0].get() + 1);
@@ -53,7 +55,8 @@ macro_rules! twins {
 
         pub fn run(protocol: Protocol, threads: usize) {
             let cells = (0..threads).map(|_| Default::default()).collect();
-            let memory = Arc::new(Memory { first: AtomicU32::new(0), second: AtomicU32::new(0), cells });
+            let memory =
+                Arc::new(Memory { first: AtomicU32::new(0), second: AtomicU32::new(0), cells });
             for me in 1..threads {
                 let memory = memory.clone();
                 spawn(move || thread(protocol, &memory, me));

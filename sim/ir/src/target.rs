@@ -59,6 +59,8 @@ pub struct MemoryRules {
     pub release_covers_later_stores: bool,
     /// Two sequentially consistent fences synchronise with no flag between them (P22, G1).
     pub sc_fences_synchronise: bool,
+    /// A strong read orders later accesses to that place after the write that it read (P20, G1).
+    pub observing_orders_location: bool,
     /// A counter wait and a bare barrier also order global memory within a CTA (G13).
     pub pinned_wait_orders_global: bool,
 }

@@ -153,6 +153,7 @@ impl Detector<'_> {
         location: &mut Location,
         now: &Accessor,
         new: &Record,
+        observing_orders: bool,
         mut visit: impl FnMut(&mut Self, &StrongAccess),
     ) {
         let is_ordinary =
@@ -166,9 +167,13 @@ impl Detector<'_> {
                 all_known = false;
                 let observed =
                     observed.get_or_insert_with(|| self.observed(location, now, new.lanes));
-                if old.link.is_some_and(|(chain, place)| {
-                    observed.get(&chain).is_some_and(|&seen| place <= seen)
-                }) {
+                if observing_orders
+                    && old.link.is_some_and(|(chain, place)| {
+                        observed.get(&chain).is_some_and(|&seen| place <= seen)
+                    })
+                {
+                    // In another schedule the read comes first, and observes nothing.
+                    self.depends_on_schedule = true;
                     continue;
                 }
             } else if is_ordinary {
@@ -211,7 +216,9 @@ impl Detector<'_> {
             };
             detector.compare(now, &old, new, &[], cause, tainted);
         };
-        self.each_unordered_write(location, now, new, &mut judge);
+        let observing_orders =
+            self.topology.plan_of(now.who.cta).target.memory.observing_orders_location;
+        self.each_unordered_write(location, now, new, observing_orders, &mut judge);
         if new.writes() {
             location.loads.iter().for_each(|old| judge(self, old));
         }
@@ -304,7 +311,7 @@ impl Detector<'_> {
             detector.judge_strong_pair(now, old, new, tainted)
         };
         if new.strength.is_followed || decides_coverage {
-            self.each_unordered_write(location, now, &new.record, |detector, old| {
+            self.each_unordered_write(location, now, &new.record, true, |detector, old| {
                 _ = judge(detector, old)
             });
         } else if let Some(last) = location.writes.last().filter(|last| {

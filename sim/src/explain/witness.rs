@@ -147,7 +147,11 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
         if self.is_meant_the_other_way(&base, &sides) {
             sides.reverse();
         }
-        let warps = sides.each_ref().map(|side| (side.point.cta, side.point.warp));
+        // A CTA's first warp is the one that most often sets its flag or takes its lock.
+        let warps = sides
+            .each_ref()
+            .map(|side| [(side.point.cta, side.point.warp), (side.point.cta, 0)])
+            .concat();
         for schedule in [&Schedule::of(Strategy::Lockstep), schedule] {
             let mut ordered = |[until, held]: [usize; 2]| {
                 self.trial(

@@ -143,9 +143,9 @@ impl Machine<'_, '_> {
         };
         let plan = &self.topology.plans[launch];
         let is_promised = plan.launch.cooperative || plan.target.progress != Promised::Started;
-        if !self.queues.parked.is_empty()
-            && self.probe.is_none()
+        if self.probe.is_none()
             && !self.launches[launch].needs_company
+            && self.waits_on_global_memory()
         {
             self.launches[launch].needs_company = true;
             if !is_promised {

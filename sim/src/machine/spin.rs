@@ -225,6 +225,13 @@ impl Machine<'_, '_> {
         }
     }
 
+    /// Whether another cluster could be what some parked lanes wait for.
+    pub(super) fn waits_on_global_memory(&self) -> bool {
+        let is_global = |watch: &Watch| matches!(watch.region, Region::Buffer(_));
+        let mut strands = self.queues.parked.iter().flat_map(|&at| &self.warp(at).strands);
+        strands.any(|strand| matches!(&strand.state, State::Parked(watches) if watches.iter().any(is_global)))
+    }
+
     /// Returns whether anyone woke.
     pub(super) fn wake_parked(&mut self) -> bool {
         if !std::mem::take(&mut self.has_changed) {

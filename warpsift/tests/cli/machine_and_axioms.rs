@@ -34,6 +34,21 @@ fn the_machine_follows_the_amdgpu_model() {
 }
 
 #[test]
+fn the_machine_follows_the_models_where_it_once_did_not() {
+    let parted_atomic = "P0@cta 0,gpu 0 | P1@cta 1,gpu 0 | P2@cta 2,gpu 0 ;
+        st.weak x, 1 | st.relaxed.gpu x, 3 | atom.relaxed.gpu.add r0, x, 4 ;";
+    let store_after_adds = "P0@cta 0,gpu 0 | P1@cta 1,gpu 0 ;
+        red.relaxed.gpu.add x, 1 | red.relaxed.gpu.add x, 2 ;
+        | st.relaxed.gpu x, 3 ;";
+    for oracle in ["sm_90", "gfx942"].map(|target| Oracle::new(target).unwrap()) {
+        for table in [parted_atomic, store_after_adds] {
+            let test = read(&Input::new("t.litmus", &format!("PTX t {{}} {table}"))).unwrap();
+            assert_eq!(oracle.disagreement(&test, Placement::Warps), Ok(None), "{table}");
+        }
+    }
+}
+
+#[test]
 fn the_machine_follows_the_ptx_model_on_the_published_tests() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/litmus");
     let Ok(table) = std::fs::read_to_string(folder.join("expected.tsv")) else {
