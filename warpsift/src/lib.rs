@@ -36,14 +36,19 @@
 //! # Ok::<(), warpsift::ir::InputError>(())
 //! ```
 
+pub mod audit;
 pub mod command;
 pub mod files;
 pub mod html;
 pub mod learn;
 pub mod litmus;
+pub mod mutate;
 pub mod nvcc;
+pub mod pass_fuzz;
+pub mod placement;
 pub mod properties;
 pub mod render;
+pub mod repair;
 pub mod scenario;
 
 mod case;

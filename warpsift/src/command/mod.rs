@@ -3,11 +3,14 @@
 //! Each subcommand is one file with an `Arguments` struct, whose doc comment is its help, and a
 //! `run` function. Reports go to an [`Output`]; an error that ends the command goes to stderr.
 
+mod barriers;
 mod check;
 mod completions;
 mod dump;
 mod explain;
+mod fix;
 pub mod flags;
+mod fuzz;
 mod learn;
 mod litmus;
 mod merge;
@@ -46,6 +49,8 @@ macro_rules! subcommands {
 subcommands! {
     Check check,
     Test test,
+    Barriers barriers,
+    Fuzz fuzz,
     Replay replay,
     Dump dump,
     Scenarios scenarios,

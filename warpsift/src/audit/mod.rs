@@ -1,0 +1,209 @@
+//! Which barriers, fences and waits a case needs.
+//!
+//! Each is taken out in turn, and those that must stay are then narrowed. A harmless change stays in
+//! force while the next is tried, so all the advice can be taken together, and of two barriers that
+//! cover for each other only one is redundant: the wider, or else the later.
+
+mod text;
+
+use std::cmp::Reverse;
+use std::convert::Infallible;
+
+use serde::Serialize;
+use warpsift_ir::{InputError, Launch, Program, Scope};
+use warpsift_sim::{Coverage, Finding, Options, Report};
+
+pub use text::{across_cases, table};
+
+use crate::placement::{Baseline, Change, Harm, Role, Site, sites};
+use crate::{Case, in_order};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Unreached,
+    Redundant,
+    TooStrong,
+    Needed,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Advice {
+    /// In the user's own source, where there is line information.
+    pub file: String,
+    pub line: u32,
+    pub input_line: u32,
+    pub status: Status,
+    pub role: Role,
+    /// Such as "cluster barrier".
+    pub what: String,
+    /// The lines of all its parts, such as both halves.
+    pub input_lines: Vec<u32>,
+    /// The weakest form that is enough, when it is too strong.
+    pub suffices: Option<String>,
+    /// What goes wrong without it.
+    pub reason: Option<String>,
+    pub prevents: Option<Finding>,
+    /// The schedules under which it is safe to remove or to weaken.
+    pub coverage: Option<Coverage>,
+    /// The offsets in the input of its statements.
+    #[serde(skip)]
+    pub statements: Vec<u32>,
+}
+
+/// A launch that advice holds for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Shape {
+    pub kernel: String,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub cluster: [u32; 3],
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Audit {
+    pub target: String,
+    pub launches: Vec<Shape>,
+    /// Empty unless the case is clean: a barrier can be useless only for being in the wrong place.
+    pub barriers: Vec<Advice>,
+}
+
+impl Shape {
+    fn of(launch: &Launch) -> Self {
+        let Launch { grid, block, cluster, .. } = *launch;
+        let kernel = launch.module.program.function(launch.kernel).name.clone();
+        Shape { kernel, grid, block, cluster }
+    }
+}
+
+/// The case's own report, and the advice.
+pub fn audit(case: &Case, options: &Options) -> Result<(Report, Audit), InputError> {
+    let baseline = Baseline::new(case, options)?;
+    let barriers = match case.program().filter(|_| baseline.is_clean()) {
+        Some(program) => Auditor::new(&baseline, program, options).advise(),
+        None => Vec::new(),
+    };
+    let launches = case.job.launches.iter().map(Shape::of).collect();
+    Ok((baseline.report, Audit { target: case.job.target.name.clone(), launches, barriers }))
+}
+
+struct Auditor<'a> {
+    baseline: &'a Baseline<'a>,
+    options: &'a Options,
+    sites: Vec<Site>,
+    advice: Vec<Advice>,
+    /// With every harmless change so far.
+    program: Program,
+}
+
+impl<'a> Auditor<'a> {
+    fn new(baseline: &'a Baseline, program: &Program, options: &'a Options) -> Self {
+        let sites = sites(baseline.case);
+        let advice = sites.iter().map(|site| first_advice(site, program, &baseline.report));
+        Auditor { baseline, options, advice: advice.collect(), sites, program: program.clone() }
+    }
+
+    fn advise(mut self) -> Vec<Advice> {
+        let mut order: Vec<usize> = (0..self.sites.len())
+            .filter(|&i| self.advice[i].status == Status::Needed && !self.sites[i].votes())
+            .collect();
+        order.sort_by_key(|&index| Reverse((self.sites[index].scope(), index)));
+        let removals = order.iter().map(|&index| (index, Change::Remove)).collect();
+        for (index, result) in self.adopt(removals, self.options) {
+            let advice = &mut self.advice[index];
+            match result {
+                Ok(coverage) => {
+                    (advice.status, advice.coverage) = (Status::Redundant, Some(coverage))
+                }
+                Err(harm) => {
+                    (advice.reason, advice.prevents) =
+                        (Some(harm.to_string()), harm.finding().cloned())
+                }
+            }
+        }
+        order.retain(|&index| self.advice[index].status == Status::Needed);
+        self.narrow(order);
+        self.advice
+    }
+
+    /// Takes the sites down one scope at a time, each until that does harm.
+    fn narrow(&mut self, mut open: Vec<usize>) {
+        let quiet = Options { witnesses: false, ..self.options.clone() };
+        let target = &self.baseline.case.job.target;
+        let scopes: Vec<Vec<Scope>> =
+            self.sites.iter().map(|it| it.narrower_scopes(target)).collect();
+        for step in 0.. {
+            open.retain(|&index| step < scopes[index].len());
+            if open.is_empty() {
+                return;
+            }
+            let changes = open.drain(..).map(|i| (i, Change::Narrow(scopes[i][step]))).collect();
+            for (index, result) in self.adopt(changes, &quiet) {
+                let Ok(coverage) = result else { continue };
+                let advice = &mut self.advice[index];
+                (advice.status, advice.coverage) = (Status::TooStrong, Some(coverage));
+                advice.suffices = Some(self.sites[index].name_at(scopes[index][step]));
+                open.push(index);
+            }
+        }
+    }
+
+    /// Tries each change alone, on all cores, and then keeps the harmless ones one after another.
+    fn adopt(
+        &mut self,
+        changes: Vec<(usize, Change)>,
+        options: &Options,
+    ) -> Vec<(usize, Result<Coverage, Harm>)> {
+        let mut results = Vec::new();
+        let alone = |(index, change), options: &Options| {
+            (index, self.baseline.compare(self.changed(index, change), options))
+        };
+        let Ok(()) = in_order(changes.clone(), options, alone, |result| {
+            results.push(result);
+            Ok::<(), Infallible>(())
+        });
+        let mut is_first = true;
+        for ((index, change), (_, result)) in changes.into_iter().zip(&mut results) {
+            if result.is_err() {
+                continue;
+            }
+            let program = self.changed(index, change);
+            if !std::mem::take(&mut is_first) {
+                *result = self.baseline.compare(program.clone(), options);
+            }
+            if result.is_ok() {
+                self.program = program;
+            }
+        }
+        results
+    }
+
+    fn changed(&self, index: usize, change: Change) -> Program {
+        let mut program = self.program.clone();
+        change.apply(&self.sites[index], &mut program, &self.baseline.case.job.target);
+        program
+    }
+}
+
+fn first_advice(site: &Site, program: &Program, report: &Report) -> Advice {
+    let sources = &program.sources;
+    let line_at = |&start: &u32| {
+        sources.place_in_input(warpsift_ir::Origin { start, end: start, frame: None }).line
+    };
+    let location = site.location(sources);
+    let is_reached = site.statements.iter().any(|at| report.reached.binary_search(at).is_ok());
+    Advice {
+        file: location.file,
+        line: location.line,
+        input_line: line_at(&site.origin.start),
+        status: if is_reached { Status::Needed } else { Status::Unreached },
+        role: site.role,
+        what: site.name(),
+        input_lines: site.statements.iter().map(line_at).collect(),
+        suffices: None,
+        reason: (is_reached && site.votes()).then(|| "its vote has no result".to_owned()),
+        prevents: None,
+        coverage: None,
+        statements: site.statements.clone(),
+    }
+}

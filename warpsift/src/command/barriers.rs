@@ -1,0 +1,99 @@
+//! `warpsift barriers`.
+
+use serde::Serialize;
+use warpsift_ir::InputError;
+use warpsift_sim::{Options, Stopped, Verdict};
+
+use super::flags::{Format, InputFlags, OutputFlags, SearchFlags};
+use super::{Status, fix};
+use crate::audit::{self, Audit};
+use crate::render::{self, Record};
+use crate::{Outcome, Pending, in_order};
+
+/// Say which barriers, fences and waits are needed, redundant or too strong
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A launch file, a scenario, PTX, LLVM IR, a CUDA source, or a name from `warpsift scenarios`
+    #[arg(value_name = "FILE")]
+    file: String,
+    /// Print a patch that makes the input clean; with --output, write the repaired code there
+    #[arg(long)]
+    fix: bool,
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    search: SearchFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    record: Record,
+    #[serde(flatten)]
+    audit: &'a Audit,
+}
+
+pub fn run(arguments: Arguments) -> Result<Status, InputError> {
+    if arguments.output.format == Format::Sarif {
+        return Err(InputError::new("`barriers` prints text or JSON; `check` prints SARIF"));
+    }
+    arguments.output.protect(&[&arguments.file])?;
+    let (options, _watch) = arguments.search.start();
+    let (file, loader) = (&arguments.file, arguments.input.loader());
+    let (flags, format) = (arguments.search.for_replay(), arguments.output.format);
+    if arguments.fix {
+        let output = arguments.output.output.as_deref();
+        return fix::run(
+            &fix::Request { file, loader, format, output, replay_flags: flags },
+            &options,
+        );
+    }
+    let cases = loader.list(file);
+    let (mut output, mut status, mut clean) = (arguments.output.open(), Status::Clean, Vec::new());
+    in_order(cases, &options, audit_case, |(outcome, audit)| {
+        let record = Record::from(&outcome);
+        status = status.max(Status::from(&record));
+        match &outcome.result {
+            _ if format == Format::Json => output.write_json(&Line { record, audit: &audit }),
+            Err(_) => output.write_error(&render::outcome(&outcome, &flags)),
+            Ok(report) if report.verdict == Verdict::Clean => {
+                output.write(&audit::table(&outcome.heading, &audit, report.coverage))?;
+                clean.push((outcome.heading, audit));
+                Ok(())
+            }
+            Ok(report) => {
+                let advice = match report.verdict {
+                    Verdict::Findings => {
+                        "Only a clean case is audited; `--fix` looks for a repair.\n"
+                    }
+                    _ => "",
+                };
+                output.write(&format!("{}{advice}\n", render::outcome(&outcome, &flags)))
+            }
+        }
+    })?;
+    if clean.len() > 1 {
+        output.write(&audit::across_cases(&clean))?;
+    }
+    output.finish()?;
+    Ok(status)
+}
+
+fn audit_case(pending: Pending, options: &Options) -> (Outcome, Audit) {
+    let case = match pending.load() {
+        Ok(case) => case,
+        Err(outcome) => return (*outcome, Audit::default()),
+    };
+    let (result, audit) = match audit::audit(&case, options) {
+        Ok((mut report, _)) if options.monitor.should_stop() && report.findings.is_empty() => {
+            report.verdict = Verdict::Inconclusive;
+            report.stopped = Some(Stopped { reason: "stopped during the audit".into(), at: None });
+            (Ok(report), Audit::default())
+        }
+        Ok((report, audit)) => (Ok(report), audit),
+        Err(error) => (Err(error), Audit::default()),
+    };
+    (Outcome { heading: case.heading, result }, audit)
+}

@@ -1,0 +1,107 @@
+//! `warpsift barriers --fix`.
+
+use std::path::Path;
+
+use indexmap::IndexSet;
+use serde::Serialize;
+use warpsift_ir::InputError;
+use warpsift_sim::Options;
+
+use super::flags::{Format, protect};
+use super::{Output, Status};
+use crate::render::{self, Record, printable};
+use crate::repair::{Repair, Repaired, Step, repair};
+use crate::{Loader, files};
+
+#[derive(Serialize)]
+struct Line<'a> {
+    /// The case with the patch.
+    #[serde(flatten)]
+    record: Record,
+    before: Record,
+    edits: &'a [Step],
+    patch: &'a str,
+    source_patch: &'a str,
+}
+
+pub struct Request<'a> {
+    pub file: &'a str,
+    pub loader: Loader,
+    pub format: Format,
+    /// Where the repaired code goes.
+    pub output: Option<&'a Path>,
+    pub replay_flags: Vec<String>,
+}
+
+pub fn run(request: &Request, options: &Options) -> Result<Status, InputError> {
+    let mut stdout = Output::new(None);
+    let loaded = request.loader.list(request.file).into_iter().map(|pending| pending.load());
+    let cases = match loaded.collect::<Result<Vec<_>, _>>() {
+        Ok(cases) => cases,
+        Err(unread) if request.format == Format::Json => {
+            return stdout.write_json(&Record::from(&*unread)).map(|()| Status::Error);
+        }
+        Err(unread) => {
+            return stdout.write_error(&render::outcome(&unread, &[])).map(|()| Status::Error);
+        }
+    };
+    let sources = cases.iter().filter_map(|case| case.program()).flat_map(|it| &it.sources.files);
+    protect(request.output, &Vec::from_iter(sources.map(|file| &file.path)))?;
+    let repair = repair(&request.loader, &cases, options)?;
+    let Repair { patch, source_patch, .. } = &repair;
+    for case in &repair.cases {
+        let (record, before) = (Record::from(&case.after), Record::from(&case.before));
+        match request.format {
+            Format::Json => {
+                stdout.write_json(&Line { record, before, edits: &case.steps, patch, source_patch })
+            }
+            _ => stdout.write(&describe(case, &request.replay_flags)),
+        }?;
+    }
+    if request.format == Format::Text {
+        stdout.write(&patches(&repair))?;
+    }
+    if let Some(path) = request.output {
+        match repair.is_clean() && !repair.cases.is_empty() {
+            true => files::write_atomically(path, repair.text.as_bytes())?,
+            false => super::print_to_stderr(&format!("{} was not written\n", path.display())),
+        }
+    }
+    let statuses = repair.cases.iter().map(|case| Status::from(&Record::from(&case.after)));
+    Ok(statuses.max().unwrap_or_default())
+}
+
+fn describe(case: &Repaired, flags: &[String]) -> String {
+    let title = render::title(&case.after.heading);
+    let (Ok(before), Ok(after)) = (&case.before.result, &case.after.result) else {
+        return render::outcome(&case.after, flags);
+    };
+    if !after.findings.is_empty() {
+        let found = render::outcome(&case.before, flags);
+        return format!(
+            "{found}No insertion, move or strengthening was found that makes it clean.\n\n"
+        );
+    }
+    if before.findings.is_empty() {
+        return format!("{title}: nothing to repair; {}\n", render::summary(after));
+    }
+    let step = |it: &Step| format!("  {}:{}: {}\n", printable(&it.file), it.line, it.summary);
+    let steps: String =
+        IndexSet::<String>::from_iter(case.steps.iter().map(step)).into_iter().collect();
+    let (was, is) = (render::summary(before), render::summary(after));
+    format!("{title}: {was}\n{steps}  with the patch: {is}\n")
+}
+
+/// A diff of a file with Windows line ends keeps them.
+fn patches(repair: &Repair) -> String {
+    let shown = |patch: &str| Vec::from_iter(patch.split("\r\n").map(printable)).join("\r\n");
+    match (&repair.patch[..], &repair.source_patch[..]) {
+        ("", _) => String::new(),
+        (patch, "") => format!("\n{}", shown(patch)),
+        (patch, source) => format!(
+            "\nThe patch that was checked:\n{}\nThe same in your source; compile it and check again:\n{}",
+            shown(patch),
+            shown(source)
+        ),
+    }
+}

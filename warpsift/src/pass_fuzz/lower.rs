@@ -1,0 +1,234 @@
+//! Makes a job of a sequence, straight in the IR.
+//!
+//! The kernel fills its scratch, runs the steps once for each path through their branches, and ends
+//! each run with a barrier for the whole cluster. Every operation shares its words out among the
+//! threads in a way of its own, so two operations on the same bytes always meet in different threads.
+
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use warpsift_ir::*;
+use warpsift_models::targets;
+
+use super::sequence::{SLOT_BYTES, SLOTS};
+use super::{Operation, Reach, Sequence, Step};
+use crate::placement::whole_barrier;
+
+const THREADS: u32 = 64;
+const CTAS: u32 = 2;
+const TRIPS: u32 = 2;
+/// Bounds on a program from elsewhere, far above any that is generated.
+const MOST_STEPS: usize = 1024;
+const MOST_DECISIONS: u32 = 12;
+
+static TARGET: LazyLock<Result<Arc<Target>, InputError>> =
+    LazyLock::new(|| targets::named("sm_90").map(Arc::new));
+
+struct Lowering<'a> {
+    ir: Builder,
+    target: &'a Target,
+    spans: std::vec::IntoIter<Range<usize>>,
+    /// The offset of the thread's own word in a slot.
+    own: Operand,
+    /// What a thread of the other warp owns, in this CTA and in the other.
+    neighbour: Operand,
+    remote: Operand,
+    /// All that was read, so that every read is used.
+    sum: Reg,
+    /// The decisions that this run has yet to take, one a bit.
+    path: Reg,
+    writes: u32,
+}
+
+/// The most branches that one run meets.
+fn decisions(steps: &[Step]) -> u32 {
+    let of_step = |step: &Step| match step {
+        Step::Loop { body } => decisions(body).saturating_mul(TRIPS),
+        _ => step.bodies().map(|arm| decisions(arm).saturating_add(1)).max().unwrap_or(0),
+    };
+    steps.iter().map(of_step).fold(0, u32::saturating_add)
+}
+
+impl Sequence {
+    fn validate(&self) -> Result<(), InputError> {
+        let is_valid = |step: &&Step| match step {
+            Step::Scratch { op, bytes } => {
+                [bytes.start, bytes.end].iter().all(|at| at % SLOT_BYTES == 0)
+                    && bytes.end <= SLOTS * SLOT_BYTES
+                    && (self.cluster > 1 || op.reads() != Some(Reach::Cluster))
+            }
+            _ => true,
+        };
+        let steps = self.all_steps();
+        let problem = match steps.iter().find(|step| !is_valid(step)) {
+            Some(step) => format!("`{}` reaches outside the slots of the scratch", step.heading()),
+            None if !(1..=CTAS).contains(&self.cluster) => "a cluster has 1 or 2 CTAs".into(),
+            None if steps.len() > MOST_STEPS || decisions(&self.steps) > MOST_DECISIONS => {
+                format!("a program has at most {MOST_STEPS} steps and {MOST_DECISIONS} decisions")
+            }
+            None => return Ok(()),
+        };
+        Err(InputError::new(problem))
+    }
+
+    /// A job on sm_90 whose findings point into the listing.
+    pub fn job(&self) -> Result<Job, InputError> {
+        self.validate()?;
+        let mut job = Job::new(TARGET.clone()?);
+        let out = job.add_buffer("out", Type::U32, vec![0; (4 * CTAS * THREADS) as usize]).address;
+        let (listing, spans) = self.listing();
+        let mut lowering = Lowering::new(&job.target, spans);
+        lowering.kernel(self, out);
+        let scratch = Variable {
+            symbol: "scratch".into(),
+            name: "scratch".into(),
+            space: Space::Shared,
+            bytes: Some((SLOTS * SLOT_BYTES) as usize),
+            align: 16,
+            element: Some(Type::U32),
+            initial: None,
+            pointers: Vec::new(),
+        };
+        let program = Program {
+            functions: vec![lowering.ir.function],
+            variables: vec![scratch],
+            sources: Sources::of_input("program", listing.into()),
+            ..Program::default()
+        };
+        let launch =
+            Launch::new(job.add_module(program), FunctionId(0), [CTAS, 1, 1], [THREADS, 1, 1]);
+        job.launches.push(Launch { cluster: [self.cluster, 1, 1], ..launch });
+        Ok(job)
+    }
+}
+
+impl<'a> Lowering<'a> {
+    fn new(target: &'a Target, spans: Vec<Range<usize>>) -> Self {
+        let kernel = Some(Kernel { addresses_hold_rank: true, ..Kernel::default() });
+        let name = String::from("program");
+        let mut ir =
+            Builder::new(Function { symbol: name.clone(), name, kernel, ..Function::default() });
+        let (thread, rank) = (ir.special(Special::ThreadId(0)), ir.special(Special::ClusterRank));
+        let base = ir.address_of(VariableId(0))[0];
+        let multiply_add = Arith::Integer(IntegerOp::MulAdd, Type::U32);
+        let base = ir.word(IntegerOp::And, base, address::SHARED_OFFSET_MASK);
+        let own = ir.compute(multiply_add, &[thread, 4.into(), base])[0];
+        let neighbour = ir.word(IntegerOp::Xor, own, SLOT_BYTES / 2);
+        let peer = ir.word(IntegerOp::Xor, rank, 1);
+        let remote = ir.compute(multiply_add, &[peer, (1 << address::RANK_SHIFT).into(), own])[0];
+        let (sum, path) = (ir.new_reg(), ir.new_reg());
+        Lowering {
+            ir,
+            target,
+            spans: spans.into_iter(),
+            own,
+            neighbour,
+            remote,
+            sum,
+            path,
+            writes: 0,
+        }
+    }
+
+    fn kernel(&mut self, sequence: &Sequence, out: u64) {
+        let everyone = if sequence.cluster > 1 { Reach::Cluster } else { Reach::Cta };
+        self.ir.assign(&[self.sum], &[0.into()]);
+        self.store(&(0..SLOTS * SLOT_BYTES));
+        self.barrier(everyone);
+        self.repeat(1 << decisions(&sequence.steps), |this, path| {
+            this.ir.assign(&[this.path], &[path]);
+            this.steps(&sequence.steps);
+            this.ir.origin = Origin::default();
+            this.barrier(everyone);
+        });
+        let cta = self.ir.special(Special::CtaId(0));
+        let row = self.ir.word(IntegerOp::Mul, cta, SLOT_BYTES);
+        let low = self.ir.word(IntegerOp::Add, row, self.own);
+        let address = Address::new(Space::Global, &[low, ((out >> 32) as u32).into()], 0);
+        let inputs = [self.sum.into()][..].into();
+        self.ir.emit(Op::Store { access: Access::plain(address, 4), inputs });
+    }
+
+    fn steps(&mut self, steps: &[Step]) {
+        for step in steps {
+            self.ir.origin = Origin::new(self.spans.next().unwrap_or_default(), None);
+            match step {
+                Step::Barrier { scope } => self.barrier(*scope),
+                Step::Loop { body } => self.repeat(TRIPS, |this, _| this.steps(body)),
+                Step::Branch { then, otherwise } => self.branch([then, otherwise]),
+                Step::Scratch { op, bytes } => self.operation(*op, bytes),
+            }
+        }
+    }
+
+    fn operation(&mut self, op: Operation, bytes: &Range<u32>) {
+        if op.writes() {
+            self.store(bytes);
+        }
+        op.inner_barrier().into_iter().for_each(|reach| self.barrier(reach));
+        let (space, base) = match op.reads() {
+            Some(Reach::Cta) => (Space::Shared, self.neighbour),
+            Some(Reach::Cluster) => (Space::Cluster, self.remote),
+            None => return,
+        };
+        for slot in bytes.clone().step_by(SLOT_BYTES as usize) {
+            let access = Access::plain(Address::new(space, &[base], slot as i32), 4);
+            let word = self.ir.new_reg();
+            self.ir.emit(Op::Load { access, outputs: [word][..].into() });
+            self.update(self.sum, IntegerOp::Add, word.into());
+        }
+    }
+
+    /// Each write has a value of its own, and permutes the lanes in its own way.
+    fn store(&mut self, bytes: &Range<u32>) {
+        let address = self.ir.word(IntegerOp::Xor, self.own, 4 * (self.writes % 32));
+        self.writes += 1;
+        for slot in bytes.clone().step_by(SLOT_BYTES as usize) {
+            let access = Access::plain(Address::new(Space::Shared, &[address], slot as i32), 4);
+            self.ir.emit(Op::Store { access, inputs: [self.writes.into()][..].into() });
+        }
+    }
+
+    fn barrier(&mut self, reach: Reach) {
+        let scope = if reach == Reach::Cta { Scope::Cta } else { Scope::Cluster };
+        whole_barrier(scope, self.target).into_iter().for_each(|op| self.ir.emit(op));
+    }
+
+    fn update(&mut self, reg: Reg, op: IntegerOp, operand: Operand) {
+        let (inputs, outputs) = ([reg.into(), operand][..].into(), [reg][..].into());
+        self.ir.emit(Op::Compute { op: Arith::Integer(op, Type::U32), inputs, outputs });
+    }
+
+    /// Gives the body the number of trips that are left after this one.
+    fn repeat(&mut self, trips: u32, body: impl FnOnce(&mut Self, Operand)) {
+        if trips == 1 {
+            return body(self, 0.into());
+        }
+        let (left, top) = (self.ir.new_reg(), self.ir.new_block());
+        self.ir.assign(&[left], &[trips.into()]);
+        self.ir.terminate(Terminator::Jump(top));
+        self.ir.block = top;
+        self.update(left, IntegerOp::Sub, 1.into());
+        body(self, left.into());
+        let after = self.ir.new_block();
+        self.ir.terminate(Terminator::Branch {
+            condition: left.into(),
+            then: top,
+            otherwise: after,
+        });
+        self.ir.block = after;
+    }
+
+    fn branch(&mut self, arms: [&[Step]; 2]) {
+        let condition = self.ir.word(IntegerOp::And, self.path, 1);
+        self.update(self.path, IntegerOp::ShiftRight, 1.into());
+        let [then, otherwise, after] = [(); 3].map(|()| self.ir.new_block());
+        self.ir.terminate(Terminator::Branch { condition, then, otherwise });
+        for (block, steps) in [then, otherwise].into_iter().zip(arms) {
+            self.ir.block = block;
+            self.steps(steps);
+            self.ir.terminate(Terminator::Jump(after));
+        }
+        self.ir.block = after;
+    }
+}

@@ -1,0 +1,82 @@
+//! A pass that is another program: it reads one JSON line for each sequence, and writes one back.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::Mutex;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use warpsift_ir::InputError;
+
+use super::Sequence;
+use crate::render::json_line;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+const MOST_BYTES: u64 = 1 << 20;
+/// How much of a bad answer an error repeats.
+const SHOWN_CHARACTERS: usize = 200;
+
+/// It lives until this is dropped.
+pub struct Process {
+    child: Child,
+    /// Once one exchange has failed, all later ones do, since the answers may be out of step.
+    pipes: Mutex<Result<(ChildStdin, Receiver<Vec<u8>>), InputError>>,
+}
+
+impl Process {
+    /// Starts a shell command, which keeps our stderr.
+    pub fn start(command: &str) -> Result<Process, InputError> {
+        let mut child = Command::new("sh")
+            .args(["-c", command])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .map_err(|error| InputError::new(format!("cannot start the pass: {error}")))?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        let (sender, answers) = mpsc::sync_channel(0);
+        std::thread::spawn(move || {
+            let mut output = BufReader::new(output);
+            let line = || {
+                let mut line = Vec::new();
+                let length = output.by_ref().take(MOST_BYTES).read_until(b'\n', &mut line);
+                length.is_ok_and(|length| length > 0).then_some(line)
+            };
+            std::iter::from_fn(line).try_for_each(|line| sender.send(line))
+        });
+        Ok(Process { child, pipes: Mutex::new(Ok((input, answers))) })
+    }
+
+    pub fn insert_barriers(&self, program: &Sequence) -> Result<Sequence, InputError> {
+        let mut pipes = self.pipes.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let (input, answers) = pipes.as_mut().map_err(|error| error.clone())?;
+        let question = json_line(program);
+        // A pass that has closed its input also gives no answer, which is reported below.
+        let _ = input.write_all(question.as_bytes());
+        let answer = read_answer(answers).map_err(|message| {
+            InputError::new(message).with_help(format!(
+                "it must answer each line of its input with one line, and flush; it was given {}",
+                question.trim_end()
+            ))
+        });
+        answer.inspect_err(|error| *pipes = Err(error.clone()))
+    }
+}
+
+fn read_answer(answers: &Receiver<Vec<u8>>) -> Result<Sequence, String> {
+    let line = answers.recv_timeout(PATIENCE).map_err(|error| match error {
+        RecvTimeoutError::Timeout => format!("the pass gave no answer in {} s", PATIENCE.as_secs()),
+        RecvTimeoutError::Disconnected => "the pass ended without an answer".to_owned(),
+    })?;
+    serde_json::from_slice(&line).map_err(|error| {
+        let shown: String = String::from_utf8_lossy(&line).chars().take(SHOWN_CHARACTERS).collect();
+        format!("the pass answered `{}`, which is no program: {error}", shown.trim_end())
+    })
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Either fails only if it has ended already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,12 @@
+//! Where a program synchronises, how to change that, and whether a change does harm.
+//!
+//! The audit, the repair and the mutation of barriers are all built from these three.
+
+mod baseline;
+mod change;
+mod site;
+
+pub use baseline::{Baseline, Harm, check_briefly_first};
+pub use change::Change;
+pub(crate) use change::{Words, whole_barrier};
+pub use site::{Role, Site, is_visible, launched_functions, sites};

@@ -1,0 +1,155 @@
+//! Edits that move synchronisation to the other side of the accesses that race.
+//!
+//! A move swaps two neighbouring runs of lines that the same threads pass through and that share no
+//! register. Every copy that the compiler made of a source line moves with it.
+
+use std::ops::Range;
+
+use indexmap::IndexMap;
+use warpsift_ir::{Language, Op};
+use warpsift_sim::Finding;
+
+use super::edit::{Action, Edit, SourceEdit, Splice};
+use super::outline::{Outline, SourceLine, Statement, words_of};
+
+/// How many levels of inlined calls are looked into for the line to move.
+const LEVELS: usize = 3;
+
+struct Mover<'a> {
+    outline: &'a Outline<'a>,
+    /// By statement.
+    races: Vec<bool>,
+}
+
+impl Outline<'_> {
+    pub fn moves(&self, findings: &[Finding]) -> Vec<Edit> {
+        let accesses = || findings.iter().flat_map(|finding| &finding.accesses);
+        let is_named =
+            |it: &&Statement| accesses().any(|at| it.span.contains(&at.input_span.start));
+        let named: Vec<&Statement> = self.statements.iter().filter(is_named).collect();
+        let races = |it: &Statement| {
+            let is_copy =
+                |of: &&Statement| !it.lines.is_empty() && of.lines.last() == it.lines.last();
+            it.accesses() && named.iter().any(|other| other.span == it.span || is_copy(other))
+        };
+        let mover = Mover { outline: self, races: self.statements.iter().map(races).collect() };
+        let mut edits: Vec<Edit> = Vec::new();
+        for units in mover.units().values() {
+            for is_down in [true, false] {
+                let mut copies = units.iter().filter_map(|unit| mover.swap(unit.clone(), is_down));
+                let Some(mut edit) = copies.next() else { continue };
+                edit.splices.extend(copies.flat_map(|copy| copy.splices));
+                let spans =
+                    |edit: &Edit| Vec::from_iter(edit.splices.iter().map(|it| it.span.clone()));
+                if edits.iter().all(|known| spans(known) != spans(&edit)) {
+                    edits.push(edit);
+                }
+            }
+        }
+        edits
+    }
+}
+
+impl Mover<'_> {
+    /// The runs of statements that only synchronise, by their source line or else by their place.
+    fn units(&self) -> IndexMap<(&[SourceLine], usize), Vec<Range<usize>>> {
+        let statements = &self.outline.statements;
+        let mut units: IndexMap<_, Vec<Range<usize>>> = IndexMap::new();
+        for level in 1..=LEVELS {
+            let mut start = 0;
+            let same = |a: &Statement, b: &Statement| {
+                a.lines.len() >= level && a.lines.get(..level) == b.lines.get(..level)
+            };
+            for run in statements.chunk_by(same) {
+                let is_sync =
+                    run.iter().any(Statement::synchronises) && !run.iter().any(Statement::accesses);
+                let key = match run[0].lines.get(..level) {
+                    Some(lines) => Some((lines, 0)),
+                    None => (level == 1).then_some((&[][..], start)),
+                };
+                if let Some(key) = key.filter(|_| is_sync) {
+                    units.entry(key).or_default().push(start..start + run.len());
+                }
+                start += run.len();
+            }
+        }
+        units
+    }
+
+    /// Moves a unit past the racing accesses that lie between it and the next synchronisation.
+    fn swap(&self, unit: Range<usize>, is_down: bool) -> Option<Edit> {
+        let statements = &self.outline.statements;
+        let region = statements[unit.start].region;
+        let cut =
+            |index: usize| self.line_start(index).filter(|_| statements[index].region == region);
+        // A fence does not hold threads up, so a barrier or a wait may pass it.
+        let is_open = |&index: &usize| {
+            !statements[index].synchronises()
+                || statements[index].has(|op| matches!(op, Op::ProxyFence(_)))
+        };
+        let (first, middle, end, passed) = if is_down {
+            let last = (unit.end..statements.len())
+                .take_while(is_open)
+                .filter(|&i| self.races[i])
+                .last()?;
+            let end = (last + 1..statements.len()).find(|&index| cut(index).is_some())?;
+            (unit.start, unit.end, end, last)
+        } else {
+            let last =
+                (0..unit.start).rev().take_while(is_open).filter(|&i| self.races[i]).last()?;
+            ((0..=last).rfind(|&index| cut(index).is_some())?, unit.start, unit.end, last)
+        };
+        let (upper, lower) = (cut(first)?..cut(middle)?, cut(middle)?..cut(end)?);
+        let [upper_text, lower_text] =
+            [&upper, &lower].map(|span| &self.outline.text[span.clone()]);
+        let is_balanced = |text: &str| text.matches('{').count() == text.matches('}').count();
+        let leaves_block = self.outline.program.language == Language::Llvm
+            && statements[first..end].iter().any(|it| !it.terminators.is_empty());
+        let clashes =
+            words_of(&statements[first..middle]).clash(&words_of(&statements[middle..end]));
+        if leaves_block || clashes || !is_balanced(upper_text) || !is_balanced(lower_text) {
+            return None;
+        }
+        let splice = Splice {
+            span: upper.start..lower.end,
+            text: [lower_text, upper_text].concat(),
+            rank: 0,
+        };
+        Some(self.edit(splice, &statements[unit], &statements[passed], is_down))
+    }
+
+    fn edit(&self, splice: Splice, unit: &[Statement], passed: &Statement, is_down: bool) -> Edit {
+        let moved = unit.iter().find(|it| it.synchronises()).unwrap_or(&unit[0]);
+        let lines = moved.lines.iter().zip(&passed.lines).find(|(a, b)| a != b);
+        let in_source = lines.filter(|(a, b)| a.0 == b.0).map(|(&line, &(_, past))| SourceEdit {
+            line,
+            action: Action::Move(past + u32::from(is_down)),
+        });
+        let side = if is_down { "below" } else { "above" };
+        Edit {
+            splices: vec![splice],
+            summary: format!("move this {side} the accesses that race"),
+            at: moved.span.start,
+            line: lines.map(|(&line, _)| line),
+            in_source: Vec::from_iter(in_source),
+            ..Edit::default()
+        }
+    }
+
+    /// Where a statement's lines begin, if it is the first on its line. Its line information and the
+    /// comment that opens inline assembly come with it.
+    fn line_start(&self, index: usize) -> Option<usize> {
+        let Outline { text, statements, .. } = self.outline;
+        let start = statements.get(index)?.span.start;
+        let lead = self.outline.lead_of(start);
+        let is_label = lead.trim().strip_suffix(':').is_some_and(|it| !it.contains([' ', '{']));
+        if !(lead.trim().is_empty() || is_label) || self.outline.text_of(index).contains("= phi ") {
+            return None;
+        }
+        let belongs = |line: &&str| {
+            [".loc", "// begin inline asm"].iter().any(|it| line.trim_start().starts_with(it))
+        };
+        let above = text[..start - lead.len()].split_inclusive('\n').rev().take_while(belongs);
+        Some(start - lead.len() - above.map(str::len).sum::<usize>())
+    }
+}
