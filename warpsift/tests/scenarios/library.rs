@@ -11,6 +11,11 @@ fn examples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     blocks.collect()
 }
 
+fn scenarios_in(folder: &str) -> impl Iterator<Item = Input> {
+    let folder = format!("{}/tests/scenarios/{folder}", env!("CARGO_MANIFEST_DIR"));
+    std::fs::read_dir(folder).unwrap().map(|file| Input::open(&file.unwrap().path()).unwrap())
+}
+
 #[test]
 fn every_case_of_the_library_meets_its_expectation() {
     assert_all_pass(
@@ -27,9 +32,12 @@ fn every_example_of_the_manual_meets_its_expectation() {
 
 #[test]
 fn every_construct_of_the_language_computes_what_it_should() {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scenarios/language");
-    let files = std::fs::read_dir(folder).unwrap();
-    assert_all_pass(files.map(|file| Input::open(&file.unwrap().path()).unwrap()));
+    assert_all_pass(scenarios_in("language"));
+}
+
+#[test]
+fn every_rule_tells_its_bugs_from_their_fix() {
+    assert_all_pass(scenarios_in("rules"));
 }
 
 #[test]
