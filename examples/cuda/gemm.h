@@ -5,10 +5,10 @@
 #include "common.h"
 
 using Half = cutlass::half_t;
+constexpr int M = 256, N = 256, K = 320;
 
 // D = A B + C. B is column-major, and the others are row-major.
 struct Problem {
-    static constexpr int M = 256, N = 256, K = 320;
     std::vector<int> values = random_values(M * K + N * K + M * N, 3);
     const int *host_a = values.data(), *host_b = host_a + M * K, *host_c = host_b + N * K;
     Half *a = halves(host_a, M * K), *b = halves(host_b, N * K), *c = halves(host_c, M * N);

@@ -9,8 +9,9 @@ using Gemm = cutlass::gemm::device::Gemm<Half, RowMajor, Half, ColumnMajor, Half
 
 int main() {
     Problem p;
-    cutlass::Status status =
-        Gemm()({{p.M, p.N, p.K}, {p.a, p.K}, {p.b, p.K}, {p.c, p.N}, {p.d, p.N}, {1.f, 1.f}});
-    if (status != cutlass::Status::kSuccess) return 11;
+    Gemm::Arguments arguments({M, N, K}, {p.a, K}, {p.b, K}, {p.c, N}, {p.d, N},
+                              {1.f, 1.f});
+    Gemm gemm;
+    if (gemm(arguments) != cutlass::Status::kSuccess) return 11;
     p.check("gemm");
 }

@@ -28,9 +28,9 @@ static auto rows_of(int64_t length) { return cute::make_stride(length, cute::_1{
 int main() {
     Problem p;
     Gemm::Arguments arguments{gemm::GemmUniversalMode::kGemm,
-                              {p.M, p.N, p.K, 1},
-                              {p.a, rows_of(p.K), p.b, rows_of(p.K)},
-                              {{1.f, 1.f}, p.c, rows_of(p.N), p.d, rows_of(p.N)}};
+                              {M, N, K, 1},
+                              {p.a, rows_of(K), p.b, rows_of(K)},
+                              {{1.f, 1.f}, p.c, rows_of(N), p.d, rows_of(N)}};
     char* workspace = allocate<char>(Gemm::get_workspace_size(arguments));
     if (Gemm().run(arguments, workspace) != cutlass::Status::kSuccess) return 11;
     p.check("gemm");

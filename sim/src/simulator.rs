@@ -1,7 +1,8 @@
 //! The entry point: checks jobs, and keeps decoded kernels from one job to the next.
 
-use warpsift_ir::{InputError, Job};
+use warpsift_ir::{FunctionId, InputError, Job, Module};
 
+use crate::code::Code;
 use crate::explore::{Runner, explore};
 use crate::memory::Global;
 use crate::plan::Planner;
@@ -17,6 +18,11 @@ impl Simulator {
     /// Runs the launches and leaves in `job.buffers` what the first schedule computed.
     pub fn check(&mut self, job: &mut Job, options: &Options) -> Result<Report, InputError> {
         Ok(self.illustrate(job, options, 0)?.0)
+    }
+
+    /// The shared memory that a CTA of this kernel needs, apart from a launch's dynamic bytes.
+    pub fn shared_bytes(module: &Module, kernel: FunctionId) -> Result<usize, InputError> {
+        Ok(Code::decode(module, kernel, crate::SimdLevel::baseline())?.shared_bytes(0))
     }
 
     /// Runs the schedule of a finding's token, and leaves `job.buffers` in no particular state.

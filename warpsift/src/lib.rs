@@ -38,6 +38,8 @@
 
 pub mod audit;
 pub mod command;
+#[cfg(target_os = "linux")]
+pub mod cuda;
 pub mod files;
 pub mod html;
 pub mod learn;

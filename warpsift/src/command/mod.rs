@@ -18,6 +18,8 @@ mod output;
 pub mod page;
 pub mod printer;
 mod replay;
+#[cfg(target_os = "linux")]
+mod run;
 mod scenarios;
 pub mod session;
 mod targets;
@@ -34,13 +36,16 @@ use warpsift_sim::Verdict;
 pub use output::Output;
 
 macro_rules! subcommands {
-    ($($variant:ident $module:ident,)*) => {
+    ($($(#[$only:meta])? $variant:ident $module:ident,)*) => {
         #[derive(clap::Subcommand)]
-        enum Subcommand { $($variant(Box<$module::Arguments>),)* }
+        enum Subcommand { $($(#[$only])? $variant(Box<$module::Arguments>),)* }
 
         impl Subcommand {
-            fn run(self) -> Result<Status, InputError> {
-                match self { $(Subcommand::$variant(arguments) => $module::run(*arguments),)* }
+            /// Returns the exit status.
+            fn run(self) -> Result<u8, InputError> {
+                match self {
+                    $($(#[$only])? Subcommand::$variant(given) => $module::run(*given).map(u8::from),)*
+                }
             }
         }
     };
@@ -48,6 +53,8 @@ macro_rules! subcommands {
 
 subcommands! {
     Check check,
+    #[cfg(target_os = "linux")]
+    Run run,
     Test test,
     Barriers barriers,
     Fuzz fuzz,
@@ -94,6 +101,12 @@ impl Status {
     }
 }
 
+impl From<Status> for u8 {
+    fn from(status: Status) -> Self {
+        status.code()
+    }
+}
+
 impl From<Verdict> for Status {
     fn from(verdict: Verdict) -> Self {
         match verdict {
@@ -106,6 +119,9 @@ impl From<Verdict> for Status {
 
 /// Runs a command line, whose first word is the program's name, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let arguments = arguments.into_iter().map(Into::<OsString>::into);
+    #[cfg(target_os = "linux")]
+    let arguments = run::label_nvcc_words(arguments.collect());
     let command = match Command::try_parse_from(arguments) {
         Ok(command) => command,
         Err(usage) => {
@@ -114,11 +130,10 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
             return usage.exit_code() as u8;
         }
     };
-    let status = command.subcommand.run().unwrap_or_else(|error| {
+    command.subcommand.run().unwrap_or_else(|error| {
         print_to_stderr(&crate::render::error(&error));
-        Status::Error
-    });
-    status.code()
+        Status::Error.code()
+    })
 }
 
 /// Unlike `eprint!`, it survives a closed stderr, and drops colour off a terminal.

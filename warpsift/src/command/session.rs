@@ -39,6 +39,7 @@ pub struct Session {
     seen: HashSet<(Kind, Vec<(String, u32)>)>,
     /// Of each launch, with whether its verdict is from a sample of schedules.
     statuses: Vec<(Status, bool)>,
+    worst: Status,
 }
 
 impl Session {
@@ -52,23 +53,36 @@ impl Session {
             printer: is_printed.then(|| Printer::new(*format, flags.output.open())),
             seen: HashSet::new(),
             statuses: Vec::new(),
+            worst: Status::Clean,
         }
     }
 
     /// Counts a launch, and returns the text of what is new in it, which is empty if nothing is.
     /// `before` is the launch with its buffers as they were before it ran.
     pub fn add(&mut self, outcome: &Outcome, before: Option<&Case>) -> Result<String, InputError> {
+        self.add_several(outcome, before, 1)
+    }
+
+    /// As [`Self::add`], for launches that were checked together, or for none.
+    pub fn add_several(
+        &mut self,
+        outcome: &Outcome,
+        before: Option<&Case>,
+        launches: usize,
+    ) -> Result<String, InputError> {
         let (status, is_sampled) = match &outcome.result {
             Ok(report) => (report.verdict.into(), report.coverage == Coverage::Sampled),
             Err(_) => (Status::Error, false),
         };
-        self.statuses.push((status, is_sampled));
+        self.statuses.extend(std::iter::repeat_n((status, is_sampled), launches));
+        self.worst = self.worst.max(status);
         let mut news = self.news(outcome, status);
         let text = match &mut news {
             Some(news) => self.save_and_render(news, before)?,
             None => String::new(),
         };
-        let printed = if self.format == Format::Json { Some(outcome) } else { news.as_ref() };
+        let is_listed = self.format == Format::Json && launches > 0;
+        let printed = if is_listed { Some(outcome) } else { news.as_ref() };
         if let Some((printer, printed)) = self.printer.as_mut().zip(printed) {
             printer.print(Record::from(printed), || text.clone())?;
         }
@@ -102,13 +116,21 @@ impl Session {
     }
 
     pub fn status(&self) -> Status {
-        self.statuses.iter().map(|&(status, _)| status).max().unwrap_or_default()
+        self.worst
     }
 
     /// One line that counts the launches by their verdict.
     pub fn summary(&self) -> String {
+        let is_from_a_launch = self.statuses.iter().any(|&(status, _)| status == self.worst);
+        let rest = match self.worst {
+            Status::Findings if !is_from_a_launch => "; the program's other calls have findings",
+            Status::Error | Status::Inconclusive if !is_from_a_launch => "; the run is incomplete",
+            _ => "",
+        };
         let total = match self.statuses.len() {
-            0 => return "warpsift: no kernel was launched, so nothing was checked\n".to_owned(),
+            0 => {
+                return format!("warpsift: no kernel was launched, so nothing was checked{rest}\n");
+            }
             1 => "1 launch".to_owned(),
             count => format!("{count} launches"),
         };
@@ -124,7 +146,7 @@ impl Session {
         statuses.sort_unstable();
         let groups = statuses.chunk_by(|one, other| word(one) == word(other));
         let parts = Vec::from_iter(groups.map(|all| format!("{} {}", all.len(), word(&all[0]))));
-        format!("warpsift: {total}: {}\n", parts.join(", "))
+        format!("warpsift: {total}: {}{rest}\n", parts.join(", "))
     }
 
     /// Completes the report that `--format` and `--output` ask for.
@@ -147,5 +169,8 @@ fn identity(finding: &Finding) -> (Kind, Vec<(String, u32)>) {
     let places = finding.accesses.iter().map(|access| &access.location);
     let mut lines = Vec::from_iter(places.map(|place| (place.file.clone(), place.line)));
     lines.sort_unstable();
+    if lines.is_empty() {
+        lines.push((finding.message.clone(), 0));
+    }
     (finding.kind, lines)
 }

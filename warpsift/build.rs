@@ -1,0 +1,54 @@
+//! Builds the stand-in for NVIDIA's libraries, which `warpsift run` carries inside itself.
+//!
+//! Cargo can neither build a library for embedding nor version its symbols, so this calls the
+//! compiler and the linker itself.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+fn main() {
+    println!("cargo::rerun-if-changed=stand-in");
+    println!("cargo::rerun-if-changed=src/cuda/wire.rs");
+    if variable("CARGO_CFG_TARGET_OS") != "linux" {
+        return;
+    }
+    let out = PathBuf::from(variable("OUT_DIR"));
+    write_exports(&out);
+    let archive = out.join("libstand_in.a");
+    run(Command::new(variable("RUSTC"))
+        .args(["stand-in/lib.rs", "--edition=2024", "--crate-type=staticlib", "-Copt-level=s"])
+        .args(["-Cpanic=abort", "-Ccodegen-units=1", "--target", &variable("TARGET"), "-o"])
+        .arg(&archive));
+    for runtime in ["libcudart.so.12", "libcudart.so.13"] {
+        link(&archive, runtime, &format!("{runtime} {{ global: cuda*; __cuda*; local: *; }};"));
+    }
+    link(&archive, "libcuda.so.1", "{ global: cu[A-Z]*; local: *; };");
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).expect("cargo sets it")
+}
+
+fn write_exports(out: &Path) {
+    let names = fs::read_to_string("stand-in/functions.txt").expect("the list is in the package");
+    let export = |(index, name)| format!("export!({index}, {name});\n");
+    let exports: String = names.split_whitespace().enumerate().map(export).collect();
+    fs::write(out.join("exports.rs"), exports).expect("cargo's folder is writable");
+}
+
+fn link(archive: &Path, name: &str, symbols: &str) {
+    let script = archive.with_file_name("symbols.map");
+    fs::write(&script, symbols).expect("cargo's folder is writable");
+    run(Command::new(env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into()))
+        .args(["-shared", "-s", "-Wl,--gc-sections", "-Wl,-u,cudaMalloc"])
+        .arg(format!("-Wl,-soname,{name}"))
+        .arg(format!("-Wl,--version-script={}", script.display()))
+        .arg(archive)
+        .args(["-lpthread", "-ldl", "-o"])
+        .arg(archive.with_file_name(name)));
+}
+
+fn run(command: &mut Command) {
+    assert!(command.status().is_ok_and(|status| status.success()), "{command:?} failed");
+}

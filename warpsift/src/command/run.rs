@@ -1,0 +1,140 @@
+//! `warpsift run`: a whole program, with its launches checked.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering::Relaxed;
+
+use clap::Args;
+use signal_hook::consts::{SIGHUP, SIGTERM};
+use signal_hook::low_level;
+use warpsift_ir::InputError;
+
+use super::session::SessionFlags;
+use super::{Status, print_to_stderr};
+use crate::cuda::{Ending, Selection, Settings, StandIn};
+
+const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
+/// A shell adds it to the number of the signal that ended a program.
+const SIGNALLED: u8 = 128;
+
+/// Run a CUDA program or a Python script with no GPU, and check its launches
+#[derive(Args)]
+#[command(
+    override_usage = "warpsift run [OPTIONS] PROGRAM [SOURCES AND NVCC OPTIONS] [-- ARGUMENTS]"
+)]
+pub struct Arguments {
+    /// A CUDA source, a program that uses the shared CUDA runtime, or a Python script
+    program: PathBuf,
+    /// Passed to the program
+    #[arg(last = true)]
+    arguments: Vec<OsString>,
+    /// A word for nvcc; needed only where warpsift has an option of the same name
+    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
+    nvcc: Vec<OsString>,
+    /// The exit status when there are findings; 0 keeps the program's own
+    #[arg(long, value_name = "N", default_value_t = Status::Findings.code())]
+    error_exitcode: u8,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    session: SessionFlags,
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|own| extensions.iter().any(|one| own == *one))
+}
+
+/// Turns each word after a source that is not one of our flags into `--nvcc=WORD`.
+pub fn label_nvcc_words(mut line: Vec<OsString>) -> Vec<OsString> {
+    if line.get(1).is_none_or(|subcommand| subcommand != "run") {
+        return line;
+    }
+    let mut ours = Arguments::augment_args(clap::Command::new("run"));
+    ours.build();
+    let mut follows_source = false;
+    let mut words = line[2..].iter_mut().take_while(|word| *word != "--");
+    while let Some(word) = words.next() {
+        let text = word.to_string_lossy();
+        let name = text.split('=').next().unwrap_or_default();
+        let flag = ours.get_arguments().find(|flag| {
+            flag.get_long().is_some_and(|long| name.strip_prefix("--") == Some(long))
+                || flag.get_short().is_some_and(|short| name == format!("-{short}"))
+        });
+        match flag {
+            Some(flag) if flag.get_action().takes_values() && name == text => drop(words.next()),
+            Some(_) => {}
+            None if follows_source => *word = ["--nvcc=".as_ref(), &**word].join("".as_ref()),
+            None => follows_source = has_extension(word.as_ref(), &SOURCE_EXTENSIONS),
+        }
+    }
+    line
+}
+
+pub fn run(arguments: Arguments) -> Result<u8, InputError> {
+    let Arguments { program, session: flags, .. } = &arguments;
+    if has_extension(program, &["py"]) {
+        return Err(hand_to_python());
+    }
+    if flags.target.targets.len() > 1 {
+        return Err(InputError::new("a program runs on one target at a time"));
+    }
+    let inputs = arguments.nvcc.iter().map(Path::new).chain([&**program]);
+    flags.output.protect(&Vec::from_iter(inputs))?;
+    let (options, _watch) = flags.search.start();
+    for signal in [SIGTERM, SIGHUP] {
+        let monitor = options.monitor.clone();
+        // SAFETY: the handler only stores to an atomic.
+        unsafe { low_level::register(signal, move || monitor.stop.store(true, Relaxed)) }
+            .map_err(|error| InputError::new(format!("cannot handle signals: {error}")))?;
+    }
+    let name = program.display().to_string();
+    let settings = Settings::new(&name, flags, arguments.selection.clone(), options);
+    let ending = build_and_run(&arguments, &settings)?;
+    let mut session = settings.session.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let own = describe(&ending);
+    print_to_stderr(&session.summary());
+    Ok(match session.finish()? {
+        Status::Findings if arguments.error_exitcode != 0 => arguments.error_exitcode,
+        Status::Findings | Status::Clean => own,
+        Status::Inconclusive if matches!(ending, Ending::Killed { .. }) => own,
+        status => status.code(),
+    })
+}
+
+fn build_and_run(arguments: &Arguments, settings: &Settings) -> Result<Ending, InputError> {
+    let stand_in = StandIn::install()?;
+    let program = match &arguments.program {
+        source if has_extension(source, &SOURCE_EXTENSIONS) => {
+            stand_in.build(source, &arguments.nvcc, settings)?
+        }
+        built => Some(built.clone()),
+    };
+    let run = |program: PathBuf| stand_in.run(&program, &arguments.arguments, settings);
+    program.map_or(Ok(Ending::Stopped), run)
+}
+
+/// Says how the program ended, unless it exited, and returns the status that stands for that.
+fn describe(ending: &Ending) -> u8 {
+    match *ending {
+        Ending::Exited(status) => status,
+        Ending::Killed { signal } => {
+            let name = low_level::signal_name(signal).unwrap_or("a signal");
+            print_to_stderr(&format!("warpsift: the program was ended by {name}\n"));
+            SIGNALLED + signal as u8
+        }
+        Ending::Stopped => {
+            print_to_stderr("warpsift: the run was stopped before the program ended\n");
+            Status::Inconclusive.code()
+        }
+    }
+}
+
+/// Replaces this process, and so returns only if it cannot.
+fn hand_to_python() -> InputError {
+    use std::os::unix::process::CommandExt;
+    let words = std::env::args_os().skip_while(|word| word != "run");
+    let error = Command::new("python3").args(["-m", "warpsift"]).args(words).exec();
+    InputError::new(format!("cannot run python3: {error}"))
+}

@@ -1,0 +1,90 @@
+//! The one function of the driver that runtime programs need: encoding a tiled tensor map.
+
+use warpsift_ir::{TensorMap, Type};
+
+use super::Call;
+use crate::cuda::Runtime;
+use crate::cuda::failure::{Answer, Code, not_modelled};
+
+/// By `CUtensorMapDataType`.
+const ELEMENTS: [Type; 13] = {
+    use Type::*;
+    [U8, U16, U32, I32, U64, I64, F16, F32, F64, Bf16, F32, Tf32, Tf32]
+};
+const MAP_ALIGNMENT: u64 = 64;
+/// Of the address, the strides and a box's rows.
+const ALIGNMENT: u64 = 16;
+
+fn padded<T: Copy, const N: usize>(values: &[T], padding: T) -> [T; N] {
+    std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(padding))
+}
+
+fn check(map: &TensorMap) -> Answer {
+    let row = u64::from(map.box_dims[0]) * map.element.bytes() as u64;
+    let is_stride = |stride: &u64| stride.is_multiple_of(ALIGNMENT) && *stride < 1 << 40;
+    let rules = [
+        (map.address.is_multiple_of(ALIGNMENT), "a tensor starts at a multiple of 16 bytes"),
+        (!map.dims.contains(&0), "a dimension is from 1 to 2^32 - 1"),
+        (map.strides.iter().all(is_stride), "a stride is a multiple of 16 bytes, below 2^40"),
+        (row.is_multiple_of(ALIGNMENT), "a box's rows are a multiple of 16 bytes"),
+        (map.swizzle_bytes == 0 || row <= map.swizzle_bytes.into(), "a row exceeds the swizzle"),
+        (TensorMap::decode(&map.encode()).is_some(), "the box or its strides are out of range"),
+    ];
+    rules.into_iter().try_for_each(|(is_kept, rule)| Code::InvalidValue.unless(is_kept, rule))
+}
+
+impl Runtime<'_> {
+    pub(super) fn driver_call(&mut self, call: &Call) -> Answer<Option<()>> {
+        let [a, b, _, d, e, ..] = call.words;
+        match call.name {
+            "cudaGetDriverEntryPoint" => self.entry_point(a, b, d)?,
+            "cudaGetDriverEntryPointByVersion" => self.entry_point(a, b, e)?,
+            "cuTensorMapEncodeTiled" => {
+                Code::InvalidValue
+                    .unless(a.is_multiple_of(MAP_ALIGNMENT), "the map is misaligned")?;
+                let map = self.tensor_map(call)?;
+                check(&map)?;
+                self.host.write(a, &map.encode())?;
+            }
+            "cuTensorMapReplaceAddress" => {
+                self.host.write_word(a + TensorMap::ADDRESS_AT as u64, b)?
+            }
+            _ => return Ok(None),
+        }
+        Ok(Some(()))
+    }
+
+    fn entry_point(&self, name: u64, out: u64, status: u64) -> Answer {
+        match self.host.find(name)? {
+            0 => return Err(not_modelled(&format!("`{}`", self.host.read_string(name)?))),
+            address => self.host.write_word(out, address)?,
+        }
+        if status == 0 { Ok(()) } else { self.host.write_int(status, 0) }
+    }
+
+    fn tensor_map(&self, call: &Call) -> Answer<TensorMap> {
+        let [_, _, _, address, dims, strides, box_dims, element_strides, ..] = call.words;
+        let [_, element, rank, .., interleave, swizzle, _, fill] =
+            call.words.map(|word| word as u32 as usize);
+        Code::InvalidValue.unless((1..=5).contains(&rank), "a tensor has 1 to 5 dimensions")?;
+        let (Some(&element), Some(&swizzle_bytes), 0) =
+            (ELEMENTS.get(element), TensorMap::SWIZZLES.get(swizzle), interleave)
+        else {
+            return Err(not_modelled(
+                "a tensor map that is interleaved, packed or swizzled in atoms",
+            ));
+        };
+        let dims: [u64; 5] = padded(&self.host.read_words(dims, rank)?, 1);
+        Ok(TensorMap {
+            address,
+            element,
+            rank,
+            dims: dims.map(|dim| dim.try_into().unwrap_or(0)),
+            strides: padded(&self.host.read_words(strides, rank - 1)?, 0),
+            box_dims: padded(&self.host.read_ints(box_dims, rank)?, 1),
+            element_strides: padded(&self.host.read_ints(element_strides, rank)?, 1),
+            swizzle_bytes,
+            fills_with_nan: fill != 0,
+        })
+    }
+}

@@ -1,0 +1,209 @@
+//! Builds a program against the stand-in, runs it, and leaves nothing of either behind.
+
+use std::ffi::{OsStr, OsString};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+use std::{env, fs, io, thread};
+
+use tempfile::TempDir;
+use warpsift_ir::InputError;
+
+use super::modules::capability;
+use super::{DEFAULT_ARCHITECTURE, Settings, serve, wire};
+use crate::nvcc;
+
+macro_rules! library {
+    ($name:literal) => {
+        ($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name)))
+    };
+}
+
+const LIBRARIES: [(&str, &[u8]); 3] =
+    [library!("libcudart.so.13"), library!("libcudart.so.12"), library!("libcuda.so.1")];
+/// What the linker looks for, and the library that it finds.
+const LINK_NAMES: [(&str, &str); 2] =
+    [("libcudart.so", "libcudart.so.13"), ("libcuda.so", "libcuda.so.1")];
+const ARCHITECTURE_OPTIONS: [&str; 4] =
+    ["-arch", "--gpu-architecture", "-gencode", "--generate-code"];
+const TICK: Duration = Duration::from_millis(2);
+
+/// A temporary folder that holds the stand-in, its socket, and the program if it is built here.
+pub struct StandIn {
+    folder: TempDir,
+}
+
+pub enum Ending {
+    Exited(u8),
+    Killed {
+        signal: i32,
+    },
+    /// By an interrupt or the time limit.
+    Stopped,
+}
+
+fn cannot(action: &str) -> impl Fn(io::Error) -> InputError {
+    move |error| InputError::new(format!("cannot {action}: {error}"))
+}
+
+/// Puts an entry at the front of a list in the environment.
+fn prepend(command: &mut Command, variable: &str, first: &OsStr) {
+    let all = [Some(first.to_owned()), command_variable(command, variable)];
+    command.env(variable, Vec::from_iter(all.into_iter().flatten()).join(OsStr::new(":")));
+}
+
+fn command_variable(command: &Command, variable: &str) -> Option<OsString> {
+    let set = command.get_envs().find(|(name, _)| *name == variable).and_then(|(_, value)| value);
+    set.map(OsStr::to_owned).or_else(|| env::var_os(variable)).filter(|value| !value.is_empty())
+}
+
+/// PTX alone, for the target if that names an architecture.
+fn architecture_option(settings: &Settings) -> String {
+    let named = settings.loader.targets.first().filter(|name| capability(name).is_some());
+    let number = named.map_or(format!("{DEFAULT_ARCHITECTURE}"), |name| name.replace("sm_", ""));
+    // Hopper's own instructions need the suffix, and it costs other code nothing.
+    let suffix = if number == "90" { "a" } else { "" };
+    format!("-gencode=arch=compute_{number}{suffix},code=compute_{number}{suffix}")
+}
+
+impl StandIn {
+    pub fn install() -> Result<Self, InputError> {
+        let install = || {
+            let folder = tempfile::Builder::new().prefix("warpsift-").tempdir()?;
+            let path = folder.path();
+            LIBRARIES.iter().try_for_each(|(name, bytes)| fs::write(path.join(name), bytes))?;
+            for (link, name) in LINK_NAMES {
+                std::os::unix::fs::symlink(name, path.join(link))?;
+            }
+            Ok(StandIn { folder })
+        };
+        install().map_err(cannot("write to the temporary folder"))
+    }
+
+    /// Compiles a source with more of nvcc's arguments. `None` if the run was stopped meanwhile.
+    pub fn build(
+        &self,
+        source: &Path,
+        more: &[OsString],
+        settings: &Settings,
+    ) -> Result<Option<PathBuf>, InputError> {
+        let folder = self.folder.path();
+        let program = folder.join("program");
+        let mut nvcc = Command::new(nvcc::locate()?);
+        nvcc.arg(nvcc::source_argument(source)?).arg("-L").arg(folder).args(more);
+        let has = |option: &str| more.iter().any(|word| word.to_string_lossy().starts_with(option));
+        if !ARCHITECTURE_OPTIONS.into_iter().any(has) {
+            nvcc.arg(architecture_option(settings));
+        }
+        if !has("-G") && !has("--device-debug") {
+            nvcc.arg("-lineinfo");
+        }
+        nvcc.args(["-cudart=none", "-cudadevrt=none", "-lcudart", "-o"]).arg(&program);
+        // In a group of its own, it can be ended together with the tools that it starts.
+        nvcc.env("TMPDIR", folder).stdin(Stdio::null()).stdout(io::stderr()).process_group(0);
+        let mut child = nvcc.spawn().map_err(cannot("run nvcc"))?;
+        match supervise(&mut child, settings, || Ok(())).map_err(cannot("wait for nvcc"))? {
+            Some(status) if status.success() => Ok(Some(program)),
+            Some(_) => Err(InputError::new(format!("nvcc could not build {}", source.display()))),
+            None => {
+                // SAFETY: it takes no pointer, and the group's leader has not been waited for.
+                unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGKILL) };
+                child.wait().map(|_| None).map_err(cannot("wait for nvcc"))
+            }
+        }
+    }
+
+    fn command(&self, program: &Path, socket: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.env(wire::SOCKET_VARIABLE, socket);
+        prepend(&mut command, "LD_LIBRARY_PATH", self.folder.path().as_os_str());
+        // A search path inside the program would otherwise win.
+        for (name, _) in LIBRARIES {
+            prepend(&mut command, "LD_PRELOAD", self.folder.path().join(name).as_os_str());
+        }
+        // SAFETY: `prctl` is safe between fork and exec. The program then dies with this process.
+        unsafe {
+            command.pre_exec(|| match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) {
+                0 => Ok(()),
+                _ => Err(io::Error::last_os_error()),
+            })
+        };
+        command
+    }
+
+    /// Runs a program, and answers each of its processes that uses the runtime.
+    pub fn run(
+        &self,
+        program: &Path,
+        arguments: &[OsString],
+        settings: &Settings,
+    ) -> Result<Ending, InputError> {
+        let socket = self.folder.path().join("socket");
+        let listener = UnixListener::bind(&socket).map_err(cannot("open a socket"))?;
+        listener.set_nonblocking(true).map_err(cannot("open a socket"))?;
+        let child = self.command(program, &socket).args(arguments).spawn();
+        let mut child = child.map_err(cannot(&format!("run {}", settings.program)))?;
+        thread::scope(|scope| {
+            let mut servers = Vec::new();
+            let status = supervise(&mut child, settings, || {
+                while let Ok((socket, _)) = listener.accept() {
+                    let connection = Connection(socket.try_clone()?);
+                    let own = Connection(socket.try_clone()?);
+                    let server = thread::Builder::new().stack_size(STACK_BYTES);
+                    let server = server.spawn_scoped(scope, move || {
+                        let _hangs_up = own;
+                        serve(socket, settings)
+                    })?;
+                    servers.push((connection, server));
+                }
+                Ok(())
+            });
+            // Both do nothing to a child that has ended.
+            let _ = child.kill().and_then(|()| child.wait());
+            let servers = Vec::from_iter(servers.into_iter().map(|(_, server)| server));
+            for server in servers {
+                server.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            }
+            Ok(match status.map_err(cannot("wait for the program"))? {
+                None => Ending::Stopped,
+                Some(_) if settings.options.monitor.should_stop() => Ending::Stopped,
+                Some(status) => match status.signal() {
+                    Some(signal) => Ending::Killed { signal },
+                    None => Ending::Exited(status.code().unwrap_or(wire::ABANDONED) as u8),
+                },
+            })
+        })
+    }
+}
+
+/// As much as the main thread has, which the limits on nesting are set for.
+const STACK_BYTES: usize = 8 << 20;
+
+/// Hangs up when it is dropped, whoever else holds the socket.
+struct Connection(UnixStream);
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // It fails only if the other end has gone already.
+        let _ = self.0.shutdown(Shutdown::Both);
+    }
+}
+
+/// Waits for a child, with a chore at every tick. `None` if the run is stopped first.
+fn supervise(
+    child: &mut Child,
+    settings: &Settings,
+    mut chore: impl FnMut() -> io::Result<()>,
+) -> io::Result<Option<ExitStatus>> {
+    while !settings.options.monitor.should_stop() {
+        chore()?;
+        if let Some(status) = child.try_wait()? {
+            return Ok(Some(status));
+        }
+        thread::sleep(TICK);
+    }
+    Ok(None)
+}
