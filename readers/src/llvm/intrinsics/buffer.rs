@@ -13,8 +13,10 @@ use crate::llvm::lower::{Lowering, Place, Site, ZERO};
 use crate::llvm::syntax::Manner;
 use crate::llvm::types::{Ty, space};
 
-/// The bits of a buffer's address that a resource has no room for. All buffers share them.
+/// Bit 48 of an address, which a resource has no room for. Default addresses have it, and a host's
+/// lack it. Its absence is kept in the bit that asks for swizzling, which is not modelled.
 const IMPLIED_HIGH: u32 = (address::of_buffer(0) >> 32) as u32 & 0xffff_0000;
+const TO_SWIZZLE_BIT: u32 = IMPLIED_HIGH.leading_zeros();
 const SWIZZLED: u32 = 1 << 15;
 const ADDS_LANE: u32 = 1 << 23;
 const VOLATILE: u32 = 1 << 31;
@@ -97,6 +99,10 @@ fn make_resource(this: &mut Lowering, call: &Intrinsic) -> Parsed<Operands> {
             .error("a buffer resource that swizzles, or adds the lane's number, is not modelled"));
     }
     let high = this.reorder_bytes(&[base.words[1], stride], [0, 1, 4, 5].into_iter())[0];
+    let lacks_implied = this.word(Xor, base.words[1], IMPLIED_HIGH);
+    let lacks_implied = this.word(And, lacks_implied, IMPLIED_HIGH);
+    let lacks_implied = this.word(ShiftLeft, lacks_implied, TO_SWIZZLE_BIT);
+    let high = this.word(Or, high, lacks_implied);
     let has_offset = *call.result() == Ty::Pointer(space::BUFFER_POINTER);
     Ok([ZERO, base.words[0], high, range, flags][usize::from(!has_offset)..].into())
 }
@@ -138,8 +144,10 @@ impl Lowering<'_, '_> {
         offset: Operand,
         unchecked: Operand,
     ) -> Place {
-        let high =
-            self.reorder_bytes(&[resource[1], IMPLIED_HIGH.into()], [0, 1, 6, 7].into_iter())[0];
+        let lacks_implied = self.word(ShiftRight, resource[1], TO_SWIZZLE_BIT);
+        let lacks_implied = self.word(And, lacks_implied, IMPLIED_HIGH);
+        let implied = self.word(Xor, lacks_implied, IMPLIED_HIGH);
+        let high = self.reorder_bytes(&[resource[1], implied], [0, 1, 6, 7].into_iter())[0];
         let distance = self.word(Add, offset, unchecked);
         let words = self.integer(Add, Type::U64, &[&[resource[0], high, distance, ZERO]]);
         let mut range = resource[2];
