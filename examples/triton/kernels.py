@@ -25,7 +25,9 @@ def softmax(x, out, rows, width, BLOCK: tl.constexpr):
 def dropout(x, out, count, chance, seed, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     is_kept = tl.rand(seed, at) > chance
-    tl.store(out + at, tl.where(is_kept, tl.load(x + at, at < count) / (1 - chance), 0.0), at < count)
+    tl.store(
+        out + at, tl.where(is_kept, tl.load(x + at, at < count) / (1 - chance), 0.0), at < count
+    )
 
 
 @triton.jit
@@ -83,11 +85,13 @@ def descriptor_matmul(
 
 
 @triton.jit
-def device_descriptor_matmul(a, b, c, m, n, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def device_descriptor_matmul(
+    a, b, c, m, n, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, SPECIALISE: tl.constexpr
+):
     left = tl.make_tensor_descriptor(a, [m, k], [k, 1], [BM, BK])
     right = tl.make_tensor_descriptor(b, [n, k], [k, 1], [BN, BK])
     result = tl.make_tensor_descriptor(c, [m, n], [n, 1], [BM, BN])
-    descriptor_matmul(left, right, result, m, n, k, BM, BN, BK, False)
+    descriptor_matmul(left, right, result, m, n, k, BM, BN, BK, SPECIALISE)
 
 
 @triton.jit

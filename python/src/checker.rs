@@ -1,7 +1,7 @@
 //! A set of flags, and the checks that are made under them.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use clap::Parser;
@@ -14,7 +14,7 @@ use warpsift::sim::{Options, Simulator};
 use warpsift::{Case, Heading, Input, Loader, Outcome, render};
 
 use crate::kernel::{Kernel, Launch};
-use crate::memory::{Allocation, Place};
+use crate::memory::{self, Allocation, Place};
 use crate::outcome::Checked;
 use crate::raise;
 use crate::wait::interruptible;
@@ -31,10 +31,25 @@ struct Flags {
 
 /// For the words after `warpsift run`: the script and its arguments, if they name a Python script.
 #[pyfunction]
-pub fn script_of(words: Vec<OsString>) -> Option<Vec<OsString>> {
-    let Flags { script, arguments, .. } = Flags::try_parse_from(words).ok()?;
-    let script = script.filter(|path| path.extension().is_some_and(|end| end == "py"))?;
-    Some([script.into_os_string()].into_iter().chain(arguments).collect())
+pub fn script_of(words: Vec<OsString>) -> PyResult<Option<Vec<OsString>>> {
+    let is_script = |path: &Path| path.extension().is_some_and(|end| end == "py");
+    let Flags { script, arguments, .. } = match Flags::try_parse_from(&words) {
+        Ok(flags) => flags,
+        // The command would hand a script back to this module, for ever.
+        Err(usage) if usage.use_stderr() => {
+            let mut before_arguments = words.iter().take_while(|word| *word != "--");
+            let has_script = before_arguments.any(|word| is_script(word.as_ref()));
+            return if has_script { Err(refuse(usage)) } else { Ok(None) };
+        }
+        Err(_) => return Ok(None),
+    };
+    let script = script.filter(|path| is_script(path)).map(PathBuf::into_os_string);
+    Ok(script.map(|script| [script].into_iter().chain(arguments).collect()))
+}
+
+fn refuse(usage: clap::Error) -> PyErr {
+    let text = usage.to_string();
+    raise(InputError::new(text.lines().next().unwrap_or_default().trim_start_matches("error: ")))
 }
 
 #[pyclass(frozen, module = "warpsift._native")]
@@ -53,12 +68,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Checker {
     #[new]
     fn new(words: Vec<OsString>) -> PyResult<Self> {
-        let Flags { session: flags, script, .. } =
-            Flags::try_parse_from(words).map_err(|usage| {
-                let text = usage.to_string();
-                let message = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
-                raise(InputError::new(message))
-            })?;
+        let Flags { session: flags, script, .. } = Flags::try_parse_from(words).map_err(refuse)?;
         flags.output.protect(script.as_slice()).map_err(raise)?;
         let (options, session) = (flags.search.options(), Mutex::new(Session::new(&flags)));
         Ok(Checker { flags, options, session })
@@ -96,13 +106,15 @@ impl Checker {
     }
 
     fn launch(&self, py: Python, kernel: &Kernel, launch: Launch, keep: bool) -> PyResult<Checked> {
+        let heading = Heading { name: launch.case.clone(), ..Heading::of_file(&launch.file) };
         let (job, places) = kernel.job(py, &launch)?;
-        let heading = Heading { name: launch.case, ..Heading::of_file(&launch.file) };
-        let bound = launch.allocations.iter().zip(places);
-        let mut checked = self.run(py, &kernel.simulator, Case::new(heading, job), bound)?;
-        if checked.is_clean() && !keep {
-            checked.before = None;
+        let mut case = Case::new(heading, job);
+        let mut checked = self.run(py, &kernel.simulator, &mut case)?;
+        // The caller's memory still holds the inputs, so a clean launch needs no copy of them.
+        if keep || !checked.is_clean() {
+            checked.before = Some(Case::new(case.heading, kernel.job(py, &launch)?.0));
         }
+        memory::update(py, &launch.allocations, &places, &case.job)?;
         Ok(checked)
     }
 
@@ -125,10 +137,12 @@ impl Checker {
         let bind_all = |case: &mut Case| allocations.iter().map(|it| bind(py, it, case)).collect();
         let places: Vec<Vec<Place>> = cases.iter_mut().map(bind_all).collect::<PyResult<_>>()?;
         let is_in_file = text.is_none() && allocations.is_empty();
-        let check = |(case, places): (Case, Vec<Place>)| {
-            let checked = self.run(py, &Mutex::default(), case, allocations.iter().zip(places))?;
+        let check = |(mut case, places): (Case, Vec<Place>)| {
+            let before = Some(case.clone());
+            let checked = self.run(py, &Mutex::default(), &mut case)?;
+            memory::update(py, &allocations, &places, &case.job)?;
             let replay_flags = is_in_file.then(|| self.flags.search.for_replay());
-            Ok(Checked { replay_flags, ..checked })
+            Ok(Checked { before, replay_flags, ..checked })
         };
         cases.into_iter().zip(places).map(check).collect()
     }
@@ -161,22 +175,13 @@ impl Checker {
 }
 
 impl Checker {
-    fn run<'a>(
-        &self,
-        py: Python,
-        simulator: &Mutex<Simulator>,
-        mut case: Case,
-        bound: impl Iterator<Item = (&'a Allocation, Place)>,
-    ) -> PyResult<Checked> {
+    fn run(&self, py: Python, simulator: &Mutex<Simulator>, case: &mut Case) -> PyResult<Checked> {
         let options = Options { monitor: Arc::default(), ..case.options(&self.options) };
-        let before = case.clone();
+        let time_limit = self.flags.search.time_limit;
         let work = || locked(simulator).check(&mut case.job, &options);
-        let report = interruptible(py, &options.monitor, self.flags.search.time_limit, work)?;
-        let outcome = Outcome { heading: case.heading, result: Ok(report.map_err(raise)?) };
-        for (allocation, place) in bound {
-            allocation.update(py, place, &before.job, &case.job)?;
-        }
-        Ok(Checked { outcome, before: Some(before), replay_flags: None })
+        let report = interruptible(py, &options.monitor, time_limit, work)?.map_err(raise)?;
+        let outcome = Outcome { heading: case.heading.clone(), result: Ok(report) };
+        Ok(Checked { outcome, before: None, replay_flags: None, options, time_limit })
     }
 }
 
@@ -193,6 +198,6 @@ fn bind(py: Python, allocation: &Allocation, case: &mut Case) -> PyResult<Place>
         return Err(raise(InputError::new(message)));
     }
     buffer.unwritten = None;
-    allocation.copy_to(py, buffer, 0)?;
+    buffer.bytes.copy_from_slice(allocation.contents(py));
     Ok(Place { buffer: index, offset: 0 })
 }

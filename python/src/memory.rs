@@ -43,16 +43,19 @@ impl Allocation {
         self.bytes.len_bytes()
     }
 
-    pub fn copy_to(&self, py: Python, buffer: &mut Buffer, offset: usize) -> PyResult<()> {
-        let bytes = &mut buffer.bytes[offset..][..self.len()];
-        self.bytes.copy_to_slice(py, bytes)
+    pub fn contents(&self, _attached: Python) -> &[u8] {
+        assert!(self.bytes.is_c_contiguous(), "the package passes only flat views");
+        match self.len() {
+            0 => &[],
+            // SAFETY: the view keeps these bytes in place, and no Python code runs while they are
+            // read. The safe way is one more copy of every tensor in every call.
+            len => unsafe { std::slice::from_raw_parts(self.bytes.buf_ptr().cast(), len) },
+        }
     }
 
-    /// Gives the caller what the kernels changed.
-    pub fn update(&self, py: Python, place: Place, before: &Job, after: &Job) -> PyResult<()> {
-        let [old, new] = [before, after]
-            .map(|job| &job.buffers[place.buffer].bytes[place.offset..][..self.len()]);
-        if old == new {
+    fn update(&self, py: Python, place: Place, job: &Job) -> PyResult<()> {
+        let new = &job.buffers[place.buffer].bytes[place.offset..][..self.len()];
+        if self.contents(py) == new {
             return Ok(());
         }
         if self.bytes.readonly() {
@@ -69,14 +72,16 @@ pub fn add_buffers(py: Python, job: &mut Job, allocations: &[Allocation]) -> PyR
     for Group { start, end, members } in overlapping(allocations) {
         let first = &allocations[members.iter().copied().min().unwrap_or_default()];
         let (index, element) = (job.buffers.len(), type_named(&first.dtype).map_err(raise)?);
-        let buffer = job.add_buffer(&first.name, element, vec![0; (end - start) as usize]);
+        let buffer =
+            job.add_buffer(&first.name, element, Vec::with_capacity((end - start) as usize));
         buffer.address = match members.iter().any(|&member| allocations[member].is_pinned) {
             true => start,
             false => address::of_buffer(index) + start % KEPT_ALIGNMENT,
         };
         for &member in &members {
             let offset = (allocations[member].start() - start) as usize;
-            allocations[member].copy_to(py, buffer, offset)?;
+            let beyond = allocations[member].contents(py).get(buffer.bytes.len() - offset..);
+            buffer.bytes.extend_from_slice(beyond.unwrap_or_default());
             places[member] = Place { buffer: index, offset };
         }
         if members.iter().any(|&member| allocations[member].is_marked) {
@@ -86,9 +91,15 @@ pub fn add_buffers(py: Python, job: &mut Job, allocations: &[Allocation]) -> PyR
     Ok(places)
 }
 
+/// Gives the caller what the kernels changed.
+pub fn update(py: Python, allocations: &[Allocation], places: &[Place], job: &Job) -> PyResult<()> {
+    allocations.iter().zip(places).try_for_each(|(one, &place)| one.update(py, place, job))
+}
+
 struct Group {
     start: u64,
     end: u64,
+    /// By rising address.
     members: Vec<usize>,
 }
 

@@ -91,7 +91,9 @@ def test_a_view_may_be_strided_or_reversed_but_its_allocation_ends():
     whole = np.zeros(128, np.int32)
     assert copy(numbers(), whole[::-2], step=-2)
     assert (whole[::-2] == numbers()).all() and not whole[::2].any()
-    assert [found.kind for found in copy(numbers(), whole[2:], step=2).findings] == ["out-of-bounds"]
+    assert [found.kind for found in copy(numbers(), whole[2:], step=2).findings] == [
+        "out-of-bounds"
+    ]
 
 
 def test_a_read_only_array_can_be_read_and_not_written():

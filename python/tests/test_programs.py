@@ -68,7 +68,10 @@ def test_a_finding_is_shown_once_is_saved_and_makes_the_status_1(python, tmp_pat
 
 def test_a_missing_script_is_bad_input(python):
     done = python("warpsift", "run", "absent.py")
-    assert (done.returncode, done.stderr) == (2, "error: cannot read absent.py: there is no such file\n")
+    assert (done.returncode, done.stderr) == (
+        2,
+        "error: cannot read absent.py: there is no such file\n",
+    )
 
 
 @pytest.mark.parametrize("flags", [["--warpsift"], ["-n2", "--warpsift=gfx942"]])

@@ -116,7 +116,9 @@ def through_shared(x, out):
     layout: gl.constexpr = gl.BlockedLayout([1], [32], [4], [0])
     other: gl.constexpr = gl.BlockedLayout([2], [32], [4], [0])
     plain: gl.constexpr = gl.SwizzledSharedLayout(1, 1, 1, [0])
-    staged = gl.allocate_shared_memory(gl.float32, [256], plain, gl.load(x + gl.arange(0, 256, layout)))
+    staged = gl.allocate_shared_memory(
+        gl.float32, [256], plain, gl.load(x + gl.arange(0, 256, layout))
+    )
     gl.store(out + 255 - gl.arange(0, 256, other), staged.load(other))
 
 
@@ -130,17 +132,28 @@ def test_a_gluon_kernel_runs():
 @triton.jit
 def odd_arguments(pair, absent, flag, half: tl.float16, wide: tl.float64, large):
     tl.static_assert(absent is None)
-    tl.device_print("large", large)
-    tl.store(pair[0], tl.where(flag, half + wide + pair[1], 0))
+    tl.store(pair[0], tl.where(flag, half + wide + pair[1] + large // 2**38, 0))
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_tuples_and_scalars_of_each_type_arrive(target, capsys):
+def test_tuples_and_scalars_of_each_type_arrive(target):
     out = np.zeros(1, np.float64)
     with simulate(target):
         odd_arguments[(1,)]((out, -7), None, True, 1.5, 2.0**-30, 2**40, num_warps=1)
-    assert out[0] == 1.5 + 2.0**-30 - 7
-    assert str(2**40) in capsys.readouterr().out
+    assert out[0] == 1.5 + 2.0**-30 - 7 + 4
+
+
+@triton.jit
+def complain(value):
+    tl.device_print("value", value)
+    tl.device_assert(value < 0, "too large")
+
+
+def test_a_kernel_prints_and_its_assertion_is_a_finding(capsys):
+    with simulate(raises=False) as simulation:
+        complain[(1,)](77, num_warps=1, debug=True)
+    assert "value: 77" in capsys.readouterr().out
+    assert kinds(simulation) == {("assertion", None)}
 
 
 @triton.jit

@@ -29,7 +29,7 @@ def test_a_tutorial_kernel_is_clean_and_right(workload, target):
 @pytest.mark.parametrize(
     ("workload", "configuration"),
     [
-        (workloads.descriptor_matmul, {"BM": 128, "SPECIALISE": True}),
+        (workloads.device_descriptor_matmul, {"BM": 128, "SPECIALISE": True}),
         (workloads.device_descriptor_matmul, {}),
         (workloads.matmul, {"BM": 128, "num_ctas": 2}),
     ],

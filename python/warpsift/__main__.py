@@ -13,16 +13,15 @@ _BAD_INPUT = 2
 
 def main() -> int:
     words = sys.argv[1:]
-    script = _native.script_of(words[1:]) if words[:1] == ["run"] else None
-    if script is None:
-        # The command hears Ctrl-C itself.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        return _native.command(["warpsift", *words])
     try:
-        return _run(script, flags=words[1:])
+        if words[:1] == ["run"] and (script := _native.script_of(words[1:])):
+            return _run(script, flags=words[1:])
     except (_native.InputError, ImportError) as error:
         print(f"error: {error}", file=sys.stderr)
         return _BAD_INPUT
+    # The command hears Ctrl-C itself.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.command(["warpsift", *words])
 
 
 def _run(script: list[str], flags: list[str]) -> int:

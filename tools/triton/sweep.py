@@ -32,7 +32,7 @@ ROW = {"dtype": FLOATS, "BLOCK": [32, 64, 128, 256, 512, 1024, 2048]}
 TILE = {"dtype": [*FLOATS, "f64", "e5m2"], "BM": [4, 16, 32, 64], "BN": [4, 16, 32, 64]}
 PRODUCT = {"BM": [16, 32, 64, 128], "BN": [16, 32, 64], "BK": [16, 32, 64], "dtype": FLOATS}
 #: Descriptors take a size from the type, which only NumPy's own types state.
-DESCRIBED = PRODUCT | {"dtype": ["f16", "f16", "f32"]}
+DESCRIBED = PRODUCT | {"dtype": ["f16", "f16", "f32"], "SPECIALISE": [False, False, True]}
 OPTIONS = {"num_warps": [1, 2, 4, 4, 8], "num_stages": [1, 2, 3, 4]}
 CHOICES: dict[str, dict[str, Any]] = {
     "add": ROW,
@@ -46,7 +46,7 @@ CHOICES: dict[str, dict[str, Any]] = {
     "matmul": PRODUCT | {"dtype": [*FLOATS, "e5m2"]},
     "persistent_matmul": PRODUCT,
     "grouped_matmul": PRODUCT | {"dtype": ["f16"]},
-    "descriptor_matmul": DESCRIBED | {"SPECIALISE": [False, False, True]},
+    "descriptor_matmul": DESCRIBED,
     "device_descriptor_matmul": DESCRIBED,
     "attention": {"dtype": FLOATS[:2], "BM": [32, 64], "BN": [16, 32], "DEPTH": [16, 32, 64]},
 }
@@ -61,7 +61,9 @@ def configurations() -> Iterator[Configuration]:
         while not picked or str(picked) in seen or _is_too_large(picked):
             choices = {"target": TARGETS} | CHOICES[name] | OPTIONS
             picked = {"workload": name} | {k: generator.choice(v) for k, v in choices.items()}
-            picked["num_ctas"] = generator.choice([1, 1, 2, 4]) if picked["target"] == "sm_90" else 1
+            picked["num_ctas"] = (
+                generator.choice([1, 1, 2, 4]) if picked["target"] == "sm_90" else 1
+            )
         seen.add(str(picked))
         yield picked
 

@@ -78,7 +78,9 @@ class Launcher:
         key = (simulation.device, *simulation.checker.settings)
         if key not in self._kernels:
             if self._code is None:
-                raise _native.InputError("Triton kept only the binary: unset TRITON_STORE_BINARY_ONLY")
+                raise _native.InputError(
+                    "Triton kept only the binary: unset TRITON_STORE_BINARY_ONLY"
+                )
             self._kernels[key] = simulation.checker.read(self._code, None, self._metadata.name)
         return self._kernels[key]
 

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 from unittest.mock import patch
 
 import numpy as np
@@ -98,7 +98,9 @@ class Torch(TorchFunctionMode):
         if not _is_cuda(device):
             return self._copied(tensor, tensor.to(device, *values, **named))
         moved = tensor.to("cpu", *values, **named)
-        is_there = tensor.layout == torch.strided and id(tensor.untyped_storage()) in self._on_device
+        is_there = (
+            tensor.layout == torch.strided and id(tensor.untyped_storage()) in self._on_device
+        )
         return self._placed(moved if is_there else self._copied(tensor, moved))
 
     @staticmethod
@@ -168,7 +170,9 @@ def _describe_target(stack: ExitStack) -> None:
     """Programs pick their kernels by these, so they describe the target even beside a real GPU."""
     _for_users(stack, "get_device_properties", _properties)
     _for_users(stack, "get_device_name", lambda device=None: _properties().name)
-    _for_users(stack, "get_device_capability", lambda *_, **__: drivers.active.get_device_capability())
+    _for_users(
+        stack, "get_device_capability", lambda *_, **__: drivers.active.get_device_capability()
+    )
 
 
 def _stand_in_for_runtime(stack: ExitStack) -> None:
@@ -184,8 +188,8 @@ def _stand_in_for_runtime(stack: ExitStack) -> None:
     }
     for name, answer in answers.items():
         _for_users(stack, name, lambda *_, answer=answer, **__: answer())
-    stand_ins = {"Event": Event, "Stream": Stream, "device": nullcontext, "device_of": nullcontext}
-    stack.enter_context(patch.multiple(torch.cuda, **stand_ins))
+    stack.enter_context(patch.multiple(torch.cuda, Event=Event, Stream=Stream))
+    stack.enter_context(patch.multiple(torch.cuda, device=nullcontext, device_of=nullcontext))
     stack.enter_context(patch.object(torch, "Generator", _Generator))
     set_default = DeviceContext.__init__
 
@@ -196,5 +200,5 @@ def _stand_in_for_runtime(stack: ExitStack) -> None:
 
 
 class _Generator(torch.Generator):
-    def __new__(cls, device: Any = "cpu") -> "_Generator":
+    def __new__(cls, device: Any = "cpu") -> Self:
         return super().__new__(cls, "cpu" if _is_cuda(device) else device)  # type: ignore[call-arg]
