@@ -11,9 +11,9 @@ use std::convert::Infallible;
 
 use serde::Serialize;
 use warpsift_ir::{InputError, Launch, Program, Scope};
-use warpsift_sim::{Coverage, Finding, Options, Report};
+use warpsift_sim::{Coverage, Finding, Location, Options, Report};
 
-pub use text::{across_cases, table};
+pub use text::{across_cases, sections, table};
 
 use crate::placement::{Baseline, Change, Harm, Role, Site, sites};
 use crate::{Case, in_order};
@@ -46,6 +46,8 @@ pub struct Advice {
     pub prevents: Option<Finding>,
     /// The schedules under which it is safe to remove or to weaken.
     pub coverage: Option<Coverage>,
+    #[serde(skip)]
+    pub location: Location,
     /// The offsets in the input of its statements.
     #[serde(skip)]
     pub statements: Vec<u32>,
@@ -193,8 +195,9 @@ fn first_advice(site: &Site, program: &Program, report: &Report) -> Advice {
     let location = site.location(sources);
     let is_reached = site.statements.iter().any(|at| report.reached.binary_search(at).is_ok());
     Advice {
-        file: location.file,
+        file: location.file.clone(),
         line: location.line,
+        location,
         input_line: line_at(&site.origin.start),
         status: if is_reached { Status::Needed } else { Status::Unreached },
         role: site.role,

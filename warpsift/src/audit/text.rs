@@ -3,10 +3,11 @@
 use clap::builder::styling::AnsiColor;
 use indexmap::{IndexMap, IndexSet};
 use warpsift_readers::launch::counted;
-use warpsift_sim::Coverage;
+use warpsift_sim::{Coverage, Finding, Label};
 
 use super::{Advice, Audit, Shape, Status};
 use crate::Heading;
+use crate::html::Section;
 use crate::render::{printable, title};
 use crate::scenario::aligned;
 
@@ -117,11 +118,31 @@ pub fn across_cases(audits: &[(Heading, Audit)]) -> String {
         let count = uses.iter().filter(|(_, advice)| advice.status == most.status).count();
         let cases = counted(uses.len() as u64, "case");
         let share = match count == uses.len() {
-            true => format!("wherever it stands, which is in {cases}"),
+            true => format!("in all that have it ({cases})"),
             false => format!("in {count} of {cases}, such as `{}`", printable(&heading.name)),
         };
         Some(vec![place(most), most.status.styled(), share])
     };
     let rows: Vec<Vec<String>> = uses.values().filter_map(row).collect();
     format!("Over the {} clean cases:\n{}", audits.len(), aligned(&rows))
+}
+
+/// For a page: the source with a label on each barrier, and then the findings that they prevent.
+pub fn sections(heading: &Heading, audit: &Audit, coverage: Coverage) -> Vec<Section> {
+    let label = |advice: &Advice| Label {
+        location: advice.location.clone(),
+        label: format!("{} {}", advice.status.name(), advice.what),
+    };
+    let labels: Vec<Label> = audit.barriers.iter().map(label).collect();
+    let overview = [
+        Section::of_places(&title(heading), &labels),
+        Section::of_text(&table(heading, audit, coverage)),
+    ];
+    let prevented = audit.barriers.iter().filter_map(|advice| {
+        let message = format!("without the {} on line {}", advice.what, advice.line);
+        let finding = advice.prevents.clone()?;
+        let finding = Finding { message: format!("{message}, {}", finding.message), ..finding };
+        Some(Section::of_finding(&finding, None, None))
+    });
+    overview.into_iter().chain(prevented).collect()
 }

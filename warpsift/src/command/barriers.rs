@@ -5,10 +5,14 @@ use warpsift_ir::InputError;
 use warpsift_sim::{Options, Stopped, Verdict};
 
 use super::flags::{Format, InputFlags, OutputFlags, SearchFlags};
+use super::page::PageFlag;
 use super::{Status, fix};
 use crate::audit::{self, Audit};
+use crate::html::{Page, Section};
 use crate::render::{self, Record};
 use crate::{Outcome, Pending, in_order};
+
+const ONLY_CLEAN: &str = "Only a clean case is audited; `--fix` looks for a repair.\n\n";
 
 /// Say which barriers, fences and waits are needed, redundant or too strong
 #[derive(clap::Args)]
@@ -17,7 +21,7 @@ pub struct Arguments {
     #[arg(value_name = "FILE")]
     file: String,
     /// Print a patch that makes the input clean; with --output, write the repaired code there
-    #[arg(long)]
+    #[arg(long, conflicts_with = "html")]
     fix: bool,
     #[command(flatten)]
     input: InputFlags,
@@ -25,6 +29,8 @@ pub struct Arguments {
     search: SearchFlags,
     #[command(flatten)]
     output: OutputFlags,
+    #[command(flatten)]
+    page: PageFlag,
 }
 
 #[derive(Serialize)]
@@ -40,6 +46,7 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
         return Err(InputError::new("`barriers` prints text or JSON; `check` prints SARIF"));
     }
     arguments.output.protect(&[&arguments.file])?;
+    arguments.page.protect(&[&arguments.file], &arguments.output)?;
     let (options, _watch) = arguments.search.start();
     let (file, loader) = (&arguments.file, arguments.input.loader());
     let (flags, format) = (arguments.search.for_replay(), arguments.output.format);
@@ -50,33 +57,34 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
             &options,
         );
     }
-    let cases = loader.list(file);
-    let (mut output, mut status, mut clean) = (arguments.output.open(), Status::Clean, Vec::new());
-    in_order(cases, &options, audit_case, |(outcome, audit)| {
+    let (mut output, mut status) = (arguments.output.open(), Status::Clean);
+    let (mut clean, mut sections) = (Vec::new(), Vec::new());
+    in_order(loader.list(file), &options, audit_case, |(outcome, audit)| {
         let record = Record::from(&outcome);
         status = status.max(Status::from(&record));
-        match &outcome.result {
+        let report = outcome.result.as_ref().ok();
+        let coverage = report.filter(|it| it.verdict == Verdict::Clean).map(|it| it.coverage);
+        if arguments.page.is_given() {
+            sections.extend(match coverage {
+                Some(coverage) => audit::sections(&outcome.heading, &audit, coverage),
+                None => vec![Section::of_check(&outcome, &[], &flags)],
+            });
+        }
+        match (coverage, report) {
             _ if format == Format::Json => output.write_json(&Line { record, audit: &audit }),
-            Err(_) => output.write_error(&render::outcome(&outcome, &flags)),
-            Ok(report) if report.verdict == Verdict::Clean => {
-                output.write(&audit::table(&outcome.heading, &audit, report.coverage))?;
+            (Some(coverage), _) => {
+                output.write(&audit::table(&outcome.heading, &audit, coverage))?;
                 clean.push((outcome.heading, audit));
                 Ok(())
             }
-            Ok(report) => {
-                let advice = match report.verdict {
-                    Verdict::Findings => {
-                        "Only a clean case is audited; `--fix` looks for a repair.\n"
-                    }
-                    _ => "",
-                };
-                output.write(&format!("{}{advice}\n", render::outcome(&outcome, &flags)))
-            }
+            (None, None) => output.write_error(&render::outcome(&outcome, &flags)),
+            (None, Some(_)) => output.write(&(render::outcome(&outcome, &flags) + ONLY_CLEAN)),
         }
     })?;
     if clean.len() > 1 {
         output.write(&audit::across_cases(&clean))?;
     }
+    arguments.page.write(|| Page::new(file, sections))?;
     output.finish()?;
     Ok(status)
 }

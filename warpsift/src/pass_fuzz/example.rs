@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use arbitrary::{Arbitrary, Unstructured};
-use warpsift_sim::{Options, first_doubt};
+use warpsift_sim::{Doubt, Options, first_doubt};
 
 use super::{Operation, Reach, Sequence, Step};
 
@@ -161,7 +161,8 @@ pub fn placement_agrees(bytes: &[u8]) -> Result<(), String> {
         .and_then(|doubt| Ok((doubt, program.race(&precise)?)));
     let (doubt, race) = verdicts.map_err(|error| format!("{error}\n{program}"))?;
     let hazard = Policy::KeepTheRead.first_hazard(&program);
-    if doubt.is_some() == hazard.is_some() && race.is_some() == hazard.is_some() {
+    let fast_pass_errs = doubt == if hazard.is_some() { None } else { Some(Doubt::Race) };
+    if !fast_pass_errs && race.is_some() == hazard.is_some() {
         return Ok(());
     }
     let race = race.map(|finding| finding.message);

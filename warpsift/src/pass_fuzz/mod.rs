@@ -24,7 +24,7 @@ mod shrink;
 use std::mem::discriminant;
 
 use warpsift_ir::InputError;
-use warpsift_sim::{Finding, Options, Simulator, first_doubt};
+use warpsift_sim::{Doubt, Finding, Options, Simulator, first_doubt};
 
 pub use example::{Policy, placement_agrees};
 pub use process::Process;
@@ -127,13 +127,19 @@ impl Sequence {
         Ok(report.findings.into_iter().next())
     }
 
-    /// A race, or else a barrier that is proved needless.
+    /// A race, or else a needless barrier.
     pub fn fault(&self, options: &Options) -> Result<Option<Fault>, InputError> {
         if let Some(finding) = self.race(options)? {
             return Ok(Some(Fault::Race(Box::new(finding))));
         }
         for (line, program) in self.with_one_barrier_less() {
-            if first_doubt(&mut program.job()?, options)?.is_none() {
+            // In these programs the fast pass suspects a race only where there is one.
+            let is_needed = match first_doubt(&mut program.job()?, options)? {
+                None => false,
+                Some(Doubt::Race) => true,
+                Some(_) => program.race(options)?.is_some(),
+            };
+            if !is_needed {
                 return Ok(Some(Fault::NeedlessBarrier { line }));
             }
         }

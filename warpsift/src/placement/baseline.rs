@@ -145,7 +145,8 @@ impl<'a> Baseline<'a> {
         let observing = Options { observed: self.settled.clone(), ..options.clone() };
         let report = check_briefly_first(&case, &observing).map_err(undecided)?;
         if let Some(finding) = report.findings.into_iter().next() {
-            return Err(Harm::Finding(Box::new(finding)));
+            // Its token is for the edited program, which `replay` cannot load.
+            return Err(Harm::Finding(Box::new(Finding { replay: String::new(), ..finding })));
         }
         if let Some(stopped) = report.stopped {
             return Err(Harm::Undecided(stopped.reason));

@@ -5,6 +5,7 @@
 
 mod kernels;
 mod protocols;
+mod readers;
 
 use arbitrary::Unstructured;
 
@@ -13,6 +14,7 @@ use crate::{Case, Input, Loader};
 
 pub use kernels::kernel;
 pub use protocols::protocol;
+pub use readers::reader_survives;
 
 /// What a program that passed turned out to be, so that a test can see that both kinds occur.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -143,7 +143,8 @@ impl Outline<'_> {
         let level = own.iter().zip(previous).take_while(|(a, b)| a == b).count();
         let edit = own.get(level).or(own.last()).map(|&line| {
             let looks_back = point.is_after || previous.get(level).is_none_or(|&it| it >= line);
-            let action = match is_vague && looks_back && !previous.is_empty() {
+            let ends_line = own == previous && matches!(remedy, Remedy::Fence(_));
+            let action = match ends_line || (is_vague && looks_back && !previous.is_empty()) {
                 true => Action::InsertAfter(remedy.clone()),
                 false => Action::InsertBefore(remedy.clone()),
             };

@@ -15,15 +15,19 @@ use super::outline::{Outline, SourceLine, Statement, words_of};
 /// How many levels of inlined calls are looked into for the line to move.
 const LEVELS: usize = 3;
 
+/// How many statements that compute a wait's operands may move up with it.
+const MOST_OPERANDS: usize = 16;
+
 struct Mover<'a> {
     outline: &'a Outline<'a>,
-    /// By statement.
-    races: Vec<bool>,
+    /// By statement: it is the access of a race that should come second, or first.
+    races: [Vec<bool>; 2],
 }
 
 impl Outline<'_> {
-    pub fn moves(&self, findings: &[Finding]) -> Vec<Edit> {
-        let accesses = || findings.iter().flat_map(|finding| &finding.accesses);
+    /// The statements that stand at this place of some finding, and their copies.
+    fn named_by(&self, findings: &[Finding], place: usize) -> Vec<bool> {
+        let accesses = || findings.iter().filter_map(|finding| finding.accesses.get(place));
         let is_named =
             |it: &&Statement| accesses().any(|at| it.span.contains(&at.input_span.start));
         let named: Vec<&Statement> = self.statements.iter().filter(is_named).collect();
@@ -32,11 +36,17 @@ impl Outline<'_> {
                 |of: &&Statement| !it.lines.is_empty() && of.lines.last() == it.lines.last();
             it.accesses() && named.iter().any(|other| other.span == it.span || is_copy(other))
         };
-        let mover = Mover { outline: self, races: self.statements.iter().map(races).collect() };
+        self.statements.iter().map(races).collect()
+    }
+
+    /// Synchronisation goes below an access that should come first, or above one that should come
+    /// second. The other way round can end a race too, but with the wrong value.
+    pub fn moves(&self, findings: &[Finding]) -> Vec<Edit> {
+        let mover = Mover { outline: self, races: [1, 0].map(|it| self.named_by(findings, it)) };
         let mut edits: Vec<Edit> = Vec::new();
         for units in mover.units().values() {
             for is_down in [true, false] {
-                let mut copies = units.iter().filter_map(|unit| mover.swap(unit.clone(), is_down));
+                let mut copies = units.iter().filter_map(|unit| mover.shift(unit, is_down));
                 let Some(mut edit) = copies.next() else { continue };
                 edit.splices.extend(copies.flat_map(|copy| copy.splices));
                 let spans =
@@ -76,9 +86,16 @@ impl Mover<'_> {
         units
     }
 
+    fn shift(&self, unit: &Range<usize>, is_down: bool) -> Option<Edit> {
+        let before = self.outline.statements[..unit.start].iter().rev();
+        let computing = before.take_while(|it| !it.accesses() && !it.synchronises());
+        let most = if is_down { 0 } else { computing.take(MOST_OPERANDS).count() };
+        (0..=most).find_map(|more| self.swap(unit.start - more..unit.end, is_down))
+    }
+
     /// Moves a unit past the racing accesses that lie between it and the next synchronisation.
     fn swap(&self, unit: Range<usize>, is_down: bool) -> Option<Edit> {
-        let statements = &self.outline.statements;
+        let (statements, races) = (&self.outline.statements, &self.races[usize::from(is_down)]);
         let region = statements[unit.start].region;
         let cut =
             |index: usize| self.line_start(index).filter(|_| statements[index].region == region);
@@ -88,15 +105,12 @@ impl Mover<'_> {
                 || statements[index].has(|op| matches!(op, Op::ProxyFence(_)))
         };
         let (first, middle, end, passed) = if is_down {
-            let last = (unit.end..statements.len())
-                .take_while(is_open)
-                .filter(|&i| self.races[i])
-                .last()?;
+            let last =
+                (unit.end..statements.len()).take_while(is_open).filter(|&i| races[i]).last()?;
             let end = (last + 1..statements.len()).find(|&index| cut(index).is_some())?;
             (unit.start, unit.end, end, last)
         } else {
-            let last =
-                (0..unit.start).rev().take_while(is_open).filter(|&i| self.races[i]).last()?;
+            let last = (0..unit.start).rev().take_while(is_open).filter(|&i| races[i]).last()?;
             ((0..=last).rfind(|&index| cut(index).is_some())?, unit.start, unit.end, last)
         };
         let (upper, lower) = (cut(first)?..cut(middle)?, cut(middle)?..cut(end)?);

@@ -5,7 +5,6 @@
 //! that is safe, and if the case is then clean, takes out all that it can, the dearest first.
 
 use std::cmp::Reverse;
-use std::convert::Infallible;
 
 use indexmap::{IndexMap, IndexSet};
 use warpsift_ir::*;
@@ -15,8 +14,8 @@ use super::edit::{self, Edit};
 use super::outline::{Outline, Point, Statement};
 use super::remedy::Remedy;
 use super::reread::Rereader;
+use crate::Case;
 use crate::placement::{Role, check_briefly_first, sites};
-use crate::{Case, in_order};
 
 pub struct Searcher<'a> {
     pub case: &'a Case,
@@ -45,8 +44,8 @@ impl Searcher<'_> {
             return Some(vec![found]);
         }
         let distance = self.report.findings.iter().map(|it| self.distance(it)).max()?;
-        let everywhere = self.safe_remedies(&[None]);
-        let light = self.light_edits(distance.max(Scope::Cta), &everywhere);
+        let points = &self.open_points();
+        let light = self.light_edits(distance.max(Scope::Cta), points);
         let with_light = |heavy: Vec<Edit>| {
             let both = (!light.is_empty()).then(|| [&heavy[..], &light].concat());
             self.fewest(heavy).or_else(|| self.fewest(both?))
@@ -56,7 +55,8 @@ impl Searcher<'_> {
             scopes.iter().rposition(|&scope| scope <= distance.min(Scope::Cluster)).unwrap_or(0);
         (self.fewest(light.clone()))
             .or_else(|| {
-                (least..scopes.len()).find_map(|top| with_light(self.barriers(&scopes[..=top])))
+                (least..scopes.len())
+                    .find_map(|top| with_light(self.barriers(points, &scopes[..=top])))
             })
             .or_else(|| with_light(self.duplicates()))
     }
@@ -112,57 +112,57 @@ impl Searcher<'_> {
         scopes.into_iter().filter_map(|(scope, exists)| exists.then_some(scope)).collect()
     }
 
-    /// Each point with the first of these that does no harm there. `None` asks only that a
-    /// statement can stand there.
-    fn safe_remedies(&self, choices: &[Option<Remedy>]) -> Vec<(Point, Option<Remedy>)> {
-        let mut by_class: IndexMap<usize, Vec<Point>> = IndexMap::new();
-        self.outline.points.iter().for_each(|&it| by_class.entry(it.class).or_default().push(it));
-        let brief = Options { search: Search::Schedules(1), ..self.options.clone() };
-        let misuses_of =
-            |mut case: Case, options: &Options| Some(misuses(&case.check(options).result.ok()?));
-        let usual = misuses_of(self.case.clone(), &brief);
-        let choose = |points: Vec<Point>, options: &Options| {
-            let with = |remedy: &Remedy| {
-                let edits = points.iter().map(|&point| self.outline.insertion(point, remedy));
-                self.edited(&edits.collect::<Option<Vec<_>>>()?)
-            };
-            let is_safe = |choice: &&Option<Remedy>| match choice {
-                None if self.outline.program.language != Language::Scenario => true,
-                None => with(&Remedy::Fence(Scope::Cta)).is_some(),
-                Some(remedy) => with(remedy)
-                    .and_then(|it| misuses_of(it, options))
-                    .is_some_and(|it| Some(it) <= usual),
-            };
-            let chosen = choices.iter().find(is_safe);
-            Vec::from_iter(points.iter().filter_map(|&point| Some((point, chosen?.clone()))))
+    /// The points where a statement can stand, which in a scenario only reading it tells.
+    fn open_points(&self) -> Vec<Point> {
+        let is_open = |&point: &Point| {
+            self.outline.program.language != Language::Scenario
+                || self.edited(&self.outline.insertion(point, &Remedy::Fence(Scope::Cta))).is_some()
         };
-        let mut safe = Vec::new();
-        let Ok(()) = in_order(by_class.into_values().collect(), &brief, choose, |points| {
-            safe.extend(points);
-            Ok::<(), Infallible>(())
-        });
-        safe.sort_by_key(|(point, _)| (point.statement, point.is_after));
+        self.outline.points.iter().copied().filter(is_open).collect()
+    }
+
+    /// Each point with the first of these barriers that is safe there, beside all chosen before it.
+    /// Alone, a barrier for part of a warp can pass just because the other lanes exit.
+    fn safe_barriers<'r>(
+        &self,
+        points: &[Point],
+        choices: &'r [Remedy],
+    ) -> Vec<(Point, &'r Remedy)> {
+        let mut classes: IndexMap<usize, Vec<Point>> = IndexMap::new();
+        points.iter().for_each(|&point| classes.entry(point.class).or_default().push(point));
+        let brief = Options { search: Search::Schedules(1), ..self.options.clone() };
+        let misuses_with =
+            |edits: &[Edit]| Some(misuses(&self.edited(edits)?.check(&brief).result.ok()?));
+        let (usual, mut edits, mut safe) = (misuses_with(&[]), Vec::new(), Vec::new());
+        for remedy in choices {
+            classes.retain(|_, points| {
+                let known = edits.len();
+                edits.extend(points.iter().filter_map(|&it| self.outline.insertion(it, remedy)));
+                let is_safe =
+                    edits.len() > known && misuses_with(&edits).is_some_and(|it| Some(it) <= usual);
+                match is_safe {
+                    true => safe.extend(points.iter().map(|&point| (point, remedy))),
+                    false => edits.truncate(known),
+                }
+                !is_safe
+            });
+        }
         safe
     }
 
     /// The widest barrier that is safe at each point, inserted or put in place of a narrower one.
-    fn barriers(&self, scopes: &[Scope]) -> Vec<Edit> {
+    fn barriers(&self, points: &[Point], scopes: &[Scope]) -> Vec<Edit> {
         let mut choices: Vec<Remedy> = scopes.iter().map(|&scope| Remedy::Barrier(scope)).collect();
         if scopes.len() > 1 {
             choices.extend(self.counted_barriers());
         }
         choices.sort_by_key(|remedy| Reverse(remedy.weight()));
         let mut edits = Vec::new();
-        for (point, remedy) in
-            self.safe_remedies(&Vec::from_iter(choices.iter().cloned().map(Some)))
-        {
-            let Some(remedy) = remedy else { continue };
+        for (point, remedy) in self.safe_barriers(points, &choices) {
             for make in [Outline::insertion, Outline::widening] {
                 let narrower = choices.iter().rev().filter(|it| it.weight() < remedy.weight());
                 let cheaper = narrower.filter_map(|it| make(self.outline, point, it)).collect();
-                edits.extend(
-                    make(self.outline, point, &remedy).map(|edit| Edit { cheaper, ..edit }),
-                );
+                edits.extend(make(self.outline, point, remedy).map(|it| Edit { cheaper, ..it }));
             }
         }
         edits
@@ -203,7 +203,7 @@ impl Searcher<'_> {
     }
 
     /// What holds up no other thread: stronger forms, fences and waits.
-    fn light_edits(&self, distance: Scope, points: &[(Point, Option<Remedy>)]) -> Vec<Edit> {
+    fn light_edits(&self, distance: Scope, points: &[Point]) -> Vec<Edit> {
         let outline = self.outline;
         let mut edits = outline.strengthenings(distance);
         edits.retain(|edit| self.edited([edit]).is_some());
@@ -212,7 +212,7 @@ impl Searcher<'_> {
         let is_dependent = self.case.job.launches.iter().any(|launch| launch.dependent);
         remedies.extend(is_dependent.then_some(Remedy::DependencyWait));
         let mut previous = 0;
-        for &(point, _) in points {
+        for &point in points {
             let nearby = &outline.statements[previous..=point.statement];
             let fence = nearby.iter().any(passes_on_order).then_some(Remedy::Fence(distance));
             edits.extend(

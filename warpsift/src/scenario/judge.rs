@@ -4,12 +4,13 @@
 //! [`Kind`]'s order than a kind that is expected. So `clean` allows none, and `stale-read` no race.
 
 use indexmap::IndexSet;
-use warpsift_ir::{InputError, Instruction, Op, Origin};
+use warpsift_ir::{InputError, Origin};
 use warpsift_readers::sift::{Expect, Label, Written};
 use warpsift_sim::{Finding, Hazard, Kind, Options, Report};
 
 use super::Grade;
 use crate::Case;
+use crate::placement::{Baseline, Change, Harm, sites};
 
 pub struct Problem {
     pub grade: Grade,
@@ -125,16 +126,6 @@ fn cause(claim: &Expect) -> Option<Kind> {
     }
 }
 
-fn only_synchronises(op: &Op) -> bool {
-    use warpsift_ir::MemoryBarrierOp::Test;
-    match op {
-        Op::Barrier(barrier) => barrier.vote.is_none(),
-        Op::MemoryBarrier(barrier) => matches!(barrier.op, Test { done: None, .. }),
-        Op::Fence(_) | Op::ProxyFence(_) | Op::WaitGroups { .. } => true,
-        _ => matches!(op, Op::WaitForEarlierLaunches | Op::MatrixFence),
-    }
-}
-
 impl<'a> Run<'a> {
     fn new(case: &'a Case, options: &'a Options) -> Self {
         Run { case, options, result: case.clone().check(options).result }
@@ -219,27 +210,27 @@ impl<'a> Run<'a> {
     /// Checks the case again with the labelled synchronisation taken out.
     fn without(&self, label: &Label, stays_clean: bool) -> Vec<Problem> {
         let name = &label.name.text;
-        let mut program = self.case.program().cloned().unwrap_or_default();
-        let mut removed = 0;
-        for block in program.functions.iter_mut().flat_map(|function| &mut function.blocks) {
-            let is_labelled = |i: &mut Instruction| {
-                label.covers(i.origin.start as usize) && only_synchronises(&i.op)
-            };
-            removed += block.instructions.extract_if(.., is_labelled).count();
-        }
-        if removed == 0 {
+        let mut sites = sites(self.case);
+        sites.retain(|site| site.statements.iter().any(|&at| label.covers(at as usize)));
+        let Some(mut program) = self.case.program().filter(|_| !sites.is_empty()).cloned() else {
             return vec![Problem::failed(format!(
                 "`{name}` labels no barrier, fence or wait here"
             ))];
-        }
-        let case = self.case.with_program(program);
-        let problems = Run::new(&case, self.options).problems(&[Expect::Clean]);
-        let problems = match stays_clean {
-            false if problems.is_empty() => vec![Problem::failed("still clean".into())],
-            false if problems.iter().any(|problem| problem.grade == Grade::Failed) => Vec::new(),
-            _ => problems,
         };
-        problems.into_iter().map(|problem| problem.during(&format!("without `{name}`"))).collect()
+        for site in &sites {
+            Change::Remove.apply(site, &mut program, &self.case.job.target);
+        }
+        let problem = match Baseline::new(self.case, self.options) {
+            Err(error) => Some(Problem::from(&error)),
+            // Its own findings are reported already.
+            Ok(baseline) if !baseline.is_clean() => None,
+            Ok(baseline) => match baseline.compare(program, self.options) {
+                Err(Harm::Undecided(text)) => Some(Problem { grade: Grade::Inconclusive, text }),
+                Err(harm) => stays_clean.then(|| Problem::failed(harm.to_string())),
+                Ok(_) => (!stays_clean).then(|| Problem::failed("still clean".into())),
+            },
+        };
+        Vec::from_iter(problem.map(|problem| problem.during(&format!("without `{name}`"))))
     }
 }
 

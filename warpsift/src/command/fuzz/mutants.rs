@@ -81,10 +81,7 @@ fn try_all(
             mutations: mutator.describe(&mutant),
             result: harm.map_or("survives", Harm::kind),
             reason: harm.map(Harm::to_string),
-            // The token is of a schedule of the mutant, which `replay` would not find.
-            finding: harm
-                .and_then(Harm::finding)
-                .map(|it| Finding { replay: String::new(), ..it.clone() }),
+            finding: harm.and_then(Harm::finding).cloned(),
             coverage: result.as_ref().ok().copied(),
         })
     };

@@ -1,0 +1,9 @@
+//! Both passes and a static analysis agree on which placements of barriers race.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let Err(problem) = warpsift::pass_fuzz::placement_agrees(bytes) {
+        panic!("{problem}");
+    }
+});

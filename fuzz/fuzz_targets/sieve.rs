@@ -1,0 +1,9 @@
+//! What the fast pass proves, the precise pass confirms.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let Err(problem) = warpsift::properties::sieve_agrees(bytes) {
+        panic!("{problem}");
+    }
+});

@@ -1,0 +1,144 @@
+use warpsift::repair::{Repair, repair};
+use warpsift::sim::{Options, Verdict};
+use warpsift::{Case, Loader};
+
+use crate::{LLVM_SWAP, cases};
+
+/// Also reads and checks the text that is offered.
+fn repaired(path: &str, text: &str) -> Repair {
+    let repair = repair(&Loader::default(), &cases(path, text), &Options::default()).unwrap();
+    let is_clean =
+        |mut case: Case| case.check(&Options::default()).result.unwrap().verdict == Verdict::Clean;
+    assert_eq!(cases(path, &repair.text).into_iter().all(is_clean), repair.is_clean());
+    repair
+}
+
+/// The lines that a scenario's patch takes out and puts in.
+fn changes(text: &str) -> Vec<String> {
+    let repair = repaired("test.sift", text);
+    assert!(repair.is_clean(), "{text}");
+    let changed = repair.patch.lines().skip(2).filter(|line| line.starts_with(['+', '-']));
+    changed.map(|line| format!("{}{}", &line[..1], line[1..].trim())).collect()
+}
+
+fn swap(read: &str, between: &str) -> String {
+    format!(
+        "kernel swap grid 2 block 64 cluster 2 {{
+            shared cells: i32[64]
+            cells[tid] = 1
+            {between}
+            assert {read} == 1
+            barrier cluster
+        }}"
+    )
+}
+
+#[test]
+fn the_narrowest_barrier_that_is_enough_is_inserted() {
+    let twice = |read: &str| swap(read, "").replace("barrier cluster", "");
+    assert_eq!(changes(&twice("cells[tid ^ 1]")), ["+barrier warp"]);
+    assert_eq!(changes(&twice("cells[tid ^ 32]")), ["+barrier cta"]);
+    assert_eq!(changes(&twice("cells@(rank ^ 1)[tid]")), ["+barrier cluster"; 2]);
+}
+
+#[test]
+fn a_barrier_that_is_too_narrow_is_widened_and_none_is_added() {
+    let text = swap("cells@(rank ^ 1)[tid]", "barrier cta");
+    assert_eq!(changes(&text), ["-barrier cta", "+barrier cluster"]);
+}
+
+#[test]
+fn a_barrier_is_never_put_where_only_some_threads_come() {
+    let text = "kernel late block 64 {
+    shared cell: i32
+    if tid == 63 { cell = 1 }
+    if tid < 8 {
+        assert cell == 1
+    }
+}";
+    let wanted = text.replace("    if tid < 8", "    barrier cta\n    if tid < 8");
+    assert_eq!(repaired("test.sift", text).text, wanted);
+}
+
+#[test]
+fn an_arrive_that_comes_too_early_is_moved() {
+    let text = "kernel pipe block 64 {
+    shared cell: i32[32]
+    if warp == 0 {
+        barrier cta arrive id=1 count=64
+        cell[lane] = 1
+    } else {
+        barrier cta id=1 count=64
+        assert cell[lane] == 1
+    }
+}";
+    let (arrive, store) =
+        ("        barrier cta arrive id=1 count=64\n", "        cell[lane] = 1\n");
+    let wanted = text.replace(&[arrive, store].concat(), &[store, arrive].concat());
+    assert_eq!(repaired("test.sift", text).text, wanted);
+}
+
+#[test]
+fn a_flag_gets_both_its_release_and_its_acquire() {
+    let text = "global data: i32\nglobal flag: i32
+        kernel message grid 2 block 1 {
+            if cta == 0 {
+                data = 1
+                store(flag, 1, relaxed)
+            } else {
+                spin until load(flag, relaxed) == 1
+                assert data == 1
+            }
+        }";
+    let added: Vec<String> = changes(text).into_iter().filter(|it| it.starts_with('+')).collect();
+    assert_eq!(added, ["+store(flag, 1, release)", "+spin until load(flag, acquire) == 1"]);
+}
+
+#[test]
+fn a_copy_in_flight_gets_a_wait_and_then_a_barrier() {
+    let text = "global x: i32[64] = iota
+        kernel stage block 64 {
+            shared tile: i32[64]
+            copy_async(tile[tid], x[tid])
+            assert tile[tid ^ 32] == tid ^ 32
+        }";
+    assert_eq!(changes(text), ["+wait_all()", "+barrier cta"]);
+}
+
+#[test]
+fn a_wait_leaves_as_many_groups_in_flight_as_it_can() {
+    let text = "global x: i32[3][32] = iota
+        kernel stage block 32 {
+            shared tile: i32[3][32]
+            for k in 0..3 { copy_async(tile[k][tid], x[k][tid]); commit_group() }
+            wait_group(2)
+            assert tile[1][tid] == 32 + tid
+        }";
+    assert_eq!(changes(text), ["-wait_group(2)", "+wait_group(1)"]);
+}
+
+#[test]
+fn one_patch_serves_all_cases_and_a_clean_input_gets_none() {
+    let text = swap("cells[tid ^ distance]", "").replace("barrier cluster", "");
+    assert_eq!(changes(&format!("option distance = 0 | 1 | 32\n{text}")), ["+barrier cta"]);
+    assert_eq!(changes(&format!("const distance = 0\n{text}")), [""; 0]);
+}
+
+#[test]
+fn a_race_that_no_synchronisation_mends_is_left_alone() {
+    let text = "global x: i32\nkernel all block 64 {\nx = tid\n}";
+    let repair = repaired("test.sift", text);
+    assert_eq!((repair.is_clean(), repair.text.as_str()), (false, text));
+}
+
+#[test]
+fn llvm_ir_gets_a_barrier_its_fences_and_its_declaration_with_the_files_line_ends() {
+    let text = LLVM_SWAP.replace("BETWEEN\n", "");
+    let unix = repaired("swap.ll", &text);
+    assert!(unix.is_clean() && unix.text.ends_with("declare void @llvm.amdgcn.s.barrier()\n"));
+    assert_eq!(unix.text.matches("fence syncscope(\"workgroup\")").count(), 2);
+    assert_eq!(
+        repaired("swap.ll", &text.replace('\n', "\r\n")).text,
+        unix.text.replace('\n', "\r\n")
+    );
+}
