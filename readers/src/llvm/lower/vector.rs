@@ -125,7 +125,8 @@ impl Lowering<'_, '_> {
         let words = &mut result.words[start / 32..][..new.words.len()];
         let (below, bytes) = (start % 32 / 8, new.bits() / 8);
         let old = 4 * words.len();
-        let order = (0..old)
+        // What lies past the vector's end is zero, or the word would stay partly undefined.
+        let order = (0..old.min(vector.bits() / 8 - start / 32 * 4))
             .map(|at| if (below..below + bytes).contains(&at) { old + at - below } else { at });
         let merged = self.reorder_bytes(&[words, &new.words[..]].concat(), order);
         words.copy_from_slice(&merged);
