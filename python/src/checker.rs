@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use clap::Parser;
 use pyo3::prelude::*;
-use warpsift::command::print_to_stderr;
 use warpsift::command::session::{Session, SessionFlags};
+use warpsift::command::{Status, print_to_stderr};
 use warpsift::ir::InputError;
 use warpsift::launch::load_target;
 use warpsift::sim::{Options, Simulator};
@@ -24,6 +24,8 @@ use crate::wait::interruptible;
 struct Flags {
     #[command(flatten)]
     session: SessionFlags,
+    #[arg(long, default_value_t = Status::Findings.code())]
+    error_exitcode: u8,
     script: Option<PathBuf>,
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
@@ -56,6 +58,7 @@ fn refuse(usage: clap::Error) -> PyErr {
 pub struct Checker {
     flags: SessionFlags,
     options: Options,
+    error_exitcode: u8,
     session: Mutex<Session>,
 }
 
@@ -68,10 +71,11 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Checker {
     #[new]
     fn new(words: Vec<OsString>) -> PyResult<Self> {
-        let Flags { session: flags, script, .. } = Flags::try_parse_from(words).map_err(refuse)?;
+        let Flags { session: flags, script, error_exitcode, .. } =
+            Flags::try_parse_from(words).map_err(refuse)?;
         flags.output.protect(script.as_slice()).map_err(raise)?;
         let (options, session) = (flags.search.options(), Mutex::new(Session::new(&flags)));
-        Ok(Checker { flags, options, session })
+        Ok(Checker { flags, options, error_exitcode, session })
     }
 
     /// The values of `--target`.
@@ -170,7 +174,10 @@ impl Checker {
 
     /// Completes the session's report, and returns its exit status.
     fn finish(&self) -> PyResult<u8> {
-        Ok(locked(&self.session).finish().map_err(raise)?.code())
+        Ok(match locked(&self.session).finish().map_err(raise)? {
+            Status::Findings => self.error_exitcode,
+            status => status.code(),
+        })
     }
 }
 
