@@ -155,6 +155,7 @@ impl Comparison {
 
 impl Arith {
     /// How many words the operation writes.
+    #[inline]
     pub const fn output_words(self) -> usize {
         use IntegerOp::*;
         match self {

@@ -69,6 +69,7 @@ pub enum Type {
 }
 
 impl Type {
+    #[inline]
     pub const fn bits(self) -> u32 {
         use Type::*;
         match self {

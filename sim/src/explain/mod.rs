@@ -162,11 +162,6 @@ pub fn describe(
     }
     if let Grade::Finding(Some(idiom)) = group.grade {
         finding.idiom = Some(idiom);
-        finding.details.push(format!(
-            "`--allow {}` accepts this: {}",
-            idiom.name(),
-            idiom.summary()
-        ));
     }
     let launch = finding.accesses.first().map_or(0, |access| access.launch);
     if let Some(program) = runner.plans.get(launch).map(|plan| &plan.launch.module.program) {

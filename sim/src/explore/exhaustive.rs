@@ -4,6 +4,9 @@
 //! Two steps conflict when they touch the same bytes and one writes. Each pair that nothing else
 //! orders is tried the other way round, so a read is also run after the writes that came later.
 //! Which write it then returns is a further choice, and all of those are tried too.
+//!
+//! A poll that fails is not tried again in the same run. Reversing it with the write that it missed
+//! gives the run in which it succeeds at once, and failed tries change nothing.
 
 use smallvec::SmallVec;
 
@@ -28,8 +31,7 @@ struct Event {
     /// What it touched under any of those choices.
     ever_touched: Touches,
     stamp: Stamp,
-    /// Its thread ended the step parked.
-    has_parked: bool,
+
     /// By index: the events that happen before it.
     before: bitvec::vec::BitVec<u64>,
 }
@@ -135,9 +137,7 @@ impl Exhaustive {
         let events = &self.events;
         let between: SmallVec<[usize; 16]> =
             (earlier + 1..later).filter(|&index| !events[index].follows(earlier)).collect();
-        if self.was_woken_by(earlier, later, &between) {
-            return;
-        }
+
         let depends = |index: usize, other: usize| {
             events[index].follows(other)
                 || (index == later && conflict(&events[other].touches, &events[later].touches))
@@ -166,29 +166,6 @@ impl Exhaustive {
         });
         let unplanned: Threads = unplanned.copied().collect();
         state.pending.extend(unplanned);
-    }
-
-    /// Whether `later` is a poll that had parked, and that only `earlier` could have woken. Running
-    /// it first would just repeat the poll before.
-    fn was_woken_by(&self, earlier: usize, later: usize, between: &[usize]) -> bool {
-        let (write, poll) = (&self.events[earlier], &self.events[later]);
-        let Some(last) = self.events[self.floor..later]
-            .iter()
-            .rposition(|event| event.shares_lanes(poll))
-            .map(|index| index + self.floor)
-        else {
-            return false;
-        };
-        let watched = &self.events[last].touches;
-        let could_wake = |&index: &usize| {
-            self.events[index].touches.iter().any(|touch| touch.writes)
-                && (poll.follows(index) || conflict(&self.events[index].touches, watched))
-        };
-        last < earlier
-            && !write.enabled.contains(&poll.thread)
-            && conflict(watched, &write.touches)
-            && self.events[last].has_parked
-            && !between.iter().any(could_wake)
     }
 }
 
@@ -234,7 +211,7 @@ impl Chooser for Exhaustive {
         }
         self.is_open = true;
         let event = &mut self.events[now];
-        (event.stamp, event.has_parked) = (stamp, false);
+        event.stamp = stamp;
         event.touches.clear();
         event.before.clear();
         event.before.resize(now.next_multiple_of(64), false);
@@ -253,10 +230,6 @@ impl Chooser for Exhaustive {
                 touches.extend((!touches.contains(&touch)).then(|| touch.clone()));
             }
         }
-    }
-
-    fn parks(&mut self) {
-        self.events[self.position.0].has_parked |= self.is_open;
     }
 
     fn launches_ended(&mut self) {

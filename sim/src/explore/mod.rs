@@ -93,7 +93,7 @@ impl Exploration {
 
     pub fn add(&mut self, runner: &Runner, schedule: &Schedule, run: Run) {
         self.work += run.work;
-        self.schedules += u64::from(run.halt != Some(Halt::Redundant));
+        self.schedules += u64::from(!matches!(run.halt, Some(Halt::Redundant | Halt::Stuttered)));
         self.halt = self.halt.or(run.halt.filter(|halt| {
             matches!(halt, Halt::Enough(_) | Halt::StepLimit(_) | Halt::Interrupted)
         }));
@@ -233,9 +233,14 @@ pub fn explore(runner: &mut Runner) -> Exploration {
             !exploration.has_race()
         }
         Search::Exhaustive | Search::BruteForce => {
-            exploration
-                .exhaust(runner, &Schedule { plain_is_weak, ..Schedule::of(Strategy::Recorded) })
-                && (plain_is_weak || !exploration.has_race())
+            exploration.exhaust(
+                runner,
+                &Schedule {
+                    plain_is_weak,
+                    retries_polls: options.search == Search::BruteForce,
+                    ..Schedule::of(Strategy::Recorded)
+                },
+            ) && (plain_is_weak || !exploration.has_race())
         }
         Search::Budgeted if !depends_on_schedule => !exploration.has_race(),
         Search::Schedules(_) if !depends_on_schedule && !exploration.has_race() => true,

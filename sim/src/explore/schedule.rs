@@ -77,12 +77,21 @@ pub struct Schedule {
     pub length: u32,
     /// Plain accesses are choices too, and may be stale.
     pub plain_is_weak: bool,
+    /// A recorded run tries a failed poll again, as brute force does.
+    pub retries_polls: bool,
     pub tape: Vec<u32>,
 }
 
 impl Schedule {
     pub fn of(strategy: Strategy) -> Self {
-        Schedule { strategy, seed: 0, length: 0, plain_is_weak: false, tape: Vec::new() }
+        Schedule {
+            strategy,
+            seed: 0,
+            length: 0,
+            plain_is_weak: false,
+            retries_polls: false,
+            tape: Vec::new(),
+        }
     }
 
     /// The adversarial schedules in turn, and then random ones.
@@ -152,6 +161,7 @@ impl Schedule {
                 delays_copies: true,
                 staleness: usize::MAX,
                 is_exhaustive: true,
+                never_wakes: !self.retries_polls,
                 plain_is_weak: self.plain_is_weak,
                 ..Policy::default()
             },

@@ -51,12 +51,6 @@ impl Chooser for Tape<'_> {
         }
     }
 
-    fn parks(&mut self) {
-        if self.is_live {
-            self.live.parks();
-        }
-    }
-
     fn launches_ended(&mut self) {
         if self.position == self.choices.len() {
             self.live.launches_ended();

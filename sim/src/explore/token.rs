@@ -74,9 +74,14 @@ impl Token {
     }
 
     pub fn encode(&self) -> String {
-        let Schedule { strategy, seed, length, plain_is_weak, ref tape } = self.schedule;
+        let Schedule { strategy, seed, length, plain_is_weak, retries_polls, ref tape } =
+            self.schedule;
         let mut bytes = [&self.input.to_le_bytes()[..], &self.finding.to_le_bytes()].concat();
-        let head = [2 * strategy as u64 + u64::from(plain_is_weak), seed, length.into()];
+        let head = [
+            4 * strategy as u64 + 2 * u64::from(retries_polls) + u64::from(plain_is_weak),
+            seed,
+            length.into(),
+        ];
         let mut numbers: Vec<u64> =
             head.into_iter().chain(tape.iter().map(|&choice| choice.into())).collect();
         numbers
@@ -109,12 +114,13 @@ impl Token {
         let mut numbers =
             numbers.collect::<Result<Vec<u64>, _>>().map_err(|_| damaged())?.into_iter();
         let [kind, seed, length] = std::array::from_fn(|_| numbers.next().unwrap_or(0));
-        let strategy = *Strategy::ALL.get(kind as usize / 2).ok_or_else(damaged)?;
+        let strategy = *Strategy::ALL.get(kind as usize / 4).ok_or_else(damaged)?;
         let schedule = Schedule {
             strategy,
             seed,
             length: length as u32,
-            plain_is_weak: kind % 2 == 1,
+            plain_is_weak: kind & 1 != 0,
+            retries_polls: kind & 2 != 0,
             tape: numbers.map(|choice| choice as u32).collect(),
         };
         Ok(Token {

@@ -411,8 +411,11 @@ impl<'a> Machine<'a, '_> {
             };
             arrival.waits || (count.is_none() && self.warp(arrival.at).strands.iter().any(is_here))
         };
-        let waiters: SmallVec<[At; 8]> =
+        let mut waiters: SmallVec<[At; 8]> =
             arrivals.iter().filter(is_waiting).map(|arrival| arrival.at).collect();
+        // A warp that has wrongly arrived twice still leaves once.
+        waiters.sort_unstable_by_key(|at| (at.slot, at.warp));
+        waiters.dedup();
         let idle = if count.is_none() {
             self.idle_together(&waiters, which.number.is_none())
         } else {

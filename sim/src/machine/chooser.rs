@@ -18,9 +18,6 @@ pub trait Chooser {
     /// It touches this.
     fn touches(&mut self, _touch: Touch) {}
 
-    /// It can do nothing new until one of the values that it has read changes.
-    fn parks(&mut self) {}
-
     /// All that has run precedes all that will.
     fn launches_ended(&mut self) {}
 }
@@ -99,6 +96,8 @@ pub struct Policy {
     /// A write may also fall before earlier ones in coherence order. Private steps are no choice,
     /// and the chooser hears of all that is touched.
     pub is_exhaustive: bool,
+    /// Lanes that park stay parked, and a run in which they would have woken is abandoned.
+    pub never_wakes: bool,
     /// Plain loads may be stale too.
     pub plain_is_weak: bool,
     pub wants_positions: bool,

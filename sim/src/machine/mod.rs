@@ -49,6 +49,8 @@ pub enum Halt {
     Hung,
     /// It must be run again, with what it has learnt.
     Restart,
+    /// Lanes that polled too early would have gone on. Another run has them poll later.
+    Stuttered,
     /// The chooser has seen all that could follow.
     Redundant,
     /// This much of a large grid has shown a race.

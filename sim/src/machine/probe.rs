@@ -161,7 +161,9 @@ impl Machine<'_, '_> {
         }
         let counts = probe.executions.entry((name.0, name.1, pc)).or_insert([0; 64]);
         if let Steer::Hold { held, until } = probe.steer
-            && ((held.cta, held.warp), held.pc, held.execution) == (name, pc, counts[held.lane] + 1)
+            && (held.cta, held.pc, held.execution) == (name.0, pc, counts[held.lane] + 1)
+            // Against another CTA the whole of this one is slow, so that every reader is late.
+            && (held.warp == name.1 || held.cta != until.cta)
             && lanes >> held.lane & 1 == 1
             && !probe.is_released
             && !matches!(op, Op::Copy(_))
@@ -269,7 +271,9 @@ impl Machine<'_, '_> {
         }
         self.copies.iter_mut().for_each(|copy| copy.is_held = false);
         if let Some(&slot) = self.slots.get(&held.cta) {
-            self.wake(At { slot, warp: held.warp.into() }, 0, |strand| strand.state == State::Held);
+            for warp in 0..self.ctas[slot].warps.len() {
+                self.wake(At { slot, warp }, 0, |strand| strand.state == State::Held);
+            }
         }
         true
     }

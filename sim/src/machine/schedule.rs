@@ -24,7 +24,9 @@ impl Machine<'_, '_> {
         let mut candidates = std::mem::take(&mut self.queues.candidates);
         while self.halt.is_none() {
             self.fill_window();
-            if self.queues.parked.len() <= FEW_PARKED || self.policy.is_exhaustive {
+            if (self.queues.parked.len() <= FEW_PARKED || self.policy.is_exhaustive)
+                && !self.leaves_parked()
+            {
                 self.wake_parked();
             }
             self.list_candidates(&mut candidates);
@@ -51,6 +53,11 @@ impl Machine<'_, '_> {
             }
         }
         self.queues.candidates = candidates;
+    }
+
+    /// A probe steers the run off its tape, so its lanes must be able to go on.
+    pub(super) fn leaves_parked(&self) -> bool {
+        self.policy.never_wakes && self.probe.is_none()
     }
 
     pub(super) fn splits_lanes(&self, at: At) -> bool {
@@ -221,11 +228,19 @@ impl Machine<'_, '_> {
         }
         if has_yielded {
             self.idle_rounds += 1;
-            self.wake_parked();
+            if !self.leaves_parked() {
+                self.wake_parked();
+            } else if self.wake_parked() {
+                self.halt = Some(Halt::Stuttered);
+            }
             if self.idle_rounds.is_multiple_of(PATIENCE) && !self.start_another() {
                 self.release_held();
             }
             return true;
+        }
+        if self.leaves_parked() && self.wake_parked() {
+            self.halt = Some(Halt::Stuttered);
+            return false;
         }
         (self.expects_company() && self.start_another())
             || self.wake_parked()

@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use super::address::Region;
 use super::state::{At, State, Strand, Warp};
-use super::{Machine, What};
+use super::{Halt, Machine, What};
 use crate::bits::{Digest, ones};
 use crate::code::{LoopId, Pc};
 use crate::detect::Record;
@@ -170,9 +170,13 @@ impl Machine<'_, '_> {
         let (Some(ended), registers) = self.next_iteration(at, strand, id) else { return };
         let is_idle = !ended.has_progressed && ended.registers == registers;
         strand.has_yielded |= ended.polls && !is_idle && turns % TURNS_WHILE_POLLING == 0;
+        let leaves_parked = self.leaves_parked();
         let next = self.warp_mut(at).spins.last_mut().expect("an iteration has just begun");
         next.reads_newest = is_idle || strand.has_yielded;
         match ended.barrier {
+            None if is_idle && ended.read_stale && leaves_parked => {
+                self.halt = Some(Halt::Redundant)
+            }
             _ if !is_idle || ended.read_stale => {}
             Some(is_cluster) => {
                 next.idle = Some((is_cluster, ended.watches));
@@ -188,7 +192,7 @@ impl Machine<'_, '_> {
         let index = warp.strands.len() - 1;
         self.trace(at, index, What::Parks);
         self.queues.parked.push(at);
-        self.chooser.parks();
+
         self.has_changed = true;
     }
 
