@@ -173,7 +173,9 @@ impl Detector<'_> {
                     })
                 {
                     // In another schedule the read comes first, and observes nothing.
-                    self.depends_on_schedule = true;
+                    let stamp = old.record.stamp();
+                    self.depends_on_schedule |=
+                        now.follows(stamp) & new.lanes_touching(location.bytes) != stamp.lanes;
                     continue;
                 }
             } else if is_ordinary {
