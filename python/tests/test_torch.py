@@ -80,6 +80,19 @@ def test_a_backward_pass_is_checked():
         assert (x.grad == 1).all() and len(simulation.reports) == 1
 
 
+def test_a_custom_operator_for_cuda_is_checked():
+    with simulate() as simulation:
+
+        @torch.library.custom_op("tests::copy", mutates_args=(), device_types="cuda")
+        def copy(x: torch.Tensor) -> torch.Tensor:
+            assert x.is_cuda and torch.empty(0, device="cuda").numel() == 0
+            out = torch.zeros(32, device="cuda")
+            accumulate[(1,)](x, out, 1, 32)
+            return out
+
+        assert copy(torch.ones(32, device="cuda")).sum() == 32 and len(simulation.reports) == 1
+
+
 @triton.jit
 def first_tile(described, table):
     out = tl.load(table).to(tl.pointer_type(tl.float16))

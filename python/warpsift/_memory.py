@@ -86,7 +86,9 @@ def address_of(array: np.ndarray) -> int:
 
 def bytes_at(address: int, size: int) -> memoryview:
     """The caller must keep the owner of this memory alive."""
-    return memoryview((ctypes.c_ubyte * size).from_address(address) if size else b"").cast("B")
+    if size == 0:
+        return memoryview(bytearray())
+    return memoryview((ctypes.c_ubyte * size).from_address(address)).cast("B")
 
 
 def owner_of(array: np.ndarray) -> np.ndarray:

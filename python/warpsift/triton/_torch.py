@@ -4,7 +4,9 @@ With no real GPU, every tensor lives on the host, and tells the user's code that
 Torch's own code is told the truth. A move between devices still copies, since programs rely on it.
 """
 
+import functools
 import gc
+import os
 import sys
 import weakref
 from collections.abc import Callable
@@ -16,6 +18,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from torch.autograd.function import BackwardCFunction
+from torch.library import CustomOpDef
 from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext
 from triton.runtime import driver as drivers
@@ -59,7 +62,11 @@ class Torch(TorchFunctionMode):
         self._on_device: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._has_searched = False
         stack.enter_context(self)
-        self._follow_into_backward(stack)
+        self._is_active = True
+        stack.callback(setattr, self, "_is_active", False)
+        backward = self._following(BackwardCFunction.apply)
+        stack.enter_context(patch.object(BackwardCFunction, "apply", backward))
+        self._follow_into_custom_operators(stack)
         _describe_target(stack)
         if self._pretends:
             _stand_in_for_runtime(stack)
@@ -113,15 +120,28 @@ class Torch(TorchFunctionMode):
             self._on_device[id(storage)] = storage
         return result
 
-    def _follow_into_backward(self, stack: ExitStack) -> None:
-        """A mode is off inside the calls that it handles, and `backward` is one of those."""
-        apply = BackwardCFunction.apply
+    def _following(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A mode is off inside the calls that it handles, some of which call the user back."""
 
-        def apply_in_mode(node: Any, *gradients: Any) -> Any:
-            with self:
-                return apply(node, *gradients)
+        @functools.wraps(function)
+        def in_mode(*values: Any, **named: Any) -> Any:
+            with self if self._is_active else nullcontext():
+                return function(*values, **named)
 
-        stack.enter_context(patch.object(BackwardCFunction, "apply", apply_in_mode))
+        return in_mode
+
+    def _follow_into_custom_operators(self, stack: ExitStack) -> None:
+        register = CustomOpDef.register_kernel
+
+        def register_for_host(operator: Any, devices: Any, function: Any = None, /) -> Any:
+            if function is None:
+                return functools.partial(register_for_host, operator, devices)
+            # With no device named, it serves each device that has no kernel of its own.
+            is_for_gpu = self._pretends and devices in ("cuda", ["cuda"], ("cuda",))
+            register(operator, None if is_for_gpu else devices, self._following(function))
+            return function
+
+        stack.enter_context(patch.object(CustomOpDef, "register_kernel", register_for_host))
 
     def expose_earlier_tensors(self) -> None:
         """Any tensor from before the simulation may have given out its address unseen."""
@@ -157,6 +177,7 @@ def _properties(device: object = None) -> SimpleNamespace:
         major=simulated.capability[0],
         minor=simulated.capability[1],
         gcnArchName=str(simulated.target.arch),
+        total_memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         warp_size=simulated.target.warp_size,
         multi_processor_count=limits["multiprocessors"],
         max_threads_per_multi_processor=limits["threads_per_multiprocessor"],
