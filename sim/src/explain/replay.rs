@@ -4,7 +4,7 @@ use warpsift_ir::InputError;
 
 use super::witness::Search;
 use super::{Group, describe, groups, names, timeline};
-use crate::explore::{Exploration, Extras, Incident, Runner, Schedule, Strategy, Token};
+use crate::explore::{Exploration, Extras, Incident, Runner, Schedule, Strategy, Token, explore};
 use crate::timeline::Replay;
 use crate::{Finding, Report};
 
@@ -22,15 +22,24 @@ pub fn replay(runner: &mut Runner, text: &str) -> Result<Replay, InputError> {
         return Err(InputError::new(message).with_help(again));
     }
     if token.schedule != Schedule::of(Strategy::Forward) {
-        let run = runner.run(&token.schedule, Extras::default());
-        exploration = Exploration::default();
-        exploration.add(runner, &token.schedule, run);
+        exploration = run_alone(runner, &token.schedule);
+    }
+    // A run can end before a racing value is used. The check knew from other runs that it is.
+    if group_of(&groups(runner, &exploration), &token).is_none() {
+        explore(runner);
+        exploration = run_alone(runner, &token.schedule);
     }
     let groups = groups(runner, &exploration);
     let group = group_of(&groups, &token).ok_or_else(|| {
         InputError::new("this token's schedule does not show its finding").with_help(again)
     })?;
     Ok(draw(runner, group, text))
+}
+
+fn run_alone(runner: &mut Runner, schedule: &Schedule) -> Exploration {
+    let (mut exploration, run) = (Exploration::default(), runner.run(schedule, Extras::default()));
+    exploration.add(runner, schedule, run);
+    exploration
 }
 
 /// The first `most` findings of a report that this exploration has just given.

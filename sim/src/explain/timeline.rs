@@ -12,11 +12,13 @@ mod steps;
 mod waits;
 mod words;
 
+use hashbrown::HashMap;
+
 use super::conflict::Pair;
 use super::names::Names;
 use super::witness::{Evidence, Trial};
-use crate::detect::{Awaited, Cause, Fault, Instance, Problem};
-use crate::machine::Event;
+use crate::detect::{Actor, Awaited, Cause, Fault, Instance, Problem};
+use crate::machine::{Event, What};
 use crate::timeline::Timeline;
 use crate::{Finding, Hazard};
 use cast::{Cast, Mark};
@@ -36,33 +38,65 @@ pub fn of_conflict(
 ) -> Vec<Timeline> {
     let pair = Pair::new(names, cause, instance, evidence);
     let mut cast = Cast::new(Some(evidence.map_or(instance.spot, |evidence| evidence.spot)));
+    let mut signal = evidence.and_then(signal);
     for side in 0..2 {
         let actor = evidence.map_or(instance.actors[side], |it| it.sides[side].actor);
         let row = cast.row_of_access(names, pair.issuer(side), actor);
         let point = evidence.map(|evidence| evidence.sides[side].point);
         cast.marks.push(Mark { row, actor, point, is_fault: false });
+        // The threads that pass the flag stand between the two that need it.
+        for end in signal.take().into_iter().flatten() {
+            let row = cast.row_of_thread(names, end);
+            cast.signals.push((row, end.site));
+        }
     }
     cast.missing = Some(words::missing(cause));
-    let summary = finding.witness.as_ref().map_or("", |witness| &witness.summary);
-    let tell = |trial: Option<&Trial>, title: &str, is_intended: bool, outcome: &str| {
-        let is_stale = !is_intended && evidence.is_some_and(|evidence| evidence.is_stale);
-        let telling = Telling { names, finding, cast: &cast, is_intended, is_stale };
-        telling.timeline(trial.map_or(&[], |trial| &trial.events), title, outcome)
+    let witness = finding.witness.clone().unwrap_or_default();
+    let tell = |trial: Option<&Trial>, title: &str, is_intended: bool, shows_failure| {
+        let outcome =
+            if is_intended { words::as_intended(finding) } else { witness.summary.clone() };
+        let telling = Telling { names, finding, cast: &cast, is_intended, shows_failure };
+        telling.timeline(trial.map_or(&[], |trial| &trial.events), title, &outcome)
     };
-    let Some((evidence, reversed)) = evidence.and_then(|it| Some((it, it.reversed.as_ref()?)))
-    else {
-        let trial = evidence.map(|evidence| &evidence.intended);
-        return vec![tell(trial, "nothing orders (1) and (2)", false, summary)];
-    };
-    let title = match (evidence.is_stale, finding.hazard) {
+    let intended = evidence.map(|evidence| &evidence.intended);
+    let reversed = evidence.and_then(|evidence| evidence.reversed.as_ref());
+    let title = match (evidence.is_some_and(|it| it.is_stale), finding.hazard) {
         (false, _) => "(2) goes first",
         (true, Some(Hazard::Raw)) => "(1) is not yet visible to (2)",
         (true, _) => "(1) takes effect after (2)",
     };
-    vec![
-        tell(Some(&evidence.intended), "(1), then (2)", true, &words::as_intended(finding)),
-        tell(Some(reversed), title, false, summary),
-    ]
+    match (cause, reversed) {
+        // No schedule keeps a false promise, so it has no good run.
+        (Cause::Promise(_), Some(_)) if witness.value.is_some() => {
+            vec![tell(reversed, "the compiler acts on the promise", false, true)]
+        }
+        (Cause::Promise(_), _) => vec![tell(intended, "two ways to the same bytes", false, false)],
+        (_, None) => vec![tell(intended, "nothing orders (1) and (2)", false, false)],
+        (_, Some(_)) => vec![
+            tell(intended, "(1), then (2)", true, false),
+            tell(reversed, title, false, evidence.and_then(Evidence::new_fault).is_some()),
+        ],
+    }
+}
+
+/// Between two CTAs: the last flag that the second reads before its access, and that the first
+/// wrote after its own. Gives the writer and the reader.
+fn signal(evidence: &Evidence) -> Option<[Actor; 2]> {
+    let [first, second] = evidence.sides.each_ref().map(|side| side.point);
+    let trial = &evidence.intended;
+    let between = trial.events.get(trial.find(first)?.0 + 1..trial.find(second)?.0)?;
+    let flag = |event: &Event, cta: u32| match event.what {
+        What::Access { spot, is_strong: true, .. } if event.warp.0 == cta => Some(spot),
+        _ => None,
+    };
+    let (mut written, mut signal) = (HashMap::new(), None);
+    for event in between.iter().filter(|event| event.actor.stamp.agent.is_warp()) {
+        let writer = flag(event, second.cta).and_then(|spot| written.get(&spot));
+        signal = writer.map(|&writer| [writer, event.actor]).or(signal);
+        let spot = flag(event, first.cta).filter(|_| event.actor.writes());
+        written.extend(spot.map(|spot| (spot, event.actor)));
+    }
+    signal.filter(|_| first.cta != second.cta)
 }
 
 pub fn cast_of_fault(names: Names, finding: &Finding, fault: &Fault) -> Cast {
@@ -101,7 +135,7 @@ pub fn of_fault(
     cast: &Cast,
     events: &[Event],
 ) -> Option<Timeline> {
-    let telling = Telling { names, finding, cast, is_intended: false, is_stale: false };
+    let telling = Telling { names, finding, cast, is_intended: false, shows_failure: false };
     let title = if cast.is_hang { "the run up to the hang" } else { "the run up to the fault" };
     (!cast.marks.is_empty()).then(|| telling.timeline(events, title, &finding.message))
 }

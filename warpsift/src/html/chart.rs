@@ -3,18 +3,23 @@
 //! A step starts after the middle of the one before it, so that order stays plain and rows can
 //! share their width.
 
+use std::ops::Range;
+
 use askama::Template;
+use warpsift_sim::Location;
 use warpsift_sim::timeline::{Action, Edge, EdgeKind, Row, Step, Timeline};
 
-use super::text::{Arrow, Caption, clipped, stacked, width_of, wrapped};
+use super::text::{Arrow, Caption, clipped, stacked, thread_name, width_of, wrapped};
 
 const NAMES_WIDTH: i32 = 142;
-const ROW_HEIGHT: i32 = 100;
+const ROW_HEIGHT: i32 = 112;
 const BOX_HEIGHT: i32 = 52;
 const GAP: i32 = 16;
 /// Room for the sign that steps were folded away.
 const FOLD_WIDTH: i32 = 26;
-const WORDS_WIDTH: usize = 16;
+const WORDS_WIDTH: usize = 13;
+/// An element and its value that are longer than this take a line each.
+const LONG_VALUE: usize = 16;
 
 #[derive(Template)]
 #[template(path = "html/chart.html")]
@@ -62,40 +67,60 @@ impl Shape {
 }
 
 fn middle_of(row: usize) -> i32 {
-    row as i32 * ROW_HEIGHT + BOX_HEIGHT / 2 + 20
+    row as i32 * ROW_HEIGHT + BOX_HEIGHT / 2 + 22
 }
 
 impl Chart {
     pub fn new(timeline: &Timeline) -> Self {
         let mut ends = vec![NAMES_WIDTH; timeline.rows.len()];
         let mut shapes: Vec<Shape> = Vec::new();
-        for step in &timeline.steps {
-            let rows = match (step.rows.first(), step.rows.last()) {
-                (Some(&first), Some(&last)) => first..last + 1,
-                _ => 0..ends.len(),
-            };
+        for (index, step) in timeline.steps.iter().enumerate() {
+            let end_of = |rows: Range<usize>| ends[rows].iter().fold(0, |x, &end| x.max(end));
+            let rows = span(step.rows.iter()).unwrap_or(0..ends.len());
+            let folded = if step.folded > 0 { FOLD_WIDTH } else { 0 };
             let after_last = shapes.last().map_or(0, |last| match step.access.or(last.access) {
                 Some(_) => last.x + last.width,
                 None => last.centre(),
             });
-            let free = ends[rows.clone()].iter().fold(after_last - GAP, |x, &end| x.max(end));
-            let x = free + GAP + if step.folded > 0 { FOLD_WIDTH } else { 0 };
+            // An arrow that crosses rows to get here must find them empty.
+            let crossed = span(linked_rows(timeline, index)).map_or(0, end_of) - GAP;
+            let x = (end_of(rows.clone()) + GAP + folded).max(after_last).max(crossed);
             let shape = shape(step, x, timeline.rows.len());
             ends[rows].fill(x + shape.width);
             shapes.push(shape);
         }
+        let arrows = Vec::from_iter(timeline.edges.iter().map(|edge| arrow(&shapes, edge)));
+        let labels = arrows.iter().map(|arrow| arrow.label.x + arrow.label_width() / 2);
+        let lowest = middle_of(timeline.rows.len()) - ROW_HEIGHT + BOX_HEIGHT / 2 + 24;
         Chart {
-            width: ends.iter().max().unwrap_or(&0) + GAP + 8,
-            height: middle_of(timeline.rows.len()) - ROW_HEIGHT + BOX_HEIGHT / 2 + 24,
+            width: ends.iter().copied().chain(labels).fold(0, i32::max) + 6,
+            height: arrows.iter().map(|arrow| arrow.label.y + 8).fold(lowest, i32::max),
             lanes: timeline.rows.iter().enumerate().map(lane).collect(),
-            arrows: timeline.edges.iter().map(|edge| arrow(&shapes, edge)).collect(),
+            arrows,
             shapes,
         }
     }
+
+    /// Gives charts one width, so that they are shrunk alike.
+    pub fn align<'a>(charts: impl Iterator<Item = &'a mut Chart>) {
+        let charts = Vec::from_iter(charts);
+        let width = charts.iter().map(|chart| chart.width).fold(0, i32::max);
+        charts.into_iter().for_each(|chart| chart.width = width);
+    }
+}
+
+fn span<'a>(rows: impl Iterator<Item = &'a usize> + Clone) -> Option<Range<usize>> {
+    Some(*rows.clone().min()?..rows.max()? + 1)
+}
+
+/// The rows at both ends of the arrows between this step and earlier ones.
+fn linked_rows(timeline: &Timeline, step: usize) -> impl Iterator<Item = &usize> + Clone {
+    let edges = timeline.edges.iter().filter(move |edge| edge.from.max(edge.to) == step);
+    edges.flat_map(|edge| [edge.from, edge.to]).flat_map(|end| &timeline.steps[end].rows)
 }
 
 fn lane((index, row): (usize, &Row)) -> Lane {
-    let name = wrapped(&row.name.replace(" (`", " `").replace("`),", "`,"), 18, 3);
+    let name = wrapped(&thread_name(&row.name), 18, 3);
     let detail = wrapped(&row.detail, 19, 2).into_iter().map(|line| ("faint", line));
     let lines = name.into_iter().map(|line| ("strong", line)).chain(detail).collect();
     Lane { y: middle_of(index), captions: stacked(2, middle_of(index), lines) }
@@ -107,7 +132,11 @@ fn lines(step: &Step) -> Vec<(&'static str, String)> {
     let class = |line: &String| if line.starts_with('(') { "faint" } else { "" };
     let mut lines = Vec::from_iter(words.into_iter().map(|line| (class(&line), line)));
     if let Some((element, value)) = step.element.as_ref().zip(step.value.as_ref()) {
-        lines.push(("strong", format!("{} = {}", clipped(element, 20), clipped(value, 18))));
+        let mut parts = vec![clipped(element, 20), format!("= {}", clipped(value, 18))];
+        if parts.join(" ").chars().count() <= LONG_VALUE {
+            parts = vec![parts.join(" ")];
+        }
+        lines.extend(parts.into_iter().map(|part| ("strong", part)));
     }
     lines.extend(
         step.intended.iter().map(|value| ("wrong", format!("✗ not {}", clipped(value, 18)))),
@@ -118,15 +147,15 @@ fn lines(step: &Step) -> Vec<(&'static str, String)> {
 fn shape(step: &Step, x: i32, rows: usize) -> Shape {
     let lines = lines(step);
     let width = lines.iter().map(|(_, line)| width_of(line)).fold(42, i32::max) + 16;
-    let reach = if step.action == Action::Barrier { 34 } else { BOX_HEIGHT / 2 };
+    let reach = if step.action == Action::Barrier { 30 } else { BOX_HEIGHT / 2 };
     let reach = reach.max(7 * lines.len() as i32 + 4);
     let all = Vec::from_iter(0..rows);
     let own = if step.rows.is_empty() { &all } else { &step.rows };
-    let span = |run: &[usize]| {
+    let extent = |run: &[usize]| {
         let top = middle_of(run[0]) - reach;
         (top, middle_of(run[run.len() - 1]) + reach - top)
     };
-    let boxes = own.chunk_by(|a, b| a + 1 == *b).map(span).collect();
+    let boxes = own.chunk_by(|a, b| a + 1 == *b).map(extent).collect();
     let kind = match step.action {
         Action::Read => "read",
         Action::Write => "write",
@@ -142,7 +171,7 @@ fn shape(step: &Step, x: i32, rows: usize) -> Shape {
     shape.captions = stacked(shape.centre(), shape.middle(), lines);
     let times = if step.times > 1 { format!(" ×{}", step.times) } else { String::new() };
     let (x, y) = (x + 2, shape.bottom() + 12);
-    let line = |at: &warpsift_sim::Location| format!("line {}{times}", at.line);
+    let line = |at: &Location| format!("line {}{times}", at.line);
     shape.captions.extend(step.location.iter().map(|at| Caption {
         x,
         y,
@@ -152,26 +181,29 @@ fn shape(step: &Step, x: i32, rows: usize) -> Shape {
     shape
 }
 
+/// It runs along the gap next to the earlier step, and crosses rows at the later one.
 fn arrow(shapes: &[Shape], edge: &Edge) -> Arrow {
-    let (from, to) = (&shapes[edge.from], &shapes[edge.to]);
-    let (class, label) = match edge.kind {
-        EdgeKind::HappensBefore => ("before", edge.label.clone()),
-        EdgeKind::ReadsFrom => ("seen", "seen, no order".to_owned()),
-        EdgeKind::Starts => ("seen", String::new()),
-        EdgeKind::Missing => ("missing", format!("✗ {}", edge.label)),
+    let (early, late) = (&shapes[edge.from.min(edge.to)], &shapes[edge.from.max(edge.to)]);
+    let (class, label, shift) = match edge.kind {
+        EdgeKind::HappensBefore => ("before", edge.label.clone(), -9),
+        EdgeKind::ReadsFrom => ("seen", "seen, no order".to_owned(), -9),
+        EdgeKind::Starts => ("seen", String::new(), -9),
+        EdgeKind::Missing => ("missing", format!("✗ {}", edge.label), 8),
     };
-    // The line number stands under a box's left half, so arrows use the right.
-    let port = |shape: &Shape| shape.x + shape.width * 3 / 4;
-    let (x0, x1) = (port(from), port(to));
-    let points = if from.bottom() < to.top() {
-        let (y0, y1) = (from.bottom(), to.top() - 2);
-        [(x0, y0), (x0, y0 + 34), (to.centre(), y1 - 34), (to.centre(), y1)]
-    } else if to.bottom() < from.top() {
-        let (y0, y1) = (from.top(), to.bottom() + 2);
-        [(from.centre(), y0), (from.centre(), y0 - 34), (x1, y1 + 34), (x1, y1)]
+    // The line number stands under a box's left, so arrows use its right.
+    let (x0, x1) = (early.x + early.width - 14, late.x + late.width - 14);
+    let half = ROW_HEIGHT / 2;
+    let (y0, gap, y1) = if late.bottom() < early.top() {
+        (early.top(), early.middle() - half + 6 + shift, late.bottom())
     } else {
-        let (y0, y1) = (from.bottom(), to.bottom() + 2);
-        [(x0, y0), (x0, y0 + 22), (x1, y1 + 22), (x1, y1)]
+        let gap = (early.middle() + half).max(early.bottom() + 16) + 6 + shift;
+        (early.bottom(), gap, if late.top() > early.bottom() { late.top() } else { late.bottom() })
     };
-    Arrow { step: edge.from.max(edge.to) + 1, ..Arrow::new(points, class, &label) }
+    let mut points = [(x0, y0), (x0, gap), (x1, gap), (x1, y1)];
+    if edge.from > edge.to {
+        points.reverse();
+    }
+    let room = width_of(&label) + 24;
+    let x = if (x1 - x0).abs() >= room { (x0 + x1) / 2 } else { x0.max(x1) + room / 2 };
+    Arrow { step: edge.from.max(edge.to) + 1, ..Arrow::new(&points, class, &label, (x, gap)) }
 }

@@ -43,6 +43,7 @@ struct Holding {
     owner: String,
     name: String,
     value: String,
+    is_changed: bool,
     /// What it held a step ago, if that differs.
     before: Option<String>,
     intended: Option<String>,
@@ -67,6 +68,8 @@ impl View {
         let summary = finding.witness.iter().map(|witness| &witness.summary);
         let is_told = |text: &&String| timelines.iter().any(|run| run.outcome == **text);
         let notes = finding.details.iter().chain(summary.filter(|text| !is_told(text)));
+        let mut runs = Vec::from_iter(timelines.iter().map(Run::new));
+        Chart::align(runs.iter_mut().map(|run| &mut run.chart));
         View {
             kind: finding.kind.name(),
             headline: Prose::new(&headline(finding)),
@@ -75,7 +78,7 @@ impl View {
             help: finding.help.as_deref().map(Prose::new),
             command: command.map(|command| printable(command).into_owned()),
             graph: replay.and_then(|replay| replay.waits.as_ref()).map(Graph::new),
-            runs: timelines.iter().map(Run::new).collect(),
+            runs,
             threads: replay.map_or(0, |replay| replay.threads),
         }
     }
@@ -110,8 +113,9 @@ impl State {
             Holding {
                 owner: printable(&owner.replace('`', "")).into_owned(),
                 name: printable(&cell.name).into_owned(),
-                before: (now != before).then(|| before.unwrap_or(UNKNOWN.into())),
-                value: now.unwrap_or(UNKNOWN.into()),
+                is_changed: now != before,
+                before: before.filter(|before| Some(before) != now.as_ref()),
+                value: now.unwrap_or("?".into()),
                 intended: steps.iter().rfind(is_its_holder).and_then(|step| step.intended.clone()),
             }
         };
@@ -123,5 +127,3 @@ impl State {
         }
     }
 }
-
-const UNKNOWN: &str = "?";

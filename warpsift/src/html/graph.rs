@@ -3,12 +3,12 @@
 use askama::Template;
 use warpsift_sim::timeline::{WaitEdge, WaitGraph, WaitRole};
 
-use super::text::{Arrow, Caption, stacked, wrapped};
+use super::text::{Arrow, Caption, stacked, thread_name, wrapped};
 
 const BOX_WIDTH: i32 = 216;
 const BOX_HEIGHT: i32 = 60;
-const COLUMN: i32 = BOX_WIDTH + 104;
-const ROW: i32 = BOX_HEIGHT + 56;
+const COLUMN: i32 = BOX_WIDTH + 120;
+const ROW: i32 = BOX_HEIGHT + 62;
 const MARGIN: i32 = 8;
 const CHARACTERS: usize = 26;
 
@@ -40,7 +40,7 @@ impl Graph {
             };
             let (x, y) = (MARGIN + column as i32 * COLUMN, MARGIN + rows[column] * ROW);
             rows[column] += 1;
-            let name = node.name.replace(" (`", " `").replace("`),", "`,");
+            let name = thread_name(&node.name);
             let name = wrapped(&name, CHARACTERS, 2).into_iter().map(|line| ("strong", line));
             let detail =
                 wrapped(&node.detail, CHARACTERS + 2, 2).into_iter().map(|line| ("", line));
@@ -50,31 +50,33 @@ impl Graph {
         }
         Graph {
             width: nodes.iter().map(|node| node.x).fold(0, i32::max) + BOX_WIDTH + MARGIN,
-            height: nodes.iter().map(|node| node.y).fold(0, i32::max) + BOX_HEIGHT + MARGIN,
+            height: nodes.iter().map(|node| node.y).fold(0, i32::max) + BOX_HEIGHT + 4 * MARGIN,
             arrows: graph.edges.iter().map(|edge| arrow(&nodes, edge)).collect(),
             nodes,
         }
     }
 }
 
-/// Arrows to the right leave from a side. Those back to a waiter use the space between the rows.
+/// Arrows to the right are straight. Those back to a waiter run between the rows.
 fn arrow(nodes: &[Node], edge: &WaitEdge) -> Arrow {
     let (from, to) = (&nodes[edge.from], &nodes[edge.to]);
     let class = if from.class == "fault" { "before" } else { "missing" };
-    let points = if from.x < to.x || from.y == to.y {
-        let (side, y) = if from.x < to.x { (1, BOX_HEIGHT / 2) } else { (-1, BOX_HEIGHT - 8) };
-        let edge_of = |node: &Node, side: i32| node.x + (1 + side) * BOX_WIDTH / 2;
-        let (x0, x1, y0, y1) =
-            (edge_of(from, side), edge_of(to, -side) - 2 * side, from.y + y, to.y + y);
-        [(x0, y0), (x0 + 40 * side, y0), (x1 - 40 * side, y1), (x1, y1)]
-    } else {
-        let (y0, y1, side) = match from.y < to.y {
-            true => (from.y + BOX_HEIGHT, to.y - 2, 1),
-            false => (from.y, to.y + BOX_HEIGHT + 2, -1),
-        };
-        // Shifted apart, so that the two arrows of a cycle keep their own labels.
-        let (x0, x1) = (from.x + BOX_WIDTH / 2 + 70 * side, to.x + BOX_WIDTH / 2 + 70 * side);
-        [(x0, y0), (x0, y0 + 44 * side), (x1, y1 - 44 * side), (x1, y1)]
+    if from.x < to.x {
+        let [a, b] =
+            [(from.x + BOX_WIDTH, from.y), (to.x, to.y)].map(|(x, y)| (x, y + BOX_HEIGHT / 2));
+        return Arrow::new(&[a, b], class, &edge.label, ((a.0 + b.0) / 2, (a.1 + b.1) / 2));
+    }
+    // Those that go up keep to the left and low, so that the two of a cycle stay apart.
+    let (y0, gap, shift) = match from.y <= to.y {
+        true => (from.y + BOX_HEIGHT, from.y + BOX_HEIGHT + 20, 40),
+        false => (from.y, from.y - 20, -40),
     };
-    Arrow::new(points, class, &edge.label)
+    let (x0, middle) = (from.x + BOX_WIDTH / 2 + shift, from.x - 52 + shift / 4);
+    let (x1, is_above) = (to.x + BOX_WIDTH / 2 + shift, from.y < to.y);
+    let (y1, last_gap) = match (is_above, (from.y - to.y).abs() <= ROW) {
+        (true, is_near) => (to.y, if is_near { gap } else { to.y - 20 }),
+        (false, is_near) => (to.y + BOX_HEIGHT, if is_near { gap } else { to.y + BOX_HEIGHT + 20 }),
+    };
+    let points = [(x0, y0), (x0, gap), (middle, gap), (middle, last_gap), (x1, last_gap), (x1, y1)];
+    Arrow::new(&points, class, &edge.label, ((x0 + middle) / 2, gap))
 }

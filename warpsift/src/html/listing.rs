@@ -9,9 +9,9 @@ use warpsift_sim::{Label, Location};
 use super::text::{Prose, clipped};
 use crate::render::printable;
 
-/// Lines shown on each side of a labelled one, and of one that a step only visits.
-const AROUND_LABEL: u32 = 4;
-const AROUND_STEP: u32 = 1;
+/// Lines shown on each side of an access, and of any other place.
+const AROUND_ACCESS: u32 = 4;
+const AROUND_OTHERS: u32 = 1;
 /// A gap no longer than this is shown instead of folded.
 const SHORT_GAP: u32 = 3;
 const LONGEST_LINE: usize = 200;
@@ -67,8 +67,8 @@ impl Listing {
         let text = pins[0].location.text.as_deref().unwrap_or("");
         let source = Vec::from_iter(text.trim_start_matches('\u{feff}').lines());
         let mut shown = BTreeSet::new();
-        for Pin { location, label, .. } in pins {
-            let reach = if label.is_some() { AROUND_LABEL } else { AROUND_STEP };
+        for Pin { location, number, .. } in pins {
+            let reach = if number.is_some() { AROUND_ACCESS } else { AROUND_OTHERS };
             let last = location.line.saturating_add(reach).min(source.len() as u32);
             // A line that the file does not have still carries its label.
             shown

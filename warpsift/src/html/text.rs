@@ -37,14 +37,16 @@ pub fn wrapped(text: &str, width: usize, most_lines: usize) -> Vec<String> {
     for word in text.replace('`', "").split(' ').filter(|word| !word.is_empty()) {
         let is_last = lines.len() == most_lines;
         let fits = |line: &String| {
-            line.chars().count() + word.chars().count() < width && !word.starts_with('(')
+            let is_in_brackets = line.starts_with('(') && !line.contains(')');
+            is_in_brackets
+                || line.chars().count() + word.chars().count() < width && !word.starts_with('(')
         };
         match lines.last_mut().filter(|line| is_last || fits(line)) {
             Some(line) => *line += &format!(" {word}"),
             None => lines.push(word.to_owned()),
         }
     }
-    lines.iter().map(|line| clipped(line, width + 4)).collect()
+    lines.iter().map(|line| clipped(line, width + 8)).collect()
 }
 
 /// A line of text in a picture.
@@ -57,7 +59,7 @@ pub struct Caption {
 
 const LINE_HEIGHT: i32 = 14;
 /// Of the monospaced font that pictures use, rounded up.
-pub const CHARACTER_WIDTH: i32 = 7;
+const CHARACTER_WIDTH: i32 = 7;
 
 pub fn width_of(text: &str) -> i32 {
     CHARACTER_WIDTH * text.chars().count() as i32
@@ -70,9 +72,9 @@ pub fn stacked(x: i32, y: i32, lines: Vec<(&'static str, String)>) -> Vec<Captio
     lines.into_iter().zip(0..).map(caption).collect()
 }
 
-/// An arrow with a label on it.
+/// An arrow of straight pieces, with a label on it.
 pub struct Arrow {
-    pub path: String,
+    pub points: String,
     pub class: &'static str,
     pub label: Caption,
     /// The step from which it is shown.
@@ -80,13 +82,18 @@ pub struct Arrow {
 }
 
 impl Arrow {
-    /// A cubic curve, labelled at its middle.
-    pub fn new(points: [(i32, i32); 4], class: &'static str, label: &str) -> Self {
-        let [a, b, c, d] = points;
-        let middle = |a: i32, b: i32, c: i32, d: i32| (a + 3 * b + 3 * c + d) / 8;
-        let (x, y) = (middle(a.0, b.0, c.0, d.0), middle(a.1, b.1, c.1, d.1) + 4);
-        let [a, b, c, d] = points.map(|(x, y)| format!("{x},{y}"));
-        let label = Caption { x, y, class, text: label.to_owned() };
-        Arrow { path: format!("M{a} C{b} {c} {d}"), class, label, step: 0 }
+    pub fn new(points: &[(i32, i32)], class: &'static str, label: &str, at: (i32, i32)) -> Self {
+        let points = Vec::from_iter(points.iter().map(|(x, y)| format!("{x},{y}"))).join(" ");
+        let label = Caption { x: at.0, y: at.1 + 4, class, text: label.to_owned() };
+        Arrow { points, class, label, step: 0 }
     }
+
+    pub fn label_width(&self) -> i32 {
+        width_of(&self.label.text) + 6
+    }
+}
+
+/// A thread's name without the brackets round its kernel, which would start a line.
+pub fn thread_name(name: &str) -> String {
+    name.replace(" (`", " `").replace("`),", "`,")
 }

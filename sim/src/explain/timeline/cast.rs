@@ -41,11 +41,14 @@ pub struct Cast {
     /// What the order from the first mark to the second lacks.
     pub missing: Option<&'static str>,
     pub is_hang: bool,
+    /// The row and the step of each end of the flag that passes between the marks' CTAs.
+    pub signals: Vec<(usize, Site)>,
 }
 
 impl Cast {
     pub(super) fn new(focus: Option<Spot>) -> Self {
-        Cast { roles: Vec::new(), marks: Vec::new(), focus, missing: None, is_hang: false }
+        let (roles, marks, signals) = Default::default();
+        Cast { roles, marks, focus, missing: None, is_hang: false, signals }
     }
 
     pub fn others(&self) -> usize {

@@ -14,30 +14,42 @@ const TOWARDS: usize = 3;
 const BEFORE: usize = 2;
 
 /// The indices of the moments to show, and the arrows among them.
-pub fn fold(cast: &Cast, moments: &[Moment]) -> (BTreeSet<usize>, Vec<Arrow>) {
+pub fn fold(cast: &Cast, moments: &[Moment], shows_failure: bool) -> (BTreeSet<usize>, Vec<Arrow>) {
     let marked: Vec<usize> = (0..moments.len()).filter(|&at| moments[at].mark.is_some()).collect();
     let (first, last) = (marked.first().map_or(0, |at| *at), marked.last().map_or(0, |at| *at));
     let mut kept = BTreeSet::from_iter(marked.iter().copied());
     for &at in &marked {
         let row = moments[at].rows[0];
         let thread = cast.roles[row].started.map_or(row, |(_, thread)| thread);
-        let is_near = |&other: &usize| moments[other].is_in(thread) && !is_aside(&moments[other]);
-        let earlier = (0..at).rev().filter(is_near).take(TOWARDS).enumerate();
-        kept.extend(earlier.filter(|&(rank, it)| rank < BEFORE || it > first).map(|(_, it)| it));
+        let mut earlier = neighbours(moments, thread, (0..at).rev());
+        // Nothing behind a barrier that comes before both can matter.
+        let is_common = |&it: &usize| it < first && moments[it].rows.len() > 1;
+        earlier.truncate(earlier.iter().position(is_common).map_or(TOWARDS, |common| common + 1));
+        let ranked = earlier.into_iter().enumerate();
+        kept.extend(ranked.filter(|&(rank, it)| rank < BEFORE || it > first).map(|(_, it)| it));
         // What comes after both shows a barrier or a wait that is too late.
-        let later = (at + 1..moments.len()).filter(is_near).take(TOWARDS).enumerate();
         let is_late = |moment: &Moment| {
             let is_wait = moment.action == Action::Synchronise && row != thread;
             cast.missing.is_some() && (is_wait || moment.rows.len() > 1)
         };
         let is_telling = |rank, it| it < last || rank == 0 && is_late(&moments[it]);
+        let later = neighbours(moments, thread, at + 1..moments.len()).into_iter().enumerate();
         kept.extend(later.filter(|&(rank, it)| is_telling(rank, it)).map(|(_, it)| it));
         kept.extend(last_write(moments, at).filter(|_| moments[at].action != Action::Write));
+    }
+    for &(row, site) in &cast.signals {
+        let is_signal = |&at: &usize| moments[at].is_in(row) && moments[at].actor.site == site;
+        if let Some(at) = (first..last).rfind(is_signal) {
+            let before = neighbours(moments, row, (first..at).rev()).first().copied();
+            let after = neighbours(moments, row, at + 1..last).first().copied();
+            let fences = before.into_iter().chain(after);
+            kept.extend(fences.filter(|&it| moments[it].action == Action::Synchronise).chain([at]));
+        }
     }
     if cast.is_hang {
         let ends = (0..cast.others()).map(|row| moments.iter().rposition(|it| it.is_in(row)));
         kept.extend(ends.flatten());
-    } else if cast.marks.iter().all(|mark| !mark.is_fault) {
+    } else if shows_failure {
         kept.extend(moments.iter().position(|moment| moment.action == Action::Fault));
     }
     let mut arrows = Vec::from_iter(kept.iter().flat_map(|&to| edges::into(cast, moments, to)));
@@ -47,6 +59,27 @@ pub fn fold(cast: &Cast, moments: &[Moment]) -> (BTreeSet<usize>, Vec<Arrow>) {
     });
     kept.extend(arrows.iter().map(|arrow| arrow.0));
     (kept, arrows)
+}
+
+/// The first few of a row's moments in this direction. Barriers in a row count as one.
+fn neighbours(
+    moments: &[Moment],
+    row: usize,
+    direction: impl Iterator<Item = usize>,
+) -> Vec<usize> {
+    let mut found: Vec<usize> = Vec::new();
+    for at in direction.filter(|&at| moments[at].is_in(row) && !is_aside(&moments[at])) {
+        let is_same_band = |&last: &usize| {
+            let pair = [&moments[last], &moments[at]];
+            pair.iter().all(|it| it.action == Action::Barrier) && pair[0].rows == pair[1].rows
+        };
+        if found.len() == TOWARDS {
+            break;
+        } else if !found.last().is_some_and(is_same_band) {
+            found.push(at);
+        }
+    }
+    found
 }
 
 /// An exit or a plain read neither orders nor changes anything.

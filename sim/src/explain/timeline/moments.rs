@@ -130,10 +130,17 @@ impl<'a, 'e> Log<'a, 'e> {
         })
     }
 
-    /// A write of the focus explains what the cast reads there, whoever makes it.
+    /// A write of the focus explains what the cast reads there, whoever makes it, unless it only
+    /// repeats what another lane has just stored.
     fn concerns_everyone(&self, event: &Event, action: Action) -> bool {
         match event.what {
-            What::Access { spot, .. } => action == Action::Write && self.cast.focus == Some(spot),
+            What::Access { spot, value, .. } => {
+                let is_copy_of = |last: &Moment| {
+                    (last.actor.site, last.access()) == (event.actor.site, Some((spot, value)))
+                };
+                let is_news = !self.moments.last().is_some_and(is_copy_of);
+                action == Action::Write && self.cast.focus == Some(spot) && is_news
+            }
             _ => action == Action::Fault && !self.has_failure,
         }
     }

@@ -19,8 +19,8 @@ pub struct Telling<'a> {
     pub finding: &'a Finding,
     pub cast: &'a Cast,
     pub is_intended: bool,
-    /// The marked read was shown a value that memory did not hold.
-    pub is_stale: bool,
+    /// An assertion that fails in it does so because of the finding.
+    pub shows_failure: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,7 +32,7 @@ enum Holder {
 impl Telling<'_> {
     pub fn timeline(&self, events: &[Event], title: &str, outcome: &str) -> Timeline {
         let moments = moments(self.names, self.cast, events);
-        let (kept, arrows) = fold(self.cast, &moments);
+        let (kept, arrows) = fold(self.cast, &moments, self.shows_failure);
         let mut cells = self.cells(kept.iter().map(|&at| &moments[at]));
         let mut held: Vec<Option<String>> = vec![None; cells.len()];
         let (mut steps, mut folded) = (Vec::new(), 0);
@@ -96,15 +96,6 @@ impl Telling<'_> {
         cells
     }
 
-    fn is_shown_another_value(&self, moment: &Moment) -> bool {
-        self.is_stale && moment.mark == Some(self.reader())
-    }
-
-    /// The mark whose value the witness is about.
-    fn reader(&self) -> usize {
-        usize::from(self.finding.hazard != Some(Hazard::War))
-    }
-
     /// The first access to an element can tell what it has held all along.
     fn learn_initial(
         &self,
@@ -133,7 +124,9 @@ impl Telling<'_> {
         held: &mut [Option<String>],
     ) {
         let Some((spot, bits)) = moment.access() else { return };
-        let memory = (!self.is_shown_another_value(moment)).then_some(Holder::Memory(spot));
+        // Every write of the focus is logged, so a read that disagrees with it is stale.
+        let is_news = moment.action == Action::Write || self.cast.focus != Some(spot);
+        let memory = is_news.then_some(Holder::Memory(spot));
         let reads = is_shown && moment.action != Action::Write;
         let holders = memory.into_iter().chain(reads.then(|| Holder::Register(moment.rows[0])));
         for index in holders.filter_map(|holder| cells.get_index_of(&holder)) {
@@ -146,8 +139,7 @@ impl Telling<'_> {
         match (moment.action, op) {
             (Action::Read | Action::Write, _) => words::access(op, moment.actor.writes()),
             (Action::Fault, _) if self.cast.is_hang && moment.mark.is_some() => {
-                if moment.access().is_some() { "spins for ever on" } else { "waits for ever" }
-                    .into()
+                if moment.access().is_some() { "spins on" } else { "waits for ever" }.into()
             }
             (action, Some(Op::Barrier(barrier))) if moment.is_stuck || action == Action::Fault => {
                 format!("waits at {}", words::barrier(barrier, self.finding.space))
@@ -171,9 +163,11 @@ impl Telling<'_> {
     /// What the witness says that this moment gets instead.
     fn intended(&self, moment: &Moment) -> Option<String> {
         let change = self.finding.witness.as_ref()?.value.as_ref()?;
-        let lands_last = self.finding.hazard == Some(Hazard::Waw) && !self.is_stale;
-        let mark = if lands_last { 0 } else { self.reader() };
-        (!self.is_intended && moment.mark == Some(mark)).then(|| change.intended.clone())
+        // Of two writes, the first is wrong when it lands last.
+        let mark = usize::from(self.finding.hazard == Some(Hazard::Raw));
+        let (spot, bits) = moment.access().filter(|_| moment.mark == Some(mark))?;
+        let is_wrong = !self.is_intended && self.element(moment, spot).value(bits) == change.got;
+        is_wrong.then(|| change.intended.clone())
     }
 
     fn step(&self, moment: &Moment) -> Step {

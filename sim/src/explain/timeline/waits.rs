@@ -49,7 +49,11 @@ pub fn waits(names: Names, fault: &Fault) -> Option<WaitGraph> {
         let is_value = matches!(waiter.awaited, Awaited::Change { .. } | Awaited::Phase { .. });
         let label = if is_value { "may need" } else { "needs" };
         for (index, other) in waiters.iter().enumerate() {
-            if goals[index] != goal && could_provide(names, waiter, other) {
+            // Threads that spin at one step may each be waiting for another of them.
+            let is_mutual = matches!(other.awaited, Awaited::Change { .. })
+                && other.threads > 1
+                && hang.never_started + hang.finished == 0;
+            if (goals[index] != goal || is_mutual) && could_provide(names, waiter, other) {
                 graph.link(goal, index, label);
             }
         }

@@ -11,7 +11,7 @@ use crate::{Finding, Hazard};
 /// What the order between two accesses lacks.
 pub fn missing(cause: Cause) -> &'static str {
     match cause {
-        Cause::Unordered | Cause::Stale | Cause::MixedSize => "no order",
+        Cause::Unordered | Cause::Stale | Cause::MixedSize => "nothing orders them",
         Cause::Unfenced => "no fence",
         Cause::NarrowScope(_) => "scope too narrow",
         Cause::Proxy | Cause::TensorMap { .. } => "no proxy fence",
