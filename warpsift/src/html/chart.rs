@@ -15,6 +15,8 @@ const NAMES_WIDTH: i32 = 142;
 const ROW_HEIGHT: i32 = 112;
 const BOX_HEIGHT: i32 = 52;
 const GAP: i32 = 16;
+/// Of an arrow, beside its label.
+const LABEL_MARGIN: i32 = 28;
 /// Room for the sign that steps were folded away.
 const FOLD_WIDTH: i32 = 26;
 const WORDS_WIDTH: usize = 13;
@@ -24,7 +26,7 @@ const LONG_VALUE: usize = 16;
 #[derive(Template)]
 #[template(path = "html/chart.html")]
 pub struct Chart {
-    width: i32,
+    pub width: i32,
     height: i32,
     lanes: Vec<Lane>,
     shapes: Vec<Shape>,
@@ -43,6 +45,8 @@ struct Shape {
     width: i32,
     /// The top and the height of each of its boxes: a barrier skips the rows that take no part.
     boxes: Vec<(i32, i32)>,
+    /// Of its first row, where its words stand.
+    middle: i32,
     captions: Vec<Caption>,
     access: Option<usize>,
     folded: usize,
@@ -59,10 +63,6 @@ impl Shape {
 
     fn bottom(&self) -> i32 {
         self.boxes.last().map_or(0, |(top, height)| top + height)
-    }
-
-    fn middle(&self) -> i32 {
-        self.top() + self.boxes[0].1 / 2
     }
 }
 
@@ -83,17 +83,23 @@ impl Chart {
                 None => last.centre(),
             });
             // An arrow that crosses rows to get here must find them empty.
-            let crossed = span(linked_rows(timeline, index)).map_or(0, end_of) - GAP;
+            let linked_steps = linked(timeline, index).flat_map(|edge| [edge.from, edge.to]);
+            let linked_rows = linked_steps.flat_map(|step| &timeline.steps[step].rows);
+            let crossed = span(linked_rows).map_or(0, end_of) - GAP;
             let x = (end_of(rows.clone()) + GAP + folded).max(after_last).max(crossed);
-            let shape = shape(step, x, timeline.rows.len());
-            ends[rows].fill(x + shape.width);
+            let width = width(step);
+            let labelled = linked(timeline, index).map(|edge| {
+                let early = &shapes[edge.from.min(edge.to)];
+                early.x + early.width + width_of(&label(edge)) + LABEL_MARGIN - width
+            });
+            let shape = shape(step, labelled.fold(x, i32::max), timeline.rows.len());
+            ends[rows].fill(shape.x + width);
             shapes.push(shape);
         }
         let arrows = Vec::from_iter(timeline.edges.iter().map(|edge| arrow(&shapes, edge)));
-        let labels = arrows.iter().map(|arrow| arrow.label.x + arrow.label_width() / 2);
         let lowest = middle_of(timeline.rows.len()) - ROW_HEIGHT + BOX_HEIGHT / 2 + 24;
         Chart {
-            width: ends.iter().copied().chain(labels).fold(0, i32::max) + 6,
+            width: ends.into_iter().fold(0, i32::max) + 6,
             height: arrows.iter().map(|arrow| arrow.label.y + 8).fold(lowest, i32::max),
             lanes: timeline.rows.iter().enumerate().map(lane).collect(),
             arrows,
@@ -113,10 +119,9 @@ fn span<'a>(rows: impl Iterator<Item = &'a usize> + Clone) -> Option<Range<usize
     Some(*rows.clone().min()?..rows.max()? + 1)
 }
 
-/// The rows at both ends of the arrows between this step and earlier ones.
-fn linked_rows(timeline: &Timeline, step: usize) -> impl Iterator<Item = &usize> + Clone {
-    let edges = timeline.edges.iter().filter(move |edge| edge.from.max(edge.to) == step);
-    edges.flat_map(|edge| [edge.from, edge.to]).flat_map(|end| &timeline.steps[end].rows)
+/// The arrows between this step and earlier ones.
+fn linked(timeline: &Timeline, step: usize) -> impl Iterator<Item = &Edge> + Clone {
+    timeline.edges.iter().filter(move |edge| edge.from.max(edge.to) == step)
 }
 
 fn lane((index, row): (usize, &Row)) -> Lane {
@@ -144,9 +149,13 @@ fn lines(step: &Step) -> Vec<(&'static str, String)> {
     lines
 }
 
+fn width(step: &Step) -> i32 {
+    lines(step).iter().map(|(_, line)| width_of(line)).fold(42, i32::max) + 16
+}
+
 fn shape(step: &Step, x: i32, rows: usize) -> Shape {
     let lines = lines(step);
-    let width = lines.iter().map(|(_, line)| width_of(line)).fold(42, i32::max) + 16;
+    let width = width(step);
     let reach = if step.action == Action::Barrier { 30 } else { BOX_HEIGHT / 2 };
     let reach = reach.max(7 * lines.len() as i32 + 4);
     let all = Vec::from_iter(0..rows);
@@ -167,8 +176,9 @@ fn shape(step: &Step, x: i32, rows: usize) -> Shape {
     };
     let class = format!("{kind}{}", if step.intended.is_some() { " fault" } else { "" });
     let (access, folded, captions) = (step.access, step.folded, Vec::new());
-    let mut shape = Shape { class, x, width, boxes, captions, access, folded };
-    shape.captions = stacked(shape.centre(), shape.middle(), lines);
+    let mut shape =
+        Shape { class, x, width, boxes, middle: middle_of(own[0]), captions, access, folded };
+    shape.captions = stacked(shape.centre(), shape.middle, lines);
     let times = if step.times > 1 { format!(" ×{}", step.times) } else { String::new() };
     let (x, y) = (x + 2, shape.bottom() + 12);
     let line = |at: &Location| format!("line {}{times}", at.line);
@@ -181,29 +191,37 @@ fn shape(step: &Step, x: i32, rows: usize) -> Shape {
     shape
 }
 
+fn label(edge: &Edge) -> String {
+    match edge.kind {
+        EdgeKind::HappensBefore => edge.label.clone(),
+        EdgeKind::ReadsFrom => "seen".to_owned(),
+        EdgeKind::Starts => String::new(),
+        EdgeKind::Missing => format!("✗ {}", edge.label),
+    }
+}
+
 /// It runs along the gap next to the earlier step, and crosses rows at the later one.
 fn arrow(shapes: &[Shape], edge: &Edge) -> Arrow {
     let (early, late) = (&shapes[edge.from.min(edge.to)], &shapes[edge.from.max(edge.to)]);
-    let (class, label, shift) = match edge.kind {
-        EdgeKind::HappensBefore => ("before", edge.label.clone(), -9),
-        EdgeKind::ReadsFrom => ("seen", "seen, no order".to_owned(), -9),
-        EdgeKind::Starts => ("seen", String::new(), -9),
-        EdgeKind::Missing => ("missing", format!("✗ {}", edge.label), 8),
+    // The line number stands under a box's left, so arrows use its right, each kind its own spot.
+    let (class, shift, inset) = match edge.kind {
+        EdgeKind::HappensBefore => ("before", -3, 14),
+        EdgeKind::ReadsFrom => ("seen", -3, 14),
+        EdgeKind::Starts => ("seen", -3, 30),
+        EdgeKind::Missing => ("missing", 14, 14),
     };
-    // The line number stands under a box's left, so arrows use its right.
-    let (x0, x1) = (early.x + early.width - 14, late.x + late.width - 14);
-    let half = ROW_HEIGHT / 2;
+    let (x0, x1) = (early.x + early.width - inset, late.x + late.width - inset);
     let (y0, gap, y1) = if late.bottom() < early.top() {
-        (early.top(), early.middle() - half + 6 + shift, late.bottom())
+        (early.top(), early.middle - ROW_HEIGHT / 2 + shift, late.bottom())
     } else {
-        let gap = (early.middle() + half).max(early.bottom() + 16) + 6 + shift;
+        let gap = (early.middle + ROW_HEIGHT / 2).max(early.bottom() + 16) + shift;
         (early.bottom(), gap, if late.top() > early.bottom() { late.top() } else { late.bottom() })
     };
     let mut points = [(x0, y0), (x0, gap), (x1, gap), (x1, y1)];
     if edge.from > edge.to {
         points.reverse();
     }
-    let room = width_of(&label) + 24;
-    let x = if (x1 - x0).abs() >= room { (x0 + x1) / 2 } else { x0.max(x1) + room / 2 };
-    Arrow { step: edge.from.max(edge.to) + 1, ..Arrow::new(&points, class, &label, (x, gap)) }
+    let label = label(edge);
+    let at = (x0 + (width_of(&label) + LABEL_MARGIN) / 2, gap);
+    Arrow { step: edge.from.max(edge.to) + 1, ..Arrow::new(&points, class, &label, at) }
 }

@@ -38,7 +38,7 @@ pub struct Choice {
 pub struct Trial {
     /// Each case's name, with `clean` or the kind of its first finding.
     pub verdicts: Vec<(String, &'static str)>,
-    /// The first finding, with the name of its case.
+    /// The first case with a finding, and one that changes a value if any does.
     pub shown: Option<(String, Replay)>,
 }
 
@@ -106,7 +106,10 @@ impl Lesson {
             let (outcome, replays) = case.illustrate(options);
             let verdict = outcome.result?.findings.first().map_or("clean", |it| it.kind.name());
             trial.verdicts.push((case.row.clone(), verdict));
-            trial.shown = trial.shown.or(replays.into_iter().next().map(|it| (case.row, it)));
+            let changes_nothing =
+                |it: &Replay| it.finding.witness.iter().all(|it| it.value.is_none());
+            let telling = replays.into_iter().min_by_key(changes_nothing);
+            trial.shown = trial.shown.or(telling.map(|replay| (case.row, replay)));
         }
         Ok(trial)
     }

@@ -6,6 +6,7 @@ use warpsift_ir::Space;
 
 use super::cast::Cast;
 use super::moments::{Moment, last_write};
+use crate::detect::Traits;
 use crate::machine::What;
 use crate::order::{Channel, View};
 use crate::timeline::{Action, EdgeKind};
@@ -62,8 +63,8 @@ fn knows(cast: &Cast, view: &View, moment: &Moment, row: usize) -> bool {
 /// The write by another row that a strong access follows.
 fn source(moments: &[Moment], to: usize) -> Option<usize> {
     let reader = &moments[to];
-    let What::Access { spot, value, is_strong: true, .. } = reader.event?.what else { return None };
-    let is_update = reader.actor.traits.has(crate::detect::Traits::ATOMIC);
+    let (spot, value) = reader.access().filter(|_| reader.is_strong())?;
+    let is_update = reader.actor.traits.has(Traits::ATOMIC);
     let from = last_write(moments, to)?;
     let is_seen = reader.action != Action::Write && moments[from].access() == Some((spot, value));
     let is_shown = reader.mark.is_none() && moments[from].rows != reader.rows;

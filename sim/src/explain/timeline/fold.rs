@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::cast::Cast;
 use super::edges::{self, Arrow};
 use super::moments::{Moment, last_write};
-use crate::machine::What;
 use crate::timeline::{Action, EdgeKind};
 
 /// How many of a row's moments are kept next to its access: on the side of the other access, and
@@ -18,25 +17,33 @@ pub fn fold(cast: &Cast, moments: &[Moment], shows_failure: bool) -> (BTreeSet<u
     let marked: Vec<usize> = (0..moments.len()).filter(|&at| moments[at].mark.is_some()).collect();
     let (first, last) = (marked.first().map_or(0, |at| *at), marked.last().map_or(0, |at| *at));
     let mut kept = BTreeSet::from_iter(marked.iter().copied());
+    let thread_of = |row: usize| cast.roles[row].started.map_or(row, |(_, thread)| thread);
+    let holds_all = |moment: &Moment| {
+        moment.action == Action::Barrier
+            && cast.marks.iter().all(|mark| moment.is_in(thread_of(mark.row)))
+    };
     for &at in &marked {
-        let row = moments[at].rows[0];
-        let thread = cast.roles[row].started.map_or(row, |(_, thread)| thread);
+        let (row, thread) = (moments[at].rows[0], thread_of(moments[at].rows[0]));
         let mut earlier = neighbours(moments, thread, (0..at).rev());
         // Nothing behind a barrier that comes before both can matter.
-        let is_common = |&it: &usize| it < first && moments[it].rows.len() > 1;
+        let is_common = |&it: &usize| it < first && holds_all(&moments[it]);
         earlier.truncate(earlier.iter().position(is_common).map_or(TOWARDS, |common| common + 1));
+        let is_close = |rank, it: usize| rank < BEFORE || it > first || moments[it].is_strong();
         let ranked = earlier.into_iter().enumerate();
-        kept.extend(ranked.filter(|&(rank, it)| rank < BEFORE || it > first).map(|(_, it)| it));
+        kept.extend(ranked.filter(|&(rank, it)| is_close(rank, it)).map(|(_, it)| it));
         // What comes after both shows a barrier or a wait that is too late.
         let is_late = |moment: &Moment| {
             let is_wait = moment.action == Action::Synchronise && row != thread;
-            cast.missing.is_some() && (is_wait || moment.rows.len() > 1)
+            cast.missing.is_some() && (is_wait || holds_all(moment))
         };
         let is_telling = |rank, it| it < last || rank == 0 && is_late(&moments[it]);
         let later = neighbours(moments, thread, at + 1..moments.len()).into_iter().enumerate();
         kept.extend(later.filter(|&(rank, it)| is_telling(rank, it)).map(|(_, it)| it));
         kept.extend(last_write(moments, at).filter(|_| moments[at].action != Action::Write));
     }
+    // The value that an early write takes from a read is as telling as the one that it leaves.
+    let has_read = marked.iter().any(|&at| moments[at].action == Action::Read);
+    kept.extend(has_read.then(|| last_write(moments, first)).flatten());
     for &(row, site) in &cast.signals {
         let is_signal = |&at: &usize| moments[at].is_in(row) && moments[at].actor.site == site;
         if let Some(at) = (first..last).rfind(is_signal) {
@@ -84,8 +91,5 @@ fn neighbours(
 
 /// An exit or a plain read neither orders nor changes anything.
 fn is_aside(moment: &Moment) -> bool {
-    match moment.event.map(|event| &event.what) {
-        Some(What::Access { is_strong, .. }) => !is_strong && moment.action == Action::Read,
-        _ => moment.action == Action::Exit,
-    }
+    moment.action == Action::Exit || moment.action == Action::Read && !moment.is_strong()
 }

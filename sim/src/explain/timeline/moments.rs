@@ -35,6 +35,18 @@ impl Moment<'_> {
         }
     }
 
+    pub fn is_strong(&self) -> bool {
+        matches!(self.event.map(|event| &event.what), Some(What::Access { is_strong: true, .. }))
+    }
+
+    /// What memory held as it read, which a stale read does not return.
+    pub fn newest(&self) -> Option<u128> {
+        match self.event?.what {
+            What::Access { value, before, .. } if !self.actor.writes() => before.or(Some(value)),
+            _ => None,
+        }
+    }
+
     pub fn is_in(&self, row: usize) -> bool {
         self.rows.contains(&row)
     }

@@ -44,8 +44,9 @@ impl Telling<'_> {
             }
             self.apply(moment, kept.contains(&at), &cells, &mut held);
             if kept.contains(&at) {
+                let is_later = steps.iter().any(|step: &Step| step.access.is_some());
                 let folded = std::mem::take(&mut folded);
-                steps.push(Step { folded, cells: held.clone(), ..self.step(moment) });
+                steps.push(Step { folded, cells: held.clone(), ..self.step(moment, is_later) });
             } else if moment.action != Action::Exit {
                 folded += 1;
             }
@@ -124,20 +125,24 @@ impl Telling<'_> {
         held: &mut [Option<String>],
     ) {
         let Some((spot, bits)) = moment.access() else { return };
-        // Every write of the focus is logged, so a read that disagrees with it is stale.
-        let is_news = moment.action == Action::Write || self.cast.focus != Some(spot);
-        let memory = is_news.then_some(Holder::Memory(spot));
+        let memory = (Holder::Memory(spot), moment.newest().unwrap_or(bits));
         let reads = is_shown && moment.action != Action::Write;
-        let holders = memory.into_iter().chain(reads.then(|| Holder::Register(moment.rows[0])));
-        for index in holders.filter_map(|holder| cells.get_index_of(&holder)) {
-            held[index] = Some(self.element(moment, spot).value(bits));
+        let register = reads.then(|| (Holder::Register(moment.rows[0]), bits));
+        for (holder, bits) in register.into_iter().chain([memory]) {
+            if let Some(index) = cells.get_index_of(&holder) {
+                held[index] = Some(self.element(moment, spot).value(bits));
+            }
         }
     }
 
     fn words(&self, moment: &Moment) -> String {
         let op = self.names.op(moment.actor.site);
         match (moment.action, op) {
-            (Action::Read | Action::Write, _) => words::access(op, moment.actor.writes()),
+            (Action::Read | Action::Write, _) => {
+                let is_stale =
+                    moment.newest().is_some_and(|it| Some(it) != moment.access().map(|it| it.1));
+                words::access(op, moment.actor.writes(), is_stale && moment.mark.is_none())
+            }
             (Action::Fault, _) if self.cast.is_hang && moment.mark.is_some() => {
                 if moment.access().is_some() { "spins on" } else { "waits for ever" }.into()
             }
@@ -161,16 +166,17 @@ impl Telling<'_> {
     }
 
     /// What the witness says that this moment gets instead.
-    fn intended(&self, moment: &Moment) -> Option<String> {
+    fn intended(&self, moment: &Moment, is_later: bool) -> Option<String> {
         let change = self.finding.witness.as_ref()?.value.as_ref()?;
-        // Of two writes, the first is wrong when it lands last.
         let mark = usize::from(self.finding.hazard == Some(Hazard::Raw));
         let (spot, bits) = moment.access().filter(|_| moment.mark == Some(mark))?;
         let is_wrong = !self.is_intended && self.element(moment, spot).value(bits) == change.got;
-        is_wrong.then(|| change.intended.clone())
+        // Of two writes, only the one that lands last leaves its value.
+        (is_wrong && (is_later || moment.action == Action::Read)).then(|| change.intended.clone())
     }
 
-    fn step(&self, moment: &Moment) -> Step {
+    /// `is_later` when one of the finding's accesses has already run.
+    fn step(&self, moment: &Moment, is_later: bool) -> Step {
         let access = moment.access().map(|(spot, bits)| (self.element(moment, spot), bits));
         let mut step = Step {
             rows: moment.rows.clone(),
@@ -181,7 +187,7 @@ impl Telling<'_> {
             access: moment.mark.map(|mark| mark + 1),
             value: access.as_ref().map(|(element, bits)| element.value(*bits)),
             element: access.map(|(element, _)| element.name),
-            intended: self.intended(moment),
+            intended: self.intended(moment, is_later),
             times: moment.times,
             folded: 0,
             cells: Vec::new(),

@@ -46,11 +46,12 @@ fn order_name(order: Order) -> &'static str {
     }
 }
 
-pub fn access(op: Option<&Op>, writes: bool) -> String {
+pub fn access(op: Option<&Op>, writes: bool, is_stale: bool) -> String {
     let verb = match op {
         Some(Op::Atomic(_)) if writes => "updates",
         Some(Op::MemoryBarrier(_)) => return if writes { "initialises" } else { "uses" }.into(),
         _ if writes => "writes",
+        _ if is_stale => "reads stale",
         _ => "reads",
     };
     match op.and_then(Op::access) {
