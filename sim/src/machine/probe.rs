@@ -317,10 +317,10 @@ impl Machine<'_, '_> {
     /// The access just logged read this older value, and not the one in memory.
     pub(super) fn trace_stale_value(&mut self, stamp: Stamp, stale: u128) {
         let last = self.probe.as_deref_mut().and_then(|probe| probe.events.last_mut());
-        if let Some(Event { what: What::Access { value, .. }, .. }) =
+        if let Some(Event { what: What::Access { value, before, .. }, .. }) =
             last.filter(|event| event.actor.stamp == stamp)
         {
-            *value = stale;
+            *before = Some(std::mem::replace(value, stale));
         }
     }
 
