@@ -255,6 +255,21 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
         if a.actor.site.launch != b.actor.site.launch {
             return a.actor.site.launch > b.actor.site.launch;
         }
+        // Two threads, or two CTAs, that each load and then store these bytes mean to take turns.
+        let also_runs = |side: &Side, other: &Side| {
+            let Point { cta, warp, lane, .. } = side.point;
+            let is_own = |event: &&Event| match cta == other.point.cta {
+                true => (event.warp, event.lanes) == ((cta, warp), 1 << lane),
+                false => event.warp.0 == cta,
+            };
+            let mut own = base.events.iter().filter(is_own);
+            own.any(|it| (it.actor.site, &it.position) == (other.actor.site, &other.position))
+        };
+        let (reader, writer) = if a.actor.writes() { (b, a) } else { (a, b) };
+        let is_update = !reader.actor.writes() && reader.position < writer.position;
+        if is_update && also_runs(a, b) && also_runs(b, a) {
+            return !a.actor.writes();
+        }
         let code = &self.runner.plans[a.actor.site.launch].code;
         let pcs = [a.point.pc, b.point.pc];
         let share_a_loop =

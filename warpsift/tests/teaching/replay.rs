@@ -83,6 +83,35 @@ fn a_race_is_shown_in_both_orders_with_its_missing_edge() {
 }
 
 #[test]
+fn the_run_that_loses_an_update_is_the_bad_one() {
+    let replay = only_replay("global count: i32\nkernel tally grid 2 block 1 { count += 1 }");
+    let [good, bad] = [0, 1].map(|run| story(&replay.timelines[run]));
+    assert_eq!(good, ["reads 0", "writes 1", "reads 1", "writes 2", "at the end 2"]);
+    assert_eq!(bad, ["reads 0", "reads 0", "writes 1", "writes 1", "at the end 1"]);
+}
+
+#[test]
+fn the_threads_that_pass_a_flag_between_two_ctas_get_rows_of_their_own() {
+    let replay = only_replay(
+        "global data: i32\nglobal flag: i32
+        kernel send grid 2 block 64 {
+            if cta == 0 && tid == 40 { data = 42 }
+            if cta == 1 && tid == 0 { spin until load(flag, relaxed) == 1 }
+            barrier cta
+            if cta == 0 && tid == 0 { store(flag, 1, release) }
+            if cta == 1 && tid == 50 { assert data == 42 }
+        }",
+    );
+    let bad = &replay.timelines[1];
+    let names = Vec::from_iter(bad.rows.iter().map(|row| row.name.as_str()));
+    assert_eq!(
+        names,
+        ["CTA 0, thread 40", "CTA 0, thread 0", "CTA 1, thread 0", "CTA 1, thread 50"]
+    );
+    assert!(story(bad).contains(&"reads (relaxed, device) 1".to_owned()), "{bad:?}");
+}
+
+#[test]
 fn an_arrow_of_order_is_drawn_only_where_the_flag_gives_one() {
     let kinds = |put: &str| {
         let replay = only_replay(&format!(

@@ -44,6 +44,7 @@ pub fn fold(cast: &Cast, moments: &[Moment], shows_failure: bool) -> (BTreeSet<u
     // The value that an early write takes from a read is as telling as the one that it leaves.
     let has_read = marked.iter().any(|&at| moments[at].action == Action::Read);
     kept.extend(has_read.then(|| last_write(moments, first)).flatten());
+    kept.extend(other_halves(moments, &marked).into_iter().flatten());
     for &(row, site) in &cast.signals {
         let is_signal = |&at: &usize| moments[at].is_in(row) && moments[at].actor.site == site;
         if let Some(at) = (first..last).rfind(is_signal) {
@@ -66,6 +67,18 @@ pub fn fold(cast: &Cast, moments: &[Moment], shows_failure: bool) -> (BTreeSet<u
     });
     kept.extend(arrows.iter().map(|arrow| arrow.0));
     (kept, arrows)
+}
+
+/// Where both threads load and then store, and so can lose an update: the writer's load, and the
+/// reader's store.
+fn other_halves(moments: &[Moment], marked: &[usize]) -> Option<[usize; 2]> {
+    let marked_as = |action| marked.iter().copied().find(|&at| moments[at].action == action);
+    let (read, write) = (marked_as(Action::Read)?, marked_as(Action::Write)?);
+    let is_like = |at: usize, own: usize, other: usize| {
+        moments[at].rows == moments[own].rows && moments[at].actor.site == moments[other].actor.site
+    };
+    let load = (0..write).rfind(|&at| is_like(at, write, read))?;
+    Some([load, (read + 1..moments.len()).find(|&at| is_like(at, read, write))?])
 }
 
 /// The first few of a row's moments in this direction. Barriers in a row count as one.
