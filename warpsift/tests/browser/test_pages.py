@@ -10,18 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[3]
 WARPSIFT = Path(os.environ["WARPSIFT"]).resolve()
-
-REUSE = """
-global out: i32
-
-kernel reuse block 64 {
-    shared cell: i32
-    if tid == 0 { cell = 42 }
-    barrier cta
-    if tid == 32 { out = cell }
-    if tid == 0 { cell = 7 }
-}
-"""
+REUSE = (ROOT / "warpsift/tests/teaching/reuse.sift").read_text()
 
 HOSTILE = "</script></svg><script>window.owned=1</script><img src=x onerror='window.owned=1'>&amp;"
 

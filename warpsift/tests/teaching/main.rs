@@ -48,15 +48,4 @@ fn corpus_faults() -> Vec<String> {
     files
 }
 
-/// Thread 32 reads 42, unless thread 0 has already written 7.
-const REUSE: &str = "
-global out: i32
-
-kernel reuse block 64 {
-    shared cell: i32
-    if tid == 0 { cell = 42 }
-    barrier cta
-    if tid == 32 { out = cell }
-    if tid == 0 { cell = 7 }
-}
-";
+const REUSE: &str = include_str!("reuse.sift");
