@@ -27,6 +27,8 @@ impl Names<'_> {
             {
                 Dialect::Triton
             }
+            // The other Python front ends share no spelling but PTX's.
+            (Language::Ptx, false) if location.file.ends_with(".py") => Dialect::Ptx,
             (Language::Ptx, false) => Dialect::Cuda,
             (Language::Ptx, true) => Dialect::Ptx,
             (Language::Llvm, false) => Dialect::Hip,

@@ -1,6 +1,6 @@
 //! Puts a race, a stale read or a broken `restrict` promise into words.
 
-use warpsift_ir::{Completion, Half, Op, Participants, Queue, Scope, Space};
+use warpsift_ir::{Completion, Half, Op, Participants, Scope, Space};
 
 use super::advice::{Dialect, scope_name};
 use super::names::{Element, Names, plural};
@@ -10,11 +10,11 @@ use crate::machine::{Event, What};
 use crate::{Change, Finding, Hazard, Kind, Label, Location, Witness};
 
 pub struct Pair<'a> {
-    names: Names<'a>,
-    cause: Cause,
+    pub(super) names: Names<'a>,
+    pub(super) cause: Cause,
     /// In the intended order.
-    actors: [Actor; 2],
-    element: Element,
+    pub(super) actors: [Actor; 2],
+    pub(super) element: Element,
     hazard: Hazard,
     evidence: Option<&'a Evidence>,
     dialect: Dialect,
@@ -67,7 +67,10 @@ impl<'a> Pair<'a> {
             replay: String::new(),
         };
         self.explain_cause(&mut finding);
-        if self.cause.kind() != Kind::Restrict {
+        if let Some(shortfall) = self.shortfall() {
+            finding.related.push(self.names.label(shortfall.site, shortfall.label.to_owned()));
+            finding.help = Some(shortfall.help.to_owned());
+        } else if self.cause.kind() != Kind::Restrict {
             self.explain_synchronisation(&mut finding);
         }
         finding
@@ -89,7 +92,7 @@ impl<'a> Pair<'a> {
     }
 
     /// The narrowest scope that holds both threads; `None` in different launches.
-    fn distance(&self) -> Option<Scope> {
+    pub(super) fn distance(&self) -> Option<Scope> {
         let [a, b] = [0, 1].map(|side| self.issuer(side));
         let size = self.names.plans[a.site.launch].cluster_size;
         let levels = [
@@ -130,6 +133,9 @@ impl<'a> Pair<'a> {
             (Cause::TensorMap { .. }, _) => {
                 format!("the tensor map at `{name}` can be used before its update is seen")
             }
+            _ if self.is_early_use() => {
+                format!("the memory barrier `{name}` can be used before it is initialised")
+            }
             (_, Hazard::Raw) => format!("`{name}` can be read before it is written"),
             (_, Hazard::War) => format!("`{name}` can be overwritten before it is read"),
             (_, Hazard::Waw) => format!("two writes to `{name}` can land in either order"),
@@ -160,8 +166,19 @@ impl<'a> Pair<'a> {
         format!("{} {action} here{iteration}", self.names.thread(self.issuer(side)))
     }
 
-    fn is_in_flight(&self, side: usize) -> bool {
+    pub(super) fn is_in_flight(&self, side: usize) -> bool {
         !self.actors[side].stamp.agent.is_warp()
+    }
+
+    /// M17.
+    fn is_early_use(&self) -> bool {
+        let is_init = |op: &Op| match op {
+            Op::MemoryBarrier(barrier) => {
+                matches!(barrier.op, warpsift_ir::MemoryBarrierOp::Init { .. })
+            }
+            _ => false,
+        };
+        self.hazard == Hazard::Raw && self.names.op(self.actors[0].site).is_some_and(is_init)
     }
 
     fn help(&self) -> String {
@@ -175,6 +192,7 @@ impl<'a> Pair<'a> {
             (Cause::TensorMap { released: false }, _) => "release the map with a tensor-map proxy fence after (1), and acquire it with one before (2)".into(),
             (Cause::TensorMap { released: true }, _) => "acquire the map with a tensor-map proxy fence before (2)".into(),
             (_, None) => "make the second launch follow the first: use one stream or an event, or wait for the earlier launch before (2)".into(),
+            (_, Some(Scope::Cluster)) if self.is_early_use() => format!("put {} between (1) and (2); a relaxed one also needs `fence.mbarrier_init` after (1)", dialect.barrier(Scope::Cluster)),
             (_, Some(distance)) if self.is_in_flight(0) => {
                 let [a, b] = [0, 1].map(|side| self.names.thread_index(self.issuer(side)));
                 match self.names.op(self.actors[0].site) {
@@ -183,11 +201,11 @@ impl<'a> Pair<'a> {
                     _ => format!("wait for (1) to complete in the thread that started it, then pass {} before (2)", dialect.barrier(distance.min(Scope::Cluster))),
                 }
             }
-            (_, Some(_)) if self.is_one_execution() => "let only one thread write each element, or use an atomic".into(),
             (_, Some(Scope::Device | Scope::System)) if self.has_flag() => format!("order the data by its flag: use {}", dialect.flag()),
+            (_, Some(_)) if self.is_one_execution() => "let only one thread write each element, or use an atomic".into(),
             (_, Some(Scope::Device | Scope::System)) => "no CTA barrier orders two CTAs: use an atomic, a grid barrier, a flag with release and acquire, or two launches".into(),
             (Cause::Unfenced, _) => format!("fence {} memory on both sides of the barrier: release after (1), acquire before (2)", space_name(self.element.spot.home.space())),
-            (_, Some(_)) if self.hands_over_by_arrival() => "arrive only after (1), and wait for that phase before (2)".into(),
+            (_, Some(_)) if self.hands_over_by_arrival() => "arrive only after (1), have the phase count that arrival, and wait for it before (2)".into(),
             (_, Some(distance)) => format!("put {} between (1) and (2)", dialect.barrier(distance)),
         }
     }
@@ -199,7 +217,7 @@ impl<'a> Pair<'a> {
     }
 
     /// The events of one side's warp, before and after its access.
-    fn around(&self, side: usize) -> [Vec<&'a Event>; 2] {
+    pub(super) fn around(&self, side: usize) -> [Vec<&'a Event>; 2] {
         let Some(evidence) = self.evidence else { return Default::default() };
         let point = evidence.sides[side].point;
         let (before, after) = evidence
@@ -288,6 +306,10 @@ impl<'a> Pair<'a> {
         if self.is_in_flight(0) && self.cause != Cause::Proxy {
             self.explain_missed_wait(&after_first, finding);
         }
+        if let Some((site, label)) = self.idle_proxy_fence().filter(|_| self.cause == Cause::Proxy)
+        {
+            finding.related.push(self.names.label(site, label.to_owned()));
+        }
         let Some(last) = before_second.iter().find(barrier) else { return };
         let Some(Op::Barrier(op)) = self.names.op(last.actor.site) else { return };
         let same =
@@ -323,16 +345,7 @@ impl<'a> Pair<'a> {
     }
 
     fn explain_missed_wait(&self, after_issue: &[&Event], finding: &mut Finding) {
-        let queue = match self.names.op(self.actors[0].site) {
-            Some(Op::Copy(copy)) => {
-                if let Completion::Group(queue) = copy.completion {
-                    queue
-                } else {
-                    return;
-                }
-            }
-            _ => Queue::Matrix,
-        };
+        let Some(queue) = self.queue() else { return };
         let Some(evidence) = self.evidence else { return };
         let second = evidence
             .intended

@@ -338,7 +338,16 @@ fn describe_hang(names: Names, hang: &Hang, idiom: Option<Idiom>, finding: &mut 
         _ if needs_room || idiom.is_some() => {
             Some("launch cooperatively, with no more CTAs than can be resident at once".into())
         }
-        _ => None,
+        _ => hang.waiters.iter().find_map(|waiter| match waiter.awaited {
+            Awaited::Phase { is_late: true, .. } => Some(
+                "hold the arrivals of each phase back until every waiter has passed the one before"
+                    .into(),
+            ),
+            Awaited::Phase { pending: ..=0, .. } => {
+                Some("have each phase expect exactly the bytes that its copies bring".into())
+            }
+            _ => None,
+        }),
     };
 }
 
@@ -357,16 +366,19 @@ fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
         }
         Awaited::Phase { spot, phase, pending, bytes, is_late } => {
             let lacks = match (pending, bytes) {
-                (_, 0) => plural(pending as usize, "arrival"),
-                (..=0, 1..) => plural(bytes as usize, "byte"),
+                (_, 0) => format!("still lacks {}", plural(pending as usize, "arrival")),
+                (..=0, 1..) => format!("still lacks {}", plural(bytes as usize, "byte")),
+                (..=0, _) => {
+                    format!("got {} more than it expects", plural(-bytes as usize, "byte"))
+                }
                 (_, 1..) => format!(
-                    "{} and {}",
+                    "still lacks {} and {}",
                     plural(pending as usize, "arrival"),
                     plural(bytes as usize, "byte")
                 ),
                 _ => format!(
-                    "{} and an expectation of the {} that came",
-                    plural(pending.max(0) as usize, "arrival"),
+                    "still lacks {}, and got {} more than it expects",
+                    plural(pending as usize, "arrival"),
                     plural(bytes.unsigned_abs() as usize, "byte")
                 ),
             };
@@ -375,7 +387,7 @@ fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
             }
             let name = names.element(waiter.actor.site, spot).name;
             format!(
-                "waits here for phase {phase} of `{name}` (parity {}), which still lacks {lacks}",
+                "waits here for phase {phase} of `{name}` (parity {}), which {lacks}",
                 phase % 2
             )
         }

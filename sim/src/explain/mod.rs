@@ -4,6 +4,7 @@
 mod advice;
 mod conflict;
 mod fault;
+mod handover;
 mod names;
 pub mod replay;
 mod timeline;

@@ -52,6 +52,8 @@ pub(super) struct InFlight {
     pub is_held: bool,
     pub point: Option<Point>,
     completed: Cut,
+    /// What its warp had run at its issue.
+    ran: Cut,
     moves: SmallVec<[Move; 2]>,
     traits: Traits,
     reduce: Option<(AtomicOp, Type)>,
@@ -88,6 +90,16 @@ impl Machine<'_, '_> {
                     Signal::Barrier(slot, offset)
                 }
             };
+            if let Signal::Barrier(owner, _) = signal
+                && copy.multicast.is_none()
+                && let Some((Region::Shared(slot), _)) =
+                    moves.iter().find_map(|part| part.destination)
+                && slot != owner
+            {
+                self.misuse(self.actor(at, 1 << lane, pc), None, || {
+                    "a copy's memory barrier must lie in the CTA that it writes to".into()
+                });
+            }
             let warp = self.warp(at);
             let in_flight = InFlight {
                 at,
@@ -98,6 +110,7 @@ impl Machine<'_, '_> {
                 is_held: false,
                 point: self.last_point(at, pc, lane),
                 completed: warp.order.completed.only(1 << lane),
+                ran: warp.ran_before(1 << lane, issued.time),
                 moves,
                 traits: Traits::ASYNC_PROXY.when(copy.proxy == Proxy::Async),
                 reduce,
@@ -351,12 +364,10 @@ impl Machine<'_, '_> {
         let Signal::Barrier(slot, offset) = copy.signal else { return };
         self.touch_barrier(slot, offset, true);
         if let Some(handle) = self.find_barrier(slot, offset) {
-            let mut own = copy.completed.clone();
-            own.add(issued);
-            let after = copy.view[Channel::Execution].with(issued.cta, &own);
+            let after = copy.view[Channel::Execution].with(issued.cta, &copy.ran);
             self.complete_bytes(
                 handle,
-                writer,
+                (writer, pc),
                 copy.moves.iter().map(|part| part.bytes).sum(),
                 &after,
             );
@@ -459,6 +470,7 @@ impl Machine<'_, '_> {
             Queue::Matrix | Queue::Warp => order.commits[queue as usize - 2].push(time),
         }
         if queue == Queue::Matrix {
+            order.products.1.push(order.products.0);
             self.warpgroup_of(at)
                 .for_each(|at| self.wake(at, 0, |strand| strand.state == State::ForWarpgroup));
         }
@@ -467,6 +479,16 @@ impl Machine<'_, '_> {
     pub(super) fn warpgroup_of(&self, at: At) -> impl Iterator<Item = At> + use<> {
         let first = at.warp - at.warp % WARPGROUP;
         (first..self.plan(at).warps.min(first + WARPGROUP)).map(move |warp| At { warp, ..at })
+    }
+
+    /// A8: up to the end of a group, the four warps must have run the same products.
+    fn check_warpgroup(&mut self, at: At, strand: &Strand, group: usize) {
+        let products = |at: At| self.warp(at).order.products.1[group];
+        if self.warpgroup_of(at).any(|other| products(other) != products(at)) {
+            self.misuse(self.actor(at, strand.lanes, strand.pc), None, || {
+                "the warps of a warpgroup wait for different matrix products".into()
+            });
+        }
     }
 
     /// Returns whether the strand goes on; if not, it has been left waiting for its warpgroup.
@@ -491,7 +513,8 @@ impl Machine<'_, '_> {
             order.groups[queue as usize].update(strand.lanes, |lanes, groups| {
                 let Some(last) = groups.len().checked_sub(keep + 1) else { return groups.clone() };
                 completed.join(&done(at.warp, lanes, groups[last]));
-                groups[last..].into()
+                // Their writes are still in flight, so a later wait must find these groups.
+                groups[if reads_only { 0 } else { last }..].into()
             });
             order.completed.join(&completed);
         } else if let Some(last) =
@@ -508,6 +531,9 @@ impl Machine<'_, '_> {
                         return false;
                     }
                 }
+            }
+            if queue == Queue::Matrix {
+                self.check_warpgroup(at, strand, last);
             }
             let warp = self.warp_mut(at);
             let cta = warp.who.cta;

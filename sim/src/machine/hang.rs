@@ -9,6 +9,26 @@ use super::{Halt, Machine, Next, StartOrder};
 use crate::Kind;
 use crate::detect::{Actor, Awaited, FaultKey, Hang, LINE_BYTES, Problem, Waiter};
 
+/// Spins at one step on different places are told apart up to this many, which shows a cycle.
+const SPINS_AT_ONE_STEP: usize = 2;
+
+impl Hang {
+    fn add(&mut self, new: Waiter) {
+        let polled = |waiter: &Waiter| match waiter.awaited {
+            Awaited::Change { spot, .. } => Some(spot),
+            _ => None,
+        };
+        let here = self.waiters.iter_mut().filter(|old| old.actor.site == new.actor.site);
+        let is_alike = |(index, old): &(usize, &mut Waiter)| {
+            polled(old) == polled(&new) || index + 1 == SPINS_AT_ONE_STEP
+        };
+        match here.enumerate().find(is_alike) {
+            Some((_, old)) => old.threads += new.threads,
+            None => self.waiters.push(new),
+        }
+    }
+}
+
 impl Machine<'_, '_> {
     /// Ends the run, as a hang if anyone is left. Returns `false`: nothing can run.
     pub(super) fn report_hang(&mut self) -> bool {
@@ -55,14 +75,7 @@ impl Machine<'_, '_> {
                     watch.as_ref().map_or(strand.pc, |watch| watch.pc),
                 );
                 let threads = strand.lanes.count_ones() as usize;
-                match hang.waiters.iter_mut().find(|waiter| waiter.actor.site == actor.site) {
-                    Some(waiter) => waiter.threads += threads,
-                    None => hang.waiters.push(Waiter {
-                        actor,
-                        threads,
-                        awaited: self.awaited(at, &strand, watch),
-                    }),
-                }
+                hang.add(Waiter { actor, threads, awaited: self.awaited(at, &strand, watch) });
             }
         }
         let spins = |waiter: &Waiter| {

@@ -38,7 +38,7 @@ pub(super) struct Phased {
     passes: Vec<Stamp>,
     /// By warp: the phase during which its test last passed.
     seen: Vec<u32>,
-    /// The latest use by each warp.
+    /// The latest use by each lane, and the latest copy to signal it.
     uses: Vec<(Stamp, Pc)>,
 }
 
@@ -52,6 +52,18 @@ fn add_stamp(stamps: &mut Vec<Stamp>, new: Stamp) {
             *last = Stamp { lanes: last.lanes | new.lanes, ..new }
         }
         _ => stamps.push(new),
+    }
+}
+
+impl Phased {
+    fn add_use(&mut self, new: Stamp, pc: Pc) {
+        self.uses.retain_mut(|(old, _)| {
+            if (old.cta, old.agent) == (new.cta, new.agent) {
+                old.lanes &= !new.lanes;
+            }
+            old.lanes != 0
+        });
+        self.uses.push((new, pc));
     }
 }
 
@@ -184,14 +196,7 @@ impl Machine<'_, '_> {
         };
         let barrier = self.phased(handle);
         let (init, init_pc) = barrier.init;
-        match barrier
-            .uses
-            .iter_mut()
-            .find(|(old, _)| (old.cta, old.agent) == (stamp.cta, stamp.agent))
-        {
-            Some(old) => *old = (stamp, pc),
-            None => barrier.uses.push((stamp, pc)),
-        }
+        barrier.add_use(stamp, pc);
         let is_known = |view: &View| {
             [Channel::Shared, Channel::BarrierInit]
                 .iter()
@@ -263,16 +268,19 @@ impl Machine<'_, '_> {
         self.phased(handle).is_live = false;
         let (uses, warp) =
             (&self.ctas[handle.0].life.memory_barriers[handle.1].uses, self.warp(at));
-        let known = &warp.order.views.of(lowest(lanes))[Channel::Execution];
+        let ran = warp.ran_before(lanes, self.ctas[at.slot].life.time);
+        let known = warp.order.views.of(lowest(lanes))[Channel::Execution].with(warp.who.cta, &ran);
         let is_open = |(stamp, _): &&(Stamp, Pc)| {
-            // A warp's last lanes to use it may be spoken for by a leader that they have met since.
-            (stamp.cta, stamp.agent) != (warp.who.cta, warp.who.agent())
-                && known.unknown(Stamp { lanes: u64::MAX, ..*stamp }) == u64::MAX
+            // Another warp's lanes may be spoken for by a leader that they have met since.
+            let is_own = (stamp.cta, stamp.agent) == (warp.who.cta, warp.who.agent());
+            !known.knows(*stamp)
+                && (is_own || known.unknown(Stamp { lanes: u64::MAX, ..*stamp }) == u64::MAX)
         };
         let Some(&(stamp, pc)) = uses.iter().find(is_open) else { return true };
-        let user = Actor::new(self.topology, stamp, pc);
+        let user = Actor::new(self.topology, Stamp { lanes: known.unknown(stamp), ..stamp }, pc);
         self.misuse(actor, Some(user), || {
-            "a memory barrier's life ends while another warp may still be using it".into()
+            let who = if stamp.agent.is_warp() { "another thread" } else { "a copy" };
+            format!("a memory barrier's life ends while {who} may still be using it")
         });
         false
     }
@@ -415,7 +423,8 @@ impl Machine<'_, '_> {
             _ => {}
         }
         self.phased(handle).open.0 = message;
-        self.count_arrival(handle, stamp, &view[Channel::Execution]);
+        let ran = self.warp(at).ran_before(stamp.lanes, stamp.time);
+        self.count_arrival(handle, stamp, &view[Channel::Execution].with(stamp.cta, &ran));
         let state = self.phased(handle);
         if state.phase > 0 && state.passes.is_empty() {
             let actors = [Some(self.actor(at, stamp.lanes, pc)), None];
@@ -441,7 +450,7 @@ impl Machine<'_, '_> {
     pub(super) fn complete_bytes(
         &mut self,
         handle: Handle,
-        stamp: Stamp,
+        (stamp, pc): (Stamp, Pc),
         bytes: usize,
         after: &Clock,
     ) {
@@ -455,6 +464,7 @@ impl Machine<'_, '_> {
             View::default().with(Channels::PRIMARY, stamp.cta, &own),
         );
         state.bytes -= bytes as i64;
+        state.add_use(stamp, pc);
         let completes = state.pending <= 0 && state.bytes == 0;
         self.count_arrival(handle, stamp, after);
         let state = self.phased(handle);

@@ -12,7 +12,7 @@ use crate::bits::{lowest, ones};
 use crate::code::{Pc, Step, plane};
 use crate::detect::{Mark, Sink, Taint};
 use crate::exec::{WarpWords, exchange};
-use crate::order::{Channels, Message, Via, View};
+use crate::order::{Channels, Cut, Message, Stamp, Via, View};
 
 /// The lanes that take part, by the step that each is at.
 type Meeting = [(u64, Pc)];
@@ -137,6 +137,7 @@ impl<'a> Machine<'a, '_> {
 
     fn hold_meeting(&mut self, at: At, meeting: &Meeting) {
         let (lanes, pc) = (lanes_of(meeting), meeting[0].1);
+        self.warp_mut(at).order.meeting = (self.ctas[at.slot].life.time, lanes);
         match self.op_at(at, pc) {
             Op::Barrier(barrier) => self.warp_barrier(at, meeting, barrier),
             Op::Collective(collective) => self.collective(at, meeting, collective),
@@ -270,6 +271,21 @@ impl<'a> Machine<'a, '_> {
 }
 
 impl super::state::Warp {
+    /// The steps of this warp that have run before these lanes' own at `time`. A collective orders no
+    /// memory, but no lane leaves it until all have come.
+    pub fn ran_before(&self, lanes: u64, time: u32) -> Cut {
+        let (mut ran, (met, members)) = (self.own_past(lanes, time), self.order.meeting);
+        if members & lanes != 0 {
+            ran.add(Stamp {
+                lanes: members,
+                cta: self.who.cta,
+                time: met,
+                agent: self.who.agent(),
+            });
+        }
+        ran
+    }
+
     /// All that any of these lanes knows.
     pub fn joined_view(&self, lanes: u64) -> View {
         let views = self.order.views.among(lanes).map(|(_, view)| view.clone());

@@ -91,6 +91,10 @@ pub(super) struct WarpOrder {
     pub last_copy: Option<(Stamp, Pc)>,
     pub copies_issued: u32,
     pub collective: (u32, u64),
+    /// The same for any step at which lanes wait for one another.
+    pub meeting: (u32, u64),
+    /// A digest of its asynchronous products so far, and what that was at each commit (A8).
+    pub products: (u32, Vec<u32>),
     /// The phases of the CTA's and the cluster's split barriers at which it has arrived.
     pub arrived: [Option<u32>; 2],
 }
@@ -274,6 +278,8 @@ impl WarpOrder {
             last_copy: None,
             copies_issued: 0,
             collective: (0, 0),
+            meeting: (0, 0),
+            products: Default::default(),
             arrived: [None; 2],
         }
     }

@@ -1,0 +1,138 @@
+//! Says why the memory barrier or the proxy fence that a pair relies on does not order it.
+
+use warpsift_ir::{
+    Completion, MemoryBarrier, MemoryBarrierOp, Op, ProxyFence, Queue, Scope, Space,
+};
+
+use super::conflict::Pair;
+use crate::detect::{Cause, Site};
+use crate::machine::Event;
+
+/// The instruction that falls short, what is wrong with it, and the fix.
+pub struct Shortfall {
+    pub site: Site,
+    pub label: &'static str,
+    pub help: &'static str,
+}
+
+fn is_arrive(barrier: &MemoryBarrier) -> bool {
+    matches!(barrier.op, MemoryBarrierOp::Arrive { .. })
+}
+
+fn is_test(barrier: &MemoryBarrier) -> bool {
+    matches!(barrier.op, MemoryBarrierOp::Test { .. })
+}
+
+impl<'a> Pair<'a> {
+    fn first_of(
+        &self,
+        events: &[&Event],
+        is_wanted: fn(&MemoryBarrier) -> bool,
+    ) -> Option<(Site, &MemoryBarrier)> {
+        events.iter().find_map(|event| match self.names.op(event.actor.site) {
+            Some(Op::MemoryBarrier(barrier)) if is_wanted(barrier) => {
+                Some((event.actor.site, &**barrier))
+            }
+            _ => None,
+        })
+    }
+
+    /// `None` unless the second thread has waited at a memory barrier.
+    pub(super) fn shortfall(&self) -> Option<Shortfall> {
+        if !matches!(self.cause, Cause::Unordered | Cause::Unfenced) {
+            return None;
+        }
+        let distance = self.distance().filter(|&distance| distance <= Scope::Cluster)?;
+        let ([_, after_first], [before_second, _]) = (self.around(0), self.around(1));
+        let (wait_site, wait) = self.first_of(&before_second, is_test)?;
+        let at = |site, label, help| Some(Shortfall { site, label, help });
+        if self.is_in_flight(0) {
+            return match self.queue() {
+                None => at(
+                    wait_site,
+                    "this wait can pass before (1) has landed",
+                    "before (2), wait for the phase that (1) completes, and have that phase expect all its bytes",
+                ),
+                Some(_) if distance == Scope::Warp => None,
+                Some(queue) => at(
+                    self.arrive_in_flight(&after_first, queue)?,
+                    "this arrive hands the buffer over while (1) is in flight",
+                    "wait for (1) to complete, and only then arrive",
+                ),
+            };
+        }
+        if self.cause == Cause::Unordered {
+            return None;
+        }
+        let arrive = self.first_of(&after_first, is_arrive);
+        let widen = "arrive with release and wait with acquire, both at cluster scope";
+        match arrive {
+            Some((site, arrive)) if !arrive.order.releases() => at(
+                site,
+                "this arrive is relaxed, so it publishes nothing",
+                "arrive with release order",
+            ),
+            _ if !wait.order.acquires() => at(
+                wait_site,
+                "this wait is relaxed, so it acquires nothing",
+                "wait with acquire order",
+            ),
+            Some((site, arrive)) if arrive.scope < distance => {
+                at(site, "this arrive publishes only within its own CTA", widen)
+            }
+            Some(_) if wait.scope < distance => {
+                at(wait_site, "this wait acquires only from its own CTA", widen)
+            }
+            _ => at(
+                wait_site,
+                "this wait acquires only the phase's copies, and what its arriving threads had done or acquired",
+                "arrive after (1) in the same thread, or put a barrier between (1) and the arrive",
+            ),
+        }
+    }
+
+    /// The queue of the first access; `None` if it completes on a memory barrier.
+    pub(super) fn queue(&self) -> Option<Queue> {
+        match self.names.op(self.actors[0].site) {
+            Some(Op::Copy(copy)) => match copy.completion {
+                Completion::Group(queue) => Some(queue),
+                Completion::Barrier(_) => None,
+            },
+            _ => Some(Queue::Matrix),
+        }
+    }
+
+    /// The last arrive between the issue of the first access and the wait that completes it.
+    fn arrive_in_flight(&self, after_issue: &[&Event], queue: Queue) -> Option<Site> {
+        let (mut commits, mut last) = (0, None);
+        for site in after_issue.iter().map(|event| event.actor.site) {
+            match self.names.op(site) {
+                Some(&Op::Commit(own)) if own == queue => commits += 1,
+                Some(&Op::WaitGroups { queue: own, keep, .. })
+                    if own == queue && commits > keep =>
+                {
+                    break;
+                }
+                Some(Op::MemoryBarrier(barrier)) if is_arrive(barrier) => last = Some(site),
+                _ => {}
+            }
+        }
+        last
+    }
+
+    /// A proxy fence near the pair that does not serve it, and why (A12).
+    pub(super) fn idle_proxy_fence(&self) -> Option<(Site, &'static str)> {
+        let ([_, after_first], [before_second, _]) = (self.around(0), self.around(1));
+        let fence = |event: &&Event| match self.names.op(event.actor.site) {
+            Some(&Op::ProxyFence(ProxyFence::Async(spaces))) => Some((event.actor.site, spaces)),
+            _ => None,
+        };
+        let (site, spaces) = after_first.iter().chain(&before_second).find_map(fence)?;
+        let label = match self.element.spot.home.space() {
+            Space::Shared if !spaces.shared => "this fence covers only global memory",
+            Space::Global if !spaces.global => "this fence covers only shared memory",
+            _ => "this fence is not on the way from (1) to (2)",
+        };
+        Some((site, label))
+    }
+}
