@@ -39,7 +39,10 @@ def tensor_map(call: list[Any]) -> Table:
     }
 
 
-def lower(function: Any, data: Data, specialised: bool = True) -> tuple[Compiled, Data]:
+def lower(
+    function: Any, data: Data, specialised: bool = True, without: str = ""
+) -> tuple[Compiled, Data]:
+    """`without` is a statement to take out of the generated CUDA, which plants a bug."""
     config = {"tl.disable_warp_specialized": not specialised}
     with tvm.transform.PassContext(opt_level=3, config=config), TARGET:
         lowered = tilelang.lower(function, target=TARGET)
@@ -57,12 +60,17 @@ def lower(function: Any, data: Data, specialised: bool = True) -> tuple[Compiled
     }
     calls = host.attrs.get("tma_descriptor_args", {})
     maps = dict(sorted((name.name, tensor_map(list(call))) for name, call in calls.items()))
-    source = lowered.kernel_source
+    source = lowered.kernel_source.replace(without, "")
     return Compiled(ptx_of(source), launch, maps, {"kernel.cu": source}), data
 
 
 CASES: dict[str, Callable[[], tuple[Compiled, Data]]] = {
     "gemm": lambda: lower(tile_lang.gemm(128, 64, 256), references.gemm(128, 64, 256)),
+    "gemm.no-wait": lambda: lower(
+        tile_lang.gemm(128, 64, 256),
+        references.gemm(128, 64, 256),
+        without="tl::warpgroup_wait<0>();",
+    ),
     "attention": lambda: lower(
         tile_lang.attention(128, 256, 0.01), references.attention(128, 256, 0.01)
     ),

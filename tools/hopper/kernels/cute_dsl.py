@@ -1,5 +1,8 @@
 """Kernels in CUTLASS's Python DSL. `bug` names a mistake to plant, or is empty."""
 
+# These compilers give annotations a meaning of their own.
+# mypy: allow-untyped-defs
+
 import cutlass
 from cutlass import (
     Float16,

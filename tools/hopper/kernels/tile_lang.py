@@ -1,5 +1,8 @@
 """Kernels in TileLang, which chooses the copies, the barriers and the warps' roles itself."""
 
+# These compilers give annotations a meaning of their own.
+# mypy: allow-untyped-defs
+
 import tilelang.language as T
 
 

@@ -1,5 +1,7 @@
 //! Compiled kernels that check their own results, for lowerings that need a whole warp to show.
 
+mod hopper;
+
 use warpsift::ir::Job;
 use warpsift::launch::{Call, Code, add_launch, find_kernel};
 use warpsift::sim::{Kind, Options};

@@ -1,6 +1,6 @@
 """Compiles sm_90 kernels with CUTLASS's Python DSL or TileLang, and writes a launch file for each.
 
-    python tools/hopper/generate.py cute_dsl OUT
+    python tools/hopper/compile_cases.py cute_dsl OUT
     warpsift check OUT/*/launch.toml
 
 It needs no GPU: only `nvidia-cutlass-dsl`, or `tilelang` and nvcc. A case named `KERNEL.BUG` has
