@@ -14,8 +14,12 @@ pub struct Lines<'a> {
     by_file_name: HashMap<&'a str, &'a str>,
     files: HashMap<&'a str, FileId>,
     frames: HashMap<Frame, FrameId>,
-    /// `inlined_at` names only a position, and means the frame that last stood there.
-    latest: HashMap<Position, FrameId>,
+    /// `inlined_at` names only a position. It means the frame that last stood there under the
+    /// current outermost frame or, failing that, under any (`None`).
+    latest: HashMap<(Position, Option<FrameId>), FrameId>,
+    outermost: Option<FrameId>,
+    /// The frames since the last label or branch, by their position and `inlined_at`.
+    in_block: HashMap<(Position, Option<Position>), FrameId>,
     pub sources: Sources,
 }
 
@@ -28,33 +32,66 @@ impl<'a> Lines<'a> {
             files: HashMap::new(),
             frames: HashMap::new(),
             latest: HashMap::new(),
+            outermost: None,
+            in_block: HashMap::new(),
             sources: Sources::of_input(&input.path, input.text.clone()),
         }
     }
 
     pub fn begin_function(&mut self) {
         self.latest.clear();
+        self.outermost = None;
+        self.begin_block();
+    }
+
+    pub fn begin_block(&mut self) {
+        self.in_block.clear();
+    }
+
+    /// A branch belongs with its comparison, though an instruction from another call of the same
+    /// function may have been hoisted between them.
+    pub fn frame_of_branch(&mut self, location: &Location) -> Parsed<FrameId> {
+        match self.in_block.get(&(location.position, location.inlined_at)) {
+            Some(&frame) if location.inlined_at.is_some() => Ok(self.enter(location, frame)),
+            _ => self.frame(location),
+        }
+    }
+
+    fn enter(&mut self, location: &Location, frame: FrameId) -> FrameId {
+        self.outermost = Some(self.outermost_of(frame));
+        self.latest.extend([self.outermost, None].map(|under| ((location.position, under), frame)));
+        self.in_block.insert((location.position, location.inlined_at), frame);
+        frame
+    }
+
+    fn outermost_of(&self, mut frame: FrameId) -> FrameId {
+        while let Some(caller) = self.sources.frames[frame.0 as usize].inlined_at {
+            frame = caller;
+        }
+        frame
+    }
+
+    fn latest_at(&self, position: Position) -> Option<FrameId> {
+        [self.outermost, None]
+            .iter()
+            .find_map(|&under| self.latest.get(&(position, under)).copied())
     }
 
     pub fn frame(&mut self, location: &Location) -> Parsed<FrameId> {
         let caller = match location.inlined_at {
-            Some(position) => match self.latest.get(&position) {
-                Some(&frame) => Some(frame),
+            Some(position) => match self.latest_at(position) {
+                Some(frame) => Some(frame),
                 None => Some(self.frame_at(location, position, None)?),
             },
             None => self.callers_in_comment(location.comment),
         };
         let frame = self.frame_at(location, location.position, caller)?;
-        self.latest.insert(location.position, frame);
-        Ok(frame)
+        Ok(self.enter(location, frame))
     }
 
     /// A kernel's own file is the user's even when it cannot be found.
-    pub fn kernel_starts_at(&mut self, mut frame: FrameId) {
-        while let Some(caller) = self.sources.frames[frame.0 as usize].inlined_at {
-            frame = caller;
-        }
-        let id = self.sources.frames[frame.0 as usize].file;
+    pub fn kernel_starts_at(&mut self, frame: FrameId) {
+        let id = self.sources.frames[self.outermost_of(frame).0 as usize].file;
         let file = &mut self.sources.files[id.0 as usize];
         file.is_users |= file.text.is_none() && !is_toolkits(&file.path);
     }

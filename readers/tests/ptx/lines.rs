@@ -26,6 +26,27 @@ fn a_header_s_frames_lead_out_to_the_latest_call_site() {
 }
 
 #[test]
+fn an_instruction_hoisted_from_a_later_call_does_not_take_over_the_earlier_one() {
+    let program = module(
+        ".entry k() {\n.reg .pred %p;\n\
+         .loc 1 7 3\n.loc 2 80 1, function_name $a, inlined_at 1 7 3\n\
+         .loc 2 90 1, function_name $b, inlined_at 2 80 1\nsetp.eq.u32 %p, 1, 2;\n\
+         .loc 1 9 3\n.loc 2 80 1, function_name $a, inlined_at 1 9 3\n\
+         .loc 2 95 1, function_name $b, inlined_at 2 80 1\nmembar.gl;\n\
+         .loc 2 90 1, function_name $b, inlined_at 2 80 1\n@%p bra done;\n\
+         .loc 2 95 1, function_name $b, inlined_at 2 80 1\nmembar.gl;\ndone:\n\
+         .loc 1 9 3\n.loc 2 95 1, function_name $b, inlined_at 2 80 1\nmembar.gl;\n}\n\
+         .file 1 \"kernel.py\"\n.file 2 \"device_functions.h\"",
+    )
+    .unwrap();
+    let instructions = program.functions[0].blocks.iter().flat_map(|block| &block.instructions);
+    let mut lines =
+        Vec::from_iter(instructions.map(|one| program.sources.place(&[one.origin]).line));
+    lines.dedup();
+    assert_eq!(lines, [7, 9, 7, 9]);
+}
+
+#[test]
 fn another_file_is_the_user_s_only_if_it_is_found() {
     let before = ".loc 1 7 3\n.loc 2 5 1, function_name $a, inlined_at 1 7 3";
     let found = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ptx/lines.rs");

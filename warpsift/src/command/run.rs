@@ -1,6 +1,7 @@
 //! `warpsift run`: a whole program, with its launches checked.
 
 use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::PoisonError;
@@ -18,6 +19,8 @@ use crate::cuda::{Ending, Selection, Settings, StandIn};
 const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
 /// A shell adds it to the number of the signal that ended a program.
 const SIGNALLED: u8 = 128;
+/// Holds the id of a process that has become Python.
+const HANDED_OVER: &str = "WARPSIFT_HANDED_OVER";
 
 /// Run a CUDA program or a Python script with no GPU, and check its launches
 #[derive(Args)]
@@ -133,8 +136,13 @@ fn describe(ending: &Ending) -> u8 {
 
 /// Replaces this process, and so returns only if it cannot.
 fn hand_to_python() -> InputError {
-    use std::os::unix::process::CommandExt;
+    // The package hands back a command line that it does not understand.
+    let process = std::process::id().to_string();
+    if std::env::var(HANDED_OVER).is_ok_and(|handed| handed == process) {
+        return InputError::new("one of these flags is for CUDA programs, not for Python scripts");
+    }
     let words = std::env::args_os().skip_while(|word| word != "run");
-    let error = Command::new("python3").args(["-m", "warpsift"]).args(words).exec();
+    let mut python = Command::new("python3");
+    let error = python.args(["-m", "warpsift"]).args(words).env(HANDED_OVER, process).exec();
     InputError::new(format!("cannot run python3: {error}"))
 }

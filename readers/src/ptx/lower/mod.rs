@@ -57,6 +57,10 @@ struct Lowering<'a, 'm> {
     terms: &'a [Term<'a>],
 }
 
+fn is_branch(statement: &Statement) -> bool {
+    matches!(statement, Statement::Instruction(instruction) if instruction.opcode == "bra")
+}
+
 /// Fills in a function that has only its names.
 pub fn function<'a>(
     module: &'a mut Module,
@@ -106,14 +110,20 @@ impl<'a> Lowering<'a, '_> {
     fn scope(&mut self, statements: &'a [Statement<'a>]) -> Lowered {
         self.scopes.push(Names::default());
         self.declare_labels(statements)?;
-        for statement in statements {
+        for (index, statement) in statements.iter().enumerate() {
+            if is_branch(statement) || matches!(statement, Statement::Label(_)) {
+                self.module.lines.begin_block();
+            }
             match statement {
                 Statement::Instruction(instruction) => self.instruction(instruction)?,
                 Statement::Label(name) => self.label(name)?,
                 Statement::Declare(declared) => self.declare(declared)?,
                 Statement::Scope(inner) => self.scope(inner)?,
                 Statement::Location(location) => {
-                    let frame = self.module.lines.frame(location)?;
+                    let frame = match statements.get(index + 1).is_some_and(is_branch) {
+                        true => self.module.lines.frame_of_branch(location)?,
+                        false => self.module.lines.frame(location)?,
+                    };
                     self.ir.origin.frame = Some(frame);
                     let first = *self.ir.function.origin.frame.get_or_insert(frame);
                     if self.header.is_kernel && first == frame {

@@ -149,7 +149,7 @@ impl Runtime<'_> {
             && fits(asked.block, limits.block)
             && volume(asked.block) <= limits.threads_per_cta;
         let rule = "the grid or the block is empty or too large, so the kernel does not run";
-        Code::InvalidConfiguration.unless(is_possible, rule)?;
+        Code::InvalidValue.unless(is_possible, rule)?;
         let is_within_bounds = volume(asked.block) <= self.most_threads(handle)?;
         Code::InvalidValue.unless(is_within_bounds, "the block exceeds `__launch_bounds__`")?;
         let has_room =

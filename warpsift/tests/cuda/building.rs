@@ -1,0 +1,40 @@
+//! Sources that warpsift builds, and programs that were built in other ways.
+
+use crate::{Run, SHARED, build, folder, in_repository, or_skip, warpsift};
+
+const SMALL: &str = "warpsift/tests/cuda/small.cu";
+
+#[test]
+fn a_source_is_built_with_the_options_among_warpsift_s_own() {
+    or_skip!(warpsift::nvcc::locate().ok());
+    let folder = folder();
+    let mut command = warpsift();
+    command.arg("run").arg(in_repository(SMALL)).current_dir(&folder).env("TMPDIR", folder.path());
+    let line = "-D VALUE=4 --format json --compress-mode=speed -o report -arch=sm_80 -- x";
+    let run = Run::of(command.args(line.split(' ')));
+    assert_eq!((run.status, &*run.stdout), (7, "4x\n"), "{run:?}");
+    let report = std::fs::read_to_string(folder.path().join("report")).unwrap();
+    assert!(report.contains(r#""verdict":"clean""#), "{report}");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn machine_code_alone_gets_the_flag_that_adds_ptx() {
+    let options = [SHARED[0], SHARED[1], "-DVALUE=1", "-gencode=arch=compute_80,code=sm_80"];
+    let run = or_skip!(build(SMALL, "machine-code", &options)).run("-- x");
+    assert!(run.status == 2 && run.stderr.contains("code=compute_"), "{run:?}");
+}
+
+#[test]
+fn a_static_runtime_gets_the_flag_that_shares_it() {
+    let run = or_skip!(build(SMALL, "static", &["-DVALUE=1", "-arch=compute_80"])).run("-- x");
+    assert!(run.status == 2 && run.stderr.contains("-cudart shared"), "{run:?}");
+}
+
+#[test]
+fn a_program_that_uses_no_gpu_passes_through() {
+    let run = Run::of(warpsift().args(["run", "sh", "--", "-c", "echo said; exit 5"]));
+    assert_eq!((run.status, &*run.stdout), (5, "said\n"));
+    assert!(run.stderr.contains("nothing was checked"), "{run:?}");
+    assert_eq!(Run::of(warpsift().args(["run", "./no-such-program"])).status, 2);
+}
