@@ -38,7 +38,12 @@ int main(int argc, char** argv) {
     std::sort(host.begin(), host.end());
     report("sort", first(values, n), host);
 
-    end = thrust::unique(values.begin(), values.end());
+    // In place, the `unique` of CUDA 13.0 overwrites what other CTAs load, ordered only by relaxed
+    // flags, and warpsift reports that. A second argument selects `unique_copy` instead.
+    const bool in_place = argc <= 2;
+    thrust::device_vector<int>& kept = in_place ? values : out;
+    end = in_place ? thrust::unique(values.begin(), values.end())
+                   : thrust::unique_copy(values.begin(), values.end(), out.begin());
     host.erase(std::unique(host.begin(), host.end()), host.end());
-    report("unique", first(values, end - values.begin()), host);
+    report("unique", first(kept, end - kept.begin()), host);
 }

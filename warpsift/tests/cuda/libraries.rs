@@ -16,7 +16,8 @@ fn prints_as_on_a_gpu(name: &str, options: &[&str]) {
 #[test]
 #[ignore = "slow to compile"]
 fn thrust_cub_groups_and_atomics_are_right_and_clean_on_a_million_elements() {
-    for name in ["thrust", "cub", "groups", "atomics"] {
+    prints_as_on_a_gpu("thrust", &["--", "1000000", "copy"]);
+    for name in ["cub", "groups", "atomics"] {
         prints_as_on_a_gpu(name, &[]);
     }
 }
