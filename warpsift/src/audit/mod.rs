@@ -15,7 +15,7 @@ use warpsift_sim::{Coverage, Finding, Location, Options, Report};
 
 pub use text::{across_cases, sections, table};
 
-use crate::placement::{Baseline, Change, Harm, Role, Site, sites};
+use crate::placement::{Baseline, Change, Harm, Role, Site, on_one_schedule, sites};
 use crate::{Case, in_order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -89,6 +89,13 @@ pub fn audit(case: &Case, options: &Options) -> Result<(Report, Audit), InputErr
     Ok((baseline.report, Audit { target: case.job.target.name.clone(), launches, barriers }))
 }
 
+#[derive(Clone)]
+struct Trial {
+    site: usize,
+    change: Change,
+    result: Result<Coverage, Harm>,
+}
+
 struct Auditor<'a> {
     baseline: &'a Baseline<'a>,
     options: &'a Options,
@@ -107,11 +114,13 @@ impl<'a> Auditor<'a> {
 
     fn advise(mut self) -> Vec<Advice> {
         let mut order: Vec<usize> = (0..self.sites.len())
-            .filter(|&i| self.advice[i].status == Status::Needed && !self.sites[i].votes())
+            .filter(|&i| {
+                self.advice[i].status == Status::Needed && self.sites[i].must_stay.is_none()
+            })
             .collect();
         order.sort_by_key(|&index| Reverse((self.sites[index].scope(), index)));
         let removals = order.iter().map(|&index| (index, Change::Remove)).collect();
-        for (index, result) in self.adopt(removals, self.options) {
+        for Trial { site: index, result, .. } in self.adopt(removals, self.options) {
             let advice = &mut self.advice[index];
             match result {
                 Ok(coverage) => {
@@ -140,7 +149,7 @@ impl<'a> Auditor<'a> {
                 return;
             }
             let changes = open.drain(..).map(|i| (i, Change::Narrow(scopes[i][step]))).collect();
-            for (index, result) in self.adopt(changes, &quiet) {
+            for Trial { site: index, result, .. } in self.adopt(changes, &quiet) {
                 let Ok(coverage) = result else { continue };
                 let advice = &mut self.advice[index];
                 (advice.status, advice.coverage) = (Status::TooStrong, Some(coverage));
@@ -150,34 +159,42 @@ impl<'a> Auditor<'a> {
         }
     }
 
-    /// Tries each change alone, on all cores, and then keeps the harmless ones one after another.
-    fn adopt(
-        &mut self,
-        changes: Vec<(usize, Change)>,
-        options: &Options,
-    ) -> Vec<(usize, Result<Coverage, Harm>)> {
-        let mut results = Vec::new();
-        let alone = |(index, change), options: &Options| {
-            (index, self.baseline.compare(self.changed(index, change), options))
+    /// Keeps the harmless changes, in their order. A search over schedules costs a hundred single
+    /// runs, so each change is first tried on one schedule, and one search then covers them all.
+    fn adopt(&mut self, changes: Vec<(usize, Change)>, options: &Options) -> Vec<Trial> {
+        let (brief, start) = (on_one_schedule(options), self.program.clone());
+        let mut alone = Vec::new();
+        let work = |(site, change), options: &Options| {
+            let result = self.baseline.compare(self.changed(site, change), options);
+            Trial { site, change, result }
         };
-        let Ok(()) = in_order(changes.clone(), options, alone, |result| {
-            results.push(result);
+        let Ok(()) = in_order(changes, &brief, work, |trial| {
+            alone.push(trial);
             Ok::<(), Infallible>(())
         });
-        let mut is_first = true;
-        for ((index, change), (_, result)) in changes.into_iter().zip(&mut results) {
-            if result.is_err() {
-                continue;
-            }
-            let program = self.changed(index, change);
-            if !std::mem::take(&mut is_first) {
-                *result = self.baseline.compare(program.clone(), options);
-            }
-            if result.is_ok() {
+        let mut trials = self.one_by_one(alone.clone(), &brief);
+        let is_sampled = |trial: &Trial| matches!(trial.result, Ok(Coverage::Sampled));
+        if !trials.iter().any(is_sampled) {
+            return trials;
+        }
+        let Ok(coverage) = self.baseline.compare(self.program.clone(), options) else {
+            self.program = start;
+            return self.one_by_one(alone, options);
+        };
+        trials.iter_mut().filter(|it| is_sampled(it)).for_each(|it| it.result = Ok(coverage));
+        trials
+    }
+
+    /// Tries again those that were harmless alone, each on top of those that were kept before it.
+    fn one_by_one(&mut self, mut trials: Vec<Trial>, options: &Options) -> Vec<Trial> {
+        for trial in trials.iter_mut().filter(|trial| trial.result.is_ok()) {
+            let program = self.changed(trial.site, trial.change);
+            trial.result = self.baseline.compare(program.clone(), options);
+            if trial.result.is_ok() {
                 self.program = program;
             }
         }
-        results
+        trials
     }
 
     fn changed(&self, index: usize, change: Change) -> Program {
@@ -204,7 +221,7 @@ fn first_advice(site: &Site, program: &Program, report: &Report) -> Advice {
         what: site.name(),
         input_lines: site.statements.iter().map(line_at).collect(),
         suffices: None,
-        reason: (is_reached && site.votes()).then(|| "its vote has no result".to_owned()),
+        reason: site.must_stay.filter(|_| is_reached).map(str::to_owned),
         prevents: None,
         coverage: None,
         statements: site.statements.clone(),

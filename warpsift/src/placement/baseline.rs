@@ -4,7 +4,7 @@
 //! the order that was taken out, and atomics can lose their order with no race at all. So a change
 //! must also add no note, and leave alone every buffer that the schedule could not affect.
 
-use warpsift_ir::{Idiom, InputError, Program};
+use warpsift_ir::{Buffer, Idiom, InputError, Program};
 use warpsift_sim::{Coverage, Finding, Note, Options, Report, Search, Verdict};
 
 use crate::{Case, render};
@@ -79,18 +79,23 @@ impl std::fmt::Display for Harm {
     }
 }
 
+pub fn on_one_schedule(options: &Options) -> Options {
+    Options { search: Search::Schedules(1), ..options.clone() }
+}
+
 /// Most faults show in the first schedule, which spares the search.
 pub fn check_briefly_first(case: &Case, options: &Options) -> Result<Report, InputError> {
-    let brief = Options { search: Search::Schedules(1), ..options.clone() };
+    let brief = on_one_schedule(options);
     let report = case.clone().check(&brief).result?;
-    if report.verdict != Verdict::Clean || report.coverage == Coverage::All {
+    let is_final = report.verdict != Verdict::Clean || report.coverage == Coverage::All;
+    if is_final || options.search == brief.search {
         return Ok(report);
     }
     case.clone().check(options).result
 }
 
 fn denying(classes: &[Idiom], options: &Options) -> Options {
-    let mut options = Options { search: Search::Schedules(1), witnesses: false, ..options.clone() };
+    let mut options = Options { witnesses: false, ..on_one_schedule(options) };
     options.leniency.allowed.retain(|class| !classes.contains(class));
     options.leniency.denied.extend(classes);
     options
@@ -99,12 +104,20 @@ fn denying(classes: &[Idiom], options: &Options) -> Options {
 impl<'a> Baseline<'a> {
     pub fn new(case: &'a Case, options: &Options) -> Result<Self, InputError> {
         let mut checked = case.clone();
-        let report = checked.check(options).result?;
+        let mut report = checked.check(&on_one_schedule(options)).result?;
+        let (before, after) = (&case.job.buffers, &checked.job.buffers);
+        let written: Vec<usize> =
+            (0..before.len()).filter(|&index| before[index].bytes != after[index].bytes).collect();
+        if report.coverage != Coverage::All {
+            let observed =
+                if report.verdict == Verdict::Clean { written.clone() } else { Vec::new() };
+            report = case.clone().check(&Options { observed, ..options.clone() }).result?;
+        }
         let classes: Vec<Idiom> = report.notes.iter().filter_map(|note| note.class).collect();
         let (settled, result, when_denied) = Default::default();
         let mut baseline = Baseline { case, report, settled, result, classes, when_denied };
         if baseline.is_clean() {
-            baseline.settle(&checked, options)?;
+            baseline.settle(written, after);
         }
         if baseline.is_clean() && !baseline.classes.is_empty() {
             let denied = denying(&baseline.classes, options);
@@ -117,15 +130,8 @@ impl<'a> Baseline<'a> {
         self.report.verdict == Verdict::Clean
     }
 
-    fn settle(&mut self, checked: &Case, options: &Options) -> Result<(), InputError> {
-        let (before, after) = (&self.case.job.buffers, &checked.job.buffers);
-        let written: Vec<usize> =
-            (0..before.len()).filter(|&index| before[index].bytes != after[index].bytes).collect();
-        let observing = Options { observed: written.clone(), ..options.clone() };
-        let outcomes = match self.report.schedules {
-            1 => Vec::new(),
-            _ => self.case.clone().check(&observing).result?.outcomes,
-        };
+    fn settle(&mut self, written: Vec<usize>, after: &[Buffer]) {
+        let outcomes = std::mem::take(&mut self.report.outcomes);
         let mut start = 0;
         for index in written {
             let bytes = &after[index].bytes;
@@ -135,7 +141,6 @@ impl<'a> Baseline<'a> {
             }
             start += bytes.len();
         }
-        Ok(())
     }
 
     /// Checks an edit of the case's program. If it is harmless, says under which schedules.

@@ -6,7 +6,7 @@ mod baseline;
 mod change;
 mod site;
 
-pub use baseline::{Baseline, Harm, check_briefly_first};
+pub use baseline::{Baseline, Harm, check_briefly_first, on_one_schedule};
 pub use change::Change;
 pub(crate) use change::{Words, whole_barrier};
 pub use site::{Role, Site, is_visible, launched_functions, sites};

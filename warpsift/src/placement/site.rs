@@ -30,6 +30,8 @@ pub struct Site {
     pub origin: Origin,
     /// The offsets in the input of all its statements, sorted.
     pub statements: Vec<u32>,
+    /// What it does that no check would miss it for.
+    pub must_stay: Option<&'static str>,
 }
 
 impl Role {
@@ -153,12 +155,18 @@ pub fn sites(case: &Case) -> Vec<Site> {
     let accesses: BTreeSet<u32> =
         all().filter(|it| it.op.access().is_some()).map(|it| it.origin.start).collect();
     let mut sites: BTreeMap<u32, Site> = BTreeMap::new();
-    for Instruction { op, origin, .. } in all().filter(|it| !accesses.contains(&it.origin.start)) {
-        let Some(role) = Role::of(op) else { continue };
+    let mut last_access = None;
+    for Instruction { op, origin, .. } in all() {
+        last_access = Some(op).filter(|op| is_visible(op)).or(last_access);
+        let Some(role) = Role::of(op).filter(|_| !accesses.contains(&origin.start)) else {
+            continue;
+        };
         if sites.get(&origin.start).is_none_or(|known| role < known.role) {
-            let site =
-                Site { role, op: op.clone(), origin: *origin, statements: vec![origin.start] };
-            sites.insert(origin.start, site);
+            let (statements, must_stay) = (vec![origin.start], must_stay(op, last_access));
+            sites.insert(
+                origin.start,
+                Site { role, op: op.clone(), origin: *origin, statements, must_stay },
+            );
         }
     }
     let mut joiner = Joiner { sites, joined_to: BTreeMap::new() };
@@ -167,6 +175,20 @@ pub fn sites(case: &Case) -> Vec<Site> {
         function.blocks.iter().for_each(|block| joiner.join_fences(&block.instructions));
     }
     joiner.sites.into_values().collect()
+}
+
+fn must_stay(op: &Op, last_access: Option<&Op>) -> Option<&'static str> {
+    match (op, last_access) {
+        (Op::Barrier(barrier), _) => barrier.vote.map(|_| "its vote has no result"),
+        (Op::ProxyFence(ProxyFence::TensorMapAcquire), _) => {
+            Some("its tensor map may be stale, which is not checked map by map")
+        }
+        (Op::ProxyFence(ProxyFence::Async(_)), Some(Op::MemoryBarrier(barrier))) => {
+            let reason = "a copy may not see the new mbarrier, which is not checked";
+            matches!(barrier.op, MemoryBarrierOp::Init { .. }).then_some(reason)
+        }
+        _ => None,
+    }
 }
 
 /// Merges sites, which are known by the offset of a statement.

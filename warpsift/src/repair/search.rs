@@ -8,14 +8,14 @@ use std::cmp::Reverse;
 
 use indexmap::{IndexMap, IndexSet};
 use warpsift_ir::*;
-use warpsift_sim::{Finding, Kind, Options, Report, Search, Verdict};
+use warpsift_sim::{Finding, Kind, Options, Report, Verdict};
 
 use super::edit::{self, Edit};
 use super::outline::{Outline, Point, Statement};
 use super::remedy::Remedy;
 use super::reread::Rereader;
 use crate::Case;
-use crate::placement::{Role, check_briefly_first, sites};
+use crate::placement::{Role, check_briefly_first, on_one_schedule, sites};
 
 pub struct Searcher<'a> {
     pub case: &'a Case,
@@ -58,7 +58,7 @@ impl Searcher<'_> {
                 (least..scopes.len())
                     .find_map(|top| with_light(self.barriers(points, &scopes[..=top])))
             })
-            .or_else(|| with_light(self.duplicates()))
+            .or_else(|| self.duplicates().into_iter().find_map(with_light))
     }
 
     fn edited<'e>(&self, edits: impl IntoIterator<Item = &'e Edit>) -> Option<Case> {
@@ -130,7 +130,7 @@ impl Searcher<'_> {
     ) -> Vec<(Point, &'r Remedy)> {
         let mut classes: IndexMap<usize, Vec<Point>> = IndexMap::new();
         points.iter().for_each(|&point| classes.entry(point.class).or_default().push(point));
-        let brief = Options { search: Search::Schedules(1), ..self.options.clone() };
+        let brief = on_one_schedule(self.options);
         let misuses_with =
             |edits: &[Edit]| Some(misuses(&self.edited(edits)?.check(&brief).result.ok()?));
         let (usual, mut edits, mut safe) = (misuses_with(&[]), Vec::new(), Vec::new());
@@ -181,8 +181,9 @@ impl Searcher<'_> {
             .collect()
     }
 
-    /// Each barrier once more, right before itself: what undoes a fold.
-    fn duplicates(&self) -> Vec<Edit> {
+    /// Each barrier once more, right before itself, which undoes a fold. Those of a region come
+    /// together, since doubling one that sets groups of waves apart would only scale the fault.
+    fn duplicates(&self) -> Vec<Vec<Edit>> {
         let Outline { statements, points, text, program } = self.outline;
         let duplicate = |site: crate::placement::Site| {
             let all = statements.iter().flat_map(|statement| &statement.instructions);
@@ -195,11 +196,16 @@ impl Searcher<'_> {
             let source = program.sources.file(file).text.as_deref();
             let line = source.and_then(|text| text.lines().nth(line.checked_sub(1)? as usize));
             let code = parts.into_iter().map(|span| text[span].to_owned()).collect();
-            self.outline.insertion(*point, &Remedy::Copy(code, line.map(|it| it.trim().to_owned())))
+            let copy = Remedy::Copy(code, line.map(|it| it.trim().to_owned()));
+            Some((statements[point.statement].region, self.outline.insertion(*point, &copy)?))
         };
         let barriers =
             sites(self.case).into_iter().filter(|it| it.role == Role::Barrier && !it.votes());
-        barriers.filter_map(duplicate).collect()
+        let mut regions: IndexMap<_, Vec<Edit>> = IndexMap::new();
+        for (region, edit) in barriers.filter_map(duplicate) {
+            regions.entry(region).or_default().push(edit);
+        }
+        regions.into_values().collect()
     }
 
     /// What holds up no other thread: stronger forms, fences and waits.

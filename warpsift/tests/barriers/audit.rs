@@ -126,6 +126,16 @@ fn waits_and_proxy_fences_are_audited_too() {
 }
 
 #[test]
+fn a_proxy_fence_that_publishes_a_new_mbarrier_is_never_called_redundant() {
+    let after = |first: &str| {
+        statuses(&format!(
+            "kernel k block 1 {{ shared m: mbarrier; shared x: i32; {first}; fence proxy }}"
+        ))
+    };
+    assert_eq!([after("mbarrier_init(m, 1)"), after("x = 1")], [[Needed], [Redundant]]);
+}
+
+#[test]
 fn a_barrier_is_needed_if_only_an_idiom_would_stand_in_for_it() {
     let equal_stores = |before: &str| {
         let text = format!(
