@@ -105,7 +105,7 @@ pub fn table(heading: &Heading, audit: &Audit, coverage: Coverage) -> String {
 
 /// Several cases share one text, so each barrier has the most that any of them asks of it.
 pub fn across_cases(audits: &[(Heading, Audit)]) -> String {
-    let mut uses: IndexMap<(u32, &[u32]), Vec<(&Heading, &Advice)>> = IndexMap::new();
+    let mut uses: IndexMap<_, Vec<(&Heading, &Advice)>> = IndexMap::new();
     for (heading, audit) in audits {
         for advice in &audit.barriers {
             let key = (advice.input_line, &advice.statements[..]);

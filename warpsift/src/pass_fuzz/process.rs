@@ -16,11 +16,14 @@ const MOST_BYTES: u64 = 1 << 20;
 /// How much of a bad answer an error repeats.
 const SHOWN_CHARACTERS: usize = 200;
 
+/// The pass's input, and the lines of its output.
+type Pipes = (ChildStdin, Receiver<Vec<u8>>);
+
 /// It lives until this is dropped.
 pub struct Process {
     child: Child,
     /// Once one exchange has failed, all later ones do, since the answers may be out of step.
-    pipes: Mutex<Result<(ChildStdin, Receiver<Vec<u8>>), InputError>>,
+    pipes: Mutex<Result<Pipes, InputError>>,
 }
 
 impl Process {
