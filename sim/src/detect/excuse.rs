@@ -149,10 +149,9 @@ impl<'a> Detector<'a> {
         if idiom == Some(Idiom::NarrowRemoteArrive)
             && new.traits.has(Traits::ASYNC_PROXY)
             && self.accepts(Idiom::NarrowRemoteArrive)
+            && let verdict @ Verdict::Conflict(_, None) = self.judge_proxies(now, clash)
         {
-            if let verdict @ Verdict::Conflict(_, None) = self.judge_proxies(now, clash) {
-                return verdict;
-            }
+            return verdict;
         }
         let has_met = old.agent.is_warp() && self.knows(now, Channel::Execution, clash);
         Verdict::Conflict(
@@ -259,18 +258,18 @@ impl<'a> Detector<'a> {
             }
             _ => return None,
         };
-        // A copy that is still in flight is no store.
         let same_instruction = twin.pc == other.pc
             && self.topology.launch_of(twin.cta) == self.topology.launch_of(other.cta);
-        if !(twin.agent.is_warp() && other.agent.is_warp())
-            && !(same_instruction && twin.time == other.time)
-        {
+        // A copy that is still in flight is no store, unless it meets another in global memory.
+        let copies = [twin, other].iter().filter(|write| !write.agent.is_warp()).count();
+        let is_one_step = same_instruction && twin.time == other.time;
+        if !(copies == 0 || is_one_step || (copies == 2 && !now.is_shared())) {
             return None;
         }
         if twin.traits.has(Traits::ABSORBING) && !self.lessons.keep_every_access {
             self.lessons.keep_every_access = true;
             self.must_restart = true;
         }
-        Some(same_instruction)
+        Some(if copies == 0 { same_instruction } else { is_one_step })
     }
 }

@@ -518,14 +518,18 @@ impl Machine<'_, '_> {
         let (state, warp) = (&self.ctas[handle.0].life.memory_barriers[handle.1], self.warp(at));
         // A wait that does not follow the phase before its own could have passed on that one's parity.
         let follows = |lanes: u64, arrivals: &[Stamp]| {
-            let is_known = |view: &View, old: Stamp| {
-                (old.cta, old.agent) == (stamp.cta, stamp.agent)
-                    || view[Channel::Execution].knows(old)
+            let is_known = |lanes: u64, view: &View, old: Stamp| {
+                let unknown = view[Channel::Execution].unknown(old);
+                let has_run = |lane: usize| {
+                    unknown & !warp.ran_before(1 << lane, stamp.time).known(old.agent, old.time)
+                        == 0
+                };
+                unknown == 0 || (old.cta == stamp.cta && ones(lanes).all(has_run))
             };
             warp.order
                 .views
                 .among(lanes)
-                .all(|(_, view)| arrivals.iter().all(|&old| is_known(view, old)))
+                .all(|(lanes, view)| arrivals.iter().all(|&old| is_known(lanes, view, old)))
         };
         let is_fixed = if is_wait {
             follows(passed, &state.arrivals[2]) && follows(failed, &state.arrivals[1])
