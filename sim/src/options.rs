@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use warpsift_ir::Idiom;
 
-use crate::{Kind, SimdLevel};
+use crate::{Kind, Location, SimdLevel};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -92,6 +92,14 @@ impl Leniency {
     pub fn accepts(&self, idiom: Idiom) -> bool {
         let by_default = !self.strict && !self.letter;
         !self.denied.contains(&idiom) && (by_default || self.allowed.contains(&idiom))
+    }
+
+    pub(crate) fn waives(&self, kind: Kind, at: &Location) -> bool {
+        self.waivers.iter().any(|waiver| {
+            waiver.kind.is_none_or(|waived| waived == kind)
+                && at.line == waiver.line
+                && std::path::Path::new(&at.file).ends_with(&waiver.file)
+        })
     }
 }
 

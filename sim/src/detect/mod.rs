@@ -103,6 +103,8 @@ pub struct Detector<'a> {
     pub must_restart: bool,
     /// Another schedule could do something else.
     pub depends_on_schedule: bool,
+    /// A clock, or which lanes happen to run together, mattered. No search tries all of those.
+    pub depends_on_timing: bool,
 }
 
 impl Hindsight {

@@ -67,7 +67,7 @@ impl Detector<'_> {
                 }
                 // How long a wait sleeps changes nothing.
                 Taint::Timing => {
-                    self.depends_on_schedule |= sink != Sink::Branch || !code.is_in_spin(pc)
+                    self.depends_on_timing |= sink != Sink::Branch || !code.is_in_spin(pc)
                 }
                 Taint::Promise(_) => {}
             }

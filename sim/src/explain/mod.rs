@@ -206,13 +206,15 @@ fn examples<'a>(group: &Group<'a>) -> Vec<(&'a Found, Instance)> {
 }
 
 fn is_waived(runner: &Runner, finding: &Finding) -> bool {
-    runner.options.leniency.waivers.iter().any(|waiver| {
-        let is_here = |access: &crate::Participant| {
-            access.location.line == waiver.line
-                && std::path::Path::new(&access.location.file).ends_with(&waiver.file)
-        };
-        waiver.kind.is_none_or(|kind| kind == finding.kind) && finding.accesses.iter().any(is_here)
-    })
+    let leniency = &runner.options.leniency;
+    finding.accesses.iter().any(|access| leniency.waives(finding.kind, &access.location))
+}
+
+/// Whether an incident at these sites will be printed as a note, because the user allows it there.
+pub fn is_waived_at(runner: &Runner, kind: Kind, sites: impl IntoIterator<Item = Site>) -> bool {
+    let leniency = &runner.options.leniency;
+    !leniency.waivers.is_empty()
+        && sites.into_iter().any(|site| leniency.waives(kind, &names(runner).location(site)))
 }
 
 fn note(finding: Finding, class: Option<Idiom>) -> Note {

@@ -28,7 +28,7 @@ pub use schedule::{Schedule, Strategy};
 pub use snapshot::Snapshot;
 pub use token::Token;
 
-use crate::detect::{Conflict, ConflictKey, Fault, FaultKey};
+use crate::detect::{Conflict, ConflictKey, Fault, FaultKey, Problem};
 use crate::machine::{Halt, Part};
 use crate::{Coverage, Kind, Search};
 
@@ -75,6 +75,7 @@ pub struct Exploration {
     /// What the first run left, once a later one has replaced it.
     pub first_result: Option<Snapshot>,
     work: u64,
+    depends_on_timing: bool,
 }
 
 impl Incident {
@@ -93,6 +94,7 @@ impl Exploration {
 
     pub fn add(&mut self, runner: &Runner, schedule: &Schedule, run: Run) {
         self.work += run.work;
+        self.depends_on_timing |= run.depends_on_timing;
         self.schedules += u64::from(!matches!(run.halt, Some(Halt::Redundant | Halt::Stuttered)));
         self.halt = self.halt.or(run.halt.filter(|halt| {
             matches!(halt, Halt::Enough(_) | Halt::StepLimit(_) | Halt::Interrupted)
@@ -113,14 +115,22 @@ impl Exploration {
             return;
         }
         // A failed assertion in a run with a race is that race's witness (R1).
-        let is_explained = run.has_conflict();
+        let is_explained = run.is_explained;
+        // Starting more CTAs did not help, so their residency is beside the point.
+        let hangs_anyway = run.faults.iter().any(|(key, fault, _)| {
+            key.idiom.is_none()
+                && matches!(&fault.problem, Problem::Hang(hang) if hang.never_started == 0)
+        });
         let conflicts = run.conflicts.into_iter().map(|(key, conflict, grade)| {
             (Key::Conflict(key), Incident::Conflict(key, conflict), grade)
         });
         let faults = run
             .faults
             .into_iter()
-            .filter(|(key, ..)| !(is_explained && key.kind == Kind::Assertion));
+            .filter(|(key, ..)| !(is_explained && key.kind == Kind::Assertion))
+            .filter(|(key, ..)| {
+                !(hangs_anyway && key.kind == Kind::Deadlock && key.idiom.is_some())
+            });
         let faults =
             faults.map(|(key, fault, grade)| (Key::Fault(key), Incident::Fault(key, fault), grade));
         for (key, incident, grade) in
@@ -180,7 +190,8 @@ impl Exploration {
         let (seed, cost) = (runner.options.seed, self.work);
         let (mut length, mut has_finding) = (0, self.has_finding());
         for index in 0..MOST_SCHEDULES - 1 {
-            let most = if has_finding { MOST_SCHEDULES_AFTER_A_FINDING } else { MOST_SCHEDULES };
+            let is_decided = has_finding && runner.options.leniency.waivers.is_empty();
+            let most = if is_decided { MOST_SCHEDULES_AFTER_A_FINDING } else { MOST_SCHEDULES };
             let is_spent = wanted.is_none() && index > 0 && self.work + cost > BUDGET;
             if self.schedules >= wanted.unwrap_or(most) || is_spent || self.halt.is_some() {
                 return;
@@ -252,6 +263,7 @@ pub fn explore(runner: &mut Runner) -> Exploration {
             false
         }
     };
+    let is_complete = is_complete && !exploration.depends_on_timing;
     exploration.coverage = if is_complete { Coverage::All } else { Coverage::Sampled };
     exploration
 }

@@ -16,6 +16,7 @@ use crate::detect::{
     Cause, Conflict, ConflictKey, Fault, FaultKey, Hindsight, Home, Incidents, Lessons, Problem,
     Spot,
 };
+use crate::explain::is_waived_at;
 use crate::machine::{self, Chooser, Facts, Halt, Part, Pass, Policy, Pool, Probe, Setup};
 use crate::memory::{Checkpoint, Global};
 use crate::plan::Plan;
@@ -71,20 +72,20 @@ pub struct Run {
     pub faults: Vec<(FaultKey, Fault, Grade)>,
     pub halt: Option<Halt>,
     pub depends_on_schedule: bool,
+    pub depends_on_timing: bool,
     pub work: u64,
     pub printed: String,
     pub choices: Vec<u32>,
-    repeats_a_conflict: bool,
+    /// It has a race or the like, which explains whatever else went wrong in it (R1). One that the
+    /// user allows explains nothing, since it will not be a finding.
+    pub is_explained: bool,
 }
 
 impl Run {
-    /// It has a race or the like, which explains whatever else went wrong in it (R1).
-    pub fn has_conflict(&self) -> bool {
-        self.repeats_a_conflict || self.conflicts.iter().any(|(_, _, grade)| grade.is_finding())
-    }
-
     pub fn has_finding(&self) -> bool {
-        self.has_conflict() || self.faults.iter().any(|(_, _, grade)| grade.is_finding())
+        self.is_explained
+            || self.conflicts.iter().any(|(_, _, grade)| grade.is_finding())
+            || self.faults.iter().any(|(_, _, grade)| grade.is_finding())
     }
 }
 
@@ -247,8 +248,8 @@ impl<'a, 'm> Runner<'a, 'm> {
             let grade = Grade::of_conflict(&key, &conflict.reach, leniency);
             // A settled conflict's reads were not followed, so this run may not show what it does.
             let settled = self.settled.get(&key).filter(|_| !conflict.reach.failed);
-            run.repeats_a_conflict |=
-                conflict.count > 0 && settled.is_some_and(|settled| settled.is_finding());
+            run.is_explained |=
+                conflict.count > 0 && self.explains(&key, settled.copied().unwrap_or(grade));
             let grade = settled.map_or(grade, |&settled| settled.min(grade));
             if conflict.reach.polled
                 || (conflict.reach.used && key.cause != Cause::Stale)
@@ -270,6 +271,7 @@ impl<'a, 'm> Runner<'a, 'm> {
         );
         run.halt = pass.halt;
         run.depends_on_schedule |= pass.depends_on_schedule;
+        run.depends_on_timing |= pass.depends_on_timing;
         run.work += pass.work;
         run.printed += &pass.printed;
     }
@@ -349,10 +351,14 @@ impl<'a, 'm> Runner<'a, 'm> {
             && (pass.incidents.conflicts.iter().any(is_open) || has_uninitialised())
     }
 
+    fn explains(&self, key: &ConflictKey, grade: Grade) -> bool {
+        grade.is_finding() && !is_waived_at(self, key.cause.kind(), key.sites)
+    }
+
     fn has_unexplained_failure(&self, pass: &Pass) -> bool {
         let explains = |(key, conflict): (&ConflictKey, &Conflict)| {
-            self.settled.get(key).is_some_and(|grade| grade.is_finding())
-                || Grade::of_conflict(key, &conflict.reach, &self.options.leniency).is_finding()
+            let grade = Grade::of_conflict(key, &conflict.reach, &self.options.leniency);
+            self.explains(key, self.settled.get(key).map_or(grade, |&settled| settled.max(grade)))
         };
         let has_failed = pass.incidents.faults.keys().any(|key| key.kind == Kind::Assertion);
         has_failed
@@ -362,7 +368,11 @@ impl<'a, 'm> Runner<'a, 'm> {
     }
 
     fn check_expectations(&mut self, run: &mut Run) {
-        if run.has_finding() {
+        let counts = |(key, fault, grade): &(FaultKey, Fault, Grade)| {
+            let sites = fault.actors.iter().flatten().map(|actor| actor.site);
+            grade.is_finding() && !is_waived_at(self, key.kind, sites)
+        };
+        if run.is_explained || run.faults.iter().any(counts) {
             return;
         }
         for expectation in self.expectations {
@@ -380,9 +390,10 @@ impl<'a, 'm> Runner<'a, 'm> {
                     && conflict.reach.stored.iter().any(|spot| spot.overlaps(wrong))
                 {
                     *grade = Grade::of_idiom(key.idiom, &self.options.leniency);
+                    run.is_explained |= self.explains(key, *grade);
                 }
             }
-            if !run.has_conflict() {
+            if !run.is_explained {
                 let kind = if unwritten { Kind::Uninitialised } else { Kind::WrongOutput };
                 return run.faults.push((
                     FaultKey { kind, idiom: None, sites: [None; 2] },

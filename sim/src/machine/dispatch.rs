@@ -332,7 +332,7 @@ impl Machine<'_, '_> {
             && (wanted >= LARGE_GRID
                 && finished.is_multiple_of(CLUSTERS_AFTER_A_RACE)
                 && self.launches.len() == 1)
-            && !self.detector.depends_on_schedule
+            && !(self.detector.depends_on_schedule || self.detector.depends_on_timing)
             && self.detector.incidents.conflicts.iter().any(is_race)
     }
 

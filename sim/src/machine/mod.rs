@@ -81,6 +81,7 @@ pub struct Pass {
     pub incidents: Incidents,
     pub foresight: Hindsight,
     pub depends_on_schedule: bool,
+    pub depends_on_timing: bool,
     /// Steps, plus the lanes of each operation: roughly, time.
     pub work: u64,
     pub printed: String,
@@ -149,6 +150,7 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
         foresight,
         must_restart: false,
         depends_on_schedule: false,
+        depends_on_timing: false,
     };
     let mut machine = Machine {
         topology,
@@ -181,8 +183,17 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
     machine.prepare_launches();
     machine.run_to_end();
     let Machine { detector, halt, steps, lanes_operated, printed, .. } = machine;
-    let Detector { incidents, foresight, depends_on_schedule, .. } = detector;
-    Pass { halt, incidents, foresight, depends_on_schedule, work: steps + lanes_operated, printed }
+    let Detector { incidents, foresight, depends_on_schedule, depends_on_timing, .. } = detector;
+    let depends_on_schedule = depends_on_schedule || depends_on_timing;
+    Pass {
+        halt,
+        incidents,
+        foresight,
+        depends_on_schedule,
+        depends_on_timing,
+        work: steps + lanes_operated,
+        printed,
+    }
 }
 
 impl<'a> Machine<'a, '_> {

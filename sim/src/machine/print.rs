@@ -3,10 +3,11 @@
 use warpsift_ir::{Address, Space};
 
 use super::Machine;
-use super::address::generic;
+use super::address::{Target, generic};
+use super::plain::Viewpoint;
 use super::state::At;
 use crate::code::Pc;
-use crate::detect::Sink;
+use crate::detect::{Record, Sink, Traits};
 
 /// A GPU's own buffer is smaller, and also drops what does not fit.
 const MOST_PRINTED: usize = 16 << 20;
@@ -25,6 +26,34 @@ impl Machine<'_, '_> {
         };
         String::from_utf8_lossy(&(0..LONGEST_STRING).map_while(byte).collect::<Vec<u8>>())
             .into_owned()
+    }
+
+    /// A `%s` argument, whose bytes other threads may write.
+    fn printed_string(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lane: usize,
+        (space, start): (Space, u64),
+    ) -> String {
+        let text = self.string_at(at, lane, (space, start));
+        let stamp = self.tick(at, 1 << lane);
+        let view = &self.warp(at).order.views.of(lane).clone();
+        let viewpoint = Viewpoint { at, view, issued: stamp.time, completed: None };
+        for index in 0..LONGEST_STRING {
+            let target = self.locate(at, (space, start.wrapping_add(index)), 1);
+            let Some(Target::Memory(region, offset)) = target else { break };
+            let record = Record::new(stamp, pc, offset, 1, Traits::default());
+            let (byte, [mark, ..]) =
+                self.read_judged(&viewpoint, region, offset, record).as_scalar();
+            if !mark.is_clean() {
+                self.detector.used(mark, Sink::Print, stamp, pc);
+            }
+            if byte == 0 {
+                break;
+            }
+        }
+        text
     }
 
     /// The next argument, at its natural alignment.
@@ -99,7 +128,10 @@ impl Machine<'_, '_> {
                 }
                 's' => {
                     let address = generic(take(8));
-                    sprintf::vsprintf(&specification, &[&self.string_at(at, lane, address)])
+                    sprintf::vsprintf(
+                        &specification,
+                        &[&self.printed_string(at, pc, lane, address)],
+                    )
                 }
                 _ => Ok(format!("%{flags}{conversion}")),
             };

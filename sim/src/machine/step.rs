@@ -250,7 +250,7 @@ impl Machine<'_, '_> {
                 (self.steps, word, self.detector.taints.taint(Mark::CLEAN, 0b1111, Taint::Timing))
             }
             Special::ActiveMask(word) => {
-                self.detector.depends_on_schedule |= !plan.target.lockstep;
+                self.detector.depends_on_timing |= !plan.target.lockstep;
                 (lanes, word, Mark::CLEAN)
             }
             _ => {

@@ -10,4 +10,5 @@ mod machine_and_axioms;
 mod output;
 mod rendering;
 mod scenarios;
+mod search;
 mod shards;
