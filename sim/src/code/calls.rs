@@ -9,6 +9,8 @@ pub struct CallGraph {
     cycles: Vec<Option<usize>>,
     /// The variables whose address the kernel or its callees take.
     pub variables: Vec<VariableId>,
+    /// With its calls inlined, the kernel has at least this [`size`].
+    pub least_size: usize,
 }
 
 impl CallGraph {
@@ -33,12 +35,24 @@ impl CallGraph {
         };
         let alone: Vec<_> = cfg.order.iter().copied().filter(|f| !is_on_cycle(f)).collect();
         alone.into_iter().for_each(|function| cycles[function] = None);
-        CallGraph { cycles, variables }
+        let mut sizes = vec![0; count];
+        for &function in cfg.order.iter().rev() {
+            let inlined = ops(function).flat_map(callees).filter(|&f| cycles[f].is_none());
+            let own = size(&program.functions[function]);
+            sizes[function] = inlined.fold(own, |sum, callee| sum.saturating_add(sizes[callee]));
+        }
+        CallGraph { cycles, variables, least_size: sizes[entry] }
     }
 
     pub fn cycle(&self, function: FunctionId) -> Option<usize> {
         self.cycles[function.0 as usize]
     }
+}
+
+/// Its instructions, blocks and registers.
+pub fn size(function: &Function) -> usize {
+    let instructions = function.blocks.iter().map(|block| block.instructions.len() + 1);
+    instructions.sum::<usize>() + function.register_count as usize
 }
 
 /// The functions that an operation may call.

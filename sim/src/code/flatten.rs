@@ -139,14 +139,13 @@ impl Flattener<'_> {
         origin: Origin,
     ) -> Result<Body, InputError> {
         let function = self.module.program.function(id);
-        let instructions = function.blocks.iter().map(|block| block.instructions.len() + 1);
-        self.size += instructions.sum::<usize>() + function.register_count as usize;
+        self.size += calls::size(function);
         let refuse = |message: String| Err(located(self.module, message, origin));
         if function.blocks.is_empty() {
             return refuse(format!("`{}` is declared but has no body", function.name));
         } else if context.depth > MAX_CALL_DEPTH {
             return refuse(format!("calls nest deeper than warpsift's limit of {MAX_CALL_DEPTH}"));
-        } else if self.size > MAX_SIZE {
+        } else if self.size.max(self.call_graph.least_size) > MAX_SIZE {
             return refuse(format!(
                 "with its calls inlined, the kernel is larger than warpsift's limit of \
                  {MAX_SIZE} instructions and registers"

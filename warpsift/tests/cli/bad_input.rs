@@ -106,3 +106,16 @@ fn one_bad_input_does_not_stop_the_others() {
     assert!(run.stderr.contains("cannot read gone.toml"));
     assert!(run.stdout.ends_with("2 cases: 1 clean, 1 not checked\n"), "{}", run.stdout);
 }
+
+#[test]
+fn calls_that_double_at_each_level_are_refused_before_any_is_inlined() {
+    let mut ptx = ".version 8.0\n.target sm_90\n.address_size 64\n.func f0() { ret; }\n".to_owned();
+    for level in 0..100 {
+        ptx += &format!(".func f{}() {{ call f{level}; call f{level}; ret; }}\n", level + 1);
+    }
+    let folder = Folder::new();
+    folder.write("doubling.ptx", ptx + ".entry k() { call f100; ret; }\n");
+    let (status, report) = folder.json("check doubling.ptx");
+    assert_eq!((status, report["at"]["line"].as_u64()), (2, Some(105)), "{report}");
+    assert!(report["message"].as_str().unwrap().contains("with its calls inlined"));
+}
