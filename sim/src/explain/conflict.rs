@@ -16,7 +16,7 @@ pub struct Pair<'a> {
     pub(super) actors: [Actor; 2],
     pub(super) element: Element,
     hazard: Hazard,
-    evidence: Option<&'a Evidence>,
+    pub(super) evidence: Option<&'a Evidence>,
     dialect: Dialect,
 }
 
@@ -201,6 +201,7 @@ impl<'a> Pair<'a> {
                     _ => format!("wait for (1) to complete in the thread that started it, then pass {} before (2)", dialect.barrier(distance.min(Scope::Cluster))),
                 }
             }
+            (_, Some(Scope::Device | Scope::System)) if self.has_flag_elsewhere() => format!("if one thread writes or reads a flag for its whole CTA, put {} between that and the data, and use {}", dialect.barrier(Scope::Cta), dialect.flag()),
             (_, Some(Scope::Device | Scope::System)) if self.has_flag() => format!("order the data by its flag: use {}", dialect.flag()),
             (_, Some(_)) if self.is_one_execution() => "let only one thread write each element, or use an atomic".into(),
             (_, Some(Scope::Device | Scope::System)) => "no CTA barrier orders two CTAs: use an atomic, a grid barrier, a flag with release and acquire, or two launches".into(),
@@ -310,6 +311,7 @@ impl<'a> Pair<'a> {
         {
             finding.related.push(self.names.label(site, label.to_owned()));
         }
+        finding.related.extend(self.narrow_fence());
         let Some(last) = before_second.iter().find(barrier) else { return };
         let Some(Op::Barrier(op)) = self.names.op(last.actor.site) else { return };
         let same =
@@ -325,6 +327,9 @@ impl<'a> Pair<'a> {
             op.fences.global
         };
         let reason = if before_first.iter().any(same) {
+            if self.second_is_a_repeat(last.actor.site) {
+                finding.details.push("(2) runs in a later iteration or call than (1)".into());
+            }
             "comes before both, so it does not order them".to_owned()
         } else if self.cause == Cause::Proxy
             || self.is_in_flight(0)

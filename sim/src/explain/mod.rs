@@ -2,6 +2,7 @@
 //! witness and its replay token.
 
 mod advice;
+mod clues;
 mod conflict;
 mod fault;
 mod handover;

@@ -114,3 +114,48 @@ fn ctrl_c_prints_what_was_found_so_far() {
     assert!(lines.next().unwrap().contains(r#""verdict":"inconclusive""#));
     assert_eq!(child.wait().unwrap().code(), Some(1));
 }
+
+#[test]
+fn a_race_across_ctas_names_the_fence_or_barrier_that_falls_short() {
+    let folder = Folder::new();
+    let race = |meet: &str| {
+        let scenario = format!(
+            "global data: i32[64]\nglobal flag: i32\nglobal out: i32[64]
+            kernel pass grid 2 block 64 {{
+                if cta == 0 {{
+                    data[tid] = tid + 1
+                    {meet}
+                    if tid == 0 {{ fence device; store(flag, 1, relaxed, device) }}
+                }} else {{
+                    if tid == 0 {{ spin until load(flag, acquire, device) == 1 }}
+                    barrier cta
+                    if tid >= 32 {{ out[tid] = data[tid] }}
+                }}
+            }}"
+        );
+        folder.write("pass.sift", scenario);
+        folder.json("check pass.sift --schedules 8").1["findings"][0].clone()
+    };
+    assert_eq!(race("barrier cta"), json!(null));
+    let help = race("")["help"].to_string();
+    assert!(help.contains("put `barrier` between that and the data"), "{help}");
+
+    let narrow = "global data: i32\nglobal flag: i32\nkernel pass grid 2 block 1 {
+        if cta == 0 { data = 1; fence cta; store(flag, 1, relaxed, device) }
+        if cta == 1 { spin until load(flag, acquire, device) == 1; assert data == 1 }
+    }";
+    folder.write("narrow.sift", narrow);
+    let (_, report) = folder.json("check narrow.sift");
+    let label = &report["findings"][0]["related"][0]["label"];
+    assert_eq!(label, "this fence reaches only the threads of one CTA");
+}
+
+#[test]
+fn a_repeat_of_an_earlier_line_is_called_one() {
+    let folder = Folder::new();
+    let again = "\t.loc\t1 5 5\n\tshl.b32 %r1, %tid.x, 2;\n\tst.shared.u32 [%r1], 9;\n\tret;";
+    folder.edit("kernel.ptx", "\tret;", again);
+    let said = "(2) runs in a later iteration or call than (1)";
+    assert!(folder.run("check launch.toml").stdout.contains(said));
+    assert!(!folder.run("check racy.toml").stdout.contains(said));
+}
