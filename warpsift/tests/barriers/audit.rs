@@ -175,7 +175,7 @@ fn a_barrier_between_atomics_is_needed_if_their_order_decides_the_result() {
 fn a_bare_barrier_and_its_two_fences_are_one_in_llvm_ir() {
     let barrier = "  fence syncscope(\"workgroup\") release\n  call void @llvm.amdgcn.s.barrier()\n  \
         fence syncscope(\"workgroup\") acquire\n";
-    let text = LLVM_SWAP.replace("BETWEEN\n", &barrier.repeat(2))
+    let text = LLVM_SWAP.replace("; BETWEEN\n", &barrier.repeat(2))
         + "declare void @llvm.amdgcn.s.barrier()\n";
     let advice = advice(&cases("swap.ll", &text)[0]);
     let rows =

@@ -32,25 +32,5 @@ fn random_bytes(seed: u64) -> [u8; 256] {
     bytes
 }
 
-/// Two waves swap values through LDS, with `BETWEEN` in the middle.
-const LLVM_SWAP: &str = r#"target triple = "amdgcn-amd-amdhsa"
-@cells = internal addrspace(3) global [256 x i32] poison, align 4
-define amdgpu_kernel void @swap(ptr addrspace(1) %out) #0 {
-  %tid = call i32 @llvm.amdgcn.workitem.id.x()
-  %group = call i32 @llvm.amdgcn.workgroup.id.x()
-  %own = getelementptr i32, ptr addrspace(3) @cells, i32 %tid
-  store i32 %tid, ptr addrspace(3) %own, align 4
-BETWEEN
-  %peer = xor i32 %tid, 64
-  %other = getelementptr i32, ptr addrspace(3) @cells, i32 %peer
-  %value = load i32, ptr addrspace(3) %other, align 4
-  %row = mul i32 %group, 256
-  %index = add i32 %row, %tid
-  %to = getelementptr i32, ptr addrspace(1) %out, i32 %index
-  store i32 %value, ptr addrspace(1) %to, align 4
-  ret void
-}
-declare i32 @llvm.amdgcn.workitem.id.x()
-declare i32 @llvm.amdgcn.workgroup.id.x()
-attributes #0 = { "target-cpu"="gfx942" }
-"#;
+/// Two waves swap values through LDS, with nothing but the comment `; BETWEEN` in the middle.
+const LLVM_SWAP: &str = include_str!("swap.ll");

@@ -6,7 +6,7 @@ use crate::{LLVM_SWAP, random_bytes};
 fn every_reader_accepts_a_sample_and_survives_damage_to_it() {
     let samples = [
         ("ptx", include_str!("../../../examples/reverse/kernel.ptx")),
-        ("ll", &LLVM_SWAP.replace("BETWEEN", "")),
+        ("ll", LLVM_SWAP),
         ("sift", include_str!("../../../scenarios/reports/tvm-2937.sift")),
         ("litmus", include_str!("../../../examples/litmus/message.litmus")),
         ("cat", include_str!("../../../examples/litmus/tso.cat")),

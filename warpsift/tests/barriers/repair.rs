@@ -133,7 +133,7 @@ fn a_race_that_no_synchronisation_mends_is_left_alone() {
 
 #[test]
 fn llvm_ir_gets_a_barrier_its_fences_and_its_declaration_with_the_files_line_ends() {
-    let text = LLVM_SWAP.replace("BETWEEN\n", "");
+    let text = LLVM_SWAP.replace("; BETWEEN\n", "");
     let unix = repaired("swap.ll", &text);
     assert!(unix.is_clean() && unix.text.ends_with("declare void @llvm.amdgcn.s.barrier()\n"));
     assert_eq!(unix.text.matches("fence syncscope(\"workgroup\")").count(), 2);
