@@ -38,3 +38,9 @@ fn collectives_keep_to_their_segments() {
 fn calls_recurse_pass_structs_and_go_through_tables() {
     assert_eq!(findings("calls"), []);
 }
+
+#[test]
+fn only_a_true_predicate_hides_an_uninitialised_one_from_or() {
+    assert_eq!(findings("or_true"), []);
+    assert_eq!(findings("or_false"), [Kind::Uninitialised]);
+}

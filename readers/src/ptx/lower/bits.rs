@@ -37,6 +37,10 @@ impl Lowering<'_, '_> {
         let ty = self.qualifiers.ty(&[PREDICATE, BITS])?;
         let [d, a, b] = self.operands()?;
         let (a, b) = (self.read(a, ty)?, self.read(b, ty)?);
+        if ty.bits() == 1 {
+            let predicate = self.connect(op, a[0], b[0]);
+            return self.write(d, ty, &[predicate]);
+        }
         for ((output, a), b) in self.destination(d, ty)?.into_iter().zip(a).zip(b) {
             self.compute_into([output][..].into(), Arith::Integer(op, Type::U32), &[&[a, b]]);
         }
@@ -60,7 +64,7 @@ impl Lowering<'_, '_> {
         let Some(op) = combine else { return self.write(&terms[0], Type::U32, &[result]) };
         let (is_set, other) =
             (self.test_word(Comparison::NE, result, 0), self.predicate(&terms[5])?);
-        let predicate = self.ir.word(op, is_set, other);
+        let predicate = self.connect(op, is_set, other);
         self.write_with_predicate(&terms[0], result, predicate)
     }
 

@@ -5,7 +5,7 @@ use warpsift_ir::IntegerOp::{And, Or, Xor};
 use warpsift_ir::{Arith, Comparison, IntegerOp, Operand, Operands, Type};
 
 use super::operands::Arg;
-use super::values::ZERO;
+use super::values::{ONE, ZERO};
 use super::{Lowered, Lowering};
 use crate::cursor::Parsed;
 use crate::ptx::types::*;
@@ -74,7 +74,18 @@ impl<'a> Lowering<'a, '_> {
     }
 
     fn combined(&mut self, test: &Test, outcome: Operand) -> Operand {
-        test.combined_with.map_or(outcome, |(op, other)| self.ir.word(op, outcome, other))
+        test.combined_with.map_or(outcome, |(op, other)| self.connect(op, outcome, other))
+    }
+
+    /// Logic on two predicates. A true operand of `or` hides an uninitialised one, but marks know
+    /// only whole bytes: `and` with a zero shows that, and `or` with a one does not.
+    pub fn connect(&mut self, op: IntegerOp, a: Operand, b: Operand) -> Operand {
+        if op != Or {
+            return self.ir.word(op, a, b);
+        }
+        let [not_a, not_b] = [a, b].map(|predicate| self.ir.word(Xor, predicate, ONE));
+        let neither = self.ir.word(And, not_a, not_b);
+        self.ir.word(Xor, neither, ONE)
     }
 
     pub fn setp(&mut self) -> Lowered {
