@@ -1,8 +1,8 @@
 //! Makes a job of a sequence, straight in the IR.
 //!
-//! The kernel fills its scratch, runs the steps once for each path through their branches, and ends
-//! each run with a barrier for the whole cluster. Every operation shares its words out among the
-//! threads in a way of its own, so two operations on the same bytes always meet in different threads.
+//! The kernel runs the steps once for each path through their branches, between barriers for the
+//! whole cluster. Words are shared out among the threads so that any two accesses to the same bytes
+//! that no inner barrier orders meet in different threads.
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
@@ -86,7 +86,7 @@ impl Sequence {
             bytes: Some((SLOTS * SLOT_BYTES) as usize),
             align: 16,
             element: Some(Type::U32),
-            initial: None,
+            initial: Some(Vec::new()),
             pointers: Vec::new(),
         };
         let program = Program {
@@ -133,7 +133,6 @@ impl<'a> Lowering<'a> {
     fn kernel(&mut self, sequence: &Sequence, out: u64) {
         let everyone = if sequence.cluster > 1 { Reach::Cluster } else { Reach::Cta };
         self.ir.assign(&[self.sum], &[0.into()]);
-        self.store(&(0..SLOTS * SLOT_BYTES));
         self.barrier(everyone);
         self.repeat(1 << decisions(&sequence.steps), |this, path| {
             this.ir.assign(&[this.path], &[path]);
@@ -163,7 +162,7 @@ impl<'a> Lowering<'a> {
 
     fn operation(&mut self, op: Operation, bytes: &Range<u32>) {
         if op.writes() {
-            self.store(bytes);
+            self.store(op, bytes);
         }
         op.inner_barrier().into_iter().for_each(|reach| self.barrier(reach));
         let (space, base) = match op.reads() {
@@ -179,9 +178,11 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Each write has a value of its own, and permutes the lanes in its own way.
-    fn store(&mut self, bytes: &Range<u32>) {
-        let address = self.ir.word(IntegerOp::Xor, self.own, 4 * (self.writes % 32));
+    /// Each store has a value of its own. A bare write also permutes the lanes in its own way, so
+    /// that it meets the next store; the others keep to runs of words, which are faster to check.
+    fn store(&mut self, op: Operation, bytes: &Range<u32>) {
+        let permutation = if op == Operation::Write { 1 + self.writes % 31 } else { 0 };
+        let address = self.ir.word(IntegerOp::Xor, self.own, 4 * permutation);
         self.writes += 1;
         for slot in bytes.clone().step_by(SLOT_BYTES as usize) {
             let access = Access::plain(Address::new(Space::Shared, &[address], slot as i32), 4);
