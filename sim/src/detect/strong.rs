@@ -27,8 +27,9 @@ pub struct StrongAccess {
     pub strength: Strength,
     /// The write that it made, or else the one that it observed.
     pub link: Option<(u32, u32)>,
-    /// It is a read, as a reduction is not (P7).
-    pub observes: bool,
+    /// Its `link` if it is a read, as a reduction is not (P7). Of lanes that share a record, this is
+    /// the first one's, which is all that each of them has seen.
+    pub seen: Option<(u32, u32)>,
 }
 
 pub struct Location {
@@ -133,11 +134,12 @@ impl Detector<'_> {
     /// The furthest place in each chain of atomics that some read before this lane observed (P20).
     fn observed(&self, location: &Location, now: &Accessor, lanes: u64) -> HashMap<u32, u32> {
         let mut furthest = HashMap::new();
-        for read in location.loads.iter().chain(&location.writes).filter(|access| access.observes) {
+        for read in location.loads.iter().chain(&location.writes).filter(|read| read.seen.is_some())
+        {
             let stamp = read.record.stamp();
             let known = stamp.lanes & !self.unknown(now, now.space(), stamp);
             let is_own = lanes & !now.follows(stamp) == 0 && stamp.time < now.issued;
-            if let Some((chain, place)) = read.link.filter(|_| known != 0 || is_own) {
+            if let Some((chain, place)) = read.seen.filter(|_| known != 0 || is_own) {
                 furthest
                     .entry(chain)
                     .and_modify(|most: &mut u32| *most = place.max(*most))

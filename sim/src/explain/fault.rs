@@ -93,7 +93,10 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
         Problem::SplitWarp { skipping } => {
             let message = match skipping {
                 Some(mask) => {
-                    format!("part of a warp reaches a barrier that its {} pass by", lanes(mask))
+                    format!(
+                        "part of a warp reaches a barrier that is skipped by its {}",
+                        lanes(mask)
+                    )
                 }
                 None => "the lanes of one warp wait at different barriers".to_owned(),
             };

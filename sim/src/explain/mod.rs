@@ -20,7 +20,7 @@ use crate::code::Step;
 use crate::detect::{Instance, Site};
 use crate::explore::{Exploration, Found, Grade, Incident, Runner, Strategy, Token};
 use crate::machine::Halt;
-use crate::{Finding, Kind, Label, Location, Note, Report, Stopped, Verdict, Witness};
+use crate::{Coverage, Finding, Kind, Label, Location, Note, Report, Stopped, Verdict, Witness};
 use names::Names;
 use witness::{Evidence, Search};
 
@@ -259,7 +259,13 @@ pub fn report(runner: &mut Runner, exploration: &mut Exploration) -> Report {
             {
                 report.notes.push(note(plain, Some(class)))
             }
-            Grade::Finding(_) if is_waived(runner, &plain) => report.notes.push(note(plain, None)),
+            Grade::Finding(_) if is_waived(runner, &plain) => {
+                // These end threads, so whatever those would have done next was not checked.
+                if matches!(plain.kind, Kind::Deadlock | Kind::Assertion) {
+                    report.coverage = Coverage::Sampled;
+                }
+                report.notes.push(note(plain, None))
+            }
             Grade::Finding(_) => {
                 let wants_witness =
                     runner.options.witnesses && report.findings.len() < MOST_WITNESSES;

@@ -324,7 +324,8 @@ impl Machine<'_, '_> {
         let tainted =
             self.with_line(viewpoint, region, line, |detector, line, now| match strength {
                 Some(strength) => {
-                    detector.strong(line, now, StrongAccess { record, strength, link, observes })
+                    let seen = link.filter(|_| observes);
+                    detector.strong(line, now, StrongAccess { record, strength, link, seen })
                 }
                 None => detector.plain(line, now, record),
             });
@@ -486,11 +487,7 @@ impl Machine<'_, '_> {
         self.account(viewpoint.at, region, offset / LINE_BYTES, &record, true);
         self.with_line(viewpoint, region, offset / LINE_BYTES, |detector, line, now| {
             line.overwrite_histories(span(record.start.into(), size), 0);
-            detector.strong(
-                line,
-                now,
-                StrongAccess { record, strength, link: None, observes: false },
-            )
+            detector.strong(line, now, StrongAccess { record, strength, link: None, seen: None })
         });
     }
 }

@@ -201,3 +201,25 @@ fn a_string_that_printf_reads_can_race() {
     folder.edit("say.ptx", "// BARRIER", "bar.sync 0;");
     assert_eq!([&report()["verdict"], &report()["printed"]], ["clean", "a"]);
 }
+
+#[test]
+fn an_allowed_assertion_leaves_the_coverage_a_sample() {
+    let scenario = RACE.replace("last = tid", "assert tid == 99");
+    let (status, report) = check(&scenario, "--allow case.sift:5");
+    assert_eq!((status, &report["coverage"]), (0, &json!("sampled")));
+}
+
+#[test]
+fn a_lanes_atomic_does_not_observe_those_of_the_lanes_after_it() {
+    let kinds = |between: &str| {
+        let scenario = format!(
+            "global count: i32\nglobal out: i32\nkernel k grid 1 block 32 {{
+                atomic_add(count, 1)
+                {between}
+                if tid == 0 {{ out = count }}
+            }}"
+        );
+        each(&check(&scenario, "").1, "findings", "kind")
+    };
+    assert_eq!([kinds(""), kinds("barrier warp")], [json!(["race"]), json!([])]);
+}
