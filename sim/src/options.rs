@@ -11,6 +11,8 @@ use crate::{Kind, Location, SimdLevel};
 pub struct Options {
     pub seed: u64,
     pub search: Search,
+    /// The work, in steps, after which [`Search::Budgeted`] starts no further schedule.
+    pub budget: u64,
     pub leniency: Leniency,
     /// The most warp instructions that one CTA may run.
     pub step_limit: u64,
@@ -75,6 +77,7 @@ impl Default for Options {
         Options {
             seed: 0,
             search: Search::default(),
+            budget: 8_000_000,
             leniency: Leniency::default(),
             step_limit: 100_000_000,
             jobs: 1,

@@ -32,8 +32,7 @@ use crate::detect::{Conflict, ConflictKey, Fault, FaultKey, Problem};
 use crate::machine::{Halt, Part};
 use crate::{Coverage, Kind, Search};
 
-/// The default budget: this much work, and no more than this many schedules.
-const BUDGET: u64 = 8_000_000;
+/// A budgeted search tries no more than this many.
 const MOST_SCHEDULES: u64 = 128;
 /// Once there is a finding, further schedules only look for others.
 const MOST_SCHEDULES_AFTER_A_FINDING: u64 = 48;
@@ -192,7 +191,8 @@ impl Exploration {
         for index in 0..MOST_SCHEDULES - 1 {
             let is_decided = has_finding && runner.options.leniency.waivers.is_empty();
             let most = if is_decided { MOST_SCHEDULES_AFTER_A_FINDING } else { MOST_SCHEDULES };
-            let is_spent = wanted.is_none() && index > 0 && self.work + cost > BUDGET;
+            let is_spent =
+                wanted.is_none() && index > 0 && self.work + cost > runner.options.budget;
             if self.schedules >= wanted.unwrap_or(most) || is_spent || self.halt.is_some() {
                 return;
             }

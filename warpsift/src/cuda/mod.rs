@@ -40,6 +40,8 @@ use crate::{Case, Heading, Loader, Outcome, render};
 
 /// What sources are compiled for when no target is named.
 const DEFAULT_ARCHITECTURE: u32 = 90;
+/// A program has many kernels, so each gets this fraction of the search that `check` gives one.
+const SEARCHES_PER_BUDGET: u64 = 16;
 /// A host that makes no call for this long may be polling memory that a queued kernel will write.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -62,6 +64,7 @@ impl Settings {
         options: Options,
     ) -> Self {
         let mut options = options;
+        options.budget /= SEARCHES_PER_BUDGET;
         options.leniency.waivers.extend(transfers::waivers());
         Settings {
             program: program.to_owned(),
