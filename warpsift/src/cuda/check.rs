@@ -11,6 +11,7 @@ use warpsift_sim::{Coverage, Kind, Options, Report, Search, Simulator};
 use super::Runtime;
 use super::failure::{Answer, Failure};
 use super::queue::{KernelLaunch, Task};
+use super::transfers;
 use crate::{Case, Heading, Outcome};
 
 /// Which launches are checked. The others run only for their results.
@@ -73,6 +74,9 @@ impl Checker {
         let history = self.histories.entry(handles).or_default();
         history.runs += u64::from(is_news);
         let mut options = options.clone();
+        if job.launches.len() > kernels.len() {
+            options.leniency.waivers.extend(transfers::waivers());
+        }
         if !is_news || (options.search == Search::Budgeted && !history.runs.is_power_of_two()) {
             options.search = Search::Schedules(1);
             options.witnesses = is_news && !history.has_findings;

@@ -63,9 +63,7 @@ impl Settings {
         selection: Selection,
         options: Options,
     ) -> Self {
-        let mut options = options;
-        options.budget /= SEARCHES_PER_BUDGET;
-        options.leniency.waivers.extend(transfers::waivers());
+        let options = Options { budget: options.budget / SEARCHES_PER_BUDGET, ..options };
         Settings {
             program: program.to_owned(),
             loader: flags.target.loader(),
