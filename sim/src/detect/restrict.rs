@@ -11,6 +11,9 @@ use super::race::Clash;
 use super::*;
 use crate::bits::ones;
 
+/// Masks of lanes, each with a time or the index of a call.
+type ByLanes = SmallVec<[(u64, u32); 1]>;
+
 struct Call {
     promise: PromiseId,
     /// Its warp, its lanes and when it began.
@@ -18,7 +21,7 @@ struct Call {
     /// `None` for an alias scope that no barrier has disclaimed yet.
     entry: Option<View>,
     /// When lanes left; for an alias scope, when they last left a barrier that disclaims it.
-    exits: SmallVec<[(u64, u32); 1]>,
+    exits: ByLanes,
     is_scope: bool,
 }
 
@@ -28,7 +31,7 @@ pub struct Promises {
     are_made: bool,
     calls: Vec<Call>,
     /// The latest calls of each warp under each promise, each for other lanes.
-    open: HashMap<(u32, Agent, PromiseId), SmallVec<[(u64, u32); 1]>>,
+    open: HashMap<(u32, Agent, PromiseId), ByLanes>,
     /// What each launch knew as it started (P27).
     pub views_at_start: Vec<View>,
 }
@@ -61,7 +64,7 @@ impl Promises {
         Taint::Promise(index)
     }
 
-    fn open_calls(&self, promise: PromiseId, now: Stamp) -> SmallVec<[(u64, u32); 1]> {
+    fn open_calls(&self, promise: PromiseId, now: Stamp) -> ByLanes {
         let open = self.open.get(&(now.cta, now.agent, promise)).into_iter().flatten();
         open.map(|&(lanes, index)| (lanes & now.lanes, index))
             .filter(|&(lanes, _)| lanes != 0)

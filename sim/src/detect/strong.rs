@@ -78,13 +78,13 @@ impl Line {
     /// The write that gave these bytes their value, as far as that is still known.
     pub fn last_change(&self, offset: usize, size: usize) -> Option<Record> {
         let bytes = span(offset % LINE_BYTES, size);
-        let strong = self
+        let mut strong = self
             .locations
             .iter()
             .flat_map(|location| &location.writes)
             .map(|access| &access.record);
         let plain = self.writes.iter().rfind(|write| write.current & bytes != 0);
-        plain.or(strong.filter(|write| write.current & bytes != 0).next_back()).copied()
+        plain.or(strong.rfind(|write| write.current & bytes != 0)).copied()
     }
 
     /// Ends the histories that these written bytes overlap, but for that of exactly `kept`.
@@ -327,11 +327,9 @@ impl Detector<'_> {
             // A load whose value the next pass follows need not meet every later write as well.
             let is_long = location.loads.len() > 64;
             for old in &mut location.loads {
-                if (old.strength.is_followed || decides_coverage)
-                    && judge(self, old)
-                    && is_long
-                    && old.strength.is_followed
-                {
+                let is_unordered =
+                    (old.strength.is_followed || decides_coverage) && judge(self, old);
+                if is_unordered && is_long && old.strength.is_followed {
                     old.strength.is_followed = false;
                     location.followed = location.followed.saturating_sub(1);
                 }

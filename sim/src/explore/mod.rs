@@ -238,9 +238,7 @@ pub fn explore(runner: &mut Runner) -> Exploration {
     let plain_is_weak = options.leniency.letter || !options.observed.is_empty();
     let is_complete = match options.search {
         _ if exploration.halt.is_some() => false,
-        Search::Exhaustive
-            if !depends_on_schedule && !(plain_is_weak && exploration.has_race()) =>
-        {
+        Search::Exhaustive if !(depends_on_schedule || plain_is_weak && exploration.has_race()) => {
             !exploration.has_race()
         }
         Search::Exhaustive | Search::BruteForce => {

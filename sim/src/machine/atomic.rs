@@ -25,12 +25,12 @@ struct Operation<'a> {
 }
 
 /// One lane's access to one element.
-struct Element {
+struct Element<'a> {
     stamp: Stamp,
     region: Region,
     offset: usize,
     promises: u32,
-    operand: Value,
+    operand: &'a Value,
     expected: u128,
 }
 
@@ -144,9 +144,14 @@ impl Machine<'_, '_> {
         let (promises, _) = self.promises_of(at, transfer.pc, lane, &access.address);
         let (mut result, mut seen) = (Value::ZERO, Message::default());
         for start in (0..transfer.size).step_by(transfer.element) {
-            let operand = operand.part(start, transfer.element, &mut self.detector.taints);
-            let expected =
-                expected.part(start, transfer.element, &mut self.detector.taints).as_scalar().0;
+            let is_whole = transfer.element == transfer.size;
+            let mut part =
+                |value: &Value| value.part(start, transfer.element, &mut self.detector.taints);
+            let parts = (!is_whole).then(|| (part(&operand), part(&expected)));
+            let (operand, expected) = parts
+                .as_ref()
+                .map_or((&operand, &expected), |(operand, expected)| (operand, expected));
+            let expected = expected.as_scalar().0 & u128::MAX >> (128 - 8 * transfer.element);
             let old = match (target, atomic) {
                 (Target::Memory(region, offset), _) => {
                     let stamp = Stamp { lanes: 1 << lane, ..transfer.stamp };
@@ -167,7 +172,7 @@ impl Machine<'_, '_> {
                         Target::Local(offset + start),
                         transfer.element,
                     );
-                    let new = self.modified(atomic, &old, &operand, expected, false);
+                    let new = self.modified(atomic, &old, operand, expected, false);
                     new.into_iter().for_each(|new| {
                         self.store_local(at, lane, offset + start, transfer.element, &new)
                     });
@@ -175,7 +180,11 @@ impl Machine<'_, '_> {
                 }
                 _ => Value::ZERO,
             };
-            result.insert(start, transfer.element, &old, &mut self.detector.taints);
+            if is_whole {
+                result = old
+            } else {
+                result.insert(start, transfer.element, &old, &mut self.detector.taints)
+            }
         }
         let from =
             if let Target::Memory(region, offset) = target { Some((region, offset)) } else { None };
@@ -253,7 +262,7 @@ impl Machine<'_, '_> {
                 self.modified(
                     atomic,
                     &value,
-                    &element.operand,
+                    element.operand,
                     element.expected,
                     via(region) == Via::SharedFlag,
                 )

@@ -109,7 +109,7 @@ impl Machine<'_, '_> {
             }
             specification.push(conversion);
             let size = if flags.contains(['l', 'z', 'j', 't']) { 8 } else { 4 };
-            let unused_bits = 64 - (8 * size >> flags.matches('h').count().min(2));
+            let unused_bits = 64 - ((8 * size) >> flags.matches('h').count().min(2));
             let mut take = |size| self.argument(at, pc, lane, &mut next, size);
             let formatted = match conversion {
                 '%' => Ok("%".to_owned()),

@@ -136,27 +136,33 @@ impl Machine<'_, '_> {
         for strand in
             warp.strands.iter().filter(|strand| strand.state == State::Ready && !strand.has_yielded)
         {
-            if self.is_choice(launch, strand.pc) && self.runs_lane_by_lane(at, strand) {
-                ones(strand.lanes).for_each(|lane| offer(strand, 1 << lane, lane));
+            let alone = if self.is_choice(launch, strand.pc) {
+                self.lanes_run_alone(at, strand)
             } else {
-                offer(strand, strand.lanes, lowest(strand.lanes));
+                0
+            };
+            ones(alone).for_each(|lane| offer(strand, 1 << lane, lane));
+            if let together @ 1.. = strand.lanes & !alone {
+                offer(strand, together, lowest(together));
             }
         }
     }
 
-    /// Lanes gain nothing by coming one at a time to a step at which they wait for one another, or
-    /// at which they only read the same barrier.
-    fn runs_lane_by_lane(&self, at: At, strand: &Strand) -> bool {
+    /// Lanes gain nothing by coming one at a time to a step at which they wait for one another. Those
+    /// that test one barrier are alike, but for the first, which may go on to speak for the warp (M12).
+    fn lanes_run_alone(&self, at: At, strand: &Strand) -> u64 {
         use warpsift_ir::{MemoryBarrierOp, Op};
         match self.op_at(at, strand.pc) {
             Op::Barrier(_) | Op::Matrix(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => {
-                false
+                0
             }
-            Op::MemoryBarrier(barrier) => {
-                !matches!(barrier.op, MemoryBarrierOp::Test { .. })
-                    || strand.lanes.count_ones() <= 2
+            Op::MemoryBarrier(barrier)
+                if matches!(barrier.op, MemoryBarrierOp::Test { .. })
+                    && strand.lanes.count_ones() > 2 =>
+            {
+                strand.lanes & 1
             }
-            _ => true,
+            _ => strand.lanes,
         }
     }
 

@@ -44,23 +44,28 @@ impl<'a> Attempt<'a> {
         Attempt { plan, survey, options, ledger, ctas, next: 0.into(), ctas_done: 0.into() }
     }
 
-    /// The first CTA runs alone, to learn how the buffers are used and how much work there is.
+    /// The first CTAs run alone, to learn how the buffers are used and how much work there is. That
+    /// is judged again after each commit, since later CTAs may do far more, as in causal attention.
     pub fn run(&mut self, memory: &mut Global) -> Proved<Proof> {
         let mut workers = vec![self.new_worker()];
         self.work(&mut workers[0], memory, 1, 0)?;
         self.ledger.commit(&mut workers[0].overlay, memory)?;
-        let (steps, left) = (workers[0].steps.max(1), u64::from(self.ctas - 1));
-        let threads = (steps * left / STEPS_PER_THREAD).min(left).min(self.options.jobs as u64);
-        let claim = (STEPS_PER_CLAIM / steps).max(1) as u32;
-        if threads > 1 {
-            workers.resize_with(threads as usize, || self.new_worker());
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(workers.len()).build();
-            let pool = pool.map_err(|_| Doubt::Limit)?;
-            pool.install(|| self.run_together(&mut workers, memory, claim))?;
-        }
         while self.has_work() {
-            self.work(&mut workers[0], memory, claim.min(8), LONE_LINES)?;
-            self.ledger.commit(&mut workers[0].overlay, memory)?;
+            let done = u64::from(self.ctas_done.load(Ordering::Relaxed));
+            let (steps, left) = ((workers[0].steps / done).max(1), u64::from(self.ctas) - done);
+            let threads = (steps * left / STEPS_PER_THREAD).min(left).min(self.options.jobs as u64);
+            let claim = (STEPS_PER_CLAIM / steps).max(1) as u32;
+            if threads > 1 {
+                // Idle threads cost little, and the estimate may be low.
+                let threads = (4 * threads).min(left).min(self.options.jobs as u64);
+                workers.resize_with(threads as usize, || self.new_worker());
+                let pool = rayon::ThreadPoolBuilder::new().num_threads(workers.len()).build();
+                let pool = pool.map_err(|_| Doubt::Limit)?;
+                pool.install(|| self.run_together(&mut workers, memory, claim))?;
+            } else {
+                self.work(&mut workers[0], memory, claim.min(8), LONE_LINES)?;
+                self.ledger.commit(&mut workers[0].overlay, memory)?;
+            }
         }
         for worker in &mut workers {
             self.ledger.commit_reductions(&mut worker.overlay, memory)?;
