@@ -159,42 +159,46 @@ impl<'a> Auditor<'a> {
         }
     }
 
-    /// Keeps the harmless changes, in their order. A search over schedules costs a hundred single
-    /// runs, so each change is first tried on one schedule, and one search then covers them all.
+    /// Keeps the harmless changes, in their order. Those that one run proves harmless go first. The
+    /// rest need a search, which costs many runs, so one search is tried for them all.
     fn adopt(&mut self, changes: Vec<(usize, Change)>, options: &Options) -> Vec<Trial> {
-        let (brief, start) = (on_one_schedule(options), self.program.clone());
-        let mut alone = Vec::new();
-        let work = |(site, change), options: &Options| {
+        let brief = on_one_schedule(options);
+        let mut trials = Vec::new();
+        let alone = |(site, change), options: &Options| {
             let result = self.baseline.compare(self.changed(site, change), options);
             Trial { site, change, result }
         };
-        let Ok(()) = in_order(changes, &brief, work, |trial| {
-            alone.push(trial);
+        let Ok(()) = in_order(changes, &brief, alone, |trial| {
+            trials.push(trial);
             Ok::<(), Infallible>(())
         });
-        let mut trials = self.one_by_one(alone.clone(), &brief);
-        let is_sampled = |trial: &Trial| matches!(trial.result, Ok(Coverage::Sampled));
-        if !trials.iter().any(is_sampled) {
-            return trials;
+        self.one_by_one(&mut trials, Coverage::All, &brief);
+        let (proved, mut searched) = (self.program.clone(), trials.clone());
+        if !self.one_by_one(&mut searched, Coverage::Sampled, &brief) {
+            return searched;
         }
         let Ok(coverage) = self.baseline.compare(self.program.clone(), options) else {
-            self.program = start;
-            return self.one_by_one(alone, options);
+            self.program = proved;
+            self.one_by_one(&mut trials, Coverage::Sampled, options);
+            return trials;
         };
-        trials.iter_mut().filter(|it| is_sampled(it)).for_each(|it| it.result = Ok(coverage));
-        trials
+        let sampled = searched.iter_mut().filter(|it| matches!(it.result, Ok(Coverage::Sampled)));
+        sampled.for_each(|trial| trial.result = Ok(coverage));
+        searched
     }
 
-    /// Tries again those that were harmless alone, each on top of those that were kept before it.
-    fn one_by_one(&mut self, mut trials: Vec<Trial>, options: &Options) -> Vec<Trial> {
-        for trial in trials.iter_mut().filter(|trial| trial.result.is_ok()) {
+    /// Tries again those that were harmless with this coverage, each on top of those kept before it,
+    /// and keeps it if it does as well. Returns whether any was kept.
+    fn one_by_one(&mut self, trials: &mut [Trial], coverage: Coverage, options: &Options) -> bool {
+        let mut has_kept = false;
+        for trial in trials.iter_mut().filter(|it| it.result.as_ref().ok() == Some(&coverage)) {
             let program = self.changed(trial.site, trial.change);
             trial.result = self.baseline.compare(program.clone(), options);
-            if trial.result.is_ok() {
-                self.program = program;
+            if trial.result.as_ref().is_ok_and(|&it| it == Coverage::All || it == coverage) {
+                (self.program, has_kept) = (program, true);
             }
         }
-        trials
+        has_kept
     }
 
     fn changed(&self, index: usize, change: Change) -> Program {
