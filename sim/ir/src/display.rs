@@ -137,6 +137,8 @@ impl Line {
             )
             .flag(access.assumed_strong.is_some(), "assumed_strong")
             .flag(access.one_space, "one_space")
+            .flag(access.acquires_only_if == Some(true), "on_success")
+            .flag(access.acquires_only_if == Some(false), "on_failure")
             .flag(access.volatile, "volatile")
             .flag(access.non_coherent, "non_coherent")
             .with([access.address])

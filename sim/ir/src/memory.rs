@@ -87,6 +87,8 @@ pub struct Access {
     pub scope: Scope,
     /// Its acquire or release orders only the space that it touches (G3).
     pub one_space: bool,
+    /// A compare-and-swap acquires only if it succeeds (true), or only if it fails (false).
+    pub acquires_only_if: Option<bool>,
     /// The compiler may not drop or merge it. This alone does not make it strong.
     pub volatile: bool,
     /// A weak access that is treated as relaxed at `scope`, with a note of this class. The class
@@ -107,6 +109,7 @@ impl Access {
             order: Order::Weak,
             scope: Scope::System,
             one_space: false,
+            acquires_only_if: None,
             volatile: false,
             assumed_strong: None,
             non_coherent: false,

@@ -189,9 +189,12 @@ impl Machine<'_, '_> {
         let from =
             if let Target::Memory(region, offset) = target { Some((region, offset)) } else { None };
         if let Data::Into(regs @ [_, ..]) = transfer.data {
+            let is_equal = || result.bytes()[..transfer.size] == expected.bytes()[..transfer.size];
+            let acquires = access.order.acquires()
+                && access.acquires_only_if.is_none_or(|succeeds| succeeds == is_equal());
             self.deliver(at, transfer, regs, lane, result, from);
             if let Some((region, offset)) = from {
-                let acquire = access.order.acquires().then_some((access.scope, access.one_space));
+                let acquire = acquires.then_some((access.scope, access.one_space));
                 self.read_message(at, 1 << lane, self.place(region, offset), seen, acquire);
             }
         }

@@ -58,6 +58,8 @@ fn what_is_not_modelled_is_named_where_it_stands() {
     refused("call float @__ocml_sin_f32(float 1.0)", "@__ocml_sin_f32", "not defined", "-nogpulib");
     refused("call void @_Z6helperv()", "@_Z6helperv", "`helper` is not defined", "llvm-link");
     refused(r#"fence syncscope("block") release"#, r#""block""#, "no such scope", "workgroup");
+    let unordered = "%a = load atomic i32, ptr addrspace(1) %in unordered, align 4";
+    refused(unordered, "unordered", "not modelled", "`monotonic`");
     refused("%a = ad i32 1, 2", "ad", "`ad`", "`add`");
     refused("%a = add i32 %b, 2", "%b", "not defined", "");
     refused("%a = add i64 %t, 2", "%t", "does not have the type", "");

@@ -193,3 +193,31 @@ fn a_release_of_one_address_space_publishes_nothing_in_another() {
     assert!(races(message("workgroup-one-as")));
     assert!(races(message("wavefront")));
 }
+
+#[test]
+fn a_compare_and_swap_acquires_by_the_order_of_its_own_result() {
+    // The flag goes from 0 to 1. A wave that expects `old` polls until the result shows that.
+    let poll = |old: u32, orders: &str| {
+        let body = format!(
+            "switch i32 %t, label %end [ i32 0, label %put  i32 64, label %poll ]
+            put:
+            store i32 7, {LDS}
+            store atomic i32 1, {GLOBAL} release, align 4
+            br label %end
+            poll:
+            %pair = cmpxchg {GLOBAL}, i32 {old}, i32 {old} {orders}
+            %seen = extractvalue {{ i32, i1 }} %pair, 0
+            %is_set = icmp eq i32 %seen, 1
+            br i1 %is_set, label %get, label %poll
+            get:
+            %v = load i32, {LDS}
+            store i32 %v, ptr addrspace(1) %out
+            br label %end
+            end:"
+        );
+        races(kernel(&body).threads(128))
+    };
+    let (succeeds, fails) = (1, 0);
+    assert!(poll(fails, "acquire monotonic") && !poll(fails, "monotonic acquire"));
+    assert!(poll(succeeds, "monotonic acquire") && !poll(succeeds, "acquire monotonic"));
+}

@@ -163,7 +163,7 @@ impl<'a> Lowering<'a, '_> {
     ) -> Access {
         let (Place::Memory(mut address) | Place::Buffer { mut address, .. }) = site.place;
         address.offset = address.offset.wrapping_add(byte as i32);
-        let Manner { order, scope, one_space, volatile, .. } = site.manner;
+        let Manner { order, scope, one_space, acquires_only_if, volatile, .. } = site.manner;
         let is_flag = volatile && order == Order::Weak;
         let is_strong = is_flag && self.linker.target.memory.volatile_is_strong;
         Access {
@@ -172,6 +172,7 @@ impl<'a> Lowering<'a, '_> {
             order: if is_strong { Order::Relaxed } else { order },
             scope,
             one_space,
+            acquires_only_if,
             volatile,
             assumed_strong: (is_flag && !is_strong).then_some(Idiom::VolatileFlag),
             ..Access::plain(address, element as u8)

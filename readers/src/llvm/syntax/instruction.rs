@@ -184,6 +184,9 @@ impl<'a> Parser<'a> {
                 let operands = self.typed_list()?;
                 let mut manner = self.manner(true, volatile)?;
                 let on_failure = self.order()?;
+                let on_success = manner.order.acquires();
+                manner.acquires_only_if =
+                    (on_success != on_failure.acquires()).then_some(on_success);
                 manner.order = match (manner.order, on_failure) {
                     (Order::Relaxed, order) | (_, order @ Order::SeqCst) => order,
                     (Order::Release, Order::Acquire) => Order::AcqRel,
@@ -236,7 +239,17 @@ impl<'a> Parser<'a> {
 
     fn order(&mut self) -> Parsed<Order> {
         let order = match self.cursor.peek().text {
-            "unordered" | "monotonic" => Order::Relaxed,
+            "monotonic" => Order::Relaxed,
+            // It is atomic but never synchronises, so as `monotonic` it would hide races.
+            "unordered" => {
+                let error = self
+                    .cursor
+                    .input
+                    .error(self.cursor.peek().span(), "`unordered` is not modelled");
+                return Err(
+                    error.with_help("write `monotonic` if the access may pair with a fence")
+                );
+            }
             "acquire" => Order::Acquire,
             "release" => Order::Release,
             "acq_rel" => Order::AcqRel,

@@ -151,6 +151,7 @@ pub struct Manner {
     pub order: Order,
     pub scope: Scope,
     pub one_space: bool,
+    pub acquires_only_if: Option<bool>,
     pub volatile: bool,
     pub align: Option<usize>,
 }
@@ -160,6 +161,7 @@ impl Manner {
         order: Order::Weak,
         scope: Scope::System,
         one_space: false,
+        acquires_only_if: None,
         volatile: false,
         align: None,
     };
