@@ -49,7 +49,11 @@ impl Pending {
         Pending::new(heading, |_| Err(error))
     }
 
-    /// Reads the case, or says why it cannot be checked.
+    pub fn read(self) -> Result<Case, InputError> {
+        (self.load)(self.heading)
+    }
+
+    /// As [`Self::read`], but a failure is the case's outcome.
     pub fn load(self) -> Result<Case, Box<Outcome>> {
         (self.load)(self.heading.clone())
             .map_err(|error| Box::new(Outcome { heading: self.heading, result: Err(error) }))
@@ -147,7 +151,7 @@ impl Loader {
 }
 
 fn load_all(cases: Vec<Pending>) -> Result<Vec<Case>, InputError> {
-    cases.into_iter().map(|pending| (pending.load)(pending.heading)).collect()
+    cases.into_iter().map(Pending::read).collect()
 }
 
 fn extension(path: &Path) -> Option<&str> {

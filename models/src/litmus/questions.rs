@@ -1,6 +1,7 @@
 //! What can be asked about a test under a model.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 
 use warpsift_ir::InputError;
 
@@ -159,12 +160,18 @@ fn was_stopped(result: Result<(), Stop>) -> Result<bool, InputError> {
 }
 
 impl Test {
-    pub fn answer(&self, model: &Model, question: Question) -> Result<Answer, InputError> {
+    /// Here and below, setting `stop` ends the search as its own limit does.
+    pub fn answer(
+        &self,
+        model: &Model,
+        question: Question,
+        stop: &AtomicBool,
+    ) -> Result<Answer, InputError> {
         let inspected = match question {
             Question::Condition => self.inspected(),
             _ => self.filter.iter().flat_map(Proposition::operands).collect(),
         };
-        let search = &mut Search::new(self, model, inspected);
+        let search = &mut Search::new(self, model, inspected, stop);
         match question {
             Question::Condition => self.check_condition(search),
             Question::RaceFree if !model.defines_races() => {
@@ -177,8 +184,8 @@ impl Test {
     }
 
     /// The final states of the executions in which every thread finishes.
-    pub fn outcomes(&self, model: &Model) -> Result<Outcomes, InputError> {
-        let search = &mut Search::new(self, model, self.inspected());
+    pub fn outcomes(&self, model: &Model, stop: &AtomicBool) -> Result<Outcomes, InputError> {
+        let search = &mut Search::new(self, model, self.inspected(), stop);
         let paths = search.paths(Extent::default())?;
         let (filter, observed) = (Example::filtered(self), self.observed());
         let mut listing = Listing { filter, observed, states: BTreeSet::new() };
@@ -189,9 +196,13 @@ impl Test {
 
     /// For a condition that no allowed execution settles: a forbidden one that would. It breaks a
     /// single axiom if that is possible, the model's last for preference.
-    pub fn near_miss(&self, model: &Model) -> Result<Option<Execution>, InputError> {
+    pub fn near_miss(
+        &self,
+        model: &Model,
+        stop: &AtomicBool,
+    ) -> Result<Option<Execution>, InputError> {
         let Some(condition) = &self.condition else { return Ok(None) };
-        let search = &mut Search::new(self, model, self.inspected());
+        let search = &mut Search::new(self, model, self.inspected(), stop);
         let paths = search.paths(Extent::default())?;
         let count = model.axioms.len();
         let single = (0..count).rev().map(|axiom| axiom..axiom + 1);

@@ -1,5 +1,7 @@
 //! Depth-first search for the complete executions that a model allows and a goal wants.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use warpsift_ir::InputError;
 
 use super::candidate::{Bounds, Candidate, Decision};
@@ -46,6 +48,7 @@ pub struct Search<'a> {
     /// The values tried for a read that depends on itself.
     guesses: Vec<i32>,
     spent: u64,
+    stop: &'a AtomicBool,
 }
 
 impl Judge<'_> {
@@ -63,10 +66,15 @@ impl Judge<'_> {
 
 impl<'a> Search<'a> {
     /// `inspected` is all of the final state that a goal will look at.
-    pub fn new(test: &'a Test, model: &'a Model, inspected: Vec<Observable>) -> Self {
+    pub fn new(
+        test: &'a Test,
+        model: &'a Model,
+        inspected: Vec<Observable>,
+        stop: &'a AtomicBool,
+    ) -> Self {
         let evaluator = Evaluator::new(&model.graph);
         let judge = Judge { model, evaluator, waived: 0..0, needs_race: false };
-        Search { judge, test, guesses: guesses(test), inspected, spent: 0 }
+        Search { judge, test, guesses: guesses(test), inspected, spent: 0, stop }
     }
 
     pub fn paths(&self, extent: Extent) -> Result<Vec<Vec<Path>>, InputError> {
@@ -104,7 +112,7 @@ impl<'a> Search<'a> {
 
     fn spend(&mut self, events: usize) -> Result<(), Stop> {
         self.spent += (events + events * events / 32).max(1) as u64;
-        if self.spent > BUDGET { Err(Stop::OutOfBudget) } else { Ok(()) }
+        if self.spent > BUDGET || self.stop.load(Relaxed) { Err(Stop::OutOfBudget) } else { Ok(()) }
     }
 
     fn starts_in_order(&self, paths: &[&Path]) -> bool {

@@ -57,8 +57,11 @@ fn c_statements_and_expressions_compute() {
 
 #[test]
 fn an_index_out_of_bounds_is_an_error_only_if_it_can_happen() {
-    let result =
-        |body| read(&in_c(body)).answer(&model("opencl"), Question::RaceFree).map(|it| it.holds);
+    let result = |body| {
+        read(&in_c(body))
+            .answer(&model("opencl"), Question::RaceFree, &Default::default())
+            .map(|it| it.holds)
+    };
     assert_eq!(result("int r = a[*x + 1];"), Ok(true));
     assert_eq!(
         result("int r = a[*x + 2];").unwrap_err().to_string(),

@@ -44,7 +44,8 @@ fn model(name: &str) -> Model {
 
 /// An answer that rests on no bound.
 fn ask(test: &Test, model: &Model, question: &str) -> bool {
-    let answer = test.answer(model, Question::named(question).unwrap()).unwrap();
+    let answer =
+        test.answer(model, Question::named(question).unwrap(), &Default::default()).unwrap();
     assert_eq!(answer.coverage, Coverage::All);
     answer.holds
 }
@@ -54,7 +55,7 @@ fn holds(test: &Test, name: &str) -> bool {
 }
 
 fn outcomes(test: &Test, model: &Model) -> Vec<Vec<i32>> {
-    let outcomes = test.outcomes(model).unwrap();
+    let outcomes = test.outcomes(model, &Default::default()).unwrap();
     assert_eq!(outcomes.coverage, Coverage::All);
     outcomes.states.into_iter().collect()
 }

@@ -149,7 +149,7 @@ fn an_answer_that_a_longer_run_could_change_says_so() {
     let answer = |rounds: u32| {
         let test =
             ptx(&[(0, counting), (1, "st.relaxed.gpu f, 1")], &format!("exists 0:r1 == {rounds}"));
-        let answer = test.answer(&model("ptx"), Question::Condition).unwrap();
+        let answer = test.answer(&model("ptx"), Question::Condition, &Default::default()).unwrap();
         (answer.holds, answer.coverage)
     };
     assert_eq!([answer(2), answer(9)], [(true, Coverage::All), (false, Coverage::Rounds)]);
@@ -158,7 +158,8 @@ fn an_answer_that_a_longer_run_could_change_says_so() {
 #[test]
 fn a_forbidden_outcome_names_its_axiom_and_cycle() {
     let test = message("st.release.gpu f, 1", "ld.acquire.gpu r0, f", 1);
-    let violation = test.near_miss(&model("ptx")).unwrap().unwrap().violation.unwrap();
+    let violation =
+        test.near_miss(&model("ptx"), &Default::default()).unwrap().unwrap().violation.unwrap();
     let path: Vec<_> =
         violation.path.iter().map(|it| (it.from, it.relation.as_str(), it.to)).collect();
     assert_eq!(violation.axiom, "causality");

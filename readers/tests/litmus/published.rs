@@ -22,7 +22,9 @@ fn every_published_answer_is_ours() {
         let model = models.entry(model).or_insert_with(|| litmus::built_in_model(model).unwrap());
         let answer = Input::open(&folder.join(file))
             .and_then(|input| litmus::read(&input))
-            .and_then(|test| test.answer(model, Question::named(question).unwrap()))
+            .and_then(|test| {
+                test.answer(model, Question::named(question).unwrap(), &Default::default())
+            })
             .map(|answer| (answer.holds, answer.coverage));
         if answer != Ok((expected == "1", Coverage::All)) {
             wrong.push(format!("{row}: {:?}", answer.map_err(|error| error.to_string())));

@@ -8,7 +8,7 @@ use warpsift_sim::timeline::Replay;
 use warpsift_sim::{Options, Report};
 
 use super::flags::{Format, InputFlags, OutputFlags, SearchFlags, Shard};
-use super::merge::{Part, Piece};
+use super::merge::{Command, Share};
 use super::page::PageFlag;
 use super::printer::Printer;
 use super::{Status, print_to_stderr};
@@ -106,7 +106,8 @@ fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputErro
         })?;
         return printer.finish();
     };
-    let run = format!("{:?}", (&arguments.files, &loader, &flags, options.seed, options.search));
+    let run = (&arguments.files, &loader, &flags, options.seed, options.search);
+    let share = Share::new(Command::Check, run, shard, total, format);
     let mut status = Status::Clean;
     in_order(cases, &options, work, |(position, outcome, replays)| {
         draw(&outcome, &replays);
@@ -115,8 +116,7 @@ fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputErro
         if format == Format::Text {
             print_to_stderr(&text);
         }
-        let part = Part::new(&run, shard, position, total, format, text);
-        output.write_json(&Piece { record, shard: part })
+        output.write_json(&share.piece(position, record, text))
     })?;
     output.finish()?;
     Ok(status)

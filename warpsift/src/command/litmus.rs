@@ -2,23 +2,27 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::{Deserialize, Serialize};
 use warpsift_ir::InputError;
 use warpsift_models::cat::library;
 use warpsift_models::litmus::{Coverage, Question, Test};
 use warpsift_models::targets;
 use warpsift_readers::Input;
 use warpsift_readers::launch::load_target;
-use warpsift_sim::Options;
+use warpsift_sim::{Monitor, Options};
 
-use super::flags::{Format, OutputFlags, Shard, TargetFlags, protect};
+use super::flags::{Format, OutputFlags, Shard, TargetFlags, parse_seconds, protect};
+use super::merge::{Command, Share};
 use super::page::PageFlag;
-use super::{Status, print_to_stderr};
+use super::watch::Watch;
+use super::{Output, Status, print_to_stderr};
 use crate::html::{self, Section};
 use crate::litmus::{self, Failure, Judge, Record, Request, Ruling};
-use crate::{Loader, files, in_order, render};
+use crate::{Loader, Pending, files, in_order, render};
 
 /// The target of `--machine` when none is given: the first that has every scope.
 const MACHINE_TARGET: &str = "sm_90";
@@ -46,7 +50,10 @@ pub struct Arguments {
     /// Threads to use; the report does not depend on it [default: all cores]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// Answer for every Nth file from the Ith
+    /// Stop after this long; what is still open is then unknown
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    time_limit: Option<Duration>,
+    /// Answer for every Nth test from the Ith, and write JSON for `warpsift merge`
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     #[command(flatten)]
@@ -64,18 +71,41 @@ struct Subject {
     default_model: &'static str,
 }
 
-/// What one file gives.
+/// What one test gives.
 #[derive(Default)]
 struct Page {
     report: String,
-    warnings: String,
-    errors: Vec<InputError>,
-    status: Status,
+    verdict: Verdict,
     sections: Vec<Section>,
+}
+
+/// What is printed about a test besides its report.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Verdict {
+    pub status: Status,
+    warnings: String,
+    error: String,
+}
+
+impl Verdict {
+    pub fn print(
+        &self,
+        report: &str,
+        format: Format,
+        output: &mut Output,
+    ) -> Result<(), InputError> {
+        print_to_stderr(&self.warnings);
+        output.write(report)?;
+        match format {
+            Format::Text => output.write_error(&self.error),
+            _ => output.write(&self.error),
+        }
+    }
 }
 
 struct Session<'a> {
     arguments: &'a Arguments,
+    monitor: Arc<Monitor>,
     /// Those that were named.
     judges: Vec<Judge>,
     /// Each built-in model, read when a test first needs it.
@@ -90,64 +120,66 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     if arguments.output.format == Format::Sarif {
         return Err(InputError::new("a litmus test has no findings for SARIF; use text or json"));
     }
-    let session = Session::new(&arguments)?;
-    let is_ours = |position| arguments.shard.is_none_or(|shard| shard.holds(position));
-    let files = arguments.files.iter().enumerate().filter(|&(position, _)| is_ours(position));
     let jobs = arguments.jobs.or_else(|| std::thread::available_parallelism().ok());
     let options =
         Options { jobs: jobs.map_or(1, NonZeroUsize::get).min(256), ..Options::default() };
+    let _watch = Watch::start(&options.monitor, arguments.time_limit);
+    let (loader, format) = (arguments.target.loader(), arguments.output.format);
+    let mut tests: Vec<_> =
+        arguments.files.iter().flat_map(|file| list(file, &loader)).enumerate().collect();
+    let session = Session::new(&arguments, tests.len(), options.monitor.clone())?;
+    let run = (&inputs, &loader, arguments.question, arguments.machine, format);
+    let share = arguments.shard.map(|it| Share::new(Command::Litmus, run, it, tests.len(), format));
+    tests.retain(|(position, _)| arguments.shard.is_none_or(|shard| shard.holds(*position)));
     let (mut output, mut status) = (arguments.output.open(), Status::Clean);
     let mut sections = Vec::new();
-    let work = |(_, file): (usize, &String), _: &Options| (file.clone(), session.page(file));
-    in_order(files.collect(), &options, work, |(file, page)| {
-        status = status.max(page.status);
+    let work = |(position, (file, case)), _: &Options| (position, session.page(file, case));
+    in_order(tests, &options, work, |(position, page): (usize, Page)| {
+        status = status.max(page.verdict.status);
         sections.extend(page.sections);
-        sections.extend(page.errors.iter().map(|error| Section::of_text(&render::error(error))));
-        print_to_stderr(&page.warnings);
-        output.write(&page.report)?;
-        page.errors.iter().try_for_each(|error| match arguments.output.format {
-            Format::Text => output.write_error(&render::error(error)),
-            _ => output.write_json(&Failure {
-                file: &file,
-                verdict: "error",
-                message: error.to_string(),
-            }),
-        })
+        match &share {
+            Some(share) => output.write_json(&share.piece(position, page.verdict, page.report)),
+            None => page.verdict.print(&page.report, format, &mut output),
+        }
     })?;
     output.finish()?;
     arguments.page.write(|| html::Page::new("warpsift litmus", sections)).map(|()| status)
 }
 
 impl<'a> Session<'a> {
-    fn new(arguments: &'a Arguments) -> Result<Self, InputError> {
+    fn new(
+        arguments: &'a Arguments,
+        tests: usize,
+        monitor: Arc<Monitor>,
+    ) -> Result<Self, InputError> {
         let mut judges: Vec<_> =
             arguments.models.iter().map(|name| Judge::named(name)).collect::<Result<_, _>>()?;
         if arguments.machine {
             judges.push(machine(&arguments.target)?);
         }
-        if arguments.svg.is_some() && arguments.files.len().max(judges.len()) > 1 {
+        if arguments.svg.is_some() && tests.max(judges.len()) > 1 {
             return Err(one_picture());
         }
         Ok(Session {
             arguments,
             judges,
+            monitor,
             defaults: library::MODELS.iter().map(|_| Default::default()).collect(),
         })
     }
 
-    fn page(&self, file: &str) -> Page {
+    fn page(&self, file: &str, case: Option<Pending>) -> Page {
         let mut page = Page::default();
-        let subjects = match subjects(file, &self.arguments.target.loader()) {
-            subjects if subjects.len() > 1 && self.arguments.svg.is_some() => {
-                vec![Err(one_picture())]
-            }
-            subjects => subjects,
-        };
-        for subject in subjects {
-            if let Err(error) = subject.and_then(|subject| self.report(file, &subject, &mut page)) {
-                page.errors.push(error);
-                page.status = Status::Error;
-            }
+        let reported = subject(file, case).and_then(|it| self.report(file, &it, &mut page));
+        if let Err(error) = reported {
+            let text = render::error(&error);
+            page.sections.push(Section::of_text(&text));
+            page.verdict.status = Status::Error;
+            let failure = Failure { file, verdict: "error", message: error.to_string() };
+            page.verdict.error = match self.arguments.output.format {
+                Format::Text => text,
+                _ => render::json_line(&failure),
+            };
         }
         page
     }
@@ -175,8 +207,10 @@ impl<'a> Session<'a> {
                 || arguments.svg.is_some()
                 || arguments.page.is_given(),
         };
-        let rulings: Vec<_> =
-            judges.iter().map(|judge| judge.rule(test, request)).collect::<Result<_, _>>()?;
+        let rulings: Vec<_> = judges
+            .iter()
+            .map(|judge| judge.rule(test, request, &self.monitor))
+            .collect::<Result<_, _>>()?;
         let heading = [file, &subject.case].join(" ");
         page.report += &match &rulings[..] {
             [only] if is_text => litmus::describe(heading.trim_end(), test, only) + "\n",
@@ -191,10 +225,10 @@ impl<'a> Session<'a> {
             page.sections.extend(rulings.iter().map(section));
         }
         if !rulings.iter().all(is_complete) {
-            page.status = page.status.max(Status::Inconclusive);
+            page.verdict.status = Status::Inconclusive;
         }
         let warnings = test.warnings.iter().filter(|_| is_text);
-        page.warnings.extend(
+        page.verdict.warnings.extend(
             warnings.map(|it| format!("warning: {}\n", render::printable(&it.to_string()))),
         );
         let Some((path, ruling)) = arguments.svg.as_ref().zip(rulings.first()) else {
@@ -227,23 +261,21 @@ fn one_picture() -> InputError {
         .with_help("give one file and one model, and pick a scenario's case with `--set`")
 }
 
-fn subjects(file: &str, loader: &Loader) -> Vec<Result<Subject, InputError>> {
-    if !file.ends_with(".sift") && warpsift_scenarios::find(file).is_none() {
-        let test = Input::open(file.as_ref()).and_then(|input| litmus::read(&input));
-        let subject =
-            |test: Test| Subject { case: String::new(), default_model: test.dialect.model(), test };
-        return vec![test.map(subject)];
+/// A litmus file is one test, and a scenario has one for each case.
+fn list<'a>(file: &'a str, loader: &Loader) -> Vec<(&'a str, Option<Pending>)> {
+    match file.ends_with(".sift") || warpsift_scenarios::find(file).is_some() {
+        true => loader.list(file).into_iter().map(|case| (file, Some(case))).collect(),
+        false => vec![(file, None)],
     }
-    let lifted = |case: crate::Case| {
-        let name = Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
-        let default_model = library::model_for(&case.job.target);
-        Ok(Subject {
-            test: litmus::lift(&case.job, &name)?,
-            case: case.heading.name,
-            default_model,
-        })
+}
+
+fn subject(file: &str, case: Option<Pending>) -> Result<Subject, InputError> {
+    let Some(pending) = case else {
+        let test = litmus::read(&Input::open(file.as_ref())?)?;
+        return Ok(Subject { case: String::new(), default_model: test.dialect.model(), test });
     };
-    loader
-        .load(file)
-        .map_or_else(|error| vec![Err(error)], |cases| cases.into_iter().map(lifted).collect())
+    let case = pending.read()?;
+    let name = Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
+    let default_model = library::model_for(&case.job.target);
+    Ok(Subject { test: litmus::lift(&case.job, &name)?, case: case.heading.name, default_model })
 }

@@ -81,7 +81,18 @@ const EXIT_STATUS_HELP: &str = "Exit status: 0 clean, 1 findings, 2 bad or unsup
     3 stopped at a limit with no finding.";
 
 /// How a command ended. The status of several cases is the greatest of theirs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub enum Status {
     #[default]
     Clean,

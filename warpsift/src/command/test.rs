@@ -7,8 +7,9 @@ use warpsift_sim::Options;
 use warpsift_sim::timeline::Replay;
 
 use super::flags::{Format, OutputFlags, SearchFlags, Shard, TargetFlags};
+use super::merge::{Command, Share};
 use super::page::PageFlag;
-use super::{Output, Status};
+use super::{Output, Status, print_to_stderr};
 use crate::html::{Page, Section};
 use crate::scenario::{self, Grade, Graded};
 use crate::{Outcome, Pending, in_order, render};
@@ -27,42 +28,53 @@ pub struct Arguments {
     output: OutputFlags,
     #[command(flatten)]
     page: PageFlag,
-    /// Run every Nth case from the Ith
+    /// Run every Nth case from the Ith, and write JSON for `warpsift merge`
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
 }
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
-    if arguments.output.format == Format::Sarif {
-        return Err(InputError::new("`test` prints text or JSON; `check` prints SARIF"));
-    }
+    let format = arguments.output.format;
+    let mut printer = Printer::new(format, arguments.output.open())?;
     let files = files(&arguments.paths)?;
     arguments.output.protect(&files)?;
     arguments.page.protect(&files, &arguments.output)?;
     let loader = arguments.target.loader();
     let mut cases: Vec<_> = files.iter().flat_map(|file| loader.list(file)).enumerate().collect();
-    cases.retain(|(position, _)| arguments.shard.is_none_or(|shard| shard.holds(*position)));
     let (options, _watch) = arguments.search.start();
-    let work = |(_, pending): (usize, Pending), options: &Options| {
+    let flags = arguments.search.for_replay();
+    let run = (&arguments.paths, &loader, &flags, options.seed, options.search);
+    let share = arguments.shard.map(|it| Share::new(Command::Test, run, it, cases.len(), format));
+    cases.retain(|(position, _)| arguments.shard.is_none_or(|shard| shard.holds(*position)));
+    let work = |(position, pending): (usize, Pending), options: &Options| {
         let mut drawn = None;
         let graded = pending.load().map(|case| {
             drawn = arguments.page.is_given().then(|| case.clone().illustrate(options));
             Graded::of(&case, options)
         });
-        (graded, drawn)
+        (position, graded, drawn)
     };
-    let (format, output) = (arguments.output.format, arguments.output.open());
-    let mut printer = Printer { format, output, file: Vec::new(), grades: Vec::new() };
     let mut cases_drawn = Vec::new();
-    in_order(cases, &options, work, |(result, drawn)| {
-        cases_drawn.extend(match &result {
-            Ok(graded) => drawn.map(|(outcome, replays)| (Some(graded.clone()), outcome, replays)),
-            Err(unread) => Some((None, Outcome::clone(unread), Vec::new())),
-        });
-        printer.print(result)
+    in_order(cases, &options, work, |(position, result, drawn)| {
+        let (graded, refusal) = match result {
+            Ok(graded) => {
+                let with_grade = |(outcome, replays)| (Some(graded.clone()), outcome, replays);
+                cases_drawn.extend(drawn.map(with_grade));
+                (graded, String::new())
+            }
+            Err(unread) => {
+                let Err(error) = &unread.result else { return Ok(()) };
+                cases_drawn.push((None, Outcome::clone(&unread), Vec::new()));
+                (Graded::of_error(&unread.heading, error), render::outcome(&unread, &[]))
+            }
+        };
+        match &share {
+            Some(share) => printer.hand_on(share, position, graded, refusal),
+            None => printer.print(graded, &refusal),
+        }
     })?;
-    let status = printer.finish()?;
-    arguments.page.write(|| page(&cases_drawn, &arguments.search.for_replay())).map(|()| status)
+    let status = if share.is_some() { printer.finish_shard() } else { printer.finish() }?;
+    arguments.page.write(|| page(&cases_drawn, &flags)).map(|()| status)
 }
 
 /// Each scenario's table, and then its cases.
@@ -104,7 +116,7 @@ fn scenarios_under(folder: &str) -> Result<Vec<String>, InputError> {
     Ok(files)
 }
 
-struct Printer {
+pub(super) struct Printer {
     format: Format,
     output: Output,
     /// The results of the file whose table is not printed yet.
@@ -113,28 +125,56 @@ struct Printer {
 }
 
 impl Printer {
-    fn print(&mut self, result: Result<Graded, Box<Outcome>>) -> Result<(), InputError> {
-        self.grades.push(result.as_ref().map_or(Grade::Error, |graded| graded.result));
-        match (self.format, result) {
-            (Format::Json, Ok(graded)) => self.output.write_json(&graded),
-            (Format::Json, Err(unread)) => unread.result.as_ref().err().map_or(Ok(()), |error| {
-                self.output.write_json(&Graded::of_error(&unread.heading, error))
-            }),
-            (_, Err(unread)) => self.output.write_error(&render::outcome(&unread, &[])),
-            (_, Ok(graded)) => {
-                if self.file.first().is_some_and(|first| first.file != graded.file) {
-                    self.output.write(&scenario::table(&std::mem::take(&mut self.file)))?;
-                }
-                self.file.push(graded);
-                Ok(())
-            }
+    pub fn new(format: Format, output: Output) -> Result<Self, InputError> {
+        if format == Format::Sarif {
+            return Err(InputError::new("`test` prints text or JSON; `check` prints SARIF"));
         }
+        Ok(Printer { format, output, file: Vec::new(), grades: Vec::new() })
     }
 
-    fn finish(mut self) -> Result<Status, InputError> {
+    /// `refusal` says why the case could not be read, and is empty if it could.
+    pub fn print(&mut self, graded: Graded, refusal: &str) -> Result<(), InputError> {
+        self.grades.push(graded.result);
+        if self.format == Format::Json {
+            return self.output.write_json(&graded);
+        }
+        if !refusal.is_empty() {
+            return self.output.write_error(refusal);
+        }
+        if self.file.first().is_some_and(|first| first.file != graded.file) {
+            self.output.write(&scenario::table(&std::mem::take(&mut self.file)))?;
+        }
+        self.file.push(graded);
+        Ok(())
+    }
+
+    /// Writes the case for `merge`.
+    fn hand_on(
+        &mut self,
+        share: &Share,
+        position: usize,
+        graded: Graded,
+        refusal: String,
+    ) -> Result<(), InputError> {
+        self.grades.push(graded.result);
+        self.output.write_json(&share.piece(position, graded, refusal))
+    }
+
+    pub fn finish(mut self) -> Result<Status, InputError> {
         if self.format == Format::Text {
             self.output.write(&(scenario::table(&self.file) + &self.totals()))?;
         }
+        self.close()
+    }
+
+    fn finish_shard(self) -> Result<Status, InputError> {
+        if self.format == Format::Text {
+            print_to_stderr(&self.totals());
+        }
+        self.close()
+    }
+
+    fn close(self) -> Result<Status, InputError> {
         self.output.finish()?;
         Ok(match self.grades.iter().max() {
             None | Some(Grade::Passed) => Status::Clean,

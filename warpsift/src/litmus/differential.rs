@@ -56,10 +56,13 @@ impl Oracle {
         test: &Test,
         placement: Placement,
     ) -> Result<Option<String>, InputError> {
-        let run = run_on_machine(test, &self.target, placement)?;
-        let (allowed, required) = (test.outcomes(&self.model)?, test.outcomes(&self.gapless)?);
-        let may_race = !test.answer(&self.model, Question::RaceFree)?.holds;
-        let must_race = !test.answer(&self.gapless, Question::RaceFree)?.holds;
+        let monitor = std::sync::Arc::<warpsift_sim::Monitor>::default();
+        let run = run_on_machine(test, &self.target, placement, &monitor)?;
+        let stop = &monitor.stop;
+        let (allowed, required) =
+            (test.outcomes(&self.model, stop)?, test.outcomes(&self.gapless, stop)?);
+        let may_race = !test.answer(&self.model, Question::RaceFree, stop)?.holds;
+        let must_race = !test.answer(&self.gapless, Question::RaceFree, stop)?.holds;
         let names: Vec<_> = test.observed().into_iter().map(|it| test.name_of(it)).collect();
         let first_of = |some: &BTreeSet<Vec<i32>>, not: &BTreeSet<Vec<i32>>| {
             let values = names.iter().zip(some.difference(not).next()?);

@@ -13,6 +13,7 @@ use warpsift_ir::{InputError, Target};
 use warpsift_models::cat::{Model, library};
 use warpsift_models::litmus::{Answer, Coverage, Execution, Outcomes, Question, Test};
 use warpsift_readers::Input;
+use warpsift_sim::Monitor;
 
 pub use machine::{MachineRun, run_on_machine};
 pub use record::{Failure, Record};
@@ -60,21 +61,28 @@ impl Judge {
         }
     }
 
-    pub fn rule(&self, test: &Test, request: Request) -> Result<Ruling, InputError> {
+    pub fn rule(
+        &self,
+        test: &Test,
+        request: Request,
+        monitor: &Arc<Monitor>,
+    ) -> Result<Ruling, InputError> {
         let Request { question, lists_outcomes, explains } = request;
         let (answer, outcomes, near_miss) = match self {
             Judge::Machine(target) => {
-                let run = run_on_machine(test, target, Placement::Warps)?;
+                let run = run_on_machine(test, target, Placement::Warps, monitor)?;
                 (run.answer(test, question)?, lists_outcomes.then_some(run.outcomes), None)
             }
             Judge::Model(model) => {
                 check_dialect(model, test)?;
-                let answer = test.answer(model, question)?;
-                let is_unexplained =
-                    answer.witness.is_none() && answer.coverage != Coverage::Stopped;
+                let stop = &monitor.stop;
+                let answer = test.answer(model, question, stop)?;
+                let is_answered = answer.coverage != Coverage::Stopped;
+                let is_unexplained = answer.witness.is_none() && is_answered;
                 let wants_miss = explains && is_unexplained && question == Question::Condition;
-                let near_miss = if wants_miss { test.near_miss(model)? } else { None };
-                (answer, lists_outcomes.then(|| test.outcomes(model)).transpose()?, near_miss)
+                let near_miss = if wants_miss { test.near_miss(model, stop)? } else { None };
+                let outcomes = (lists_outcomes && is_answered).then(|| test.outcomes(model, stop));
+                (answer, outcomes.transpose()?, near_miss)
             }
         };
         Ok(Ruling { judge: self.name().to_owned(), question, answer, outcomes, near_miss })

@@ -45,7 +45,7 @@ pub fn comparison(heading: &str, test: &Test, rulings: &[Ruling]) -> String {
         row(format!("  {}", state_line(test, state)), &cell)
     }));
     let mut lines = aligned(&rows);
-    if !lists.is_empty() {
+    if lists.len() == rulings.len() {
         lines.push(format!("  outcomes that all allow: {}", agreed.len()));
     }
     printable(&(lines.join("\n") + "\n")).into_owned()

@@ -3,7 +3,7 @@
 mod judge;
 mod table;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use warpsift_ir::InputError;
 use warpsift_readers::sift::Expect;
 use warpsift_sim::Options;
@@ -13,7 +13,7 @@ pub use table::{aligned, table};
 use crate::{Case, Heading};
 
 /// Ordered from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grade {
     Passed,
@@ -23,7 +23,7 @@ pub enum Grade {
     Error,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Graded {
     pub file: String,
     pub case: String,

@@ -55,14 +55,49 @@ fn json_has_the_contracts_fields() {
 }
 
 #[test]
-fn shards_and_jobs_give_the_lines_of_one_run() {
+fn any_number_of_jobs_gives_the_same_lines() {
     let folder = examples();
     let run = |flags: &str| {
         folder.run(&format!("litmus mp.litmus sb.litmus --format json {flags}")).stdout
     };
     assert_eq!(run("--jobs 1").lines().count(), 2);
     assert_eq!(run("--jobs 1"), run("--jobs 2"));
-    assert_eq!(run("--jobs 1"), run("--shard 1/2") + &run("--shard 2/2"));
+}
+
+#[test]
+fn sequentially_consistent_accesses_forbid_store_buffering_on_both_vendors() {
+    let folder = Folder::new();
+    let program = "option put = seq_cst | release
+        global flags: i32[2]
+        global winner: i32
+        kernel contend grid 2 block 1 {
+            store(flags[cta], 1, put)
+            if load(flags[1 - cta], put == seq_cst ? seq_cst : acquire) == 0 { winner = cta }
+        }";
+    folder.write("contend.sift", program);
+    for target in ["sm_90", "gfx942"] {
+        let is_race_free = |put| {
+            let flags = format!("--target {target} --set put={put} --question race-free");
+            folder.json(&format!("litmus contend.sift {flags}")).1["answer"].as_bool()
+        };
+        assert_eq!(["seq_cst", "release"].map(is_race_free), [Some(true), Some(false)], "{target}");
+    }
+}
+
+#[test]
+fn a_stopped_search_gives_no_answer_from_a_model_or_the_machine() {
+    use warpsift::litmus::{Judge, Request, read};
+    let input = warpsift_readers::Input::open(&examples().path("mp.litmus")).unwrap();
+    let (test, monitor) =
+        (read(&input).unwrap(), std::sync::Arc::<warpsift_sim::Monitor>::default());
+    let question = warpsift_models::litmus::Question::Condition;
+    let request = Request { question, lists_outcomes: true, explains: true };
+    let machine = Judge::Machine(warpsift_models::targets::named("sm_90").unwrap().into());
+    let judges = [Judge::named("ptx").unwrap(), machine];
+    let answers = || judges.each_ref().map(|it| it.rule(&test, request, &monitor).unwrap().holds());
+    assert_eq!(answers(), [Some(false); 2]);
+    monitor.stop.store(true, std::sync::atomic::Ordering::Relaxed);
+    assert_eq!(answers(), [None; 2]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `check --shard` and `merge`.
+//! `--shard` and `merge`.
 
 use crate::folder::Folder;
 
@@ -26,6 +26,25 @@ fn merged_shards_are_the_whole_report_in_every_format() {
             let whole = folder.run(&format!("{CHECK} --format {format}"));
             assert!(whole.stdout.contains("race"));
             assert_eq!(folder.run(&format!("merge {files} --format {format}")), whole);
+        }
+    }
+}
+
+#[test]
+fn merged_shards_of_test_and_litmus_are_the_whole_report() {
+    let folder = Folder::new();
+    let program =
+        "option n = 1 | 2 | 3\nglobal x: i32\nkernel k grid n block 1 { x += 1 }\nexpect clean";
+    folder.write("count.sift", program);
+    for (command, words) in [("test", "failed"), ("litmus --question race-free", "false")] {
+        for format in ["text", "json"] {
+            let line = format!("{command} count.sift missing.sift --format {format}");
+            folder.run(&format!("{line} --shard 1/2 --output 1.json"));
+            folder.run(&format!("{line} --shard 2/2 --output 2.json"));
+            let whole = folder.run(&line);
+            assert!(whole.status == 2 && whole.stdout.contains(words), "{whole:?}");
+            assert_eq!(folder.run("merge 2.json 1.json"), whole);
+            assert!(folder.run("merge 1.json").stderr.contains("shard 2/2 is missing"));
         }
     }
 }

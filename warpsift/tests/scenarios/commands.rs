@@ -57,13 +57,12 @@ fn a_setting_or_a_target_file_changes_a_verdict() {
 }
 
 #[test]
-fn shards_together_print_what_one_run_does_on_any_number_of_jobs() {
+fn the_report_does_not_depend_on_the_number_of_jobs() {
     let folder = folder();
     let json = |flags| run(folder.path(), &format!("test exchange.sift --format json {flags}")).1;
     let whole = json("--jobs 1");
     assert_eq!(whole.matches("\"result\":\"passed\"").count(), 2);
     assert_eq!(json("--jobs 4"), whole);
-    assert_eq!(json("--shard 1/2") + &json("--shard 2/2"), whole);
 }
 
 #[test]

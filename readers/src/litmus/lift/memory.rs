@@ -141,6 +141,11 @@ impl<'a> Lane<'_, 'a> {
         if access.element_bytes != 4 || access.non_coherent {
             return Err(self.uncovered("non-coherent loads, or elements of other than 32 bits"));
         }
+        // PTX has no such accesses: compilers put a `fence.sc` before an acquire or a release.
+        if access.order == Order::SeqCst && model_for(&self.lifter.job.target) == "ptx" {
+            let label = self.fence_label(Order::SeqCst, access.scope, Spaces::ALL)?;
+            self.emit(Op::Fence(label));
+        }
         let label = Label::access(access.order, access.scope).with(Tag::Generic);
         let label = label.with_if(access.one_space, Tag::OneSpace);
         let element =
