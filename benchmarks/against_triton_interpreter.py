@@ -21,7 +21,7 @@ from warpsift.triton import simulate
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples" / "triton"))
 import kernels
-import workloads
+import problems
 
 INTERPRETER = "interpreter"
 TARGETS = ["sm_80", "sm_90", "gfx942"]
@@ -46,10 +46,10 @@ def idle_call(kibibytes: int) -> Callable[[], object]:
 def measure(runner: str, scale: int, runs: int) -> dict[str, float]:
     times = {}
     with contextlib.nullcontext() if runner == INTERPRETER else simulate(runner, jobs=1):
-        for workload in workloads.TUTORIALS:
-            launch, outputs = workload(workloads.Data(torch.from_numpy, scale=scale))
+        for workload in problems.TUTORIALS:
+            launch, outputs = workload(problems.Data(torch.from_numpy, scale=scale))
             times[workload.__name__] = milliseconds(launch, runs)
-            workloads.verify(outputs, max(workloads.tolerance(workload), 1e-3))
+            problems.verify(outputs, max(problems.tolerance(workload), 1e-3))
         for size in 4, 1024:
             times[IDLE_CALL.format(size)] = milliseconds(idle_call(size), 20 * runs)
     return times

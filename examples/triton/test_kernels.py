@@ -1,13 +1,13 @@
 """Run it as `pytest --warpsift=sm_90 examples/triton`, or with any other target."""
 
+import problems
 import pytest
-import workloads
 
 from warpsift.triton import asarray
 
 
-@pytest.mark.parametrize("workload", workloads.TUTORIALS)
+@pytest.mark.parametrize("workload", problems.TUTORIALS)
 def test_the_kernel_agrees_with_numpy(workload):
-    launch, outputs = workload(workloads.Data(asarray))
+    launch, outputs = workload(problems.Data(asarray))
     launch()
-    workloads.verify(outputs, workloads.tolerance(workload))
+    problems.verify(outputs, problems.tolerance(workload))

@@ -10,22 +10,22 @@ import pytest
 pytest.importorskip("triton")
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "triton"
 sys.path.insert(0, str(EXAMPLES))
-import workloads
+import problems
 
 import warpsift
 from warpsift.triton import asarray, simulate
 
 
 def run(workload, target, **configuration):
-    launch, outputs = workload(workloads.Data(asarray), **configuration)
+    launch, outputs = workload(problems.Data(asarray), **configuration)
     with simulate(target) as simulation:
         launch()
     assert simulation.reports
-    workloads.verify(outputs, workloads.tolerance(workload))
+    problems.verify(outputs, problems.tolerance(workload))
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90", "gfx942"])
-@pytest.mark.parametrize("workload", workloads.TUTORIALS)
+@pytest.mark.parametrize("workload", problems.TUTORIALS)
 def test_a_tutorial_kernel_is_clean_and_right(workload, target):
     run(workload, target)
 
@@ -33,9 +33,9 @@ def test_a_tutorial_kernel_is_clean_and_right(workload, target):
 @pytest.mark.parametrize(
     ("workload", "configuration"),
     [
-        (workloads.device_descriptor_matmul, {"BM": 128, "SPECIALISE": True}),
-        (workloads.device_descriptor_matmul, {}),
-        (workloads.matmul, {"BM": 128, "num_ctas": 2}),
+        (problems.device_descriptor_matmul, {"BM": 128, "SPECIALISE": True}),
+        (problems.device_descriptor_matmul, {}),
+        (problems.matmul, {"BM": 128, "num_ctas": 2}),
     ],
 )
 def test_specialised_warps_scratch_memory_and_clusters_work(workload, configuration):

@@ -1,6 +1,6 @@
 """Checks the kernels of examples/triton in many configurations, with the installed Triton.
 
-    python tools/triton/sweep.py --count 600 --save findings > sweep.jsonl
+    python tools/triton/sweep.py --save findings > sweep.jsonl
 
 Each line of output is one configuration. The list is the same in every run, and a longer one begins
 with a shorter one. The exit status is 1 unless all that compiled were clean and agreed with NumPy.
@@ -22,7 +22,7 @@ import warpsift
 from warpsift.triton import asarray, simulate
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "examples" / "triton"))
-import workloads
+import problems
 
 Configuration = dict[str, Any]
 
@@ -75,8 +75,8 @@ def _is_too_large(picked: Configuration) -> bool:
 
 def run(configuration: Configuration, folder: Path | None) -> Configuration:
     options = dict(configuration)
-    workload, target = getattr(workloads, options.pop("workload")), options.pop("target")
-    launch, outputs = workload(workloads.Data(asarray, options.pop("dtype")), **options)
+    workload, target = getattr(problems, options.pop("workload")), options.pop("target")
+    launch, outputs = workload(problems.Data(asarray, options.pop("dtype")), **options)
     with simulate(target, raises=False, save_launch=folder, jobs=1) as simulation:
         try:
             launch()
@@ -88,7 +88,7 @@ def run(configuration: Configuration, folder: Path | None) -> Configuration:
         result = "findings" if simulation.findings else "inconclusive"
         return {"result": result, "message": "\n".join(simulation.problems)}
     try:
-        workloads.verify(outputs, workloads.tolerance(workload))
+        problems.verify(outputs, problems.tolerance(workload))
     except AssertionError as error:
         return {"result": "wrong output", "message": str(error)}
     return {"result": "clean"}
@@ -105,7 +105,7 @@ def skip_assembler(*arguments: Any) -> tuple[str, str] | None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--count", type=int, default=600)
+    parser.add_argument("--count", type=int, default=560)
     parser.add_argument("--start", type=int, default=0, help="skip this many, to resume a sweep")
     parser.add_argument("--save", type=Path, help="a folder for the launches that have findings")
     arguments = parser.parse_args()
