@@ -4,7 +4,7 @@ use warpsift_ir::InputError;
 
 use super::witness::Search;
 use super::{Group, describe, groups, names, timeline};
-use crate::explore::{Exploration, Extras, Incident, Runner, Schedule, Strategy, Token, explore};
+use crate::explore::{Exploration, Extras, Incident, Runner, Schedule, Strategy, Token};
 use crate::timeline::Replay;
 use crate::{Finding, Report};
 
@@ -24,11 +24,7 @@ pub fn replay(runner: &mut Runner, text: &str) -> Result<Replay, InputError> {
     if token.schedule != Schedule::of(Strategy::Forward) {
         exploration = run_alone(runner, &token.schedule);
     }
-    // A run can end before a racing value is used. The check knew from other runs that it is.
-    if group_of(&groups(runner, &exploration), &token).is_none() {
-        explore(runner);
-        exploration = run_alone(runner, &token.schedule);
-    }
+
     let groups = groups(runner, &exploration);
     let group = group_of(&groups, &token).ok_or_else(|| {
         InputError::new("this token's schedule does not show its finding").with_help(again)

@@ -15,6 +15,8 @@ use crate::code::Pc;
 use crate::detect::{LINE_BYTES, Mark, Record, Sink, Strength, StrongAccess, Traits, Write};
 use crate::order::{Channels, Message, Release, Stamp, Via};
 
+const STEPS_PER_LANE: u64 = 4;
+
 /// One instruction, as each of its elements sees it.
 struct Operation<'a> {
     access: &'a Access,
@@ -94,6 +96,8 @@ impl Machine<'_, '_> {
             traits,
         };
         let operation = Operation { access, transfer, atomic, strength };
+        // Each lane is judged alone here, so an endless loop of these must reach the step limit sooner.
+        self.steps += STEPS_PER_LANE * u64::from(lanes.count_ones() - 1);
         self.use_address(at, pc, lanes, &access.address);
         let mut order: SmallVec<[usize; 32]> = ones(lanes).collect();
         if self.policy.reverses_lanes {
