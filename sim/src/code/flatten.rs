@@ -145,7 +145,9 @@ impl Flattener<'_> {
             return refuse(format!("`{}` is declared but has no body", function.name));
         } else if context.depth > MAX_CALL_DEPTH {
             return refuse(format!("calls nest deeper than warpsift's limit of {MAX_CALL_DEPTH}"));
-        } else if self.size.max(self.call_graph.least_size) > MAX_SIZE {
+        } else if self.size > MAX_SIZE
+            || (context.depth > 0 && self.call_graph.least_size > MAX_SIZE)
+        {
             return refuse(format!(
                 "with its calls inlined, the kernel is larger than warpsift's limit of \
                  {MAX_SIZE} instructions and registers"

@@ -1,8 +1,8 @@
 //! CTA and cluster barriers, which count warps (B1 to B9, C1, C2, G6 to G9).
 //!
-//! A warp arrives once all its live lanes have gathered. Whoever waits for the phase then learns
-//! all that the arrivers knew, but only for the spaces that both sides fence, which may be none.
-//! Arriving teaches the arriver nothing.
+//! A warp arrives once all its live lanes have gathered. The arrivals' views are joined, and each
+//! waiter takes from that join the address spaces that it and they fence. A warp that only arrives
+//! takes nothing.
 
 use smallvec::SmallVec;
 use warpsift_ir::{

@@ -1,6 +1,6 @@
 //! Barriers in shared memory, which count lanes and bytes (M1 to M18).
 //!
-//! A phase completes when its last arrival and its last expected byte are in. A successful test
+//! The phase turns over as soon as neither arrivals nor bytes are outstanding. A successful test
 //! then acquires what the arrivers of that phase and of all before it released.
 
 use warpsift_ir::{Idiom, MemoryBarrier, MemoryBarrierOp, Queue, Scope};

@@ -191,12 +191,12 @@ impl<'a> Machine<'a, '_> {
         let time = self.ctas[at.slot].life.time;
         let warp = &mut self.ctas[at.slot].warps[at.warp];
         warp.order.collective = (time, lanes);
-        let mut is_marked = false;
+        let mut is_marked = [false; 3];
         for &(lanes, own) in &parts {
-            for (words, &input) in inputs.iter_mut().zip(&own.inputs) {
+            for (index, (words, &input)) in inputs.iter_mut().zip(&own.inputs).enumerate() {
                 let plane_words = warp.registers.plane(plane(input));
                 ones(lanes).for_each(|lane| words[lane] = plane_words[lane]);
-                is_marked |= warp.marks.lanes(plane(input)) & lanes != 0;
+                is_marked[index] |= warp.marks.lanes(plane(input)) & lanes != 0;
             }
         }
         exchange(
@@ -205,7 +205,13 @@ impl<'a> Machine<'a, '_> {
             &inputs[..first.inputs.len()],
             &mut outputs[..first.outputs.len()],
         );
-        let marks = is_marked.then(|| self.exchanged_marks(at, &parts, &inputs[1], meeting[0].1));
+        // A gather's fallback is mostly undefined, and mostly not needed.
+        let falls_back = || {
+            ones(lanes)
+                .any(|lane| lanes.checked_shr(inputs[1][lane]).is_none_or(|from| from & 1 == 0))
+        };
+        let marks = (is_marked[0] || is_marked[1] || (is_marked[2] && falls_back()))
+            .then(|| self.exchanged_marks(at, &parts, &inputs[1], meeting[0].1));
         let warp = self.warp_mut(at);
         for &(lanes, own) in &parts {
             for (word, &output) in own.outputs.iter().enumerate() {

@@ -1,7 +1,7 @@
 //! Loops that wait on memory (F4).
 //!
-//! An iteration is idle if it changed no byte and left unchanged every register that can affect the
-//! loop. The next would do just the same until one of the values that it read changes, so its lanes
+//! An iteration is idle if memory and the loop's `spin_state` registers end as they
+//! began. The next would do just the same until one of the values that it read changes, so its lanes
 //! park until then. A loop that takes whole warps through barriers parks when all of them are idle.
 //! Other loops yield now and then.
 
