@@ -88,3 +88,18 @@ def test_a_finding_while_a_test_file_is_imported_fails_its_collection(python):
     files = FILES | {"test_numbers.py": f"{TESTS}\nlaunch(0)\n"}
     done = python("pytest", "--warpsift", files=files)
     assert done.returncode == pytest.ExitCode.INTERRUPTED and "error[race]" in done.stdout
+
+
+def test_a_finding_in_a_forked_process_fails_the_run(python):
+    script = "import os, sys\nfrom kernel import launch\n"
+    script += "if os.fork() == 0:\n    launch(int(sys.argv[1]))\n    os._exit(0)\nos.wait()\n"
+    files = {**FILES, "forks.py": script}
+    runs = [python("warpsift", "run", "forks.py", "--", step, files=files) for step in "20"]
+    assert [done.returncode != 0 for done in runs] == [False, True]
+
+
+def test_a_skip_does_not_hide_a_finding(python):
+    tests = "import pytest\nfrom kernel import launch\n"
+    tests += "def test_skips():\n    launch(0)\n    pytest.skip()\n"
+    done = python("pytest", "--warpsift", "test_skips.py", files={**FILES, "test_skips.py": tests})
+    assert done.returncode == 1 and "1 failed" in done.stdout

@@ -108,6 +108,9 @@ class _Plugin:
         report = yield
         launches = self._latest.reports if self._latest else []
         report.warpsift = (len(launches), [one.to_json() for one in launches if not one.is_clean])
+        problems = self._latest.problems if self._latest else []
+        if problems and report.skipped and not hasattr(report, "wasxfail"):
+            report.outcome, report.longrepr = "failed", "\n".join(problems)
         self._latest = None
         return report
 

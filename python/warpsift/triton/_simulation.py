@@ -2,6 +2,8 @@
 
 import functools
 import importlib.util
+import mmap
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -41,6 +43,9 @@ class Simulation:
         self._raises, self._echo, self._keeps_reports = raises, echo, keeps_reports
         self._stack = ExitStack()
         self._torch: Any = None
+        self._process = os.getpid()
+        # A forked process shares this byte, and nothing else of the simulation.
+        self._fork_failed = mmap.mmap(-1, 1)
 
     def __enter__(self) -> Self:
         outer = drivers._active
@@ -65,6 +70,10 @@ class Simulation:
     ) -> None:
         __tracebackhide__ = True
         self._stack.close()
+        if self._fork_failed[0]:
+            message = "a launch in a forked process is not clean; make it here to get its report"
+            self.checker.record_failure("fork", "", message)
+            self.problems.append(message)
         if not (self.problems and self._raises):
             return
         text = "\n".join([*self.problems, self.summary().rstrip()])
@@ -108,6 +117,8 @@ class Simulation:
             self.reports.append(Report(checked))
         if text := self.checker.record(checked, self._echo):
             self.problems.append(text)
+            if os.getpid() != self._process:
+                self._fork_failed[0] = 1
 
     def expose_earlier_tensors(self) -> None:
         if self._torch is not None:

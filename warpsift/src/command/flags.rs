@@ -45,8 +45,19 @@ impl OutputFlags {
 
     /// Refuses to write the report over one of these inputs.
     pub fn protect(&self, inputs: &[impl AsRef<Path>]) -> Result<(), InputError> {
-        protect(self.output.as_deref(), inputs)
+        protect_sources(self.output.as_deref(), inputs)
     }
+}
+
+/// A launch file names further inputs, so a report replaces no file of their kinds either.
+pub(super) fn protect_sources(
+    output: Option<&Path>,
+    inputs: &[impl AsRef<Path>],
+) -> Result<(), InputError> {
+    const KINDS: [&str; 10] = ["ptx", "ll", "cu", "cuh", "h", "hip", "py", "npy", "sift", "toml"];
+    let source = output
+        .filter(|path| path.extension().is_some_and(|end| KINDS.iter().any(|kind| end == *kind)));
+    protect(output, inputs).and_then(|()| protect(source, source.as_slice()))
 }
 
 pub(super) fn protect(

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use warpsift_ir::InputError;
 
-use super::flags::{OutputFlags, protect};
+use super::flags::{OutputFlags, protect_sources};
 use crate::files::write_atomically;
 use crate::html::Page;
 
@@ -30,7 +30,7 @@ impl PageFlag {
         if self.is_given() && self.html == output.output {
             return Err(InputError::new("`--html` and `--output` name the same file"));
         }
-        protect(self.html.as_deref(), inputs)
+        protect_sources(self.html.as_deref(), inputs)
     }
 
     /// Makes the page only if it is wanted.

@@ -141,6 +141,16 @@ fn hand_to_python() -> InputError {
     if std::env::var(HANDED_OVER).is_ok_and(|handed| handed == process) {
         return InputError::new("one of these flags is for CUDA programs, not for Python scripts");
     }
+    // Python's own status for a missing module is 1, which would read as a finding.
+    let finds_package = "import importlib.util as u; raise SystemExit(not u.find_spec('warpsift'))";
+    if Command::new("python3")
+        .args(["-c", finds_package])
+        .status()
+        .is_ok_and(|status| !status.success())
+    {
+        return InputError::new("python3 does not have the warpsift package")
+            .with_help("install it with `pip install .` in a checkout");
+    }
     let words = std::env::args_os().skip_while(|word| word != "run");
     let mut python = Command::new("python3");
     let error = python.args(["-m", "warpsift"]).args(words).env(HANDED_OVER, process).exec();

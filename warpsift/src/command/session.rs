@@ -129,7 +129,7 @@ impl Session {
         };
         let total = match self.statuses.len() {
             0 => {
-                return format!("warpsift: no kernel was launched, so nothing was checked{rest}\n");
+                return format!("warpsift: no launch was checked{rest}\n");
             }
             1 => "1 launch".to_owned(),
             count => format!("{count} launches"),

@@ -51,8 +51,12 @@ impl Searcher<'_> {
             self.fewest(heavy).or_else(|| self.fewest(both?))
         };
         let scopes = self.barrier_scopes();
-        let least =
-            scopes.iter().rposition(|&scope| scope <= distance.min(Scope::Cluster)).unwrap_or(0);
+        // Warp barriers pair up across instructions, so a search among them alone finds odd repairs.
+        // One that suffices is reached later, by narrowing.
+        let least = scopes
+            .iter()
+            .rposition(|&scope| scope <= distance.clamp(Scope::Cta, Scope::Cluster))
+            .unwrap_or(0);
         (self.fewest(light.clone()))
             .or_else(|| {
                 (least..scopes.len())

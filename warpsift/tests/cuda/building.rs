@@ -35,6 +35,6 @@ fn a_static_runtime_gets_the_flag_that_shares_it() {
 fn a_program_that_uses_no_gpu_passes_through() {
     let run = Run::of(warpsift().args(["run", "sh", "--", "-c", "echo said; exit 5"]));
     assert_eq!((run.status, &*run.stdout), (5, "said\n"));
-    assert!(run.stderr.contains("nothing was checked"), "{run:?}");
+    assert!(run.stderr.contains("no launch was checked"), "{run:?}");
     assert_eq!(Run::of(warpsift().args(["run", "./no-such-program"])).status, 2);
 }
