@@ -154,7 +154,8 @@ impl Plan {
         if capacity == 0 || (launch.cooperative && capacity < clusters) {
             let needed = if launch.cooperative { clusters * cluster_size } else { cluster_size };
             return Err(format!(
-                "the launch needs {needed} CTAs resident at once, and {name} has room for {resident}"
+                "the launch needs {needed} CTAs resident at once, and {name} has room \
+                 for {resident}"
             ));
         }
         Ok(Plan {

@@ -70,7 +70,8 @@ impl Dialect {
                 "`sem=\"release\"` where the flag is written and `sem=\"acquire\"` where it is read"
             }
             _ => {
-                "a release where the flag is written and an acquire where it is read, both of the device's scope"
+                "a release where the flag is written and an acquire where it is read, \
+                 both of the device's scope"
             }
         }
     }

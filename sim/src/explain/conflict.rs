@@ -184,29 +184,86 @@ impl<'a> Pair<'a> {
     fn help(&self) -> String {
         let dialect = self.dialect;
         match (self.cause, self.distance()) {
-            (Cause::NonCoherent, _) => "load it plainly: drop `__restrict__` or `__ldg`, or pass a buffer that nothing writes meanwhile".into(),
-            (Cause::Promise(_), _) => "drop the `restrict` from this pointer; no barrier inside the call can make the promise true".into(),
-            (Cause::NarrowScope(distance), _) => format!("give both accesses at least {} scope", scope_name(distance)),
+            (Cause::NonCoherent, _) => {
+                "load it plainly: drop `__restrict__` or `__ldg`, or pass a buffer that \
+                 nothing writes meanwhile"
+                    .into()
+            }
+            (Cause::Promise(_), _) => {
+                "drop the `restrict` from this pointer; no barrier inside the call can \
+                 make the promise true"
+                    .into()
+            }
+            (Cause::NarrowScope(distance), _) => {
+                format!("give both accesses at least {} scope", scope_name(distance))
+            }
             (Cause::MixedSize, _) => "access these bytes with one size throughout".into(),
-            (Cause::Proxy, _) => format!("put {} after (1), in each thread that makes it and before that thread signals or reaches the barrier", dialect.proxy_fence()),
-            (Cause::TensorMap { released: false }, _) => "release the map with a tensor-map proxy fence after (1), and acquire it with one before (2)".into(),
-            (Cause::TensorMap { released: true }, _) => "acquire the map with a tensor-map proxy fence before (2)".into(),
-            (_, None) => "make the second launch follow the first: use one stream or an event, or wait for the earlier launch before (2)".into(),
-            (_, Some(Scope::Cluster)) if self.is_early_use() => format!("put {} between (1) and (2); a relaxed one also needs `fence.mbarrier_init` after (1)", dialect.barrier(Scope::Cluster)),
+            (Cause::Proxy, _) => format!(
+                "put {} after (1), in each thread that makes it and before that thread \
+                 signals or reaches the barrier",
+                dialect.proxy_fence()
+            ),
+            (Cause::TensorMap { released: false }, _) => {
+                "release the map with a tensor-map proxy fence after (1), and acquire \
+                 it with one before (2)"
+                    .into()
+            }
+            (Cause::TensorMap { released: true }, _) => {
+                "acquire the map with a tensor-map proxy fence before (2)".into()
+            }
+            (_, None) => "make the second launch follow the first: use one stream or an event, \
+                          or wait for the earlier launch before (2)"
+                .into(),
+            (_, Some(Scope::Cluster)) if self.is_early_use() => format!(
+                "put {} between (1) and (2); a relaxed one also needs \
+                 `fence.mbarrier_init` after (1)",
+                dialect.barrier(Scope::Cluster)
+            ),
             (_, Some(distance)) if self.is_in_flight(0) => {
                 let [a, b] = [0, 1].map(|side| self.names.thread_index(self.issuer(side)));
                 match self.names.op(self.actors[0].site) {
-                    Some(Op::Copy(copy)) if matches!(copy.completion, Completion::Barrier(_)) => "wait for the phase of the copy's memory barrier before (2), in each thread that makes it".into(),
-                    _ if a == b && distance == Scope::Warp => "wait for (1) to complete before (2)".into(),
-                    _ => format!("wait for (1) to complete in the thread that started it, then pass {} before (2)", dialect.barrier(distance.min(Scope::Cluster))),
+                    Some(Op::Copy(copy)) if matches!(copy.completion, Completion::Barrier(_)) => {
+                        "wait for the phase of the copy's memory barrier before (2), in each \
+                         thread that makes it"
+                            .into()
+                    }
+                    _ if a == b && distance == Scope::Warp => {
+                        "wait for (1) to complete before (2)".into()
+                    }
+                    _ => format!(
+                        "wait for (1) to complete in the thread that started it, then pass {} \
+                         before (2)",
+                        dialect.barrier(distance.min(Scope::Cluster))
+                    ),
                 }
             }
-            (_, Some(Scope::Device | Scope::System)) if self.has_flag_elsewhere() => format!("if one thread writes or reads a flag for its whole CTA, put {} between that and the data, and use {}", dialect.barrier(Scope::Cta), dialect.flag()),
-            (_, Some(Scope::Device | Scope::System)) if self.has_flag() => format!("order the data by its flag: use {}", dialect.flag()),
-            (_, Some(_)) if self.is_one_execution() => "let only one thread write each element, or use an atomic".into(),
-            (_, Some(Scope::Device | Scope::System)) => "no CTA barrier orders two CTAs: use an atomic, a grid barrier, a flag with release and acquire, or two launches".into(),
-            (Cause::Unfenced, _) => format!("fence {} memory on both sides of the barrier: release after (1), acquire before (2)", space_name(self.element.spot.home.space())),
-            (_, Some(_)) if self.hands_over_by_arrival() => "arrive only after (1), have the phase count that arrival, and wait for it before (2)".into(),
+            (_, Some(Scope::Device | Scope::System)) if self.has_flag_elsewhere() => format!(
+                "if one thread writes or reads a flag for its whole CTA, put {} between \
+                 that and the data, and use {}",
+                dialect.barrier(Scope::Cta),
+                dialect.flag()
+            ),
+            (_, Some(Scope::Device | Scope::System)) if self.has_flag() => {
+                format!("order the data by its flag: use {}", dialect.flag())
+            }
+            (_, Some(_)) if self.is_one_execution() => {
+                "let only one thread write each element, or use an atomic".into()
+            }
+            (_, Some(Scope::Device | Scope::System)) => {
+                "no CTA barrier orders two CTAs: use an atomic, a grid barrier, a flag \
+                 with release and acquire, or two launches"
+                    .into()
+            }
+            (Cause::Unfenced, _) => format!(
+                "fence {} memory on both sides of the barrier: release after (1), \
+                 acquire before (2)",
+                space_name(self.element.spot.home.space())
+            ),
+            (_, Some(_)) if self.hands_over_by_arrival() => {
+                "arrive only after (1), have the phase count that arrival, and wait for \
+                 it before (2)"
+                    .into()
+            }
             (_, Some(distance)) => format!("put {} between (1) and (2)", dialect.barrier(distance)),
         }
     }
@@ -255,10 +312,12 @@ impl<'a> Pair<'a> {
         let program = self.names.program(self.actors[1].site);
         let detail = match self.cause {
             Cause::Stale => {
-                "both accesses are volatile or atomic, so this is no data race, but nothing orders them"
+                "both accesses are volatile or atomic, so this is no data race, but \
+                 nothing orders them"
             }
             Cause::Proxy => {
-                "the threads are ordered, but (2) goes through the async proxy, and no proxy fence lies between them"
+                "the threads are ordered, but (2) goes through the async proxy, and no \
+                 proxy fence lies between them"
             }
             Cause::NonCoherent => "no fence or barrier refreshes that cache",
             Cause::Promise(promise) => {
@@ -274,13 +333,15 @@ impl<'a> Pair<'a> {
                         label: "the promise is made here, by each thread for itself".into(),
                     });
                 }
-                "the compiler may keep a value across a barrier, or drop a store, on the strength of it"
+                "the compiler may keep a value across a barrier, or drop a store, on \
+                 the strength of it"
             }
             Cause::Unordered | Cause::Unfenced if self.is_in_flight(0) => {
                 "(1) runs beside its thread, and no barrier or fence completes it"
             }
             Cause::Unordered if self.distance() == Some(Scope::Warp) => {
-                "both threads are in one warp, whose lanes need not run in step; a shuffle or a vote orders no memory"
+                "both threads are in one warp, whose lanes need not run in step; a \
+                 shuffle or a vote orders no memory"
             }
             _ => "",
         };
@@ -340,7 +401,8 @@ impl<'a> Pair<'a> {
             format!("lies between them, but holds only the threads of one {}", scope_name(holds))
         } else if !is_fenced {
             format!(
-                "lies between them, but orders {} memory only with a release fence before it and an acquire fence after it",
+                "lies between them, but orders {} memory only with a release fence \
+                 before it and an acquire fence after it",
                 space_name(self.element.spot.home.space())
             )
         } else {

@@ -107,7 +107,11 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
             )
         }
         Problem::DifferentBarriers => {
-            finding.details.push("hardware pairs them by count, so this often seems to work, but all threads must reach the same one".into());
+            finding.details.push(
+                "hardware pairs them by count, so this often seems to work, but all \
+                 threads must reach the same one"
+                    .into(),
+            );
             words(
                 "warps of one CTA meet at different barriers",
                 ["waits here", "waits here"],
@@ -386,7 +390,11 @@ fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
                 ),
             };
             if is_late {
-                finding.details.push(format!("phase {} has the same parity and is over: a waiter that is a whole phase late misses its own", phase - 2));
+                finding.details.push(format!(
+                    "phase {} has the same parity and is over: a waiter that is a whole \
+                     phase late misses its own",
+                    phase - 2
+                ));
             }
             let name = names.element(waiter.actor.site, spot).name;
             format!(

@@ -51,7 +51,8 @@ impl<'a> Pair<'a> {
                 None => at(
                     wait_site,
                     "this wait can pass before (1) has landed",
-                    "before (2), wait for the phase that (1) completes, and have that phase expect all its bytes",
+                    "before (2), wait for the phase that (1) completes, and have that phase \
+                     expect all its bytes",
                 ),
                 Some(_) if distance == Scope::Warp => None,
                 Some(queue) => at(
@@ -85,7 +86,8 @@ impl<'a> Pair<'a> {
             }
             _ => at(
                 wait_site,
-                "this wait acquires only the phase's copies, and what its arriving threads had done or acquired",
+                "this wait acquires only the phase's copies, and what its arriving \
+                 threads had done or acquired",
                 "arrive after (1) in the same thread, or put a barrier between (1) and the arrive",
             ),
         }

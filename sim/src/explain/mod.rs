@@ -294,7 +294,8 @@ fn stopped(runner: &Runner, exploration: &Exploration) -> Option<Stopped> {
             let (limit, thread) = (runner.options.step_limit, names(runner).thread(actor));
             (
                 format!(
-                    "the limit of {limit} steps was reached, with {thread} still going round this loop"
+                    "the limit of {limit} steps was reached, with {thread} still going \
+                     round this loop"
                 ),
                 Some(names(runner).location(actor.site)),
             )
@@ -305,7 +306,8 @@ fn stopped(runner: &Runner, exploration: &Exploration) -> Option<Stopped> {
                 [part.count, plan.clusters].map(|clusters| clusters * plan.cluster_size);
             (
                 format!(
-                    "the first {run} of {all} CTAs showed a race, so the rest were not run; `--whole-grid` runs them"
+                    "the first {run} of {all} CTAs showed a race, so the rest were not run; \
+                     `--whole-grid` runs them"
                 ),
                 None,
             )

@@ -141,8 +141,16 @@ impl<'a> Machine<'a, '_> {
         match self.op_at(at, pc) {
             Op::Barrier(barrier) => self.warp_barrier(at, meeting, barrier),
             Op::Collective(collective) => self.collective(at, meeting, collective),
-            op if lanes == self.warp(at).all && self.plan(at).warp_width == lanes.count_ones() as usize => self.matrix_op(at, pc, op),
-            _ => self.misuse(self.actor(at, lanes, pc), None, || "a matrix instruction needs every lane of its warp, and some have exited or do not exist".into()),
+            op if lanes == self.warp(at).all
+                && self.plan(at).warp_width == lanes.count_ones() as usize =>
+            {
+                self.matrix_op(at, pc, op)
+            }
+            _ => self.misuse(self.actor(at, lanes, pc), None, || {
+                "a matrix instruction needs every lane of its warp, and some have \
+                 exited or do not exist"
+                    .into()
+            }),
         }
     }
 

@@ -1,0 +1,183 @@
+//! One element of a strong access, and its place among the writes to its location (P21, P23).
+
+use super::*;
+
+impl Machine<'_, '_> {
+    pub(super) fn strong_element(
+        &mut self,
+        at: At,
+        operation: &Operation,
+        element: &Element,
+        seen: &mut Message,
+    ) -> Value {
+        let Operation { access, ref transfer, atomic, mut strength } = *operation;
+        let Element { stamp, region, offset, .. } = *element;
+        let (lane, size, line) =
+            (crate::bits::lowest(stamp.lanes), transfer.element, offset / LINE_BYTES);
+        let view = &self.warp(at).order.views.of(lane).clone();
+        let viewpoint = &Viewpoint { at, view, issued: stamp.time, completed: None };
+        self.is_watched(region, true);
+        let Source { index, is_newest, mut value, observed } =
+            self.choose_source(viewpoint, operation, element);
+        let written = match (atomic, transfer.data) {
+            (Some(atomic), _) => {
+                for mark in value.marks.iter_mut().take(4).filter(|mark| mark.undefined() != 0) {
+                    *mark = self.detector.loaded_unwritten(
+                        *mark,
+                        stamp,
+                        transfer.pc,
+                        Some(self.spot(region, offset, size)),
+                    );
+                }
+                self.modified(
+                    atomic,
+                    &value,
+                    element.operand,
+                    element.expected,
+                    via(region) == Via::SharedFlag,
+                )
+            }
+            (None, Data::From(_)) => Some(element.operand.clone()),
+            (None, Data::Into(_)) => None,
+        };
+        let traits = Traits::WRITE.when(written.is_some())
+            | Traits::ATOMIC.when(atomic.is_some())
+            | Traits::VOLATILE.when(access.volatile);
+        let mut record = Record {
+            promises: element.promises,
+            ..Record::new(stamp, transfer.pc, offset, size, traits)
+        };
+        let observes = matches!(transfer.data, Data::Into([_, ..]));
+        let (mut link, message) =
+            observed.map_or((None, Message::default()), |(link, message)| (Some(link), message));
+        if observes {
+            seen.join(&message);
+        }
+        if let Some(new) = &written {
+            if is_newest {
+                record.current = self.write(
+                    (stamp, transfer.pc),
+                    region,
+                    offset,
+                    size,
+                    access.element_bytes.into(),
+                    new,
+                ) << record.start;
+            }
+            let mut message = if atomic.is_some() { message } else { Message::default() };
+            if strength.is_some() {
+                self.release_through(at, stamp, access, region, offset, &mut message);
+            }
+            let (value, marks) = new.as_scalar();
+            let value = value & u128::MAX >> (128 - 8 * size);
+            if let Some(strength) = strength.as_mut().filter(|_| atomic.is_none()) {
+                strength.commutes = Some((AtomicOp::Exchange, value));
+            }
+            let (by, who, scope) = (
+                Some((stamp, transfer.pc)),
+                self.warp(at).who,
+                strength.map(|strength| strength.scope),
+            );
+            let write = Write {
+                value,
+                marks,
+                by,
+                who,
+                scope,
+                is_atomic: atomic.is_some(),
+                message,
+                ..Write::default()
+            };
+            let (continues_chain, depth) =
+                (atomic.is_some() && link.is_some(), self.policy.staleness.saturating_add(1));
+            link = Some(self.with_line(viewpoint, region, line, |_, line, _| {
+                line.overwrite_histories(record.bytes, record.bytes);
+                line.location(offset, size).history.insert(index, write, continues_chain, depth)
+            }));
+        }
+        self.account(at, region, line, &record, strength.is_some());
+        if !is_newest && written.is_none() {
+            self.warp_mut(at).read_stale(stamp.lanes);
+            self.trace_stale_value(stamp, value.as_scalar().0);
+        }
+        let tainted =
+            self.with_line(viewpoint, region, line, |detector, line, now| match strength {
+                Some(strength) => {
+                    let seen = link.filter(|_| observes);
+                    detector.strong(line, now, StrongAccess { record, strength, link, seen })
+                }
+                None => detector.plain(line, now, record),
+            });
+        self.apply_taints(&tainted, lane, record.start.into(), size, &mut value);
+        value
+    }
+
+    fn choose_source(
+        &mut self,
+        viewpoint: &Viewpoint,
+        operation: &Operation,
+        element: &Element,
+    ) -> Source {
+        let Element { stamp, region, offset, expected, .. } = *element;
+        let (size, line) = (operation.transfer.element, offset / LINE_BYTES);
+        let (writes, scope) = (
+            operation.transfer.traits.has(Traits::WRITE),
+            operation.strength.map(|strength| strength.scope),
+        );
+        let may_be_stale = self.policy.staleness > 0
+            && (!writes || self.policy.is_exhaustive)
+            && !self.warp(viewpoint.at).must_read_newest(stamp.lanes, operation.transfer.pc);
+        let newest = self.read(region, offset, size);
+        let is_swap = operation.atomic.is_some_and(|atomic| atomic.op == AtomicOp::CompareExchange);
+        let choices: SmallVec<[usize; 4]> =
+            self.with_line(viewpoint, region, line, |detector, line, now| {
+                let history = &mut line.location(offset, size).history;
+                if history.writes.is_empty() {
+                    let (value, marks) = newest.as_scalar();
+                    history.restart(value, marks);
+                }
+                let count = history.writes.len();
+                let oldest = if may_be_stale {
+                    detector.oldest_visible(history, now, stamp.lanes, operation.access.volatile)
+                } else {
+                    count - 1
+                };
+                let only_reads =
+                    |index: usize| !writes || (is_swap && history.writes[index].value != expected);
+                // Nothing comes between an atomic and the write that it read, if they are morally strong.
+                let has_room = |index: usize| {
+                    let mut atomics = history.atomics_across(index);
+                    !atomics.any(|atomic| atomic.is_morally_strong(now.who, stamp.lanes, scope))
+                };
+                (oldest..count)
+                    .rev()
+                    .filter(|&index| only_reads(index) || has_room(index))
+                    .collect()
+            });
+        let choice = if choices.len() > 1 {
+            self.chooser.choose(Choice::Staleness, choices.len())
+        } else {
+            0
+        };
+        let is_read = !matches!(operation.transfer.data, Data::From(_));
+        let keeps_readers = self.policy.staleness > 0 && is_read && scope.is_some();
+        self.with_line(viewpoint, region, line, |_, line, now| {
+            let write = &mut line.location(offset, size).history.writes[choices[choice]];
+            let is_strong = is_read && write.is_morally_strong(now.who, stamp.lanes, scope);
+            if is_strong && keeps_readers {
+                let is_new = |old: &Stamp| {
+                    (old.cta, old.agent, old.lanes) != (stamp.cta, stamp.agent, stamp.lanes)
+                };
+                write
+                    .readers
+                    .extend(write.readers.iter().rev().take(8).all(is_new).then_some(stamp));
+            }
+            Source {
+                index: choices[choice],
+                is_newest: choice == 0,
+                value: if choice == 0 { newest } else { Value::scalar(write.value, write.marks) },
+                observed: is_strong.then(|| (write.link, write.message.clone())),
+            }
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! Hands each access to the shadow of its memory, and to whatever else follows accesses.
+
+use super::*;
+
+/// Buffers up to this size are watched from their first read, so that small runs never restart.
+const ALWAYS_WATCHED: usize = 1 << 16;
+
+impl<'a> Machine<'a, '_> {
+    pub(in crate::machine) fn read_judged(
+        &mut self,
+        viewpoint: &Viewpoint,
+        region: Region,
+        offset: usize,
+        record: Record,
+    ) -> Value {
+        let tainted = self.judge(viewpoint, region, offset / LINE_BYTES, record);
+        let mut value = self.read(region, offset, record.size.into());
+        self.apply_taints(
+            &tainted,
+            lowest(record.lanes),
+            record.start.into(),
+            record.size.into(),
+            &mut value,
+        );
+        value
+    }
+
+    pub(in crate::machine) fn write_judged(
+        &mut self,
+        viewpoint: &Viewpoint,
+        region: Region,
+        offset: usize,
+        mut record: Record,
+        element: usize,
+        value: &Value,
+    ) {
+        record.current = self.write(
+            (record.stamp(), record.pc),
+            region,
+            offset,
+            record.size.into(),
+            element,
+            value,
+        ) << record.start;
+        self.judge(viewpoint, region, offset / LINE_BYTES, record);
+    }
+
+    #[inline]
+    pub(in crate::machine) fn apply_taints(
+        &mut self,
+        tainted: &Tainted,
+        lane: usize,
+        start: usize,
+        size: usize,
+        value: &mut Value,
+    ) {
+        for &(bytes, _, taint) in tainted.iter().filter(|(_, lanes, _)| lanes >> lane & 1 == 1) {
+            let bytes = bytes >> start & span(0, size);
+            for (word, mark) in value.marks[..size.div_ceil(4)].iter_mut().enumerate() {
+                *mark = self.detector.taints.taint(*mark, (bytes >> (4 * word)) as u32, taint);
+            }
+        }
+    }
+
+    /// Shows a plain access, already made if it is a write, to the detectors.
+    pub(in crate::machine) fn judge(
+        &mut self,
+        viewpoint: &Viewpoint,
+        region: Region,
+        line: usize,
+        record: Record,
+    ) -> Tainted {
+        self.account(viewpoint.at, region, line, &record, false);
+        if !self.is_watched(region, record.writes()) {
+            return Tainted::new();
+        }
+        self.with_line(viewpoint, region, line, |detector, line, now| {
+            if record.writes() {
+                line.overwrite_histories(record.bytes, 0);
+            }
+            detector.plain(line, now, record)
+        })
+    }
+
+    /// What every access to shared state means to loops, lifetimes, the probe and the chooser.
+    pub(in crate::machine) fn account(
+        &mut self,
+        at: At,
+        region: Region,
+        line: usize,
+        record: &Record,
+        is_strong: bool,
+    ) {
+        let bytes = line * LINE_BYTES + lowest(record.bytes)
+            ..(line + 1) * LINE_BYTES - record.bytes.leading_zeros() as usize;
+        if !self.warp(at).spins.is_empty() {
+            self.watch(at, region, bytes.clone(), record, is_strong);
+        }
+        if let Region::Shared(slot) = region {
+            if slot != at.slot && record.agent.is_warp() {
+                self.visit(at, slot, record.stamp(), record.pc, record.lanes);
+            }
+            if !self.ctas[slot].life.memory_barriers.is_empty() {
+                self.reuse_barrier_bytes(at, slot, line, record);
+            }
+        }
+        if self.probe.is_some() {
+            self.trace_access(at, region, line, record, is_strong);
+        }
+        if self.policy.is_exhaustive && (is_strong || self.policy.plain_is_weak) {
+            self.chooser.touches(Touch {
+                object: self.object(region),
+                bytes,
+                writes: record.writes(),
+            });
+        }
+    }
+
+    /// A number for a memory that is the same in every schedule.
+    pub(in crate::machine) fn object(&self, region: Region) -> u64 {
+        match self.home(region) {
+            Home::Buffer(index) => 4 * u64::from(index),
+            Home::Shared(cta) => 4 * u64::from(cta) + 1,
+        }
+    }
+
+    /// Whether a buffer has a shadow. One that needs it too late makes the run start again.
+    pub(in crate::machine) fn is_watched(&mut self, region: Region, must_be: bool) -> bool {
+        let Region::Buffer(index) = region else { return true };
+        let state = &mut self.buffers[index as usize];
+        if state.watching == Watching::Watched {
+            return true;
+        }
+        let bytes = self.memory.buffers[index as usize].bytes.len();
+        let lessons = &mut self.detector.lessons;
+        let from_start = || {
+            bytes <= ALWAYS_WATCHED || self.policy.is_exhaustive || lessons.written.contains(&index)
+        };
+        if !(must_be || (state.watching == Watching::Untouched && from_start())) {
+            state.watching = Watching::ReadUnwatched;
+            return false;
+        }
+        if state.watching == Watching::ReadUnwatched {
+            lessons.written.insert(index);
+            self.detector.must_restart = true;
+        }
+        state.watching = Watching::Watched;
+        state.shadow.clear(bytes);
+        true
+    }
+
+    #[inline]
+    pub(in crate::machine) fn with_line<T>(
+        &mut self,
+        viewpoint: &Viewpoint,
+        region: Region,
+        line: usize,
+        work: impl FnOnce(&mut Detector<'a>, &mut Line, &Accessor) -> T,
+    ) -> T {
+        let home = self.home(region);
+        let (shadow, retired) = match region {
+            Region::Buffer(index) => (&mut self.buffers[index as usize].shadow, 0),
+            Region::Shared(slot) => (&mut self.shareds[slot].shadow, self.ctas[slot].life.retired),
+        };
+        let Viewpoint { at, view, issued, completed } = *viewpoint;
+        let warp = &self.ctas[at.slot].warps[at.warp];
+        let completed = completed.unwrap_or(&warp.order.completed);
+        let now = Accessor {
+            who: warp.who,
+            view,
+            issued,
+            completed,
+            collective: warp.order.collective,
+            home,
+            line,
+            retired,
+        };
+        work(&mut self.detector, shadow.line(line), &now)
+    }
+}
