@@ -1,22 +1,38 @@
-//! Masks of lanes or of bytes, and a hash that never changes.
+//! Masks of lanes or of bytes, bytes as numbers, and a hash that never changes.
 
 /// The indices of the set bits, rising.
-pub fn ones(mut mask: u64) -> impl Iterator<Item = usize> + Clone {
-    std::iter::from_fn(move || {
-        let index = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
-        mask &= mask - 1;
-        Some(index)
-    })
+#[inline(always)]
+pub fn ones(bits: impl Into<u64>) -> impl Iterator<Item = usize> + Clone {
+    let mut bits: u64 = bits.into();
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let index = std::num::NonZero::new(bits)?.trailing_zeros();
+            bits &= bits - 1;
+            Some(index as usize)
+        },
+    )
 }
 
 pub fn lowest(mask: u64) -> usize {
     mask.trailing_zeros() as usize
 }
 
+/// A word with this many of its lowest bits set; all of them from 64 on.
+#[inline(always)]
+pub fn low_bits(count: usize) -> u64 {
+    if count >= 64 { u64::MAX } else { (1 << count) - 1 }
+}
+
 /// `count` set bits from `start`, cut off at bit 63.
 pub fn span(start: usize, count: usize) -> u64 {
-    let low = if count >= 64 { u64::MAX } else { (1 << count) - 1 };
-    low.checked_shl(start as u32).unwrap_or(0)
+    low_bits(count).checked_shl(start as u32).unwrap_or(0)
+}
+
+/// The first sixteen bytes at most, as a number.
+#[inline]
+pub fn little_endian(bytes: &[u8]) -> u128 {
+    bytes.iter().take(16).rev().fold(0, |value, &byte| value << 8 | u128::from(byte))
 }
 
 /// Unlike the standard hashers, this gives the same value in every release and on every host.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use hashbrown::HashMap;
-use warpsift_ir::{FunctionId, InputError, Job, Launch, Module, Target};
+use warpsift_ir::{FunctionId, InputError, Job, Launch, Module, Target, coordinates};
 
 use crate::Options;
 use crate::code::Code;
@@ -60,11 +60,6 @@ impl Planner {
 
 fn volume(dims: [u32; 3]) -> u64 {
     dims.iter().fold(1, |product: u64, &dim| product.saturating_mul(dim.into()))
-}
-
-/// The coordinates of a linear index, x first.
-pub fn coordinates(index: u32, dims: [u32; 3]) -> [u32; 3] {
-    [index % dims[0], index / dims[0] % dims[1], index / dims[0] / dims[1]]
 }
 
 fn check_shape(launch: &Launch, target: &Target) -> Result<(), String> {
@@ -128,6 +123,10 @@ fn check_kernel(launch: &Launch) -> Result<(), String> {
 }
 
 impl Plan {
+    pub fn ctas(&self) -> u32 {
+        self.clusters * self.cluster_size
+    }
+
     fn new(
         launch: &Launch,
         index: usize,

@@ -148,3 +148,9 @@ impl Job {
         Arc::new(Module { program, addresses })
     }
 }
+
+/// The coordinates of a linear index, x first.
+#[inline]
+pub fn coordinates(index: u32, dims: [u32; 3]) -> [u32; 3] {
+    [index % dims[0], index / dims[0] % dims[1], index / dims[0] / dims[1]]
+}

@@ -41,17 +41,3 @@ pub fn blend<S: Simd>(simd: S, into: &mut Chunk, lanes: ChunkMask, values: u32x1
 pub fn equal_lanes<S: Simd>(a: u32x16<S>, b: impl SimdInto<u32x16<S>, S>) -> ChunkMask {
     a.simd_eq(b).to_bitmask() as ChunkMask
 }
-
-/// The indices of the set bits, rising.
-#[inline(always)]
-pub fn ones(bits: impl Into<u64>) -> impl Iterator<Item = usize> {
-    let mut bits: u64 = bits.into();
-    std::iter::from_fn(
-        #[inline(always)]
-        move || {
-            let index = std::num::NonZero::new(bits)?.trailing_zeros();
-            bits &= bits - 1;
-            Some(index as usize)
-        },
-    )
-}

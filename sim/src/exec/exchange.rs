@@ -2,7 +2,7 @@
 
 use warpsift_ir::CollectiveOp;
 
-use super::chunk::ones;
+use crate::bits::ones;
 
 pub type WarpWords = [u32; 64];
 

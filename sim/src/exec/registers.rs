@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use fearless_simd::{Simd, dispatch};
 use warpsift_arith::{CHUNK_LANES, Chunk, Level, Planes};
-use warpsift_ir::{Guard, Reg, Special};
+use warpsift_ir::{Guard, Reg, Special, coordinates};
 
 use super::chunk::{ChunkMask, blend, chunk_masks, chunk_span, equal_lanes, vector};
 use crate::code::{Computation, Invariant};
-use crate::plan::{Plan, coordinates};
+use crate::plan::Plan;
 
 /// A masked computation goes through these, which follow the kernel's own planes.
 const SCRATCH_PLANES: usize = 4;

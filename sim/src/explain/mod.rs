@@ -117,13 +117,13 @@ pub fn groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a
     }
     let mut groups: Vec<Group> = groups.into_values().collect();
     groups.sort_by_key(|group| (!group.grade.is_finding(), group.kind, group.lines.clone()));
-    let (mut pairs, mut needs_company) = (HashSet::new(), false);
-    groups.iter().for_each(|group| {
-        needs_company |= matches!(
+    let needs_company = groups.iter().any(|group| {
+        matches!(
             group.grade,
             Grade::Note(Idiom::CoResidency) | Grade::Finding(Some(Idiom::CoResidency))
         )
     });
+    let mut pairs = HashSet::new();
     groups.retain(|group| match (&group.members[0].incident, group.grade) {
         (Incident::Conflict(..), Grade::Finding(_)) => pairs.insert(group.lines.clone()),
         (Incident::Conflict(..), _) => !pairs.contains(&group.lines),
@@ -251,14 +251,15 @@ pub fn report(runner: &mut Runner, exploration: &mut Exploration) -> Report {
         input = Token::fingerprint(runner);
     }
     for group in groups(runner, exploration) {
+        if let Grade::Note(class) = group.grade
+            && report.notes.iter().filter(|note| note.class == Some(class)).count()
+                >= NOTES_PER_CLASS
+        {
+            continue;
+        }
         let (plain, _) = describe(runner, &group, false);
         match group.grade {
-            Grade::Note(class)
-                if report.notes.iter().filter(|note| note.class == Some(class)).count()
-                    < NOTES_PER_CLASS =>
-            {
-                report.notes.push(note(plain, Some(class)))
-            }
+            Grade::Note(class) => report.notes.push(note(plain, Some(class))),
             Grade::Finding(_) if is_waived(runner, &plain) => {
                 // These end threads, so whatever those would have done next was not checked.
                 if matches!(plain.kind, Kind::Deadlock | Kind::Assertion) {

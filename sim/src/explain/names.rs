@@ -132,7 +132,7 @@ impl<'a> Names<'a> {
         match self.thread_index(actor) {
             Some(thread) => format!(
                 "{cta}, thread {}",
-                coordinates(crate::plan::coordinates(thread, block), block)
+                coordinates(warpsift_ir::coordinates(thread, block), block)
             ),
             None => cta,
         }

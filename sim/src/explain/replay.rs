@@ -2,14 +2,11 @@
 
 use warpsift_ir::InputError;
 
-use super::witness::Search;
+use super::witness::{Search, TOO_LARGE_TO_REPEAT};
 use super::{Group, describe, groups, names, timeline};
 use crate::explore::{Exploration, Extras, Incident, Runner, Schedule, Strategy, Token};
 use crate::timeline::Replay;
 use crate::{Finding, Report};
-
-/// A run with more work than this is not repeated for a picture, which then has its faults alone.
-const TOO_LARGE_TO_WATCH: u64 = 60_000_000;
 
 pub fn replay(runner: &mut Runner, text: &str) -> Result<Replay, InputError> {
     let token = Token::decode(text)?;
@@ -72,7 +69,7 @@ fn draw(runner: &mut Runner, group: &Group, token: &str) -> Replay {
         }
         (Incident::Fault(_, fault), _) => {
             let cast = timeline::cast_of_fault(names(runner), &finding, fault);
-            let probe = cast.probe().filter(|_| found.work <= TOO_LARGE_TO_WATCH);
+            let probe = cast.probe().filter(|_| found.work <= TOO_LARGE_TO_REPEAT);
             let trial = probe.map(|probe| Search::new(runner).trial(&found.schedule, probe));
             let events = trial.map(|trial| trial.events).unwrap_or_default();
             waits = timeline::waits(names(runner), fault);
@@ -80,8 +77,6 @@ fn draw(runner: &mut Runner, group: &Group, token: &str) -> Replay {
         }
     };
     let plan = finding.accesses.first().map(|access| &runner.plans[access.launch]);
-    let threads = plan.map_or(0, |plan| {
-        plan.threads as u64 * u64::from(plan.clusters) * u64::from(plan.cluster_size)
-    });
+    let threads = plan.map_or(0, |plan| plan.threads as u64 * u64::from(plan.ctas()));
     Replay { finding: Finding { replay: token.to_owned(), ..finding }, timelines, waits, threads }
 }

@@ -13,7 +13,8 @@ use crate::machine::{Event, Part, Point, Position, Probe, Steer, What};
 const BUDGET: u64 = 3_000_000;
 /// Beyond this, a run is repeated only if one cluster of it is enough.
 const LARGE_RUN: u64 = 1_000_000;
-const TOO_LARGE_TO_REPEAT: u64 = 60_000_000;
+/// Beyond this, a whole run is repeated neither for a witness nor for the picture of a fault.
+pub(super) const TOO_LARGE_TO_REPEAT: u64 = 60_000_000;
 
 /// One run, watched.
 pub struct Trial {

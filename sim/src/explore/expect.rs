@@ -3,11 +3,8 @@
 use warpsift_arith::to_f64;
 use warpsift_ir::{Buffer, Expectation};
 
+use crate::bits::little_endian;
 use crate::detect::Problem;
-
-pub fn bits(bytes: &[u8]) -> u128 {
-    bytes.iter().take(16).rev().fold(0, |value, &byte| value << 8 | u128::from(byte))
-}
 
 /// The first element that is wrong or was never written, and how many are.
 pub fn mismatch(expectation: &Expectation, buffer: &Buffer) -> Option<Problem> {
@@ -32,7 +29,7 @@ pub fn mismatch(expectation: &Expectation, buffer: &Buffer) -> Option<Problem> {
         .bytes
         .chunks_exact(size)
         .zip(expectation.bytes.chunks_exact(size))
-        .map(|(got, wanted)| (bits(got), bits(wanted)));
+        .map(|(got, wanted)| (little_endian(got), little_endian(wanted)));
     let mut wrong = pairs
         .enumerate()
         .filter(|&(index, (got, wanted))| is_unwritten(index) || !matches(got, wanted));

@@ -20,7 +20,6 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
-pub use expect::bits;
 pub use grade::Grade;
 pub use runner::{Extras, Run, Runner};
 pub use sampler::Sampler;

@@ -229,9 +229,7 @@ impl<'a, 'm> Runner<'a, 'm> {
             self.phases[index].tries_sieve = false;
         }
         let plans = &self.plans[launches.clone()];
-        let is_small = plans.iter().all(|plan| {
-            plan.threads * (plan.clusters * plan.cluster_size) as usize <= SMALL_LAUNCH
-        });
+        let is_small = plans.iter().all(|plan| plan.threads * plan.ctas() as usize <= SMALL_LAUNCH);
         let may_reorder = plans.iter().all(|plan| {
             plan.target.progress != Progress::Rising && plan.clusters <= MOST_REORDERED
         });

@@ -61,7 +61,7 @@ impl Snapshot {
                 found.extend(first.map(|(index, (a, b))| Difference {
                     buffer,
                     offset: start + index * size,
-                    values: [a, b].map(super::bits),
+                    values: [a, b].map(crate::bits::little_endian),
                 }));
             }
         }

@@ -9,7 +9,7 @@ use super::Machine;
 use super::marked::{Value, overwrite};
 use super::state::At;
 use crate::Kind;
-use crate::bits::{ones, span};
+use crate::bits::{little_endian, ones, span};
 use crate::code::{Pc, plane};
 use crate::detect::{Actor, Home, Mark, Problem, Sink, Spot};
 use crate::order::{Channel, Stamp};
@@ -247,11 +247,7 @@ impl Machine<'_, '_> {
 
     /// The first sixteen bytes at most, as a number.
     pub(super) fn peek(&self, region: Region, bytes: std::ops::Range<usize>) -> u128 {
-        self.bytes(region)[bytes]
-            .iter()
-            .take(16)
-            .rev()
-            .fold(0, |value, &byte| value << 8 | u128::from(byte))
+        little_endian(&self.bytes(region)[bytes])
     }
 
     #[inline]

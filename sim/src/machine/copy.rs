@@ -124,7 +124,7 @@ impl Machine<'_, '_> {
                     format!("the multicast mask {mask:#x} names a CTA outside the cluster")
                 });
             }
-            ones(mask.into())
+            ones(mask)
                 .filter(|&rank| rank < cluster.len())
                 .for_each(|rank| self.launch_copy(in_flight.aimed_at(cluster.start + rank)));
         }

@@ -100,9 +100,8 @@ impl Machine<'_, '_> {
         let warp = &mut self.ctas[at.slot].warps[at.warp];
         let (who, own, order, topology) =
             (warp.who, warp.own_past(lanes, time), &mut self.fence_order, self.topology);
-        let earlier = order.clone();
         warp.order.views.update(lanes, |lanes, view| {
-            let learnt = earlier.acquire(view, who, scope, false, |_| channels);
+            let learnt = order.acquire(view, who, scope, false, |_| channels);
             if synchronises {
                 return learnt;
             }
@@ -111,7 +110,6 @@ impl Machine<'_, '_> {
                 .join(&learnt[Channel::Coherent]);
             view.plus(Channel::Coherent, &all.with(who.cta, &own.only(lanes)))
         });
-        drop(earlier);
         for (lanes, view) in warp.order.views.among(lanes) {
             let channels = if synchronises { channels } else { Channels::of(&[Channel::Coherent]) };
             let release = Release {

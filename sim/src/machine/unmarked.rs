@@ -59,7 +59,7 @@ impl Machine<'_, '_> {
 
     fn is_unmarked(&self, region: Region, line: usize, bytes: u64) -> bool {
         match region {
-            Region::Shared(slot) => ones(words_of(bytes).into()).all(|word| {
+            Region::Shared(slot) => ones(words_of(bytes)).all(|word| {
                 self.shareds[slot].memory.marks[line * LINE_BYTES / 4 + word].is_clean()
             }),
             Region::Buffer(index) => {
@@ -136,7 +136,7 @@ impl Machine<'_, '_> {
             }
             Region::Shared(slot) => {
                 let memory = &mut self.shareds[slot].memory;
-                for word in ones(words_of(record.bytes).into()) {
+                for word in ones(words_of(record.bytes)) {
                     let mark = &mut memory.marks[base / 4 + word];
                     *mark = mark.keep(!(record.bytes >> (4 * word)) as u32);
                 }

@@ -56,7 +56,7 @@ impl<'a> Topology<'a> {
     pub fn new(plans: &'a [Plan], acquire_scopes: impl Iterator<Item = Scope>) -> Self {
         let mut firsts: SmallVec<[u32; 2]> = SmallVec::from_slice(&[0]);
         for plan in plans {
-            firsts.push(firsts[firsts.len() - 1] + plan.clusters * plan.cluster_size);
+            firsts.push(firsts[firsts.len() - 1] + plan.ctas());
         }
         let one_device = plans.iter().all(|plan| plan.launch.device == plans[0].launch.device);
         let mut topology = Topology {

@@ -3,7 +3,7 @@
 use warpsift_ir::{Atomic, AtomicOp, Buffer, Operand, Scope};
 
 use super::access::{Reach, Region};
-use super::lanes::{Lanes, low_bits};
+use super::lanes::Lanes;
 use super::order::Kind;
 use super::overlay::{Run, Writing};
 use super::places::Places;
@@ -11,6 +11,7 @@ use super::reductions::{Class, Reduction};
 use super::transfer::{put_word, word_at};
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
+use crate::bits::{little_endian, low_bits};
 use crate::code::{Pc, plane};
 use crate::exec::Registers;
 
@@ -28,10 +29,6 @@ fn data_of(registers: &Registers, words: &[Operand], lane: usize) -> Data {
     data
 }
 
-fn number(bytes: &[u8]) -> u128 {
-    bytes.iter().rev().fold(0, |number, &byte| number << 8 | u128::from(byte))
-}
-
 /// Performs one lane's atomic on these bytes.
 fn update(atomic: &Atomic, registers: &mut Registers, lane: usize, bytes: &mut [u8], shared: bool) {
     let [values, expected] = [&atomic.value, &atomic.expected].map(|x| data_of(registers, x, lane));
@@ -42,7 +39,7 @@ fn update(atomic: &Atomic, registers: &mut Registers, lane: usize, bytes: &mut [
     let operands = values.chunks(size).zip(expected.chunks(size));
     for (element, (value, expected)) in bytes.chunks_mut(size).zip(operands) {
         if atomic.op != AtomicOp::CompareExchange || element == expected {
-            let (old, value) = (number(element), number(value));
+            let (old, value) = (little_endian(element), little_endian(value));
             let new = warpsift_arith::combine(atomic.op, atomic.ty, old, value, shared);
             element.copy_from_slice(&new.to_le_bytes()[..size]);
         }

@@ -40,7 +40,7 @@ pub struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     pub fn new(plan: &'a Plan, survey: &'a Survey, options: &'a Options, uses: Vec<Use>) -> Self {
-        let (ledger, ctas) = (Ledger::new(uses), plan.clusters * plan.cluster_size);
+        let (ledger, ctas) = (Ledger::new(uses), plan.ctas());
         Attempt { plan, survey, options, ledger, ctas, next: 0.into(), ctas_done: 0.into() }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::lanes::low_bits;
+use crate::bits::low_bits;
 
 /// The bytes that one operation touches, from the word that holds the first.
 #[derive(Clone, Default)]

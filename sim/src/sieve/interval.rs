@@ -14,8 +14,8 @@ use super::lanes::Lanes;
 use super::order::{Cell, Kind, MAX_TIME, Order};
 use super::pattern::{Pattern, PatternId, Patterns};
 use super::{Doubt, Proved, doubt_unless};
+use crate::bits::ones;
 use crate::code::Pc;
-use crate::exec::chunk::ones;
 
 /// A longer interval is checked in parts, and not remembered.
 pub const MAX_EVENTS: usize = 1 << 14;

@@ -6,7 +6,8 @@ use fearless_simd::prelude::*;
 use fearless_simd::u16x32;
 use warpsift_arith::CHUNK_LANES;
 
-use crate::exec::chunk::{ChunkMask, ones};
+use crate::bits::{low_bits, ones};
+use crate::exec::chunk::ChunkMask;
 
 pub const MAX_THREADS: usize = 1024;
 pub const MAX_CHUNKS: usize = MAX_THREADS / CHUNK_LANES;
@@ -114,12 +115,6 @@ impl Lanes {
         }
         self
     }
-}
-
-/// A word with this many of its lowest bits set; all of them from 64 on.
-#[inline(always)]
-pub fn low_bits(count: usize) -> u64 {
-    if count >= 64 { u64::MAX } else { (1 << count) - 1 }
 }
 
 impl PartialEq for Lanes {

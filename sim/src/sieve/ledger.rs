@@ -6,12 +6,11 @@
 use warpsift_ir::Buffer;
 
 use super::footprint::words_of;
-use super::lanes::low_bits;
 use super::overlay::{LINE_BYTES, Line, Overlay, SEVERAL_STORES, Use, unwritten_in};
 use super::reductions::{Class, Reduction};
 use super::{Doubt, Proved, doubt_unless};
+use crate::bits::{little_endian, low_bits, ones};
 use crate::code::Pc;
-use crate::exec::chunk::ones;
 use crate::memory::Global;
 
 pub struct Ledger {
@@ -119,7 +118,7 @@ impl Ledger {
         }
         memory.will_write(number, bytes.clone());
         let bytes = &mut memory.buffers[number].bytes[bytes];
-        let old = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        let old = little_endian(bytes) as u64;
         let new = class.combine(old, entry.value).to_le_bytes();
         bytes.iter_mut().zip(new).for_each(|(byte, new)| *byte = new);
         Ok(())

@@ -9,13 +9,14 @@ use warpsift_arith::CHUNK_LANES;
 use warpsift_ir::*;
 
 use super::interval::Event;
-use super::lanes::{Lanes, low_bits};
+use super::lanes::Lanes;
 use super::places::permutes_windows;
 use super::transfer::permute;
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
+use crate::bits::{low_bits, ones};
 use crate::code::{Pc, plane};
-use crate::exec::chunk::{ChunkMask, chunk_span, ones, vector};
+use crate::exec::chunk::{ChunkMask, chunk_span, vector};
 use crate::exec::{WarpWords, exchange};
 
 /// The lanes of a warp, and the mask of those that meet.

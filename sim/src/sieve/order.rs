@@ -5,8 +5,7 @@
 
 use std::ops::Range;
 
-use super::lanes::low_bits;
-use crate::exec::chunk::ones;
+use crate::bits::{low_bits, ones};
 
 /// Times stay below the classes that [`Kind`] makes of other things.
 pub const MAX_TIME: u32 = 1 << 29;

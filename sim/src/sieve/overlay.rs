@@ -13,8 +13,8 @@ use warpsift_ir::Buffer;
 use super::order::{Cell, Kind, Order, Stamp, bits_of};
 use super::reductions::Reductions;
 use super::{Doubt, Proved, doubt_unless};
+use crate::bits::ones;
 use crate::code::Pc;
-use crate::exec::chunk::ones;
 
 pub const LINE_BYTES: usize = 64;
 /// Stands for a store's `Pc` when bytes are not simply the value of one step.

@@ -16,8 +16,9 @@ use super::footprint::Footprint;
 use super::lanes::Lanes;
 use super::places::Places;
 use super::{Doubt, Proved, doubt_unless};
+use crate::bits::ones;
 use crate::code::Pc;
-use crate::exec::chunk::{equal_lanes, ones, vector};
+use crate::exec::chunk::{equal_lanes, vector};
 
 /// New patterns that a step may keep before any has come back, and more for each that does.
 const FIRST_CREDIT: u32 = 24;

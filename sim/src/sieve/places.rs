@@ -7,7 +7,8 @@ use fearless_simd::{mask32x16, u32x16};
 use warpsift_arith::{CHUNK_LANES, Chunk};
 
 use super::lanes::{Lanes, MAX_CHUNKS};
-use crate::exec::chunk::{ChunkMask, equal_lanes, ones, vector};
+use crate::bits::ones;
+use crate::exec::chunk::{ChunkMask, equal_lanes, vector};
 
 pub const CHUNK_BYTES: usize = 4 * CHUNK_LANES;
 pub const WINDOW_BYTES: usize = 2 * CHUNK_BYTES;

@@ -7,11 +7,12 @@ use fearless_simd::{Level, dispatch, mask32x16, u8x16, u8x64, u32x16};
 use warpsift_arith::{CHUNK_LANES, Chunk};
 use warpsift_ir::{Operand, Reg};
 
-use super::lanes::{Lanes, low_bits};
+use super::lanes::Lanes;
 use super::places::{CHUNK_BYTES, Places, WINDOW_BYTES, permutes_windows};
+use crate::bits::{low_bits, ones};
 use crate::code::plane;
 use crate::exec::Registers;
-use crate::exec::chunk::{ChunkMask, blend, ones, vector};
+use crate::exec::chunk::{ChunkMask, blend, vector};
 
 /// Accesses of four words are common enough to move as rows, and transpose.
 const QUAD_BYTES: usize = 16;

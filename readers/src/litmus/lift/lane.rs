@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use hashbrown::HashMap;
-use warpsift_ir::{self as ir, Function, InputError, Launch, Operand, Reg, Special, Terminator};
+use warpsift_ir::{
+    self as ir, Function, InputError, Launch, Operand, Reg, Special, Terminator, coordinates,
+};
 use warpsift_models::litmus::{Instruction, Op, Operator, Test, Thread, Value};
 
 use super::{FAILED, Lifter};
@@ -34,10 +36,6 @@ pub struct Lane<'l, 'a> {
     entries: HashMap<State, usize>,
     /// Jumps whose targets are yet to be made. Those with no state end the thread.
     jumps: Vec<(usize, Option<State>)>,
-}
-
-fn coordinates(index: u32, shape: [u32; 3]) -> [u32; 3] {
-    [index % shape[0], index / shape[0] % shape[1], index / shape[0] / shape[1]]
 }
 
 fn linear(at: [u32; 3], shape: [u32; 3]) -> u32 {
