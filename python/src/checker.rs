@@ -34,7 +34,7 @@ struct Flags {
 /// For the words after `warpsift run`: the script and its arguments, if they name a Python script.
 #[pyfunction]
 pub fn script_of(words: Vec<OsString>) -> PyResult<Option<Vec<OsString>>> {
-    let is_script = |path: &Path| path.extension().is_some_and(|end| end == "py");
+    let is_script = |path: &Path| warpsift::has_extension(path, &["py"]);
     let Flags { script, arguments, .. } = match Flags::try_parse_from(&words) {
         Ok(flags) => flags,
         // The command would hand a script back to this module, for ever.
@@ -133,9 +133,10 @@ impl Checker {
         allocations: Vec<Allocation>,
     ) -> PyResult<Vec<Checked>> {
         let loader = Loader { case, ..self.flags.target.loader() };
+        let jobs = self.options.jobs;
         let cases = py.detach(|| match text {
             Some(text) => loader.load_text(&Input::new(file, text)),
-            None => loader.load(file),
+            None => loader.list(file).into_iter().map(|case| case.read_on(jobs)).collect(),
         });
         let mut cases = cases.map_err(raise)?;
         let bind_all = |case: &mut Case| allocations.iter().map(|it| bind(py, it, case)).collect();

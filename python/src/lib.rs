@@ -9,6 +9,7 @@ mod outcome;
 mod wait;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use warpsift::render::{self, Record};
@@ -38,12 +39,18 @@ fn sarif(lines: Vec<String>) -> PyResult<String> {
     Ok(render::sarif(&records.map_err(|error| InputError::new_err(error.to_string()))?))
 }
 
+/// Writes a whole file, or leaves what was there.
+#[pyfunction]
+fn write_file(path: PathBuf, text: &str) -> PyResult<()> {
+    warpsift::files::write_atomically(&path, text.as_bytes()).map_err(raise)
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
     use super::{
         InputError, checker::Checker, checker::script_of, command, kernel::Kernel,
-        outcome::Checked, sarif,
+        outcome::Checked, sarif, write_file,
     };
 
     #[pymodule_export]

@@ -180,3 +180,21 @@ def test_triton_is_left_as_it_was():
         assert triton.runtime.driver.active.get_current_target().arch == 90
     assert triton.runtime.JITFunction.run.__module__ == "triton.runtime.jit"
     assert type(triton.runtime.driver._active).__module__ != "warpsift.triton._driver"
+
+
+@triton.jit
+def add_one_by_descriptors(x, out, tiles, SIDE: tl.constexpr, STAGES: tl.constexpr):
+    for tile in tl.range(0, tiles, num_stages=STAGES):
+        at = tile * SIDE * SIDE
+        source = tl.make_tensor_descriptor(x + at, [SIDE, SIDE], [SIDE, 1], [SIDE, SIDE])
+        target = tl.make_tensor_descriptor(out + at, [SIDE, SIDE], [SIDE, 1], [SIDE, SIDE])
+        target.store([0, 0], source.load([0, 0]) + 1)
+
+
+@pytest.mark.parametrize("stages", [1, 3])
+def test_descriptors_that_a_loop_rewrites_are_clean(stages):
+    x = floats(7 * 32 * 32)
+    out = np.zeros_like(x)
+    with simulate("sm_90"):
+        add_one_by_descriptors[(1,)](x, out, 7, 32, stages)
+    assert (out == x + 1).all()

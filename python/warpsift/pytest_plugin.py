@@ -123,7 +123,7 @@ class _Plugin:
         if self._options.warpsift_sarif and not hasattr(session.config, "workerinput"):
             early = [one.to_json() for one in self._outside_tests.reports if not one.is_clean]
             log = _native.sarif(sorted({*early, *self._found}))
-            (self._folder / self._options.warpsift_sarif).write_text(log, encoding="utf-8")
+            _native.write_file(str(self._folder / self._options.warpsift_sarif), log)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         counts = f"launches checked: {self._launches}, not clean: {len(self._found)}"

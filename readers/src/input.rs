@@ -17,9 +17,30 @@ pub struct Input {
     pub text: Arc<str>,
 }
 
+/// Whether a file's name has one of these extensions, in upper or lower case.
+pub fn has_extension(path: impl AsRef<Path>, extensions: &[&str]) -> bool {
+    let own = path.as_ref().extension();
+    own.is_some_and(|own| extensions.iter().any(|one| own.eq_ignore_ascii_case(one)))
+}
+
+fn too_large(path: &Path) -> InputError {
+    let (path, limit) = (path.display(), MAX_BYTES >> 20);
+    InputError::new(format!("{path} is larger than the limit of {limit} MiB"))
+}
+
 impl Input {
     pub fn new(path: &str, text: &str) -> Self {
-        Input { path: path.to_owned(), text: text.strip_prefix('\u{feff}').unwrap_or(text).into() }
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        // Where every line ends in a bare CR, a comment would otherwise swallow the file.
+        let text = if text.contains('\n') { text.into() } else { text.replace('\r', "\n").into() };
+        Input { path: path.to_owned(), text }
+    }
+
+    pub fn refuse_too_large(path: &Path) -> Result<(), InputError> {
+        match path.metadata() {
+            Ok(file) if file.len() > MAX_BYTES => Err(too_large(path)),
+            _ => Ok(()),
+        }
     }
 
     pub fn open(path: &Path) -> Result<Self, InputError> {
@@ -27,15 +48,14 @@ impl Input {
         let shown = path.display().to_string();
         let unreadable =
             |error: &dyn Error| InputError::new(format!("cannot read {shown}: {error}"));
+        Input::refuse_too_large(path)?;
         let mut bytes = Vec::new();
         std::fs::File::open(path)
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|error| unreadable(&error))?;
+        // A pipe has no size until it is read.
         if bytes.len() as u64 > MAX_BYTES {
-            return Err(InputError::new(format!(
-                "{shown} is larger than the limit of {} MiB",
-                MAX_BYTES >> 20
-            )));
+            return Err(too_large(path));
         }
         crate::llvm::refuse_bitcode(&shown, &bytes)?;
         Ok(Input::new(&shown, str::from_utf8(&bytes).map_err(|error| unreadable(&error))?))

@@ -11,12 +11,14 @@ mod memory;
 mod options;
 mod order;
 mod plan;
+mod portion;
 mod report;
 mod sieve;
 mod simulator;
 pub mod timeline;
 
 pub use options::*;
+pub use portion::{Portion, Remark};
 pub use report::*;
 pub use sieve::{Doubt, first_doubt};
 pub use simulator::Simulator;

@@ -1,8 +1,10 @@
 //! How hard to search, and how strictly to judge.
 
+use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use serde::{Deserialize, Serialize};
 use warpsift_ir::Idiom;
 
 use crate::{Kind, Location, SimdLevel};
@@ -19,8 +21,10 @@ pub struct Options {
     /// Threads to use. The report does not depend on it.
     pub jobs: usize,
     pub simd: SimdLevel,
-    /// Try the fast pass first. The report does not depend on it.
+    /// Try the fast pass first. Without it, a verdict that it would prove may rest on a sample.
     pub sieve: bool,
+    /// Let the precise pass watch memory less closely where it can. The report does not depend on it.
+    pub screens: bool,
     /// Look for a witness of each finding.
     pub witnesses: bool,
     /// Leave a large grid of independent CTAs once its first ones have shown a race. The buffers
@@ -28,6 +32,9 @@ pub struct Options {
     pub leaves_early: bool,
     /// Buffers whose final contents make up an outcome; see [`crate::Report::outcomes`].
     pub observed: Vec<usize>,
+    /// Of [`Search::Schedules`], run the opening and only this share of the rest. The reports of
+    /// all the shares join through [`crate::Portion::join`].
+    pub shard: Option<Shard>,
     pub monitor: Arc<Monitor>,
 }
 
@@ -83,9 +90,11 @@ impl Default for Options {
             jobs: 1,
             simd: SimdLevel::new(),
             sieve: true,
+            screens: true,
             witnesses: true,
             leaves_early: false,
             observed: Vec::new(),
+            shard: None,
             monitor: Arc::default(),
         }
     }
@@ -109,5 +118,31 @@ impl Leniency {
 impl Monitor {
     pub fn should_stop(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
+    }
+}
+
+/// One of N equal parts of a list of work, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Shard {
+    /// Whether the item at this position, counted from 0, is this shard's.
+    pub fn holds(self, position: usize) -> bool {
+        position % self.count == self.index - 1
+    }
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (index, count) = text.split_once('/').unwrap_or_default();
+        match (index.parse(), count.parse()) {
+            (Ok(index), Ok(count)) if (1..=count).contains(&index) => Ok(Shard { index, count }),
+            _ => Err("expected I/N, with I from 1 to N"),
+        }
     }
 }

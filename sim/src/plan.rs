@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use hashbrown::HashMap;
-use warpsift_ir::{FunctionId, InputError, Job, Launch, Module, Target, coordinates};
+use warpsift_ir::{FunctionId, InputError, Job, Launch, Module, Target, coordinates, volume};
 
 use crate::Options;
 use crate::code::Code;
@@ -56,10 +56,6 @@ impl Planner {
         self.decoded.insert(key, (Arc::downgrade(&launch.module), code.clone()));
         Ok(code)
     }
-}
-
-fn volume(dims: [u32; 3]) -> u64 {
-    dims.iter().fold(1, |product: u64, &dim| product.saturating_mul(dim.into()))
 }
 
 fn check_shape(launch: &Launch, target: &Target) -> Result<(), String> {

@@ -25,6 +25,9 @@ pub struct Report {
     /// The offsets in the input of the synchronising instructions that some run reached, sorted.
     #[serde(skip)]
     pub reached: Vec<u32>,
+    /// What joins with the other shards', if [`crate::Options::shard`] is set.
+    #[serde(skip)]
+    pub portion: Option<Box<crate::Portion>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

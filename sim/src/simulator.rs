@@ -20,6 +20,11 @@ impl Simulator {
         Ok(self.illustrate(job, options, 0)?.0)
     }
 
+    /// Holds the launches to the limits of their target and their kernels, and runs nothing.
+    pub fn admit(job: &Job) -> Result<(), InputError> {
+        Planner::default().plan(job, &Options::default()).map(drop)
+    }
+
     /// The shared memory that a CTA of this kernel needs, apart from a launch's dynamic bytes.
     pub fn shared_bytes(module: &Module, kernel: FunctionId) -> Result<usize, InputError> {
         Ok(Code::decode(module, kernel, crate::SimdLevel::baseline())?.shared_bytes(0))

@@ -111,10 +111,9 @@ impl Case {
 
     /// Writes what each buffer holds now as `NAME.npy`, over any file of that name.
     pub fn save_buffers(&self, folder: &Path) -> Result<(), InputError> {
-        launch::buffer_files(&self.job).into_iter().try_for_each(|(name, buffer)| {
-            let file = launch::npy::encode(buffer.element, &buffer.bytes);
-            files::write_folder(folder, &[(name, file)], true)
-        })
+        let buffers = launch::buffer_files(&self.job).into_iter();
+        let encoded = buffers.map(|(name, it)| (name, launch::npy::encode(it.element, &it.bytes)));
+        files::fill_folder(folder, encoded)
     }
 
     /// The program of its first launch. All the launches of a loaded case share one.

@@ -1,34 +1,60 @@
 //! Writing files so that a failure leaves nothing half written.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use tempfile::TempPath;
 use warpsift_ir::InputError;
+
+/// A whole file, beside its place. It is removed unless it is put there.
+struct Draft {
+    file: TempPath,
+    place: PathBuf,
+}
+
+impl Draft {
+    fn beside(path: &Path, bytes: &[u8]) -> io::Result<Draft> {
+        let existing = path.metadata().ok();
+        // The canonical path keeps a symbolic link a link.
+        let place = if existing.is_some() { path.canonicalize()? } else { path.to_owned() };
+        let folder = place.parent().unwrap_or(Path::new("."));
+        let mut file = tempfile::Builder::new()
+            .prefix(".warpsift")
+            .make_in(folder, |path| std::fs::File::create_new(path))?;
+        if let Some(existing) = existing {
+            file.as_file().set_permissions(existing.permissions())?;
+        }
+        file.as_file_mut().write_all(bytes)?;
+        Ok(Draft { file: file.into_temp_path(), place })
+    }
+}
+
+/// Writes all of these files whole, or leaves what was there. A device or a pipe is written in
+/// place.
+fn write_all(
+    files: impl IntoIterator<Item = (PathBuf, impl AsRef<[u8]>)>,
+) -> Result<(), InputError> {
+    let mut drafts = Vec::new();
+    for (path, bytes) in files {
+        let written = match path.metadata() {
+            Ok(existing) if !existing.is_file() => std::fs::write(&path, bytes),
+            _ => Draft::beside(&path, bytes.as_ref()).map(|draft| drafts.push(draft)),
+        };
+        written.map_err(|error| cannot_write(&path, &error))?;
+    }
+    drafts.into_iter().try_for_each(|Draft { file, place }| {
+        file.persist(&place).map_err(|failure| cannot_write(&place, &failure.error))
+    })
+}
 
 /// Writes a whole file, or leaves what was there. A device or a pipe is written in place.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), InputError> {
-    let written = match path.metadata() {
-        Ok(existing) if !existing.is_file() => std::fs::write(path, bytes),
-        // The canonical path keeps a symbolic link a link.
-        Ok(existing) => {
-            path.canonicalize().and_then(|path| replace(&path, bytes, Some(existing.permissions())))
-        }
-        Err(_) => replace(path, bytes, None),
-    };
-    written.map_err(|error| cannot_write(path, &error))
+    write_all([(path.to_owned(), bytes)])
 }
 
-fn replace(path: &Path, bytes: &[u8], mode: Option<std::fs::Permissions>) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let mut draft = tempfile::Builder::new()
-        .prefix(".warpsift")
-        .make_in(folder, |path| std::fs::File::create_new(path))?;
-    if let Some(mode) = mode {
-        draft.as_file().set_permissions(mode)?;
-    }
-    draft.as_file_mut().write_all(bytes)?;
-    draft.persist(path)?;
-    Ok(())
+/// Writes a whole file where there is none.
+pub(crate) fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    Ok(Draft::beside(path, bytes)?.file.persist_noclobber(path)?)
 }
 
 /// Writes named files into a folder. Unless `overwrite`, it writes none if any of them exists.
@@ -40,8 +66,16 @@ pub fn write_folder(
     if !overwrite {
         refuse_existing(folder, files)?;
     }
+    fill_folder(folder, files.iter().map(|(name, bytes)| (name, bytes)))
+}
+
+/// Writes all of these files or none, and holds only one in memory at a time.
+pub(crate) fn fill_folder(
+    folder: &Path,
+    files: impl Iterator<Item = (impl AsRef<Path>, impl AsRef<[u8]>)>,
+) -> Result<(), InputError> {
     std::fs::create_dir_all(folder).map_err(|error| cannot_write(folder, &error))?;
-    files.iter().try_for_each(|(name, bytes)| write_atomically(&folder.join(name), bytes))
+    write_all(files.map(|(name, bytes)| (folder.join(name), bytes)))
 }
 
 /// An error if the folder has a file of one of these names.

@@ -60,5 +60,5 @@ mod parallel;
 pub use case::{Case, Heading, Outcome};
 pub use load::{Loader, Pending, open};
 pub use parallel::in_order;
-pub use warpsift_readers::{Input, launch};
+pub use warpsift_readers::{Input, has_extension, launch};
 pub use {warpsift_ir as ir, warpsift_models as models, warpsift_sim as sim};

@@ -10,7 +10,8 @@ use warpsift_ir::{InputError, Program, Target};
 use warpsift_models::passes::Passes;
 use warpsift_models::targets;
 use warpsift_readers::launch::{Code, FirstLook, LaunchFile, find_kernel, load_target};
-use warpsift_readers::{Input, sift};
+use warpsift_readers::{Input, has_extension, sift};
+use warpsift_sim::Simulator;
 
 use crate::{Case, Heading, Outcome, nvcc};
 
@@ -30,32 +31,40 @@ pub struct Loader {
     pub first_look: FirstLook,
 }
 
+/// How many threads may fill a case's buffers.
+type Threads = usize;
+
 /// A case that is counted but may not have been read yet, so that a shard reads only its own and a
 /// long list of launch files holds few buffers at once.
 pub struct Pending {
     pub heading: Heading,
-    load: Box<dyn FnOnce(Heading) -> Result<Case, InputError> + Send>,
+    load: Box<dyn FnOnce(Heading, Threads) -> Result<Case, InputError> + Send>,
 }
 
 impl Pending {
     fn new(
         heading: Heading,
-        load: impl FnOnce(Heading) -> Result<Case, InputError> + Send + 'static,
+        load: impl FnOnce(Heading, Threads) -> Result<Case, InputError> + Send + 'static,
     ) -> Self {
         Pending { heading, load: Box::new(load) }
     }
 
-    fn failed(heading: Heading, error: InputError) -> Self {
-        Pending::new(heading, |_| Err(error))
+    pub(crate) fn failed(heading: Heading, error: InputError) -> Self {
+        Pending::new(heading, |_, _| Err(error))
     }
 
     pub fn read(self) -> Result<Case, InputError> {
-        (self.load)(self.heading)
+        self.read_on(1)
+    }
+
+    /// As [`Self::read`], with up to this many threads to fill large buffers.
+    pub fn read_on(self, threads: usize) -> Result<Case, InputError> {
+        (self.load)(self.heading, threads)
     }
 
     /// As [`Self::read`], but a failure is the case's outcome.
     pub fn load(self) -> Result<Case, Box<Outcome>> {
-        (self.load)(self.heading.clone())
+        (self.load)(self.heading.clone(), 1)
             .map_err(|error| Box::new(Outcome { heading: self.heading, result: Err(error) }))
     }
 }
@@ -97,6 +106,12 @@ impl Loader {
             [request] => request.code(),
             _ => Err(InputError::new("a launch runs on one target")),
         }
+    }
+
+    /// What the targets and the made-up launch's arguments would be, if they are files.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        let values = self.first_look.arguments.iter().filter_map(|text| text.rsplit('=').next());
+        self.targets.iter().map(String::as_str).chain(values).map(Path::new)
     }
 
     /// Overrides the fields that the settings name, and returns the passes that they switch on.
@@ -154,12 +169,12 @@ fn load_all(cases: Vec<Pending>) -> Result<Vec<Case>, InputError> {
     cases.into_iter().map(Pending::read).collect()
 }
 
-fn extension(path: &Path) -> Option<&str> {
-    path.extension()?.to_str()
+fn is_code(file: &str) -> bool {
+    has_extension(file, &["ptx", "ll", "llir", "bc", "cu"])
 }
 
-fn is_code(file: &str) -> bool {
-    matches!(extension(Path::new(file)), Some("ptx" | "ll" | "llir" | "bc" | "cu"))
+pub(crate) fn is_scenario(file: &str) -> bool {
+    has_extension(file, &["sift"]) || warpsift_scenarios::find(file).is_some()
 }
 
 /// A file, or else a scenario of the library by its name or its path there.
@@ -203,14 +218,12 @@ impl Request {
             return Err(InputError::new(format!("{file} states its own launches"))
                 .with_help("flags such as `--grid` and `--arg` are for a .ptx, .ll or .cu file"));
         }
-        match extension(Path::new(file)) {
-            Some("toml") => {
-                Ok(vec![Pending::new(self.heading.clone(), move |_| self.launch_file())])
-            }
-            Some("sift") => self.scenario(),
-            _ if warpsift_scenarios::find(file).is_some() => self.scenario(),
-            _ => Err(unknown_input(file)),
+        if has_extension(file, &["toml"]) {
+            return Ok(vec![Pending::new(self.heading.clone(), move |_, threads| {
+                self.launch_file(threads)
+            })]);
         }
+        if is_scenario(file) { self.scenario() } else { Err(unknown_input(file)) }
     }
 
     fn input(&self) -> Result<Input, InputError> {
@@ -228,7 +241,7 @@ impl Request {
                 heading.add_flag("--case", &case.name);
                 heading.add_name(&case.name);
             }
-            Pending::new(heading, |heading| Ok(Case::of_scenario(heading, case)))
+            Pending::new(heading, |heading, _| Ok(Case::of_scenario(heading, case)))
         };
         Ok(sift::read(&self.input()?, &request)?.into_iter().map(pending).collect())
     }
@@ -259,24 +272,25 @@ impl Request {
         Ok((program, Arc::new(target)))
     }
 
-    fn launch_file(self) -> Result<Case, InputError> {
+    fn launch_file(self, threads: Threads) -> Result<Case, InputError> {
         let input = self.input()?;
         let file = LaunchFile::parse(&input)?;
         let code = match file.source()? {
-            source if extension(&source) == Some("cu") => {
+            source if has_extension(&source, &["cu"]) => {
                 self.compile(&source, file.target_name()?)?
             }
             _ => file.code()?,
         };
         let (program, target) =
             self.configure(&code, || file.target(&code), |target| file.program(&code, target))?;
-        Ok(Case::new(self.heading, file.job(program, target)?))
+        file.preview(&program, &target, Simulator::admit)?;
+        Ok(Case::new(self.heading, file.job(program, target, threads)?))
     }
 
     fn code(&self) -> Result<(Program, Arc<Target>), InputError> {
         let path = Path::new(&self.heading.file);
-        let code = match extension(path) {
-            Some("cu") if self.text.is_none() => self.compile(path, None)?,
+        let code = match self.text {
+            None if has_extension(path, &["cu"]) => self.compile(path, None)?,
             _ => Code::new(self.input()?)?,
         };
         let wanted = self.loader.first_look.kernel.as_deref();
@@ -303,8 +317,10 @@ impl Request {
             }
             add_first_look_flags(&mut heading, &look);
             let (program, target) = (program.clone(), target.clone());
-            Pending::new(heading, move |heading| {
-                let (job, assumptions) = look.job(Arc::unwrap_or_clone(program), kernel, target)?;
+            Pending::new(heading, move |heading, threads| {
+                look.preview(&program, kernel, &target, Simulator::admit)?;
+                let (job, assumptions) =
+                    look.job(Arc::unwrap_or_clone(program), kernel, target, threads)?;
                 Ok(Case::new(Heading { assumptions, ..heading }, job))
             })
         };

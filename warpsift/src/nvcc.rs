@@ -43,6 +43,7 @@ fn python_toolkits() -> Vec<PathBuf> {
 
 /// The absolute path of a source. nvcc passes it through a shell, so some names are refused.
 pub fn source_argument(source: &Path) -> Result<PathBuf, InputError> {
+    Input::refuse_too_large(source)?;
     let shown = source.display();
     let absolute = source
         .canonicalize()
@@ -61,7 +62,7 @@ pub fn compile(source: &Path, architecture: &str) -> Result<Input, InputError> {
     let folder = tempfile::tempdir().map_err(failed)?;
     let ptx = folder.path().join("kernel.ptx");
     let run = Command::new(&nvcc)
-        .args(["-ptx", "-O3", "-lineinfo", &format!("-arch={architecture}"), "-o"])
+        .args(["-x", "cu", "-ptx", "-O3", "-lineinfo", &format!("-arch={architecture}"), "-o"])
         .args([&ptx, &absolute])
         .stdin(Stdio::null())
         .output()

@@ -6,7 +6,7 @@ use std::sync::{Mutex, mpsc};
 use warpsift_sim::Options;
 
 /// As the main thread has, so that nesting limits mean the same on every thread.
-const STACK_BYTES: usize = 8 << 20;
+pub const STACK_BYTES: usize = 8 << 20;
 
 /// Calls `work` on each item, on up to `options.jobs` threads, and `emit` on each result as soon as
 /// those before it are out. Each item's options hold its share of the jobs. An error from `emit`
@@ -21,11 +21,12 @@ pub fn in_order<T: Send, R: Send, E>(
     if threads <= 1 {
         return items.into_iter().try_for_each(|item| emit(work(item, options)));
     }
-    let share = Options { jobs: options.jobs / threads, ..options.clone() };
+    let share = Options { jobs: options.jobs.div_ceil(threads), ..options.clone() };
     let queue = Mutex::new(items.into_iter().enumerate());
     let take = || queue.lock().ok()?.next();
     std::thread::scope(|scope| {
         let (sender, results) = mpsc::channel();
+        let mut started = 0;
         for sender in std::iter::repeat_n(sender, threads) {
             let (work, share) = (&work, &share);
             let worker = move || {
@@ -33,7 +34,11 @@ pub fn in_order<T: Send, R: Send, E>(
                     .try_for_each(|(i, item)| sender.send((i, work(item, share))))
             };
             let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
-            builder.spawn_scoped(scope, worker).expect("the system can start `jobs` threads");
+            started += usize::from(builder.spawn_scoped(scope, worker).is_ok());
+        }
+        // The system may refuse threads, as under a cap on memory.
+        if started == 0 {
+            return std::iter::from_fn(take).try_for_each(|(_, item)| emit(work(item, options)));
         }
         let mut early = BTreeMap::new();
         let mut next = 0;

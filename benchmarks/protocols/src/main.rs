@@ -55,6 +55,8 @@ fn warpsift(case: &Case, search: Search) -> Option<u64> {
 fn loom(protocol: Protocol, threads: usize) -> Option<u64> {
     let (schedules, start) = (Arc::new(AtomicU64::new(0)), Instant::now());
     let counter = schedules.clone();
+    // loom gives up by panicking, and shuttle installs a hook that would print each time.
+    std::panic::set_hook(Box::new(|_| {}));
     let finished = std::panic::catch_unwind(|| {
         let mut builder = loom::model::Builder::new();
         (builder.max_duration, builder.checkpoint_interval) = (Some(PATIENCE), 1000);
@@ -79,7 +81,6 @@ fn geometric_mean(ratios: &[f64]) -> f64 {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    std::panic::set_hook(Box::new(|_| {}));
     let (mut over_loom, mut over_shuttle) = (Vec::new(), Vec::new());
     println!(
         "| protocol | threads | exhaustive | loom | ratio | schedules a second | shuttle | ratio |\n|---|--:|--:|--:|--:|--:|--:|--:|"

@@ -1,6 +1,6 @@
 //! Axiomatic models in herd's `.cat` language.
 //!
-//! A model is compiled once into a graph of operations on relations. An [`Evaluator`] then works
+//! A model is compiled once into a graph of operations on relations. An `Evaluator` then works
 //! that graph out for an execution that may still be incomplete. Nothing here knows what a
 //! program is, and the text itself is parsed by the readers.
 

@@ -13,7 +13,7 @@ use warpsift_ir::{
 use super::fill::{check_size, zeroed};
 use super::npy::{self, Array};
 use super::value::{Named, Read, Table, Value};
-use super::{Fill, counted, type_name};
+use super::{Fill, counted, outline, type_name};
 
 const BUFFER_KEYS: &[&str] =
     &["dtype", "len", "file", "fill", "values", "address", "unwritten", "freed"];
@@ -76,7 +76,7 @@ impl<'a> Contents<'a> {
         self.given.map_or(self.table.whole, |(_, value)| value)
     }
 
-    fn make(&self) -> Read<Vec<u8>> {
+    fn make(&self, threads: usize) -> Read<Vec<u8>> {
         let element = self.element;
         let made = match self.given {
             Some(("file", file)) => open(file)?.read(),
@@ -86,7 +86,9 @@ impl<'a> Contents<'a> {
             Some((_, fill)) => {
                 let named = fill.raw().as_str().map(Fill::named);
                 let fill = named.unwrap_or_else(|| fill.number().map(Fill::Constant));
-                fill.and_then(|fill| fill.bytes(element, self.bytes as usize / element.bytes()))
+                fill.and_then(|fill| {
+                    fill.bytes(element, self.bytes as usize / element.bytes(), threads)
+                })
             }
             None => zeroed(self.bytes),
         };
@@ -145,8 +147,10 @@ fn holds_bits_of(stored: Type, wanted: Type) -> bool {
     stored == wanted || stored == natural || (are_integers && stored.bits() == natural.bits())
 }
 
-/// Adds the file's buffers, then the program's variables.
-pub fn add(job: &mut Job, program: Program, root: &Table) -> Read<Arc<Module>> {
+type Declared<'a> = Vec<(&'a str, Contents<'a>)>;
+
+/// The file's buffers, and their size with the program's variables.
+fn declare_all<'a>(program: &Program, root: &Table<'a>) -> Read<(Declared<'a>, u64)> {
     let mut total = 0u64;
     let mut declared = Vec::new();
     for Named { name, value } in root.named("buffers")? {
@@ -156,9 +160,27 @@ pub fn add(job: &mut Job, program: Program, root: &Table) -> Read<Arc<Module>> {
         check_size(total).map_err(|error| size.locate(error))?;
         declared.push((name, contents));
     }
+    total = total.saturating_add(outline::variable_bytes(program));
+    check_size(total).map_err(|error| root.whole.locate(error))?;
+    Ok((declared, total))
+}
+
+/// Adds the file's buffers with no contents, and returns the size that the job would have.
+pub fn add_empty(job: &mut Job, program: &Program, root: &Table) -> Read<u64> {
+    let (declared, total) = declare_all(program, root)?;
+    for (name, contents) in declared {
+        let buffer = job.add_buffer(name, contents.element, Vec::new());
+        buffer.address = contents.address()?.unwrap_or(buffer.address);
+    }
+    Ok(total)
+}
+
+/// Adds the file's buffers, then the program's variables.
+pub fn add(job: &mut Job, program: Program, root: &Table, threads: usize) -> Read<Arc<Module>> {
+    let (declared, _) = declare_all(&program, root)?;
     let mut places = IndexMap::new();
     for (index, (name, contents)) in declared.iter().enumerate() {
-        let buffer = job.add_buffer(name, contents.element, contents.make()?);
+        let buffer = job.add_buffer(name, contents.element, contents.make(threads)?);
         if contents.given.is_none() {
             buffer.mark_unwritten();
         }
@@ -166,26 +188,24 @@ pub fn add(job: &mut Job, program: Program, root: &Table) -> Read<Arc<Module>> {
         buffer.address = contents.address()?.unwrap_or(buffer.address);
         places.extend(contents.table.get("address").map(|place| (index, place)));
     }
-    let mut module = add_module(job, program, total).map_err(|error| root.whole.locate(error))?;
+    let mut module = job.add_module(program);
     let placed = Arc::get_mut(&mut module).expect("no launch holds the module yet");
     for Named { name, value } in root.named("variables")? {
-        let index = set_variable(job, placed, name, value)?;
+        let index = set_variable(job, placed, name, value, threads)?;
         places.extend(value.table(BUFFER_KEYS)?.get("address").map(|place| (index, place)));
     }
     check_overlaps(job, &places)?;
     Ok(module)
 }
 
-/// Gives a program's variables buffers, unless they would pass the limit beside `other_bytes`.
-pub fn add_module(job: &mut Job, program: Program, other_bytes: u64) -> Read<Arc<Module>> {
-    let globals = program.variables.iter().filter(|variable| variable.space == Space::Global);
-    let sizes = globals.filter_map(|variable| variable.bytes);
-    check_size(sizes.fold(other_bytes, |total, bytes| total.saturating_add(bytes as u64)))?;
-    Ok(job.add_module(program))
-}
-
 /// Returns the index of the variable's buffer.
-fn set_variable(job: &mut Job, module: &mut Module, name: &str, value: Value) -> Read<usize> {
+fn set_variable(
+    job: &mut Job,
+    module: &mut Module,
+    name: &str,
+    value: Value,
+    threads: usize,
+) -> Read<usize> {
     let variables = &module.program.variables;
     let globals = || variables.iter().enumerate().filter(|(_, v)| v.space == Space::Global);
     let find = |spelling: fn(&Variable) -> &str| {
@@ -200,7 +220,7 @@ fn set_variable(job: &mut Job, module: &mut Module, name: &str, value: Value) ->
     let contents = Contents::declare_for(value.table(BUFFER_KEYS)?, buffer)?;
     buffer.element = contents.element;
     if contents.given.is_some() {
-        buffer.bytes = contents.make()?;
+        buffer.bytes = contents.make(threads)?;
         buffer.unwritten = None;
     }
     contents.mark(buffer)?;
@@ -262,7 +282,7 @@ pub fn pointer<'j>(job: &'j Job, table: &Table) -> Read<(u64, &'j Buffer)> {
     Ok((buffer.address.wrapping_add_signed(offset), buffer))
 }
 
-pub fn add_expectations(job: &mut Job, root: &Table) -> Read<()> {
+pub fn add_expectations(job: &mut Job, root: &Table, threads: usize) -> Read<()> {
     for Named { name, value } in root.named("expect")? {
         let index = find(job, name, value)?;
         let buffer = &job.buffers[index];
@@ -285,7 +305,11 @@ pub fn add_expectations(job: &mut Job, root: &Table) -> Read<()> {
             relative: relative.unwrap_or(0.0),
             absolute: absolute.unwrap_or(0.0),
         });
-        job.expectations.push(Expectation { buffer: index, bytes: contents.make()?, tolerance });
+        job.expectations.push(Expectation {
+            buffer: index,
+            bytes: contents.make(threads)?,
+            tolerance,
+        });
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use warpsift_ir::{Function, FunctionId, InputError, Language, Program, Target};
 use warpsift_models::targets;
 
-use crate::{Input, llvm, ptx};
+use crate::{Input, has_extension, llvm, ptx};
 
 /// How many kernels an error lists.
 const MOST_LISTED: usize = 8;
@@ -22,9 +22,9 @@ pub struct Code {
 impl Code {
     /// The language is told by the path's extension.
     pub fn new(input: Input) -> Result<Code, InputError> {
-        let language = match Path::new(&input.path).extension().and_then(|end| end.to_str()) {
-            Some("ptx") => Language::Ptx,
-            Some("ll" | "llir" | "bc") => Language::Llvm,
+        let language = match &input.path {
+            path if has_extension(path, &["ptx"]) => Language::Ptx,
+            path if has_extension(path, &["ll", "llir", "bc"]) => Language::Llvm,
             _ => {
                 let message = format!("{} is not PTX (.ptx) or LLVM IR (.ll)", input.path);
                 return Err(InputError::new(message));
@@ -93,7 +93,7 @@ impl Code {
 }
 
 fn is_file_name(target: &str) -> bool {
-    target.ends_with(".toml")
+    has_extension(target, &["toml"])
 }
 
 /// A built-in target, or a target file relative to `folder`.

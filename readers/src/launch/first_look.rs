@@ -7,12 +7,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use warpsift_ir::{FunctionId, InputError, Job, Parameter, Program, Space, Target, Type};
+use warpsift_ir::{FunctionId, InputError, Job, Module, Parameter, Program, Space, Target, Type};
 
 use super::arguments::parameters_of;
 use super::npy::Array;
 use super::usage::{self, Usage};
-use super::{Argument, Call, Fill, Number, add_launch, buffers, counted, fill, type_name};
+use super::{Argument, Call, Fill, Number, add_launch, counted, fill, outline, type_name};
 
 const DEFAULT_CTAS: u32 = 4;
 const DEFAULT_THREADS: u32 = 256;
@@ -45,16 +45,55 @@ impl FirstLook {
         program: Program,
         kernel: FunctionId,
         target: Arc<Target>,
+        threads: usize,
     ) -> Result<(Job, Vec<String>), InputError> {
-        let mut assumptions = Vec::new();
-        let mut call = self.shape(&program, kernel, &target, &mut assumptions);
+        let mut room = Room { bytes: 0, is_outline: false, threads };
+        room.take(outline::variable_bytes(&program))?;
         let mut job = Job::new(target);
-        let module = buffers::add_module(&mut job, program, 0)?;
+        let module = job.add_module(program);
+        let assumptions = self.add_call(&mut job, &module, kernel, &mut room)?;
+        Ok((job, assumptions))
+    }
+
+    /// Refuses at once what [`Self::job`] would only after it had filled large buffers. If they are
+    /// large, `admit` is given the launch over empty ones.
+    pub fn preview(
+        &self,
+        program: &Program,
+        kernel: FunctionId,
+        target: &Arc<Target>,
+        admit: outline::Admit,
+    ) -> Result<(), InputError> {
+        let mut room =
+            Room { bytes: outline::variable_bytes(program), is_outline: true, threads: 1 };
+        let mut job = Job::new(target.clone());
+        let module = outline::add_module(&mut job, program);
+        self.add_call(&mut job, &module, kernel, &mut room)?;
+        if room.bytes >= outline::WORTH_AN_OUTLINE {
+            admit(&job)?;
+        }
+        fill::check_size(room.bytes).map_err(|error| {
+            error.with_help(
+                "give smaller buffers with `--arg`; those that are made up grow with the launch",
+            )
+        })
+    }
+
+    /// Returns the assumptions.
+    fn add_call(
+        &self,
+        job: &mut Job,
+        module: &Arc<Module>,
+        kernel: FunctionId,
+        room: &mut Room,
+    ) -> Result<Vec<String>, InputError> {
+        let mut assumptions = Vec::new();
+        let mut call = self.shape(&module.program, kernel, &job.target, &mut assumptions);
         let (function, parameters) =
-            (module.program.function(kernel), parameters_of(&module, kernel));
+            (module.program.function(kernel), parameters_of(module, kernel));
         let given = self.assign(&function.name, parameters)?;
         let is_tiled = function.kernel.as_ref().is_some_and(|k| k.required_block.is_some());
-        let mut maker = Maker::new(&call, is_tiled, &given, &mut job, &mut assumptions);
+        let mut maker = Maker::new(&call, is_tiled, &given, job, room, &mut assumptions);
         for (index, usage) in usage::of(function, parameters).into_iter().enumerate() {
             let (name, parameter) = (name_of(index, &parameters[index]), &parameters[index]);
             call.arguments.push(match given[index] {
@@ -65,8 +104,8 @@ impl FirstLook {
                 })?,
             });
         }
-        add_launch(&mut job, &module, kernel, &call)?;
-        Ok((job, assumptions))
+        add_launch(job, module, kernel, &call)?;
+        Ok(assumptions)
     }
 
     /// The call, with no arguments yet.
@@ -136,8 +175,25 @@ fn name_of(index: usize, parameter: &Parameter) -> String {
     if is_own { name.to_owned() } else { format!("arg{index}") }
 }
 
+/// The size of the buffers so far.
+struct Room {
+    bytes: u64,
+    /// They are only counted, and stay empty.
+    is_outline: bool,
+    /// That may fill them.
+    threads: usize,
+}
+
+impl Room {
+    fn take(&mut self, bytes: u64) -> Result<(), InputError> {
+        self.bytes = self.bytes.saturating_add(bytes);
+        if self.is_outline { Ok(()) } else { fill::check_size(self.bytes) }
+    }
+}
+
 struct Maker<'a> {
     job: &'a mut Job,
+    room: &'a mut Room,
     assumptions: &'a mut Vec<String>,
     /// The compiler chose the block, and works in tiles: every integer is then a size.
     is_tiled: bool,
@@ -153,6 +209,7 @@ impl<'a> Maker<'a> {
         is_tiled: bool,
         given: &[Option<&str>],
         job: &'a mut Job,
+        room: &'a mut Room,
         assumptions: &'a mut Vec<String>,
     ) -> Self {
         let extents =
@@ -165,7 +222,7 @@ impl<'a> Maker<'a> {
         let roomy = longest.saturating_mul(longest).max(threads.saturating_mul(64));
         let needed = threads.saturating_mul(4).max(longest.min(4 * MOST_ELEMENTS));
         let elements = roomy.saturating_mul(2).min(MOST_ELEMENTS).max(needed);
-        Maker { job, assumptions, is_tiled, extent, elements }
+        Maker { job, room, assumptions, is_tiled, extent, elements }
     }
 
     fn buffer(
@@ -175,9 +232,21 @@ impl<'a> Maker<'a> {
         len: u64,
         fill: Fill,
     ) -> Result<Argument, InputError> {
-        let held: u64 = self.job.buffers.iter().map(|buffer| buffer.bytes.len() as u64).sum();
-        fill::check_size(len.saturating_mul(ty.bytes() as u64).saturating_add(held))?;
-        Ok(Argument::Address(self.job.add_buffer(name, ty, fill.bytes(ty, len as usize)?).address))
+        let bytes = len.saturating_mul(ty.bytes() as u64);
+        let threads = self.room.threads;
+        self.add(name, ty, bytes, || fill.bytes(ty, len as usize, threads))
+    }
+
+    fn add(
+        &mut self,
+        name: &str,
+        ty: Type,
+        bytes: u64,
+        make: impl FnOnce() -> Result<Vec<u8>, InputError>,
+    ) -> Result<Argument, InputError> {
+        self.room.take(bytes)?;
+        let contents = if self.room.is_outline { Vec::new() } else { make()? };
+        Ok(Argument::Address(self.job.add_buffer(name, ty, contents).address))
     }
 
     fn make_up(
@@ -217,9 +286,9 @@ impl<'a> Maker<'a> {
     ) -> Result<Argument, InputError> {
         let argument = if let Some(number) = Number::parse(text) {
             Argument::Number(number)
-        } else if text.ends_with(".npy") {
+        } else if crate::has_extension(text, &["npy"]) {
             let array = Array::open(Path::new(text))?;
-            Argument::Address(self.job.add_buffer(name, array.element, array.read()?).address)
+            self.add(name, array.element, array.bytes, || array.read())?
         } else {
             let (dtype, len, fill) = split_buffer(text).ok_or_else(|| {
                 InputError::new(

@@ -13,6 +13,7 @@ mod first_look;
 mod launches;
 pub mod npy;
 mod number;
+mod outline;
 mod save;
 mod tensor_maps;
 mod usage;
@@ -30,8 +31,10 @@ pub use code::{Code, find_kernel, load_target};
 pub use fill::{Fill, MAX_BUFFER_BYTES};
 pub use first_look::FirstLook;
 pub use number::{Number, type_name, type_named};
+pub use outline::Admit;
 pub use save::{Files, buffer_files, save};
 use value::{Table, Value};
+pub use warpsift_ir::counted;
 
 use crate::Input;
 
@@ -63,6 +66,23 @@ impl<'a> LaunchFile<'a> {
         self.root()?.optional("target", Value::string)
     }
 
+    /// The code, the arrays and the target that it names, as far as they are files.
+    pub fn named_files(&self) -> Vec<PathBuf> {
+        let (mut files, mut open) = (Vec::new(), vec![self.root.get_ref()]);
+        while let Some(value) = open.pop() {
+            for (key, value) in value.as_table().into_iter().flatten() {
+                match (key.get_ref().as_ref(), value.get_ref().as_str()) {
+                    ("source" | "file" | "target", Some(name)) => {
+                        files.push(beside(self.input, name))
+                    }
+                    _ => open.push(value.get_ref()),
+                }
+            }
+        }
+        files.retain(|file| file.is_file());
+        files
+    }
+
     /// The compiled code that the file names.
     pub fn code(&self) -> Result<Code, InputError> {
         let source = self.root()?.require("source")?;
@@ -86,12 +106,35 @@ impl<'a> LaunchFile<'a> {
         code.read_placing(target, &names, |index, error| kernels[index].locate(error))
     }
 
-    pub fn job(&self, program: Program, target: Arc<Target>) -> Result<Job, InputError> {
+    /// Refuses at once what [`Self::job`] would only after it had filled large buffers. If they are
+    /// large, `admit` is given the launches over empty ones.
+    pub fn preview(
+        &self,
+        program: &Program,
+        target: &Arc<Target>,
+        admit: Admit,
+    ) -> Result<(), InputError> {
+        let (root, mut job) = (self.root()?, Job::new(target.clone()));
+        if buffers::add_empty(&mut job, program, &root)? < outline::WORTH_AN_OUTLINE {
+            return Ok(());
+        }
+        let module = outline::add_module(&mut job, program);
+        launches::add(&mut job, &module, &root)?;
+        admit(&job)
+    }
+
+    /// Up to `threads` threads fill the buffers.
+    pub fn job(
+        &self,
+        program: Program,
+        target: Arc<Target>,
+        threads: usize,
+    ) -> Result<Job, InputError> {
         let root = self.root()?;
         let mut job = Job::new(target);
-        let module = buffers::add(&mut job, program, &root)?;
+        let module = buffers::add(&mut job, program, &root, threads)?;
         launches::add(&mut job, &module, &root)?;
-        buffers::add_expectations(&mut job, &root)?;
+        buffers::add_expectations(&mut job, &root, threads)?;
         Ok(job)
     }
 }
@@ -103,9 +146,4 @@ fn folder_of(input: &Input) -> &Path {
 /// A path written in a file, which is relative to that file.
 fn beside(input: &Input, written: &str) -> PathBuf {
     folder_of(input).join(written)
-}
-
-/// Such as "1 argument" and "2 arguments".
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -55,6 +55,7 @@ pub struct Declaration<'a> {
     /// The `n` of `%r<n>`.
     pub family: Option<usize>,
     pub is_extern: bool,
+    pub is_constant: bool,
     pub is_pointer: bool,
     pub initialiser: Option<Term<'a>>,
 }

@@ -64,6 +64,7 @@ impl<'a> Module<'a> {
             // A module's variables start as zero (P29).
             initial: (space == Space::Global).then(Vec::new),
             pointers: Vec::new(),
+            is_constant: declared.is_constant,
         });
         Ok(VariableId(self.variables.len() as u32 - 1))
     }
@@ -80,6 +81,7 @@ impl<'a> Module<'a> {
                 element: None,
                 initial: Some(Vec::new()),
                 pointers: Vec::new(),
+                is_constant: false,
             });
             VariableId(self.variables.len() as u32 - 1)
         })

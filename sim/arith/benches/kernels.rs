@@ -50,7 +50,7 @@ fn nanoseconds(op: Arith, level: Level, chunks: usize) -> f64 {
     let kernel = Kernel::new(op, level).expect("the operation exists");
     let words: Vec<u32> = (0..(input_words(op) + op.output_words()) as u32).collect();
     let file = vec![Cell::new(Chunk([0x3f91_3f91; _])); words.len() * STRIDE];
-    let planes = Planes { file: &file, stride: STRIDE, first: 0, end: chunks };
+    let planes = Planes { file: &file, stride: STRIDE, count: chunks, masks: None };
     let round = |_| {
         let start = Instant::now();
         (0..CALLS).for_each(|_| black_box(&kernel).run(planes, &words));

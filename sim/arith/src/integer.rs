@@ -2,7 +2,7 @@
 
 use warpsift_ir::{IntegerOp, Type};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Width {
     pub bits: u32,
     pub signed: bool,

@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 
-use warpsift_ir::Arith;
+use warpsift_ir::{Arith, Type};
 
+use crate::integer::Width;
 use crate::lane::{self, MAX_INPUT_WORDS};
 use crate::vector;
 
@@ -14,20 +15,21 @@ pub const CHUNK_LANES: usize = 16;
 #[repr(C, align(64))]
 pub struct Chunk(pub [u32; CHUNK_LANES]);
 
-/// The lanes that a kernel works on. Plane `p` is `file[p * stride..][..stride]`; a kernel does
-/// chunks `first..end` of each plane, all their lanes. An output may also be an input.
+/// The lanes that a kernel works on. Plane `p` is `file[p * stride..][..count]`. An output may also
+/// be an input.
 #[derive(Clone, Copy)]
 pub struct Planes<'a> {
     pub file: &'a [Cell<Chunk>],
     pub stride: usize,
-    pub first: usize,
-    pub end: usize,
+    pub count: usize,
+    /// For each chunk, a bit for each lane whose outputs are written. `None` writes them all.
+    pub masks: Option<&'a [u16]>,
 }
 
 impl<'a> Planes<'a> {
     #[inline(always)]
     pub(crate) fn chunks(&self, plane: u32) -> &'a [Cell<Chunk>] {
-        &self.file[plane as usize * self.stride + self.first..][..self.end - self.first]
+        &self.file[plane as usize * self.stride..][..self.count]
     }
 }
 
@@ -37,6 +39,8 @@ pub(crate) type Code = fn(&Kernel, &Planes, &[u32]);
 #[derive(Clone, Copy, Debug)]
 pub struct Kernel {
     pub(crate) op: Arith,
+    /// Of an operation on integers, which would be slow to work out on every run.
+    pub(crate) width: Width,
     pub(crate) level: crate::Level,
     code: Code,
 }
@@ -46,7 +50,11 @@ impl Kernel {
     pub fn new(op: Arith, level: crate::Level) -> Option<Self> {
         lane::exists(op).then(|| {
             let code = vector::code(op, level).unwrap_or(lane_by_lane);
-            Kernel { op, level, code }
+            let ty = match op {
+                Arith::Integer(_, ty) | Arith::Compare { ty, .. } => ty,
+                _ => Type::U32,
+            };
+            Kernel { op, width: Width::of(ty), level, code }
         })
     }
 
@@ -59,7 +67,8 @@ impl Kernel {
 
 fn lane_by_lane(kernel: &Kernel, planes: &Planes, words: &[u32]) {
     let (inputs, outputs) = words.split_at(lane::input_words(kernel.op));
-    for index in 0..planes.end - planes.first {
+    for index in 0..planes.count {
+        let mask = planes.masks.map_or(u16::MAX, |masks| masks[index]);
         let mut arguments = [[0; MAX_INPUT_WORDS]; CHUNK_LANES];
         for (word, &plane) in inputs.iter().enumerate() {
             for (lane, value) in arguments.iter_mut().zip(planes.chunks(plane)[index].get().0) {
@@ -68,8 +77,12 @@ fn lane_by_lane(kernel: &Kernel, planes: &Planes, words: &[u32]) {
         }
         let results = arguments.map(|lane| lane::compute(kernel.op, &lane));
         for (word, &plane) in outputs.iter().enumerate() {
-            planes.chunks(plane)[index]
-                .set(Chunk(results.map(|bits| (bits >> (32 * word)) as u32)));
+            let target = &planes.chunks(plane)[index];
+            let new = |lane: usize| match mask >> lane & 1 {
+                0 => target.get().0[lane],
+                _ => (results[lane] >> (32 * word)) as u32,
+            };
+            target.set(Chunk(std::array::from_fn(new)));
         }
     }
 }

@@ -19,6 +19,8 @@ use crate::{CHUNK_LANES, Chunk, Kernel, Level, Planes, lane};
 pub const TILE_ELEMENTS: usize = 1 << 16;
 /// The excess keeps the tiles out of one another's cache sets.
 const STRIDE: usize = TILE_ELEMENTS / CHUNK_LANES + 11;
+/// How far an element's high word lies past its low one: after all the low planes, and `ADDEND`.
+pub const HIGH_WORD_CHUNKS: usize = 4 * STRIDE;
 const BLOCK_ROWS: usize = 8;
 /// The plane that holds `c` while a saturating product is summed.
 const ADDEND: u32 = 3;
@@ -31,14 +33,6 @@ pub enum Tile {
     Sums,
 }
 
-impl Tile {
-    /// The planes of high words come after those of low words and `ADDEND`.
-    #[inline(always)]
-    fn place(self, word: u16, chunk: u16) -> usize {
-        (self as usize + 4 * usize::from(word)) * STRIDE + usize::from(chunk)
-    }
-}
-
 /// The operands of a product, row by row. Each element is in the low bits of a word of its own, or
 /// of two words; the bits above it do not matter.
 pub struct Tiles {
@@ -47,7 +41,7 @@ pub struct Tiles {
 
 impl Default for Tiles {
     fn default() -> Self {
-        Tiles { file: vec![Chunk::default(); 7 * STRIDE] }
+        Tiles { file: bytemuck::zeroed_vec(7 * STRIDE) }
     }
 }
 
@@ -55,24 +49,20 @@ impl Tiles {
     /// Word 0 or 1 of every element.
     #[inline]
     pub fn words(&mut self, tile: Tile, word: usize) -> &mut [u32; TILE_ELEMENTS] {
-        let chunks = &mut self.file[tile.place(word as u16, 0)..];
+        let chunks = &mut self.chunks(tile)[word * HIGH_WORD_CHUNKS..];
         bytemuck::cast_slice_mut(chunks).first_chunk_mut().expect("every plane is whole")
     }
 
+    /// From the first of a tile's low words.
     #[inline(always)]
-    pub fn chunk(&self, tile: Tile, word: u16, index: u16) -> &Chunk {
-        &self.file[tile.place(word, index)]
-    }
-
-    #[inline(always)]
-    pub fn chunk_mut(&mut self, tile: Tile, word: u16, index: u16) -> &mut Chunk {
-        &mut self.file[tile.place(word, index)]
+    pub fn chunks(&mut self, tile: Tile) -> &mut [Chunk] {
+        &mut self.file[tile as usize * STRIDE..]
     }
 
     fn run(&mut self, kernel: &Kernel, count: usize, words: &[u32]) {
         let file = Cell::from_mut(&mut self.file[..]).as_slice_of_cells();
-        let end = count.div_ceil(CHUNK_LANES);
-        kernel.run(Planes { file, stride: STRIDE, first: 0, end }, words);
+        let count = count.div_ceil(CHUNK_LANES);
+        kernel.run(Planes { file, stride: STRIDE, count, masks: None }, words);
     }
 }
 

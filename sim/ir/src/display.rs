@@ -246,6 +246,12 @@ impl Line {
             Op::ProxyFence(ProxyFence::Async(spaces)) => {
                 self.part("proxy_fence.async").spaces(*spaces)
             }
+            Op::ProxyFence(ProxyFence::TensorMapRelease(scope)) => {
+                self.part("proxy_fence.tensor_map.release").part(name(scope))
+            }
+            Op::ProxyFence(ProxyFence::TensorMapAcquire(scope, map)) => {
+                self.part("proxy_fence.tensor_map.acquire").part(name(scope)).with(map)
+            }
             Op::Barrier(barrier) => self.barrier(barrier),
             Op::MemoryBarrier(barrier) => self.memory_barrier(barrier),
             Op::Collective(each) => {
@@ -281,8 +287,7 @@ impl Line {
                 }])
             }
             Op::Print { format, arguments } => self.part("print").with([format, arguments]),
-            Op::ProxyFence(_)
-            | Op::Commit(_)
+            Op::Commit(_)
             | Op::MatrixFence
             | Op::LaunchDependents
             | Op::WaitForEarlierLaunches

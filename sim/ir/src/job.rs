@@ -140,13 +140,15 @@ impl Job {
         }
         let globals = program.variables.iter().filter(|variable| variable.space == Space::Global);
         for (variable, buffer) in globals.zip(&mut self.buffers[first..]) {
-            for pointer in &variable.pointers {
-                let value = addresses[pointer.to.0 as usize].wrapping_add_signed(pointer.offset);
-                buffer.bytes[pointer.at..pointer.at + 8].copy_from_slice(&value.to_le_bytes());
-            }
+            variable.link(&addresses, &mut buffer.bytes);
         }
         Arc::new(Module { program, addresses })
     }
+}
+
+/// How many places a shape has.
+pub fn volume(dims: [u32; 3]) -> u64 {
+    dims.iter().fold(1, |product: u64, &dim| product.saturating_mul(dim.into()))
 }
 
 /// The coordinates of a linear index, x first.

@@ -288,6 +288,7 @@ impl Op {
                 visitor.reads([condition])
             }
             Op::Print { format, arguments } => visitor.address(format).address(arguments),
+            Op::ProxyFence(ProxyFence::TensorMapAcquire(_, Some(map))) => visitor.address(map),
             Op::Fence(_)
             | Op::ProxyFence(_)
             | Op::Commit(_)

@@ -111,6 +111,26 @@ pub struct Variable {
     /// Its first bytes; zeros follow. `None` leaves it uninitialised.
     pub initial: Option<Vec<u8>>,
     pub pointers: Vec<InitialPointer>,
+    /// It lies in constant memory, where a tensor map needs no acquire (A15).
+    pub is_constant: bool,
+}
+
+impl Variable {
+    /// All that it holds at first, given each variable's address.
+    pub fn initial_bytes(&self, addresses: &[u64]) -> Vec<u8> {
+        let mut bytes = self.initial.clone().unwrap_or_default();
+        bytes.resize(self.bytes.unwrap_or(0), 0);
+        self.link(addresses, &mut bytes);
+        bytes
+    }
+
+    /// Writes its initial pointers into its bytes.
+    pub(crate) fn link(&self, addresses: &[u64], bytes: &mut [u8]) {
+        for pointer in &self.pointers {
+            let value = addresses[pointer.to.0 as usize].wrapping_add_signed(pointer.offset);
+            bytes[pointer.at..pointer.at + 8].copy_from_slice(&value.to_le_bytes());
+        }
+    }
 }
 
 /// Eight initial bytes of a variable that hold another global variable's address.

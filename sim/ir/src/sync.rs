@@ -49,8 +49,9 @@ impl Fence {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ProxyFence {
     Async(Spaces),
-    TensorMapRelease,
-    TensorMapAcquire,
+    TensorMapRelease(Scope),
+    /// Of the map at an address, or else of every map.
+    TensorMapAcquire(Scope, Option<Address>),
 }
 
 /// Which arrivals pair up.

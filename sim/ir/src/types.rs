@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 /// One 32-bit word per lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable,
+)]
+#[repr(transparent)]
 pub struct Reg(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

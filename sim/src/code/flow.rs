@@ -102,7 +102,7 @@ fn failing(steps: &[Step]) -> BitVec {
 }
 
 impl Step {
-    pub(super) fn guard(&self) -> Option<warpsift_ir::Guard> {
+    pub fn guard(&self) -> Option<warpsift_ir::Guard> {
         match *self {
             Step::Compute(_, guard) | Step::Op(_, guard) => guard,
             Step::Branch(guard, _) => Some(guard),

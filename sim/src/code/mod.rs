@@ -90,6 +90,18 @@ pub struct Computation {
     pub words: SmallVec<[u32; 6]>,
 }
 
+impl Computation {
+    #[inline(always)]
+    pub fn inputs(&self) -> &[Reg] {
+        bytemuck::cast_slice(&self.words[..self.words.len() - self.op.output_words()])
+    }
+
+    #[inline(always)]
+    pub fn outputs(&self) -> &[Reg] {
+        bytemuck::cast_slice(&self.words[self.words.len() - self.op.output_words()..])
+    }
+}
+
 pub enum Step {
     Compute(Computation, Option<Guard>),
     /// Never a `Compute`, an `AddressOf` or a `Call`. Only loads, stores, atomics, copies and

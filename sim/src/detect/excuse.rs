@@ -17,7 +17,7 @@ impl<'a> Detector<'a> {
         &self.topology.plan_of(record.cta).code
     }
 
-    fn knows(&self, now: &Accessor, channel: Channel, clash: &Clash) -> bool {
+    pub(super) fn knows(&self, now: &Accessor, channel: Channel, clash: &Clash) -> bool {
         self.unknown(now, channel, clash.old.stamp()) & clash.old_lane == 0
     }
 
@@ -49,17 +49,14 @@ impl<'a> Detector<'a> {
         if new.traits.has(Traits::NON_COHERENT) {
             return self.judge_non_coherent(clash);
         }
+        if new.traits.has(Traits::TENSOR_MAP) {
+            return self.judge_map_use(now, clash);
+        }
         if self.topology.has_ended(&now.view[now.space()], old.cta) {
             return Verdict::Fine;
         }
         if old.traits.has(Traits::NON_COHERENT) {
             return Verdict::Conflict(Cause::NonCoherent, Some(Idiom::UpdateInPlace));
-        }
-        if new.traits.has(Traits::TENSOR_MAP) && !self.knows(now, Channel::MapAcquired, clash) {
-            return Verdict::Conflict(
-                Cause::TensorMap { released: self.knows(now, Channel::MapReleased, clash) },
-                None,
-            );
         }
         if new.traits.has(Traits::ASYNC_PROXY) {
             return self.judge_proxies(now, clash);
@@ -128,6 +125,9 @@ impl<'a> Detector<'a> {
         let Clash { old, new, .. } = *clash;
         if (old.traits | new.traits).has(Traits::NON_COHERENT) {
             return Verdict::Conflict(Cause::NonCoherent, None);
+        }
+        if old.traits.has(Traits::TENSOR_MAP) && self.has_seen_copy_land(now, old) {
+            return Verdict::Fine;
         }
         if let Some(same_instruction) = self.equal_stores(now, clash, writes) {
             return match same_instruction {

@@ -245,6 +245,8 @@ pub enum Problem {
     },
     DifferentBarriers,
     Misuse(String),
+    /// A copy uses a tensor map from before the launch, which its CTA has not acquired (A15).
+    UnacquiredMap(Spot),
     /// The CTA whose memory is touched, by its number within the launch.
     DeadCta {
         target: u32,

@@ -8,10 +8,12 @@
 mod excuse;
 mod history;
 mod incident;
+mod maps;
 mod marks;
 mod race;
 mod record;
 mod restrict;
+pub mod screen;
 mod shadow;
 mod strong;
 mod uses;
@@ -22,11 +24,12 @@ use warpsift_ir::Idiom;
 
 pub use history::{History, Write};
 pub use incident::*;
+pub use maps::TensorMaps;
 pub use marks::{Mark, Taint, Taints};
 pub use record::{LINE_BYTES, Record, Traits, words_of};
 pub use restrict::Promises;
 pub use shadow::{Line, Shadow};
-pub use strong::{Strength, StrongAccess};
+pub use strong::{Commutes, Strength, StrongAccess};
 pub use uses::Sink;
 
 use crate::Leniency;
@@ -80,6 +83,13 @@ pub struct Hindsight {
 pub struct Lessons {
     /// Large buffers that are written after they are read, so that their reads must be kept.
     pub written: HashSet<u32>,
+    /// The buffers for which a screen will not do, and whether one will not for shared memory.
+    pub shadowed: HashSet<u32>,
+    pub shadows_shared: bool,
+    /// The buffers whose shadows may forget nothing.
+    pub revisited: HashSet<u32>,
+    /// How many runs have learnt one of those three far from their start.
+    pub late_failures: u32,
     /// Equal stores turned up, so no access may stand in for the ones before it (I1).
     pub keep_every_access: bool,
     /// Answers of the slower analyses, by launch and load.
@@ -94,6 +104,7 @@ pub struct Detector<'a> {
     pub incidents: Incidents,
     pub taints: Taints,
     pub promises: Promises,
+    pub maps: TensorMaps,
     pub lessons: &'a mut Lessons,
     /// From the pass before.
     pub hindsight: &'a Hindsight,

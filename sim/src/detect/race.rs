@@ -188,6 +188,10 @@ impl Detector<'_> {
             tainted.push((bytes, new_lanes, taint));
         } else {
             conflict.has_suspects = true;
+            if self.hindsight.has_suspects() {
+                // No pass follows the suspects of one that followed some itself.
+                return;
+            }
             let channel = if cause == Cause::Proxy {
                 now.channel(Channel::ProxyShared, Channel::ProxyGlobal)
             } else {

@@ -9,8 +9,11 @@ pub const LINE_BYTES: usize = 64;
 
 /// The four-byte words of a line that hold any of these bytes.
 pub fn words_of(bytes: u64) -> u16 {
-    ones((bytes | bytes >> 1 | bytes >> 2 | bytes >> 3) & 0x1111_1111_1111_1111)
-        .fold(0, |words, byte| words | 1 << (byte / 4))
+    let mut words = (bytes | bytes >> 1 | bytes >> 2 | bytes >> 3) & 0x1111_1111_1111_1111;
+    words = (words | words >> 3) & 0x0303_0303_0303_0303;
+    words = (words | words >> 6) & 0x000f_000f_000f_000f;
+    words = (words | words >> 12) & 0x0000_00ff_0000_00ff;
+    (words | words >> 24) as u16
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -62,7 +65,8 @@ pub struct Record {
     /// The set of `restrict` promises that it falls under.
     pub promises: u32,
     pub agent: Agent,
-    /// For a plain write, the words of the line that a write ordered after it has covered.
+    /// For a plain write, the words of the line that a write ordered after it has covered. For a
+    /// read of a tensor map, the memory barrier on which its copy lands.
     pub followed: u16,
     pub start: u8,
     pub size: u8,
@@ -158,6 +162,8 @@ impl Record {
             self.start,
             self.stride,
             self.promises,
+            // Copies land in order only on one barrier.
+            if self.traits.has(Traits::TENSOR_MAP) { self.followed } else { 0 },
         )
     }
 }

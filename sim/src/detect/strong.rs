@@ -9,6 +9,9 @@ use super::shadow::{compact, is_due};
 use super::*;
 use crate::bits::{lowest, span};
 
+/// Writes with the same key give one result in any order. Its words are a value, or a type.
+pub type Commutes = Option<(AtomicOp, [u32; 4])>;
+
 /// What a strong access is, beyond its record.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Strength {
@@ -18,7 +21,7 @@ pub struct Strength {
     /// Its value is judged by P30: it is a load, and no poll.
     pub is_followed: bool,
     /// It gives the same result in any order with others of this key, and its own is unused.
-    pub commutes: Option<(AtomicOp, u128)>,
+    pub commutes: Commutes,
 }
 
 #[derive(Clone, Copy)]
@@ -42,37 +45,51 @@ pub struct Location {
     first: Option<Who>,
     spread: Scope,
     /// What all its accesses commute under, if they do.
-    commutes: Option<(AtomicOp, u128)>,
+    commutes: Commutes,
     /// How many of its loads P30 follows.
     followed: usize,
     /// A view that knows every write so far.
     known_to: Option<View>,
 }
 
+impl Location {
+    /// About how many bytes it takes.
+    pub(super) fn weight(&self) -> usize {
+        let accesses = self.writes.capacity() + self.loads.capacity();
+        size_of::<Location>() + accesses * size_of::<StrongAccess>() + self.history.weight()
+    }
+}
+
 impl Line {
     /// The location of these bytes. Its history is empty when it is new, or was overwritten.
+    #[inline]
     pub fn location(&mut self, offset: usize, size: usize) -> &mut Location {
         let bytes = span(offset % LINE_BYTES, size);
-        let index =
-            self.locations.iter().position(|location| location.bytes == bytes).unwrap_or_else(
-                || {
-                    self.locations.reserve_exact(usize::from(self.locations.is_empty()));
-                    self.locations.push(Location {
-                        bytes,
-                        history: History::default(),
-                        writes: Vec::new(),
-                        loads: Vec::new(),
-                        scope: Scope::System,
-                        first: None,
-                        spread: Scope::Warp,
-                        commutes: None,
-                        followed: 0,
-                        known_to: None,
-                    });
-                    self.locations.len() - 1
-                },
-            );
-        &mut self.locations[index]
+        let index = self.locations.iter().rposition(|(own, _)| *own == bytes);
+        let index = index.unwrap_or_else(|| self.add_location(bytes));
+        &mut self.locations[index].1
+    }
+
+    fn add_location(&mut self, bytes: u64) -> usize {
+        let location = Location {
+            bytes,
+            history: History::default(),
+            writes: Vec::new(),
+            loads: Vec::new(),
+            scope: Scope::System,
+            first: None,
+            spread: Scope::Warp,
+            commutes: None,
+            followed: 0,
+            known_to: None,
+        };
+        self.locations.push((bytes, Box::new(location)));
+        self.locations.len() - 1
+    }
+
+    fn locations_over(&mut self, bytes: u64) -> impl Iterator<Item = &mut Location> {
+        let overlapping = self.locations.iter_mut().filter(move |(own, _)| own & bytes != 0);
+        overlapping.map(|(_, location)| &mut **location)
     }
 
     /// The write that gave these bytes their value, as far as that is still known.
@@ -81,7 +98,7 @@ impl Line {
         let mut strong = self
             .locations
             .iter()
-            .flat_map(|location| &location.writes)
+            .flat_map(|(_, location)| &location.writes)
             .map(|access| &access.record);
         let plain = self.writes.iter().rfind(|write| write.current & bytes != 0);
         plain.or(strong.rfind(|write| write.current & bytes != 0)).copied()
@@ -89,10 +106,7 @@ impl Line {
 
     /// Ends the histories that these written bytes overlap, but for that of exactly `kept`.
     pub fn overwrite_histories(&mut self, bytes: u64, kept: u64) {
-        let overlapped = self
-            .locations
-            .iter_mut()
-            .filter(|location| location.bytes & bytes != 0 && location.bytes != kept);
+        let overlapped = self.locations_over(bytes).filter(|location| location.bytes != kept);
         overlapped.for_each(|location| location.history.writes.clear());
     }
 }
@@ -235,8 +249,7 @@ impl Detector<'_> {
         new: &Record,
         tainted: &mut Tainted,
     ) {
-        for location in line.locations.iter_mut().filter(|location| location.bytes & new.bytes != 0)
-        {
+        for location in line.locations_over(new.bytes) {
             let conflicts = self.incidents.conflicts.len();
             self.against_location(location, now, new, None, tainted);
             let is_long = location.writes.len() + location.loads.len() > 64;
@@ -266,9 +279,7 @@ impl Detector<'_> {
             line.writes.iter_mut().for_each(|old| old.current &= !record.bytes);
         }
         line.location(record.start.into(), record.size.into());
-        for location in
-            line.locations.iter_mut().filter(|location| location.bytes & record.bytes != 0)
-        {
+        for location in line.locations_over(record.bytes) {
             if location.bytes != record.bytes {
                 self.against_location(location, now, record, Some(scope), &mut tainted);
                 continue;

@@ -6,12 +6,11 @@
 use std::cell::RefCell;
 
 use fearless_simd::dispatch;
-use fearless_simd::prelude::*;
-use warpsift_arith::{CHUNK_LANES, Chunk, Level, Multiplier, TILE_ELEMENTS, Tile, Tiles};
-use warpsift_ir::{MatrixInput, MatrixProduct, Operand};
+use warpsift_arith::{CHUNK_LANES, Chunk, Multiplier, TILE_ELEMENTS, Tile, Tiles};
+use warpsift_ir::{MatrixInput, MatrixProduct, Operand, Reg};
 
 use super::Registers;
-use super::shuffle::{Direction, Place, Shuffle, Shuffles};
+use super::shuffle::{CHUNKS_PER_WORD, Direction, Shuffle, Shuffles};
 use super::tensor::{ROW_BYTES, swizzled};
 use crate::code::plane;
 use crate::plan::Plan;
@@ -22,7 +21,7 @@ const WARPS_PER_GROUP: usize = 4;
 const ADDRESS_MASK: u32 = 0x3_ffff;
 
 thread_local! {
-    static SCRATCH: RefCell<(Tiles, Shuffles)> = RefCell::default();
+    static SCRATCH: RefCell<(Tiles, Shuffles, Staged)> = RefCell::default();
 }
 
 /// One warp's registers.
@@ -34,37 +33,73 @@ struct Warp<'a> {
 }
 
 impl Warp<'_> {
+    #[inline(always)]
     fn lanes(&self, word: Operand) -> &[u32] {
         &self.registers.plane(plane(word))[self.first_lane..]
     }
+}
+
+/// A warp's lanes of some registers, as a [`Shuffle`] takes and gives them.
+#[derive(Default)]
+struct Staged(Vec<[Chunk; CHUNKS_PER_WORD]>);
+
+impl Staged {
+    #[inline(always)]
+    fn of(&mut self, words: usize) -> &mut [[Chunk; CHUNKS_PER_WORD]] {
+        self.0.resize(self.0.len().max(words), Default::default());
+        &mut self.0[..words]
+    }
 
     fn unpack(
-        &self,
-        words: &[Operand],
-        shuffle: &Shuffle,
-        level: Level,
-        tiles: &mut Tiles,
-        to: Tile,
+        &mut self,
+        plan: &Plan,
+        warp: Warp,
+        (words, shuffle): (&[Operand], &Shuffle),
+        tile: &mut [Chunk],
     ) {
-        let (first, within) = (self.first_lane / CHUNK_LANES, self.first_lane % CHUNK_LANES);
-        dispatch!(level, simd => shuffle.run(
-            simd,
-            #[inline(always)]
-            |Place { word, chunk }| {
-                let chunks = self.registers.chunks(plane(words[usize::from(word)]));
-                let lanes = &chunks[first + usize::from(chunk)];
-                if within == 0 { *lanes } else { rotated(lanes, within) }
-            },
-            #[inline(always)]
-            |Place { word, chunk }, result| result.store_array(&mut tiles.chunk_mut(to, word, chunk).0),
-        ));
+        let (staged, width) = (self.of(words.len()), plan.warp_width);
+        dispatch!(plan.code.level, simd => {
+            for (into, &word) in staged.iter_mut().zip(words) {
+                copy_lanes(bytemuck::cast_slice_mut(into), warp.lanes(word), width);
+            }
+            shuffle.run(simd, staged.as_flattened(), tile);
+        });
+    }
+
+    fn pack(
+        &mut self,
+        plan: &Plan,
+        (registers, first_lane): (&mut Registers, usize),
+        (words, shuffle): (&[Reg], &Shuffle),
+        tile: &[Chunk],
+    ) {
+        let (staged, width) = (self.of(words.len()), plan.warp_width);
+        dispatch!(plan.code.level, simd => {
+            shuffle.run(simd, tile, staged.as_flattened_mut());
+            for (from, &word) in staged.iter().zip(words) {
+                let into = &mut registers.plane_mut(word)[first_lane..];
+                copy_lanes(into, bytemuck::cast_slice(from), width);
+            }
+        });
     }
 }
 
-/// Brings to the front a warp that is narrower than a chunk.
-#[cold]
-fn rotated(lanes: &Chunk, first: usize) -> Chunk {
-    Chunk(std::array::from_fn(|lane| lanes.0[(first + lane) % CHUNK_LANES]))
+/// The commonest width is spared a call to the C library.
+#[inline(always)]
+fn copy_lanes(into: &mut [u32], from: &[u32], width: usize) {
+    const COMMON: usize = 2 * CHUNK_LANES;
+    match width {
+        COMMON => {
+            *into.first_chunk_mut::<COMMON>().expect("a warp") =
+                *from.first_chunk().expect("a warp")
+        }
+        _ => copy_other_width(into, from, width),
+    }
+}
+
+#[inline(never)]
+fn copy_other_width(into: &mut [u32], from: &[u32], width: usize) {
+    into[..width].copy_from_slice(&from[..width]);
 }
 
 /// An operand in shared memory, as lines of adjacent elements: along `k` if it is K-major, else
@@ -91,6 +126,7 @@ struct Axis {
 }
 
 impl SharedTile {
+    #[inline]
     fn of(product: &MatrixProduct, tile: Tile, warp: Warp) -> Option<Self> {
         let MatrixProduct { m, n, k, .. } = *product;
         let axis = |first, count, step| Axis { first, count, step };
@@ -169,19 +205,19 @@ pub fn operand_rows(
     warp: usize,
     rows: &mut Vec<u32>,
 ) {
-    rows_of_warps(product, registers, &[(first_lane, warp)], rows);
+    rows_of_warps(product, registers, [(first_lane, warp)].into_iter(), rows);
 }
 
 /// [`operand_rows`] for several warps, each given by its first lane and its index.
 pub fn rows_of_warps(
     product: &MatrixProduct,
     registers: &Registers,
-    warps: &[(usize, usize)],
+    warps: impl Iterator<Item = (usize, usize)> + Clone,
     rows: &mut Vec<u32>,
 ) {
     for tile in [Tile::A, Tile::B] {
         let mut last = None;
-        for &(first_lane, index) in warps {
+        for (first_lane, index) in warps.clone() {
             let operand = SharedTile::of(product, tile, Warp { registers, first_lane, index });
             if let Some(operand) = operand.filter(|_| operand != last) {
                 operand.each_row(|offset, _| rows.push(offset));
@@ -200,7 +236,7 @@ pub fn multiply(
     warp: usize,
     shared: &[u8],
 ) {
-    multiply_warps(plan, product, registers, &[(first_lane, warp)], shared);
+    multiply_warps(plan, product, registers, [(first_lane, warp)].into_iter(), shared);
 }
 
 /// [`multiply`] for several warps, which unpack a right operand that they share only once.
@@ -208,12 +244,11 @@ pub fn multiply_warps(
     plan: &Plan,
     product: &MatrixProduct,
     registers: &mut Registers,
-    warps: &[(usize, usize)],
+    warps: impl Iterator<Item = (usize, usize)> + Clone,
     shared: &[u8],
 ) {
-    let level = plan.code.level;
-    let multiplier = Multiplier::new(product, level);
-    SCRATCH.with_borrow_mut(|(tiles, shuffles)| {
+    let multiplier = Multiplier::new(product, plan.code.level);
+    SCRATCH.with_borrow_mut(|(tiles, shuffles, staged)| {
         let factors =
             [(Tile::A, &product.a, product.a_type), (Tile::B, &product.b, product.b_type)];
         let factors = factors.map(|(tile, input, ty)| match input {
@@ -225,12 +260,14 @@ pub fn multiply_warps(
         let addend = shuffles.get(&product.c_layout, product.c_type, Direction::ToTile);
         let result = shuffles.get(&product.d_layout, product.d_type, Direction::ToRegisters);
         let mut held = [None; 2];
-        for &(first_lane, index) in warps {
+        for (first_lane, index) in warps {
             let warp = Warp { registers, first_lane, index };
             for ((tile, in_registers), held) in factors.iter().zip(&mut held) {
                 let operand = SharedTile::of(product, *tile, warp);
                 match (in_registers, operand) {
-                    (Some((words, shuffle)), _) => warp.unpack(words, shuffle, level, tiles, *tile),
+                    (Some((words, shuffle)), _) => {
+                        staged.unpack(plan, warp, (words, shuffle), tiles.chunks(*tile))
+                    }
                     (_, Some(new)) if operand != *held => new.unpack(shared, tiles.words(*tile, 0)),
                     _ => continue,
                 }
@@ -238,33 +275,14 @@ pub fn multiply_warps(
                 *held = operand;
             }
             if warp.lanes(product.accumulate)[0] != 0 {
-                warp.unpack(&product.c, &addend, level, tiles, Tile::Sums);
+                staged.unpack(plan, warp, (&product.c, &addend), tiles.chunks(Tile::Sums));
                 multiplier.prepare(tiles, Tile::Sums);
             } else {
                 multiplier.clear_sums(tiles);
             }
             multiplier.multiply(tiles);
-            pack(plan, product, &result, tiles, registers, first_lane);
+            let sums = tiles.chunks(Tile::Sums);
+            staged.pack(plan, (registers, first_lane), (&product.d, &result), sums);
         }
     });
-}
-
-fn pack(
-    plan: &Plan,
-    product: &MatrixProduct,
-    shuffle: &Shuffle,
-    tiles: &Tiles,
-    registers: &mut Registers,
-    first_lane: usize,
-) {
-    let (outputs, width) = (&product.d[..], plan.warp_width);
-    let source = |Place { word, chunk }| *tiles.chunk(Tile::Sums, word, chunk);
-    dispatch!(plan.code.level, simd => shuffle.run(simd, source, #[inline(always)] |place, result| {
-        let first = first_lane + usize::from(place.chunk) * CHUNK_LANES;
-        let lanes = &mut registers.plane_mut(outputs[usize::from(place.word)])[first..];
-        match width {
-            CHUNK_LANES.. => result.store_slice(&mut lanes[..CHUNK_LANES]),
-            _ => lanes[..width].copy_from_slice(&<[u32; CHUNK_LANES]>::from(result)[..width]),
-        }
-    }));
 }

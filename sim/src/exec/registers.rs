@@ -13,18 +13,14 @@ use super::chunk::{ChunkMask, blend, chunk_masks, chunk_span, equal_lanes, vecto
 use crate::code::{Computation, Invariant};
 use crate::plan::Plan;
 
-/// A masked computation goes through these, which follow the kernel's own planes.
-const SCRATCH_PLANES: usize = 4;
-/// The most inputs and outputs of a computation: a multiply-add of 128 bits.
-const MAX_WORDS: usize = 16;
-
 /// Cloning is cheaper than computing the launch's invariants again.
 #[derive(Clone)]
 pub struct Registers {
     file: Vec<Chunk>,
     /// Chunks in each plane, which is padded to whole warps.
     stride: usize,
-    first_scratch: u32,
+    /// A plane past the kernel's own.
+    scratch: Reg,
     threads: Range<usize>,
     level: Level,
 }
@@ -34,9 +30,9 @@ impl Registers {
     pub fn new(plan: &Plan, threads: Range<usize>) -> Self {
         let stride = threads.len().next_multiple_of(plan.warp_width).div_ceil(CHUNK_LANES);
         let mut registers = Registers {
-            file: vec![Chunk::default(); (plan.code.planes + SCRATCH_PLANES) * stride],
+            file: vec![Chunk::default(); (plan.code.planes + 1) * stride],
             stride,
-            first_scratch: plan.code.planes as u32,
+            scratch: Reg(plan.code.planes as u32),
             threads,
             level: plan.code.level,
         };
@@ -54,7 +50,7 @@ impl Registers {
             }
             Invariant::Special { which, output } => self.fill_special(plan, 0, *which, *output),
             Invariant::Compute(computation) => {
-                self.run(computation, &computation.words, 0..self.stride)
+                self.compute_chunks(computation, 0..self.stride, None)
             }
         }
     }
@@ -85,43 +81,37 @@ impl Registers {
         &mut self.file[reg.0 as usize * self.stride..][..self.stride]
     }
 
+    /// Adds a plane of these words, past all the others.
+    pub fn add_plane(&mut self, words: &[u32]) -> Reg {
+        let reg = Reg((self.file.len() / self.stride) as u32);
+        self.file.extend(words.as_chunks().0.iter().map(|&chunk| Chunk(chunk)));
+        reg
+    }
+
+    pub fn drop_added_planes(&mut self) {
+        self.file.truncate((self.scratch.0 as usize + 1) * self.stride);
+    }
+
     /// Lanes outside the mask keep their values. `all` says that no other lane's values matter.
     #[inline]
     pub fn compute(&mut self, computation: &Computation, mask: &[u64], all: bool) {
         let span = chunk_span(mask);
         let masks = &chunk_masks(mask)[span.clone()];
-        if all || masks.iter().all(|&lanes| lanes == ChunkMask::MAX) {
-            return self.run(computation, &computation.words, span);
-        }
-        let count = computation.words.len();
-        let inputs = count - computation.op.output_words();
-        let mut words = [0; MAX_WORDS];
-        for (index, (word, &plane)) in words.iter_mut().zip(&computation.words).enumerate() {
-            *word = index.checked_sub(inputs).map_or(plane, |at| self.first_scratch + at as u32);
-        }
-        self.run(computation, &words[..count], span.clone());
-        for (&from, &to) in words[inputs..count].iter().zip(&computation.words[inputs..]) {
-            self.merge_scratch(Reg(from), Reg(to), span.start, masks);
-        }
+        let is_whole = all || masks.iter().all(|&lanes| lanes == ChunkMask::MAX);
+        self.compute_chunks(computation, span, (!is_whole).then_some(masks));
     }
 
-    /// On every lane of these chunks.
+    /// `masks` has the lanes of each of these chunks; without it, all are computed.
     #[inline(always)]
-    pub fn compute_chunks(&mut self, computation: &Computation, chunks: Range<usize>) {
-        self.run(computation, &computation.words, chunks);
-    }
-
-    #[inline(always)]
-    fn run(&mut self, computation: &Computation, words: &[u32], chunks: Range<usize>) {
-        let file = Cell::from_mut(&mut self.file[..]).as_slice_of_cells();
-        let planes = Planes { file, stride: self.stride, first: chunks.start, end: chunks.end };
-        computation.kernel.run(planes, words);
-    }
-
-    fn merge_scratch(&mut self, scratch: Reg, output: Reg, first: usize, masks: &[ChunkMask]) {
-        let (planes, from) = self.file.split_at_mut(scratch.0 as usize * self.stride + first);
-        let into = &mut planes[output.0 as usize * self.stride + first..];
-        dispatch!(self.level, simd => blend_chunks(simd, into, from, masks));
+    pub fn compute_chunks(
+        &mut self,
+        computation: &Computation,
+        chunks: Range<usize>,
+        masks: Option<&[ChunkMask]>,
+    ) {
+        let file = Cell::from_mut(&mut self.file[chunks.start..]).as_slice_of_cells();
+        let planes = Planes { file, stride: self.stride, count: chunks.end - chunks.start, masks };
+        computation.kernel.run(planes, &computation.words);
     }
 
     /// Clears the lanes for which the guard does not hold.
@@ -145,10 +135,10 @@ impl Registers {
         if count as usize == self.threads.len() {
             return self.fill_special(plan, cta, which, output);
         }
-        let scratch = Reg(self.first_scratch);
-        self.fill_special(plan, cta, which, scratch);
-        let span = chunk_span(mask);
-        self.merge_scratch(scratch, output, span.start, &chunk_masks(mask)[span]);
+        self.fill_special(plan, cta, which, self.scratch);
+        let (planes, from) = self.file.split_at_mut(self.scratch.0 as usize * self.stride);
+        let into = &mut planes[output.0 as usize * self.stride..];
+        dispatch!(self.level, simd => blend_chunks(simd, into, from, chunk_masks(mask)));
     }
 
     fn fill_special(&mut self, plan: &Plan, cta: u32, which: Special, output: Reg) {

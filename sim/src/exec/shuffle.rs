@@ -7,10 +7,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
-use fearless_simd::u32x16;
 use hashbrown::HashMap;
 use indexmap::IndexSet;
-use warpsift_arith::{CHUNK_LANES, Chunk};
+use warpsift_arith::{CHUNK_LANES, Chunk, HIGH_WORD_CHUNKS};
 use warpsift_ir::{Layout, Type};
 
 use super::chunk::vector;
@@ -19,33 +18,27 @@ const CHUNK_BYTES: usize = size_of::<Chunk>();
 /// Past this many layouts, the cache starts again.
 const MAX_CACHED: usize = 4096;
 
-/// A chunk of a register's lanes, or of one word of a tile's elements.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Place {
-    pub word: u16,
-    pub chunk: u16,
-}
+/// The chunks that each word of a warp's registers takes, as they are given to a shuffle.
+pub const CHUNKS_PER_WORD: usize = 4;
 
-/// Picks bytes from the result so far and from one more source.
+/// The index of a chunk: among a warp's registers, or from the start of a tile.
+type Place = u16;
+
+/// Picks bytes from two chunks.
 #[derive(Clone, Copy)]
 struct Step {
-    source: Place,
+    sources: [Place; 2],
     pattern: u16,
-}
-
-struct Target {
-    place: Place,
-    /// What the first step takes for the result so far.
-    first: Place,
-    steps: u16,
+    target: Place,
 }
 
 pub struct Shuffle {
-    targets: Vec<Target>,
-    steps: Vec<Step>,
+    firsts: Vec<Step>,
+    /// For targets with more than two sources. In place of its first, each takes the result so far.
+    further: Vec<Step>,
     patterns: Vec<Chunk>,
     /// For elements of less than a byte, how far to shift each word of each target.
-    shifts: Vec<Chunk>,
+    shifts: Vec<(Place, Chunk)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -63,8 +56,8 @@ struct Spot {
 }
 
 impl Spot {
-    fn new(word: usize, index: usize, bit: usize) -> Self {
-        let place = Place { word: word as u16, chunk: (index / CHUNK_LANES) as u16 };
+    fn new(first_chunk: usize, index: usize, bit: usize) -> Self {
+        let place = (first_chunk + index / CHUNK_LANES) as Place;
         Spot { place, lane: index % CHUNK_LANES, bit }
     }
 
@@ -79,82 +72,83 @@ type Wanted = ([Option<(Place, usize)>; CHUNK_BYTES], Chunk);
 impl Shuffle {
     fn new(layout: &Layout, ty: Type, direction: Direction) -> Self {
         let bits = ty.bits() as usize;
-        let mut wanted = std::collections::BTreeMap::<(u16, u16), Wanted>::new();
+        let mut wanted = std::collections::BTreeMap::<Place, Wanted>::new();
         let held = layout.indices.iter().enumerate().filter(|(_, index)| **index != Layout::UNUSED);
         for (entry, &index) in held {
             let (lane, bit) = (entry / layout.per_lane, entry % layout.per_lane * bits);
             for word in 0..ty.words() {
-                let ends =
-                    [Spot::new(bit / 32 + word, lane, bit % 32), Spot::new(word, index.into(), 0)];
+                let ends = [
+                    Spot::new((bit / 32 + word) * CHUNKS_PER_WORD, lane, bit % 32),
+                    Spot::new(word * HIGH_WORD_CHUNKS, index.into(), 0),
+                ];
                 let [from, to] =
                     if direction == Direction::ToTile { ends } else { [ends[1], ends[0]] };
-                let key = (to.place.word, to.place.chunk);
-                let (bytes, shifts) = wanted.entry(key).or_insert(([None; _], Chunk::default()));
+                let (bytes, shifts) =
+                    wanted.entry(to.place).or_insert(([None; _], Chunk::default()));
                 for byte in 0..ty.bytes().min(4) {
                     bytes[to.byte() + byte] = Some((from.place, from.byte() + byte));
                 }
                 shifts.0[to.lane] = from.bit as u32 % 8;
             }
         }
-        let (mut steps, mut patterns) = (Vec::new(), IndexSet::new());
-        let target = |(&(word, chunk), (bytes, _)): (_, &Wanted)| {
-            Target::new(Place { word, chunk }, bytes, &mut steps, &mut patterns)
-        };
-        let targets = wanted.iter().map(target).collect();
-        let shifts = wanted.values().filter(|_| bits < 8).map(|(_, shifts)| *shifts).collect();
+        let (mut firsts, mut further, mut patterns) = (Vec::new(), Vec::new(), IndexSet::new());
+        for (&target, (bytes, _)) in &wanted {
+            let steps = steps_to(target, bytes, &mut patterns);
+            firsts.push(steps[0]);
+            further.extend(&steps[1..]);
+        }
+        let shifts = wanted.iter().filter(|_| bits < 8).map(|(&to, (_, by))| (to, *by)).collect();
         let patterns = patterns.into_iter().map(bytemuck::cast::<[u8; CHUNK_BYTES], _>).collect();
-        Shuffle { targets, steps, patterns, shifts }
+        Shuffle { firsts, further, patterns, shifts }
     }
 
     /// Bytes that hold no element get a value that depends only on the sources.
     #[inline(always)]
-    pub fn run<S: Simd>(
-        &self,
-        simd: S,
-        source: impl Fn(Place) -> Chunk,
-        mut store: impl FnMut(Place, u32x16<S>),
-    ) {
-        let mut steps = self.steps.iter();
-        for (index, target) in self.targets.iter().enumerate() {
-            let mut result = vector(simd, &source(target.first));
-            for step in steps.by_ref().take(target.steps.into()) {
-                let pattern = vector(simd, &self.patterns[usize::from(step.pattern)]).to_bytes();
-                result = result.concat_swizzle_dyn(vector(simd, &source(step.source)), pattern);
-            }
-            if let Some(shifts) = self.shifts.get(index) {
-                result >>= vector(simd, shifts);
-            }
-            store(target.place, result);
+    pub fn run<S: Simd>(&self, simd: S, from: &[Chunk], into: &mut [Chunk]) {
+        let patterns = &self.patterns[..];
+        let at = |place: Place| usize::from(place);
+        for &Step { sources: [first, second], pattern, target } in &self.firsts {
+            let pattern = vector(simd, &patterns[usize::from(pattern)]).to_bytes();
+            vector(simd, &from[at(first)])
+                .concat_swizzle_dyn(vector(simd, &from[at(second)]), pattern)
+                .store_array(&mut into[at(target)].0);
+        }
+        for &Step { sources: [_, second], pattern, target } in &self.further {
+            let pattern = vector(simd, &patterns[usize::from(pattern)]).to_bytes();
+            vector(simd, &into[at(target)])
+                .concat_swizzle_dyn(vector(simd, &from[at(second)]), pattern)
+                .store_array(&mut into[at(target)].0);
+        }
+        for (target, shifts) in &self.shifts {
+            let words = &mut into[at(*target)];
+            (vector(simd, words) >> vector(simd, shifts)).store_array(&mut words.0);
         }
     }
 }
 
-impl Target {
-    fn new(
-        place: Place,
-        bytes: &[Option<(Place, usize)>; CHUNK_BYTES],
-        steps: &mut Vec<Step>,
-        patterns: &mut IndexSet<[u8; CHUNK_BYTES]>,
-    ) -> Self {
-        let mut sources = Vec::new();
-        for &(source, _) in bytes.iter().flatten() {
-            if !sources.contains(&source) {
-                sources.push(source);
-            }
+fn steps_to(
+    target: Place,
+    bytes: &[Option<(Place, usize)>; CHUNK_BYTES],
+    patterns: &mut IndexSet<[u8; CHUNK_BYTES]>,
+) -> Vec<Step> {
+    let mut sources = Vec::new();
+    for &(source, _) in bytes.iter().flatten() {
+        if !sources.contains(&source) {
+            sources.push(source);
         }
-        let (first, rest) = (sources[0], &sources[usize::from(sources.len() > 1)..]);
-        // Unwanted bytes repeat a wanted one, since the rest of a tile may be stale.
-        let filler = bytes.iter().flatten().next().copied().unwrap_or_default();
-        for (number, &source) in rest.iter().enumerate() {
-            let pattern = std::array::from_fn(|at| match bytes[at].unwrap_or(filler) {
-                (from, byte) if from == source => (CHUNK_BYTES + byte) as u8,
-                (from, byte) if from == first && number == 0 => byte as u8,
-                _ => at as u8,
-            });
-            steps.push(Step { source, pattern: patterns.insert_full(pattern).0 as u16 });
-        }
-        Target { place, first, steps: rest.len() as u16 }
     }
+    let (first, rest) = (sources[0], &sources[usize::from(sources.len() > 1)..]);
+    // Unwanted bytes repeat a wanted one, since the rest of a tile may be stale.
+    let filler = bytes.iter().flatten().next().copied().unwrap_or_default();
+    let step = |(number, &source): (usize, &Place)| {
+        let pattern = std::array::from_fn(|at| match bytes[at].unwrap_or(filler) {
+            (from, byte) if from == source => (CHUNK_BYTES + byte) as u8,
+            (from, byte) if from == first && number == 0 => byte as u8,
+            _ => at as u8,
+        });
+        Step { sources: [first, source], pattern: patterns.insert_full(pattern).0 as u16, target }
+    };
+    rest.iter().enumerate().map(step).collect()
 }
 
 /// A layout's address, its elements in each lane and their bits, and a direction.

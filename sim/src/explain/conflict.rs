@@ -1,9 +1,9 @@
 //! Puts a race, a stale read or a broken `restrict` promise into words.
 
-use warpsift_ir::{Completion, Half, Op, Participants, Scope, Space};
+use warpsift_ir::{Completion, Half, Op, Participants, Scope, Space, counted};
 
 use super::advice::{Dialect, scope_name};
-use super::names::{Element, Names, plural};
+use super::names::{Element, Names};
 use super::witness::{Evidence, can_reach};
 use crate::detect::{Actor, Cause, Instance, Problem, Site, Traits};
 use crate::machine::{Event, What};
@@ -205,11 +205,13 @@ impl<'a> Pair<'a> {
             ),
             (Cause::TensorMap { released: false }, _) => {
                 "release the map with a tensor-map proxy fence after (1), and acquire \
-                 it with one before (2)"
+                 it with one before (2), both with a scope that holds the two threads"
                     .into()
             }
             (Cause::TensorMap { released: true }, _) => {
-                "acquire the map with a tensor-map proxy fence before (2)".into()
+                "acquire this map before (2), with a tensor-map proxy fence in the same CTA and \
+                 a scope that holds (1)"
+                    .into()
             }
             (_, None) => "make the second launch follow the first: use one stream or an event, \
                           or wait for the earlier launch before (2)"
@@ -438,7 +440,7 @@ impl<'a> Pair<'a> {
             0 => "this wait misses it: it has not been committed to a group yet".to_owned(),
             _ if commits <= keep => format!(
                 "this wait misses it: it leaves the newest {} in flight",
-                plural(keep as usize, "group")
+                counted(keep as u64, "group")
             ),
             _ if reads_only && self.actors[0].writes() => {
                 "this wait frees only the copy's source".to_owned()

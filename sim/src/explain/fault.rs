@@ -1,10 +1,14 @@
 //! Puts the findings that are not about a pair of accesses into words.
 
-use warpsift_ir::{Idiom, Op, Scope, Space};
+use warpsift_ir::{Idiom, Op, Scope, Space, counted};
 
-use super::names::{Names, lanes, plural};
-use crate::detect::{Actor, Awaited, Fault, FaultKey, Hang, Home, Problem, Spot, Use, Waiter};
+use super::names::{Names, lanes};
+use crate::detect::{
+    Actor, Awaited, Fault, FaultKey, Hang, Home, Problem, Site, Spot, Use, Waiter,
+};
 use crate::{Change, Finding, Witness};
+
+const MOST_WAITERS: usize = 6;
 
 /// What is said of a fault: its message, what its actors do there, and a fix.
 struct Words {
@@ -18,6 +22,16 @@ fn words(message: impl Into<String>, actions: [&str; 2], help: &str) -> Words {
         message: message.into(),
         actions: actions.map(str::to_owned),
         help: (!help.is_empty()).then(|| help.to_owned()),
+    }
+}
+
+/// Where its finding points.
+pub fn sites(fault: &Fault) -> Vec<Site> {
+    match &fault.problem {
+        Problem::Hang(hang) => {
+            hang.waiters.iter().take(MOST_WAITERS).map(|waiter| waiter.actor.site).collect()
+        }
+        _ => fault.actors.iter().flatten().map(|actor| actor.site).collect(),
     }
 }
 
@@ -70,13 +84,25 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
             finding.space = Some(space);
             let message = format!(
                 "an access that needs an address aligned to {align} bytes is {} past one",
-                plural(address as usize % align, "byte")
+                counted(address % align as u64, "byte")
             );
             words(message, [here, ""], "align the address, or access fewer bytes at a time")
         }
         Problem::Uninitialised { used_as, read } => {
             finding.space = read.flatten().map(|spot| spot.home.space());
             uninitialised(names, actor, used_as, read)
+        }
+        Problem::UnacquiredMap(spot) => {
+            finding.space = Some(Space::Global);
+            let name = actor.map(|actor| names.element(actor.site, spot).name).unwrap_or_default();
+            words(
+                format!(
+                    "the tensor map at `{name}` is used before its CTA acquires it, and can be stale"
+                ),
+                ["uses the map here", ""],
+                "acquire the map with a tensor-map proxy fence in each CTA that uses it, or pass it \
+                 as a kernel parameter: a launch does not acquire a map in global memory",
+            )
         }
         Problem::PartlyUninitialised => {
             words("a partly uninitialised element is written to global memory", [here, ""], "")
@@ -146,7 +172,7 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
             finding.witness = Some(Witness {
                 summary: format!(
                     "{} of `{}` differ",
-                    plural(count, "element"),
+                    counted(count as u64, "element"),
                     names.buffers[buffer].name
                 ),
                 value: None,
@@ -177,7 +203,7 @@ fn out_of_bounds(
     within: Option<(Home, usize, i64)>,
     finding: &mut Finding,
 ) -> String {
-    let access = format!("an access of {}", plural(size, "byte"));
+    let access = format!("an access of {}", counted(size as u64, "byte"));
     let Some((home, bytes, offset)) = within else {
         return match space {
             Space::Local => format!(
@@ -203,7 +229,7 @@ fn out_of_bounds(
                 "that is index {}, and `{}` has {}",
                 offset.div_euclid(element as i64),
                 buffer.name,
-                plural(bytes / element, "element")
+                counted((bytes / element) as u64, "element")
             ));
             format!("`{}`", buffer.name)
         }
@@ -211,14 +237,14 @@ fn out_of_bounds(
     match offset {
         ..0 => format!(
             "{access} begins {} before the start of {name}",
-            plural(offset.unsigned_abs() as usize, "byte")
+            counted(offset.unsigned_abs(), "byte")
         ),
         _ if offset as usize + size <= bytes => {
             format!("{access} goes to the shared memory of a CTA that is not in the cluster")
         }
         _ => format!(
             "{access} at offset {offset} runs past the end of {name}, which has {}",
-            plural(bytes, "byte")
+            counted(bytes as u64, "byte")
         ),
     }
 }
@@ -294,8 +320,7 @@ fn dead_cta(names: Names, actor: Option<Actor>, target: u32, before_start: bool)
 }
 
 fn describe_hang(names: Names, hang: &Hang, idiom: Option<Idiom>, finding: &mut Finding) {
-    const MOST_SHOWN: usize = 6;
-    for waiter in hang.waiters.iter().take(MOST_SHOWN) {
+    for waiter in hang.waiters.iter().take(MOST_WAITERS) {
         let others = if waiter.threads > 1 {
             format!(" (and {} more)", waiter.threads - 1)
         } else {
@@ -318,14 +343,14 @@ fn describe_hang(names: Names, hang: &Hang, idiom: Option<Idiom>, finding: &mut 
         let state = if idiom.is_some() { "not started yet" } else { "never able to start" };
         finding.details.push(format!(
             "{} resident, {} finished, {} {state}",
-            plural(hang.resident as usize, "CTA"),
+            counted(hang.resident as u64, "CTA"),
             hang.finished,
             hang.never_started
         ));
     } else if hang.finished > 0 {
         finding.details.push(format!(
             "{} finished, and will write nothing more",
-            plural(hang.finished as usize, "CTA")
+            counted(hang.finished as u64, "CTA")
         ));
     }
     if let Some(exit) = hang.last_exit.filter(|_| hang.exited > 0 && idiom.is_none()) {
@@ -334,7 +359,7 @@ fn describe_hang(names: Names, hang: &Hang, idiom: Option<Idiom>, finding: &mut 
             format!(
                 "{} exited here, one of {} that have",
                 names.thread(exit),
-                plural(hang.exited, "thread")
+                counted(hang.exited as u64, "thread")
             ),
         ));
     }
@@ -373,20 +398,20 @@ fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
         }
         Awaited::Phase { spot, phase, pending, bytes, is_late } => {
             let lacks = match (pending, bytes) {
-                (_, 0) => format!("still lacks {}", plural(pending as usize, "arrival")),
-                (..=0, 1..) => format!("still lacks {}", plural(bytes as usize, "byte")),
+                (_, 0) => format!("still lacks {}", counted(pending as u64, "arrival")),
+                (..=0, 1..) => format!("still lacks {}", counted(bytes as u64, "byte")),
                 (..=0, _) => {
-                    format!("got {} more than it expects", plural(-bytes as usize, "byte"))
+                    format!("got {} more than it expects", counted(-bytes as u64, "byte"))
                 }
                 (_, 1..) => format!(
                     "still lacks {} and {}",
-                    plural(pending as usize, "arrival"),
-                    plural(bytes as usize, "byte")
+                    counted(pending as u64, "arrival"),
+                    counted(bytes as u64, "byte")
                 ),
                 _ => format!(
                     "still lacks {}, and got {} more than it expects",
-                    plural(pending as usize, "arrival"),
-                    plural(bytes.unsigned_abs() as usize, "byte")
+                    counted(pending as u64, "arrival"),
+                    counted(bytes.unsigned_abs(), "byte")
                 ),
             };
             if is_late {
@@ -413,7 +438,7 @@ fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
                 .map_or("the cluster's barrier".to_owned(), |number| format!("barrier {number}"));
             format!(
                 "waits here at {barrier}, which {arrived} of {} have reached",
-                plural(expected, "warp")
+                counted(expected as u64, "warp")
             )
         }
         Awaited::Warpgroup => {

@@ -7,47 +7,48 @@ mod conflict;
 mod fault;
 mod handover;
 mod names;
+mod reach;
 pub mod replay;
 mod timeline;
 mod witness;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 use indexmap::IndexMap;
-use warpsift_ir::{Idiom, Language, Op, Remark, Space};
+use indexmap::map::Entry;
+use warpsift_ir::{Idiom, Language};
 
 use crate::bits::Digest;
-use crate::code::Step;
 use crate::detect::{Instance, Site};
-use crate::explore::{Exploration, Found, Grade, Incident, Runner, Strategy, Token};
+use crate::explore::{Exploration, Finds, Found, Grade, Incident, Runner, Strategy, Token};
 use crate::machine::Halt;
-use crate::{Coverage, Finding, Kind, Label, Location, Note, Report, Stopped, Verdict, Witness};
+use crate::portion::{Line, Shown, Topic};
+use crate::{Finding, Kind, Label, Location, Note, Portion, Remark, Report, Stopped, Witness};
 use names::Names;
+use reach::{ACCESS, Reach, what_it_is};
 use witness::{Evidence, Search};
 
-const NOTES_PER_CLASS: usize = 4;
-/// Findings beyond these are reported without a witness.
+/// The further findings of the opening, or of one block, are reported without a witness.
 const MOST_WITNESSES: usize = 32;
-
-/// A file's path and a line.
-type Line = (String, u32);
 
 /// The incidents that one finding or note stands for.
 pub struct Group<'a> {
-    kind: Kind,
-    grade: Grade,
-    lines: Vec<Line>,
+    topic: Topic,
     members: Vec<&'a Found>,
+    wants_witness: bool,
 }
 
 impl Group<'_> {
     /// Names it among the findings of one schedule, wherever its files lie.
     pub fn id(&self) -> u16 {
-        (self
-            .lines
-            .iter()
-            .fold(Digest(self.kind as u64), |digest, (_, line)| digest.word((*line).into()))
-            .0
-            >> 48) as u16
+        let lines = self.topic.lines.iter().map(|&(_, line)| u64::from(line));
+        (lines.fold(Digest(self.topic.kind as u64), Digest::word).0 >> 48) as u16
+    }
+
+    fn is_waived(&self, runner: &Runner) -> bool {
+        match &self.members[0].incident {
+            Incident::Conflict(key, _) => is_waived(runner, self.topic.kind, key.sites),
+            Incident::Fault(_, fault) => is_waived(runner, self.topic.kind, fault::sites(fault)),
+        }
     }
 }
 
@@ -81,11 +82,20 @@ fn line_of(names: Names, site: Site) -> Line {
     (file, line)
 }
 
-/// Findings first, causes before their effects.
+/// Those of the opening and of each block.
+fn all_groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a>> {
+    exploration.finds().flat_map(|(block, finds)| groups_of(runner, block, finds)).collect()
+}
+
+/// Those that are reported, in their order.
 pub fn groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a>> {
+    Topic::reported(all_groups(runner, exploration), |group| &group.topic)
+}
+
+fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>> {
     let mut lines_of: HashMap<Site, Line> = HashMap::new();
     let mut groups: IndexMap<(Kind, Option<Idiom>, Vec<Line>), Group> = IndexMap::new();
-    for found in exploration.found.values() {
+    for found in finds.values() {
         let sites: Vec<Site> = match &found.incident {
             Incident::Conflict(key, _) => key.sites.into(),
             Incident::Fault(key, _)
@@ -100,35 +110,27 @@ pub fn groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a
         };
         let mut lines: Vec<Line> = sites.into_iter().map(line).collect();
         lines.sort();
-        let (kind, class) = (
-            found.incident.kind(),
-            if let Grade::Note(idiom) = found.grade { Some(idiom) } else { None },
-        );
-        let group = groups.entry((kind, class, lines.clone())).or_insert(Group {
-            kind,
-            grade: found.grade,
-            lines,
-            members: Vec::new(),
-        });
-        // A pair that is wrong outright says more than one that is only denied.
-        let is_plainer = found.grade == Grade::Finding(None) && group.grade != found.grade;
-        group.grade = if is_plainer { found.grade } else { group.grade };
-        group.members.insert(if is_plainer { 0 } else { group.members.len() }, found);
+        let (kind, grade) = (found.incident.kind(), found.grade);
+        let is_conflict = matches!(found.incident, Incident::Conflict(..));
+        let topic = Topic { kind, grade, lines: lines.clone(), is_conflict, block };
+        match groups.entry((kind, grade.class(), lines)) {
+            Entry::Vacant(entry) => {
+                entry.insert(Group { topic, members: vec![found], wants_witness: false });
+            }
+            Entry::Occupied(mut entry) if topic.is_plain() && !entry.get().topic.is_plain() => {
+                entry.get_mut().topic = topic;
+                entry.get_mut().members.insert(0, found);
+            }
+            Entry::Occupied(mut entry) => entry.get_mut().members.push(found),
+        }
     }
-    let mut groups: Vec<Group> = groups.into_values().collect();
-    groups.sort_by_key(|group| (!group.grade.is_finding(), group.kind, group.lines.clone()));
-    let needs_company = groups.iter().any(|group| {
-        matches!(
-            group.grade,
-            Grade::Note(Idiom::CoResidency) | Grade::Finding(Some(Idiom::CoResidency))
-        )
-    });
-    let mut pairs = HashSet::new();
-    groups.retain(|group| match (&group.members[0].incident, group.grade) {
-        (Incident::Conflict(..), Grade::Finding(_)) => pairs.insert(group.lines.clone()),
-        (Incident::Conflict(..), _) => !pairs.contains(&group.lines),
-        (_, grade) => !(needs_company && grade == Grade::Note(Idiom::LaunchOrder)),
-    });
+    let mut groups = Vec::from_iter(groups.into_values());
+    let is_finding =
+        |group: &&mut Group| group.topic.grade.is_finding() && !group.is_waived(runner);
+    let findings = groups.iter_mut().filter(is_finding).collect();
+    for group in Topic::reported(findings, |group| &group.topic).into_iter().take(MOST_WITNESSES) {
+        group.wants_witness = runner.options.witnesses;
+    }
     groups
 }
 
@@ -162,12 +164,12 @@ pub fn describe(
         };
         finding.witness = summary.map(|summary| Witness { summary, ..Witness::default() });
     }
-    if let Grade::Finding(Some(idiom)) = group.grade {
+    if let Grade::Finding(Some(idiom)) = group.topic.grade {
         finding.idiom = Some(idiom);
     }
     let launch = finding.accesses.first().map_or(0, |access| access.launch);
     if let Some(program) = runner.plans.get(launch).map(|plan| &plan.launch.module.program) {
-        let is_own = |remark: &&Remark| {
+        let is_own = |remark: &&warpsift_ir::Remark| {
             finding.accesses.iter().any(|access| access.input_span == remark.origin.span())
         };
         // A folded barrier lies at neither access.
@@ -206,13 +208,8 @@ fn examples<'a>(group: &Group<'a>) -> Vec<(&'a Found, Instance)> {
     examples.into_iter().map(|(_, found, instance)| (found, instance)).take(24).collect()
 }
 
-fn is_waived(runner: &Runner, finding: &Finding) -> bool {
-    let leniency = &runner.options.leniency;
-    finding.accesses.iter().any(|access| leniency.waives(finding.kind, &access.location))
-}
-
 /// Whether an incident at these sites will be printed as a note, because the user allows it there.
-pub fn is_waived_at(runner: &Runner, kind: Kind, sites: impl IntoIterator<Item = Site>) -> bool {
+pub fn is_waived(runner: &Runner, kind: Kind, sites: impl IntoIterator<Item = Site>) -> bool {
     let leniency = &runner.options.leniency;
     !leniency.waivers.is_empty()
         && sites.into_iter().any(|site| leniency.waives(kind, &names(runner).location(site)))
@@ -234,59 +231,55 @@ fn note(finding: Finding, class: Option<Idiom>) -> Note {
     }
 }
 
-pub fn report(runner: &mut Runner, exploration: &mut Exploration) -> Report {
-    let mut report = Report {
-        coverage: exploration.coverage,
-        schedules: exploration.schedules,
-        stopped: stopped(runner, exploration),
-        printed: std::mem::take(&mut exploration.printed),
-        outcomes: std::mem::take(&mut exploration.outcomes).into_iter().collect(),
-        ..Report::default()
-    };
-    list_reached(runner, &mut report);
+/// `input` is the fingerprint for a finding's token.
+fn remark(runner: &mut Runner, group: &Group, input: u32) -> Remark {
+    let (finding, _) = describe(runner, group, group.wants_witness);
+    if !group.topic.grade.is_finding() || group.is_waived(runner) {
+        return Remark::Note(note(finding, group.topic.grade.class()));
+    }
+    let token = Token { input, finding: group.id(), schedule: group.members[0].schedule.clone() };
+    Remark::Finding(Box::new(Finding { replay: token.encode(), ..finding }))
+}
+
+/// Each is worded as if it were the only one, since a shard does not know which will be reported.
+fn remarks(runner: &mut Runner, exploration: &mut Exploration) -> Vec<(Topic, Shown)> {
     let mut input = 0;
     if exploration.has_finding() {
         exploration.keep_first_result(runner);
         runner.roll_back();
         input = Token::fingerprint(runner);
     }
-    for group in groups(runner, exploration) {
-        if let Grade::Note(class) = group.grade
-            && report.notes.iter().filter(|note| note.class == Some(class)).count()
-                >= NOTES_PER_CLASS
-        {
-            continue;
-        }
-        let (plain, _) = describe(runner, &group, false);
-        match group.grade {
-            Grade::Note(class) => report.notes.push(note(plain, Some(class))),
-            Grade::Finding(_) if is_waived(runner, &plain) => {
-                // These end threads, so whatever those would have done next was not checked.
-                if matches!(plain.kind, Kind::Deadlock | Kind::Assertion) {
-                    report.coverage = Coverage::Sampled;
-                }
-                report.notes.push(note(plain, None))
-            }
-            Grade::Finding(_) => {
-                let wants_witness =
-                    runner.options.witnesses && report.findings.len() < MOST_WITNESSES;
-                let finding = if wants_witness { describe(runner, &group, true).0 } else { plain };
-                let token = Token {
-                    input,
-                    finding: group.id(),
-                    schedule: group.members[0].schedule.clone(),
-                };
-                report.findings.push(Finding { replay: token.encode(), ..finding });
-            }
-            _ => {}
-        }
-    }
-    report.verdict = match (&report.findings[..], &report.stopped) {
-        ([], None) => Verdict::Clean,
-        ([], Some(_)) => Verdict::Inconclusive,
-        _ => Verdict::Findings,
+    let groups = match runner.options.shard {
+        Some(_) => Topic::distinct(all_groups(runner, exploration), |group| &group.topic),
+        None => groups(runner, exploration),
     };
-    report
+    let learnt = groups.iter().any(|group| group.wants_witness).then(|| runner.learnt());
+    let word = |group: Group| {
+        let remark = remark(runner, &group, input);
+        learnt.iter().filter(|_| group.wants_witness).for_each(|learnt| runner.recall(learnt));
+        (group.topic, remark.into())
+    };
+    groups.into_iter().map(word).collect()
+}
+
+pub fn report(runner: &mut Runner, exploration: &mut Exploration) -> Report {
+    let reach = Reach::of(runner, &exploration.blocks);
+    let portion = Portion {
+        coverage: exploration.coverage,
+        common_schedules: exploration.schedules,
+        own_schedules: exploration.schedules_in_blocks,
+        printed: std::mem::take(&mut exploration.printed),
+        unreached: reach.unreached,
+        ending: stopped(runner, exploration).map(|stopped| Remark::Stopped(stopped).into()),
+        cut_after: exploration.cut_after,
+        remarks: remarks(runner, exploration),
+    };
+    Report {
+        outcomes: std::mem::take(&mut exploration.outcomes).into_iter().collect(),
+        reached: reach.offsets,
+        portion: runner.options.shard.map(|_| Box::new(portion.clone())),
+        ..Portion::join(vec![portion]).0
+    }
 }
 
 fn stopped(runner: &Runner, exploration: &Exploration) -> Option<Stopped> {
@@ -324,72 +317,4 @@ fn stopped(runner: &Runner, exploration: &Exploration) -> Option<Stopped> {
         None => return None,
     };
     Some(Stopped { reason, at })
-}
-
-/// A source line counts as reached if any of its barriers or accesses was.
-fn list_reached(runner: &Runner, report: &mut Report) {
-    let mut kernels: IndexMap<*const crate::code::Code, (usize, bitvec::vec::BitVec<u64>)> =
-        IndexMap::new();
-    for (plan, reached) in runner.plans.iter().zip(&runner.reached) {
-        kernels
-            .entry(std::sync::Arc::as_ptr(&plan.code))
-            .and_modify(|(_, all)| *all |= reached)
-            .or_insert_with(|| (plan.index, reached.clone()));
-    }
-    for (launch, reached) in kernels.into_values() {
-        let (code, sources) =
-            (&runner.plans[launch].code, &runner.plans[launch].launch.module.program.sources);
-        let listed = (0..).zip(&code.steps).filter_map(|(pc, step)| {
-            if let Step::Op(op, _) = step { Some((pc, what_it_is(op)?)) } else { None }
-        });
-        let (hit, missed): (Vec<_>, Vec<_>) = listed.partition(|&(pc, _)| reached[pc as usize]);
-        let origins = |pc| names(runner).origins(Site { launch, pc });
-        report.reached.extend(
-            hit.iter()
-                .filter(|(_, what)| *what != ACCESS)
-                .filter_map(|&(pc, _)| Some(origins(pc).first()?.start)),
-        );
-        if missed.is_empty() {
-            continue;
-        }
-        // Working out a line in the input scans it, so those are told apart by their offset.
-        let key = |&(pc, what): &(u32, &'static str)| match sources.users_frame(origins(pc)) {
-            Some(frame) => (Some(frame.file), frame.line, what),
-            None => (None, origins(pc).first().map_or(0, |origin| origin.start), what),
-        };
-        let mut seen: HashSet<_> = hit.iter().map(key).collect();
-        for &(pc, what) in
-            missed.iter().filter(|missed| seen.insert(key(missed))).take(MOST_UNREACHED)
-        {
-            report.unreached.push(Label {
-                location: Location::new(sources, sources.place(origins(pc))),
-                label: what.to_owned(),
-            });
-        }
-    }
-    report.reached.sort_unstable();
-    report.reached.dedup();
-    report.unreached.sort_by(|a, b| {
-        (&a.location.file, a.location.line).cmp(&(&b.location.file, b.location.line))
-    });
-    report.unreached.dedup_by(|a, b| {
-        (&a.location.file, a.location.line, &a.label)
-            == (&b.location.file, b.location.line, &b.label)
-    });
-}
-
-const ACCESS: &str = "access";
-const MOST_UNREACHED: usize = 200;
-
-fn what_it_is(op: &Op) -> Option<&'static str> {
-    match op {
-        Op::Barrier(_) | Op::MemoryBarrier(_) => Some("barrier"),
-        Op::Fence(_) | Op::ProxyFence(_) => Some("fence"),
-        Op::WaitGroups { .. } | Op::WaitForEarlierLaunches => Some("wait"),
-        Op::Copy(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => Some(ACCESS),
-        _ => op
-            .access()
-            .filter(|access| !matches!(access.address.space, Space::Local | Space::Param))
-            .map(|_| ACCESS),
-    }
 }

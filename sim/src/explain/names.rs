@@ -23,10 +23,6 @@ pub struct Element {
     pub spot: Spot,
 }
 
-pub fn plural(count: usize, one: &str) -> String {
-    format!("{count} {one}{}", if count == 1 { "" } else { "s" })
-}
-
 /// Such as "lanes 0 to 15 and 31".
 pub fn lanes(mask: u64) -> String {
     let all: Vec<usize> = crate::bits::ones(mask).collect();

@@ -31,7 +31,7 @@ pub fn replay(runner: &mut Runner, text: &str) -> Result<Replay, InputError> {
 
 fn run_alone(runner: &mut Runner, schedule: &Schedule) -> Exploration {
     let (mut exploration, run) = (Exploration::default(), runner.run(schedule, Extras::default()));
-    exploration.add(runner, schedule, run);
+    exploration.add(runner.options, schedule, run);
     exploration
 }
 
@@ -55,7 +55,7 @@ pub fn of_report(
 }
 
 fn group_of<'g, 'a>(groups: &'g [Group<'a>], token: &Token) -> Option<&'g Group<'a>> {
-    groups.iter().find(|group| group.grade.is_finding() && group.id() == token.finding)
+    groups.iter().find(|group| group.topic.grade.is_finding() && group.id() == token.finding)
 }
 
 fn draw(runner: &mut Runner, group: &Group, token: &str) -> Replay {

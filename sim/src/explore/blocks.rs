@@ -1,90 +1,79 @@
-//! Many random schedules, on all cores.
+//! The random schedules beyond the opening, for any number of threads and machines.
 //!
-//! They fall into fixed blocks. Each block starts from what the adversarial schedules taught, and
-//! blocks are joined in order, so the result does not depend on which thread ran which.
+//! They fall into fixed blocks. Each starts from what the opening taught and keeps its own
+//! findings, and a report takes each finding from the earliest block that has it. So the report
+//! does not depend on who ran which.
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::ops::{ControlFlow, Range};
 
-use super::{Exploration, Extras, Runner, Schedule};
-use crate::Options;
-use crate::memory::Global;
+use hashbrown::HashSet;
 
-const BLOCK: u64 = 256;
+use super::{Exploration, Extras, Finds, Reached, Runner, Schedule, add_reached};
+use crate::Shard;
+use crate::machine::Halt;
+
+const MOST_IN_A_BLOCK: u64 = 256;
+/// In steps. A large kernel has short blocks, so that a few of its schedules still spread evenly.
+const BLOCK_WORK: u64 = 1 << 18;
+
+/// One that showed or reached something new.
+pub struct Block {
+    /// How many schedules of the whole search come before it.
+    pub start: u64,
+    pub found: Finds,
+    pub reached: Reached,
+}
 
 impl Exploration {
-    /// Runs the schedules with these indices.
+    /// Runs the shard's part of the schedules with these numbers.
     pub(super) fn sample_blocks(
         &mut self,
         runner: &mut Runner,
-        indices: std::ops::Range<u64>,
+        numbers: Range<u64>,
         schedule: impl Fn(u64) -> Schedule + Sync,
     ) {
-        let blocks = (indices.end - indices.start).div_ceil(BLOCK);
-        let (next, done) = (AtomicU64::new(0), Mutex::new(Vec::new()));
-        let learnt = runner.learnt();
-        let work = |runner: &mut Runner| {
-            let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            for block in
-                claimed.take_while(|&block| block < blocks && !runner.options.monitor.should_stop())
-            {
-                let (first, mut part) = (indices.start + block * BLOCK, Exploration::default());
-                runner.recall(&learnt);
-                for schedule in (first..indices.end.min(first + BLOCK)).map(&schedule) {
-                    let run = runner.run(&schedule, Extras::default());
-                    part.add(runner, &schedule, run);
-                    if part.halt.is_some() {
-                        next.store(blocks, Ordering::Relaxed);
-                        break;
-                    }
+        let options = runner.options;
+        let size = (BLOCK_WORK / self.open_work.max(1)).clamp(1, MOST_IN_A_BLOCK);
+        let Shard { index, count } = options.shard.unwrap_or(Shard { index: 1, count: 1 });
+        let (skipped, stride) = (index as u64 - 1, count as u64);
+        let all = (numbers.end - numbers.start).div_ceil(size);
+        let own = all.saturating_sub(skipped).div_ceil(stride);
+        let (learnt, in_opening) = (runner.learnt(), runner.reached.clone());
+        let work = |runner: &mut Runner, turn: u64| {
+            let start = numbers.start + (skipped + turn * stride) * size;
+            let mut part = Exploration::default();
+            runner.recall(&learnt);
+            for schedule in (start..numbers.end).take(size as usize).map(&schedule) {
+                part.add(options, &schedule, runner.run(&schedule, Extras::default()));
+                if part.halt.is_some() {
+                    break;
                 }
-                done.lock().expect("no thread panics while it holds this").push((block, part));
             }
+            (start, part, runner.reached.clone())
         };
-        runner.roll_back();
-        let (plans, expectations) = (runner.plans, runner.expectations);
-        let options = Options { jobs: 1, ..runner.options.clone() };
-        let others = (runner.options.jobs as u64).min(blocks).saturating_sub(1);
-        std::thread::scope(|scope| {
-            let spawn = |_| {
-                let mut buffers = runner.memory.buffers.to_vec();
-                let (options, work) = (&options, &work);
-                scope.spawn(move || {
-                    let mut runner =
-                        Runner::new(plans, options, Global::new(&mut buffers), expectations);
-                    work(&mut runner);
-                    runner.reached
-                })
-            };
-            let threads: Vec<_> = (0..others).map(spawn).collect();
-            work(runner);
-            for reached in threads.into_iter().map(|thread| {
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            }) {
-                runner.reached.iter_mut().zip(reached).for_each(|(all, own)| *all |= own);
+        let mut seen = HashSet::<_>::from_iter(self.found.iter().map(|(key, it)| (*key, it.grade)));
+        let (mut all_reached, mut taken) = (in_opening.clone(), 0);
+        let cost = size.saturating_mul(self.work / self.schedules.max(1));
+        runner.spread((own, cost), work, |(start, part, reached)| {
+            let known = seen.len();
+            seen.extend(part.found.iter().map(|(key, found)| (*key, found.grade)));
+            if add_reached(&mut all_reached, &reached) || seen.len() > known {
+                self.blocks.push(Block { start, found: part.found, reached });
             }
+            taken += 1;
+            self.schedules_in_blocks += part.schedules;
+            self.outcomes.extend(part.outcomes);
+            self.halt = part.halt.or(self.halt);
+            if matches!(part.halt, None | Some(Halt::Interrupted)) {
+                return ControlFlow::Continue(());
+            }
+            self.cut_after = Some(start + part.schedules);
+            ControlFlow::Break(())
         });
+        if taken < own {
+            self.halt.get_or_insert(Halt::Interrupted);
+        }
         runner.recall(&learnt);
-        let mut done = done.into_inner().expect("every thread has ended");
-        done.sort_by_key(|(block, _)| *block);
-        for (_, part) in done {
-            if self.halt.is_none() {
-                self.absorb(part);
-            }
-        }
-        if self.schedules <= indices.end && runner.options.monitor.should_stop() {
-            self.halt.get_or_insert(crate::machine::Halt::Interrupted);
-        }
-    }
-
-    fn absorb(&mut self, part: Exploration) {
-        self.schedules += part.schedules;
-        self.halt = part.halt;
-        self.outcomes.extend(part.outcomes);
-        for (key, found) in part.found {
-            if self.is_better(&key, found.grade, found.work) {
-                self.found.insert(key, found);
-            }
-        }
+        runner.reached = in_opening;
     }
 }

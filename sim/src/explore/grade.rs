@@ -1,11 +1,13 @@
 //! Whether an incident is a finding, a note or nothing, under the user's leniency.
 
+use serde::{Deserialize, Serialize};
 use warpsift_ir::Idiom;
 
 use crate::Leniency;
 use crate::detect::{Cause, ConflictKey, Reach};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Grade {
     Silent,
     Note(Idiom),
@@ -36,6 +38,11 @@ impl Grade {
             _ if leniency.accepts(Idiom::UnusedRead) => Grade::Silent,
             _ => Grade::of_idiom(key.idiom.or(Some(Idiom::UnusedRead)), leniency),
         }
+    }
+
+    /// Of a note.
+    pub fn class(self) -> Option<Idiom> {
+        if let Grade::Note(idiom) = self { Some(idiom) } else { None }
     }
 
     pub fn is_finding(self) -> bool {

@@ -8,18 +8,22 @@ mod blocks;
 mod exhaustive;
 mod expect;
 mod grade;
+mod opening;
 mod phases;
 mod runner;
 mod sampler;
 mod schedule;
 mod snapshot;
+mod spread;
 mod tape;
 mod token;
 
 use std::collections::BTreeSet;
 
+use bitvec::vec::BitVec;
 use indexmap::IndexMap;
 
+pub use blocks::Block;
 pub use grade::Grade;
 pub use runner::{Extras, Run, Runner};
 pub use sampler::Sampler;
@@ -29,12 +33,8 @@ pub use token::Token;
 
 use crate::detect::{Conflict, ConflictKey, Fault, FaultKey, Problem};
 use crate::machine::{Halt, Part};
-use crate::{Coverage, Kind, Search};
+use crate::{Coverage, Kind, Options, Search};
 
-/// A budgeted search tries no more than this many.
-const MOST_SCHEDULES: u64 = 128;
-/// Once there is a finding, further schedules only look for others.
-const MOST_SCHEDULES_AFTER_A_FINDING: u64 = 48;
 /// An exhaustive search may do this many times the work that the step limit allows one CTA.
 const EXHAUSTIVE_ALLOWANCE: u64 = 4;
 
@@ -55,16 +55,35 @@ pub struct Found {
     pub grade: Grade,
     pub schedule: Schedule,
     pub work: u64,
+    /// As [`Run::open_work`]. Schedules are compared by it, as only the first runs every launch.
+    open_work: u64,
     pub depends_on_schedule: bool,
     /// All that was run of its launch, if the rest was left.
     pub part: Option<Part>,
 }
 
+pub type Finds = IndexMap<Key, Found, hashbrown::DefaultHashBuilder>;
+/// By launch and step.
+pub type Reached = Vec<BitVec<u64>>;
+
+/// Returns whether any step is new.
+fn add_reached(all: &mut Reached, more: &Reached) -> bool {
+    let count = |reached: &Reached| reached.iter().map(|steps| steps.count_ones()).sum::<usize>();
+    let before = count(all);
+    all.iter_mut().zip(more).for_each(|(all, more)| *all |= more);
+    count(all) > before
+}
+
 #[derive(Default)]
 pub struct Exploration {
-    pub found: IndexMap<Key, Found, hashbrown::DefaultHashBuilder>,
-    pub coverage: Coverage,
+    /// These two leave out the blocks.
+    pub found: Finds,
     pub schedules: u64,
+    pub blocks: Vec<Block>,
+    pub schedules_in_blocks: u64,
+    /// A block halted after this many schedules of the whole search.
+    pub cut_after: Option<u64>,
+    pub coverage: Coverage,
     pub halt: Option<Halt>,
     /// The exhaustive search ran out of steps.
     pub is_exhausted: bool,
@@ -73,6 +92,8 @@ pub struct Exploration {
     /// What the first run left, once a later one has replaced it.
     pub first_result: Option<Snapshot>,
     work: u64,
+    /// As [`Run::open_work`], of the first run.
+    open_work: u64,
     depends_on_timing: bool,
 }
 
@@ -86,29 +107,25 @@ impl Incident {
 }
 
 impl Exploration {
-    pub fn has_finding(&self) -> bool {
-        self.found.values().any(|found| found.grade.is_finding())
+    /// What the opening and each block found, with its start.
+    pub fn finds(&self) -> impl Iterator<Item = (u64, &Finds)> {
+        let blocks = self.blocks.iter().map(|block| (block.start, &block.found));
+        [(0, &self.found)].into_iter().chain(blocks)
     }
 
-    pub fn add(&mut self, runner: &Runner, schedule: &Schedule, run: Run) {
+    pub fn has_finding(&self) -> bool {
+        self.finds().flat_map(|(_, finds)| finds.values()).any(|found| found.grade.is_finding())
+    }
+
+    pub fn add(&mut self, options: &Options, schedule: &Schedule, run: Run) {
         self.work += run.work;
         self.depends_on_timing |= run.depends_on_timing;
         self.schedules += u64::from(!matches!(run.halt, Some(Halt::Redundant | Halt::Stuttered)));
         self.halt = self.halt.or(run.halt.filter(|halt| {
             matches!(halt, Halt::Enough(_) | Halt::StepLimit(_) | Halt::Interrupted)
         }));
-        runner.options.monitor.schedules_done.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        if run.halt.is_none() && !runner.options.observed.is_empty() {
-            self.outcomes.insert(
-                runner
-                    .options
-                    .observed
-                    .iter()
-                    .flat_map(|&index| &runner.memory.buffers[index].bytes)
-                    .copied()
-                    .collect(),
-            );
-        }
+        options.monitor.schedules_done.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        self.outcomes.extend(run.outcome);
         if run.halt == Some(Halt::Redundant) {
             return;
         }
@@ -134,7 +151,7 @@ impl Exploration {
         for (key, incident, grade) in
             conflicts.chain(faults).filter(|&(.., grade)| grade != Grade::Silent)
         {
-            if self.is_better(&key, grade, run.work) {
+            if self.is_better(&key, grade, run.open_work) {
                 let tape = if schedule.strategy == Strategy::Recorded {
                     run.choices.clone()
                 } else {
@@ -148,6 +165,7 @@ impl Exploration {
                         grade,
                         schedule,
                         work: run.work,
+                        open_work: run.open_work,
                         depends_on_schedule: run.depends_on_schedule,
                         part: if let Some(Halt::Enough(part)) = run.halt {
                             Some(part)
@@ -160,8 +178,8 @@ impl Exploration {
         }
     }
 
-    fn is_better(&self, key: &Key, grade: Grade, work: u64) -> bool {
-        self.found.get(key).is_none_or(|known| (grade, known.work) > (known.grade, work))
+    fn is_better(&self, key: &Key, grade: Grade, open_work: u64) -> bool {
+        self.found.get(key).is_none_or(|known| (grade, known.open_work) > (known.grade, open_work))
     }
 
     /// Keeps what the first run computed, before another overwrites it.
@@ -174,7 +192,8 @@ impl Exploration {
         let mut run = runner.run(&schedule, Extras::default());
         exploration.printed = std::mem::take(&mut run.printed);
         let depends_on_schedule = run.depends_on_schedule;
-        exploration.add(runner, &schedule, run);
+        exploration.open_work = run.open_work;
+        exploration.add(runner.options, &schedule, run);
         (exploration, depends_on_schedule)
     }
 
@@ -184,35 +203,6 @@ impl Exploration {
             .any(|(key, found)| matches!(key, Key::Conflict(_)) && found.grade.is_finding())
     }
 
-    fn sample(&mut self, runner: &mut Runner, wanted: Option<u64>) {
-        let (seed, cost) = (runner.options.seed, self.work);
-        let (mut length, mut has_finding) = (0, self.has_finding());
-        for index in 0..MOST_SCHEDULES - 1 {
-            let is_decided = has_finding && runner.options.leniency.waivers.is_empty();
-            let most = if is_decided { MOST_SCHEDULES_AFTER_A_FINDING } else { MOST_SCHEDULES };
-            let is_spent =
-                wanted.is_none() && index > 0 && self.work + cost > runner.options.budget;
-            if self.schedules >= wanted.unwrap_or(most) || is_spent || self.halt.is_some() {
-                return;
-            }
-            let schedule = Schedule::numbered(index, seed, length);
-            self.keep_first_result(runner);
-            let run = runner.run(&schedule, Extras::default());
-            if schedule.strategy == Strategy::RoundRobin {
-                length = run.choices.len() as u32;
-            }
-            has_finding |= run.has_finding();
-            self.add(runner, &schedule, run);
-        }
-        if let Some(wanted) =
-            wanted.filter(|&wanted| wanted > MOST_SCHEDULES && self.halt.is_none())
-        {
-            self.sample_blocks(runner, MOST_SCHEDULES - 1..wanted - 1, |index| {
-                Schedule::numbered(index, seed, length)
-            });
-        }
-    }
-
     /// Returns whether it ran every schedule.
     fn exhaust(&mut self, runner: &mut Runner, schedule: &Schedule) -> bool {
         let mut search = exhaustive::Exhaustive::new(runner.options.search != Search::BruteForce);
@@ -220,7 +210,7 @@ impl Exploration {
         self.schedules = 0;
         while self.halt.is_none() && !self.is_exhausted {
             let run = runner.run_with(schedule, &mut search, Extras::default());
-            self.add(runner, schedule, run);
+            self.add(runner.options, schedule, run);
             if !search.advance() {
                 return self.halt.is_none();
             }
@@ -232,6 +222,7 @@ impl Exploration {
 
 pub fn explore(runner: &mut Runner) -> Exploration {
     let options = runner.options;
+    runner.expect_second_schedule();
     let (mut exploration, depends_on_schedule) = Exploration::first_run(runner);
     // The outcomes of a racy program depend on its plain accesses too.
     let plain_is_weak = options.leniency.letter || !options.observed.is_empty();

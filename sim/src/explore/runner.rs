@@ -3,6 +3,8 @@
 //! Launches fall into phases: those that may overlap run together, and each phase follows the one
 //! before. Each tries the sieve first. Leading phases that every schedule runs alike are run once.
 
+mod early;
+
 use std::ops::Range;
 
 use bitvec::vec::BitVec;
@@ -11,12 +13,12 @@ use warpsift_ir::{Expectation, Progress};
 
 use super::phases::phases;
 use super::tape::Tape;
-use super::{Grade, Sampler, Schedule, Snapshot, Strategy, expect};
+use super::{Grade, Reached, Sampler, Schedule, Snapshot, Strategy, expect};
 use crate::detect::{
     Cause, Conflict, ConflictKey, Fault, FaultKey, Hindsight, Home, Incidents, Lessons, Problem,
     Spot,
 };
-use crate::explain::is_waived_at;
+use crate::explain::is_waived;
 use crate::machine::{self, Chooser, Facts, Halt, Part, Pass, Policy, Pool, Probe, Setup};
 use crate::memory::{Checkpoint, Global};
 use crate::plan::Plan;
@@ -39,8 +41,7 @@ pub struct Runner<'a, 'm> {
     pub options: &'a Options,
     pub memory: Global<'m>,
     pub expectations: &'a [Expectation],
-    /// By launch and step.
-    pub reached: Vec<BitVec<u64>>,
+    pub reached: Reached,
     phases: Vec<Phase>,
     /// The first phase that is run again, and memory as it begins.
     first_open: usize,
@@ -49,6 +50,8 @@ pub struct Runner<'a, 'm> {
     pool: Pool,
     /// Conflicts that no further pass could make worse.
     settled: HashMap<ConflictKey, Grade>,
+    may_run_early: bool,
+    early: Option<early::Early>,
 }
 
 /// All that earlier runs have left in a runner.
@@ -74,6 +77,10 @@ pub struct Run {
     pub depends_on_schedule: bool,
     pub depends_on_timing: bool,
     pub work: u64,
+    /// The work of the phases that call for more schedules, which is the same with no sieve.
+    pub open_work: u64,
+    /// The observed buffers, if it ran to the end.
+    pub outcome: Option<Vec<u8>>,
     pub printed: String,
     pub choices: Vec<u32>,
     /// It has a race or the like, which explains whatever else went wrong in it (R1). One that the
@@ -117,6 +124,8 @@ impl<'a, 'm> Runner<'a, 'm> {
             has_run: false,
             pool: Pool::default(),
             settled: HashMap::new(),
+            may_run_early: false,
+            early: None,
         }
     }
 
@@ -127,6 +136,15 @@ impl<'a, 'm> Runner<'a, 'm> {
             phases: phases.collect(),
             settled: self.settled.clone(),
         }
+    }
+
+    /// Whether a run would now go otherwise than it would have then.
+    pub fn has_learnt_since(&self, then: &Learnt) -> bool {
+        // These only ever grow, and the other lessons only save time.
+        let extent = |lessons: &Lessons| (lessons.written.len(), lessons.keep_every_access);
+        let now = self.phases.iter().map(|phase| (extent(&phase.lessons), phase.tries_sieve));
+        self.settled.len() != then.settled.len()
+            || now.ne(then.phases.iter().map(|(lessons, tries)| (extent(lessons), *tries)))
     }
 
     /// Carries on from another runner of the same job, whose memory this one has.
@@ -171,6 +189,11 @@ impl<'a, 'm> Runner<'a, 'm> {
             run = self.run_phases(schedule, &mut tape, &mut extras, true);
         }
         run.choices = tape.choices;
+        if run.halt.is_none() && !self.options.observed.is_empty() && extras.probe.is_none() {
+            let buffers =
+                self.options.observed.iter().map(|&at| &self.memory.buffers[at].bytes[..]);
+            run.outcome = Some(Vec::from_iter(buffers).concat());
+        }
         run
     }
 
@@ -240,10 +263,14 @@ impl<'a, 'm> Runner<'a, 'm> {
         let policy =
             Policy { only: extras.only, leaves_early, ..schedule.policy(is_small, may_reorder) };
         let probe = extras.probe.as_deref_mut().filter(|probe| launches.contains(&probe.launch));
-        let pass = self.passes(index, policy, tape, probe, follows_polls);
+        let pass = self.beside_second_schedule(index, |runner| {
+            runner.passes(index, policy, tape, probe, follows_polls)
+        });
         let leniency = &self.options.leniency;
+        let mut is_open = pass.depends_on_schedule;
         for (key, conflict) in pass.incidents.conflicts {
             let grade = Grade::of_conflict(&key, &conflict.reach, leniency);
+            is_open |= grade.is_finding();
             // A settled conflict's reads were not followed, so this run may not show what it does.
             let settled = self.settled.get(&key).filter(|_| !conflict.reach.failed);
             run.is_explained |=
@@ -271,6 +298,7 @@ impl<'a, 'm> Runner<'a, 'm> {
         run.depends_on_schedule |= pass.depends_on_schedule;
         run.depends_on_timing |= pass.depends_on_timing;
         run.work += pass.work;
+        run.open_work += if is_open { pass.work } else { 0 };
         run.printed += &pass.printed;
     }
 
@@ -350,7 +378,7 @@ impl<'a, 'm> Runner<'a, 'm> {
     }
 
     fn explains(&self, key: &ConflictKey, grade: Grade) -> bool {
-        grade.is_finding() && !is_waived_at(self, key.cause.kind(), key.sites)
+        grade.is_finding() && !is_waived(self, key.cause.kind(), key.sites)
     }
 
     fn has_unexplained_failure(&self, pass: &Pass) -> bool {
@@ -368,7 +396,7 @@ impl<'a, 'm> Runner<'a, 'm> {
     fn check_expectations(&mut self, run: &mut Run) {
         let counts = |(key, fault, grade): &(FaultKey, Fault, Grade)| {
             let sites = fault.actors.iter().flatten().map(|actor| actor.site);
-            grade.is_finding() && !is_waived_at(self, key.kind, sites)
+            grade.is_finding() && !is_waived(self, key.kind, sites)
         };
         if run.is_explained || run.faults.iter().any(counts) {
             return;

@@ -95,6 +95,10 @@ impl Chooser for Sampler<'_> {
         Some(index)
     }
 
+    fn has_demoted(&mut self) -> bool {
+        !self.demoted.is_empty()
+    }
+
     fn choose(&mut self, about: Choice, count: usize) -> usize {
         match (self.schedule.strategy, &mut self.random) {
             (Strategy::Recorded, _) => self.recorded(count),

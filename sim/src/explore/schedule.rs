@@ -1,7 +1,7 @@
 //! A schedule, as the little that is needed to run it again.
 
 use crate::bits::Digest;
-use crate::machine::{Next, Policy, StartOrder};
+use crate::machine::{Next, Picks, Policy, StartOrder};
 
 /// Clusters kept running together, so that their accesses can interleave.
 const WINDOW: u32 = 16;
@@ -118,16 +118,14 @@ impl Schedule {
         };
         let flag = |bit: u32| self.seed >> bit & 1 == 1;
         match self.strategy {
-            Strategy::Forward => Policy::default(),
+            Strategy::Forward => Policy { picks: Picks::First, ..Policy::default() },
             Strategy::Reverse => Policy {
                 starts: starts(StartOrder::Falling),
                 reverses_lanes: true,
                 ..Policy::default()
             },
-            Strategy::SwappedFences
-            | Strategy::FirstWarpsAhead
-            | Strategy::RoundRobin
-            | Strategy::LateFences => interleaved,
+            Strategy::SwappedFences => Policy { picks: Picks::Lowest, ..interleaved },
+            Strategy::FirstWarpsAhead | Strategy::RoundRobin | Strategy::LateFences => interleaved,
             Strategy::LastWarpsAhead => {
                 Policy { reverses_lanes: true, staleness: 0, ..interleaved }
             }

@@ -39,6 +39,10 @@ impl Chooser for Tape<'_> {
         self.next(|live| Some(live.choose(about, count))).unwrap_or(0)
     }
 
+    fn has_demoted(&mut self) -> bool {
+        self.next(|live| Some(live.has_demoted().into())) != Some(0)
+    }
+
     fn begins(&mut self, stamp: Stamp, after: &Clock) {
         if self.is_live {
             self.live.begins(stamp, after);

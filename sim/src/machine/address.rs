@@ -7,12 +7,14 @@ use warpsift_ir::{Address, Space};
 
 use super::Machine;
 use super::marked::{Value, overwrite};
-use super::state::At;
+use super::state::{At, Warp};
 use crate::Kind;
 use crate::bits::{little_endian, ones, span};
 use crate::code::{Pc, plane};
 use crate::detect::{Actor, Home, Mark, Problem, Sink, Spot};
+use crate::memory::Global;
 use crate::order::{Channel, Stamp};
+use crate::plan::Plan;
 
 /// Memory that threads share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +52,83 @@ pub(super) fn generic(address: u64) -> (Space, u64) {
     (space, address & u64::from(u32::MAX))
 }
 
+impl Warp {
+    /// A lane's address, and the space that it turns out to be in.
+    #[inline(always)]
+    pub fn address(&self, lane: usize, address: &Address) -> (Space, u64) {
+        let low = self.word(address.low, lane);
+        if !matches!(address.space, Space::Generic | Space::Global) {
+            return (address.space, low.wrapping_add_signed(address.offset).into());
+        }
+        let wide = (u64::from(self.word(address.high, lane)) << 32 | u64::from(low))
+            .wrapping_add_signed(address.offset.into());
+        if address.space == Space::Generic { generic(wide) } else { (Space::Global, wide) }
+    }
+}
+
+/// The address spaces as one CTA sees them.
+pub(super) struct Locator<'a> {
+    pub plan: &'a Plan,
+    pub slot: usize,
+    pub rank: usize,
+    pub last: &'a mut CachedBuffer,
+}
+
+impl Locator<'_> {
+    /// Where some bytes lie, with nothing reported.
+    #[inline(always)]
+    pub fn locate(
+        &mut self,
+        memory: &Global,
+        (space, address): (Space, u64),
+        size: usize,
+    ) -> Option<Target> {
+        let fits = |offset: usize, bytes: usize| (offset + size <= bytes).then_some(offset);
+        match space {
+            Space::Global | Space::Generic => {
+                let cached = &*self.last;
+                let offset = address.wrapping_sub(cached.address);
+                if offset < cached.bytes && offset + size as u64 <= cached.bytes {
+                    return Some(Target::Memory(Region::Buffer(cached.index), offset as usize));
+                }
+                let (index, offset) = memory.locate(address, size)?;
+                let buffer = &memory.buffers[index];
+                *self.last = CachedBuffer {
+                    address: buffer.address,
+                    bytes: buffer.bytes.len() as u64,
+                    index: index as u32,
+                };
+                Some(Target::Memory(Region::Buffer(index as u32), offset))
+            }
+            Space::Shared | Space::Cluster => {
+                let slot = self.owner_of(space, address as u32)?;
+                let offset =
+                    fits((address as u32 & SHARED_OFFSET_MASK) as usize, self.plan.shared_bytes)?;
+                Some(Target::Memory(Region::Shared(slot), offset))
+            }
+            Space::Local => fits(address as usize, self.plan.code.local_bytes).map(Target::Local),
+            Space::Param => {
+                fits(address as usize, self.plan.launch.arguments.len()).map(Target::Param)
+            }
+        }
+    }
+
+    #[inline]
+    fn owner_of(&self, space: Space, address: u32) -> Option<usize> {
+        let (plan, rank) = (self.plan, address >> RANK_SHIFT);
+        if rank >= plan.cluster_size {
+            return None;
+        }
+        let kernel = || plan.launch.module.program.function(plan.launch.kernel).kernel.as_ref();
+        let is_own = space == Space::Shared
+            || plan.cluster_size == 1
+            || !kernel().is_some_and(|kernel| kernel.addresses_hold_rank);
+        Some(if is_own { self.slot } else { self.slot - self.rank + rank as usize })
+    }
+}
+
 impl Machine<'_, '_> {
+    #[inline]
     pub(super) fn use_address(&mut self, at: At, pc: Pc, lanes: u64, address: &Address) {
         if self.warp(at).marks.any() {
             [address.low, address.high]
@@ -59,72 +137,19 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// A lane's address, and the space that it turns out to be in.
     #[inline]
     pub(super) fn address_of(&self, at: At, lane: usize, address: &Address) -> (Space, u64) {
-        let warp = self.warp(at);
-        let low = warp.word(address.low, lane);
-        if !matches!(address.space, Space::Generic | Space::Global) {
-            return (address.space, low.wrapping_add_signed(address.offset).into());
-        }
-        let wide = (u64::from(warp.word(address.high, lane)) << 32 | u64::from(low))
-            .wrapping_add_signed(address.offset.into());
-        if address.space == Space::Generic { generic(wide) } else { (Space::Global, wide) }
-    }
-
-    /// Where some bytes lie, with nothing reported.
-    #[inline]
-    pub(super) fn locate(
-        &mut self,
-        at: At,
-        (space, address): (Space, u64),
-        size: usize,
-    ) -> Option<Target> {
-        let fits = |offset: usize, bytes: usize| (offset + size <= bytes).then_some(offset);
-        match space {
-            Space::Global | Space::Generic => {
-                let cached = &self.last_buffer;
-                let offset = address.wrapping_sub(cached.address);
-                if offset < cached.bytes && offset + size as u64 <= cached.bytes {
-                    return Some(Target::Memory(Region::Buffer(cached.index), offset as usize));
-                }
-                let (index, offset) = self.memory.locate(address, size)?;
-                let buffer = &self.memory.buffers[index];
-                self.last_buffer = CachedBuffer {
-                    address: buffer.address,
-                    bytes: buffer.bytes.len() as u64,
-                    index: index as u32,
-                };
-                Some(Target::Memory(Region::Buffer(index as u32), offset))
-            }
-            Space::Shared | Space::Cluster => {
-                let slot = self.owner_of(at, space, address as u32)?;
-                let offset = fits(
-                    (address as u32 & SHARED_OFFSET_MASK) as usize,
-                    self.plan(at).shared_bytes,
-                )?;
-                Some(Target::Memory(Region::Shared(slot), offset))
-            }
-            Space::Local => {
-                fits(address as usize, self.plan(at).code.local_bytes).map(Target::Local)
-            }
-            Space::Param => {
-                fits(address as usize, self.plan(at).launch.arguments.len()).map(Target::Param)
-            }
-        }
+        self.warp(at).address(lane, address)
     }
 
     #[inline]
-    fn owner_of(&self, at: At, space: Space, address: u32) -> Option<usize> {
-        let (plan, rank) = (self.plan(at), address >> RANK_SHIFT);
-        if rank >= plan.cluster_size {
-            return None;
-        }
-        let kernel = || plan.launch.module.program.function(plan.launch.kernel).kernel.as_ref();
-        let is_own = space == Space::Shared
-            || plan.cluster_size == 1
-            || !kernel().is_some_and(|kernel| kernel.addresses_hold_rank);
-        Some(if is_own { at.slot } else { at.slot - self.ctas[at.slot].rank + rank as usize })
+    pub(super) fn locate(&mut self, at: At, address: (Space, u64), size: usize) -> Option<Target> {
+        let (plan, rank) = (self.plan(at), self.ctas[at.slot].rank);
+        Locator { plan, slot: at.slot, rank, last: &mut self.last_buffer }.locate(
+            self.memory,
+            address,
+            size,
+        )
     }
 
     /// Where a lane's access goes, if it is aligned and in bounds.
@@ -229,7 +254,7 @@ impl Machine<'_, '_> {
     pub(super) fn home(&self, region: Region) -> Home {
         match region {
             Region::Buffer(index) => Home::Buffer(index),
-            Region::Shared(slot) => Home::Shared(self.ctas[slot].warps[0].who.cta),
+            Region::Shared(slot) => Home::Shared(self.ctas[slot].life.id),
         }
     }
 

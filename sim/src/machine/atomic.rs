@@ -11,10 +11,13 @@ use super::address::{Region, Target};
 use super::marked::Value;
 use super::plain::{Data, Transfer, Viewpoint};
 use super::state::At;
+use super::watching::Need;
 use super::{Choice, Machine};
 use crate::bits::{ones, span};
 use crate::code::Pc;
-use crate::detect::{LINE_BYTES, Mark, Record, Sink, Strength, StrongAccess, Traits, Write};
+use crate::detect::{
+    Commutes, LINE_BYTES, Mark, Record, Sink, Strength, StrongAccess, Traits, Write,
+};
 use crate::order::{Channels, Message, Release, Stamp, Via};
 
 const STEPS_PER_LANE: u64 = 4;
@@ -323,7 +326,7 @@ impl Machine<'_, '_> {
             is_followed: false,
             commutes: key_of(op, ty),
         };
-        self.is_watched(region, true);
+        self.watch_for(region, Need::Shadow);
         self.account(viewpoint.at, region, offset / LINE_BYTES, &record, true);
         self.with_line(viewpoint, region, offset / LINE_BYTES, |detector, line, now| {
             line.overwrite_histories(span(record.start.into(), size), 0);
@@ -333,12 +336,12 @@ impl Machine<'_, '_> {
 }
 
 /// Reductions with the same key give one result in any order.
-fn key_of(op: AtomicOp, ty: warpsift_ir::Type) -> Option<(AtomicOp, u128)> {
+fn key_of(op: AtomicOp, ty: warpsift_ir::Type) -> Commutes {
     use AtomicOp::*;
     match op {
-        Add | Sub if !ty.is_float() => Some((Add, 0)),
-        And | Or | Xor => Some((op, 0)),
-        Min | Max => Some((op, ty as u128)),
+        Add | Sub if !ty.is_float() => Some((Add, [0; 4])),
+        And | Or | Xor => Some((op, [0; 4])),
+        Min | Max => Some((op, [ty as u32; 4])),
         _ => None,
     }
 }

@@ -11,7 +11,7 @@ use warpsift_ir::{
     Barrier, Half, Idiom, Instance, OnExit, Op, Participants, Scope, Spaces, VoteOp,
 };
 
-use super::state::{At, State, Strand};
+use super::state::{At, Cta, Life, State, Strand};
 use super::{Machine, Touch, What};
 use crate::Kind;
 use crate::bits::{lowest, ones};
@@ -57,7 +57,21 @@ struct Which {
     number: Option<u32>,
 }
 
+impl Life {
+    #[inline]
+    fn counted(&mut self, which: Which) -> &mut Counted {
+        let Some(number) = which.number.map(|number| number as usize) else {
+            return &mut self.cluster_barrier;
+        };
+        if self.barriers.len() <= number {
+            self.barriers.resize_with(number + 1, Counted::default);
+        }
+        &mut self.barriers[number]
+    }
+}
+
 impl<'a> Machine<'a, '_> {
+    #[inline]
     fn barrier_at(&self, at: At, pc: Pc) -> &'a Barrier {
         match &self.plan(at).code.steps[pc as usize] {
             Step::Op(Op::Barrier(barrier), _) => barrier,
@@ -75,15 +89,9 @@ impl<'a> Machine<'a, '_> {
         }
     }
 
+    #[inline]
     fn counted(&mut self, which: Which) -> &mut Counted {
-        let life = &mut self.ctas[which.slot].life;
-        let Some(number) = which.number.map(|number| number as usize) else {
-            return &mut life.cluster_barrier;
-        };
-        if life.barriers.len() <= number {
-            life.barriers.resize_with(number + 1, Counted::default);
-        }
-        &mut life.barriers[number]
+        self.ctas[which.slot].life.counted(which)
     }
 
     pub(super) fn misuse(
@@ -122,9 +130,8 @@ impl<'a> Machine<'a, '_> {
     /// Counts a warp if all its live lanes have gathered (B2).
     pub(super) fn try_to_arrive(&mut self, at: At) {
         let warp = self.warp(at);
-        let Some(first) = warp.strands.iter().min_by_key(|strand| strand.pc).cloned() else {
-            return;
-        };
+        let Some(first) = warp.strands.iter().min_by_key(|strand| strand.pc) else { return };
+        let first = Strand { state: State::Gathering, turns: SmallVec::new(), ..*first };
         let barrier = self.barrier_at_if_gathered(at, &first);
         let Some(barrier) =
             barrier.filter(|barrier| barrier.on_exit == OnExit::Excused || warp.live == warp.all)
@@ -146,11 +153,10 @@ impl<'a> Machine<'a, '_> {
                 return;
             }
         }
-        let actor = self.actor(at, first.lanes, first.pc);
         let count = match self.count_of(at, &first, barrier, which) {
             Ok(count) => count,
             Err(text) => {
-                self.misuse(actor, None, || text);
+                self.misuse(self.actor(at, first.lanes, first.pc), None, || text);
                 return self.wake(at, 1, |_| true);
             }
         };
@@ -163,7 +169,7 @@ impl<'a> Machine<'a, '_> {
                     self.depart(at, which, Tally::default(), &mut None)
                 }
                 Some(_) => {}
-                None => self.misuse(actor, None, || {
+                None => self.misuse(self.actor(at, first.lanes, first.pc), None, || {
                     "a warp waits at a barrier at which it has not arrived".into()
                 }),
             }
@@ -196,9 +202,8 @@ impl<'a> Machine<'a, '_> {
         let (plan, lane) = (self.plan(at), lowest(strand.lanes));
         let (most, width) = (plan.target.limits.barriers_per_cta, plan.warp_width as u32);
         let warp = self.warp(at);
-        if [Some(number), count].iter().flatten().any(|&word| {
-            ones(strand.lanes).any(|other| warp.word(word, other) != warp.word(word, lane))
-        }) {
+        let is_uniform = |word| warp.lanes_alike(word, strand.lanes) == strand.lanes;
+        if !(is_uniform(number) && count.is_none_or(is_uniform)) {
             return Err("the lanes of one warp give a barrier different numbers or counts".into());
         }
         if self.control_word(at, strand.pc, lane, number) >= most {
@@ -219,11 +224,17 @@ impl<'a> Machine<'a, '_> {
         let lanes = self.warp(at).live;
         let stamp = self.tick(at, lanes);
         self.check_arrival(at, pc, barrier, which, count);
-        let mut counted = std::mem::take(self.counted(which));
         if barrier.fences != Spaces::ALL {
-            self.publish(at, stamp, None, None, Via::Barrier, &mut counted.carried);
+            let mut carried = std::mem::take(&mut self.counted(which).carried);
+            self.publish(at, stamp, None, None, Via::Barrier, &mut carried);
+            self.counted(which).carried = carried;
         }
-        let warp = &mut self.ctas[at.slot].warps[at.warp];
+        let code = &self.plan(at).code;
+        let (warps, life) = match &mut self.ctas[which.slot..=at.slot] {
+            [Cta { warps, life, .. }] | [Cta { life, .. }, .., Cta { warps, .. }] => (warps, life),
+            [] => unreachable!("a cluster's barrier is in its first slot"),
+        };
+        let (warp, counted) = (&mut warps[at.warp], life.counted(which));
         let channels = Channels::of_spaces(barrier.fences);
         for (_, view) in warp.order.views.among(lanes) {
             counted.known = Some(
@@ -241,9 +252,7 @@ impl<'a> Machine<'a, '_> {
             warp.made_progress(lanes);
         }
         for strand in &warp.strands {
-            let Step::Op(Op::Barrier(own), _) =
-                &self.topology.plan_of(stamp.cta).code.steps[strand.pc as usize]
-            else {
+            let Step::Op(Op::Barrier(own), _) = &code.steps[strand.pc as usize] else {
                 continue;
             };
             for (vote, lane) in
@@ -271,7 +280,6 @@ impl<'a> Machine<'a, '_> {
             fences: barrier.fences,
             waits: barrier.half == Half::Both,
         });
-        *self.counted(which) = counted;
         if let Some(number) = which.number.filter(|_| count.is_some() && self.policy.is_exhaustive)
         {
             let number = number as usize;

@@ -12,6 +12,11 @@ pub trait Chooser {
     /// One of `count` alternatives, at least two. The first is the least surprising.
     fn choose(&mut self, about: Choice, count: usize) -> usize;
 
+    /// Whether its earlier picks have put some thread behind the others.
+    fn has_demoted(&mut self) -> bool {
+        true
+    }
+
     /// The picked candidate begins, knowing that what is in `after` has run.
     fn begins(&mut self, _stamp: Stamp, _after: &Clock) {}
 
@@ -82,6 +87,7 @@ impl Touch {
 pub struct Policy {
     /// A warp gives way before each step of at least this kind. With `None`, only when it must.
     pub preempts: Option<Next>,
+    pub picks: Picks,
     /// Clusters started without need; more start only when all are stuck.
     pub window: u32,
     pub starts: StartOrder,
@@ -104,6 +110,16 @@ pub struct Policy {
     pub only: Option<Part>,
     /// A large grid whose CTAs are independent may be left once it has shown a race.
     pub leaves_early: bool,
+}
+
+/// What is known of the chooser's picks among warps, so that it need not be shown them all.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Picks {
+    #[default]
+    Any,
+    First,
+    /// The lowest thread that it has not demoted, as it does one that it picks for an ordered fence.
+    Lowest,
 }
 
 /// Some adjacent clusters of one launch, to be run without the rest.

@@ -3,16 +3,16 @@
 //! A copy's accesses are stamped by an agent of their own, which only its wait makes known. So a
 //! copy may land at once: whatever touches its bytes before the wait is unordered all the same.
 
+mod groups;
+mod maps;
 mod moves;
 
-mod groups;
-
 use smallvec::SmallVec;
-use warpsift_ir::{AsyncCopy, AtomicOp, Completion, CopyEnd, Proxy, Queue, Space, TensorMap, Type};
+use warpsift_ir::{AsyncCopy, AtomicOp, Completion, CopyEnd, Proxy, Queue, Space, Type};
 
 use super::address::{Region, Target};
 use super::marked::Value;
-use super::plain::{Viewpoint, line_parts};
+use super::plain::Viewpoint;
 use super::probe::Point;
 use super::state::{At, State, Strand};
 use super::{Machine, Thread};
@@ -38,6 +38,14 @@ struct Move {
     bytes: usize,
 }
 
+/// What one lane's copy will do.
+#[derive(Default)]
+struct Planned {
+    moves: SmallVec<[Move; 2]>,
+    reduce: Option<(AtomicOp, Type)>,
+    map_read: Option<Stamp>,
+}
+
 /// One lane's copy to one destination.
 #[derive(Clone)]
 pub(super) struct InFlight {
@@ -56,6 +64,8 @@ pub(super) struct InFlight {
     traits: Traits,
     reduce: Option<(AtomicOp, Type)>,
     signal: Signal,
+    /// Its read of a tensor map in global memory.
+    map_read: Option<Stamp>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,8 +84,7 @@ impl Machine<'_, '_> {
         }
         for lane in ones(lanes) {
             let issued = Stamp { lanes: 1 << lane, ..stamp };
-            let mut reduce = copy.reduce;
-            let moves = self.plan_moves(at, issued, pc, copy, &mut reduce);
+            let Planned { moves, reduce, map_read } = self.plan_moves(at, issued, pc, copy);
             let signal = match &copy.completion {
                 Completion::Group(queue) => Signal::Group(*queue),
                 Completion::Barrier(address) => {
@@ -113,6 +122,7 @@ impl Machine<'_, '_> {
                 traits: Traits::ASYNC_PROXY.when(copy.proxy == Proxy::Async),
                 reduce,
                 signal,
+                map_read,
             };
             let Some(mask) = copy.multicast else {
                 self.launch_copy(in_flight);
@@ -186,6 +196,9 @@ impl Machine<'_, '_> {
         }
         self.end_probed(probed);
         let Signal::Barrier(slot, offset) = copy.signal else { return };
+        if let Some(read) = copy.map_read {
+            self.detector.maps.land(read, writer);
+        }
         self.touch_barrier(slot, offset, true);
         if let Some(handle) = self.find_barrier(slot, offset) {
             let after = copy.view[Channel::Execution].with(issued.cta, &copy.ran);

@@ -190,13 +190,14 @@ impl Machine<'_, '_> {
             let (cta, who) = (&mut self.ctas[slot], self.topology.who(id, Agent(0)));
             let is_listed = cta.life.is_listed && self.queues.listed.contains(&slot);
             (cta.launch, cta.life) =
-                (launch, Life { live_warps: plan.warps, is_listed, ..Life::default() });
+                (launch, Life { id, live_warps: plan.warps, is_listed, ..Life::default() });
             cta.warps.iter_mut().zip(0..).for_each(|(state, warp)| {
                 state.start(plan, crate::order::Who { warp, ..who }, &view)
             });
             self.shareds[slot].memory.reset(plan.shared_bytes);
             self.initialise_shared(plan, slot);
-            self.shareds[slot].shadow.clear(plan.shared_bytes);
+            self.start_watching_shared(slot, id, plan.shared_bytes);
+            self.queues.stirred.extend((0..plan.warps).map(|warp| At { slot, warp }));
             self.slots.insert(id, slot);
             self.list(slot);
         }
@@ -298,6 +299,7 @@ impl Machine<'_, '_> {
             }
             self.slots.remove(&self.ctas[slot].warps[0].who.cta);
         }
+        self.detector.maps.forget_cluster(self.ctas[slot].warps[0].who.cluster);
         let launch = self.ctas[slot].launch;
         self.queues.free.push((self.topology.plans[launch].index, slots.start));
         self.launches[launch].finished += 1;

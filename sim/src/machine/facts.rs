@@ -24,6 +24,21 @@ pub struct Facts {
     pub(super) has_async_proxy: bool,
     /// Some loop polls with a load that bypasses the cache (I8).
     polls_past_cache: bool,
+    pub(super) suits_screens: bool,
+    /// The size of the narrowest write that may go to shared memory, up to a word.
+    pub(super) shared_granule: usize,
+}
+
+fn shared_write_size(op: &Op) -> Option<usize> {
+    let may_be_shared = |access: &&Access| {
+        matches!(access.address.space, Space::Shared | Space::Cluster | Space::Generic)
+    };
+    let access = op.access().filter(may_be_shared)?;
+    match op {
+        Op::Load { .. } => None,
+        Op::Atomic(_) => Some(access.element_bytes.into()),
+        _ => Some(1 << access.bytes().trailing_zeros()),
+    }
 }
 
 impl Facts {
@@ -39,6 +54,8 @@ impl Facts {
         };
         let mut facts = Facts {
             polls_past_cache: ops().any(|(op, site)| site.is_poll && is_cached(op)),
+            suits_screens: super::watching::suit_screens(plans),
+            shared_granule: ops().filter_map(|(op, _)| shared_write_size(op)).fold(4, usize::min),
             ..Facts::default()
         };
         for (op, site) in ops() {

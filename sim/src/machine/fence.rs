@@ -6,7 +6,7 @@ use super::state::{At, Observed};
 use super::{Machine, Touch};
 use crate::bits::ones;
 use crate::code::Pc;
-use crate::order::{Channel, Channels, Message, Release, Via, View};
+use crate::order::{Channel, Channels, Message, Release, Stamp, Via, View};
 
 /// Up to this many lanes take their places in the order of fences one by one. More take one place
 /// together, which gives less order and so can only add findings that some order would have.
@@ -179,25 +179,37 @@ impl Machine<'_, '_> {
         }
     }
 
-    pub(super) fn proxy_fence(&mut self, at: At, lanes: u64, fence: ProxyFence) {
+    pub(super) fn proxy_fence(&mut self, at: At, pc: Pc, lanes: u64, fence: ProxyFence) {
         use Channel::*;
-        let time = self.tick(at, lanes).time;
-        let warp = self.warp_mut(at);
-        let (cta, own) = (warp.who.cta, warp.own_past(lanes, time));
-        warp.order.views.update(lanes, |_, view| {
-            let pass = |view: View, is_fenced: bool, from: Channel, to: Channel| {
-                if is_fenced { view.plus(to, &view[from].with(cta, &own)) } else { view }
-            };
-            match fence {
-                ProxyFence::Async(spaces) => pass(
-                    pass(view.clone(), spaces.shared, Shared, ProxyShared),
-                    spaces.global,
-                    Global,
-                    ProxyGlobal,
-                ),
-                ProxyFence::TensorMapRelease => pass(view.clone(), true, Global, MapReleased),
-                ProxyFence::TensorMapAcquire => view.plus(MapAcquired, &view[MapReleased]),
+        let stamp = self.tick(at, lanes);
+        match fence {
+            ProxyFence::Async(spaces) => {
+                let paths =
+                    [(spaces.shared, Shared, ProxyShared), (spaces.global, Global, ProxyGlobal)];
+                self.cross_proxy(at, stamp, paths);
             }
+            ProxyFence::TensorMapRelease(scope) => self.release_tensor_maps(at, stamp, scope),
+            ProxyFence::TensorMapAcquire(scope, map) => {
+                self.acquire_tensor_maps(at, pc, stamp, scope, map.as_ref())
+            }
+        }
+    }
+
+    /// Along each path that is fenced, passes what the stamp's lanes have done and what they know
+    /// from one channel to another.
+    pub(super) fn cross_proxy(
+        &mut self,
+        at: At,
+        stamp: Stamp,
+        paths: [(bool, Channel, Channel); 2],
+    ) {
+        let warp = self.warp_mut(at);
+        let own = warp.own_past(stamp.lanes, stamp.time);
+        warp.order.views.update(stamp.lanes, |_, view| {
+            let fenced = paths.into_iter().filter(|&(is_fenced, ..)| is_fenced);
+            fenced.fold(view.clone(), |view, (_, from, to)| {
+                view.plus(to, &view[from].with(stamp.cta, &own))
+            })
         });
     }
 
@@ -206,7 +218,7 @@ impl Machine<'_, '_> {
         let Some(aliases) = &self.plan(at).code.sites[pc as usize].aliases else { return };
         let now = self.tick(at, lanes);
         for (lanes, view) in self.ctas[at.slot].warps[at.warp].order.views.among(lanes) {
-            let now = crate::order::Stamp { lanes, ..now };
+            let now = Stamp { lanes, ..now };
             aliases
                 .apart_from
                 .iter()

@@ -5,9 +5,10 @@ use warpsift_ir::{Idiom, Progress};
 use super::address::Region;
 use super::spin::Watch;
 use super::state::{At, State, Strand};
+use super::watching::{Need, Watching};
 use super::{Halt, Machine, Next, StartOrder};
 use crate::Kind;
-use crate::detect::{Actor, Awaited, FaultKey, Hang, LINE_BYTES, Problem, Waiter};
+use crate::detect::{Actor, Awaited, FaultKey, Hang, Problem, Waiter};
 
 /// Spins at one step on different places are told apart up to this many, which shows a cycle.
 const SPINS_AT_ONE_STEP: usize = 2;
@@ -132,17 +133,13 @@ impl Machine<'_, '_> {
 
     fn awaited_value(&mut self, at: At, watch: &Watch) -> Awaited {
         let (offset, size) = (watch.bytes.start, watch.bytes.len().min(16));
-        let shadow = match watch.region {
-            Region::Shared(slot) => match self.awaited_phase(at, slot, offset) {
-                Some(phase) => return phase,
-                None => Some(&mut self.shareds[slot].shadow),
-            },
-            Region::Buffer(index) => Some(&mut self.buffers[index as usize])
-                .filter(|state| state.watching == super::state::Watching::Watched)
-                .map(|state| &mut state.shadow),
-        };
-        let last =
-            shadow.and_then(|shadow| shadow.line(offset / LINE_BYTES).last_change(offset, size));
+        if let Region::Shared(slot) = watch.region
+            && let Some(phase) = self.awaited_phase(at, slot, offset)
+        {
+            return phase;
+        }
+        let is_written = self.watch_for(watch.region, Need::Read) != Watching::Unwatched;
+        let last = is_written.then(|| self.last_change(watch.region, offset, size)).flatten();
         let left_by = last.map(|record| Actor::of(self.topology, &record, record.lanes));
         Awaited::Change {
             spot: self.spot(watch.region, offset, size),

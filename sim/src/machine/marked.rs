@@ -39,6 +39,11 @@ impl RegisterMarks {
     }
 
     #[inline]
+    fn any_among(&self, planes: &[u32]) -> bool {
+        self.any() && planes.iter().any(|&plane| self.lanes[plane as usize] != 0)
+    }
+
+    #[inline]
     pub fn lanes(&self, reg: Reg) -> u64 {
         self.lanes[reg.0 as usize]
     }
@@ -52,7 +57,7 @@ impl RegisterMarks {
         }
     }
 
-    fn is_uniform(&self, reg: Reg, lanes: u64) -> bool {
+    pub fn is_uniform(&self, reg: Reg, lanes: u64) -> bool {
         let first = self.get(reg, crate::bits::lowest(lanes));
         self.lanes(reg) & lanes == 0 || ones(lanes).all(|lane| self.get(reg, lane) == first)
     }
@@ -205,6 +210,17 @@ impl Warp {
         self.registers.plane(plane(operand))[lane]
     }
 
+    /// Those of these lanes that hold the same word as the lowest of them.
+    #[inline]
+    pub fn lanes_alike(&self, operand: Operand, lanes: u64) -> u64 {
+        let words = self.registers.plane(plane(operand));
+        let first = words[crate::bits::lowest(lanes)];
+        if words.iter().fold(0, |bits, word| bits | word ^ first) == 0 {
+            return lanes;
+        }
+        ones(lanes).filter(|&lane| words[lane] == first).fold(0, |alike, lane| alike | 1 << lane)
+    }
+
     #[inline]
     pub fn mark(&self, operand: Operand, lane: usize) -> Mark {
         self.marks.get(plane(operand), lane)
@@ -235,8 +251,18 @@ impl Warp {
             .for_each(|(index, &reg)| self.set(reg, lane, value.words[index], value.marks[index]));
     }
 
+    #[inline(always)]
+    pub fn compute(&mut self, computation: &Computation, lanes: u64, taints: &mut Taints) {
+        if self.marks.any_among(&computation.words) {
+            self.propagate(computation, lanes, taints);
+        }
+        if lanes != 0 {
+            self.registers.compute(computation, &[lanes], lanes == self.live);
+        }
+    }
+
     /// Marks the outputs of a computation that is about to run.
-    pub fn propagate(&mut self, computation: &Computation, lanes: u64, taints: &mut Taints) {
+    fn propagate(&mut self, computation: &Computation, lanes: u64, taints: &mut Taints) {
         let (inputs, outputs) =
             computation.words.split_at(computation.words.len() - computation.op.output_words());
         let marked =
@@ -278,8 +304,15 @@ impl Warp {
 
 impl Machine<'_, '_> {
     /// These lanes use a register's value.
-    #[inline]
+    #[inline(always)]
     pub(super) fn uses(&mut self, at: At, pc: Pc, lanes: u64, reg: Reg, sink: Sink) {
+        let marks = &self.warp(at).marks;
+        if marks.any() && marks.lanes(reg) & lanes != 0 {
+            self.uses_marked(at, pc, lanes, reg, sink);
+        }
+    }
+
+    fn uses_marked(&mut self, at: At, pc: Pc, lanes: u64, reg: Reg, sink: Sink) {
         let mut last = Mark::CLEAN;
         for lane in ones(self.warp(at).marks.lanes(reg) & lanes) {
             let mark = self.warp(at).marks.get(reg, lane);

@@ -16,6 +16,7 @@ mod hang;
 mod marked;
 mod matrix;
 mod memory_barrier;
+mod pieces;
 mod plain;
 mod print;
 mod probe;
@@ -24,7 +25,9 @@ mod schedule;
 mod spin;
 mod state;
 mod step;
+mod streak;
 mod unmarked;
+mod watching;
 
 use bitvec::vec::BitVec;
 use hashbrown::HashMap;
@@ -99,7 +102,7 @@ struct Machine<'a, 'm> {
     detector: Detector<'a>,
     ctas: &'a mut Vec<Cta>,
     shareds: &'a mut Vec<state::Shared>,
-    buffers: &'a mut Vec<state::BufferShadow>,
+    buffers: &'a mut Vec<watching::Watcher<crate::detect::screen::BufferScreen>>,
     queues: &'a mut state::Queues,
     /// The slot of each resident CTA.
     slots: HashMap<u32, usize>,
@@ -118,6 +121,12 @@ struct Machine<'a, 'm> {
     steps_at_last_finish: u64,
     printed: String,
     halt: Option<Halt>,
+    /// It has watched too little, so nothing that this run has found can be trusted.
+    is_void: bool,
+    /// Since the shadows last aged.
+    shadow_touches: u32,
+    /// The chooser began with no thread put behind the others.
+    has_fair_start: bool,
 }
 
 pub fn run(setup: Setup, memory: &mut Global) -> Pass {
@@ -139,12 +148,14 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
     let Pool { ctas, shareds, buffers, queues } = pool;
     let mut foresight = Hindsight::default();
     foresight.follows_polls = hindsight.follows_polls;
+    let before = (incidents.clone(), lessons.written.clone(), lessons.keep_every_access);
     let detector = Detector {
         topology,
         leniency: &options.leniency,
         incidents,
         taints: Default::default(),
         promises: Promises::new(facts.makes_promises),
+        maps: Default::default(),
         lessons,
         hindsight,
         foresight,
@@ -152,6 +163,7 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
         depends_on_schedule: false,
         depends_on_timing: false,
     };
+    let has_fair_start = policy.picks == Picks::Lowest && !chooser.has_demoted();
     let mut machine = Machine {
         topology,
         facts,
@@ -179,21 +191,23 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
         steps_at_last_finish: 0,
         printed: String::new(),
         halt: None,
+        is_void: false,
+        shadow_touches: 0,
+        has_fair_start,
     };
     machine.prepare_launches();
     machine.run_to_end();
-    let Machine { detector, halt, steps, lanes_operated, printed, .. } = machine;
-    let Detector { incidents, foresight, depends_on_schedule, depends_on_timing, .. } = detector;
-    let depends_on_schedule = depends_on_schedule || depends_on_timing;
-    Pass {
-        halt,
-        incidents,
-        foresight,
-        depends_on_schedule,
-        depends_on_timing,
-        work: steps + lanes_operated,
-        printed,
+    let Machine { detector, halt, steps, lanes_operated, printed, is_void, .. } = machine;
+    let Detector { mut incidents, foresight, depends_on_schedule, depends_on_timing, .. } =
+        detector;
+    let (mut halt, mut work) = (halt, steps + lanes_operated);
+    if is_void {
+        // It leaves no other trace, so that reports and budgets do not depend on screens.
+        (incidents, lessons.written, lessons.keep_every_access) = before;
+        (halt, work) = (Some(Halt::Restart), 0);
     }
+    let depends_on_schedule = depends_on_schedule || depends_on_timing;
+    Pass { halt, incidents, foresight, depends_on_schedule, depends_on_timing, work, printed }
 }
 
 impl<'a> Machine<'a, '_> {

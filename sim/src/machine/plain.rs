@@ -2,12 +2,15 @@
 
 mod judging;
 
+use fearless_simd::dispatch;
 use smallvec::SmallVec;
 use warpsift_ir::{Access, Address, Operand, Reg};
 
 use super::address::{Region, Target};
 use super::marked::Value;
-use super::state::{At, Watching};
+use super::pieces::Pieces;
+use super::state::At;
+use super::watching::{Need, Watching};
 use super::{Machine, Touch};
 use crate::bits::{lowest, ones, span};
 use crate::code::Pc;
@@ -53,27 +56,48 @@ struct Run {
 impl Machine<'_, '_> {
     pub(super) fn plain_access(&mut self, at: At, pc: Pc, lanes: u64, access: &Access, data: Data) {
         let stamp = self.tick(at, lanes);
+        self.use_address(at, pc, lanes, &access.address);
         let traits = Traits::WRITE.when(matches!(data, Data::From(_)))
             | Traits::NON_COHERENT.when(access.non_coherent);
         let (size, element) = (access.bytes(), access.element_bytes.into());
         let transfer =
             Transfer { pc, stamp, address: &access.address, data, start: 0, size, element, traits };
-        self.use_address(at, pc, lanes, &access.address);
-        let mut targets = super::unmarked::Targets::new();
-        if !self.resolve_together(at, lanes, access, &mut targets) {
-            targets.clear();
-            for lane in ones(lanes) {
-                let address = self.address_of(at, lane, &access.address);
-                targets.push((
-                    lane,
-                    self.resolve(at, pc, lane, address, size, access.align.max(1).into()),
-                ));
+        let mut targets = [(0, Target::Nowhere); 64];
+        let targets = &mut targets[..lanes.count_ones() as usize];
+        if self.resolve_together(at, lanes, access, targets).is_none() {
+            for (target, lane) in targets.iter_mut().zip(ones(lanes)) {
+                let (address, align) =
+                    (self.address_of(at, lane, &access.address), access.align.max(1));
+                *target = (lane, self.resolve(at, pc, lane, address, size, align.into()));
             }
         }
         if self.policy.reverses_lanes && traits.has(Traits::WRITE) {
             targets.reverse();
         }
-        self.transfer(at, &transfer, &targets);
+        self.transfer(at, &transfer, targets);
+    }
+
+    /// Resolves every lane, if all are aligned and go to the same memory.
+    fn resolve_together(
+        &mut self,
+        at: At,
+        lanes: u64,
+        access: &Access,
+        targets: &mut [(usize, Target)],
+    ) -> Option<()> {
+        let address = self.address_of(at, lowest(lanes), &access.address);
+        let Target::Memory(region, offset) = self.locate(at, address, access.bytes())? else {
+            return None;
+        };
+        let (mut room, first) = (Pieces::default(), (address.1, offset, self.bytes(region).len()));
+        let (warp, level, mut count) = (self.warp(at), self.plan(at).code.level, 0);
+        for piece in dispatch!(level, simd => room.find(simd, warp, lanes, access, first))? {
+            piece.each_lane(|lane, offset| {
+                targets[count] = (piece.first_lane() + lane, Target::Memory(region, offset));
+                count += 1;
+            });
+        }
+        Some(())
     }
 
     pub(super) fn transfer(&mut self, at: At, transfer: &Transfer, targets: &[(usize, Target)]) {

@@ -208,7 +208,8 @@ impl Machine<'_, '_> {
         })
     }
 
-    fn focus(&self) -> Option<(Region, Spot)> {
+    #[inline]
+    pub(super) fn focus(&self) -> Option<(Region, Spot)> {
         let focus = self.probe.as_ref()?.focus?;
         match focus.home {
             Home::Buffer(index) => Some((Region::Buffer(index), focus)),

@@ -75,13 +75,9 @@ impl<'a> Machine<'a, '_> {
             }
             Some(words) => words,
         };
-        let mask_of = |lane| {
-            words.iter().rev().fold(0, |mask, &word| mask << 32 | u64::from(warp.word(word, lane)))
-        };
-        let mask = mask_of(lowest(lanes));
-        let same = ones(lanes)
-            .filter(|&lane| mask_of(lane) == mask)
-            .fold(0, |same, lane| same | 1 << lane);
+        let word_of = |word| u64::from(warp.word(word, lowest(lanes)));
+        let mask = words.iter().rev().fold(0, |mask, &word| mask << 32 | word_of(word));
+        let same = words.iter().fold(lanes, |same, &word| warp.lanes_alike(word, same));
         if same & !mask != 0 {
             let actor = self.actor(at, same & !mask, pc);
             self.misuse(actor, None, || {
@@ -203,7 +199,7 @@ impl<'a> Machine<'a, '_> {
         for &(lanes, own) in &parts {
             for (index, (words, &input)) in inputs.iter_mut().zip(&own.inputs).enumerate() {
                 let plane_words = warp.registers.plane(plane(input));
-                ones(lanes).for_each(|lane| words[lane] = plane_words[lane]);
+                copy_lanes(words, plane_words, lanes);
                 is_marked[index] |= warp.marks.lanes(plane(input)) & lanes != 0;
             }
         }
@@ -224,7 +220,7 @@ impl<'a> Machine<'a, '_> {
         for &(lanes, own) in &parts {
             for (word, &output) in own.outputs.iter().enumerate() {
                 let plane_words = warp.registers.plane_mut(output);
-                ones(lanes).for_each(|lane| plane_words[lane] = outputs[word][lane]);
+                copy_lanes(plane_words, &outputs[word], lanes);
                 match &marks {
                     Some(marks) => ones(lanes)
                         .for_each(|lane| warp.marks.set(output, 1 << lane, marks[word][lane])),
@@ -304,6 +300,15 @@ impl super::state::Warp {
     pub fn joined_view(&self, lanes: u64) -> View {
         let views = self.order.views.among(lanes).map(|(_, view)| view.clone());
         views.reduce(|all, view| all.join(&view, Channels::ALL)).unwrap_or_default()
+    }
+}
+
+#[inline]
+fn copy_lanes(into: &mut [u32], from: &[u32], lanes: u64) {
+    if lanes == u64::from(u32::MAX) {
+        into[..32].copy_from_slice(&from[..32]);
+    } else {
+        ones(lanes).for_each(|lane| into[lane] = from[lane]);
     }
 }
 

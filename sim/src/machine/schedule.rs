@@ -1,8 +1,8 @@
 //! The event loop: what can run, and what to do when nothing can.
 
-use super::state::{At, State, Strand};
+use super::state::{At, State, Strand, Warp};
 use super::step::Pause;
-use super::{Candidate, Halt, Machine, Next, Position, Thread};
+use super::{Candidate, Halt, Machine, Next, Picks, Position, Thread};
 use crate::bits::{lowest, ones};
 use crate::order::{Channel, Stamp};
 
@@ -19,32 +19,41 @@ pub(super) enum Task {
     Copy(usize),
 }
 
+/// How many warps can run, and how many have lanes that could if they had not yielded.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Offers {
+    ready: u32,
+    /// Those of the ready that are not demoted.
+    favoured: u32,
+    yielded: u32,
+}
+
+/// The CTAs that the chooser may pick from: a front part of those listed.
+struct InView {
+    count: usize,
+    warps: u64,
+    /// Of those with a warp that can run, the slot of the first, and of the lowest with a favoured one.
+    first: Option<usize>,
+    lowest: Option<usize>,
+}
+
 impl Machine<'_, '_> {
     pub(super) fn run_to_end(&mut self) {
         let mut candidates = std::mem::take(&mut self.queues.candidates);
         while self.halt.is_none() {
             self.fill_window();
+            self.age_shadows();
             if (self.queues.parked.len() <= FEW_PARKED || self.policy.is_exhaustive)
                 && !self.leaves_parked()
             {
                 self.wake_parked();
             }
-            self.list_candidates(&mut candidates);
-            self.lanes_operated += candidates.len() as u64 / 2;
-            let private = candidates.iter().find(|candidate| {
-                self.policy.is_exhaustive && Some(candidate.next) < self.policy.preempts
-            });
-            if let Some(&Candidate { task: Task::Lanes(at, lanes), .. }) = private {
-                self.run_warp(at, lanes, false);
-            } else if candidates.is_empty() {
-                if !self.unstick() {
-                    break;
-                }
-            } else {
-                match self.chooser.pick(&candidates) {
-                    Some(index) => self.perform(candidates[index].task),
-                    None => self.halt = Some(Halt::Redundant),
-                }
+            let in_view = self.survey();
+            if let Some((at, lanes)) = self.known_pick(&in_view) {
+                self.lanes_operated += in_view.warps / 2;
+                self.run_warp(at, lanes, true);
+            } else if !self.ask_chooser(&in_view, &mut candidates) {
+                break;
             }
             if self.detector.must_restart {
                 self.halt = Some(Halt::Restart);
@@ -53,6 +62,46 @@ impl Machine<'_, '_> {
             }
         }
         self.queues.candidates = candidates;
+    }
+
+    /// Returns whether anything could be done.
+    fn ask_chooser(&mut self, in_view: &InView, candidates: &mut Vec<Candidate>) -> bool {
+        self.list_candidates(in_view, candidates);
+        self.lanes_operated += candidates.len() as u64 / 2;
+        let is_private = |candidate: &&Candidate| Some(candidate.next) < self.policy.preempts;
+        let private = self.policy.is_exhaustive.then(|| candidates.iter().find(is_private));
+        if let Some(&Candidate { task: Task::Lanes(at, lanes), .. }) = private.flatten() {
+            self.run_warp(at, lanes, false);
+        } else if candidates.is_empty() {
+            return self.unstick();
+        } else {
+            match self.chooser.pick(candidates) {
+                Some(index) => {
+                    let Candidate { task, next, .. } = candidates[index];
+                    if let (Task::Lanes(at, _), Next::OrderedFence) = (task, next) {
+                        self.warp_mut(at).is_demoted = true;
+                    }
+                    self.perform(task)
+                }
+                None => self.halt = Some(Halt::Redundant),
+            }
+        }
+        true
+    }
+
+    /// The lanes that the chooser would pick, if it need not hear of that.
+    fn known_pick(&self, in_view: &InView) -> Option<(At, u64)> {
+        let (slot, may_demote) = match self.policy.picks {
+            _ if !self.copies.is_empty() => return None,
+            Picks::First => (in_view.first?, false),
+            Picks::Lowest if self.has_fair_start => (in_view.lowest?, true),
+            _ => return None,
+        };
+        let is_picked = |warp: &Warp| warp.offers.ready != 0 && !(may_demote && warp.is_demoted);
+        let at = At { slot, warp: self.ctas[slot].warps.iter().position(is_picked)? };
+        let strand = self.leading_strand(at)?;
+        let next = self.facts.next[self.ctas[slot].launch][strand.pc as usize];
+        (!may_demote || next != Next::OrderedFence).then_some((at, strand.lanes))
     }
 
     /// A probe steers the run off its tape, so its lanes must be able to go on.
@@ -66,6 +115,7 @@ impl Machine<'_, '_> {
 
     /// The strand that a warp runs next: the earliest, so that its lanes rejoin. In lockstep, one
     /// that spins holds the others up (F1).
+    #[inline]
     fn leading_strand(&self, at: At) -> Option<&Strand> {
         let lockstep = self.plan(at).target.lockstep;
         let competes = |strand: &&Strand| match strand.state {
@@ -77,27 +127,57 @@ impl Machine<'_, '_> {
         earliest.filter(|strand| strand.state == State::Ready && !strand.has_yielded)
     }
 
-    fn list_candidates(&mut self, candidates: &mut Vec<Candidate>) {
+    fn update_offers(&mut self, at: At) {
+        let has = |has_yielded: bool| {
+            let is_such =
+                |strand: &Strand| strand.state == State::Ready && strand.has_yielded == has_yielded;
+            self.warp(at).strands.iter().any(is_such)
+        };
+        let can_run =
+            has(false) && (!self.plan(at).target.lockstep || self.leading_strand(at).is_some());
+        let favoured = (can_run && !self.warp(at).is_demoted).into();
+        let new = Offers { ready: can_run.into(), favoured, yielded: has(true).into() };
+        let old = std::mem::replace(&mut self.warp_mut(at).offers, new);
+        let sum = &mut self.ctas[at.slot].life.offers;
+        sum.ready = sum.ready + new.ready - old.ready;
+        sum.favoured = sum.favoured + new.favoured - old.favoured;
+        sum.yielded = sum.yielded + new.yielded - old.yielded;
+    }
+
+    /// Also drops from the list the CTAs in view that have nothing to run.
+    fn survey(&mut self) -> InView {
+        while let Some(at) = self.queues.stirred.pop() {
+            self.update_offers(at);
+        }
+        let mut in_view = InView { count: 0, warps: 0, first: None, lowest: None };
+        let mut room = if self.policy.is_exhaustive { usize::MAX } else { CTAS_IN_VIEW };
+        let mut lowest = u32::MAX;
+        while let Some(&slot) = self.queues.listed.get(in_view.count).filter(|_| room > 0) {
+            let life = &mut self.ctas[slot].life;
+            if life.offers.ready + life.offers.yielded == 0 {
+                self.queues.listed.remove(in_view.count);
+                life.is_listed = false;
+                continue;
+            }
+            in_view.count += 1;
+            if life.offers.ready != 0 {
+                room -= 1;
+                in_view.warps += u64::from(life.offers.ready);
+                in_view.first.get_or_insert(slot);
+                if life.id < lowest && life.offers.favoured != 0 {
+                    (lowest, in_view.lowest) = (life.id, Some(slot));
+                }
+            }
+        }
+        in_view
+    }
+
+    fn list_candidates(&self, in_view: &InView, candidates: &mut Vec<Candidate>) {
         candidates.clear();
-        let (mut index, mut in_view) = (0, 0);
-        while let Some(&slot) = self
-            .queues
-            .listed
-            .get(index)
-            .filter(|_| in_view < CTAS_IN_VIEW || self.policy.is_exhaustive)
-        {
-            let before = candidates.len();
-            (0..self.ctas[slot].warps.len())
-                .for_each(|warp| self.list_warp(At { slot, warp }, candidates));
-            let mut strands = self.ctas[slot].warps.iter().flat_map(|warp| &warp.strands);
-            if candidates.len() > before
-                || strands.any(|strand| strand.state == State::Ready && strand.has_yielded)
-            {
-                in_view += usize::from(candidates.len() > before);
-                index += 1;
-            } else {
-                self.queues.listed.remove(index);
-                self.ctas[slot].life.is_listed = false;
+        for &slot in self.queues.listed.iter().take(in_view.count) {
+            let warps = self.ctas[slot].warps.iter().enumerate();
+            for (warp, _) in warps.filter(|(_, warp)| warp.offers.ready != 0) {
+                self.list_warp(At { slot, warp }, candidates);
             }
         }
         for (index, copy) in self.copies.iter().enumerate().filter(|(_, copy)| !copy.is_held) {
@@ -113,19 +193,18 @@ impl Machine<'_, '_> {
     fn list_warp(&self, at: At, candidates: &mut Vec<Candidate>) {
         let (warp, launch) = (self.warp(at), self.ctas[at.slot].launch);
         let mut offer = |strand: &Strand, lanes: u64, lane: usize| {
-            let mut position = Position::new();
-            if self.policy.wants_positions {
-                position.push(launch as u32);
-                position.extend(strand.position(&self.plan(at).code));
-            }
             let thread =
                 Thread { cta: warp.who.cta, warp: warp.who.warp, lane: lane as u8, copy: 0 };
             candidates.push(Candidate {
                 thread,
                 next: self.facts.next[launch][strand.pc as usize],
-                position,
+                position: Position::new(),
                 task: Task::Lanes(at, lanes),
             });
+            if let Some(last) = candidates.last_mut().filter(|_| self.policy.wants_positions) {
+                last.position.push(launch as u32);
+                last.position.extend(strand.position(&self.plan(at).code));
+            }
         };
         if !self.splits_lanes(at) {
             return self
@@ -193,6 +272,7 @@ impl Machine<'_, '_> {
     /// Runs some lanes, and then the rest of their warp for as long as there is nothing to choose.
     fn run_warp(&mut self, at: At, mut lanes: u64, mut is_picked: bool) {
         let launch = self.ctas[at.slot].launch;
+        self.queues.stirred.push(at);
         loop {
             let strands = &mut self.warp_mut(at).strands;
             let index = strands
@@ -229,6 +309,10 @@ impl Machine<'_, '_> {
     fn unstick(&mut self) -> bool {
         let mut has_yielded = false;
         for &slot in &self.queues.listed {
+            if self.ctas[slot].life.offers.yielded != 0 {
+                let warps = 0..self.ctas[slot].warps.len();
+                self.queues.stirred.extend(warps.map(|warp| At { slot, warp }));
+            }
             let strands = self.ctas[slot].warps.iter_mut().flat_map(|warp| &mut warp.strands);
             strands.for_each(|strand| has_yielded |= std::mem::take(&mut strand.has_yielded));
         }

@@ -58,6 +58,13 @@ impl Warp {
         self.spins_of(lanes).for_each(|spin| spin.has_progressed = true);
     }
 
+    /// Whether some loop around a step has yet to make progress in this iteration.
+    #[inline]
+    pub fn may_be_spinning(&self, lanes: u64, pc: Pc) -> bool {
+        (self.spins.iter())
+            .any(|spin| !spin.has_progressed && spin.lanes & lanes != 0 && spin.steps.contains(&pc))
+    }
+
     pub fn read_stale(&mut self, lanes: u64) {
         self.spins_of(lanes).for_each(|spin| spin.read_stale = true);
     }
@@ -192,7 +199,7 @@ impl Machine<'_, '_> {
         let index = warp.strands.len() - 1;
         self.trace(at, index, What::Parks);
         self.queues.parked.push(at);
-
+        self.queues.stirred.push(at);
         self.has_changed = true;
     }
 

@@ -7,11 +7,14 @@ use smallvec::SmallVec;
 use super::barrier::Counted;
 use super::marked::{MarkedBytes, RegisterMarks};
 use super::memory_barrier::Phased;
+use super::schedule::Offers;
 use super::spin::{Spin, Watch};
+use super::watching::{Watcher, Watching};
 use super::{Candidate, Machine};
 use crate::bits::span;
 use crate::code::{Code, LoopId, Pc};
-use crate::detect::{Actor, Shadow};
+use crate::detect::Actor;
+use crate::detect::screen::{BufferScreen, SharedScreen};
 use crate::exec::Registers;
 use crate::order::{Classes, Clock, Cut, Message, Releases, Stamp, View, Who};
 use crate::plan::Plan;
@@ -74,6 +77,9 @@ pub(super) struct Warp {
     pub all: u64,
     pub live: u64,
     pub order: WarpOrder,
+    pub offers: Offers,
+    /// The chooser has picked it for an ordered fence.
+    pub is_demoted: bool,
 }
 
 #[derive(Default)]
@@ -110,11 +116,15 @@ pub(super) struct Cta {
 /// The part of a CTA that starts afresh.
 #[derive(Default)]
 pub(super) struct Life {
+    /// Its number among the CTAs of all the launches that are being run.
+    pub id: u32,
     pub time: u32,
     pub retired: u32,
     pub live_warps: usize,
     /// It is in the list of CTAs that may have something to run.
     pub is_listed: bool,
+    /// The sum over its warps.
+    pub offers: Offers,
     pub barriers: Vec<Counted>,
     /// Used in the CTA of rank 0.
     pub cluster_barrier: Counted,
@@ -130,22 +140,7 @@ pub(super) struct Life {
 #[derive(Default)]
 pub(super) struct Shared {
     pub memory: MarkedBytes,
-    pub shadow: Shadow,
-}
-
-#[derive(Default)]
-pub(super) struct BufferShadow {
-    pub shadow: Shadow,
-    pub watching: Watching,
-}
-
-/// A large buffer has no shadow until it is written.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Watching {
-    #[default]
-    Untouched,
-    ReadUnwatched,
-    Watched,
+    pub watcher: Watcher<SharedScreen>,
 }
 
 #[derive(Default)]
@@ -156,6 +151,8 @@ pub(super) struct Queues {
     pub made: Vec<(usize, usize)>,
     /// Slots that may have something to run.
     pub listed: std::collections::VecDeque<usize>,
+    /// Warps whose `offers` may be out of date.
+    pub stirred: Vec<At>,
     pub parked: Vec<At>,
     pub candidates: Vec<Candidate>,
 }
@@ -165,7 +162,7 @@ pub(super) struct Queues {
 pub struct Pool {
     pub(super) ctas: Vec<Cta>,
     pub(super) shareds: Vec<Shared>,
-    pub(super) buffers: Vec<BufferShadow>,
+    pub(super) buffers: Vec<Watcher<BufferScreen>>,
     pub(super) queues: Queues,
 }
 
@@ -182,6 +179,7 @@ impl Pool {
         queues.free.clear();
         queues.free.extend(queues.made.iter().rev().filter(|made| is_current(made)));
         queues.listed.clear();
+        queues.stirred.clear();
         queues.parked.clear();
         self.buffers.resize_with(buffers, Default::default);
         self.buffers.iter_mut().for_each(|buffer| buffer.watching = Watching::Untouched);
@@ -201,9 +199,15 @@ impl Strand {
     }
 
     /// Moves some of its lanes to a strand of their own.
+    #[inline]
     pub fn split(&mut self, lanes: u64) -> Strand {
         self.lanes &= !lanes;
-        Strand { lanes, ..self.clone() }
+        Strand {
+            lanes,
+            state: self.state.clone(),
+            turns: SmallVec::from_slice(&self.turns),
+            ..*self
+        }
     }
 }
 
@@ -223,11 +227,14 @@ impl Warp {
             who: Who::default(),
             live: 0,
             order: WarpOrder::default(),
+            offers: Offers::default(),
+            is_demoted: false,
         }
     }
 
     pub fn start(&mut self, plan: &Plan, who: Who, view: &View) {
-        (self.who, self.live) = (who, self.all);
+        (self.who, self.live, self.offers) = (who, self.all, Offers::default());
+        self.is_demoted = false;
         self.registers.reset(plan);
         self.marks.reset(&plan.code.undefined, self.all);
         self.locals.iter_mut().for_each(|local| local.reset(0));
@@ -244,6 +251,7 @@ impl Warp {
     }
 
     /// Adds a strand, as part of a ready one at the same step if there is one.
+    #[inline]
     pub fn put(&mut self, strand: Strand) {
         let joins = |other: &&mut Strand| {
             other.pc == strand.pc && other.state == State::Ready && strand.state == State::Ready
@@ -286,20 +294,24 @@ impl WarpOrder {
 }
 
 impl Machine<'_, '_> {
+    #[inline(always)]
     pub(super) fn warp(&self, at: At) -> &Warp {
         &self.ctas[at.slot].warps[at.warp]
     }
 
+    #[inline(always)]
     pub(super) fn warp_mut(&mut self, at: At) -> &mut Warp {
         &mut self.ctas[at.slot].warps[at.warp]
     }
 
+    #[inline]
     pub(super) fn stamp(&self, at: At, lanes: u64) -> Stamp {
         let who = self.warp(at).who;
         Stamp { lanes, cta: who.cta, time: self.ctas[at.slot].life.time, agent: who.agent() }
     }
 
     /// Advances the CTA's time, and stamps an event of these lanes with it.
+    #[inline]
     pub(super) fn tick(&mut self, at: At, lanes: u64) -> Stamp {
         self.ctas[at.slot].life.time += 1;
         self.stamp(at, lanes)
@@ -315,12 +327,19 @@ impl Machine<'_, '_> {
     /// Makes the matching strands of a warp ready, `advance` steps on.
     pub(super) fn wake(&mut self, at: At, advance: Pc, is_woken: impl Fn(&Strand) -> bool) {
         let warp = self.warp_mut(at);
+        if let [only] = &mut warp.strands[..]
+            && only.state != State::Ready
+            && is_woken(only)
+        {
+            (only.pc, only.state) = (only.pc + advance, State::Ready);
+        }
         while let Some(index) =
             warp.strands.iter().position(|strand| strand.state != State::Ready && is_woken(strand))
         {
             let strand = warp.strands.swap_remove(index);
             warp.put(Strand { pc: strand.pc + advance, state: State::Ready, ..strand });
         }
+        self.queues.stirred.push(at);
         self.list(at.slot);
     }
 

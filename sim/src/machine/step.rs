@@ -12,7 +12,7 @@ use crate::detect::{Mark, Problem, Sink, Taint};
 use crate::order::Stamp;
 
 /// What an operation costs whatever its lanes, counted in lanes.
-const OPERATION_COST: u64 = 24;
+pub(super) const OPERATION_COST: u64 = 24;
 
 /// Why a strand stopped running.
 #[derive(PartialEq)]
@@ -23,6 +23,10 @@ pub(super) enum Pause {
     ForTheChooser,
 }
 
+fn may_begin_streak(step: &Step) -> bool {
+    matches!(step, Step::Compute(..) | Step::Op(Op::Load { .. } | Op::Store { .. }, _))
+}
+
 impl Machine<'_, '_> {
     /// Whether the chooser is asked before a step.
     #[inline]
@@ -31,7 +35,7 @@ impl Machine<'_, '_> {
     }
 
     /// The lanes for which a guard holds.
-    #[inline]
+    #[inline(always)]
     fn narrow(&mut self, at: At, pc: Pc, lanes: u64, guard: Option<Guard>, sink: Sink) -> u64 {
         let Some(guard) = guard else { return lanes };
         self.uses(at, pc, lanes, guard.predicate, sink);
@@ -55,8 +59,14 @@ impl Machine<'_, '_> {
         let (code, launch) = (&*self.plan(at).code, self.ctas[at.slot].launch);
         let mut rejoin = self.rejoin_at(at, strand.pc + 1);
         let pause = loop {
+            if strand.lanes != 0
+                && !self.is_void
+                && may_begin_streak(&code.steps[strand.pc as usize])
+            {
+                self.run_streak(at, &mut strand, rejoin);
+            }
             let pc = strand.pc;
-            if pc >= rejoin || strand.lanes == 0 {
+            if pc >= rejoin || strand.lanes == 0 || self.is_void {
                 break Pause::ForItsWarp;
             }
             self.steps += 1;
@@ -64,12 +74,7 @@ impl Machine<'_, '_> {
                 Step::Compute(computation, guard) => {
                     let lanes = self.narrow(at, pc, strand.lanes, *guard, Sink::Branch);
                     let warp = &mut self.ctas[at.slot].warps[at.warp];
-                    if warp.marks.any() {
-                        warp.propagate(computation, lanes, &mut self.detector.taints);
-                    }
-                    if lanes != 0 {
-                        warp.registers.compute(computation, &[lanes], lanes == warp.live);
-                    }
+                    warp.compute(computation, lanes, &mut self.detector.taints);
                 }
                 Step::Op(op, guard) => {
                     let lanes = self.narrow(at, pc, strand.lanes, *guard, Sink::Branch);
@@ -172,7 +177,8 @@ impl Machine<'_, '_> {
     pub(super) fn op(&mut self, at: At, strand: &mut Strand, lanes: u64, op: &Op) {
         let pc = strand.pc;
         self.lanes_operated += u64::from(lanes.count_ones()) + OPERATION_COST;
-        self.reached[self.ctas[at.slot].launch].set(pc as usize, true);
+        self.reached[self.ctas[at.slot].launch].as_raw_mut_slice()[pc as usize / 64] |=
+            1 << (pc % 64);
         match op {
             Op::Load { access, outputs } => self.access(at, pc, lanes, access, Data::Into(outputs)),
             Op::Store { access, inputs } => self.access(at, pc, lanes, access, Data::From(inputs)),
@@ -186,7 +192,7 @@ impl Machine<'_, '_> {
             ),
             &Op::Special { which, output } => self.special(at, lanes, which, output),
             Op::Fence(fence) => self.fence(at, pc, lanes, fence),
-            &Op::ProxyFence(fence) => self.proxy_fence(at, lanes, fence),
+            &Op::ProxyFence(fence) => self.proxy_fence(at, pc, lanes, fence),
             Op::Barrier(barrier) if !matches!(barrier.participants, Participants::Warp { .. }) => {
                 self.reach_barrier(at, strand.split(lanes), barrier);
             }

@@ -1,55 +1,18 @@
-//! The common case of a plain access: one memory, in bounds, and nothing marked. It moves a plane
-//! at a time, where the general path moves a lane at a time.
+//! Moves the bytes of one record a plane at a time, when nothing is marked. The general path moves
+//! a lane at a time.
 
 use bitvec::field::BitField;
-use warpsift_ir::{Access, Operand, Reg, Space};
+use warpsift_ir::{Operand, Reg};
 
 use super::Machine;
-use super::address::{Region, Target};
+use super::address::Region;
 use super::plain::Transfer;
 use super::state::At;
-use crate::bits::{lowest, ones};
+use crate::bits::ones;
 use crate::code::plane;
 use crate::detect::{LINE_BYTES, Mark, Record, words_of};
 
-pub(super) type Targets = smallvec::SmallVec<[(usize, Target); 64]>;
-
 impl Machine<'_, '_> {
-    /// Resolves every lane if all are aligned and go to the same memory as the first.
-    pub(super) fn resolve_together(
-        &mut self,
-        at: At,
-        lanes: u64,
-        access: &Access,
-        targets: &mut Targets,
-    ) -> bool {
-        let (first, size) = (lowest(lanes), access.bytes());
-        let address = self.address_of(at, first, &access.address);
-        let Some(Target::Memory(region, offset)) = self.locate(at, address, size) else {
-            return false;
-        };
-        let (registers, last) =
-            (&self.warp(at).registers, (self.bytes(region).len() - size) as u64);
-        let (low, high) = (
-            registers.plane(plane(access.address.low)),
-            registers.plane(plane(access.address.high)),
-        );
-        let is_wide = matches!(access.address.space, Space::Generic | Space::Global);
-        let wide = |lane: usize| {
-            u64::from(if is_wide { high[lane] } else { 0 }) << 32 | u64::from(low[lane])
-        };
-        let (base, misalignment) =
-            (wide(first).wrapping_sub(offset as u64), u64::from(access.align.max(1)) - 1);
-        let (mut is_outside, mut low_bits) = (false, address.1);
-        for lane in ones(lanes) {
-            let own = wide(lane).wrapping_sub(base);
-            is_outside |= own > last;
-            low_bits |= own.wrapping_sub(offset as u64);
-            targets.push((lane, Target::Memory(region, own as usize)));
-        }
-        !is_outside && low_bits & misalignment == 0
-    }
-
     /// Whether a transfer fills whole words or starts one, and no stale address marks its data.
     fn is_simple(&self, transfer: &Transfer) -> bool {
         transfer.start == 0

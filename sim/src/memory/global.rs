@@ -7,30 +7,15 @@ use std::ops::Range;
 
 use warpsift_ir::Buffer;
 
-const PAGE_BYTES: usize = 4096;
+use super::{AddressMap, PAGE_BYTES, SavedPage};
 
 pub struct Global<'a> {
     pub buffers: &'a mut [Buffer],
-    /// Buffer indices by rising address.
-    by_address: Vec<usize>,
+    pub addresses: AddressMap,
     /// For each buffer and page, the epoch in which it was last saved. Filled on first use.
     saved_in: Vec<Vec<u32>>,
     epoch: u32,
     journal: Vec<SavedPage>,
-    saved_bytes: Vec<u8>,
-}
-
-struct SavedPage {
-    buffer: usize,
-    bytes: Range<usize>,
-    /// Where its contents lie in `saved_bytes`; `None` when they were all zero.
-    contents: Option<usize>,
-    unwritten: Option<Box<[u64]>>,
-}
-
-/// The words of `unwritten` that hold a page's bits.
-fn words(page: &Range<usize>) -> Range<usize> {
-    page.start / 64..page.end.div_ceil(64)
 }
 
 #[derive(Clone, Copy)]
@@ -38,28 +23,13 @@ pub struct Checkpoint(usize);
 
 impl<'a> Global<'a> {
     pub fn new(buffers: &'a mut [Buffer]) -> Self {
-        let mut by_address: Vec<usize> = (0..buffers.len()).collect();
-        by_address.sort_by_key(|&index| (buffers[index].address, buffers[index].bytes.len()));
-        let saved_in = vec![Vec::new(); buffers.len()];
-        Global {
-            buffers,
-            by_address,
-            saved_in,
-            epoch: 1,
-            journal: Vec::new(),
-            saved_bytes: Vec::new(),
-        }
+        let (addresses, saved_in) = (AddressMap::new(buffers), vec![Vec::new(); buffers.len()]);
+        Global { buffers, addresses, saved_in, epoch: 1, journal: Vec::new() }
     }
 
     /// The buffer and offset of `bytes` bytes at an address, if they all lie in one live buffer.
     pub fn locate(&self, address: u64, bytes: usize) -> Option<(usize, usize)> {
-        let after =
-            self.by_address.partition_point(|&index| self.buffers[index].address <= address);
-        let index = self.by_address[after.checked_sub(1)?];
-        let buffer = &self.buffers[index];
-        let offset = (address - buffer.address) as usize;
-        (!buffer.freed && offset.checked_add(bytes)? <= buffer.bytes.len())
-            .then_some((index, offset))
+        self.addresses.locate(address, bytes)
     }
 
     /// Must precede every write to these bytes of a buffer, or to their `unwritten` bits.
@@ -77,17 +47,14 @@ impl<'a> Global<'a> {
         let buffer = &mut self.buffers[index];
         self.saved_in[index].resize(buffer.bytes.len().div_ceil(PAGE_BYTES), 0);
         self.saved_in[index][page] = self.epoch;
-        let bytes = page * PAGE_BYTES..buffer.bytes.len().min((page + 1) * PAGE_BYTES);
-        // A fresh page that is read and then written faults twice, so it is written first.
-        *std::hint::black_box(&mut buffer.bytes[bytes.start]) |= std::hint::black_box(0);
-        let old = &buffer.bytes[bytes.clone()];
-        let contents = (old != &[0; PAGE_BYTES][..old.len()]).then(|| {
-            self.saved_bytes.extend_from_slice(old);
-            self.saved_bytes.len() - old.len()
-        });
-        let unwritten =
-            buffer.unwritten.as_ref().map(|bits| bits.as_raw_slice()[words(&bytes)].into());
-        self.journal.push(SavedPage { buffer: index, bytes, contents, unwritten });
+        let start = page * PAGE_BYTES;
+        let unwritten = buffer.unwritten.as_ref().map(|bits| &bits.as_raw_slice()[start / 64..]);
+        self.journal.push(SavedPage::new(index, start, &mut buffer.bytes[start..], unwritten));
+    }
+
+    /// Takes in the pages that were saved by one who wrote to the buffers directly.
+    pub fn add_saved(&mut self, pages: Vec<SavedPage>) {
+        self.journal.extend(pages);
     }
 
     pub fn checkpoint(&mut self) -> Checkpoint {
@@ -99,18 +66,7 @@ impl<'a> Global<'a> {
     pub fn roll_back(&mut self, to: Checkpoint) {
         self.epoch += 1;
         for page in self.journal.drain(to.0..).rev() {
-            let buffer = &mut self.buffers[page.buffer];
-            let bytes = &mut buffer.bytes[page.bytes.clone()];
-            match page.contents {
-                Some(at) => {
-                    bytes.copy_from_slice(&self.saved_bytes[at..]);
-                    self.saved_bytes.truncate(at);
-                }
-                None => bytes.fill(0),
-            }
-            if let (Some(now), Some(before)) = (&mut buffer.unwritten, &page.unwritten) {
-                now.as_raw_mut_slice()[words(&page.bytes)].copy_from_slice(before);
-            }
+            page.restore(&mut self.buffers[page.buffer]);
         }
     }
 
@@ -118,7 +74,6 @@ impl<'a> Global<'a> {
     pub fn commit(&mut self) {
         self.epoch += 1;
         self.journal.clear();
-        self.saved_bytes.clear();
     }
 
     /// The ranges of each buffer that may have changed since the checkpoint.

@@ -1,5 +1,9 @@
 //! The bytes of global memory.
 
+mod addresses;
 mod global;
+mod page;
 
+pub use addresses::AddressMap;
 pub use global::{Checkpoint, Global};
+pub use page::{PAGE_BYTES, SavedPage};

@@ -24,6 +24,12 @@ impl<T: Clone + PartialEq> Classes<T> {
             .filter(|&(class, _)| class != 0)
     }
 
+    #[inline]
+    pub fn are_alike(&self, lanes: u64) -> bool {
+        self.0.iter().any(|(class, _)| lanes & !class == 0)
+    }
+
+    #[inline]
     pub fn of(&self, lane: usize) -> &T {
         self.among(1 << lane).next().expect("every lane is in a class").1
     }
@@ -45,6 +51,11 @@ impl<T: Clone + PartialEq> Classes<T> {
     }
 
     pub fn update(&mut self, lanes: u64, mut change: impl FnMut(u64, &T) -> T) {
+        if let [(class, value)] = &mut self.0[..]
+            && *class & !lanes == 0
+        {
+            return *value = change(*class, value);
+        }
         let changed: SmallVec<[(u64, T); 2]> =
             self.among(lanes).map(|(class, old)| (class, change(class, old))).collect();
         changed.into_iter().for_each(|(class, value)| self.set(class, value));

@@ -22,6 +22,7 @@ impl Clock {
     }
 
     /// Identity, which implies equality.
+    #[inline]
     pub fn is(&self, other: &Clock) -> bool {
         self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr)
     }
@@ -57,12 +58,16 @@ impl Clock {
         Clock::new(cta, cut, others)
     }
 
+    #[inline]
     pub fn join(&self, other: &Clock) -> Clock {
-        let (a, b) = match (self.0.as_deref(), other.0.as_deref()) {
-            (Some(a), Some(b)) if !self.is(other) => (a, b),
-            (None, _) => return other.clone(),
-            _ => return self.clone(),
-        };
+        match (self.0.as_deref(), other.0.as_deref()) {
+            (Some(a), Some(b)) if !self.is(other) => self.join_distinct(a, other, b),
+            (None, _) => other.clone(),
+            _ => self.clone(),
+        }
+    }
+
+    fn join_distinct(&self, a: &Known, other: &Clock, b: &Known) -> Clock {
         let mut others = a.others.join(&b.others);
         if a.home != b.home {
             others = others.with(b.home, &b.cut);

@@ -44,6 +44,10 @@ pub struct Release {
 pub struct Releases(Vec<Release>);
 
 impl Releases {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn with(&self, new: Release) -> Self {
         let is_redundant = |old: &Release| {
             let same_kind = (old.one_space, old.assumed) == (new.one_space, new.assumed);

@@ -119,6 +119,7 @@ impl<'a> Topology<'a> {
     }
 
     /// Whether the whole launch of this CTA is known, through every proxy (P28).
+    #[inline]
     pub fn has_ended(&self, clock: &Clock, cta: u32) -> bool {
         self.plans.len() > 1 && clock.cut(self.end_of(self.launch_of(cta))).is_some()
     }

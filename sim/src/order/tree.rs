@@ -47,15 +47,23 @@ fn join(a: &Link, b: &Link) -> Link {
             Some(Rc::new(Node::Leaf(cut)))
         }
         (Node::Branch(left), Node::Branch(right)) => {
-            let children: [Link; FANOUT] =
-                std::array::from_fn(|index| join(&left[index], &right[index]));
-            let same =
-                |side: &[Link; FANOUT]| side.iter().map(address).eq(children.iter().map(address));
-            match (same(left), same(right)) {
-                (_, true) => b.clone(),
-                (true, _) => a.clone(),
-                _ => Some(Rc::new(Node::Branch(children))),
+            // Most children are shared, and are cloned only if a new node needs them.
+            let (mut joined, mut is_left, mut is_right) = (<[Link; FANOUT]>::default(), true, true);
+            for (child, (left, right)) in joined.iter_mut().zip(left.iter().zip(right)) {
+                if address(left) != address(right) {
+                    *child = join(left, right);
+                    is_left &= address(child) == address(left);
+                    is_right &= address(child) == address(right);
+                }
             }
+            if is_left || is_right {
+                return if is_right { b.clone() } else { a.clone() };
+            }
+            for (child, shared) in joined.iter_mut().zip(left).filter(|(child, _)| child.is_none())
+            {
+                child.clone_from(shared);
+            }
+            Some(Rc::new(Node::Branch(joined)))
         }
         _ => unreachable!("leaves lie at one depth"),
     }

@@ -3,6 +3,7 @@
 use std::ops::{BitAnd, BitOr, Index};
 use std::rc::Rc;
 
+use smallvec::SmallVec;
 use warpsift_ir::Spaces;
 
 use super::{Clock, Cut};
@@ -28,9 +29,9 @@ pub enum Channel {
     AssumedGlobal,
     /// What preceded a remote arrive, whatever its scope (M16).
     Freed,
-    /// What was known at each of the two tensor-map fences (A15).
+    /// What was known at a tensor-map release that reaches the whole device, or all devices (A15).
     MapReleased,
-    MapAcquired,
+    MapReleasedToSystem,
     /// Initialisations of memory barriers (P10).
     BarrierInit,
 }
@@ -62,7 +63,7 @@ impl Channels {
             ProxyGlobal,
             AssumedGlobal,
             MapReleased,
-            MapAcquired,
+            MapReleasedToSystem,
             Unacquired,
             Coherent,
         ]);
@@ -121,21 +122,29 @@ impl View {
         channels: Channels,
         make: impl Fn(&Clock, &Clock) -> Clock,
     ) -> View {
-        let mut last: Option<(usize, Clock)> = None;
-        let clocks = std::array::from_fn(|index| {
-            let (mine, theirs) = (&self.0[index], &other.0[index]);
-            match &last {
-                _ if !channels.has(index) => mine.clone(),
-                Some((at, made)) if self.0[*at].is(mine) && other.0[*at].is(theirs) => made.clone(),
-                _ => last.insert((index, make(mine, theirs))).1.clone(),
+        const KEPT: usize = usize::MAX;
+        let (mut made, mut last) = (SmallVec::<[Clock; 8]>::new(), None::<usize>);
+        let (mut sources, mut is_mine, mut is_theirs) = ([KEPT; COUNT], true, true);
+        for (index, (mine, theirs)) in self.0.iter().zip(other.0.iter()).enumerate() {
+            if !channels.has(index) {
+                is_theirs &= mine.is(theirs);
+                continue;
             }
-        });
-        let holds = |view: &View| view.0.iter().zip(&clocks).all(|(a, b)| a.is(b));
-        [self, other]
-            .into_iter()
-            .find(|view| holds(view))
-            .cloned()
-            .unwrap_or_else(|| View(Rc::new(clocks)))
+            if !last.is_some_and(|at| self.0[at].is(mine) && other.0[at].is(theirs)) {
+                made.push(make(mine, theirs));
+                last = Some(index);
+            }
+            sources[index] = made.len() - 1;
+            is_mine &= made[sources[index]].is(mine);
+            is_theirs &= made[sources[index]].is(theirs);
+        }
+        match (is_mine, is_theirs) {
+            (true, _) => self.clone(),
+            (_, true) => other.clone(),
+            _ => View(Rc::new(std::array::from_fn(|index| {
+                made.get(sources[index]).unwrap_or(&self.0[index]).clone()
+            }))),
+        }
     }
 
     pub fn join(&self, other: &View, channels: Channels) -> View {
@@ -147,6 +156,9 @@ impl View {
     }
 
     pub fn only(&self, channels: Channels) -> View {
+        if channels.0.trailing_ones() as usize >= COUNT {
+            return self.clone();
+        }
         self.merge(self, Channels(!channels.0), |_, _| Clock::default())
     }
 

@@ -1,170 +1,23 @@
-//! Loads and stores: finds the memory that each lane means, and moves the words.
+//! Loads and stores, in every region.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, u32x16};
-use warpsift_arith::Chunk;
-use warpsift_ir::address::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
-use warpsift_ir::{Access, Address, Buffer, Operand, Order, Reg, Space};
+use fearless_simd::dispatch;
+use warpsift_ir::address::PARAM_WINDOW;
+use warpsift_ir::{Access, Buffer, Operand, Order, Reg, Space};
 
-use super::footprint::words_of;
+use super::footprint::is_written;
 use super::lanes::Lanes;
+use super::ledger::Ledger;
 use super::order::Kind;
-use super::overlay::{Run, Writing, unwritten_in};
-use super::pattern::Request;
-use super::places::Places;
+use super::overlay::Writing;
+use super::regions::{Reach, Region};
+use super::run::Run;
 use super::shared::equal_store_kind;
-use super::survey::Survey;
-use super::transfer::{Transfer, Word, word_at};
+use super::transfer::{Transfer, Word};
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
-use crate::exec::Registers;
-use crate::exec::chunk::{ChunkMask, equal_lanes, vector};
-use crate::memory::Global;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Region {
-    Shared,
-    Local,
-    Param,
-    Buffer(usize),
-}
-
-/// Where an access goes, and how much it moves.
-#[derive(Clone, Copy)]
-pub struct Reach<'a> {
-    pub pc: Pc,
-    pub address: &'a Address,
-    pub bytes: usize,
-    pub align: usize,
-}
-
-impl<'a> Reach<'a> {
-    #[inline(always)]
-    pub fn of(pc: Pc, access: &'a Access) -> Self {
-        Reach { pc, address: &access.address, bytes: access.bytes(), align: access.align.into() }
-    }
-
-    #[inline(always)]
-    pub fn request<'b>(
-        self,
-        registers: &'b Registers,
-        survey: &Survey,
-        lanes: &'b Lanes,
-    ) -> Request<'b> {
-        let (Reach { pc, bytes, align, .. }, low) = (self, plane(self.address.low));
-        let (addresses, invariant) = (registers.chunks(low), survey.is_invariant(low));
-        Request {
-            pc,
-            addresses,
-            invariant,
-            offset: self.address.offset as u32,
-            lanes,
-            bytes,
-            align,
-        }
-    }
-}
-
-fn is_wide(address: &Address) -> bool {
-    matches!(address.space, Space::Generic | Space::Global)
-}
 
 impl Worker<'_> {
-    /// One lane's address as a generic one.
-    #[inline(always)]
-    pub fn address_of(&self, address: &Address, lane: usize) -> u64 {
-        let word = |operand| self.registers.plane(plane(operand))[lane];
-        let low = word(address.low);
-        let window = match address.space {
-            Space::Generic | Space::Global => {
-                let base = u64::from(word(address.high)) << 32 | u64::from(low);
-                return base.wrapping_add_signed(address.offset.into());
-            }
-            Space::Shared | Space::Cluster => SHARED_WINDOW,
-            Space::Local => LOCAL_WINDOW,
-            Space::Param => PARAM_WINDOW,
-        };
-        u64::from(window) << 32 | u64::from(low.wrapping_add_signed(address.offset))
-    }
-
-    #[inline(always)]
-    pub fn require_address(&self, address: &Address, lanes: &Lanes) -> Proved {
-        self.marks.require(plane(address.low), lanes)?;
-        if is_wide(address) { self.marks.require(plane(address.high), lanes) } else { Ok(()) }
-    }
-
-    /// Whether an address of shared memory with no rank in it is the CTA's own.
-    pub fn means_own_shared_memory(&self, address: &Address) -> bool {
-        let kernel =
-            self.plan.launch.module.program.function(self.plan.launch.kernel).kernel.as_ref();
-        address.space == Space::Shared
-            || self.plan.cluster_size == 1
-            || !kernel.is_some_and(|kernel| kernel.addresses_hold_rank)
-    }
-
-    /// Calls back once for each region that the lanes touch, with their offsets in `self.places`.
-    /// It leaves no lane out of bounds or misaligned.
-    #[inline(always)]
-    pub fn for_each_region(
-        &mut self,
-        reach: Reach,
-        lanes: &Lanes,
-        memory: &Global,
-        mut visit: impl FnMut(&mut Self, Region, &Lanes) -> Proved,
-    ) -> Proved {
-        self.require_address(reach.address, lanes)?;
-        if reach.address.space == Space::Shared {
-            return visit(self, Region::Shared, lanes);
-        }
-        let mut left = *lanes;
-        while let Some(leader) = left.lowest() {
-            let region = self.resolve(reach, &left, leader, memory)?;
-            let found = self.places.lanes;
-            doubt_unless(!found.is_empty(), Doubt::OutOfBounds)?;
-            visit(self, region, &found)?;
-            left = left - found;
-        }
-        Ok(())
-    }
-
-    /// Finds the leader's region, and places all the lanes that lie wholly inside it.
-    #[inline(never)]
-    fn resolve(
-        &mut self,
-        reach: Reach,
-        lanes: &Lanes,
-        leader: usize,
-        memory: &Global,
-    ) -> Proved<Region> {
-        let address = self.address_of(reach.address, leader);
-        let window = Some((address >> 32) as u32).filter(|_| reach.address.space != Space::Global);
-        let (region, offset, size) = match window {
-            Some(SHARED_WINDOW) => {
-                doubt_unless(self.means_own_shared_memory(reach.address), Doubt::Unsupported)?;
-                (Region::Shared, address as u32 as usize, self.plan.shared_bytes)
-            }
-            Some(LOCAL_WINDOW) => {
-                (Region::Local, address as u32 as usize, self.plan.code.local_bytes)
-            }
-            Some(PARAM_WINDOW) => {
-                (Region::Param, address as u32 as usize, self.plan.launch.arguments.len())
-            }
-            _ => {
-                let (buffer, offset) =
-                    memory.locate(address, reach.bytes).ok_or(Doubt::OutOfBounds)?;
-                (Region::Buffer(buffer), offset, memory.buffers[buffer].bytes.len())
-            }
-        };
-        let last = size.checked_sub(reach.bytes).ok_or(Doubt::OutOfBounds)?;
-        let last = u32::try_from(last).map_err(|_| Doubt::Limit)?;
-        let (start, Address { low, high, .. }) = (address - offset as u64, *reach.address);
-        let highs = is_wide(reach.address).then(|| self.registers.chunks(plane(high)));
-        let (planes, places) = ((self.registers.chunks(plane(low)), highs), &mut self.places);
-        let is_aligned = dispatch!(self.plan.code.level, simd => place(simd, places, reach, planes, lanes, start, last));
-        doubt_unless(is_aligned, Doubt::Misaligned).map(|_| region)
-    }
-
     #[inline(always)]
     pub fn load(
         &mut self,
@@ -172,7 +25,7 @@ impl Worker<'_> {
         access: &Access,
         outputs: &[Reg],
         lanes: &Lanes,
-        memory: &Global,
+        memory: &Ledger,
     ) -> Proved {
         let is_strong = access.order != Order::Weak;
         doubt_unless(!(is_strong && self.plan.code.sites[pc as usize].is_poll), Doubt::Schedule)?;
@@ -198,26 +51,29 @@ impl Worker<'_> {
         access: &Access,
         outputs: &[Reg],
         lanes: &Lanes,
-        memory: &Global,
+        memory: &Ledger,
     ) -> Proved {
-        let (bytes, level) = (access.bytes(), self.plan.code.level);
         self.for_each_region(Reach::of(pc, access), lanes, memory, |this, region, lanes| {
-            let (contents, number) = match region {
+            match region {
                 Region::Shared => return this.load_shared(pc, access, outputs, lanes),
-                Region::Local => {
-                    this.load_local(bytes, outputs);
-                    return Ok(());
-                }
-                Region::Param => (&this.plan.launch.arguments, None),
-                Region::Buffer(number) => (&memory.buffers[number].bytes, Some(number)),
-            };
-            let transfer = Transfer { places: &this.places, lanes, bytes, level };
-            transfer.load(contents, outputs, &mut this.registers);
-            outputs.iter().for_each(|&output| this.marks.clear(output, lanes));
-            number.map_or(Ok(()), |number| {
-                this.track_load(number, &memory.buffers[number], access, outputs)
-            })
+                Region::Local => this.load_local(access.bytes(), outputs),
+                Region::Param => this.load_from(&this.plan.launch.arguments, access, outputs),
+                Region::Buffer(number) => match memory.will_read(number) {
+                    Some(buffer) => this.load_untracked(buffer, access, outputs),
+                    None => return this.load_tracked(number, access, outputs, memory),
+                },
+            }
+            Ok(())
         })
+    }
+
+    /// From `self.places` in these bytes, which are all initialised.
+    #[inline(always)]
+    fn load_from(&mut self, contents: &[u8], access: &Access, outputs: &[Reg]) {
+        let (places, level) = (&self.places, self.plan.code.level);
+        let transfer = Transfer { places, lanes: &places.lanes, bytes: access.bytes(), level };
+        transfer.load(contents, outputs, &mut self.registers);
+        outputs.iter().for_each(|&output| self.marks.clear(output, &places.lanes));
     }
 
     fn load_local(&mut self, bytes: usize, outputs: &[Reg]) {
@@ -228,41 +84,48 @@ impl Worker<'_> {
         }
     }
 
-    /// Puts right the lanes that loaded bytes which the CTA has written, or which nothing has.
-    fn track_load(
+    #[inline(always)]
+    fn load_untracked(&mut self, buffer: &Buffer, access: &Access, outputs: &[Reg]) {
+        self.load_from(&buffer.bytes, access, outputs);
+        let size = access.bytes();
+        let is_defined = |offset, count| is_written(buffer, offset..offset + count * size);
+        let check =
+            |_, count, offset| doubt_unless(is_defined(offset, count), Doubt::Uninitialised);
+        if buffer.unwritten.is_some() && self.places.for_each_run(size, check).is_err() {
+            let undefined =
+                self.places.lanes.filter(|lane| !is_defined(self.places.offset(lane), 1));
+            outputs.iter().for_each(|&output| self.marks.assign(output, &undefined, &undefined));
+        }
+    }
+
+    fn load_tracked(
         &mut self,
-        number: usize,
-        buffer: &Buffer,
+        buffer: usize,
         access: &Access,
         outputs: &[Reg],
+        memory: &Ledger,
     ) -> Proved {
-        let is_tracked = self.overlay.will_read(number);
-        if !is_tracked && buffer.unwritten.is_none() {
-            return Ok(());
-        }
         let (size, freezes) = (access.bytes(), access.non_coherent || self.survey.has_promises);
-        let (mut unusual, mut undefined) = (Lanes::NONE, Lanes::NONE);
-        self.places.for_each_run(size, |first_lane, count, offset| {
-            let bytes = offset..offset + count * size;
-            let run = Run { buffer: number, bytes, first_lane, lane_bytes: size };
-            let is_unwritten = |(line, bits)| bits & unwritten_in(buffer, line) != 0;
-            if (is_tracked && self.overlay.read(&run, freezes)?)
-                || (buffer.unwritten.is_some() && words_of(run.bytes).any(is_unwritten))
-            {
-                (first_lane..first_lane + count).for_each(|lane| unusual.insert(lane));
+        let (mut staged, mut undefined) = (std::mem::take(&mut self.staged), Lanes::NONE);
+        staged.resize(staged.len().max(self.plan.threads * size), 0);
+        let (mut cursor, level) = (memory.cursor(), self.plan.code.level);
+        dispatch!(level, _ => self.places.for_each_run(size, #[inline(always)] |first_lane, count, offset| {
+            let run = Run::of_lanes(buffer, first_lane, count, offset, size);
+            let into = &mut staged[first_lane * size..][..count * size];
+            if !self.overlay.read(&run, freezes, &mut cursor, into)? {
+                for (lane, into) in (first_lane..).zip(into.chunks_mut(size)) {
+                    let own = Run::of_lane(buffer, lane, self.places.offset(lane), size);
+                    if !self.overlay.peek(&own, &mut cursor, into) {
+                        undefined.insert(lane);
+                    }
+                }
             }
             Ok(())
-        })?;
-        for lane in unusual.iter() {
-            let mut data = [0; 32];
-            let run = Run::of_lane(number, lane, self.places.offset(lane), size);
-            if !self.overlay.peek(buffer, &run, &mut data[..size]) {
-                undefined.insert(lane);
-            }
-            for (index, &output) in outputs.iter().enumerate() {
-                self.registers.plane_mut(output)[lane] = word_at(&data, 4 * index);
-            }
-        }
+        }))?;
+        drop(cursor);
+        dispatch!(level, simd => self.places.line_up(simd, size));
+        self.load_from(&staged, access, outputs);
+        self.staged = staged;
         if !undefined.is_empty() {
             outputs.iter().for_each(|&output| self.marks.assign(output, &undefined, &undefined));
         }
@@ -276,7 +139,7 @@ impl Worker<'_> {
         access: &Access,
         inputs: &[Operand],
         lanes: &Lanes,
-        memory: &Global,
+        memory: &Ledger,
     ) -> Proved {
         let reach = Reach::of(pc, access);
         if access.address.space == Space::Shared {
@@ -303,11 +166,14 @@ impl Worker<'_> {
         reach: Reach,
         inputs: &[Operand],
         lanes: &Lanes,
-        memory: &Global,
+        memory: &Ledger,
     ) -> Proved {
         self.for_each_region(reach, lanes, memory, |this, region, lanes| match region {
             Region::Shared => this.store_shared(reach, inputs, lanes),
-            Region::Buffer(buffer) => this.store_global(reach.pc, buffer, reach.bytes, inputs),
+            Region::Buffer(buffer) => {
+                memory.will_write(buffer)?;
+                this.store_global(reach.pc, buffer, reach.bytes, inputs)
+            }
             Region::Local => {
                 for (index, input) in inputs.iter().map(|&input| plane(input)).enumerate() {
                     let (word, from) = (Word::of(index, reach.bytes), this.registers.chunks(input));
@@ -321,7 +187,6 @@ impl Worker<'_> {
     }
 
     fn store_global(&mut self, pc: Pc, buffer: usize, size: usize, inputs: &[Operand]) -> Proved {
-        self.overlay.will_write(buffer)?;
         inputs
             .iter()
             .try_for_each(|&input| self.marks.require(plane(input), &self.places.lanes))?;
@@ -333,11 +198,10 @@ impl Worker<'_> {
         let (places, level) = (&self.places, self.plan.code.level);
         let transfer = Transfer { places, lanes: &places.lanes, bytes: size, level };
         let data = transfer.pack(inputs, &self.registers, &mut self.staged);
-        self.places.for_each_run(size, |first_lane, count, offset| {
-            let bytes = offset..offset + count * size;
-            let run = Run { buffer, bytes, first_lane, lane_bytes: size };
+        dispatch!(level, _ => places.for_each_run(size, #[inline(always)] |first_lane, count, offset| {
+            let run = Run::of_lanes(buffer, first_lane, count, offset, size);
             self.overlay.write(&run, &data[first_lane * size..][..count * size], writing)
-        })
+        }))
     }
 
     /// Only promises about global memory can be proved; see [`Survey::has_promises`].
@@ -361,39 +225,4 @@ impl Worker<'_> {
         outputs.iter().for_each(|&output| self.marks.clear(output, lanes));
         Ok(())
     }
-}
-
-/// Places the lanes whose addresses lie from `start` to `start + last`; says if they are aligned.
-#[inline(always)]
-fn place<S: Simd>(
-    simd: S,
-    places: &mut Places,
-    reach: Reach,
-    (lows, highs): (&[Chunk], Option<&[Chunk]>),
-    lanes: &Lanes,
-    start: u64,
-    last: u32,
-) -> bool {
-    let base = start.wrapping_sub(i64::from(reach.address.offset) as u64);
-    let (base_low, base_high) = (base as u32, u32x16::splat(simd, (base >> 32) as u32));
-    let (mut misaligned, low_bits) = (0, reach.align as u32 - 1);
-    places.set(
-        simd,
-        lanes.chunk_span(simd),
-        reach.bytes,
-        #[inline(always)]
-        |chunk| {
-            let low = vector(simd, &lows[chunk]);
-            let offsets = low - base_low;
-            let mut inside =
-                lanes.chunks()[chunk] & offsets.simd_le(last).to_bitmask() as ChunkMask;
-            if let Some(highs) = highs {
-                let expected = low.simd_lt(base_low).select(base_high + 1, base_high);
-                inside &= equal_lanes(vector(simd, &highs[chunk]), expected);
-            }
-            misaligned |= inside & !equal_lanes((offsets + start as u32) & low_bits, 0);
-            (inside, offsets)
-        },
-    );
-    misaligned == 0
 }

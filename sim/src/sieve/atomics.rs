@@ -1,21 +1,20 @@
 //! Atomics. One whose result is read, or that does not commute, must be ordered like a plain write.
 
-use warpsift_ir::{Atomic, AtomicOp, Buffer, Operand, Scope};
+use warpsift_ir::{Atomic, AtomicOp, Operand, Scope};
 
-use super::access::{Reach, Region};
 use super::lanes::Lanes;
+use super::ledger::Ledger;
 use super::order::Kind;
-use super::overlay::{Run, Writing};
-use super::places::Places;
-use super::reductions::{Class, Reduction};
+use super::overlay::Writing;
+use super::reductions::Class;
+use super::regions::{Reach, Region};
+use super::run::Run;
 use super::transfer::{put_word, word_at};
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
-use crate::bits::{little_endian, low_bits};
+use crate::bits::little_endian;
 use crate::code::{Pc, plane};
 use crate::exec::Registers;
-
-use crate::memory::Global;
 
 /// A lane's data words, as they would lie in memory.
 type Data = [u8; 32];
@@ -51,16 +50,8 @@ fn is_one_word(atomic: &Atomic) -> bool {
     (atomic.access.element_bytes, atomic.access.elements) == (4, 1) && atomic.op != AtomicOp::Sub
 }
 
-#[inline(never)]
-fn reduce_words(places: &Places, memory: &mut [u8], values: &[u32], op: impl Fn(u32, u32) -> u32) {
-    places.for_each(&places.lanes, |lane, offset| {
-        let word = &mut memory[offset..offset + 4];
-        put_word(word, 4, op(word_at(word, 0), values[lane]));
-    });
-}
-
 impl Worker<'_> {
-    pub fn atomic(&mut self, pc: Pc, atomic: &Atomic, lanes: &Lanes, memory: &Global) -> Proved {
+    pub fn atomic(&mut self, pc: Pc, atomic: &Atomic, lanes: &Lanes, memory: &Ledger) -> Proved {
         let site = &self.plan.code.sites[pc as usize];
         doubt_unless(!site.is_poll, Doubt::Schedule)?;
         let mut inputs = atomic.value.iter().chain(&atomic.expected);
@@ -70,9 +61,7 @@ impl Worker<'_> {
         let reach = Reach::of(pc, &atomic.access);
         self.for_each_region(reach, lanes, memory, |this, region, lanes| match region {
             Region::Shared => this.shared_atomic(reach, atomic, class, lanes),
-            Region::Buffer(number) => {
-                this.global_atomic(number, &memory.buffers[number], atomic, class, lanes)
-            }
+            Region::Buffer(buffer) => this.global_atomic(buffer, atomic, class, lanes, memory),
             Region::Local | Region::Param => Err(Doubt::Unsupported),
         })?;
         atomic.old.iter().for_each(|&output| self.marks.clear(output, lanes));
@@ -95,14 +84,8 @@ impl Worker<'_> {
         }
         let pattern = shared.patterns.get(id);
         if let Some(class) = class.filter(|_| is_one_word(atomic)) {
-            let (values, bytes) = (self.registers.plane(plane(atomic.value[0])), &mut shared.bytes);
-            let places = &pattern.places;
-            match atomic.op {
-                AtomicOp::Add => reduce_words(places, bytes, values, u32::wrapping_add),
-                _ => reduce_words(places, bytes, values, |a, b| {
-                    class.combine(a.into(), b.into()) as u32
-                }),
-            }
+            let operands = self.registers.chunks(plane(atomic.value[0]));
+            class.fold_words(&pattern.places, operands, &mut shared.bytes);
             return Ok(());
         }
         for lane in lanes.iter() {
@@ -119,64 +102,52 @@ impl Worker<'_> {
 
     fn global_atomic(
         &mut self,
-        number: usize,
-        buffer: &Buffer,
+        buffer: usize,
         atomic: &Atomic,
         class: Option<Class>,
         lanes: &Lanes,
+        memory: &Ledger,
     ) -> Proved {
         doubt_unless(!self.survey.has_promises, Doubt::Promise)?;
-        self.overlay.will_write(number)?;
+        memory.will_write(buffer)?;
         let size = atomic.access.bytes();
-        let is_wide_enough = atomic.access.scope >= Scope::Device;
-        if let Some(class) = class.filter(|_| is_wide_enough && is_one_word(atomic))
-            && self.overlay.is_untouched()
-        {
-            let (values, log) =
-                (self.registers.plane(plane(atomic.value[0])), &mut self.overlay.reductions);
-            self.places.for_each(lanes, |lane, offset| {
-                let (buffer, offset) = (number as u32, offset as u32);
-                log.add(Reduction { buffer, offset, class, value: values[lane].into() });
-            });
-            return Ok(());
-        }
-        let kind = class.map_or(Kind::Write, |class| Kind::reductions(class.number()));
-        for lane in lanes.iter() {
-            let offset = self.places.offset(lane);
-            match class {
-                Some(class) if is_wide_enough && !self.overlay.has_written(number, offset) => {
-                    self.log_reduction(number, atomic, class, lane, offset);
-                }
-                _ => {
-                    let (run, mut data) =
-                        (Run::of_lane(number, lane, offset, size), Data::default());
-                    let data = &mut data[..size];
-                    doubt_unless(self.overlay.peek(buffer, &run, data), Doubt::Uninitialised)?;
-                    update(atomic, &mut self.registers, lane, data, false);
-                    self.overlay.write(&run, data, Writing::As(kind))?;
+        // An element of a buffer at an odd address could straddle two lines.
+        let is_loggable = |class: &Class| {
+            atomic.access.scope >= Scope::Device && self.places.are_multiples_of(class.bytes())
+        };
+        let logged = class.filter(is_loggable);
+        if let Some(class) = logged.filter(|_| is_one_word(atomic) && self.overlay.is_untouched()) {
+            let operands = self.registers.chunks(plane(atomic.value[0]));
+            self.overlay.reductions.add_words(buffer, &self.places, class, operands);
+        } else {
+            let kind = class.map_or(Kind::Write, |class| Kind::reductions(class.number()));
+            let mut cursor = memory.cursor();
+            for lane in lanes.iter() {
+                let run = Run::of_lane(buffer, lane, self.places.offset(lane), size);
+                match logged.filter(|_| !self.overlay.has_written(buffer, run.bytes.start)) {
+                    Some(class) => self.log_reduction(atomic, class, &run),
+                    None => {
+                        let data = &mut Data::default()[..size];
+                        let is_defined = self.overlay.peek(&run, &mut cursor, data);
+                        doubt_unless(is_defined, Doubt::Uninitialised)?;
+                        update(atomic, &mut self.registers, lane, data, false);
+                        self.overlay.write(&run, data, Writing::As(kind))?;
+                    }
                 }
             }
         }
-        Ok(())
+        let log = &mut self.overlay.reductions;
+        if log.is_full() { log.commit(memory) } else { Ok(()) }
     }
 
     #[inline(always)]
-    fn log_reduction(
-        &mut self,
-        buffer: usize,
-        atomic: &Atomic,
-        class: Class,
-        lane: usize,
-        at: usize,
-    ) {
-        let (data, size) = (data_of(&self.registers, &atomic.value, lane), class.bytes());
-        for start in (0..atomic.access.elements).map(|element| usize::from(element) * size) {
-            let value = u64::from(word_at(&data, start))
-                | if size == 8 { u64::from(word_at(&data, start + 4)) << 32 } else { 0 };
+    fn log_reduction(&mut self, atomic: &Atomic, class: Class, run: &Run) {
+        let data = data_of(&self.registers, &atomic.value, run.first_lane);
+        let elements = run.bytes.clone().step_by(class.bytes()).zip(data.chunks(class.bytes()));
+        for (offset, operand) in elements {
+            let value = little_endian(operand) as u64;
             let value = if atomic.op == AtomicOp::Sub { value.wrapping_neg() } else { value };
-            let (buffer, offset) = (buffer as u32, (at + start) as u32);
-            let value = value & low_bits(8 * size);
-            self.overlay.reductions.add(Reduction { buffer, offset, class, value });
+            self.overlay.reductions.add(run.buffer, offset, class, value);
         }
     }
 }

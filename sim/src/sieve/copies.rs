@@ -9,38 +9,40 @@ use fearless_simd::dispatch;
 use warpsift_ir::address::{PARAM_WINDOW, SHARED_WINDOW};
 use warpsift_ir::*;
 
-use super::access::{Reach, Region};
 use super::flight::Work;
-use super::footprint::{Footprint, words_of};
+use super::footprint::{Footprint, is_written};
 use super::lanes::Lanes;
+use super::ledger::Ledger;
 use super::order::Kind;
-use super::overlay::{Overlay, Run, Writing, unwritten_in};
+use super::overlay::{Overlay, Writing};
 use super::pattern::PatternId;
+use super::regions::{Reach, Region};
+use super::run::Run;
 use super::tiles::WARPS_PER_GROUP;
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
 use crate::exec::chunk::{equal_lanes, vector};
 use crate::exec::{Piece, box_pieces, fill_outside};
-use crate::memory::Global;
 
 const TENSOR_ALIGN: u32 = 128;
 
-fn locate(memory: &Global, lane: usize, address: u64, bytes: usize) -> Proved<Run> {
-    let (buffer, offset) = memory.locate(address, bytes).ok_or(Doubt::OutOfBounds)?;
+fn locate(memory: &Ledger, lane: usize, address: u64, bytes: usize) -> Proved<Run> {
+    let (buffer, offset) = memory.addresses.locate(address, bytes).ok_or(Doubt::OutOfBounds)?;
     doubt_unless(u32::try_from(offset + bytes).is_ok(), Doubt::Limit)?;
     Ok(Run::of_lane(buffer, lane, offset, bytes))
 }
 
-/// The bytes of a copy's source.
-fn source<'a>(overlay: &mut Overlay, memory: &'a Global, run: &Run) -> Proved<&'a [u8]> {
-    let buffer = &memory.buffers[run.buffer];
-    if overlay.will_read(run.buffer) {
-        overlay.read(run, true)?;
-    }
-    let is_unwritten = |(line, bits)| bits & unwritten_in(buffer, line) != 0;
-    let is_defined = buffer.unwritten.is_none() || !words_of(run.bytes.clone()).any(is_unwritten);
-    doubt_unless(is_defined, Doubt::Uninitialised).map(|_| &buffer.bytes[run.bytes.clone()])
+/// Reads a copy's source.
+fn fetch(overlay: &mut Overlay, memory: &Ledger, run: &Run, into: &mut [u8]) -> Proved {
+    let is_defined = match memory.will_read(run.buffer) {
+        Some(buffer) => {
+            into.copy_from_slice(&buffer.bytes[run.bytes.clone()]);
+            is_written(buffer, run.bytes.clone())
+        }
+        None => overlay.read(run, true, &mut memory.cursor(), into)?,
+    };
+    doubt_unless(is_defined, Doubt::Uninitialised)
 }
 
 fn shared_bytes(piece: &Piece) -> Range<usize> {
@@ -48,7 +50,7 @@ fn shared_bytes(piece: &Piece) -> Range<usize> {
 }
 
 impl Worker<'_> {
-    pub fn copy(&mut self, pc: Pc, copy: &AsyncCopy, lanes: &Lanes, memory: &Global) -> Proved {
+    pub fn copy(&mut self, pc: Pc, copy: &AsyncCopy, lanes: &Lanes, memory: &Ledger) -> Proved {
         doubt_unless(copy.reduce.is_none() && copy.multicast.is_none(), Doubt::Unsupported)?;
         match (copy.proxy, &copy.source, &copy.destination, copy.completion) {
             (
@@ -71,7 +73,7 @@ impl Worker<'_> {
         [from, to]: [&Address; 2],
         queue: Queue,
         lanes: &Lanes,
-        memory: &Global,
+        memory: &Ledger,
     ) -> Proved {
         let bytes = self.survey.constant(plane(copy.bytes)).ok_or(Doubt::Unsupported)? as usize;
         let (align, sizes) =
@@ -96,7 +98,7 @@ impl Worker<'_> {
             if size > 0 {
                 doubt_unless(address & (align as u64 - 1) == 0, Doubt::Misaligned)?;
                 let run = locate(memory, lane, address, into.len())?;
-                into.copy_from_slice(source(&mut self.overlay, memory, &run)?);
+                fetch(&mut self.overlay, memory, &run, into)?;
             }
         }
         self.shared.flight.busy.insert(self.shared.patterns.get(id).footprint());
@@ -114,22 +116,25 @@ impl Worker<'_> {
     }
 
     /// Copies from `self.places` in a buffer to a pattern.
-    fn copy_placed(&mut self, buffer: usize, to: PatternId, memory: &Global) -> Proved {
-        let (pattern, from) = (self.shared.patterns.get(to), &memory.buffers[buffer]);
-        let (size, into) = (pattern.bytes, &mut self.shared.bytes[..]);
-        if self.overlay.will_read(buffer) || from.unwritten.is_some() {
-            self.places.for_each_run(size, |first_lane, count, offset| {
-                let run = Run {
-                    buffer,
-                    bytes: offset..offset + count * size,
-                    first_lane,
-                    lane_bytes: size,
-                };
-                source(&mut self.overlay, memory, &run).map(drop)
-            })?;
-        }
-        self.places.for_each(&self.places.lanes, |lane, offset| {
-            let (into, from) = (&mut into[pattern.places.offset(lane)..], &from.bytes[offset..]);
+    fn copy_placed(&mut self, buffer: usize, to: PatternId, memory: &Ledger) -> Proved {
+        let pattern = self.shared.patterns.get(to);
+        let (size, places, staged) = (pattern.bytes, &mut self.places, &mut self.staged);
+        let from = match memory.will_read(buffer).filter(|buffer| buffer.unwritten.is_none()) {
+            Some(buffer) => &buffer.bytes,
+            None => {
+                staged.resize(staged.len().max(self.plan.threads * size), 0);
+                places.for_each_run(size, |first_lane, count, offset| {
+                    let run = Run::of_lanes(buffer, first_lane, count, offset, size);
+                    let into = &mut staged[first_lane * size..][..count * size];
+                    fetch(&mut self.overlay, memory, &run, into)
+                })?;
+                dispatch!(self.plan.code.level, simd => places.line_up(simd, size));
+                staged
+            }
+        };
+        let into = &mut self.shared.bytes[..];
+        places.for_each(&places.lanes, |lane, offset| {
+            let (into, from) = (&mut into[pattern.places.offset(lane)..], &from[offset..]);
             match size {
                 16 => into[..16].copy_from_slice(&from[..16]),
                 _ => into[..size].copy_from_slice(&from[..size]),
@@ -149,7 +154,7 @@ impl Worker<'_> {
         Ok(())
     }
 
-    fn bulk_copy(&mut self, pc: Pc, copy: &AsyncCopy, lane: usize, memory: &Global) -> Proved {
+    fn bulk_copy(&mut self, pc: Pc, copy: &AsyncCopy, lane: usize, memory: &Ledger) -> Proved {
         let issuer = Lanes::only(lane);
         let (global, shared, kind) = match copy.completion {
             Completion::Barrier(_) => (&copy.source, &copy.destination, Kind::Write),
@@ -164,10 +169,10 @@ impl Worker<'_> {
             let run = piece.global.map(|at| locate(memory, lane, at, data.len())).transpose()?;
             match (run, &map) {
                 (Some(run), _) if kind == Kind::Write => {
-                    data.copy_from_slice(source(&mut self.overlay, memory, &run)?);
+                    fetch(&mut self.overlay, memory, &run, data)?;
                 }
                 (Some(run), _) => {
-                    self.overlay.will_write(run.buffer)?;
+                    memory.will_write(run.buffer)?;
                     self.overlay.write(&run, data, Writing::Alone)?;
                 }
                 (None, Some(map)) if kind == Kind::Write => fill_outside(map, data),

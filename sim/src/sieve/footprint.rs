@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use warpsift_ir::Buffer;
+
 use crate::bits::low_bits;
 
 /// The bytes that one operation touches, from the word that holds the first.
@@ -22,6 +24,13 @@ pub fn words_of(bytes: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
         let below = |end: usize| low_bits(end.saturating_sub(64 * word));
         (word, below(bytes.end) & !below(bytes.start))
     })
+}
+
+/// Whether something has written all these bytes of a buffer.
+#[inline(always)]
+pub fn is_written(buffer: &Buffer, bytes: Range<usize>) -> bool {
+    let unwritten = buffer.unwritten.as_ref().map(|bits| bits.as_raw_slice());
+    unwritten.is_none_or(|words| words_of(bytes).all(|(word, bits)| bits & words[word] == 0))
 }
 
 impl Footprint {

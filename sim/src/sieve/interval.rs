@@ -128,6 +128,27 @@ impl Interval {
         Ok(())
     }
 
+    /// Whether the interval so far would have no race with these writes too, each after so many of
+    /// its events. `trial` does the work.
+    pub fn would_allow(
+        &self,
+        writes: &[(usize, PatternId)],
+        trial: &mut Interval,
+        patterns: &Patterns,
+    ) -> bool {
+        if self.is_continued {
+            return false;
+        }
+        trial.events.clone_from(&self.events);
+        for &(place, pattern) in writes.iter().rev() {
+            trial
+                .events
+                .insert(place, Event::Access { pattern, kind: Kind::Write, by_warp: false });
+        }
+        trial.has_write = true;
+        trial.close(patterns).is_ok()
+    }
+
     /// A lone access was held to be disjoint, or equal, when it was made.
     #[inline]
     fn is_known(&self, patterns: &Patterns) -> bool {

@@ -13,8 +13,11 @@ pub const MAX_THREADS: usize = 1024;
 pub const MAX_CHUNKS: usize = MAX_THREADS / CHUNK_LANES;
 const WORDS: usize = MAX_THREADS / 64;
 
+pub type LaneWords = [u64; WORDS];
+
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Lanes(pub [u64; WORDS]);
+#[repr(align(64))]
+pub struct Lanes(pub LaneWords);
 
 impl Lanes {
     pub const NONE: Lanes = Lanes([0; WORDS]);

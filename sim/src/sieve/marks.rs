@@ -33,6 +33,11 @@ impl Marks {
         self.any[reg.0 as usize]
     }
 
+    #[inline(always)]
+    pub fn has_any(&self) -> bool {
+        self.marked_planes > 0
+    }
+
     pub fn of(&self, reg: Reg) -> Lanes {
         if self.any(reg) { self.lanes[reg.0 as usize] } else { Lanes::NONE }
     }
@@ -70,26 +75,22 @@ impl Marks {
     /// Must come before the computation, which may overwrite a select's condition.
     #[inline(always)]
     pub fn follow(&mut self, computation: &Computation, registers: &Registers, lanes: &Lanes) {
-        if self.marked_planes > 0 && computation.words.iter().any(|&word| self.any(Reg(word))) {
+        if self.has_any() && computation.words.iter().any(|&word| self.any(Reg(word))) {
             self.spread(computation, registers, lanes);
         }
     }
 
     #[inline(never)]
     fn spread(&mut self, computation: &Computation, registers: &Registers, lanes: &Lanes) {
-        let words = &computation.words;
-        let (inputs, outputs) = words.split_at(words.len() - computation.op.output_words());
+        let inputs = computation.inputs();
         let marked = match (computation.op, inputs) {
             (Arith::Select, &[condition, if_true, if_false]) => {
                 let mut chosen = *lanes;
-                registers
-                    .narrow(Guard { predicate: Reg(condition), negated: false }, &mut chosen.0);
-                self.of(Reg(condition))
-                    | (self.of(Reg(if_true)) & chosen)
-                    | (self.of(Reg(if_false)) - chosen)
+                registers.narrow(Guard { predicate: condition, negated: false }, &mut chosen.0);
+                self.of(condition) | (self.of(if_true) & chosen) | (self.of(if_false) - chosen)
             }
-            _ => self.of_any(inputs.iter().copied().map(Reg)),
+            _ => self.of_any(inputs.iter().copied()),
         };
-        outputs.iter().for_each(|&output| self.assign(Reg(output), lanes, &marked));
+        computation.outputs().iter().for_each(|&output| self.assign(output, lanes, &marked));
     }
 }

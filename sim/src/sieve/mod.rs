@@ -7,8 +7,9 @@
 
 mod access;
 mod atomics;
-mod batches;
+mod block;
 mod copies;
+mod crew;
 mod flight;
 mod footprint;
 mod interval;
@@ -22,20 +23,22 @@ mod overlay;
 mod pattern;
 mod phases;
 mod places;
+mod prefetch;
 mod reductions;
+mod regions;
+mod run;
+mod script;
 mod shared;
 mod survey;
 mod tiles;
 mod transfer;
 mod worker;
 
-use std::sync::atomic::Ordering;
-
 use bitvec::vec::BitVec;
 use warpsift_ir::{InputError, Job};
 
-use self::batches::Attempt;
-use self::overlay::Use;
+use self::crew::Crew;
+use self::ledger::Ledger;
 use self::survey::Survey;
 use crate::Options;
 use crate::memory::Global;
@@ -80,7 +83,7 @@ fn doubt_unless(holds: bool, doubt: Doubt) -> Proved {
     if holds { Ok(()) } else { Err(doubt) }
 }
 
-/// Leaves memory as it was when it gives up. Writes go through [`Global::will_write`].
+/// Leaves memory as it was when it gives up. What it writes is in the journal.
 pub fn run(plan: &Plan, memory: &mut Global, options: &Options) -> Option<Proof> {
     prove(plan, memory, options).ok()
 }
@@ -95,20 +98,16 @@ pub fn first_doubt(job: &mut Job, options: &Options) -> Result<Option<Doubt>, In
 fn prove(plan: &Plan, memory: &mut Global, options: &Options) -> Proved<Proof> {
     let survey = Survey::new(plan, options)?;
     let start = memory.checkpoint();
-    let mut uses = vec![Use::Unused; memory.buffers.len()];
+    let mut tracked = Vec::new();
     loop {
-        let mut attempt = Attempt::new(plan, &survey, options, uses.clone());
-        let doubt = match attempt.run(memory) {
-            Ok(proof) => return Ok(proof),
-            Err(doubt) => doubt,
-        };
+        let ledger = Ledger::new(memory, &tracked);
+        let proof = Crew::prove(plan, &survey, options, &ledger);
+        let saved = ledger.into_saved_pages();
+        memory.add_saved(saved);
+        let Err(doubt) = proof else { return proof };
         memory.roll_back(start);
-        options
-            .monitor
-            .ctas_done
-            .fetch_sub(attempt.ctas_done.into_inner().into(), Ordering::Relaxed);
         match doubt {
-            Doubt::Untracked(buffer) => uses[buffer as usize] = Use::Tracked,
+            Doubt::Untracked(buffer) => tracked.push(buffer as usize),
             _ => return Err(doubt),
         }
     }

@@ -1,36 +1,29 @@
-//! One worker's view of global memory: the bytes as they were when its batch began, under the
-//! lines that its current CTA has touched. Races within a CTA are found here, and those between
-//! CTAs when the lines are committed.
-//!
-//! A buffer that has only been read is not tracked at all. Once it is also written, the launch
-//! starts again with that buffer tracked from the start.
+//! One worker's view of tracked buffers: the lines that its current CTA has touched. Races within a
+//! CTA are found here, and those between CTAs when the lines are committed.
 
 use std::ops::Range;
 
 use hashbrown::HashTable;
-use warpsift_ir::Buffer;
 
+use super::ledger::{Cursor, Ledger};
 use super::order::{Cell, Kind, Order, Stamp, bits_of};
 use super::reductions::Reductions;
+use super::run::{LINE_BYTES, Owners, Run};
 use super::{Doubt, Proved, doubt_unless};
 use crate::bits::ones;
 use crate::code::Pc;
 
-pub const LINE_BYTES: usize = 64;
 /// Stands for a store's `Pc` when bytes are not simply the value of one step.
 pub const SEVERAL_STORES: Pc = Pc::MAX;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Use {
-    Unused,
-    Read,
-    Tracked,
-}
 
 /// What one CTA did to 64 bytes of a buffer. The masks have a bit for each byte.
 #[derive(Clone, Copy)]
 pub struct Line {
+    /// Only the written bytes count, until the others have been fetched.
     pub data: [u8; LINE_BYTES],
+    is_fetched: bool,
+    /// The bytes that nothing had written when they were fetched.
+    unwritten: u64,
     pub buffer: u32,
     pub index: u32,
     pub written: u64,
@@ -51,22 +44,6 @@ enum History {
     Cells { first: u32, shift: u8 },
 }
 
-/// Byte `b` of a line belongs to lane `(b - start) / bytes`.
-#[derive(Clone, Copy, PartialEq)]
-struct Owners {
-    start: i32,
-    bytes: u32,
-}
-
-/// Adjacent accesses by adjacent lanes.
-#[derive(Clone)]
-pub struct Run {
-    pub buffer: usize,
-    pub bytes: Range<usize>,
-    pub first_lane: usize,
-    pub lane_bytes: usize,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Writing {
     /// It commutes with stores of the same bytes by this step.
@@ -78,53 +55,25 @@ pub enum Writing {
 }
 
 pub struct Overlay {
-    pub uses: Vec<Use>,
-    /// Of every CTA since the last commit. The table has those of the current one.
-    pub lines: Vec<Line>,
+    lines: Vec<Line>,
+    /// Most CTAs touch their lines in order, so lines enter this only when one must be looked up.
     table: HashTable<u32>,
+    /// Above the [`key`] of every line.
+    ceiling: u64,
+    /// The slot that was last found or added. The next is often the same, or the one after.
+    recent: usize,
     pub reductions: Reductions,
     pub order: Order,
     cells: Vec<Cell>,
 }
 
-fn hash(buffer: u32, index: u32) -> u64 {
-    (u64::from(buffer) << 32 | u64::from(index)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
-}
-
-/// The bytes of a line that nothing had written when the batch began.
 #[inline(always)]
-pub fn unwritten_in(buffer: &Buffer, line: usize) -> u64 {
-    buffer.unwritten.as_ref().map_or(0, |bits| bits.as_raw_slice()[line])
+fn key(buffer: u32, index: u32) -> u64 {
+    u64::from(buffer) << 32 | u64::from(index)
 }
 
-impl Run {
-    #[inline(always)]
-    pub fn of_lane(buffer: usize, lane: usize, offset: usize, bytes: usize) -> Self {
-        Run { buffer, bytes: offset..offset + bytes, first_lane: lane, lane_bytes: bytes }
-    }
-
-    /// For each line that it falls in: the line's index, and the bytes within it.
-    #[inline(always)]
-    fn pieces(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
-        (self.bytes.start / LINE_BYTES..self.bytes.end.div_ceil(LINE_BYTES)).map(|line| {
-            let start = line * LINE_BYTES;
-            (line, self.bytes.start.saturating_sub(start)..LINE_BYTES.min(self.bytes.end - start))
-        })
-    }
-
-    #[inline(always)]
-    fn owners(&self, line: usize) -> Owners {
-        let lane_zero = self.bytes.start.wrapping_sub(self.first_lane * self.lane_bytes);
-        let start = lane_zero.wrapping_sub(line * LINE_BYTES) as i32;
-        Owners { start, bytes: self.lane_bytes as u32 }
-    }
-
-    /// Where a piece lies among the run's own bytes.
-    #[inline(always)]
-    fn part(&self, line: usize, piece: &Range<usize>) -> Range<usize> {
-        let start = line * LINE_BYTES + piece.start - self.bytes.start;
-        start..start + piece.len()
-    }
+fn hash(key: u64) -> u64 {
+    key.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
 }
 
 impl Line {
@@ -132,6 +81,8 @@ impl Line {
     fn new(run: &Run, index: usize) -> Self {
         Line {
             data: [0; LINE_BYTES],
+            is_fetched: false,
+            unwritten: 0,
             buffer: run.buffer as u32,
             index: index as u32,
             written: 0,
@@ -142,59 +93,86 @@ impl Line {
             history: History::Owned { owners: run.owners(index), read_at: 0, written_at: 0 },
         }
     }
-}
 
-impl Owners {
-    fn lane(self, byte: usize) -> usize {
-        ((byte as i32 - self.start) as u32 / self.bytes) as usize
+    #[inline(always)]
+    fn key(&self) -> u64 {
+        key(self.buffer, self.index)
     }
 
-    /// The largest power of two of bytes, up to 16, that no lane's access splits.
-    fn shift(self) -> u8 {
-        (self.start as u32 | self.bytes | 16).trailing_zeros() as u8
+    /// Says whether all the bytes are initialised.
+    #[inline(always)]
+    fn copy(&mut self, piece: Range<usize>, memory: &mut Cursor, into: &mut [u8]) -> bool {
+        let foreign = bits_of(piece.clone()) & !self.written;
+        if foreign != 0 && !self.is_fetched {
+            let (mut data, unwritten) = memory.block(self.buffer, self.index).line(self.index);
+            ones(self.written).for_each(|byte| data[byte] = self.data[byte]);
+            (self.data, self.unwritten, self.is_fetched) = (data, unwritten, true);
+        }
+        copy_piece(into, &self.data[piece]);
+        foreign & self.unwritten == 0
+    }
+}
+
+/// The common lengths are spared a call to the C library.
+#[inline(always)]
+fn copy_piece(into: &mut [u8], from: &[u8]) {
+    match into.len() {
+        LINE_BYTES => into[..LINE_BYTES].copy_from_slice(&from[..LINE_BYTES]),
+        4 => into[..4].copy_from_slice(&from[..4]),
+        _ => into.copy_from_slice(from),
     }
 }
 
 impl Overlay {
-    pub fn new(uses: Vec<Use>, warp_width: usize) -> Self {
+    pub fn new(warp_width: usize) -> Self {
         Overlay {
-            uses,
             lines: Vec::new(),
             table: HashTable::new(),
+            ceiling: 0,
+            recent: 0,
             reductions: Reductions::default(),
             order: Order::new(warp_width),
             cells: Vec::new(),
         }
     }
 
-    pub fn begin_cta(&mut self) {
+    #[inline(always)]
+    pub fn commit(&mut self, memory: &Ledger) -> Proved {
+        let mut cursor = memory.cursor();
+        for line in &self.lines {
+            cursor.block(line.buffer, line.index).commit(line)?;
+        }
+        self.forget_cta();
+        Ok(())
+    }
+
+    /// Its reductions stay in the log.
+    pub fn forget_cta(&mut self) {
+        self.lines.clear();
         self.table.clear();
+        self.ceiling = 0;
         self.cells.clear();
         self.order.cta_meets();
     }
 
-    /// Whether reads of the buffer must go through [`Self::read`].
     #[inline(always)]
-    pub fn will_read(&mut self, buffer: usize) -> bool {
-        if self.uses[buffer] == Use::Unused {
-            self.uses[buffer] = Use::Read;
+    fn find(&mut self, buffer: u32, index: u32) -> Option<usize> {
+        let wanted = key(buffer, index);
+        if wanted >= self.ceiling {
+            return None;
         }
-        self.uses[buffer] == Use::Tracked
+        let is_at = |slot: &usize| self.lines.get(*slot).is_some_and(|line| line.key() == wanted);
+        let near = [self.recent, self.recent + 1].into_iter().find(is_at);
+        self.recent = near.or_else(|| self.look_up(wanted))?;
+        Some(self.recent)
     }
 
-    #[inline(always)]
-    pub fn will_write(&mut self, buffer: usize) -> Proved {
-        let old = std::mem::replace(&mut self.uses[buffer], Use::Tracked);
-        doubt_unless(old != Use::Read, Doubt::Untracked(buffer as u32))
-    }
-
-    #[inline(always)]
-    fn find(&self, buffer: u32, index: u32) -> Option<usize> {
-        let is_it = |&slot: &u32| {
-            let line = &self.lines[slot as usize];
-            line.index == index && line.buffer == buffer
-        };
-        self.table.find(hash(buffer, index), is_it).map(|&slot| slot as usize)
+    fn look_up(&mut self, wanted: u64) -> Option<usize> {
+        let key_of = |&slot: &u32| self.lines[slot as usize].key();
+        for slot in self.table.len() as u32..self.lines.len() as u32 {
+            self.table.insert_unique(hash(key_of(&slot)), slot, |slot| hash(key_of(slot)));
+        }
+        self.table.find(hash(wanted), |slot| key_of(slot) == wanted).map(|&slot| slot as usize)
     }
 
     #[inline(always)]
@@ -207,55 +185,50 @@ impl Overlay {
 
     #[inline(always)]
     fn add(&mut self, line: Line) -> usize {
-        let (slot, own_hash) = (self.lines.len(), hash(line.buffer, line.index));
+        (self.recent, self.ceiling) = (self.lines.len(), self.ceiling.max(line.key() + 1));
         self.lines.push(line);
-        let lines = &self.lines;
-        let rehash = |&slot: &u32| hash(lines[slot as usize].buffer, lines[slot as usize].index);
-        self.table.insert_unique(own_hash, slot as u32, rehash);
-        slot
+        self.recent
     }
 
     /// The current CTA has no lines yet.
     pub fn is_untouched(&self) -> bool {
-        self.table.is_empty()
+        self.lines.is_empty()
     }
 
     /// Whether the current CTA has written the byte.
     #[inline(always)]
-    pub fn has_written(&self, buffer: usize, offset: usize) -> bool {
+    pub fn has_written(&mut self, buffer: usize, offset: usize) -> bool {
         let slot = self.find(buffer as u32, (offset / LINE_BYTES) as u32);
         slot.is_some_and(|slot| self.lines[slot].written >> (offset % LINE_BYTES) & 1 != 0)
     }
 
-    /// Records a read, and says whether the CTA itself wrote any of the bytes.
-    #[inline]
-    pub fn read(&mut self, run: &Run, freezes: bool) -> Proved<bool> {
-        let mut meets_own_write = false;
+    /// As [`Self::peek`], and records the read.
+    #[inline(always)]
+    pub fn read(
+        &mut self,
+        run: &Run,
+        freezes: bool,
+        memory: &mut Cursor,
+        into: &mut [u8],
+    ) -> Proved<bool> {
+        let mut is_defined = true;
         for (index, piece) in run.pieces() {
             let (slot, bits) = (self.slot(run, index), bits_of(piece.clone()));
             let line = &mut self.lines[slot];
             line.frozen |= if freezes { bits } else { 0 };
             doubt_unless(line.frozen & line.written | line.sealed & bits == 0, Doubt::Promise)?;
-            meets_own_write |= line.written & bits != 0;
+            is_defined &= line.copy(piece.clone(), memory, &mut into[run.part(index, &piece)]);
             self.touch(slot, run.owners(index), piece, Kind::Read, false)?;
             self.lines[slot].read |= bits;
         }
-        Ok(meets_own_write)
+        Ok(is_defined)
     }
 
-    /// The bytes as the current CTA sees them, and whether all of them are initialised.
-    pub fn peek(&self, buffer: &Buffer, run: &Run, into: &mut [u8]) -> bool {
-        into.copy_from_slice(&buffer.bytes[run.bytes.clone()]);
+    /// Gives the bytes as the current CTA sees them, and says whether all are initialised.
+    pub fn peek(&mut self, run: &Run, memory: &mut Cursor, into: &mut [u8]) -> bool {
         run.pieces().fold(true, |is_defined, (index, piece)| {
-            let (part, mut bits) = (run.part(index, &piece), bits_of(piece.clone()));
-            if let Some(slot) = self.find(run.buffer as u32, index as u32) {
-                let line = &self.lines[slot];
-                for byte in ones(line.written & bits) {
-                    into[part.start + byte - piece.start] = line.data[byte];
-                }
-                bits &= !line.written;
-            }
-            is_defined && bits & unwritten_in(buffer, index) == 0
+            let (slot, into) = (self.slot(run, index), &mut into[run.part(index, &piece)]);
+            is_defined & self.lines[slot].copy(piece, memory, into)
         })
     }
 
@@ -272,36 +245,55 @@ impl Overlay {
             self.add(Line { data, written: u64::MAX, store, history, ..Line::new(run, index) });
             return Ok(());
         }
-        self.write_pieces(run, data, writing)
+        match <&[u8; 4]>::try_from(data) {
+            Ok(word) if run.bytes.start.is_multiple_of(4) => self.write_word(run, word, writing),
+            _ => self.write_pieces(run, data, writing),
+        }
+    }
+
+    /// Scattered stores, and those of matrix fragments, come one word at a time.
+    #[inline(never)]
+    fn write_word(&mut self, run: &Run, word: &[u8; 4], writing: Writing) -> Proved {
+        let byte = run.bytes.start % LINE_BYTES / 4 * 4;
+        self.write_piece(run, (run.bytes.start / LINE_BYTES, byte..byte + 4), word, writing)
     }
 
     #[inline(never)]
     fn write_pieces(&mut self, run: &Run, data: &[u8], writing: Writing) -> Proved {
-        for (index, piece) in run.pieces() {
-            let (slot, bits) = (self.slot(run, index), bits_of(piece.clone()));
-            let (line, data) = (&self.lines[slot], &data[run.part(index, &piece)]);
-            let forbidden = if writing == Writing::Alone { line.read | line.written } else { 0 };
-            doubt_unless((forbidden | line.frozen | line.sealed) & bits == 0, Doubt::Promise)?;
-            let is_change = |byte: usize| line.data[byte] != data[byte - piece.start];
-            let changes = ones(line.written & bits).any(is_change);
-            let (kind, store) = match writing {
-                Writing::EqualTo(pc) => {
-                    let is_only_store = line.written == 0 || (line.store == pc && !changes);
-                    (Kind::equal_stores(pc), if is_only_store { pc } else { SEVERAL_STORES })
-                }
-                Writing::As(kind) => (kind, SEVERAL_STORES),
-                Writing::Alone => (Kind::Write, SEVERAL_STORES),
-            };
-            let ends_joint = changes && matches!(writing, Writing::EqualTo(_));
-            self.touch(slot, run.owners(index), piece.clone(), kind, ends_joint)?;
-            let line = &mut self.lines[slot];
-            line.sealed |= if writing == Writing::Alone { bits } else { 0 };
-            (line.written, line.store) = (line.written | bits, store);
-            match <[u8; LINE_BYTES]>::try_from(data) {
-                Ok(whole) => line.data = whole,
-                Err(_) => line.data[piece].copy_from_slice(data),
+        run.pieces().try_for_each(|(index, piece)| {
+            let data = &data[run.part(index, &piece)];
+            self.write_piece(run, (index, piece), data, writing)
+        })
+    }
+
+    #[inline(always)]
+    fn write_piece(
+        &mut self,
+        run: &Run,
+        (index, piece): (usize, Range<usize>),
+        data: &[u8],
+        writing: Writing,
+    ) -> Proved {
+        let (slot, bits) = (self.slot(run, index), bits_of(piece.clone()));
+        let line = &self.lines[slot];
+        let forbidden = if writing == Writing::Alone { line.read | line.written } else { 0 };
+        doubt_unless((forbidden | line.frozen | line.sealed) & bits == 0, Doubt::Promise)?;
+        let is_change = |byte: usize| line.data[byte] != data[byte - piece.start];
+        let changes = ones(line.written & bits).any(is_change);
+        let (kind, store) = match writing {
+            Writing::EqualTo(pc) => {
+                let is_only_store = line.written == 0 || (line.store == pc && !changes);
+                (Kind::equal_stores(pc), if is_only_store { pc } else { SEVERAL_STORES })
             }
-        }
+            Writing::As(kind) => (kind, SEVERAL_STORES),
+            Writing::Alone => (Kind::Write, SEVERAL_STORES),
+        };
+        let ends_joint = changes && matches!(writing, Writing::EqualTo(_));
+        self.touch(slot, run.owners(index), piece.clone(), kind, ends_joint)?;
+        let line = &mut self.lines[slot];
+        line.sealed |= if writing == Writing::Alone { bits } else { 0 };
+        (line.written, line.store) = (line.written | bits, store);
+        copy_piece(&mut line.data[piece], data);
         Ok(())
     }
 
@@ -323,6 +315,7 @@ impl Overlay {
         }
     }
 
+    #[inline(always)]
     fn touch_cells(
         &mut self,
         slot: usize,
@@ -331,7 +324,10 @@ impl Overlay {
         kind: Kind,
         ends_joint: bool,
     ) -> Proved {
-        let (first, shift) = self.cells_of(slot, owners.shift());
+        let (first, shift) = match self.lines[slot].history {
+            History::Cells { first, shift } if shift <= owners.shift() => (first as usize, shift),
+            _ => self.refine(slot, owners.shift()),
+        };
         for index in piece.start >> shift..piece.end >> shift {
             let cell = &mut self.cells[first + index];
             if ends_joint {
@@ -343,11 +339,11 @@ impl Overlay {
         Ok(())
     }
 
-    /// The first of a line's cells and their shift, made no coarser than `finest`.
-    fn cells_of(&mut self, slot: usize, finest: u8) -> (usize, u8) {
+    /// Gives a line new cells, no coarser than `finest`. Returns the first, and their shift.
+    #[inline(never)]
+    fn refine(&mut self, slot: usize, finest: u8) -> (usize, u8) {
         let (line, end) = (&mut self.lines[slot], self.cells.len());
         let shift = match line.history {
-            History::Cells { first, shift } if shift <= finest => return (first as usize, shift),
             History::Cells { first, shift } => {
                 for index in 0..LINE_BYTES >> finest {
                     self.cells.push(self.cells[first as usize + (index >> (shift - finest))]);

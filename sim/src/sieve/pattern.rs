@@ -25,6 +25,7 @@ const FIRST_CREDIT: u32 = 24;
 const CREDIT_PER_HIT: u32 = 2;
 /// A step with no credit looks among the kept patterns only once in so many misses.
 const MISSES_PER_SEARCH: u32 = 8;
+const SUCCESSORS: usize = 1 << 10;
 const MAX_KEPT_BYTES: usize = 4 << 20;
 
 pub type PatternId = u32;
@@ -72,6 +73,8 @@ pub struct Patterns {
     passing: Vec<PatternId>,
     free: Vec<PatternId>,
     by_step: Vec<History>,
+    /// By a hash of a step and its last pattern: the kept one that came next. Only a guess.
+    successors: Vec<Option<PatternId>>,
     shared_bytes: usize,
     level: Level,
 }
@@ -185,6 +188,7 @@ impl Patterns {
             passing: Vec::new(),
             free: Vec::new(),
             by_step: vec![History { last: None, credit: FIRST_CREDIT, misses: 0 }; steps],
+            successors: Vec::new(),
             shared_bytes,
             level,
         }
@@ -209,15 +213,27 @@ impl Patterns {
     pub fn find(&mut self, request: &Request) -> Proved<PatternId> {
         let history = &mut self.by_step[request.pc as usize];
         history.misses = history.misses.wrapping_add(1);
-        let History { credit, misses, .. } = *history;
+        let History { last, credit, misses } = *history;
         if credit == 0 && misses > MISSES_PER_SEARCH && !misses.is_multiple_of(MISSES_PER_SEARCH) {
             return self.add(request, 0);
         }
-        let hash = dispatch!(self.level, simd => hash(simd, request));
-        let last = self.kept.find(hash, |&id| self.get(id).is(request, self.level)).copied();
-        let Some(id) = last else { return self.add(request, hash) };
+        let is_it = |id: &PatternId| self.get(*id).is(request, self.level);
+        let slot = last.map(|last| (request.pc as usize * 61 + last as usize) % SUCCESSORS);
+        let guess = slot.and_then(|slot| *self.successors.get(slot)?).filter(is_it);
+        let id = match guess {
+            Some(id) => id,
+            None => {
+                let hash = dispatch!(self.level, simd => hash(simd, request));
+                let Some(&id) = self.kept.find(hash, is_it) else { return self.add(request, hash) };
+                if let Some(slot) = slot {
+                    self.successors.resize(SUCCESSORS, None);
+                    self.successors[slot] = Some(id);
+                }
+                id
+            }
+        };
         let credit = credit.saturating_add(CREDIT_PER_HIT);
-        self.by_step[request.pc as usize] = History { last, credit, misses: 0 };
+        self.by_step[request.pc as usize] = History { last: Some(id), credit, misses: 0 };
         Ok(id)
     }
 

@@ -6,11 +6,11 @@
 
 use warpsift_ir::{Address, MemoryBarrier, MemoryBarrierOp, Operand, Scope};
 
-use super::access::Reach;
 use super::footprint::Footprint;
 use super::lanes::Lanes;
 use super::order::Kind;
 use super::pattern::PatternId;
+use super::regions::Reach;
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::Pc;

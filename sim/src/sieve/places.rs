@@ -7,6 +7,7 @@ use fearless_simd::{mask32x16, u32x16};
 use warpsift_arith::{CHUNK_LANES, Chunk};
 
 use super::lanes::{Lanes, MAX_CHUNKS};
+use super::order::bits_of;
 use crate::bits::ones;
 use crate::exec::chunk::{ChunkMask, equal_lanes, vector};
 
@@ -31,6 +32,8 @@ pub struct Places {
     /// From the first chunk that may have any of those lanes to the last.
     pub chunks: Range<usize>,
     pub shapes: Shapes,
+    /// The chunks that have all their lanes, one bit each.
+    pub whole: u64,
     pub starts: [u32; MAX_CHUNKS],
     /// By chunk. An absent lane has the offset of one that is present.
     pub offsets: Vec<Chunk>,
@@ -39,7 +42,14 @@ pub struct Places {
 impl Default for Places {
     fn default() -> Self {
         let (lanes, shapes) = Default::default();
-        Places { lanes, chunks: 0..0, shapes, starts: [0; MAX_CHUNKS], offsets: Vec::new() }
+        Places {
+            lanes,
+            chunks: 0..0,
+            shapes,
+            whole: 0,
+            starts: [0; MAX_CHUNKS],
+            offsets: Vec::new(),
+        }
     }
 }
 
@@ -71,12 +81,14 @@ impl Places {
         }
         self.lanes = Lanes::NONE;
         let (mut shapes, kept) = (Shapes::default(), &mut self.offsets[chunks.clone()]);
+        let mut whole = 0;
         for (chunk, kept) in (chunks.start..MAX_CHUNKS).zip(kept) {
             let (lanes, mut offsets) = offsets_of(chunk);
             let (first, start);
             if lanes == ChunkMask::MAX {
                 first = offsets.to_array()[0];
                 start = first;
+                whole |= 1 << chunk;
             } else if lanes != 0 {
                 let leader = lanes.trailing_zeros() as usize % CHUNK_LANES;
                 first = offsets.to_array()[leader];
@@ -103,12 +115,63 @@ impl Places {
                 first
             };
         }
-        (self.shapes, self.chunks) = (shapes, chunks);
+        (self.shapes, self.whole, self.chunks) = (shapes, whole, chunks);
+    }
+
+    /// As [`Self::set`], for the offsets of `lows` past `base`, but quicker. It works only if every
+    /// chunk is whole and a run, and `flaws` gives zeros for each. Returns the highest start, and
+    /// all the starts ored together.
+    #[inline(always)]
+    pub fn set_runs<S: Simd>(
+        &mut self,
+        simd: S,
+        lanes: &Lanes,
+        (lows, base): (&[Chunk], u32),
+        flaws: impl Fn(usize) -> u32x16<S>,
+    ) -> Option<(u32, u32)> {
+        let (chunks, steps) = (lanes.chunk_span(simd), vector(simd, &STEPS));
+        let (whole, lows) = (bits_of(chunks.clone()), &lows[chunks.clone()]);
+        let [first, second, ..] = lows[0].0;
+        if lanes.chunks_equal_to(simd, ChunkMask::MAX) != whole || second.wrapping_sub(first) != 4 {
+            return None;
+        }
+        let kept =
+            self.offsets.get_mut(chunks.clone())?.iter_mut().zip(&mut self.starts[chunks.clone()]);
+        let (mut amiss, mut highest, mut any_bits) = (u32x16::splat(simd, 0), 0, 0);
+        for ((chunk, lows), (kept, start)) in chunks.clone().zip(lows).zip(kept) {
+            *start = lows.0[0].wrapping_sub(base);
+            (highest, any_bits) = (highest.max(*start), any_bits | *start);
+            let run = steps + *start;
+            amiss |= flaws(chunk) | ((run + base) ^ vector(simd, lows));
+            run.store_array(&mut kept.0);
+        }
+        (self.lanes, self.chunks, self.whole) = (*lanes, chunks, whole);
+        self.shapes = Shapes { runs: whole, ..Shapes::default() };
+        (equal_lanes(amiss, 0) == ChunkMask::MAX).then_some((highest, any_bits))
+    }
+
+    /// Moves the lanes side by side, lane 0 at offset 0.
+    #[inline(always)]
+    pub fn line_up<S: Simd>(&mut self, simd: S, bytes: usize) {
+        let (lanes, steps) = (self.lanes, (vector(simd, &STEPS) >> 2) * bytes as u32);
+        self.set(
+            simd,
+            self.chunks.clone(),
+            bytes,
+            #[inline(always)]
+            |chunk| (lanes.chunks()[chunk], steps + (chunk * CHUNK_LANES * bytes) as u32),
+        );
     }
 
     #[inline(always)]
     pub fn offset(&self, lane: usize) -> usize {
         bytemuck::cast_slice::<Chunk, u32>(&self.offsets)[lane] as usize
+    }
+
+    /// Whether a power of two divides every offset.
+    pub fn are_multiples_of(&self, bytes: usize) -> bool {
+        let offsets = ones(self.shapes.all()).flat_map(|chunk| &self.offsets[chunk].0);
+        offsets.fold(0, |all, offset| all | offset) as usize & (bytes - 1) == 0
     }
 
     #[inline(always)]
@@ -130,6 +193,20 @@ impl Places {
         }
     }
 
+    /// Calls back with the offset of each lane, and its word of a plane.
+    #[inline(always)]
+    pub fn for_each_word(&self, plane: &[Chunk], mut visit: impl FnMut(usize, u32)) {
+        for chunk in ones(self.shapes.all()) {
+            let (offsets, words) = (&self.offsets[chunk].0, &plane[chunk].0);
+            match self.lanes.chunks()[chunk] {
+                ChunkMask::MAX => {
+                    offsets.iter().zip(words).for_each(|(&at, &word)| visit(at as usize, word))
+                }
+                mask => ones(mask).for_each(|lane| visit(offsets[lane] as usize, words[lane])),
+            }
+        }
+    }
+
     /// The offset of a chunk whose lanes are all at the same place.
     #[inline(always)]
     pub fn common_offset(&self, chunk: usize) -> Option<usize> {
@@ -144,14 +221,15 @@ impl Places {
         mut visit: impl FnMut(usize, usize, usize) -> Result<(), E>,
     ) -> Result<(), E> {
         for chunk in ones(self.shapes.all()) {
+            if (self.shapes.runs & self.whole) >> chunk & 1 != 0 && bytes == 4 {
+                visit(CHUNK_LANES * chunk, CHUNK_LANES, self.starts[chunk] as usize)?;
+                continue;
+            }
             let (mask, offsets) = (u32::from(self.lanes.chunks()[chunk]), &self.offsets[chunk].0);
-            let adjacent = match self.shapes.runs >> chunk & 1 != 0 && bytes == 4 {
-                true => u32::MAX,
-                false => (1..CHUNK_LANES).fold(0, |bits, lane| {
-                    let step = offsets[lane].wrapping_sub(offsets[lane - 1]);
-                    bits | u32::from(step == bytes as u32) << lane
-                }),
-            };
+            let adjacent = (1..CHUNK_LANES).fold(0, |bits, lane| {
+                let step = offsets[lane].wrapping_sub(offsets[lane - 1]);
+                bits | u32::from(step == bytes as u32) << lane
+            });
             let continues = adjacent & mask & mask << 1;
             for lane in ones(mask & !continues) {
                 let count = 1 + (continues >> (lane + 1)).trailing_ones() as usize;

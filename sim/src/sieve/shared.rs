@@ -143,13 +143,29 @@ impl Shared {
         Ok(())
     }
 
+    /// How many the current interval has had.
+    pub fn events(&self) -> usize {
+        self.interval.events.len()
+    }
+
+    /// See [`Interval::would_allow`].
+    pub fn would_allow(&self, writes: &[(usize, PatternId)], trial: &mut Interval) -> bool {
+        self.interval.would_allow(writes, trial, &self.patterns)
+    }
+
     pub fn begin_cta(&mut self, survey: &Survey) {
         self.defined.clear();
         self.era += 1;
+        self.set_initial_bytes(survey);
+        for (bytes, _) in &survey.initialised_shared {
+            self.defined.set_range(bytes.clone(), true);
+        }
+    }
+
+    pub fn set_initial_bytes(&mut self, survey: &Survey) {
         for (bytes, initial) in &survey.initialised_shared {
             self.bytes[bytes.clone()].fill(0);
             self.bytes[bytes.clone()].iter_mut().zip(initial).for_each(|(byte, new)| *byte = *new);
-            self.defined.set_range(bytes.clone(), true);
         }
     }
 
@@ -184,9 +200,7 @@ impl Shared {
     ) -> Proved {
         self.record(found.pattern, Kind::Read, false)?;
         let pattern = self.patterns.get(found.pattern);
-        let transfer =
-            Transfer { places: &pattern.places, lanes, bytes: pattern.bytes, level: self.level };
-        transfer.load(&self.bytes, outputs, registers);
+        Transfer::of(pattern, lanes, self.level).load(&self.bytes, outputs, registers);
         if self.is_defined(found.pattern) {
             outputs.iter().for_each(|&output| marks.clear(output, lanes));
         } else {
@@ -218,9 +232,7 @@ impl Shared {
         marks: &Marks,
     ) -> Proved {
         let pattern = self.patterns.get(found.pattern);
-        let transfer =
-            Transfer { places: &pattern.places, lanes, bytes: pattern.bytes, level: self.level };
-        transfer.store(&mut self.bytes, inputs, registers);
+        Transfer::of(pattern, lanes, self.level).store(&mut self.bytes, inputs, registers);
         if !found.is_widened && pattern.defined_in.replace(self.era) != self.era {
             self.defined.insert(pattern.footprint());
         } else if found.is_widened && !self.is_defined(found.pattern) {

@@ -93,8 +93,10 @@ impl Survey {
                 set(output.0, PlaneOrigin::Invariant);
             }
             Invariant::Compute(computation) => {
-                let outputs = computation.words.iter().rev().take(computation.op.output_words());
-                outputs.for_each(|&output| set(output, PlaneOrigin::Invariant));
+                computation
+                    .outputs()
+                    .iter()
+                    .for_each(|output| set(output.0, PlaneOrigin::Invariant));
             }
         }
     }

@@ -4,32 +4,57 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u16x32};
-use smallvec::SmallVec;
 use warpsift_arith::{CHUNK_LANES, Chunk};
 use warpsift_ir::address::SHARED_WINDOW;
 use warpsift_ir::*;
 
-use super::access::Reach;
 use super::flight::Work;
 use super::footprint::Footprint;
 use super::lanes::Lanes;
 use super::order::Kind;
 use super::pattern::PatternId;
+use super::regions::Reach;
 use super::survey::reads_shared_memory;
 use super::transfer::four_rows;
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
-use crate::bits::low_bits;
+use crate::bits::{low_bits, ones};
 use crate::code::{Pc, plane};
-use crate::exec::chunk::chunk_span;
 use crate::exec::{multiply_warps, rows_of_warps};
 
 const ROWS: usize = 8;
 const ROW_BYTES: usize = 16;
+/// Enough for the operands of most products.
+const ROWS_AT_FIRST: usize = 1 << 10;
 /// The warps that share a queue of products (A8).
 pub const WARPS_PER_GROUP: usize = 4;
 
-type Warps = SmallVec<[Range<usize>; 32]>;
+/// Whole warps of a CTA.
+#[derive(Clone, Copy)]
+pub struct Warps {
+    /// A bit for each.
+    indices: u64,
+    width: usize,
+}
+
+impl Warps {
+    #[inline(always)]
+    fn lanes(self) -> impl Iterator<Item = Range<usize>> + Clone {
+        ones(self.indices).map(move |index| index * self.width..(index + 1) * self.width)
+    }
+
+    /// The access to rows of so many tiles, and the lanes that give its addresses.
+    pub fn rows(self, pc: Pc, rows: &MatrixRows, tiles: usize) -> (Reach<'_>, Lanes) {
+        let mut givers = Lanes::NONE;
+        self.lanes().for_each(|warp| givers.insert_in_warp(&warp, low_bits(ROWS * tiles)));
+        (Reach { pc, address: &rows.address, bytes: ROW_BYTES, align: ROW_BYTES }, givers)
+    }
+
+    /// The first lane and the index of each.
+    fn numbered(self) -> impl Iterator<Item = (usize, usize)> + Clone {
+        ones(self.indices).map(move |index| (index * self.width, index))
+    }
+}
 
 /// An 8 by 8 matrix of 16-bit elements, row by row: lane `l` holds word `l`.
 type Tile = [u32; 32];
@@ -45,17 +70,17 @@ fn transpose<S: Simd>(simd: S, tile: Tile) -> Tile {
     bytemuck::cast([halves.0.to_array(), halves.1.to_array()])
 }
 
-/// The first lane and the index of each warp.
-fn numbered(warps: &Warps) -> smallvec::SmallVec<[(usize, usize); 32]> {
-    warps.iter().map(|warp| (warp.start, warp.start / warp.len())).collect()
-}
-
 impl Worker<'_> {
-    fn whole_warps(&self, lanes: &Lanes) -> Proved<Warps> {
-        let warps = self.warps_in(chunk_span(&lanes.0)).filter(|warp| lanes.of_warp(warp) != 0);
-        let warps: Warps = warps.collect();
-        let are_whole = warps.iter().all(|warp| lanes.of_warp(warp) == low_bits(warp.len()));
-        doubt_unless(are_whole, Doubt::Barrier).map(|_| warps)
+    pub fn whole_warps(&self, lanes: &Lanes) -> Proved<Warps> {
+        let width = self.plan.warp_width;
+        doubt_unless(self.plan.warps <= 64, Doubt::Unsupported)?;
+        let mut indices = 0;
+        for index in 0..self.plan.warps {
+            let present = lanes.of_warp(&(index * width..(index + 1) * width));
+            doubt_unless(present == 0 || present == low_bits(width), Doubt::Barrier)?;
+            indices |= (present & 1) << index;
+        }
+        Ok(Warps { indices, width })
     }
 
     pub fn multiply(&mut self, product: &MatrixProduct, lanes: &Lanes) -> Proved {
@@ -79,13 +104,13 @@ impl Worker<'_> {
             }
         }
         if reads_shared_memory(product) {
-            self.issue_operand_reads(product, &warps, lanes)?;
+            self.issue_operand_reads(product, warps, lanes)?;
         }
         let (mut marked, shared) = (Lanes::NONE, &self.shared.bytes[..self.plan.shared_bytes]);
-        multiply_warps(self.plan, product, &mut self.registers, &numbered(&warps), shared);
-        for warp in &warps {
-            if inputs.of_warp(warp) != 0 {
-                marked.insert_in_warp(warp, low_bits(warp.len()));
+        multiply_warps(self.plan, product, &mut self.registers, warps.numbered(), shared);
+        for warp in warps.lanes() {
+            if inputs.of_warp(&warp) != 0 {
+                marked.insert_in_warp(&warp, low_bits(warp.len()));
             }
         }
         match marked.is_empty() {
@@ -98,18 +123,14 @@ impl Worker<'_> {
     fn issue_operand_reads(
         &mut self,
         product: &MatrixProduct,
-        warps: &Warps,
+        warps: Warps,
         lanes: &Lanes,
     ) -> Proved {
-        let index = |warp: &Range<usize>| warp.start / warp.len();
-        let is_group = |group: &[Range<usize>]| {
-            group.len() == WARPS_PER_GROUP
-                && index(&group[0]) % WARPS_PER_GROUP == 0
-                && index(&group[WARPS_PER_GROUP - 1]) == index(&group[0]) + WARPS_PER_GROUP - 1
-        };
-        doubt_unless(warps.chunks(WARPS_PER_GROUP).all(is_group), Doubt::Barrier)?;
-        let mut rows = Vec::new();
-        rows_of_warps(product, &self.registers, &numbered(warps), &mut rows);
+        let whole = low_bits(WARPS_PER_GROUP);
+        let mut groups = (0..64).step_by(WARPS_PER_GROUP).map(|at| warps.indices >> at & whole);
+        doubt_unless(groups.all(|group| group == 0 || group == whole), Doubt::Barrier)?;
+        let mut rows = Vec::with_capacity(ROWS_AT_FIRST);
+        rows_of_warps(product, &self.registers, warps.numbered(), &mut rows);
         let rows = rows.iter().map(|&row| row as usize..row as usize + ROW_BYTES);
         let bytes = Footprint::within(self.plan.shared_bytes, rows).ok_or(Doubt::OutOfBounds)?;
         doubt_unless(self.shared.defined.covers(&bytes), Doubt::Uninitialised)?;
@@ -133,12 +154,10 @@ impl Worker<'_> {
         pc: Pc,
         rows: &MatrixRows,
         tiles: usize,
-        warps: &Warps,
+        warps: Warps,
     ) -> Proved<PatternId> {
         doubt_unless(self.plan.warp_width == 32, Doubt::Unsupported)?;
-        let mut givers = Lanes::NONE;
-        warps.iter().for_each(|warp| givers.insert_in_warp(warp, low_bits(ROWS * tiles)));
-        let reach = Reach { pc, address: &rows.address, bytes: ROW_BYTES, align: ROW_BYTES };
+        let (reach, givers) = warps.rows(pc, rows, tiles);
         self.find_shared(reach, &givers)
     }
 
@@ -150,27 +169,39 @@ impl Worker<'_> {
         lanes: &Lanes,
     ) -> Proved {
         let warps = self.whole_warps(lanes)?;
-        let id = self.find_rows(pc, rows, outputs.len(), &warps)?;
+        let id = self.find_rows(pc, rows, outputs.len(), warps)?;
         self.shared.record(id, Kind::Read, true)?;
-        let (pattern, is_defined) = (self.shared.patterns.get(id), self.shared.is_defined(id));
-        for (index, &output) in outputs.iter().enumerate() {
-            let (words, bytes) = (self.registers.chunks_mut(output), &self.shared.bytes[..]);
-            let givers = &bytemuck::cast_slice(&pattern.places.offsets)[ROWS * index..];
-            dispatch!(self.plan.code.level, simd => {
-                for warp in &warps {
+        self.move_matrices(id, rows.transposed, outputs, warps);
+        match self.shared.is_defined(id) {
+            true => outputs.iter().for_each(|&output| self.marks.clear(output, lanes)),
+            false => outputs.iter().for_each(|&output| self.marks.assign(output, lanes, lanes)),
+        }
+        Ok(())
+    }
+
+    /// From the rows of a pattern to registers.
+    pub fn move_matrices(
+        &mut self,
+        rows: PatternId,
+        transposed: bool,
+        outputs: &[Reg],
+        warps: Warps,
+    ) {
+        let offsets = bytemuck::cast_slice(&self.shared.patterns.get(rows).places.offsets);
+        let (bytes, registers) = (&self.shared.bytes[..], &mut self.registers);
+        dispatch!(self.plan.code.level, simd => {
+            for (index, &output) in outputs.iter().enumerate() {
+                let (words, givers) = (registers.chunks_mut(output), &offsets[ROWS * index..]);
+                for warp in warps.lanes() {
                     let top = four_rows(simd, bytes, givers, warp.start).to_array();
                     let bottom = four_rows(simd, bytes, givers, warp.start + 4).to_array();
                     let tile: Tile = bytemuck::cast([top, bottom]);
-                    let tile = if rows.transposed { transpose(simd, tile) } else { tile };
-                    words[warp.start / CHUNK_LANES..][..2].copy_from_slice(&bytemuck::cast::<_, [Chunk; 2]>(tile));
+                    let tile = if transposed { transpose(simd, tile) } else { tile };
+                    let tile: [Chunk; 2] = bytemuck::cast(tile);
+                    words[warp.start / CHUNK_LANES..][..2].copy_from_slice(&tile);
                 }
-            });
-            match is_defined {
-                true => self.marks.clear(output, lanes),
-                false => self.marks.assign(output, lanes, lanes),
             }
-        }
-        Ok(())
+        });
     }
 
     pub fn store_matrices(
@@ -182,12 +213,12 @@ impl Worker<'_> {
     ) -> Proved {
         inputs.iter().try_for_each(|&input| self.marks.require(plane(input), lanes))?;
         let warps = self.whole_warps(lanes)?;
-        let id = self.find_rows(pc, rows, inputs.len(), &warps)?;
+        let id = self.find_rows(pc, rows, inputs.len(), warps)?;
         self.shared.record_disjoint_write(id, true)?;
         let pattern = self.shared.patterns.get(id);
         for (index, &input) in inputs.iter().enumerate() {
             let words = self.registers.plane(plane(input));
-            for warp in &warps {
+            for warp in warps.lanes() {
                 let tile: Tile = std::array::from_fn(|lane| words[warp.start + lane]);
                 let tile = if rows.transposed {
                     dispatch!(self.plan.code.level, simd => transpose(simd, tile))

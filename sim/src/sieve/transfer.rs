@@ -8,6 +8,8 @@ use warpsift_arith::{CHUNK_LANES, Chunk};
 use warpsift_ir::{Operand, Reg};
 
 use super::lanes::Lanes;
+use super::order::bits_of;
+use super::pattern::Pattern;
 use super::places::{CHUNK_BYTES, Places, WINDOW_BYTES, permutes_windows};
 use crate::bits::{low_bits, ones};
 use crate::code::plane;
@@ -50,17 +52,60 @@ pub struct Transfer<'a> {
     pub level: Level,
 }
 
-impl Transfer<'_> {
+impl<'p> Transfer<'p> {
+    #[inline(always)]
+    pub fn of(pattern: &'p Pattern, lanes: &'p Lanes, level: Level) -> Self {
+        Transfer { places: &pattern.places, lanes, bytes: pattern.bytes, level }
+    }
+
+    /// As [`Self::load`], with no call for an access of one word.
+    #[inline(always)]
+    pub fn load_inline<S: Simd>(
+        self,
+        simd: S,
+        memory: &[u8],
+        outputs: &[Reg],
+        registers: &mut Registers,
+    ) {
+        match self.bytes {
+            4 => load_word(simd, self.places, memory, u32::MAX, registers.chunks_mut(outputs[0])),
+            _ => self.load(memory, outputs, registers),
+        }
+    }
+
+    /// As [`Self::store`], likewise.
+    #[inline(always)]
+    pub fn store_inline<S: Simd>(
+        self,
+        simd: S,
+        memory: &mut [u8],
+        inputs: &[Operand],
+        registers: &Registers,
+    ) {
+        match self.bytes {
+            4 => store_word(
+                simd,
+                self.places,
+                self.lanes,
+                memory,
+                4,
+                registers.chunks(plane(inputs[0])),
+            ),
+            _ => self.store(memory, inputs, registers),
+        }
+    }
+
+    /// All the lanes of `places` load.
     #[inline(always)]
     pub fn load(self, memory: &[u8], outputs: &[Reg], registers: &mut Registers) {
-        let Transfer { places, lanes, bytes, level } = self;
+        let Transfer { places, bytes, level, .. } = self;
         if bytes == QUAD_BYTES {
-            return dispatch!(level, simd => load_quads(simd, places, lanes, memory, outputs, registers));
+            return dispatch!(level, simd => load_quads(simd, places, memory, outputs, registers));
         }
         for (index, &output) in outputs.iter().enumerate() {
             let (word, into) = (Word::of(index, bytes), registers.chunks_mut(output));
             let (memory, kept) = (&memory[word.at..], word.mask());
-            dispatch!(level, simd => load_word(simd, places, lanes, memory, kept, into));
+            dispatch!(level, simd => load_word(simd, places, memory, kept, into));
         }
     }
 
@@ -130,54 +175,95 @@ fn put_chunk<S: Simd>(simd: S, into: &mut Chunk, lanes: ChunkMask, values: u32x1
     }
 }
 
-/// A chunk that would reach past the end of memory goes lane by lane.
+/// Loads chunks of one shape, each from the `N` bytes at its start. Returns those that must go lane
+/// by lane instead, as they would reach past the end of memory.
 #[inline(always)]
-fn load_word<S: Simd>(
+fn load_shape<S: Simd, const N: usize>(
     simd: S,
     places: &Places,
-    lanes: &Lanes,
-    memory: &[u8],
-    kept: u32,
-    into: &mut [Chunk],
-) {
-    let (masks, mut scattered) = (lanes.chunks(), places.shapes.scattered);
-    let from = |chunk: usize, bytes: usize| {
-        let start = places.starts[chunk] as usize;
-        memory.get(start..start + bytes)
-    };
-    for chunk in ones(places.shapes.runs) {
-        match from(chunk, CHUNK_BYTES) {
-            Some(run) => {
-                let words: u32x16<S> = u8x64::from_slice(simd, run).bitcast();
-                put_chunk(simd, &mut into[chunk], masks[chunk], words & kept);
+    chunks: u64,
+    (memory, into): (&[u8], &mut [Chunk]),
+    words: impl Fn(usize, &[u8; N]) -> u32x16<S>,
+) -> u64 {
+    let from = |start: u32| memory.get(start as usize..start as usize + N)?.first_chunk();
+    let (whole, mut rest, mut left) = (chunks & places.whole, chunks, 0);
+    // The first stretch of whole chunks goes four at a time.
+    if whole != 0 {
+        let first = whole.trailing_zeros() as usize;
+        let span = first..first + (whole >> first).trailing_ones() as usize / 4 * 4;
+        let starts = places.starts[span.clone()].as_chunks::<4>().0;
+        let fours = into[span.clone()].as_chunks_mut::<4>().0.iter_mut().zip(starts);
+        for (four, (into, starts)) in fours.enumerate() {
+            for index in 0..4 {
+                let Some(bytes) = from(starts[index]) else { return chunks };
+                words(first + 4 * four + index, bytes).store_array(&mut into[index].0);
             }
-            None => scattered |= 1 << chunk,
         }
+        rest &= !bits_of(span);
     }
-    for chunk in ones(places.shapes.broadcasts) {
-        let word = word_at(memory, places.starts[chunk] as usize);
-        put_chunk(simd, &mut into[chunk], masks[chunk], u32x16::splat(simd, word) & kept);
-    }
-    for chunk in ones(places.shapes.windows) {
-        match from(chunk, WINDOW_BYTES).filter(|_| permutes_windows(simd)) {
-            Some(window) => {
-                let offsets = vector(simd, &places.offsets[chunk]) - places.starts[chunk];
+    for chunk in ones(rest) {
+        match from(places.starts[chunk]) {
+            Some(bytes) => {
                 put_chunk(
                     simd,
                     &mut into[chunk],
-                    masks[chunk],
-                    permute(simd, window, offsets) & kept,
+                    places.lanes.chunks()[chunk],
+                    words(chunk, bytes),
                 );
             }
-            None => scattered |= 1 << chunk,
+            None => left |= 1 << chunk,
         }
+    }
+    left
+}
+
+#[inline(always)]
+fn load_word<S: Simd>(simd: S, places: &Places, memory: &[u8], kept: u32, into: &mut [Chunk]) {
+    let (masks, shapes) = (places.lanes.chunks(), places.shapes);
+    let mut scattered = shapes.scattered;
+    if shapes.runs != 0 {
+        scattered |= load_shape(
+            simd,
+            places,
+            shapes.runs,
+            (memory, into),
+            #[inline(always)]
+            |_, run: &[u8; CHUNK_BYTES]| u8x64::from_slice(simd, run).bitcast::<u32x16<S>>() & kept,
+        );
+    }
+    if shapes.broadcasts != 0 {
+        scattered |= load_shape(
+            simd,
+            places,
+            shapes.broadcasts,
+            (memory, into),
+            #[inline(always)]
+            |_, &word| u32x16::splat(simd, u32::from_le_bytes(word)) & kept,
+        );
+    }
+    if shapes.windows != 0 && permutes_windows(simd) {
+        scattered |= load_shape(
+            simd,
+            places,
+            shapes.windows,
+            (memory, into),
+            #[inline(always)]
+            |chunk, window: &[u8; WINDOW_BYTES]| {
+                let offsets = vector(simd, &places.offsets[chunk]) - places.starts[chunk];
+                permute(simd, window, offsets) & kept
+            },
+        );
     }
     for chunk in ones(scattered) {
         let (into, offsets) = (&mut into[chunk].0, &places.offsets[chunk].0);
-        let mut load = |lane: usize| into[lane] = word_at(memory, offsets[lane] as usize) & kept;
-        match masks[chunk] {
-            ChunkMask::MAX => (0..CHUNK_LANES).for_each(load),
-            mask => ones(mask).for_each(&mut load),
+        if masks[chunk] == ChunkMask::MAX {
+            for (into, &offset) in into.iter_mut().zip(offsets) {
+                *into = word_at(memory, offset as usize) & kept;
+            }
+        } else {
+            for lane in ones(masks[chunk]) {
+                into[lane] = word_at(memory, offsets[lane] as usize) & kept;
+            }
         }
     }
 }
@@ -199,12 +285,9 @@ fn store_word<S: Simd>(
             scattered |= 1 << chunk;
             continue;
         };
-        let mut words = vector(simd, &from[chunk]);
-        if masks[chunk] != ChunkMask::MAX {
-            let present = mask32x16::from_bitmask(simd, masks[chunk].into());
-            words = present.select(words, u8x64::from_slice(simd, run).bitcast());
-        }
-        words.to_bytes().store_slice(run);
+        let present = mask32x16::from_bitmask(simd, masks[chunk].into());
+        let old = u8x64::from_slice(simd, run).bitcast();
+        present.select(vector(simd, &from[chunk]), old).to_bytes().store_slice(run);
     }
     for chunk in ones(scattered) {
         let (offsets, values) = (&places.offsets[chunk].0, &from[chunk].0);
@@ -218,7 +301,6 @@ fn store_word<S: Simd>(
 fn load_quads<S: Simd>(
     simd: S,
     places: &Places,
-    lanes: &Lanes,
     memory: &[u8],
     outputs: &[Reg],
     registers: &mut Registers,
@@ -231,7 +313,12 @@ fn load_quads<S: Simd>(
             four_rows(simd, memory, offsets, 8).deinterleave(four_rows(simd, memory, offsets, 12));
         let ((first, third), (second, fourth)) = (a.deinterleave(c), b.deinterleave(d));
         for (&output, words) in outputs.iter().zip([first, second, third, fourth]) {
-            put_chunk(simd, &mut registers.chunks_mut(output)[chunk], lanes.chunks()[chunk], words);
+            put_chunk(
+                simd,
+                &mut registers.chunks_mut(output)[chunk],
+                places.lanes.chunks()[chunk],
+                words,
+            );
         }
     }
 }

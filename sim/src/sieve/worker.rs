@@ -12,20 +12,22 @@ use warpsift_arith::CHUNK_LANES;
 use warpsift_ir::{Guard, Op, ProxyFence, Reg, Special};
 
 use super::lanes::Lanes;
+use super::ledger::Ledger;
 use super::local::Local;
 use super::marks::Marks;
 use super::order::{MAX_TIME, bits_of};
-use super::overlay::{Overlay, Use};
+use super::overlay::Overlay;
 use super::phases::Phases;
 use super::places::Places;
+use super::prefetch::Strides;
+use super::script::{Recorder, Scripts, Turn};
 use super::shared::Shared;
 use super::survey::Survey;
 use super::{Doubt, Proved, doubt_unless};
 use crate::Options;
 use crate::code::{Computation, LoopId, Pc, Step, plane};
 use crate::exec::Registers;
-use crate::exec::chunk::ChunkMask;
-use crate::memory::Global;
+use crate::exec::chunk::{ChunkMask, chunk_span};
 use crate::plan::Plan;
 
 /// How many repeats of loops pass between looks at the monitor and for a spin.
@@ -44,6 +46,7 @@ pub struct Worker<'a> {
     /// Of the access at hand, outside shared memory.
     pub places: Places,
     pub staged: Vec<u8>,
+    pub strides: Strides,
     pub cta: u32,
     /// The lanes that have not exited.
     pub live: Lanes,
@@ -54,6 +57,9 @@ pub struct Worker<'a> {
     /// By plane: the lanes in which an invariant predicate holds, once a step has asked.
     truths: Vec<Option<Box<Lanes>>>,
     spin: SpinWatch,
+    pub scripts: Scripts<'a>,
+    /// While the current CTA is being recorded.
+    pub recorder: Option<Box<Recorder<'a>>>,
     pub reached: Vec<bool>,
     pub steps: u64,
 }
@@ -77,7 +83,7 @@ struct SpinWatch {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(plan: &'a Plan, survey: &'a Survey, options: &'a Options, uses: Vec<Use>) -> Self {
+    pub fn new(plan: &'a Plan, survey: &'a Survey, options: &'a Options) -> Self {
         Worker {
             plan,
             survey,
@@ -87,33 +93,47 @@ impl<'a> Worker<'a> {
             shared: Shared::new(plan, survey),
             phases: Phases::default(),
             local: Local::new(plan.threads),
-            overlay: Overlay::new(uses, plan.warp_width),
+            overlay: Overlay::new(plan.warp_width),
             places: Places::default(),
             staged: Vec::new(),
+            strides: Strides::new(plan.code.steps.len()),
             cta: 0,
             live: Lanes::NONE,
             has_arrived: false,
             parked: Vec::new(),
             truths: vec![None; plan.code.planes],
             spin: SpinWatch::default(),
+            scripts: Scripts::new(plan, survey, options.jobs),
+            recorder: None,
             reached: vec![false; plan.code.steps.len()],
             steps: 0,
         }
     }
 
-    pub fn run_cta(&mut self, cta: u32, memory: &Global) -> Proved {
-        (self.cta, self.live, self.spin.last) = (cta, self.survey.threads, None);
-        self.registers.reset(self.plan);
-        self.marks.reset(&self.plan.code.undefined, &self.live);
-        self.local.reset();
-        self.overlay.begin_cta();
-        self.shared.begin_cta(self.survey);
-        let steps = dispatch!(self.plan.code.level, simd => self.run_steps(simd, memory))?;
+    pub fn run_cta(&mut self, cta: u32, memory: &Ledger) -> Proved {
+        self.cta = cta;
+        let steps = match self.try_script(memory)? {
+            Some(steps) => steps,
+            None => self.interpret(memory)?,
+        };
         self.steps += steps;
         self.require_within_limits(steps)?;
         doubt_unless(!self.has_arrived, Doubt::Barrier)?;
         self.phases.end_cta()?;
-        self.shared.end_cta()
+        self.shared.end_cta()?;
+        dispatch!(self.plan.code.level, _ => self.overlay.commit(memory))
+    }
+
+    fn interpret(&mut self, memory: &Ledger) -> Proved<u64> {
+        (self.live, self.spin.last) = (self.survey.threads, None);
+        self.registers.reset(self.plan);
+        self.marks.reset(&self.plan.code.undefined, &self.live);
+        self.local.reset();
+        self.shared.begin_cta(self.survey);
+        self.start_recording_if_due();
+        let steps = dispatch!(self.plan.code.level, simd => self.run_steps(simd, memory))?;
+        self.end_recording(steps);
+        Ok(steps)
     }
 
     fn require_within_limits(&self, steps: u64) -> Proved {
@@ -123,20 +143,25 @@ impl<'a> Worker<'a> {
 
     /// Returns the number of warp instructions.
     #[inline(always)]
-    fn run_steps<S: Simd>(&mut self, simd: S, memory: &Global) -> Proved<u64> {
+    fn run_steps<S: Simd>(&mut self, simd: S, memory: &Ledger) -> Proved<u64> {
         let code = &self.plan.code.steps[..];
         let (mut pc, mut lanes, mut steps) = (0, self.live, 0);
         let mut group = self.group(simd, &lanes);
         loop {
             steps += group.warps;
+            if self.recorder.is_some() {
+                let Group { warps, next_parked, .. } = group;
+                self.record_step(&Turn { pc, lanes: &{ lanes }, warps, next_parked });
+            }
             pc = match &code[pc as usize] {
-                Step::Compute(computation, None) if group.owns_chunks => {
+                Step::Compute(computation, None) => {
                     self.marks.follow(computation, &self.registers, &lanes);
-                    self.registers.compute_chunks(computation, group.chunks.clone());
+                    let masks = (!group.owns_chunks).then(|| &lanes.chunks()[group.chunks.clone()]);
+                    self.registers.compute_chunks(computation, group.chunks.clone(), masks);
                     pc + 1
                 }
-                Step::Compute(computation, guard) => {
-                    self.compute_masked(computation, *guard, &lanes)?;
+                Step::Compute(computation, Some(guard)) => {
+                    self.compute_guarded(computation, *guard, &lanes)?;
                     pc + 1
                 }
                 Step::Op(op, guard) => {
@@ -185,14 +210,22 @@ impl<'a> Worker<'a> {
         let chunks = lanes.chunk_span(simd);
         let owns_chunks = self.parked.is_empty()
             || lanes.chunks_equal_to(simd, ChunkMask::MAX) == bits_of(chunks.clone());
+        Group { chunks, owns_chunks, warps: self.count_warps(simd, lanes), next_parked }
+    }
+
+    /// Those that have any of the lanes.
+    #[inline(always)]
+    pub fn count_warps<S: Simd>(&self, simd: S, lanes: &Lanes) -> u64 {
         let occupied = !lanes.chunks_equal_to(simd, 0);
         let pairs = occupied | occupied >> 1;
-        let warps = match self.plan.warp_width {
-            32 => (pairs & 0x5555_5555_5555_5555).count_ones() as usize,
-            64 => ((pairs | pairs >> 2) & 0x1111_1111_1111_1111).count_ones() as usize,
-            _ => self.warps_in(chunks.clone()).filter(|warp| lanes.of_warp(warp) != 0).count(),
-        };
-        Group { chunks, owns_chunks, warps: warps as u64, next_parked }
+        match self.plan.warp_width {
+            32 => (pairs & 0x5555_5555_5555_5555).count_ones().into(),
+            64 => ((pairs | pairs >> 2) & 0x1111_1111_1111_1111).count_ones().into(),
+            _ => {
+                self.warps_in(chunk_span(&lanes.0)).filter(|warp| lanes.of_warp(warp) != 0).count()
+                    as u64
+            }
+        }
     }
 
     /// The lanes of each warp that has any in these chunks.
@@ -220,7 +253,7 @@ impl<'a> Worker<'a> {
     }
 
     #[inline(always)]
-    fn passing(&mut self, guard: Guard, lanes: &Lanes) -> Proved<Lanes> {
+    pub fn passing(&mut self, guard: Guard, lanes: &Lanes) -> Proved<Lanes> {
         if let Some(truth) = &self.truths[guard.predicate.0 as usize] {
             return Ok(if guard.negated { *lanes - **truth } else { *lanes & **truth });
         }
@@ -236,19 +269,11 @@ impl<'a> Worker<'a> {
     }
 
     #[inline(never)]
-    fn compute_masked(
-        &mut self,
-        step: &Computation,
-        guard: Option<Guard>,
-        lanes: &Lanes,
-    ) -> Proved {
-        let lanes = match guard {
-            Some(guard) => &self.passing(guard, lanes)?,
-            None => lanes,
-        };
+    fn compute_guarded(&mut self, step: &Computation, guard: Guard, lanes: &Lanes) -> Proved {
+        let lanes = &self.passing(guard, lanes)?;
         self.marks.follow(step, &self.registers, lanes);
         let mask = &lanes.0[..self.plan.threads.div_ceil(64)];
-        self.registers.compute(step, mask, guard.is_some() && *lanes == self.live);
+        self.registers.compute(step, mask, *lanes == self.live);
         Ok(())
     }
 
@@ -275,7 +300,7 @@ impl<'a> Worker<'a> {
     }
 
     #[inline(always)]
-    fn execute(&mut self, pc: Pc, op: &Op, lanes: &Lanes, memory: &Global) -> Proved {
+    fn execute(&mut self, pc: Pc, op: &Op, lanes: &Lanes, memory: &Ledger) -> Proved {
         self.reached[pc as usize] = true;
         match op {
             Op::Load { access, outputs } => self.load(pc, access, outputs, lanes, memory),
@@ -289,8 +314,14 @@ impl<'a> Worker<'a> {
         }
     }
 
+    /// [`Self::execute`], as a call.
     #[inline(never)]
-    fn execute_rarer(&mut self, pc: Pc, op: &Op, lanes: &Lanes, memory: &Global) -> Proved {
+    pub fn execute_apart(&mut self, pc: Pc, op: &Op, lanes: &Lanes, memory: &Ledger) -> Proved {
+        self.execute(pc, op, lanes, memory)
+    }
+
+    #[inline(never)]
+    fn execute_rarer(&mut self, pc: Pc, op: &Op, lanes: &Lanes, memory: &Ledger) -> Proved {
         doubt_unless(!self.survey.is_doubtful(pc), Doubt::Schedule)?;
         match op {
             Op::Atomic(atomic) => {

@@ -6,7 +6,7 @@ use warpsift_sim::{Options, Stopped, Verdict};
 
 use super::flags::{Format, InputFlags, OutputFlags, SearchFlags};
 use super::page::PageFlag;
-use super::{Status, fix};
+use super::{Status, fix, reading};
 use crate::audit::{self, Audit};
 use crate::html::{Page, Section};
 use crate::render::{self, Record};
@@ -61,7 +61,8 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     arguments.output.protect(&[file])?;
     let (mut output, mut status) = (arguments.output.open(), Status::Clean);
     let (mut clean, mut sections) = (Vec::new(), Vec::new());
-    in_order(loader.list(file), &options, audit_case, |(outcome, audit)| {
+    let cases = reading::list(&loader, std::slice::from_ref(file), &options)?;
+    in_order(cases, &options, audit_case, |(outcome, audit)| {
         let record = Record::from(&outcome);
         status = status.max(Status::from(&record));
         let report = outcome.result.as_ref().ok();
@@ -92,7 +93,7 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
 }
 
 fn audit_case(pending: Pending, options: &Options) -> (Outcome, Audit) {
-    let case = match pending.load() {
+    let case = match reading::load(pending, options) {
         Ok(case) => case,
         Err(outcome) => return (*outcome, Audit::default()),
     };

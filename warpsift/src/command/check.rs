@@ -2,20 +2,21 @@
 
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use warpsift_ir::InputError;
 use warpsift_readers::launch::buffer_files;
 use warpsift_sim::timeline::Replay;
-use warpsift_sim::{Options, Report};
+use warpsift_sim::{Options, Portion, Report};
 
 use super::flags::{Format, InputFlags, OutputFlags, SearchFlags, Shard};
 use super::merge::{Command, Share};
 use super::page::PageFlag;
 use super::printer::Printer;
-use super::{Status, print_to_stderr};
+use super::{Status, print_to_stderr, reading};
 use crate::files::refuse_existing;
 use crate::html::{Page, Section};
 use crate::render::{self, Record};
-use crate::{Case, Outcome, Pending, in_order};
+use crate::{Case, Heading, Outcome, Pending, in_order};
 
 /// Find what can go wrong: races, stale values, deadlocks and bad accesses
 #[derive(clap::Args)]
@@ -32,6 +33,9 @@ pub struct Arguments {
     #[command(flatten)]
     page: PageFlag,
     /// Check every Nth case from the Ith, and write JSON for `warpsift merge`
+    ///
+    /// With --schedules and fewer than N cases, each shard runs its share of every case's
+    /// schedules instead.
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     /// Run every CTA of a large grid, even when the first ones have shown a race
@@ -41,7 +45,7 @@ pub struct Arguments {
     folders: Folders,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 struct Folders {
     /// Write each final buffer as DIR/NAME.npy
     #[arg(long, value_name = "DIR")]
@@ -81,12 +85,16 @@ fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputErro
     let (mut options, _watch) = arguments.search.start();
     options.leaves_early = !arguments.whole_grid && arguments.folders.save.is_none();
     let loader = arguments.input.loader();
-    let cases: Vec<Pending> = arguments.files.iter().flat_map(|file| loader.list(file)).collect();
+    let cases = reading::list(&loader, &arguments.files, &options)?;
     let total = cases.len();
     let mut cases: Vec<_> = cases.into_iter().enumerate().collect();
-    cases.retain(|(position, _)| arguments.shard.is_none_or(|shard| shard.holds(*position)));
+    let is_own = |position| arguments.shard.is_none_or(|shard| shard.holds(position));
+    options.shard =
+        arguments.shard.filter(|shard| arguments.search.schedules.is_some() && total < shard.count);
+    cases.retain(|(position, _)| options.shard.is_some() || is_own(*position));
     let work = |(position, case): (usize, Pending), options: &Options| {
-        let (folders, mut replays) = (arguments.folders.of_case(position, total), Vec::new());
+        let folders = is_own(position).then(|| arguments.folders.of_case(position, total));
+        let (folders, mut replays) = (folders.unwrap_or_default(), Vec::new());
         let drawn = arguments.page.is_given().then_some(&mut replays);
         (position, check(case, options, &folders, drawn), replays)
     };
@@ -106,8 +114,10 @@ fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputErro
         })?;
         return printer.finish();
     };
-    let run = (&arguments.files, &loader, &flags, options.seed, options.search);
-    let share = Share::new(Command::Check, run, shard, total, format);
+    let run = (&arguments.files, &flags, options.seed, options.search);
+    let mut share =
+        Share::new(Command::Check, (&arguments.files, &loader), run, shard, total, format);
+    share.splits_cases = options.shard.is_some();
     let mut status = Status::Clean;
     in_order(cases, &options, work, |(position, outcome, replays)| {
         draw(&outcome, &replays);
@@ -116,10 +126,47 @@ fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputErro
         if format == Format::Text {
             print_to_stderr(&text);
         }
-        output.write_json(&share.piece(position, record, text))
+        let portion = portion_of(&outcome, &flags).filter(|_| share.splits_cases);
+        output.write_json(&share.piece(position, Line { record, portion }, text))
     })?;
     output.finish()?;
     Ok(status)
+}
+
+/// What a shard writes of a case.
+#[derive(Serialize, Deserialize)]
+pub struct Line {
+    #[serde(flatten)]
+    record: Record,
+    /// If the shard ran a share of its schedules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    portion: Option<Portion>,
+}
+
+fn portion_of(outcome: &Outcome, flags: &[String]) -> Option<Portion> {
+    let report = outcome.result.as_ref().ok()?;
+    let ran = report.portion.as_deref().cloned();
+    let mut portion = ran.or_else(|| report.stopped.clone().map(Portion::of_no_run))?;
+    portion.show(|remark| render::remark(remark, &outcome.heading, flags));
+    Some(portion)
+}
+
+/// The record and the text of a case, from each shard's line and text for it.
+pub fn join(mut shards: Vec<(Line, String)>) -> (Record, String) {
+    // The case was not split, or a shard could not check it.
+    if let Some(index) = shards.iter().position(|(line, _)| line.portion.is_none()) {
+        let (line, text) = shards.swap_remove(index);
+        return (line.record, text);
+    }
+    let portions = shards.iter_mut().filter_map(|(line, _)| line.portion.take());
+    let (report, remarks) = Portion::join(portions.collect());
+    let records = shards.into_iter().map(|(line, _)| line.record);
+    // A shard that was stopped before it began has made nothing up.
+    let record = records.max_by_key(|it| it.assumptions.len()).expect("a case has a line");
+    let Record { file, case, assumptions, .. } = record;
+    let heading = Heading { file, name: case, assumptions, flags: Vec::new() };
+    let text = render::around_remarks(&heading, &report, remarks);
+    (Record::from(&Outcome { heading, result: Ok(report) }), text)
 }
 
 /// Fills `replays`, if they are wanted.
@@ -129,10 +176,7 @@ fn check(
     folders: &Folders,
     replays: Option<&mut Vec<Replay>>,
 ) -> Outcome {
-    if options.monitor.should_stop() {
-        return Outcome::never_started(pending.heading);
-    }
-    let mut case = match pending.load() {
+    let mut case = match reading::load(pending, options) {
         Ok(case) => case,
         Err(outcome) => return *outcome,
     };

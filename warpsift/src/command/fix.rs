@@ -8,7 +8,7 @@ use warpsift_ir::InputError;
 use warpsift_sim::Options;
 
 use super::flags::{Format, protect};
-use super::{Output, Status};
+use super::{Output, Status, reading};
 use crate::render::{self, Record, printable};
 use crate::repair::{Repair, Repaired, Step, repair};
 use crate::{Loader, files};
@@ -35,14 +35,15 @@ pub struct Request<'a> {
 
 pub fn run(request: &Request, options: &Options) -> Result<Status, InputError> {
     let mut stdout = Output::new(None);
-    let loaded = request.loader.list(request.file).into_iter().map(|pending| pending.load());
-    let cases = match loaded.collect::<Result<Vec<_>, _>>() {
+    let cases = match reading::load_all(&request.loader, request.file, options) {
         Ok(cases) => cases,
-        Err(unread) if request.format == Format::Json => {
-            return stdout.write_json(&Record::from(&*unread)).map(|()| Status::Error);
-        }
         Err(unread) => {
-            return stdout.write_error(&render::outcome(&unread, &[])).map(|()| Status::Error);
+            let record = Record::from(&*unread);
+            match request.format {
+                Format::Json => stdout.write_json(&record),
+                _ => stdout.write_error(&render::outcome(&unread, &[])),
+            }?;
+            return Ok(Status::from(&record));
         }
     };
     let sources = cases.iter().filter_map(|case| case.program()).flat_map(|it| &it.sources.files);
@@ -55,7 +56,7 @@ pub fn run(request: &Request, options: &Options) -> Result<Status, InputError> {
             Format::Json => {
                 stdout.write_json(&Line { record, before, edits: &case.steps, patch, source_patch })
             }
-            _ => stdout.write(&describe(case, &request.replay_flags)),
+            _ => stdout.write(&describe(case, &request.replay_flags, options)),
         }?;
     }
     if request.format == Format::Text {
@@ -71,16 +72,18 @@ pub fn run(request: &Request, options: &Options) -> Result<Status, InputError> {
     Ok(statuses.max().unwrap_or_default())
 }
 
-fn describe(case: &Repaired, flags: &[String]) -> String {
+fn describe(case: &Repaired, flags: &[String], options: &Options) -> String {
     let title = render::title(&case.after.heading);
     let (Ok(before), Ok(after)) = (&case.before.result, &case.after.result) else {
         return render::outcome(&case.after, flags);
     };
     if !after.findings.is_empty() {
         let found = render::outcome(&case.before, flags);
-        return format!(
-            "{found}No insertion, move or strengthening was found that makes it clean.\n\n"
-        );
+        let ending = match options.monitor.should_stop() {
+            true => "The search for a repair was stopped before it had found one",
+            false => "No insertion, move or strengthening was found that makes it clean",
+        };
+        return format!("{found}{ending}.\n\n");
     }
     if before.findings.is_empty() {
         return format!("{title}: nothing to repair; {}\n", render::summary(after));

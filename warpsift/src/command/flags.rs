@@ -2,12 +2,13 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use warpsift_ir::{Idiom, InputError};
+use warpsift_readers::has_extension;
 use warpsift_readers::launch::FirstLook;
+pub use warpsift_sim::Shard;
 use warpsift_sim::{Kind, Leniency, Options, Search, SimdLevel, Waiver};
 
 use super::Output;
@@ -55,8 +56,7 @@ pub(super) fn protect_sources(
     inputs: &[impl AsRef<Path>],
 ) -> Result<(), InputError> {
     const KINDS: [&str; 10] = ["ptx", "ll", "cu", "cuh", "h", "hip", "py", "npy", "sift", "toml"];
-    let source = output
-        .filter(|path| path.extension().is_some_and(|end| KINDS.iter().any(|kind| end == *kind)));
+    let source = output.filter(|path| has_extension(path, &KINDS));
     protect(output, inputs).and_then(|()| protect(source, source.as_slice()))
 }
 
@@ -188,7 +188,7 @@ pub struct SearchFlags {
     /// The widest vector instructions to use; the report does not depend on it
     #[arg(long, value_name = "LEVEL", value_parser = parse_simd, hide_short_help = true)]
     pub simd: Option<SimdLevel>,
-    /// Skip the fast pass; the report does not depend on it
+    /// Skip the fast pass; a verdict that it would prove may then rest on a sample of schedules
     #[arg(long, hide_short_help = true)]
     pub no_sieve: bool,
 }
@@ -298,30 +298,4 @@ fn parse_simd(name: &str) -> Result<SimdLevel, String> {
 pub(super) fn parse_seconds(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.ok_or_else(|| "expected a number of seconds".to_owned())
-}
-
-/// One of N equal parts of a list of work, counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shard {
-    pub index: usize,
-    pub count: usize,
-}
-
-impl Shard {
-    /// Whether the item at this position, counted from 0, is this shard's.
-    pub fn holds(self, position: usize) -> bool {
-        position % self.count == self.index - 1
-    }
-}
-
-impl FromStr for Shard {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (index, count) = text.split_once('/').unwrap_or_default();
-        match (index.parse(), count.parse()) {
-            (Ok(index), Ok(count)) if (1..=count).contains(&index) => Ok(Shard { index, count }),
-            _ => Err("expected I/N, with I from 1 to N"),
-        }
-    }
 }

@@ -1,12 +1,14 @@
 //! `warpsift fuzz`.
 
-mod mutants;
-mod pass;
+pub(super) mod mutants;
+pub(super) mod pass;
 
 use warpsift_ir::InputError;
+use warpsift_sim::Options;
 
-use super::Status;
 use super::flags::{Format, InputFlags, OutputFlags, SearchFlags, Shard};
+use super::merge::{Command, Share};
+use super::{Output, Status, print_to_stderr};
 
 /// Mutate an input's barriers and fences and report what survives, or test a barrier-insertion pass
 #[derive(clap::Args)]
@@ -26,7 +28,7 @@ pub struct Arguments {
     /// How many programs to give the pass; their seeds count up from --seed
     #[arg(long, value_name = "N", default_value_t = 10_000, conflicts_with = "file", value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
     programs: u32,
-    /// Try every Nth mutant or program from the Ith
+    /// Try every Nth mutant or program from the Ith, and write JSON for `warpsift merge`
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     #[command(flatten)]
@@ -38,30 +40,45 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn own_share<T>(&self, all: impl IntoIterator<Item = T>) -> Vec<T> {
-        let is_own = |(position, _): &(usize, T)| self.shard.is_none_or(|it| it.holds(*position));
-        all.into_iter().enumerate().filter(is_own).map(|(_, item)| item).collect()
+    /// Each with its position among all.
+    fn own_share<T>(&self, all: impl IntoIterator<Item = T>) -> impl Iterator<Item = (usize, T)> {
+        let shard = self.shard;
+        all.into_iter().enumerate().filter(move |(at, _)| shard.is_none_or(|it| it.holds(*at)))
+    }
+
+    fn share(&self, command: Command, options: &Options, cases: usize) -> Option<Share> {
+        let asked = (&self.file, self.mutants, &self.pass, self.programs);
+        let run = (asked, self.search.for_replay(), options.seed, options.search);
+        let inputs = (self.file.as_slice(), &self.input.loader());
+        self.shard.map(|shard| Share::new(command, inputs, run, shard, cases, self.output.format))
+    }
+
+    /// A shard's output is JSON, so its text goes to stderr.
+    fn show(&self, text: &str, output: &mut Output) -> Result<(), InputError> {
+        match (self.output.format, self.shard) {
+            (Format::Text, None) => return output.write(text),
+            (Format::Text, Some(_)) => print_to_stderr(text),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn refuse_sarif(format: Format) -> Result<(), InputError> {
+    match format {
+        Format::Sarif => Err(InputError::new("`fuzz` prints text or JSON; `check` prints SARIF")),
+        _ => Ok(()),
     }
 }
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
-    if arguments.output.format == Format::Sarif {
-        return Err(InputError::new("`fuzz` prints text or JSON; `check` prints SARIF"));
-    }
+    refuse_sarif(arguments.output.format)?;
     arguments.output.protect(arguments.file.as_slice())?;
     let (options, _watch) = arguments.search.start();
     let mut output = arguments.output.open();
-    let status = match (&arguments.pass, &arguments.file) {
-        (Some(command), _) => pass::run(command, &arguments, &options, &mut output)?,
-        (None, file) => {
-            let mut status = Status::Clean;
-            for case in file.iter().flat_map(|file| arguments.input.loader().list(file)) {
-                status = status.max(mutants::run(case, &arguments, &options, &mut output)?);
-            }
-            status
-        }
-    };
-    output.finish()?;
-    let was_stopped = options.monitor.should_stop();
-    Ok(status.max(if was_stopped { Status::Inconclusive } else { Status::Clean }))
+    let status = match &arguments.pass {
+        Some(command) => pass::run(command, &arguments, &options, &mut output),
+        None => mutants::run(&arguments, &options, &mut output),
+    }?;
+    output.finish().map(|()| status)
 }

@@ -1,6 +1,6 @@
 //! `warpsift learn`.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use warpsift_ir::InputError;
@@ -137,9 +137,7 @@ fn answer(lesson: &Lesson, choice: &Choice, options: &Options) -> Result<String,
 }
 
 fn write_exercise(lesson: &Lesson, file: &Path) -> Result<String, InputError> {
-    let written = std::fs::File::create_new(file)
-        .and_then(|mut new| new.write_all(lesson.exercise.faulty().as_bytes()));
-    written
+    files::create(file, lesson.exercise.faulty().as_bytes())
         .map_err(|error| InputError::new(format!("cannot create {}: {error}", file.display())))?;
     Ok(format!("Repair {}, then have it judged with `--judge`.\n", shown(file)))
 }

@@ -128,8 +128,10 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     let mut tests: Vec<_> =
         arguments.files.iter().flat_map(|file| list(file, &loader)).enumerate().collect();
     let session = Session::new(&arguments, tests.len(), options.monitor.clone())?;
-    let run = (&inputs, &loader, arguments.question, arguments.machine, format);
-    let share = arguments.shard.map(|it| Share::new(Command::Litmus, run, it, tests.len(), format));
+    let run = (&inputs, arguments.question, arguments.machine, format);
+    let share = arguments
+        .shard
+        .map(|it| Share::new(Command::Litmus, (&inputs, &loader), run, it, tests.len(), format));
     tests.retain(|(position, _)| arguments.shard.is_none_or(|shard| shard.holds(*position)));
     let (mut output, mut status) = (arguments.output.open(), Status::Clean);
     let mut sections = Vec::new();
@@ -263,7 +265,7 @@ fn one_picture() -> InputError {
 
 /// A litmus file is one test, and a scenario has one for each case.
 fn list<'a>(file: &'a str, loader: &Loader) -> Vec<(&'a str, Option<Pending>)> {
-    match file.ends_with(".sift") || warpsift_scenarios::find(file).is_some() {
+    match crate::load::is_scenario(file) {
         true => loader.list(file).into_iter().map(|case| (file, Some(case))).collect(),
         false => vec![(file, None)],
     }

@@ -2,10 +2,12 @@
 //!
 //! A shard's line is the case's JSON with one more field, which holds the case's place in the whole
 //! run and its text. So a merge needs no input file, and can print any format. A litmus shard
-//! holds only the format that it was given, since the other takes more searching.
+//! holds only the format that it was given, since the other takes more searching. Where schedules,
+//! mutants or programs are dealt out, every shard has a line for every case.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::btree_map::Entry;
+use std::path::{Path, PathBuf};
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
@@ -14,10 +16,10 @@ use warpsift_readers::Input;
 
 use super::flags::{Format, Shard, protect};
 use super::printer::Printer;
-use super::{Output, Status, litmus, test};
-use crate::render::Record;
+use super::{Output, Status, check, fingerprint, fuzz, litmus, test};
+use crate::Loader;
 
-/// Join the outputs of `--shard` (of check, test or litmus) into the report of one whole run
+/// Join the outputs of `--shard` (of check, fuzz, test or litmus) into the report of one whole run
 #[derive(clap::Args)]
 pub struct Arguments {
     /// What each shard wrote, in any order
@@ -37,6 +39,8 @@ pub enum Command {
     Check,
     Test,
     Litmus,
+    Mutants,
+    Pass,
 }
 
 /// One shard of a run.
@@ -45,10 +49,13 @@ pub struct Share {
     #[serde(flatten)]
     shard: Shard,
     command: Command,
-    /// A hash of the version and of the arguments that decide the report.
+    /// A hash of the version, the inputs and the arguments that decide the report.
     run: String,
     total: usize,
     format: Format,
+    /// Each shard does a part of every case.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub splits_cases: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,16 +78,16 @@ impl Share {
     /// `arguments` are those that decide the report, and `total` counts the cases of all shards.
     pub fn new(
         command: Command,
+        (files, loader): (&[impl AsRef<Path>], &Loader),
         arguments: impl std::fmt::Debug,
         shard: Shard,
         total: usize,
         format: Format,
     ) -> Self {
-        let mut hasher = fnv::FnvHasher::default();
-        let run = format!("{}{arguments:?}", env!("CARGO_PKG_VERSION"));
-        std::hash::Hasher::write(&mut hasher, run.as_bytes());
-        let run = format!("{:016x}", std::hash::Hasher::finish(&hasher));
-        Share { shard, command, run, total, format }
+        let files = files.iter().map(AsRef::as_ref).chain(loader.files()).map(PathBuf::from);
+        let run = fingerprint::of_run((loader, arguments), &Vec::from_iter(files));
+        let splits_cases = matches!(command, Command::Mutants | Command::Pass);
+        Share { shard, command, run, total, format, splits_cases }
     }
 
     pub fn piece<R>(&self, position: usize, record: R, text: String) -> Piece<R> {
@@ -88,8 +95,8 @@ impl Share {
     }
 
     fn is_of_same_run(&self, other: &Share) -> bool {
-        (self.command, &self.run, self.total, self.shard.count)
-            == (other.command, &other.run, other.total, other.shard.count)
+        (self.command, &self.run, self.total, self.shard.count, self.splits_cases)
+            == (other.command, &other.run, other.total, other.shard.count, other.splits_cases)
     }
 }
 
@@ -116,72 +123,94 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     protect(arguments.output.as_deref(), &arguments.files)?;
     let inputs: Vec<_> =
         arguments.files.iter().map(|file| Input::open(file)).collect::<Result<_, _>>()?;
-    let (share, lines) = in_run_order(&inputs)?;
+    let (share, cases) = in_run_order(&inputs)?;
     let format = arguments.format.unwrap_or(share.format);
     let mut output = Output::new(arguments.output.as_deref());
+    let mut status = Status::Clean;
     match share.command {
         Command::Check => {
             let mut printer = Printer::new(format, output);
-            each(&lines, |record: Record, text| printer.print(record, || text))?;
-            printer.finish()
+            for (record, text) in read(&cases)?.into_iter().map(check::join) {
+                printer.print(record, || text)?;
+            }
+            return printer.finish();
         }
         Command::Test => {
             let mut printer = test::Printer::new(format, output)?;
-            each(&lines, |graded, text| printer.print(graded, &text))?;
-            printer.finish()
+            for (graded, text) in read(&cases)?.into_iter().flatten() {
+                printer.print(graded, &text)?;
+            }
+            return printer.finish();
         }
         Command::Litmus if format != share.format => {
-            Err(InputError::new("these litmus shards were run for another format")
-                .with_help("give `--format` to the shards, and not to `merge`"))
+            return Err(InputError::new("these litmus shards were run for another format")
+                .with_help("give `--format` to the shards, and not to `merge`"));
         }
         Command::Litmus => {
-            let mut status = Status::Clean;
-            each(&lines, |verdict: litmus::Verdict, text| {
+            for (verdict, text) in read::<litmus::Verdict>(&cases)?.into_iter().flatten() {
                 status = status.max(verdict.status);
-                verdict.print(&text, format, &mut output)
-            })?;
-            output.finish().map(|()| status)
+                verdict.print(&text, format, &mut output)?;
+            }
+        }
+        Command::Mutants => {
+            fuzz::refuse_sarif(format)?;
+            for shards in read(&cases)? {
+                status = status.max(fuzz::mutants::merge(shards, format, &mut output)?);
+            }
+        }
+        Command::Pass => {
+            fuzz::refuse_sarif(format)?;
+            for shards in read(&cases)? {
+                status = status.max(fuzz::pass::merge(shards, format, &mut output)?);
+            }
         }
     }
+    output.finish().map(|()| status)
 }
 
-/// Reads every line before it prints one.
-fn each<R: DeserializeOwned>(
-    lines: &[Line],
-    mut print: impl FnMut(R, String) -> Result<(), InputError>,
-) -> Result<(), InputError> {
-    let pieces: Vec<Piece<R>> = lines.iter().map(Line::read).collect::<Result<_, _>>()?;
-    pieces.into_iter().try_for_each(|piece| print(piece.record, piece.shard.text))
+/// Every record with its text, so that a damaged line is met before anything is printed.
+fn read<R: DeserializeOwned>(cases: &[Vec<Line>]) -> Result<Vec<Vec<(R, String)>>, InputError> {
+    let read = |line: &Line| line.read::<R>().map(|piece| (piece.record, piece.shard.text));
+    cases.iter().map(|lines| lines.iter().map(read).collect()).collect()
 }
 
-fn in_run_order(inputs: &[Input]) -> Result<(Share, Vec<Line<'_>>), InputError> {
+/// The lines of each case, by shard.
+fn in_run_order(inputs: &[Input]) -> Result<(Share, Vec<Vec<Line<'_>>>), InputError> {
     let (mut first, mut ordered) = (None, BTreeMap::new());
     for line in inputs.iter().flat_map(lines) {
         let Part { share, position, .. } = line.read::<BTreeMap<String, IgnoredAny>>()?.shard;
         if !first.get_or_insert_with(|| share.clone()).is_of_same_run(&share) {
-            return Err(line
-                .error("this shard belongs to another run")
-                .with_help("give every shard the same files and flags, and the same N"));
+            return Err(line.error("this shard belongs to another run").with_help(
+                "give every shard the same flags and N, and the same files with the same contents",
+            ));
         }
-        if ordered.contains_key(&position) {
-            return Err(line.error("this case was given before"));
-        }
-        ordered.insert(position, line);
+        match ordered.entry((position, share.shard.index)) {
+            Entry::Occupied(_) => return Err(line.error("this case was given before")),
+            Entry::Vacant(entry) => entry.insert(line),
+        };
     }
     let share = first.ok_or_else(|| InputError::new("the files hold no case"))?;
-    if let Some(missing) = (0..share.total).find(|position| !ordered.contains_key(position)) {
-        let count = share.shard.count.max(1);
-        let message = format!("shard {}/{count} is missing or cut short", missing % count + 1);
-        return Err(InputError::new(message));
-    }
-    Ok((share, ordered.into_values().collect()))
+    let count = share.shard.count.max(1);
+    let case = |position: usize| {
+        let owner = position % count + 1;
+        let indices = if share.splits_cases { 1..=count } else { owner..=owner };
+        let missing =
+            |index| InputError::new(format!("shard {index}/{count} is missing or cut short"));
+        indices
+            .map(|index| ordered.remove(&(position, index)).ok_or_else(|| missing(index)))
+            .collect()
+    };
+    let cases = (0..share.total).map(case).collect::<Result<_, _>>()?;
+    Ok((share, cases))
 }
 
+/// Each JSON value, however it is laid out. What follows the last good one is a line too.
 fn lines(input: &Input) -> impl Iterator<Item = Line<'_>> {
-    let located = input.text.split_inclusive('\n').scan(0, move |end, text| {
-        let start = *end;
-        *end += text.len();
-        Some(Line { input, start, text })
-    });
-    located.filter(|line| !line.text.trim().is_empty())
+    let mut values = serde_json::Deserializer::from_str(&input.text).into_iter::<IgnoredAny>();
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let start = input.text.len() - input.text[end..].trim_start().len();
+        end = if values.next()?.is_ok() { values.byte_offset() } else { input.text.len() };
+        Some(Line { input, start, text: &input.text[start..end] })
+    })
 }

@@ -8,6 +8,7 @@ mod check;
 mod completions;
 mod dump;
 mod explain;
+mod fingerprint;
 mod fix;
 pub mod flags;
 mod fuzz;
@@ -17,6 +18,7 @@ mod merge;
 mod output;
 pub mod page;
 pub mod printer;
+mod reading;
 mod replay;
 #[cfg(target_os = "linux")]
 mod run;
@@ -130,6 +132,10 @@ impl From<Verdict> for Status {
 
 /// Runs a command line, whose first word is the program's name, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    // With a handler, passing `ulimit -f` fails the write, and does not end the process.
+    // SAFETY: the handler does nothing.
+    #[cfg(unix)]
+    let _ = unsafe { signal_hook::low_level::register(signal_hook::consts::SIGXFSZ, || {}) };
     let arguments = arguments.into_iter().map(Into::<OsString>::into);
     #[cfg(target_os = "linux")]
     let arguments = run::label_nvcc_words(arguments.collect());

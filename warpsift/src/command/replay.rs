@@ -7,7 +7,7 @@ use warpsift_sim::{Options, Simulator};
 
 use super::flags::{Format, InputFlags, OutputFlags, SearchFlags};
 use super::page::PageFlag;
-use super::{Status, print_to_stderr};
+use super::{Status, print_to_stderr, reading};
 use crate::html::{Page, Section};
 use crate::{Case, Heading, render};
 
@@ -43,13 +43,15 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     }
     arguments.output.protect(&[&arguments.file])?;
     arguments.page.protect(&[&arguments.file], &arguments.output)?;
-    let cases = arguments.input.loader().load(&arguments.file)?;
     let (options, _watch) = arguments.search.start();
-    let replayed = first_that_replays(cases, &options, &arguments.token);
-    if options.monitor.should_stop() {
+    let replayed = match reading::load_all(&arguments.input.loader(), &arguments.file, &options) {
+        Ok(cases) => Some(first_that_replays(cases, &options, &arguments.token)),
+        Err(unread) => unread.result.err().map(Err),
+    };
+    let Some(replayed) = replayed.filter(|_| !options.monitor.should_stop()) else {
         print_to_stderr("the replay was stopped before it ended\n");
         return Ok(Status::Inconclusive);
-    }
+    };
     let (heading, replay) = replayed?;
     let title = render::title(&heading);
     let mut output = arguments.output.open();

@@ -11,6 +11,7 @@ use clap::Args;
 use signal_hook::consts::{SIGHUP, SIGTERM};
 use signal_hook::low_level;
 use warpsift_ir::InputError;
+use warpsift_readers::has_extension;
 
 use super::session::SessionFlags;
 use super::{Status, print_to_stderr};
@@ -45,10 +46,6 @@ pub struct Arguments {
     session: SessionFlags,
 }
 
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|own| extensions.iter().any(|one| own == *one))
-}
-
 /// Turns each word after a source that is not one of our flags into `--nvcc=WORD`.
 pub fn label_nvcc_words(mut line: Vec<OsString>) -> Vec<OsString> {
     if line.get(1).is_none_or(|subcommand| subcommand != "run") {
@@ -69,7 +66,7 @@ pub fn label_nvcc_words(mut line: Vec<OsString>) -> Vec<OsString> {
             Some(flag) if flag.get_action().takes_values() && name == text => drop(words.next()),
             Some(_) => {}
             None if follows_source => *word = ["--nvcc=".as_ref(), &**word].join("".as_ref()),
-            None => follows_source = has_extension(word.as_ref(), &SOURCE_EXTENSIONS),
+            None => follows_source = has_extension(&*word, &SOURCE_EXTENSIONS),
         }
     }
     line

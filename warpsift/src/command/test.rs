@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use warpsift_ir::InputError;
+use warpsift_readers::has_extension;
 use warpsift_sim::Options;
 use warpsift_sim::timeline::Replay;
 
 use super::flags::{Format, OutputFlags, SearchFlags, Shard, TargetFlags};
 use super::merge::{Command, Share};
 use super::page::PageFlag;
-use super::{Output, Status, print_to_stderr};
+use super::{Output, Status, print_to_stderr, reading};
 use crate::html::{Page, Section};
 use crate::scenario::{self, Grade, Graded};
 use crate::{Outcome, Pending, in_order, render};
@@ -40,15 +41,18 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     arguments.output.protect(&files)?;
     arguments.page.protect(&files, &arguments.output)?;
     let loader = arguments.target.loader();
-    let mut cases: Vec<_> = files.iter().flat_map(|file| loader.list(file)).enumerate().collect();
     let (options, _watch) = arguments.search.start();
+    let mut cases =
+        Vec::from_iter(reading::list(&loader, &files, &options)?.into_iter().enumerate());
     let flags = arguments.search.for_replay();
-    let run = (&arguments.paths, &loader, &flags, options.seed, options.search);
-    let share = arguments.shard.map(|it| Share::new(Command::Test, run, it, cases.len(), format));
+    let run = (&arguments.paths, &flags, options.seed, options.search);
+    let share = arguments
+        .shard
+        .map(|it| Share::new(Command::Test, (&files, &loader), run, it, cases.len(), format));
     cases.retain(|(position, _)| arguments.shard.is_none_or(|shard| shard.holds(*position)));
     let work = |(position, pending): (usize, Pending), options: &Options| {
         let mut drawn = None;
-        let graded = pending.load().map(|case| {
+        let graded = reading::load(pending, options).map(|case| {
             drawn = arguments.page.is_given().then(|| case.clone().illustrate(options));
             Graded::of(&case, options)
         });
@@ -63,9 +67,13 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
                 (graded, String::new())
             }
             Err(unread) => {
-                let Err(error) = &unread.result else { return Ok(()) };
                 cases_drawn.push((None, Outcome::clone(&unread), Vec::new()));
-                (Graded::of_error(&unread.heading, error), render::outcome(&unread, &[]))
+                match &unread.result {
+                    Ok(_) => (Graded::never_started(&unread.heading), String::new()),
+                    Err(error) => {
+                        (Graded::of_error(&unread.heading, error), render::outcome(&unread, &[]))
+                    }
+                }
             }
         };
         match &share {
@@ -106,7 +114,7 @@ fn scenarios_under(folder: &str) -> Result<Vec<String>, InputError> {
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
         let path = entry.map_err(|error| InputError::new(error.to_string()))?.into_path();
-        if path.extension().is_some_and(|ending| ending == "sift") && path.is_file() {
+        if has_extension(&path, &["sift"]) && path.is_file() {
             files.push(path.display().to_string());
         }
     }

@@ -1,7 +1,7 @@
 //! Runs a CUDA program with no GPU: its host code natively, and its launches in the simulator.
 //!
 //! The program loads a stand-in for the runtime library (`stand-in/`), which forwards each call to a
-//! [`Runtime`] in this process. That holds the device's memory, streams and kernels, and reaches
+//! `Runtime` in this process. That holds the device's memory, streams and kernels, and reaches
 //! into the program's memory as a debugger does. A call that is not modelled stops the run.
 //!
 //! What the host's own code does to pinned or managed memory is not checked.

@@ -222,7 +222,7 @@ impl Runtime<'_> {
         let addresses = Vec::from_iter(program.variables.iter().enumerate().map(address_of));
         for index in fresh {
             let (variable, address) = (&program.variables[index], addresses[index]);
-            let mut own = buffer(&variable.name, address, initial_bytes(variable, &addresses));
+            let mut own = buffer(&variable.name, address, variable.initial_bytes(&addresses));
             own.element = variable.element.unwrap_or(own.element);
             match managed.contains_key(&variable.symbol) {
                 true => self.host.write(address, &own.bytes)?,
@@ -259,14 +259,4 @@ impl Runtime<'_> {
         }
         Ok(Some(job))
     }
-}
-
-fn initial_bytes(variable: &Variable, addresses: &[u64]) -> Vec<u8> {
-    let mut bytes = variable.initial.clone().unwrap_or_default();
-    bytes.resize(variable.bytes.unwrap_or(0), 0);
-    for pointer in &variable.pointers {
-        let address = addresses[pointer.to.0 as usize].wrapping_add_signed(pointer.offset);
-        bytes[pointer.at..][..8].copy_from_slice(&address.to_le_bytes());
-    }
-    bytes
 }

@@ -47,7 +47,7 @@ pub struct Ruling {
 impl Judge {
     /// A built-in model, or a `.cat` file.
     pub fn named(name: &str) -> Result<Judge, InputError> {
-        let model = match name.ends_with(".cat") {
+        let model = match warpsift_readers::has_extension(name, &["cat"]) {
             true => warpsift_readers::litmus::read_model(&Input::open(name.as_ref())?)?,
             false => built_in_model(name)?,
         };

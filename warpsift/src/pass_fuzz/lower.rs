@@ -88,6 +88,7 @@ impl Sequence {
             element: Some(Type::U32),
             initial: Some(Vec::new()),
             pointers: Vec::new(),
+            is_constant: false,
         };
         let program = Program {
             functions: vec![lowering.ir.function],

@@ -112,7 +112,11 @@ fn try_pass(
     program: &Sequence,
     options: &Options,
 ) -> Result<Option<(Sequence, Fault)>, InputError> {
-    let placed = pass(program)?;
+    let placed = match pass(program) {
+        // Ctrl-C ends a pass that is another program too, which is not its fault.
+        Err(_) if options.monitor.should_stop() => return Ok(None),
+        answer => answer?,
+    };
     if placed.without_barriers() != *program {
         return Err(InputError::new("the pass may only add barriers, but it changed the program")
             .with_help(format!("it was given\n{program}and answered\n{placed}")));

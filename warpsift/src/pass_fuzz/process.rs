@@ -2,16 +2,18 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
-use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use warpsift_ir::InputError;
+use warpsift_sim::Monitor;
 
 use super::Sequence;
 use crate::render::json_line;
 
 const PATIENCE: Duration = Duration::from_secs(20);
+const TICK: Duration = Duration::from_millis(50);
 const MOST_BYTES: u64 = 1 << 20;
 /// How much of a bad answer an error repeats.
 const SHOWN_CHARACTERS: usize = 200;
@@ -24,6 +26,7 @@ pub struct Process {
     child: Child,
     /// Once one exchange has failed, all later ones do, since the answers may be out of step.
     pipes: Mutex<Result<Pipes, InputError>>,
+    monitor: Arc<Monitor>,
 }
 
 impl Process {
@@ -46,7 +49,12 @@ impl Process {
             };
             std::iter::from_fn(line).try_for_each(|line| sender.send(line))
         });
-        Ok(Process { child, pipes: Mutex::new(Ok((input, answers))) })
+        Ok(Process { child, pipes: Mutex::new(Ok((input, answers))), monitor: Arc::default() })
+    }
+
+    /// Makes it give up on an answer when this monitor says to stop.
+    pub fn stop_with(&mut self, monitor: &Arc<Monitor>) {
+        self.monitor = monitor.clone();
     }
 
     pub fn insert_barriers(&self, program: &Sequence) -> Result<Sequence, InputError> {
@@ -55,7 +63,7 @@ impl Process {
         let question = json_line(program);
         // A pass that has closed its input also gives no answer, which is reported below.
         let _ = input.write_all(question.as_bytes());
-        let answer = read_answer(answers).map_err(|message| {
+        let answer = read_answer(answers, &self.monitor).map_err(|message| {
             InputError::new(message).with_help(format!(
                 "it must answer each line of its input with one line, and flush; it was given {}",
                 question.trim_end()
@@ -65,11 +73,18 @@ impl Process {
     }
 }
 
-fn read_answer(answers: &Receiver<Vec<u8>>) -> Result<Sequence, String> {
-    let line = answers.recv_timeout(PATIENCE).map_err(|error| match error {
-        RecvTimeoutError::Timeout => format!("the pass gave no answer in {} s", PATIENCE.as_secs()),
-        RecvTimeoutError::Disconnected => "the pass ended without an answer".to_owned(),
-    })?;
+fn read_answer(answers: &Receiver<Vec<u8>>, monitor: &Monitor) -> Result<Sequence, String> {
+    let start = Instant::now();
+    let line = loop {
+        match answers.recv_timeout(TICK) {
+            Ok(line) => break line,
+            Err(RecvTimeoutError::Disconnected) => Err("the pass ended without an answer")?,
+            Err(_) if monitor.should_stop() || start.elapsed() >= PATIENCE => {
+                Err(format!("the pass gave no answer in {} s", start.elapsed().as_secs()))?
+            }
+            Err(_) => {}
+        }
+    };
     serde_json::from_slice(&line).map_err(|error| {
         let shown: String = String::from_utf8_lossy(&line).chars().take(SHOWN_CHARACTERS).collect();
         format!("the pass answered `{}`, which is no program: {error}", shown.trim_end())

@@ -108,10 +108,14 @@ impl<'a> Baseline<'a> {
         let (before, after) = (&case.job.buffers, &checked.job.buffers);
         let written: Vec<usize> =
             (0..before.len()).filter(|&index| before[index].bytes != after[index].bytes).collect();
-        if report.coverage != Coverage::All {
+        if report.coverage != Coverage::All && report.stopped.is_none() {
             let observed =
                 if report.verdict == Verdict::Clean { written.clone() } else { Vec::new() };
-            report = case.clone().check(&Options { observed, ..options.clone() }).result?;
+            let searched = case.clone().check(&Options { observed, ..options.clone() }).result?;
+            // A search that is stopped may not get as far as the first run did.
+            if searched.findings.len() >= report.findings.len() || searched.stopped.is_none() {
+                report = searched;
+            }
         }
         let classes: Vec<Idiom> = report.notes.iter().filter_map(|note| note.class).collect();
         let (settled, result, when_denied) = Default::default();
@@ -147,7 +151,9 @@ impl<'a> Baseline<'a> {
     pub fn compare(&self, program: Program, options: &Options) -> Result<Coverage, Harm> {
         let undecided = |error: InputError| Harm::Undecided(error.message);
         let mut case = self.case.with_program(program);
-        let observing = Options { observed: self.settled.clone(), ..options.clone() };
+        // One finding is enough, so a large grid need not be finished.
+        let observing =
+            Options { observed: self.settled.clone(), leaves_early: true, ..options.clone() };
         let report = check_briefly_first(&case, &observing).map_err(undecided)?;
         if let Some(finding) = report.findings.into_iter().next() {
             // Its token is for the edited program, which `replay` cannot load.

@@ -180,9 +180,6 @@ pub fn sites(case: &Case) -> Vec<Site> {
 fn must_stay(op: &Op, last_access: Option<&Op>) -> Option<&'static str> {
     match (op, last_access) {
         (Op::Barrier(barrier), _) => barrier.vote.map(|_| "its vote has no result"),
-        (Op::ProxyFence(ProxyFence::TensorMapAcquire), _) => {
-            Some("its tensor map may be stale, which is not checked map by map")
-        }
         (Op::ProxyFence(ProxyFence::Async(_)), Some(Op::MemoryBarrier(barrier))) => {
             let reason = "a copy may not see the new mbarrier, which is not checked";
             matches!(barrier.op, MemoryBarrierOp::Init { .. }).then_some(reason)

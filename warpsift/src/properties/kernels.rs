@@ -5,11 +5,16 @@ use std::fmt::Write;
 use arbitrary::{Result, Unstructured};
 
 const CELLS: usize = 128;
+/// Enough for the sieve to run some from the script of another.
+const MOST_CTAS: usize = 32;
 
 /// A scenario in which CTAs exchange values through shared and global memory.
 pub fn kernel(bytes: &mut Unstructured) -> Result<String> {
     let target = bytes.choose(&["sm_90", "sm_90", "sm_90", "gfx942"])?;
-    let (grid, block) = (bytes.int_in_range(1..=2)?, *bytes.choose(&[64, 32, 96, 40, 128])?);
+    let (grid, block) = (
+        if bytes.ratio(1, 16)? { MOST_CTAS } else { bytes.int_in_range(1..=2)? },
+        *bytes.choose(&[64, 32, 96, 40, 128])?,
+    );
     let mut body = String::new();
     if bytes.ratio(7, 8)? {
         body +=
@@ -21,7 +26,7 @@ pub fn kernel(bytes: &mut Unstructured) -> Result<String> {
     let strict = if bytes.ratio(1, 8)? { "strict\n" } else { "" };
     let fresh = if bytes.ratio(1, 6)? { "uninitialised" } else { "iota" };
     Ok(format!(
-        "target {target}\n{strict}global input: u32[{CELLS}] = iota\nglobal g: u32[2][{CELLS}] = {fresh}\nglobal out: u32[2][{CELLS}]\n\n\
+        "target {target}\n{strict}global input: u32[{CELLS}] = iota\nglobal g: u32[{MOST_CTAS}][{CELLS}] = {fresh}\nglobal out: u32[{MOST_CTAS}][{CELLS}]\n\n\
          kernel generated grid {grid} block {block} {{\n    shared s: u32[{CELLS}]\n    let v = u32(tid)\n{body}    out[cta][tid] = v\n}}\n"
     ))
 }
@@ -90,6 +95,7 @@ fn statement(bytes: &mut Unstructured, body: &mut String, depth: usize) -> Resul
                 "if tid == 0",
                 "if lane % 2 == 0",
                 "if cta == 0",
+                "if cta == 20",
                 "if v % 3 == 0",
                 "for _ in 0..2",
             ];

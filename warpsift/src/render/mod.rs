@@ -15,7 +15,9 @@ use warpsift_ir::InputError;
 
 pub use record::{Body, Failure, Record};
 pub use sarif::sarif;
-pub use text::{finding, headline, note, outcome, replay_command, summary, title};
+pub use text::{
+    around_remarks, finding, headline, note, outcome, remark, replay_command, summary, title,
+};
 pub use timeline::replay;
 
 /// An error, with the line that it is about.

@@ -3,7 +3,7 @@
 use annotate_snippets::{Group, Level};
 use indexmap::{IndexMap, IndexSet};
 use warpsift_readers::launch::counted;
-use warpsift_sim::{Coverage, Finding, Label, Note, Report, Stopped, Verdict};
+use warpsift_sim::{Coverage, Finding, Label, Note, Remark, Report, Stopped, Verdict};
 
 use super::printable;
 use super::snippet::{self, Mark, draw};
@@ -19,22 +19,39 @@ pub fn outcome(outcome: &Outcome, flags: &[String]) -> String {
         Ok(report) => report,
         Err(error) => return format!("{}{}: not checked\n", super::error(error), title(heading)),
     };
+    let findings = report.findings.iter().map(|found| with_replay(found, heading, flags));
+    let remarks =
+        findings.chain(report.notes.iter().map(note)).chain(report.stopped.as_ref().map(stopped));
+    around_remarks(heading, report, remarks)
+}
+
+/// As [`outcome`] shows it.
+pub fn remark(remark: &Remark, heading: &Heading, flags: &[String]) -> String {
+    match remark {
+        Remark::Finding(finding) => with_replay(finding, heading, flags),
+        Remark::Note(it) => note(it),
+        Remark::Stopped(it) => stopped(it),
+    }
+}
+
+/// A report, given the text of each of its findings, its notes and its stop.
+pub fn around_remarks(
+    heading: &Heading,
+    report: &Report,
+    remarks: impl IntoIterator<Item = String>,
+) -> String {
     let mut printed = printable(&report.printed).into_owned();
     if !printed.is_empty() && !printed.ends_with('\n') {
         printed.push('\n');
     }
-    let findings = report.findings.iter().map(|found| {
-        let replay = replay_command(heading, flags, &found.replay);
-        finding(found, replay.as_deref())
-    });
-    let blocks = assumptions(heading)
-        .into_iter()
-        .chain(findings)
-        .chain(report.notes.iter().map(note))
-        .chain(report.stopped.as_ref().map(stopped))
-        .chain(unreached(&report.unreached));
+    let blocks =
+        assumptions(heading).into_iter().chain(remarks).chain(unreached(&report.unreached));
     let body: String = blocks.map(|block| block + "\n").collect();
     format!("{printed}{body}{}: {}\n", title(heading), summary(report))
+}
+
+fn with_replay(found: &Finding, heading: &Heading, flags: &[String]) -> String {
+    finding(found, replay_command(heading, flags, &found.replay).as_deref())
 }
 
 /// The file, and the case if it has a name.

@@ -50,16 +50,26 @@ impl Graded {
         }
     }
 
-    /// For a case that could not be read.
-    pub fn of_error(heading: &Heading, error: &InputError) -> Self {
+    /// For a case whose turn came after the run was told to stop.
+    pub fn never_started(heading: &Heading) -> Self {
         Graded {
             file: heading.file.clone(),
             case: heading.name.clone(),
             target: String::new(),
-            result: Grade::Error,
+            result: Grade::Inconclusive,
             expected: String::new(),
+            found: "not run".into(),
+            problems: Vec::new(),
+        }
+    }
+
+    /// For a case that could not be read.
+    pub fn of_error(heading: &Heading, error: &InputError) -> Self {
+        Graded {
+            result: Grade::Error,
             found: "error".into(),
             problems: vec![judge::Problem::from(error).text],
+            ..Graded::never_started(heading)
         }
     }
 }

@@ -69,6 +69,16 @@ fn files_saved_on_windows_give_the_same_report() {
 }
 
 #[test]
+fn bare_carriage_returns_and_extensions_in_upper_case_change_nothing() {
+    let folder = Folder::new();
+    let before = folder.run("check racy.toml").stdout;
+    folder.write("racy.PTX", folder.read("racy.ptx").replace('\n', "\r"));
+    folder.write("racy.TOML", folder.read("racy.toml").replace(".ptx", ".PTX").replace('\n', "\r"));
+    assert_eq!(folder.run("check racy.TOML").stdout, before.replace(".toml", ".TOML"));
+    assert!(before.contains("error[race]"));
+}
+
+#[test]
 fn an_output_is_held_to_its_expectation() {
     let folder = Folder::new();
     let launch = folder.read("launch.toml");

@@ -12,3 +12,5 @@ mod rendering;
 mod scenarios;
 mod search;
 mod shards;
+#[cfg(target_os = "linux")]
+mod sturdiness;

@@ -63,6 +63,21 @@ fn a_search_gives_the_same_bytes_for_any_jobs_or_simd_level() {
 }
 
 #[test]
+fn schedules_that_run_ahead_on_other_threads_change_nothing() {
+    // Enough work for several threads, and a race that only some schedules teach.
+    let busy = TICKETS.replace("grid 3", "grid 300").replace("!= cta", "== 7 * cta + 1");
+    let folder = folder_with(&busy.replace("{ out[0] =", "{ out[1] = out[0]\n out[0] ="));
+    for search in ["--seed 3", "--schedules 100", "--schedules 400"] {
+        let run = |host: &str| folder.run(&format!("check case.sift {search} {host}"));
+        let first = run("--jobs 1");
+        assert_eq!(first.status, 1, "{first:?}");
+        for host in ["--jobs 2", "--jobs 7", "--jobs 3 --no-sieve"] {
+            assert_eq!(run(host), first, "{search} {host}");
+        }
+    }
+}
+
+#[test]
 fn a_race_that_one_schedule_misses_is_found_by_the_search() {
     let (status, one) = check(TICKETS, "--schedules 1");
     assert_eq!((status, &one["coverage"], &one["schedules"]), (0, &json!("sampled"), &json!(1)));
@@ -222,4 +237,27 @@ fn a_lanes_atomic_does_not_observe_those_of_the_lanes_after_it() {
         each(&check(&scenario, "").1, "findings", "kind")
     };
     assert_eq!([kinds(""), kinds("barrier warp")], [json!(["race"]), json!([])]);
+}
+
+#[test]
+fn barriers_and_fuzz_keep_a_finding_that_came_before_the_time_limit() {
+    let folder = Folder::new();
+    let endless = "global x: i32\nglobal count: u64\nkernel k block 64 {
+        x = tid
+        let i: u64 = 0
+        while i < 1 << 50 { i += 1; if tid == 0 { count = i } }
+    }";
+    folder.write("endless.sift", endless);
+    for command in ["barriers", "fuzz"] {
+        let run = folder.run(&format!("{command} endless.sift --time-limit 1"));
+        assert!(run.status == 1 && run.stdout.contains("error[race]"), "{run:?}");
+    }
+}
+
+#[test]
+fn a_cuda_source_past_the_size_limit_is_refused_before_it_is_compiled() {
+    let folder = Folder::new();
+    std::fs::File::create(folder.path("huge.cu")).unwrap().set_len(257 << 20).unwrap();
+    let run = folder.run("check huge.cu");
+    assert!(run.status == 2 && run.stderr.contains("limit of 256 MiB"), "{run:?}");
 }

@@ -4,6 +4,7 @@
 mod building;
 mod ending;
 mod libraries;
+mod maps;
 mod ordering;
 mod runtime;
 

@@ -3,6 +3,8 @@
 mod asynchronous;
 mod global;
 mod random;
+mod reports;
+mod scripts;
 mod shared;
 mod values;
 mod workloads;

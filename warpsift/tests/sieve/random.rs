@@ -1,4 +1,6 @@
 //! Whatever the sieve proves, the precise pass finds clean, with no note and the same memory.
+//!
+//! The largest grid is one in which CTAs run from scripts.
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
@@ -6,7 +8,7 @@ use warpsift_sim::{Coverage, Options, Verdict, first_doubt};
 
 use crate::{case_of, contents};
 
-const PROGRAMS: u64 = 600;
+const PROGRAMS: u64 = 1000;
 
 struct Writer(ChaCha8Rng);
 
@@ -19,7 +21,16 @@ impl Writer {
     fn place(&mut self) -> (String, &'static str) {
         let array = self.pick(&["s", "s", "s", "g[cta]", "g[cta]", "g[0]"]);
         let own = ["tid", "tid", "tid", "tid", "tid + 64"];
-        let others = ["tid ^ 1", "tid ^ 16", "63 - tid", "tid / 2", "warp", "0", "i32(x % 64)"];
+        let others = [
+            "tid ^ 1",
+            "tid ^ 16",
+            "63 - tid",
+            "tid / 2",
+            "warp",
+            "0",
+            "i32(x % 64)",
+            "(tid + 32 * round) % 64",
+        ];
         let index = self.pick(&[&own[..], &own, &others].concat());
         let (ty, index) = match self.pick(&["u32", "u32", "u32", "u32", "u8", "u16", "u64"]) {
             "u8" => ("u8", format!("4 * ({index}) + {}", self.pick(&["0", "3", "4"]))),
@@ -31,36 +42,40 @@ impl Writer {
 
     fn statement(&mut self) -> String {
         let (place, ty) = self.place();
-        let value = format!("{ty}({})", self.pick(&["x", "x", "1", "warp", "cta"]));
-        let access = match self.0.next_u32() % 12 {
+        let value = format!("{ty}({})", self.pick(&["x", "x", "1", "warp", "cta", "y"]));
+        let access = match self.0.next_u32() % 15 {
             0..3 => format!("x += u32({place})"),
             3..6 => format!("{place} = {value}"),
             6 => format!("atomic_{}({place}, {value})", self.pick(&["add", "add", "max", "xor"])),
+            10 => format!("x = x * 3 + {}", self.pick(&["y", "u32(round)"])),
+            11 => format!("y = y * 5 + {}", self.pick(&["1", "u32(lane)", "x"])),
+            12 => return "y = shuffle_xor(y, 5)".into(),
             7 => return "x = shuffle_xor(x, 3)".into(),
             8 => return "barrier warp".into(),
             9 => return "barrier warp mask=(lane < 16 ? 0xffff : 0xffff0000)".into(),
             _ => return "barrier cta".into(),
         };
-        let guards =
-            ["true", "true", "tid < 16", "tid == 1", "x % 3 == 0", "warp == 1", "cta == 2"];
-        format!("if {} {{ {access} }}", self.pick(&guards))
+        let fixed = ["true", "true", "tid < 16", "tid == 1", "warp == 1", "y % 4 < 2"];
+        let varying = ["x % 3 == 0", "cta == 2", "cta == 30", "cta < 20 || tid < 8"];
+        format!("if {} {{ {access} }}", self.pick(&[&fixed[..], &varying].concat()))
     }
 
     fn program(&mut self) -> String {
         let count = 2 + self.0.next_u32() % 6;
         let body: Vec<String> = (0..count).map(|_| self.statement()).collect();
         format!(
-            "global g: u32[3][256] = iota
-            global out: u32[3][64]
+            "global g: u32[32][256] = iota
+            global out: u32[32][64]
             kernel k grid {} block {} {{
                 shared s: u32[256]
                 for i in 0..{} {{ s[(tid + threads * i) % 256] = 5 }}
                 barrier cta
                 let x = u32(tid + cta)
+                let y = u32(tid)
                 for round in 0..{} {{ {} }}
-                out[cta][tid] = x
+                out[cta][tid] = x ^ y
             }}",
-            self.pick(&["1", "3"]),
+            self.pick(&["1", "3", "32", "32"]),
             self.pick(&["64", "64", "32"]),
             self.pick(&["4", "4", "1"]),
             self.pick(&["1", "2"]),

@@ -101,6 +101,7 @@ impl<'a> Linker<'a> {
             element,
             initial: None,
             pointers: Vec::new(),
+            is_constant: false,
         };
         self.program.variables.push(variable);
         VariableId(self.program.variables.len() as u32 - 1)

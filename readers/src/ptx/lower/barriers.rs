@@ -76,15 +76,15 @@ impl Lowering<'_, '_> {
     }
 
     fn tensor_map_fence(&mut self) -> Lowered {
-        self.qualifiers.one_of(SCOPES)?;
+        let scope = self.qualifiers.one_of(SCOPES)?;
         let fence = if self.qualifiers.one_of(&[ACQUIRE, RELEASE])? == Order::Release {
             self.operands::<0>()?;
-            ProxyFence::TensorMapRelease
+            ProxyFence::TensorMapRelease(scope)
         } else {
             let [map, bytes] = self.operands()?;
-            self.address(map, Space::Generic)?;
+            let map = self.address(map, Space::Generic)?;
             self.immediate(bytes, |bytes| bytes == TensorMap::BYTES as i64)?;
-            ProxyFence::TensorMapAcquire
+            ProxyFence::TensorMapAcquire(scope, Some(map))
         };
         self.ir.emit(Op::ProxyFence(fence));
         Ok(())

@@ -266,7 +266,7 @@ impl<'a> Lowering<'a, '_> {
             Op::Load { access: from, outputs: word.clone() },
             Op::Store { access: to, inputs: operands_of(&word) },
             together,
-            Op::ProxyFence(ProxyFence::TensorMapRelease),
+            Op::ProxyFence(ProxyFence::TensorMapRelease(scope)),
             Op::Fence(Fence::new(Order::Release, scope)),
         ] {
             self.ir.emit(op);

@@ -4,12 +4,19 @@ use super::Parser;
 use crate::Input;
 use crate::cursor::{Cursor, Parsed};
 use crate::ptx::lexer::Kind;
-use crate::ptx::syntax::{Instruction, Location, Position, Statement, span_of};
+use crate::ptx::syntax::{Instruction, Location, Position, Statement, error_at, span_of};
 
+const MAX_STATEMENTS: usize = 8_000_000;
 const DIRECTIVES: [&str; 7] = [".reg", ".param", ".local", ".shared", ".global", ".loc", ".pragma"];
 
 /// Parses a slice of the input that runs from a brace to its partner.
 pub fn body<'a>(input: &'a Input, text: &str) -> Parsed<Vec<Statement<'a>>> {
+    // The simulator would refuse it too, but only once it had been read and lowered.
+    if text.bytes().filter(|&byte| byte == b';').count() > MAX_STATEMENTS {
+        let message =
+            format!("this function has more statements than the limit of {MAX_STATEMENTS}");
+        return Err(error_at(input, &text[..1], message));
+    }
     let cursor = Cursor::within(input, span_of(input, text))?;
     Parser { cursor, in_inline_assembly: false }.scope()
 }

@@ -81,6 +81,7 @@ impl<'a> Parser<'a> {
             dimensions: Vec::new(),
             family: None,
             is_extern: false,
+            is_constant: first == ".const",
             is_pointer,
             initialiser: None,
         })

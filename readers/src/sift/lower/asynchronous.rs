@@ -194,6 +194,10 @@ impl<'a> Lowering<'a> {
 
     fn next_map(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Place> {
         let expr = self.next(arguments, "a tensor map")?;
+        self.map_place(expr)
+    }
+
+    pub(super) fn map_place(&mut self, expr: &'a Expr<'a>) -> Parsed<Place> {
         let map = self.place(expr)?;
         if map.element != Element::TensorMap || map.space != Space::Global {
             return Err(self.mismatch(&expr.span, "a global `tensormap`", &Value::Place(map)));

@@ -383,5 +383,6 @@ pub fn new_variable(name: &str, space: Space, element: Element, bytes: usize) ->
         element: Some(ty),
         initial: None,
         pointers: Vec::new(),
+        is_constant: false,
     }
 }

@@ -157,18 +157,24 @@ impl<'a> Lowering<'a> {
                 let spaces = self.choice(arguments, &SPACES[..3])?.unwrap_or(Spaces::ALL);
                 Op::ProxyFence(ProxyFence::Async(spaces))
             }
-            Some(FenceKind::TensorMap) => {
-                let sides = [
-                    ("release", ProxyFence::TensorMapRelease),
-                    ("acquire", ProxyFence::TensorMapAcquire),
-                ];
-                let side = self.choice(arguments, &sides)?;
-                let missing = || self.error(arguments.span, "this needs `release` or `acquire`");
-                Op::ProxyFence(side.ok_or_else(missing)?)
-            }
+            Some(FenceKind::TensorMap) => Op::ProxyFence(self.tensor_map_fence(arguments)?),
         };
         self.attach_alias_scopes(None);
         self.perform(arguments, op)
+    }
+
+    fn tensor_map_fence(&mut self, arguments: &mut Arguments<'a>) -> Parsed<ProxyFence> {
+        let sides = [("release", Order::Release), ("acquire", Order::Acquire)];
+        let side = self.choice(arguments, &sides)?;
+        let scope = self.choice(arguments, &SCOPES)?.unwrap_or(Scope::System);
+        match side {
+            Some(Order::Release) => Ok(ProxyFence::TensorMapRelease(scope)),
+            Some(_) => {
+                let map = arguments.named("map").map(|map| self.map_place(map)).transpose()?;
+                Ok(ProxyFence::TensorMapAcquire(scope, map.map(|map| self.address(&map))))
+            }
+            None => Err(self.error(arguments.span, "this needs `release` or `acquire`")),
+        }
     }
 
     fn memory_fence(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Fence> {

@@ -1,10 +1,12 @@
 //! Conversion loops.
 
+use fearless_simd::Simd;
 use warpsift_ir::Type::{self, *};
 use warpsift_ir::{Arith, Clamp, FloatMode, Rounding};
 
 use super::float::{mode, nearest};
-use super::{join, split};
+use super::{each_lane, join, split};
+use crate::Chunk;
 use crate::convert::{between_formats, double_to_format, single_to_word, to_double};
 use crate::format::Format;
 use crate::integer::{Width, word};
@@ -85,7 +87,9 @@ fn between_floats(from: Type, to: Type, given: FloatMode) -> Option<Code> {
             [between_formats(F32, F32, clamped(Clamp::Unit, mode.flush), a)]
         }),
         _ if given.flush => None,
-        (F16, F32, _, Clamp::None) => formats!(F16, F32, nearest(false)),
+        (F16, F32, _, Clamp::None) => {
+            kernel!(@chunks _, {} simd, halves => widen_halves(simd, halves))
+        }
         (Bf16, F32, _, Clamp::None) => formats!(Bf16, F32, nearest(false)),
         (Tf32, F32, _, Clamp::None) => formats!(Tf32, F32, nearest(false)),
         (E4m3, F32, _, Clamp::None) => formats!(E4m3, F32, nearest(false)),
@@ -104,3 +108,30 @@ fn between_floats(from: Type, to: Type, given: FloatMode) -> Option<Code> {
         _ => None,
     }
 }
+
+/// Every tile of `f16` passes through this, and AVX-512 has an instruction for it.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn widen_halves<S: Simd>(simd: S, halves: [Chunk; 1]) -> [Chunk; 1] {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx512) = simd.level().as_avx512() {
+        return [widen_halves_at_once(avx512, halves[0])];
+    }
+    each_lane(
+        halves,
+        #[inline(always)]
+        |[a]| [between_formats(F16, F32, nearest(false), a)],
+    )
+}
+
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    #[inline(always)]
+    fn widen_halves_at_once(avx512: Avx512, halves: Chunk) -> Chunk {
+        use std::arch::x86_64::*;
+        let singles = _mm512_cvtph_ps(_mm512_cvtepi32_epi16(bytemuck::cast(halves)));
+        let nan = bytemuck::cast([!crate::format::SIGN; crate::CHUNK_LANES]);
+        let is_nan = _mm512_cmpunord_ps_mask(singles, singles);
+        bytemuck::cast(_mm512_mask_blend_ps(is_nan, singles, nan))
+    }
+);

@@ -1,17 +1,18 @@
 //! Integer loops. The commonest 64-bit operations work on the halves, which saves shuffling two
 //! planes into one vector and back.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{mask32x16, u32x16};
 use warpsift_ir::IntegerOp::{self, *};
-use warpsift_ir::{Arith, Type};
+use warpsift_ir::{Arith, Comparison, Type};
 
 use super::{join, split};
-use crate::compare::holds;
 use crate::integer::{Width, pair, word};
 use crate::kernel::Code;
 
 macro_rules! with_width {
     ($width:ident, $($rest:tt)+) => {
-        kernel!(Arith::Integer(_, ty), { let $width = Width::of(ty); } $($rest)+)
+        kernel!(_, $width, {} $($rest)+)
     };
 }
 
@@ -31,6 +32,7 @@ fn whole_word(op: IntegerOp, ty: Type) -> Option<Code> {
         Add => kernel!([a, b] => [a.wrapping_add(b)]),
         MulAdd => kernel!([a, b, c] => [a.wrapping_mul(b).wrapping_add(c)]),
         ShiftLeft => kernel!([a, b] => [a.unbounded_shl(b)]),
+        ShiftRight if !ty.is_signed() => kernel!([a, b] => [a.unbounded_shr(b)]),
         _ => None,
     }
 }
@@ -75,7 +77,12 @@ macro_rules! crossing {
 fn widening(op: IntegerOp, ty: Type) -> Option<Code> {
     match (op, ty.bits()) {
         (MulWide, 32) => with_width!(w, [a, b] => product(w, a, b)),
-        (MulAddWide, 32) => with_width!(w, [a, b, c, d] => add(product(w, a, b), [c, d])),
+        (MulAddWide, 32) if ty.is_signed() => kernel!([a, b, c, d] => {
+            add(split((i64::from(a as i32) * i64::from(b as i32)) as u64), [c, d])
+        }),
+        (MulAddWide, 32) => {
+            kernel!([a, b, c, d] => add(product(Width::of(Type::U32), a, b), [c, d]))
+        }
         (MulWide, 16) => {
             with_width!(w, [a, b] => [word::extend(w, a).wrapping_mul(word::extend(w, b))])
         }
@@ -117,17 +124,36 @@ fn two_words(op: IntegerOp) -> Option<Code> {
     }
 }
 
-pub fn comparison(ty: Type) -> Option<Code> {
-    match ty.bits() {
-        ..=32 => kernel!(Arith::Compare { test, ty, .. }, {
-            let (mask, flip) = (word::mask(Width::of(ty)), word::sign_bit(Width::of(ty)));
-        } [a, b] => [holds(test, a & mask ^ flip, b & mask ^ flip)]),
-        64 => kernel!(Arith::Compare { test, ty, .. }, {
-            let flip = u32::from(ty.is_signed()) << 31;
-        } [a, a_high, b, b_high] => {
-            let (a, b) = if a_high == b_high { (a, b) } else { (a_high ^ flip, b_high ^ flip) };
-            [holds(test, a, b)]
-        }),
+/// Each test is one of three, or its opposite.
+pub fn comparison(test: Comparison, ty: Type) -> Option<Code> {
+    macro_rules! testing {
+        ($plain:ident, $holds:ident) => {
+            match ty.bits() {
+                ..=32 => kernel!(Arith::Compare { test, .. }, w, {
+                    let (mask, flip) = (word::mask(w), word::sign_bit(w));
+                    let yes = u32::from(test.0 & Comparison::$plain.0 != 0);
+                } vectors(simd) [a, b] => [answer(simd, (a & mask ^ flip).$holds(b & mask ^ flip), yes)]),
+                64 => kernel!(Arith::Compare { test, .. }, w, {
+                    let flip = u32::from(w.signed) << 31;
+                    let yes = u32::from(test.0 & Comparison::$plain.0 != 0);
+                } vectors(simd) [a, a_high, b, b_high] => [{
+                    let by_high = (a_high ^ flip).$holds(b_high ^ flip);
+                    answer(simd, a_high.simd_eq(b_high).select(a.$holds(b), by_high), yes)
+                }]),
+                _ => None,
+            }
+        };
+    }
+    match Comparison(test.0 & Comparison::ORDERED.0) {
+        Comparison::EQ | Comparison::NE => testing!(EQ, simd_eq),
+        Comparison::LT | Comparison::GE => testing!(LT, simd_lt),
+        Comparison::GT | Comparison::LE => testing!(GT, simd_gt),
         _ => None,
     }
+}
+
+/// `yes` in the lanes of the mask, and its opposite in the others.
+#[inline(always)]
+fn answer<S: Simd>(simd: S, holds: mask32x16<S>, yes: u32) -> u32x16<S> {
+    holds.select(u32x16::splat(simd, yes), u32x16::splat(simd, yes ^ 1))
 }

@@ -16,7 +16,7 @@ fn chunks_for(op: Arith) -> usize {
 }
 
 #[test]
-fn every_level_gives_the_bits_of_evaluate_even_when_outputs_overwrite_inputs() {
+fn every_level_gives_the_bits_of_evaluate_even_when_outputs_overwrite_inputs_or_are_masked() {
     let mut values = Values::new();
     for op in operations().into_iter().filter(|&op| Kernel::new(op, Level::new()).is_some()) {
         let (inputs, outputs, stride) = (input_words(op), op.output_words(), chunks_for(op) + 1);
@@ -33,13 +33,25 @@ fn every_level_gives_the_bits_of_evaluate_even_when_outputs_overwrite_inputs() {
                 expected[plane as usize * stride + chunk].0[lane] = result;
             }
         }
+        let masks: Vec<u16> = (1..stride).map(|_| values.word() as u16).collect();
+        let mut blended = expected.clone();
+        for (index, lane) in (0..before.len()).flat_map(|c| (0..CHUNK_LANES).map(move |l| (c, l))) {
+            if index % stride > 0 && masks[index % stride - 1] >> lane & 1 == 0 {
+                blended[index].0[lane] = before[index].0[lane];
+            }
+        }
         for level in levels() {
-            let mut after = before.clone();
-            let file = Cell::from_mut(&mut after[..]).as_slice_of_cells();
-            let planes = Planes { file, stride, first: 1, end: stride };
-            Kernel::new(op, level).unwrap().run(planes, &words);
-            for ((got, wanted), given) in after.iter().zip(&expected).zip(&before) {
-                assert!(got == wanted, "{op:?} at {level:?}\n{given:x?}\n{got:x?}\n{wanted:x?}");
+            for (masks, expected) in [(None, &expected), (Some(&masks[..]), &blended)] {
+                let mut after = before.clone();
+                let file = Cell::from_mut(&mut after[1..]).as_slice_of_cells();
+                let planes = Planes { file, stride, count: stride - 1, masks };
+                Kernel::new(op, level).unwrap().run(planes, &words);
+                for ((got, wanted), given) in after.iter().zip(expected).zip(&before) {
+                    assert!(
+                        got == wanted,
+                        "{op:?} at {level:?}\n{given:x?}\n{got:x?}\n{wanted:x?}"
+                    );
+                }
             }
         }
     }

@@ -16,8 +16,8 @@ fn kernel() -> Builder {
 }
 
 fn variable(space: Space, bytes: Option<usize>, align: usize) -> Variable {
-    let (symbol, name, pointers) = Default::default();
-    Variable { symbol, name, space, bytes, align, element: None, initial: None, pointers }
+    let (symbol, name, element, initial, pointers, is_constant) = Default::default();
+    Variable { symbol, name, space, bytes, align, element, initial, pointers, is_constant }
 }
 
 /// Function 0 is the kernel.

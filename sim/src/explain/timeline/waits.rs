@@ -3,11 +3,13 @@
 //! For a barrier, those are the threads that it still counts on. For a value in memory nothing says
 //! who was meant to write it, so they are all the threads that cannot run any more.
 
+use warpsift_ir::counted;
+
 use warpsift_ir::Op;
 
 use super::MOST_WAITERS;
 use crate::detect::{Awaited, Fault, Hang, Problem, Waiter};
-use crate::explain::names::{Names, lanes, plural};
+use crate::explain::names::{Names, lanes};
 use crate::timeline::{WaitEdge, WaitGraph, WaitNode, WaitRole};
 
 impl WaitGraph {
@@ -70,17 +72,17 @@ fn awaited(names: Names, waiter: &Waiter) -> (String, String) {
             format!("which stays {}", element(spot).value(value)),
         ),
         Awaited::Phase { spot, phase, pending, bytes, .. } => {
-            let arrivals = plural(pending.max(0) as usize, "arrival");
+            let arrivals = counted(pending.max(0) as u64, "arrival");
             let detail = match bytes {
                 0 => format!("lacks {arrivals}"),
-                1.. => format!("lacks {arrivals}, {}", plural(bytes as usize, "byte")),
-                _ => format!("lacks {arrivals}; {} unexpected", plural(-bytes as usize, "byte")),
+                1.. => format!("lacks {arrivals}, {}", counted(bytes as u64, "byte")),
+                _ => format!("lacks {arrivals}; {} unexpected", counted(-bytes as u64, "byte")),
             };
             (format!("phase {phase} of {}", element(spot).name), detail)
         }
         Awaited::Warps { number, arrived, expected } => (
             number.map_or("the cluster's barrier".into(), |number| format!("barrier {number}")),
-            format!("has {arrived} of {}", plural(expected, "warp")),
+            format!("has {arrived} of {}", counted(expected as u64, "warp")),
         ),
         Awaited::Lanes { missing } => (lanes(missing), "of its own warp".into()),
         Awaited::Nothing => ("the end of its loop".into(), "reads nothing that can end it".into()),
@@ -107,7 +109,7 @@ fn could_provide(names: Names, waiter: &Waiter, other: &Waiter) -> bool {
 }
 
 fn add_absent(names: Names, hang: &Hang, waiter: &Waiter, goal: usize, graph: &mut WaitGraph) {
-    let ctas = |count: u32| plural(count as usize, "CTA");
+    let ctas = |count: u32| counted(count as u64, "CTA");
     let mut absent = |name: String, detail: String| {
         let node = graph.node(WaitRole::Absent, name, detail);
         graph.link(goal, node, "may need");
@@ -136,7 +138,7 @@ fn add_absent(names: Names, hang: &Hang, waiter: &Waiter, goal: usize, graph: &m
     if hang.exited > 0 && !is_excused {
         let at =
             |exit: crate::detect::Actor| format!("one at line {}", names.location(exit.site).line);
-        let name = format!("{} exited", plural(hang.exited, "thread"));
+        let name = format!("{} exited", counted(hang.exited as u64, "thread"));
         absent(name, hang.last_exit.map(at).unwrap_or_default());
     }
 }

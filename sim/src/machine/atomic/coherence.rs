@@ -14,29 +14,16 @@ impl Machine<'_, '_> {
         let Element { stamp, region, offset, .. } = *element;
         let (lane, size, line) =
             (crate::bits::lowest(stamp.lanes), transfer.element, offset / LINE_BYTES);
+        if let Some(old) = self.screened_atomic(at, operation, element) {
+            return old;
+        }
         let view = &self.warp(at).order.views.of(lane).clone();
         let viewpoint = &Viewpoint { at, view, issued: stamp.time, completed: None };
-        self.is_watched(region, true);
+        self.watch_for(region, Need::Shadow);
         let Source { index, is_newest, mut value, observed } =
             self.choose_source(viewpoint, operation, element);
         let written = match (atomic, transfer.data) {
-            (Some(atomic), _) => {
-                for mark in value.marks.iter_mut().take(4).filter(|mark| mark.undefined() != 0) {
-                    *mark = self.detector.loaded_unwritten(
-                        *mark,
-                        stamp,
-                        transfer.pc,
-                        Some(self.spot(region, offset, size)),
-                    );
-                }
-                self.modified(
-                    atomic,
-                    &value,
-                    element.operand,
-                    element.expected,
-                    via(region) == Via::SharedFlag,
-                )
-            }
+            (Some(atomic), _) => self.apply_atomic(atomic, transfer, element, &mut value),
             (None, Data::From(_)) => Some(element.operand.clone()),
             (None, Data::Into(_)) => None,
         };
@@ -71,7 +58,7 @@ impl Machine<'_, '_> {
             let (value, marks) = new.as_scalar();
             let value = value & u128::MAX >> (128 - 8 * size);
             if let Some(strength) = strength.as_mut().filter(|_| atomic.is_none()) {
-                strength.commutes = Some((AtomicOp::Exchange, value));
+                strength.commutes = Some((AtomicOp::Exchange, bytemuck::cast(value)));
             }
             let (by, who, scope) = (
                 Some((stamp, transfer.pc)),
@@ -110,6 +97,51 @@ impl Machine<'_, '_> {
             });
         self.apply_taints(&tainted, lane, record.start.into(), size, &mut value);
         value
+    }
+
+    /// What an atomic writes over the value that it has read.
+    fn apply_atomic(
+        &mut self,
+        atomic: &Atomic,
+        transfer: &Transfer,
+        element: &Element,
+        old: &mut Value,
+    ) -> Option<Value> {
+        let Element { stamp, region, offset, operand, expected, .. } = *element;
+        for mark in old.marks.iter_mut().take(4).filter(|mark| mark.undefined() != 0) {
+            let spot = Some(self.spot(region, offset, transfer.element));
+            *mark = self.detector.loaded_unwritten(*mark, stamp, transfer.pc, spot);
+        }
+        self.modified(atomic, old, operand, expected, via(region) == Via::SharedFlag)
+    }
+
+    /// A relaxed atomic that always writes and carries no message needs no history, if all the others
+    /// on its bytes are the same.
+    fn screened_atomic(
+        &mut self,
+        at: At,
+        operation: &Operation,
+        element: &Element,
+    ) -> Option<Value> {
+        let Operation { access, ref transfer, atomic, strength } = *operation;
+        let (&Element { stamp, region, offset, promises, .. }, size) = (element, transfer.element);
+        let (atomic, strength) = (atomic?, strength?);
+        let is_simple = access.order == Order::Relaxed
+            && atomic.op != AtomicOp::CompareExchange
+            && strength.assumed.is_none()
+            && !access.volatile
+            && promises == 0
+            && self.warp(at).order.releases.of(crate::bits::lowest(stamp.lanes)).is_empty();
+        if !is_simple || !self.screens_atomic(at, stamp.lanes, (region, offset, size), strength) {
+            return None;
+        }
+        let mut old = self.read(region, offset, size);
+        let new = self.apply_atomic(atomic, transfer, element, &mut old)?;
+        let mut record = Record::new(stamp, transfer.pc, offset, size, transfer.traits);
+        record.current =
+            self.write((stamp, transfer.pc), region, offset, size, size, &new) << record.start;
+        self.account(at, region, offset / LINE_BYTES, &record, true);
+        Some(old)
     }
 
     fn choose_source(
@@ -154,7 +186,7 @@ impl Machine<'_, '_> {
                     .filter(|&index| only_reads(index) || has_room(index))
                     .collect()
             });
-        let choice = if choices.len() > 1 {
+        let choice = if choices.len() > 1 && !self.is_void {
             self.chooser.choose(Choice::Staleness, choices.len())
         } else {
             0

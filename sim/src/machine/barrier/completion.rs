@@ -10,30 +10,24 @@ impl Machine<'_, '_> {
         } else {
             self.cluster_of(which.slot)
         };
-        let counted = std::mem::take(self.counted(which));
-        let first = counted.arrivals.first();
+        let counted = self.counted(which);
+        let (first, count) =
+            (counted.arrivals.first().map(|first| (first.at, first.pc)), counted.count);
         let plan = self.plan(At { slot: which.slot, warp: 0 });
-        let expected = match counted.count {
-            Some(count) => count as usize / plan.warp_width,
-            None if first.is_some_and(|first| {
-                self.barrier_at(first.at, first.pc).on_exit == OnExit::Hangs
-            }) =>
-            {
-                slots.len() * plan.warps
-            }
-            None => {
-                let live: usize =
-                    self.ctas[slots.clone()].iter().map(|cta| cta.life.live_warps).sum();
-                let has_left = |arrival: &&Arrival| self.warp(arrival.at).live == 0;
-                live + if live == slots.len() * plan.warps {
-                    0
-                } else {
-                    counted.arrivals.iter().filter(has_left).count()
-                }
-            }
-        };
-        *self.counted(which) = counted;
-        expected
+        if let Some(count) = count {
+            return count as usize / plan.warp_width;
+        }
+        let all = slots.len() * plan.warps;
+        let live: usize = self.ctas[slots].iter().map(|cta| cta.life.live_warps).sum();
+        if live == all
+            || first.is_some_and(|(at, pc)| self.barrier_at(at, pc).on_exit == OnExit::Hangs)
+        {
+            return all;
+        }
+        let arrivals = std::mem::take(&mut self.counted(which).arrivals);
+        let left = arrivals.iter().filter(|arrival| self.warp(arrival.at).live == 0).count();
+        self.counted(which).arrivals = arrivals;
+        live + left
     }
 
     /// A warp has ended, which may be all that some barrier lacked (B6, G8).

@@ -9,8 +9,7 @@ impl Machine<'_, '_> {
         issued: Stamp,
         pc: Pc,
         copy: &AsyncCopy,
-        reduce: &mut Option<(AtomicOp, Type)>,
-    ) -> SmallVec<[Move; 2]> {
+    ) -> Planned {
         let (lane, align) = (lowest(issued.lanes), usize::from(copy.align.max(1)));
         let (tensor, other, is_load) = match (&copy.source, &copy.destination) {
             (CopyEnd::Tensor { map, coordinates }, CopyEnd::Memory(shared)) => {
@@ -20,11 +19,14 @@ impl Machine<'_, '_> {
                 ((map, coordinates), shared, false)
             }
             (source, destination) => {
-                return self.plan_linear(at, pc, lane, copy, source, destination);
+                let moves = self.plan_linear(at, pc, lane, copy, source, destination);
+                return Planned { moves, reduce: copy.reduce, map_read: None };
             }
         };
-        let Some(map) = self.read_tensor_map(at, issued, pc, tensor.0) else {
-            return SmallVec::new();
+        let Some((map, map_read)) =
+            self.read_tensor_map(at, issued, pc, tensor.0, &copy.completion)
+        else {
+            return Planned::default();
         };
         let coordinates: SmallVec<[i32; 5]> =
             tensor.1.iter().map(|&word| self.control_word(at, pc, lane, word) as i32).collect();
@@ -36,13 +38,12 @@ impl Machine<'_, '_> {
                     map.rank
                 )
             });
-            return SmallVec::new();
+            return Planned::default();
         }
-        *reduce = reduce.map(|(op, _)| (op, map.element));
         self.use_address(at, pc, issued.lanes, other);
         let (space, start) = self.address_of(at, lane, other);
         if self.resolve(at, pc, lane, (space, start), 0, align) == Target::Nowhere {
-            return SmallVec::new();
+            return Planned::default();
         }
         let (mut pieces, mut fill) = (Vec::new(), Value::ZERO);
         let rank_bits = start & !u64::from(warpsift_ir::address::SHARED_OFFSET_MASK);
@@ -71,7 +72,7 @@ impl Machine<'_, '_> {
                 bytes,
             });
         }
-        moves
+        Planned { moves, reduce: copy.reduce.map(|(op, _)| (op, map.element)), map_read }
     }
 
     fn plan_linear(
@@ -131,49 +132,5 @@ impl Machine<'_, '_> {
             _ => _ = self.refuse(at, pc, lane, address, bytes, None),
         }
         None
-    }
-
-    /// A15.
-    fn read_tensor_map(
-        &mut self,
-        at: At,
-        issued: Stamp,
-        pc: Pc,
-        address: &warpsift_ir::Address,
-    ) -> Option<TensorMap> {
-        let lane = lowest(issued.lanes);
-        self.use_address(at, pc, issued.lanes, address);
-        let bytes = match self.resolve(
-            at,
-            pc,
-            lane,
-            self.address_of(at, lane, address),
-            TensorMap::BYTES,
-            1,
-        ) {
-            Target::Param(offset) => &self.plan(at).launch.arguments[offset..],
-            Target::Memory(region, offset) => {
-                let view = &self.warp(at).order.views.of(lane).clone();
-                let viewpoint = Viewpoint { at, view, issued: issued.time, completed: None };
-                for (start, size) in line_parts(offset, TensorMap::BYTES) {
-                    self.judge(
-                        &viewpoint,
-                        region,
-                        start / LINE_BYTES,
-                        Record::new(issued, pc, start, size, Traits::TENSOR_MAP),
-                    );
-                }
-                &self.bytes(region)[offset..]
-            }
-            Target::Local(_) => &[],
-            Target::Nowhere => return None,
-        };
-        let map = bytes.first_chunk().and_then(TensorMap::decode);
-        if map.is_none() {
-            self.misuse(self.actor(at, issued.lanes, pc), None, || {
-                "a copy is given bytes that are not a valid tiled tensor map".into()
-            });
-        }
-        map
     }
 }

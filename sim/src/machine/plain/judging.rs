@@ -2,9 +2,6 @@
 
 use super::*;
 
-/// Buffers up to this size are watched from their first read, so that small runs never restart.
-const ALWAYS_WATCHED: usize = 1 << 16;
-
 impl<'a> Machine<'a, '_> {
     pub(in crate::machine) fn read_judged(
         &mut self,
@@ -71,15 +68,19 @@ impl<'a> Machine<'a, '_> {
         record: Record,
     ) -> Tainted {
         self.account(viewpoint.at, region, line, &record, false);
-        if !self.is_watched(region, record.writes()) {
-            return Tainted::new();
-        }
-        self.with_line(viewpoint, region, line, |detector, line, now| {
-            if record.writes() {
-                line.overwrite_histories(record.bytes, 0);
+        match self.watch_for(region, Need::of(record.writes())) {
+            Watching::Untouched | Watching::Unwatched => {}
+            Watching::Screened => self.screen_record(viewpoint.at, region, line, &record),
+            Watching::Shadowed => {
+                return self.with_line(viewpoint, region, line, |detector, line, now| {
+                    if record.writes() {
+                        line.overwrite_histories(record.bytes, 0);
+                    }
+                    detector.plain(line, now, record)
+                });
             }
-            detector.plain(line, now, record)
-        })
+        }
+        Tainted::new()
     }
 
     /// What every access to shared state means to loops, lifetimes, the probe and the chooser.
@@ -124,31 +125,7 @@ impl<'a> Machine<'a, '_> {
         }
     }
 
-    /// Whether a buffer has a shadow. One that needs it too late makes the run start again.
-    pub(in crate::machine) fn is_watched(&mut self, region: Region, must_be: bool) -> bool {
-        let Region::Buffer(index) = region else { return true };
-        let state = &mut self.buffers[index as usize];
-        if state.watching == Watching::Watched {
-            return true;
-        }
-        let bytes = self.memory.buffers[index as usize].bytes.len();
-        let lessons = &mut self.detector.lessons;
-        let from_start = || {
-            bytes <= ALWAYS_WATCHED || self.policy.is_exhaustive || lessons.written.contains(&index)
-        };
-        if !(must_be || (state.watching == Watching::Untouched && from_start())) {
-            state.watching = Watching::ReadUnwatched;
-            return false;
-        }
-        if state.watching == Watching::ReadUnwatched {
-            lessons.written.insert(index);
-            self.detector.must_restart = true;
-        }
-        state.watching = Watching::Watched;
-        state.shadow.clear(bytes);
-        true
-    }
-
+    /// The memory must have a shadow.
     #[inline]
     pub(in crate::machine) fn with_line<T>(
         &mut self,
@@ -160,7 +137,9 @@ impl<'a> Machine<'a, '_> {
         let home = self.home(region);
         let (shadow, retired) = match region {
             Region::Buffer(index) => (&mut self.buffers[index as usize].shadow, 0),
-            Region::Shared(slot) => (&mut self.shareds[slot].shadow, self.ctas[slot].life.retired),
+            Region::Shared(slot) => {
+                (&mut self.shareds[slot].watcher.shadow, self.ctas[slot].life.retired)
+            }
         };
         let Viewpoint { at, view, issued, completed } = *viewpoint;
         let warp = &self.ctas[at.slot].warps[at.warp];
@@ -175,6 +154,10 @@ impl<'a> Machine<'a, '_> {
             line,
             retired,
         };
-        work(&mut self.detector, shadow.line(line), &now)
+        let result = work(&mut self.detector, shadow.line(line), &now);
+        if let Region::Buffer(index) = region {
+            self.touched_shadow(index);
+        }
+        result
     }
 }

@@ -1,15 +1,58 @@
 //! `warpsift fuzz --pass COMMAND`.
 
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use warpsift_ir::InputError;
 use warpsift_readers::launch::counted;
 use warpsift_sim::Options;
 
 use super::Arguments;
 use crate::command::flags::Format;
+use crate::command::merge::Command;
 use crate::command::{Output, Status};
-use crate::pass_fuzz::{Failure, Fault, Process, Sequence, Summary, fuzz};
+use crate::pass_fuzz::{Failure, Fault, Process, Sequence, fuzz};
 use crate::render;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Ending {
+    Clean,
+    Inconclusive,
+    Findings,
+}
+
+/// The report, with its fields in the order in which they are printed.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    failure: Option<Value>,
+    programs: usize,
+    verdict: Ending,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Line {
+    #[serde(flatten)]
+    record: Record,
+    /// How many programs the whole run tries, up to this shard's failure.
+    fails_after: Option<usize>,
+}
+
+impl Record {
+    fn status(&self) -> Status {
+        match self.verdict {
+            Ending::Clean => Status::Clean,
+            Ending::Inconclusive => Status::Inconclusive,
+            Ending::Findings => Status::Findings,
+        }
+    }
+
+    fn text_with_no_failure(&self) -> String {
+        let tried = counted(self.programs as u64, "program");
+        let was_stopped = self.verdict == Ending::Inconclusive;
+        let ending = if was_stopped { ", when the search was stopped" } else { "" };
+        format!("no race and no needless barrier in {tried}{ending}\n")
+    }
+}
 
 pub fn run(
     command: &str,
@@ -17,24 +60,58 @@ pub fn run(
     options: &Options,
     output: &mut Output,
 ) -> Result<Status, InputError> {
-    let process = Process::start(command)?;
+    let mut process = Process::start(command)?;
+    process.stop_with(&options.monitor);
     let seeds = (0..arguments.programs).map(|index| options.seed.wrapping_add(index.into()));
-    let pass = |program: &Sequence| process.insert_barriers(program);
-    let summary = fuzz(&pass, &arguments.own_share(seeds), options)?;
-    let was_stopped = options.monitor.should_stop();
-    match arguments.output.format {
-        Format::Text => output.write(&text(&summary, was_stopped)),
-        _ => output.write_json(&record(&summary, was_stopped)),
-    }?;
-    Ok(if summary.failure.is_some() { Status::Findings } else { Status::Clean })
+    let seeds = Vec::from_iter(arguments.own_share(seeds).map(|(_, seed)| seed));
+    let summary = fuzz(&|program: &Sequence| process.insert_barriers(program), &seeds, options)?;
+    let failure = summary.failure.as_ref();
+    let verdict = match failure {
+        Some(_) => Ending::Findings,
+        None if options.monitor.should_stop() => Ending::Inconclusive,
+        None => Ending::Clean,
+    };
+    let record = Record { failure: failure.map(as_json), programs: summary.programs, verdict };
+    let fails_after = failure.map(|failure| failure.seed.wrapping_sub(options.seed) as usize + 1);
+    let text = match failure.zip(fails_after) {
+        Some((failure, tried)) => as_text(failure, tried),
+        None => record.text_with_no_failure(),
+    };
+    let status = record.status();
+    arguments.show(&text, output)?;
+    match arguments.share(Command::Pass, options, 1) {
+        Some(share) => output.write_json(&share.piece(0, Line { record, fails_after }, text))?,
+        None if arguments.output.format == Format::Json => output.write_json(&record)?,
+        None => {}
+    }
+    Ok(status)
 }
 
-fn text(summary: &Summary, was_stopped: bool) -> String {
-    let tried = counted(summary.programs as u64, "program");
-    let Some(Failure { seed, program, fault }) = &summary.failure else {
-        let ending = if was_stopped { ", when the search was stopped" } else { "" };
-        return format!("no race and no needless barrier in {tried}{ending}\n");
+/// One run would have ended at the earliest of the shards' failures.
+pub fn merge(
+    shards: Vec<(Line, String)>,
+    format: Format,
+    output: &mut Output,
+) -> Result<Status, InputError> {
+    let records = || shards.iter().map(|(line, _)| &line.record);
+    let mut record = Record {
+        failure: None,
+        programs: records().map(|record| record.programs).fold(0, usize::saturating_add),
+        verdict: records().map(|record| record.verdict).max().unwrap_or(Ending::Clean),
     };
+    let mut text = record.text_with_no_failure();
+    let failed =
+        shards.into_iter().filter_map(|(line, text)| Some((line.fails_after?, line, text)));
+    if let Some((tried, line, shown)) = failed.min_by_key(|&(tried, ..)| tried) {
+        record = Record { programs: tried.min(record.programs), ..line.record };
+        text = shown;
+    }
+    if format == Format::Text { output.write(&text) } else { output.write_json(&record) }?;
+    Ok(record.status())
+}
+
+fn as_text(Failure { seed, program, fault }: &Failure, tried: usize) -> String {
+    let tried = counted(tried as u64, "program");
     let (wrong, detail) = match fault {
         Fault::Race(finding) => ("leaves a race", render::finding(finding, None)),
         Fault::NeedlessBarrier { line } => (
@@ -53,19 +130,11 @@ fn text(summary: &Summary, was_stopped: bool) -> String {
     )
 }
 
-fn record(summary: &Summary, was_stopped: bool) -> serde_json::Value {
-    let failure = summary.failure.as_ref().map(|Failure { seed, program, fault }| {
-        let (kind, finding, line) = match fault {
-            Fault::Race(finding) => ("race", Some(finding), None),
-            Fault::NeedlessBarrier { line } => ("needless-barrier", None, Some(line)),
-        };
-        json!({"kind": kind, "seed": seed, "operations": program.operations(), "program": program,
-               "listing": program.to_string(), "finding": finding, "line": line})
-    });
-    let verdict = match failure {
-        Some(_) => "findings",
-        None if was_stopped => "inconclusive",
-        None => "clean",
+fn as_json(Failure { seed, program, fault }: &Failure) -> Value {
+    let (kind, finding, line) = match fault {
+        Fault::Race(finding) => ("race", Some(finding), None),
+        Fault::NeedlessBarrier { line } => ("needless-barrier", None, Some(line)),
     };
-    json!({"verdict": verdict, "programs": summary.programs, "failure": failure})
+    json!({"kind": kind, "seed": seed, "operations": program.operations(), "program": program,
+           "listing": program.to_string(), "finding": finding, "line": line})
 }

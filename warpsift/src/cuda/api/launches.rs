@@ -1,6 +1,7 @@
 //! Launches in all their forms, and what a program can ask or say about a kernel.
 
 use warpsift_ir::Launch;
+use warpsift_ir::volume;
 
 use super::Call;
 use super::properties::DEFAULT_SHARED_BYTES;
@@ -29,10 +30,6 @@ struct Configuration {
 /// A `dim3` that was passed by value.
 fn dim3(xy: u64, z: u64) -> [u32; 3] {
     [xy as u32, (xy >> 32) as u32, z as u32]
-}
-
-fn volume(dims: [u32; 3]) -> u32 {
-    dims.into_iter().fold(1, u32::saturating_mul)
 }
 
 fn saturate(bytes: u64) -> u32 {
@@ -69,7 +66,8 @@ impl Runtime<'_> {
             "cudaOccupancyMaxActiveClusters" => {
                 let configuration = self.configuration(c)?;
                 let cluster = self.cluster(b, &configuration)?;
-                let clusters = self.resident_ctas(b, &configuration)? / volume(cluster).max(1);
+                let clusters =
+                    self.resident_ctas(b, &configuration)? / saturate(volume(cluster)).max(1);
                 self.host.write_int(a, clusters)?;
             }
             "cudaOccupancyMaxPotentialClusterSize" => {
@@ -147,17 +145,17 @@ impl Runtime<'_> {
             |dims: [u32; 3], most: [u32; 3]| (0..3).all(|i| (1..=most[i]).contains(&dims[i]));
         let is_possible = fits(asked.grid, limits.grid)
             && fits(asked.block, limits.block)
-            && volume(asked.block) <= limits.threads_per_cta;
+            && saturate(volume(asked.block)) <= limits.threads_per_cta;
         let rule = "the grid or the block is empty or too large, so the kernel does not run";
         Code::InvalidValue.unless(is_possible, rule)?;
-        let is_within_bounds = volume(asked.block) <= self.most_threads(handle)?;
+        let is_within_bounds = saturate(volume(asked.block)) <= self.most_threads(handle)?;
         Code::InvalidValue.unless(is_within_bounds, "the block exceeds `__launch_bounds__`")?;
         let has_room =
             asked.shared_bytes == 0 || asked.shared_bytes <= self.most_dynamic_bytes(handle)?;
         let rule = "the shared memory exceeds `cudaFuncAttributeMaxDynamicSharedMemorySize`";
         Code::InvalidValue.unless(has_room, rule)?;
-        let is_resident =
-            !asked.cooperative || volume(asked.grid) <= self.resident_ctas(handle, asked)?;
+        let is_resident = !asked.cooperative
+            || saturate(volume(asked.grid)) <= self.resident_ctas(handle, asked)?;
         Code::CooperativeLaunchTooLarge.unless(is_resident, "the grid cannot be resident at once")
     }
 
@@ -169,7 +167,7 @@ impl Runtime<'_> {
         let cluster = self.cluster(handle, asked)?;
         let divides = (0..3).all(|axis| asked.grid[axis].is_multiple_of(cluster[axis]));
         Code::InvalidClusterSize.unless(divides, "the grid is not a whole number of clusters")?;
-        let fits = volume(cluster) <= self.largest_cluster(handle)?;
+        let fits = saturate(volume(cluster)) <= self.largest_cluster(handle)?;
         Code::InvalidClusterSize.unless(fits, "the cluster is too large")?;
         Ok(cluster)
     }
@@ -200,7 +198,7 @@ impl Runtime<'_> {
     }
 
     fn resident_ctas(&mut self, handle: u64, asked: &Configuration) -> Answer<u32> {
-        let each = self.occupancy(handle, volume(asked.block), asked.shared_bytes)?;
+        let each = self.occupancy(handle, saturate(volume(asked.block)), asked.shared_bytes)?;
         Ok(each.saturating_mul(self.target()?.limits.multiprocessors))
     }
 

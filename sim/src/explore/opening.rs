@@ -1,0 +1,107 @@
+//! The opening of a sampled search: the adversarial schedules, and the first random ones.
+//!
+//! Each starts from what the ones before it taught. Most teach nothing, so threads run ahead, and
+//! what they ran beyond a schedule that did teach something is run again. The result is that of
+//! running them one by one.
+
+use std::ops::ControlFlow;
+
+use super::{Exploration, Extras, Runner, Schedule, Strategy, add_reached};
+use crate::Options;
+
+const MOST_SCHEDULES: u64 = 128;
+/// Once there is a finding, further schedules only look for others.
+const MOST_SCHEDULES_AFTER_A_FINDING: u64 = 48;
+const ADVERSARIAL: u64 = Strategy::ADVERSARIAL.len() as u64;
+
+/// How far the opening has come.
+struct Opening<'a> {
+    options: &'a Options,
+    /// How many schedules it has, unless the budget decides.
+    wanted: Option<u64>,
+    /// The work of the first run.
+    cost: u64,
+    next: u64,
+    /// About how many choices a run makes.
+    length: u32,
+    has_finding: bool,
+}
+
+impl Opening<'_> {
+    /// How many more schedules it expects to run.
+    fn left(&self, exploration: &Exploration) -> u64 {
+        let is_decided = self.has_finding && self.options.leniency.waivers.is_empty();
+        let most = if is_decided { MOST_SCHEDULES_AFTER_A_FINDING } else { MOST_SCHEDULES };
+        let affordable = match self.wanted {
+            _ if exploration.halt.is_some() => 0,
+            Some(_) => u64::MAX,
+            None => {
+                let unspent = self.options.budget.saturating_sub(exploration.work);
+                (unspent / self.cost.max(1)).max(u64::from(self.next == 0))
+            }
+        };
+        affordable.min(self.wanted.unwrap_or(most).saturating_sub(self.next + 1))
+    }
+}
+
+impl Exploration {
+    /// Runs this many schedules in all, or as many as the budget allows.
+    pub(super) fn sample(&mut self, runner: &mut Runner, wanted: Option<u64>) {
+        let options = runner.options;
+        let longest =
+            (options.budget / self.open_work.max(1)).clamp(1 + ADVERSARIAL, MOST_SCHEDULES);
+        let mut opening = Opening {
+            options,
+            wanted: wanted.map(|wanted| wanted.min(longest)),
+            cost: self.work,
+            next: 0,
+            length: 0,
+            has_finding: self.has_finding(),
+        };
+        if opening.left(self) > 0
+            && let Some(run) = runner.take_second_run()
+        {
+            opening.has_finding |= run.has_finding();
+            opening.next += 1;
+            self.add(options, &Schedule::numbered(0, options.seed, 0), run);
+        }
+        while opening.left(self) > 0 {
+            self.keep_first_result(runner);
+            self.run_ahead(runner, &mut opening);
+        }
+        if let Some(wanted) = wanted.filter(|&wanted| wanted > longest && self.halt.is_none()) {
+            let schedule = |number| Schedule::numbered(number - 1, options.seed, opening.length);
+            self.sample_blocks(runner, longest..wanted, schedule);
+        }
+    }
+
+    /// Runs schedules, up to the first that teaches something.
+    fn run_ahead(&mut self, runner: &mut Runner, opening: &mut Opening) {
+        let Opening { options, next: first, length, cost, .. } = *opening;
+        // The random ones need the length that an adversarial one measures.
+        let alike = if first < ADVERSARIAL { ADVERSARIAL - first } else { u64::MAX };
+        let count = opening.left(self).min(alike);
+        let (before, mut reached) = (runner.learnt(), runner.reached.clone());
+        let mut after = None;
+        let work = |runner: &mut Runner, number| {
+            let schedule = Schedule::numbered(first + number, options.seed, length);
+            let run = runner.run(&schedule, Extras::default());
+            let learnt = runner.has_learnt_since(&before).then(|| runner.learnt());
+            (schedule, run, runner.reached.clone(), learnt)
+        };
+        runner.spread((count, cost), work, |(schedule, run, own, learnt)| {
+            if schedule.strategy == Strategy::RoundRobin {
+                opening.length = run.choices.len() as u32;
+            }
+            opening.has_finding |= run.has_finding();
+            opening.next += 1;
+            self.add(options, &schedule, run);
+            add_reached(&mut reached, &own);
+            after = learnt;
+            let goes_on = after.is_none() && opening.left(self) > 0;
+            if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        runner.recall(after.as_ref().unwrap_or(&before));
+        runner.reached = reached;
+    }
+}

@@ -1,0 +1,177 @@
+//! Tensor maps: their fences, and a copy's read of one (A15).
+
+use warpsift_ir::address::SHARED_OFFSET_MASK;
+use warpsift_ir::{Address, Language, Scope, TensorMap, Variable};
+
+use super::*;
+use crate::Kind;
+use crate::detect::{Conflict, Problem};
+use crate::machine::plain::line_parts;
+
+impl Machine<'_, '_> {
+    pub(in crate::machine) fn release_tensor_maps(&mut self, at: At, stamp: Stamp, scope: Scope) {
+        let warp = &self.ctas[at.slot].warps[at.warp];
+        let own = warp.own_past(stamp.lanes, stamp.time);
+        for (lanes, view) in warp.order.views.among(stamp.lanes) {
+            let writes = view[Channel::Global].with(stamp.cta, &own);
+            self.detector.maps.release(warp.who, Stamp { lanes, ..stamp }, scope, writes);
+        }
+        let paths = [
+            (scope >= Scope::Device, Channel::Global, Channel::MapReleased),
+            (scope == Scope::System, Channel::Global, Channel::MapReleasedToSystem),
+        ];
+        self.cross_proxy(at, stamp, paths);
+    }
+
+    pub(in crate::machine) fn acquire_tensor_maps(
+        &mut self,
+        at: At,
+        pc: Pc,
+        stamp: Stamp,
+        scope: Scope,
+        address: Option<&Address>,
+    ) {
+        address.into_iter().for_each(|address| self.use_address(at, pc, stamp.lanes, address));
+        let mut left = stamp.lanes;
+        while left != 0 {
+            let (warp, lane) = (self.warp(at), lowest(left));
+            let named = |lane| address.map(|address| warp.address(lane, address));
+            let peers = self.detector.maps.lanes_that_released_alike(warp.who, lane);
+            let alike = ones(left & peers & warp.order.views.class_of(lane))
+                .filter(|&other| named(other) == named(lane))
+                .fold(0, |lanes, other| lanes | 1 << other);
+            let (who, map, own) = (warp.who, named(lane), warp.own_past(alike, stamp.time));
+            let view = warp.order.views.of(lane).clone();
+            left &= !alike;
+            let lines: SmallVec<[_; 2]> = match map
+                .map(|map| self.locate(at, map, TensorMap::BYTES))
+            {
+                None => smallvec::smallvec![None],
+                Some(Some(Target::Memory(region, offset))) => line_parts(offset, TensorMap::BYTES)
+                    .map(|(start, _)| Some((self.home(region), start / LINE_BYTES)))
+                    .collect(),
+                Some(_) => continue,
+            };
+            self.detector.maps.acquire(
+                who,
+                Stamp { lanes: alike, ..stamp },
+                scope,
+                (&view, &own),
+                &lines,
+            );
+        }
+    }
+
+    /// Returns the map and, if it lies in global memory, the stamp of the read.
+    pub(super) fn read_tensor_map(
+        &mut self,
+        at: At,
+        issued: Stamp,
+        pc: Pc,
+        address: &Address,
+        completion: &Completion,
+    ) -> Option<(TensorMap, Option<Stamp>)> {
+        let lane = lowest(issued.lanes);
+        self.use_address(at, pc, issued.lanes, address);
+        let address = self.address_of(at, lane, address);
+        let (bytes, read) = match self.resolve(at, pc, lane, address, TensorMap::BYTES, 1) {
+            Target::Param(offset) => (&self.plan(at).launch.arguments[offset..], None),
+            Target::Memory(region @ Region::Buffer(buffer), offset) => {
+                let read = self.judge_map_read(at, issued, pc, completion, (buffer, offset));
+                (&self.bytes(region)[offset..], Some(read))
+            }
+            Target::Memory(..) | Target::Local(_) => {
+                self.misuse(self.actor(at, issued.lanes, pc), None, || {
+                    "a tensor map must be a kernel parameter, or lie in constant or global memory"
+                        .into()
+                });
+                return None;
+            }
+            Target::Nowhere => return None,
+        };
+        let map = bytes.first_chunk().and_then(TensorMap::decode);
+        if map.is_none() {
+            self.misuse(self.actor(at, issued.lanes, pc), None, || {
+                "a copy is given bytes that are not a valid tiled tensor map".into()
+            });
+        }
+        map.map(|map| (map, read))
+    }
+
+    /// The read lasts until a wait for the lane's bulk group, or until the copy has landed.
+    fn judge_map_read(
+        &mut self,
+        at: At,
+        issued: Stamp,
+        pc: Pc,
+        completion: &Completion,
+        (buffer, offset): (u32, usize),
+    ) -> Stamp {
+        let barrier = match completion {
+            Completion::Barrier(address) => {
+                let address = self.address_of(at, lowest(issued.lanes), address).1 as u32;
+                Agent::of_barrier((address & SHARED_OFFSET_MASK) as usize).0
+            }
+            Completion::Group(_) => 0,
+        };
+        let (warp, region) = (self.warp(at), Region::Buffer(buffer));
+        let (who, view) = (warp.who, &warp.order.views.of(lowest(issued.lanes)).clone());
+        let read = Stamp { agent: Agent::of_queue(who.warp, Queue::Bulk, false), ..issued };
+        let viewpoint = Viewpoint { at, view, issued: issued.time, completed: None };
+        let mut is_acquired = true;
+        for (start, size) in line_parts(offset, TensorMap::BYTES) {
+            let line = start / LINE_BYTES;
+            let record = Record::new(read, pc, start, size, Traits::TENSOR_MAP);
+            self.judge(&viewpoint, region, line, Record { followed: barrier, ..record });
+            is_acquired &=
+                self.detector.maps.is_acquired(who, issued, view, (self.home(region), line));
+        }
+        if !is_acquired && self.needs_an_acquire(at, buffer) {
+            self.report_unacquired_map(at, issued, pc, region, offset);
+        }
+        read
+    }
+
+    /// A scenario's map stands for a kernel parameter, while it is as it was declared.
+    fn needs_an_acquire(&self, at: At, buffer: u32) -> bool {
+        let (buffer, module) =
+            (&self.memory.buffers[buffer as usize], &self.plan(at).launch.module);
+        let is_as_declared = |variable: &Variable| {
+            variable.initial.is_some()
+                && variable.initial_bytes(&module.addresses)[..] == buffer.bytes[..]
+        };
+        let index = module.addresses.iter().position(|&address| address == buffer.address);
+        !index.map(|index| &module.program.variables[index]).is_some_and(|variable| {
+            variable.is_constant
+                || (module.program.language == Language::Scenario && is_as_declared(variable))
+        })
+    }
+
+    /// A write that this run has seen tells more, and is reported instead.
+    fn report_unacquired_map(
+        &mut self,
+        at: At,
+        issued: Stamp,
+        pc: Pc,
+        region: Region,
+        offset: usize,
+    ) {
+        let (actor, spot) =
+            (self.actor(at, issued.lanes, pc), self.spot(region, offset, TensorMap::BYTES));
+        let blames_a_write = |conflict: &Conflict| {
+            conflict
+                .instances
+                .iter()
+                .map(|instance| instance.actors[1])
+                .any(|later| later.site == actor.site && later.traits.has(Traits::TENSOR_MAP))
+        };
+        let incidents = &mut self.detector.incidents;
+        if !incidents
+            .conflicts
+            .iter()
+            .any(|(key, conflict)| key.idiom.is_none() && blames_a_write(conflict))
+        {
+            incidents.fault(Kind::Race, None, [Some(actor), None], || Problem::UnacquiredMap(spot));
+        }
+    }
+}
