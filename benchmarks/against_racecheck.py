@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times warpsift's whole process beside the kernel alone under compute-sanitizer's racecheck.
 
-warpsift runs on 1, 2 and all of this machine's cores, and is compared on 2. It must prove each
+warpsift runs on 1, 2 and all of this machine's cores, and is compared on 2. It must find each
 workload clean, and compute the same bytes on any number of cores. Those must have the digest in
 the workload's `out.sha256`, as must the GPU's. A workload with no digest uses approximate
 instructions, and must come within a tolerance of the GPU. With --no-gpu, only warpsift runs.
@@ -19,8 +19,10 @@ from pathlib import Path
 
 import numpy as np
 from workloads import (
+    CORES,
     DEFAULT_COMMAND,
     HERE,
+    JOBS,
     Array,
     Checker,
     Workload,
@@ -29,8 +31,6 @@ from workloads import (
     workloads_in,
 )
 
-CORES = sorted(os.sched_getaffinity(0))
-JOBS = sorted({1, 2, len(CORES)})
 TOLERANCE = 0.005
 
 

@@ -6,6 +6,7 @@
 It needs GNU time, since a child's own peak memory would include this script's.
 """
 
+import shutil
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from pathlib import Path
 from workloads import DEFAULT_COMMAND, HERE
 
 REDUCE = HERE / "opencl" / "reduce" / "kernel.ptx"
+SGEMM = HERE / "cuda" / "sgemm-1024"
 LOOKBACK = HERE / "lookback" / "kernel.ptx"
 
 
@@ -38,6 +40,13 @@ def launch_file(
 def reduction(folder: Path, ctas: int, is_racy: bool) -> Path:
     ptx = REDUCE.read_text().replace("bar.sync \t0;", "", int(is_racy))
     return launch_file(folder, ptx, "reduce", (ctas, 256), {"x": 256 * ctas, "out": ctas})
+
+
+def racy_sgemm(folder: Path) -> Path:
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    ptx = (SGEMM / "kernel.ptx").read_text().replace("bar.sync \t0;", "", 1)
+    (folder / "kernel.ptx").write_text(ptx)
+    return Path(shutil.copy(SGEMM / "launch.toml", folder))
 
 
 def lookback(folder: Path, ctas: int) -> Path:
@@ -66,6 +75,8 @@ def main() -> None:
         folder = Path(name)
         rows = [("reduce", n, reduction(folder, n, False), 0, 9) for n in (4_096, 40_960)]
         rows += [("reduce, racy", n, reduction(folder, n, True), 1, 9) for n in (4_096, 40_960)]
+        rows += [("sgemm-1024", 4_096, SGEMM / "launch.toml", 0, 3)]
+        rows += [("sgemm-1024, racy", 4_096, racy_sgemm(folder), 1, 3)]
         rows += [("look-back scan", n, lookback(folder, n), 0, 3) for n in (10_000, 100_000)]
         for kernel, ctas, file, status, runs in rows:
             milliseconds, mebibytes = cost(command, file, status, runs)
