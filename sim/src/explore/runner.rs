@@ -57,6 +57,7 @@ pub struct Runner<'a, 'm> {
 /// All that earlier runs have left in a runner.
 pub struct Learnt {
     first_open: usize,
+    committed: BitVec,
     phases: Vec<(Lessons, bool)>,
     settled: HashMap<ConflictKey, Grade>,
 }
@@ -133,6 +134,7 @@ impl<'a, 'm> Runner<'a, 'm> {
         let phases = self.phases.iter().map(|phase| (phase.lessons.clone(), phase.tries_sieve));
         Learnt {
             first_open: self.first_open,
+            committed: self.memory.committed.clone(),
             phases: phases.collect(),
             settled: self.settled.clone(),
         }
@@ -150,6 +152,7 @@ impl<'a, 'm> Runner<'a, 'm> {
     /// Carries on from another runner of the same job, whose memory this one has.
     pub fn recall(&mut self, learnt: &Learnt) {
         (self.first_open, self.has_run) = (learnt.first_open, true);
+        self.memory.committed.clone_from(&learnt.committed);
         self.settled.clone_from(&learnt.settled);
         for (phase, known) in self.phases.iter_mut().zip(&learnt.phases) {
             (phase.lessons, phase.tries_sieve) = known.clone();

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use bitvec::vec::BitVec;
 use warpsift_ir::Buffer;
 
 use super::{AddressMap, PAGE_BYTES, SavedPage};
@@ -12,10 +13,14 @@ use super::{AddressMap, PAGE_BYTES, SavedPage};
 pub struct Global<'a> {
     pub buffers: &'a mut [Buffer],
     pub addresses: AddressMap,
+    /// For each buffer, whether a write to it has been committed.
+    pub committed: BitVec,
     /// For each buffer and page, the epoch in which it was last saved. Filled on first use.
     saved_in: Vec<Vec<u32>>,
     epoch: u32,
     journal: Vec<SavedPage>,
+    /// For each buffer, how many of the journal's pages are its own.
+    journalled: Vec<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -24,7 +29,9 @@ pub struct Checkpoint(usize);
 impl<'a> Global<'a> {
     pub fn new(buffers: &'a mut [Buffer]) -> Self {
         let (addresses, saved_in) = (AddressMap::new(buffers), vec![Vec::new(); buffers.len()]);
-        Global { buffers, addresses, saved_in, epoch: 1, journal: Vec::new() }
+        let committed = BitVec::repeat(false, buffers.len());
+        let (journal, journalled) = (Vec::new(), vec![0; buffers.len()]);
+        Global { buffers, addresses, committed, saved_in, epoch: 1, journal, journalled }
     }
 
     /// The buffer and offset of `bytes` bytes at an address, if they all lie in one live buffer.
@@ -49,12 +56,13 @@ impl<'a> Global<'a> {
         self.saved_in[index][page] = self.epoch;
         let start = page * PAGE_BYTES;
         let unwritten = buffer.unwritten.as_ref().map(|bits| &bits.as_raw_slice()[start / 64..]);
-        self.journal.push(SavedPage::new(index, start, &mut buffer.bytes[start..], unwritten));
+        let saved = SavedPage::new(index, start, &mut buffer.bytes[start..], unwritten);
+        self.add_saved([saved]);
     }
 
     /// Takes in the pages that were saved by one who wrote to the buffers directly.
-    pub fn add_saved(&mut self, pages: Vec<SavedPage>) {
-        self.journal.extend(pages);
+    pub fn add_saved(&mut self, pages: impl IntoIterator<Item = SavedPage>) {
+        self.journal.extend(pages.into_iter().inspect(|page| self.journalled[page.buffer] += 1));
     }
 
     pub fn checkpoint(&mut self) -> Checkpoint {
@@ -66,6 +74,7 @@ impl<'a> Global<'a> {
     pub fn roll_back(&mut self, to: Checkpoint) {
         self.epoch += 1;
         for page in self.journal.drain(to.0..).rev() {
+            self.journalled[page.buffer] -= 1;
             page.restore(&mut self.buffers[page.buffer]);
         }
     }
@@ -73,7 +82,15 @@ impl<'a> Global<'a> {
     /// Keeps every write so far. Earlier checkpoints are no longer valid.
     pub fn commit(&mut self) {
         self.epoch += 1;
-        self.journal.clear();
+        for page in self.journal.drain(..) {
+            self.journalled[page.buffer] = 0;
+            self.committed.set(page.buffer, true);
+        }
+    }
+
+    /// Whether a launch has written to the buffer, even the bytes that it already held.
+    pub fn was_written(&self, buffer: usize) -> bool {
+        self.committed[buffer] || self.journalled[buffer] > 0
     }
 
     /// The ranges of each buffer that may have changed since the checkpoint.

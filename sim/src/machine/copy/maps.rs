@@ -126,21 +126,18 @@ impl Machine<'_, '_> {
             is_acquired &=
                 self.detector.maps.is_acquired(who, issued, view, (self.home(region), line));
         }
-        if !is_acquired && self.needs_an_acquire(at, buffer) {
+        if !is_acquired && self.needs_an_acquire(at, buffer as usize) {
             self.report_unacquired_map(at, issued, pc, region, offset);
         }
         read
     }
 
-    /// A scenario's map stands for a kernel parameter, while it is as it was declared.
-    fn needs_an_acquire(&self, at: At, buffer: u32) -> bool {
-        let (buffer, module) =
-            (&self.memory.buffers[buffer as usize], &self.plan(at).launch.module);
-        let is_as_declared = |variable: &Variable| {
-            variable.initial.is_some()
-                && variable.initial_bytes(&module.addresses)[..] == buffer.bytes[..]
-        };
-        let index = module.addresses.iter().position(|&address| address == buffer.address);
+    /// A scenario's map stands for a kernel parameter, until a kernel writes to it.
+    fn needs_an_acquire(&self, at: At, buffer: usize) -> bool {
+        let (start, module) = (self.memory.buffers[buffer].address, &self.plan(at).launch.module);
+        let is_as_declared =
+            |variable: &Variable| variable.initial.is_some() && !self.memory.was_written(buffer);
+        let index = module.addresses.iter().position(|&address| address == start);
         !index.map(|index| &module.program.variables[index]).is_some_and(|variable| {
             variable.is_constant
                 || (module.program.language == Language::Scenario && is_as_declared(variable))
