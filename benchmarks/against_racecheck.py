@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times warpsift's whole process beside the kernel alone under compute-sanitizer's racecheck.
 
-warpsift runs on 1, 2 and all of this machine's cores, and is compared on 2. It must find each
+warpsift runs on 1, 2 and all of this machine's cores, and is compared on 2. It must prove each
 workload clean, and compute the same bytes on any number of cores. Those must have the digest in
 the workload's `out.sha256`, as must the GPU's. A workload with no digest uses approximate
 instructions, and must come within a tolerance of the GPU. With --no-gpu, only warpsift runs.
@@ -89,6 +89,7 @@ def main() -> None:
     parser.add_argument("--warpsift", type=Path, default=DEFAULT_COMMAND)
     parser.add_argument("--repeat", type=int, default=5, help="runs of warpsift for each median")
     parser.add_argument("--no-gpu", dest="has_gpu", action="store_false")
+    parser.add_argument("--sampled", action="store_true", help="accept a sample of schedules")
     options = parser.parse_args()
 
     times = [f"{jobs} of the cores, ms" for jobs in JOBS] + ["racecheck, ms"] * options.has_gpu
@@ -96,7 +97,7 @@ def main() -> None:
         "racecheck / 2 cores"
     ] * options.has_gpu
     print_header(["Workload", *times, *titles])
-    checker = Checker(options.warpsift, options.repeat)
+    checker = Checker(options.warpsift, options.repeat, options.sampled)
     rows = [compare(each, checker, options.has_gpu) for each in workloads_in(options.folder)]
     means = [f"{statistics.geometric_mean(column):.2f}" for column in zip(*rows, strict=True)]
     print_row(["Geometric mean", *[""] * len(times), *means])
