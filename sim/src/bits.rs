@@ -1,5 +1,7 @@
 //! Masks of lanes or of bytes, bytes as numbers, and a hash that never changes.
 
+use std::ops::Range;
+
 /// The indices of the set bits, rising.
 #[inline(always)]
 pub fn ones(bits: impl Into<u64>) -> impl Iterator<Item = usize> + Clone {
@@ -27,6 +29,15 @@ pub fn low_bits(count: usize) -> u64 {
 /// `count` set bits from `start`, cut off at bit 63.
 pub fn span(start: usize, count: usize) -> u64 {
     low_bits(count).checked_shl(start as u32).unwrap_or(0)
+}
+
+/// The words of a bitmap that a range of bytes falls in, each with the bits of those bytes.
+#[inline(always)]
+pub fn bitmap_words(bytes: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+    (bytes.start / 64..bytes.end.div_ceil(64)).map(move |word| {
+        let below = |end: usize| low_bits(end.saturating_sub(64 * word));
+        (word, below(bytes.end) & !below(bytes.start))
+    })
 }
 
 /// The first sixteen bytes at most, as a number.

@@ -32,7 +32,7 @@ impl Display for Guard {
 impl Display for Address {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         write!(f, "{}[", name(self.space))?;
-        if matches!(self.space, Space::Generic | Space::Global) {
+        if self.space.is_wide() {
             write!(f, "{}:", self.high)?;
         }
         match self.offset {

@@ -30,11 +30,19 @@ pub struct Address {
     pub offset: i32,
 }
 
+impl Space {
+    /// Whether its addresses have two words.
+    #[inline(always)]
+    pub fn is_wide(self) -> bool {
+        matches!(self, Space::Generic | Space::Global)
+    }
+}
+
 impl Address {
     /// From one word or two.
     pub fn new(space: Space, words: &[Operand], offset: i32) -> Self {
-        let is_wide = matches!(space, Space::Generic | Space::Global);
-        let high = words.get(1).copied().filter(|_| is_wide).unwrap_or(Operand::Constant(0));
+        let high =
+            words.get(1).copied().filter(|_| space.is_wide()).unwrap_or(Operand::Constant(0));
         Address { space, low: words[0], high, offset }
     }
 }

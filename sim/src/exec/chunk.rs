@@ -41,3 +41,10 @@ pub fn blend<S: Simd>(simd: S, into: &mut Chunk, lanes: ChunkMask, values: u32x1
 pub fn equal_lanes<S: Simd>(a: u32x16<S>, b: impl SimdInto<u32x16<S>, S>) -> ChunkMask {
     a.simd_eq(b).to_bitmask() as ChunkMask
 }
+
+/// The high word of an address with this low word, less than 4 GiB past `base`.
+#[inline(always)]
+pub fn high_of<S: Simd>(simd: S, low: u32x16<S>, base: u64) -> u32x16<S> {
+    let high = u32x16::splat(simd, (base >> 32) as u32);
+    low.simd_lt(base as u32).select(high + 1, high)
+}

@@ -57,7 +57,7 @@ impl Warp {
     #[inline(always)]
     pub fn address(&self, lane: usize, address: &Address) -> (Space, u64) {
         let low = self.word(address.low, lane);
-        if !matches!(address.space, Space::Generic | Space::Global) {
+        if !address.space.is_wide() {
             return (address.space, low.wrapping_add_signed(address.offset).into());
         }
         let wide = (u64::from(self.word(address.high, lane)) << 32 | u64::from(low))

@@ -263,26 +263,23 @@ impl Warp {
 
     /// Marks the outputs of a computation that is about to run.
     fn propagate(&mut self, computation: &Computation, lanes: u64, taints: &mut Taints) {
-        let (inputs, outputs) =
-            computation.words.split_at(computation.words.len() - computation.op.output_words());
+        let (inputs, outputs) = (computation.inputs(), computation.outputs());
         let marked =
-            inputs.iter().fold(0, |marked, &input| marked | self.marks.lanes(Reg(input))) & lanes;
-        outputs
-            .iter()
-            .for_each(|&output| self.marks.set(Reg(output), lanes & !marked, Mark::CLEAN));
+            inputs.iter().fold(0, |marked, &input| marked | self.marks.lanes(input)) & lanes;
+        outputs.iter().for_each(|&output| self.marks.set(output, lanes & !marked, Mark::CLEAN));
         let (mut values, mut marks) = ([0; 12], [Mark::CLEAN; 12]);
         if marked == 0 {
             return;
         }
         if !Taints::looks_at_values(computation.op)
-            && inputs.iter().all(|&input| self.marks.is_uniform(Reg(input), marked))
+            && inputs.iter().all(|&input| self.marks.is_uniform(input, marked))
         {
             inputs.iter().zip(&mut marks).for_each(|(&input, mark)| {
-                *mark = self.marks.get(Reg(input), crate::bits::lowest(marked))
+                *mark = self.marks.get(input, crate::bits::lowest(marked))
             });
             for (word, &output) in outputs.iter().enumerate() {
                 self.marks.set(
-                    Reg(output),
+                    output,
                     marked,
                     taints.propagate(computation.op, &values, &marks[..inputs.len()], word),
                 );
@@ -292,11 +289,11 @@ impl Warp {
         for lane in ones(marked) {
             for (index, &input) in inputs.iter().enumerate() {
                 (values[index], marks[index]) =
-                    (self.registers.plane(Reg(input))[lane], self.marks.get(Reg(input), lane));
+                    (self.registers.plane(input)[lane], self.marks.get(input, lane));
             }
             for (word, &output) in outputs.iter().enumerate() {
                 let mark = taints.propagate(computation.op, &values, &marks[..inputs.len()], word);
-                self.marks.set(Reg(output), 1 << lane, mark);
+                self.marks.set(output, 1 << lane, mark);
             }
         }
     }

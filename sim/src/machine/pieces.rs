@@ -3,15 +3,15 @@
 use fearless_simd::prelude::*;
 use fearless_simd::u32x16;
 use warpsift_arith::{CHUNK_LANES, Chunk};
-use warpsift_ir::{Access, Operand, Reg, Space};
+use warpsift_ir::{Access, Buffer, Operand, Reg};
 
 use super::state::Warp;
-use crate::bits::{lowest, span};
+use crate::bits::{bitmap_words, lowest, span};
 use crate::code::plane;
 use crate::detect::Mark;
-use crate::detect::screen::{Piece, Shape, each_line};
-use crate::exec::chunk::{ChunkMask, blend, equal_lanes, vector};
-use crate::memory::Global;
+use crate::detect::screen::{Piece, Shape};
+use crate::exec::chunk::{ChunkMask, blend, equal_lanes, high_of, vector};
+use crate::memory::{Global, is_written};
 
 const LANE_NUMBERS: Chunk = Chunk([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
 
@@ -35,8 +35,11 @@ impl Pieces {
         let (last, misalignment) =
             (u32::try_from(length - size).ok()?, u32::from(access.align.max(1)) - 1);
         let lows = warp.registers.chunks(plane(access.address.low));
-        let is_wide = matches!(access.address.space, Space::Generic | Space::Global);
-        let highs = is_wide.then(|| warp.registers.chunks(plane(access.address.high)));
+        let highs = access
+            .address
+            .space
+            .is_wide()
+            .then(|| warp.registers.chunks(plane(access.address.high)));
         let word = |chunks: &[Chunk]| u64::from(chunks[first / CHUNK_LANES].0[first % CHUNK_LANES]);
         // What a lane's registers would hold for the memory's first byte.
         let base = (highs.map_or(0, word) << 32 | word(lows)).wrapping_sub(offset as u64);
@@ -51,9 +54,7 @@ impl Pieces {
             let mut good = offsets.simd_le(last).to_bitmask() as ChunkMask
                 & equal_lanes((offsets ^ offset as u32) & misalignment, 0);
             if let Some(highs) = highs {
-                let upper = u32x16::splat(simd, (base >> 32) as u32);
-                let expected = words.simd_lt(base as u32).select(upper + 1, upper);
-                good &= equal_lanes(vector(simd, &highs[chunk]), expected);
+                good &= equal_lanes(vector(simd, &highs[chunk]), high_of(simd, words, base));
             }
             is_good &= active & !good == 0;
             let start = low.0[lowest(active.into()) % CHUNK_LANES];
@@ -98,12 +99,12 @@ pub(super) fn are_unmarked(marks: &[Mark], pieces: &[Piece], size: usize) -> boo
     is_clean
 }
 
-pub(super) fn are_written(unwritten: &[u64], pieces: &[Piece], size: usize) -> bool {
-    let mut missing = 0;
+pub(super) fn are_written(buffer: &Buffer, pieces: &[Piece], size: usize) -> bool {
+    let mut are_all = true;
     each_range(pieces, size, |offset, length| {
-        each_line(offset, length, |line, bytes| missing |= unwritten[line] & bytes)
+        are_all &= is_written(buffer, offset..offset + length)
     });
-    missing == 0
+    are_all
 }
 
 /// Readies shared memory for values with no marks.
@@ -132,7 +133,9 @@ pub(super) fn will_write(memory: &mut Global, index: usize, pieces: &[Piece], si
     each_range(pieces, size, |offset, length| {
         memory.will_write(index, offset..offset + length);
         if let Some(bits) = &mut memory.buffers[index].unwritten {
-            each_line(offset, length, |line, bytes| bits.as_raw_mut_slice()[line] &= !bytes);
+            for (line, bytes) in bitmap_words(offset..offset + length) {
+                bits.as_raw_mut_slice()[line] &= !bytes;
+            }
         }
     });
 }

@@ -253,8 +253,10 @@ impl Streak<'_, '_, '_> {
     fn holds_no_marks(&self, region: Region, pieces: &[Piece], size: usize) -> bool {
         match region {
             Region::Shared(_) => pieces::are_unmarked(&self.shared.memory.marks, pieces, size),
-            Region::Buffer(index) => (self.memory.buffers[index as usize].unwritten.as_ref())
-                .is_none_or(|bits| pieces::are_written(bits.as_raw_slice(), pieces, size)),
+            Region::Buffer(index) => {
+                let buffer = &self.memory.buffers[index as usize];
+                buffer.unwritten.is_none() || pieces::are_written(buffer, pieces, size)
+            }
         }
     }
 

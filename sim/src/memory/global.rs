@@ -9,6 +9,7 @@ use bitvec::vec::BitVec;
 use warpsift_ir::Buffer;
 
 use super::{AddressMap, PAGE_BYTES, SavedPage};
+use crate::bits::bitmap_words;
 
 pub struct Global<'a> {
     pub buffers: &'a mut [Buffer],
@@ -25,6 +26,13 @@ pub struct Global<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Checkpoint(usize);
+
+/// Whether something has written all these bytes of a buffer.
+#[inline(always)]
+pub fn is_written(buffer: &Buffer, bytes: Range<usize>) -> bool {
+    let unwritten = buffer.unwritten.as_ref().map(|bits| bits.as_raw_slice());
+    unwritten.is_none_or(|words| bitmap_words(bytes).all(|(word, bits)| bits & words[word] == 0))
+}
 
 impl<'a> Global<'a> {
     pub fn new(buffers: &'a mut [Buffer]) -> Self {

@@ -5,5 +5,5 @@ mod global;
 mod page;
 
 pub use addresses::AddressMap;
-pub use global::{Checkpoint, Global};
-pub use page::{PAGE_BYTES, SavedPage};
+pub use global::{Checkpoint, Global, is_written};
+pub use page::{PAGE_BYTES, SavedPage, is_zero};

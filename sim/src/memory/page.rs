@@ -14,6 +14,10 @@ pub struct SavedPage {
     unwritten: Option<Box<[u64]>>,
 }
 
+pub fn is_zero(bytes: &[u8]) -> bool {
+    bytes.chunks(PAGE_BYTES).all(|page| page == &[0; PAGE_BYTES][..page.len()])
+}
+
 impl SavedPage {
     /// `bytes` and `unwritten` run from the page's start, and may go on past its end.
     pub fn new(buffer: usize, start: usize, bytes: &mut [u8], unwritten: Option<&[u64]>) -> Self {
@@ -23,7 +27,7 @@ impl SavedPage {
         SavedPage {
             buffer,
             bytes: start..start + old.len(),
-            contents: (old != &[0; PAGE_BYTES][..old.len()]).then(|| old.into()),
+            contents: (!is_zero(old)).then(|| old.into()),
             unwritten: unwritten.map(|words| words[..old.len().div_ceil(64)].into()),
         }
     }

@@ -4,7 +4,6 @@ use fearless_simd::dispatch;
 use warpsift_ir::address::PARAM_WINDOW;
 use warpsift_ir::{Access, Buffer, Operand, Order, Reg, Space};
 
-use super::footprint::is_written;
 use super::lanes::Lanes;
 use super::ledger::Ledger;
 use super::order::Kind;
@@ -16,6 +15,7 @@ use super::transfer::{Transfer, Word};
 use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
+use crate::memory::is_written;
 
 impl Worker<'_> {
     #[inline(always)]

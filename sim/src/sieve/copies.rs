@@ -10,7 +10,7 @@ use warpsift_ir::address::{PARAM_WINDOW, SHARED_WINDOW};
 use warpsift_ir::*;
 
 use super::flight::Work;
-use super::footprint::{Footprint, is_written};
+use super::footprint::Footprint;
 use super::lanes::Lanes;
 use super::ledger::Ledger;
 use super::order::Kind;
@@ -24,6 +24,7 @@ use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
 use crate::exec::chunk::{equal_lanes, vector};
 use crate::exec::{Piece, box_pieces, fill_outside};
+use crate::memory::is_written;
 
 const TENSOR_ALIGN: u32 = 128;
 

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use warpsift_ir::Buffer;
-
-use crate::bits::low_bits;
+use crate::bits::{bitmap_words, low_bits};
 
 /// The bytes that one operation touches, from the word that holds the first.
 #[derive(Clone, Default)]
@@ -16,22 +14,6 @@ pub struct Footprint {
 /// A set over the whole of a CTA's shared memory.
 #[derive(Clone, Default)]
 pub struct ByteSet(Vec<u64>);
-
-/// The words of a bitmap that a range of bytes falls in, each with the bits of those bytes.
-#[inline(always)]
-pub fn words_of(bytes: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
-    (bytes.start / 64..bytes.end.div_ceil(64)).map(move |word| {
-        let below = |end: usize| low_bits(end.saturating_sub(64 * word));
-        (word, below(bytes.end) & !below(bytes.start))
-    })
-}
-
-/// Whether something has written all these bytes of a buffer.
-#[inline(always)]
-pub fn is_written(buffer: &Buffer, bytes: Range<usize>) -> bool {
-    let unwritten = buffer.unwritten.as_ref().map(|bits| bits.as_raw_slice());
-    unwritten.is_none_or(|words| words_of(bytes).all(|(word, bits)| bits & words[word] == 0))
-}
 
 impl Footprint {
     /// Empty, with room for the bytes of `hull`.
@@ -52,7 +34,7 @@ impl Footprint {
 
     #[inline(never)]
     fn insert_long(&mut self, bytes: Range<usize>) {
-        words_of(bytes).for_each(|(word, bits)| self.words[word - self.first] |= bits);
+        bitmap_words(bytes).for_each(|(word, bits)| self.words[word - self.first] |= bits);
     }
 
     /// `None` if a range ends past `limit`.
@@ -108,11 +90,11 @@ impl ByteSet {
     pub fn covers_range(&self, bytes: Range<usize>) -> bool {
         let words = bytes.start / 64..bytes.end.div_ceil(64);
         self.0[words].iter().fold(u64::MAX, |all, word| all & word) == u64::MAX
-            || words_of(bytes).all(|(word, bits)| bits & !self.0[word] == 0)
+            || bitmap_words(bytes).all(|(word, bits)| bits & !self.0[word] == 0)
     }
 
     pub fn set_range(&mut self, bytes: Range<usize>, value: bool) {
-        for (word, bits) in words_of(bytes) {
+        for (word, bits) in bitmap_words(bytes) {
             self.0[word] = if value { self.0[word] | bits } else { self.0[word] & !bits };
         }
     }

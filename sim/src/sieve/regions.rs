@@ -1,7 +1,7 @@
 //! Finds the memory that each lane of an access means, and holds it to its bounds and alignment.
 
+use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, u32x16};
 use warpsift_arith::Chunk;
 use warpsift_ir::address::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use warpsift_ir::{Access, Address, Space};
@@ -15,7 +15,7 @@ use super::worker::Worker;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
 use crate::exec::Registers;
-use crate::exec::chunk::{ChunkMask, equal_lanes, vector};
+use crate::exec::chunk::{ChunkMask, equal_lanes, high_of, vector};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Region {
@@ -61,10 +61,6 @@ impl<'a> Reach<'a> {
     }
 }
 
-fn is_wide(address: &Address) -> bool {
-    matches!(address.space, Space::Generic | Space::Global)
-}
-
 impl Worker<'_> {
     /// One lane's address as a generic one.
     #[inline(always)]
@@ -86,7 +82,11 @@ impl Worker<'_> {
     #[inline(always)]
     pub fn require_address(&self, address: &Address, lanes: &Lanes) -> Proved {
         self.marks.require(plane(address.low), lanes)?;
-        if is_wide(address) { self.marks.require(plane(address.high), lanes) } else { Ok(()) }
+        if address.space.is_wide() {
+            self.marks.require(plane(address.high), lanes)
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether an address of shared memory with no rank in it is the CTA's own.
@@ -154,7 +154,7 @@ impl Worker<'_> {
         let last = size.checked_sub(reach.bytes).ok_or(Doubt::OutOfBounds)?;
         let last = u32::try_from(last).map_err(|_| Doubt::Limit)?;
         let (start, Address { low, high, .. }) = (address - offset as u64, *reach.address);
-        let highs = is_wide(reach.address).then(|| self.registers.chunks(plane(high)));
+        let highs = reach.address.space.is_wide().then(|| self.registers.chunks(plane(high)));
         let (planes, places) = ((self.registers.chunks(plane(low)), highs), &mut self.places);
         let is_aligned = dispatch!(self.plan.code.level, simd => place(simd, places, reach, planes, lanes, start, last));
         if let Region::Buffer(buffer) = region {
@@ -211,11 +211,4 @@ fn place<S: Simd>(
         },
     );
     misaligned == 0
-}
-
-/// The high word of an address with this low word, less than 4 GiB past `base`.
-#[inline(always)]
-fn high_of<S: Simd>(simd: S, low: u32x16<S>, base: u64) -> u32x16<S> {
-    let high = u32x16::splat(simd, (base >> 32) as u32);
-    low.simd_lt(base as u32).select(high + 1, high)
 }

@@ -56,7 +56,7 @@ pub fn small_constant(words: &[Operand]) -> Option<i32> {
 }
 
 fn fold_offset(address: &mut Address, facts: &Facts) {
-    let words = if matches!(address.space, Space::Generic | Space::Global) { 2 } else { 1 };
+    let words = if address.space.is_wide() { 2 } else { 1 };
     for _ in 0..MAX_ADDITIONS {
         let Some(folded) = without_addition(address, words, facts) else { break };
         *address = folded;

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::*;
+use crate::bits::bitmap_words;
 use crate::order::{Agent, Stamp};
 
 /// The rule of a line whose bytes may not be touched again.
@@ -47,23 +48,18 @@ impl BufferScreen {
     #[inline(always)]
     fn touch(&mut self, offset: usize, size: usize, rule: u64) -> (bool, bool) {
         let (mut is_first, mut is_admitted) = (true, true);
-        each_line(
-            offset,
-            size,
-            #[inline(always)]
-            |line, bytes| {
-                let [touched, held] = &mut self.lines[line];
-                if *touched == 0 {
-                    self.used = self.used.start.min(line)..self.used.end.max(line + 1);
-                    *held = rule;
-                } else if *held != rule {
-                    *held = NO_RULE;
-                }
-                is_first &= *touched & bytes == 0;
-                is_admitted &= *touched & bytes == 0 || *held != NO_RULE;
-                *touched |= bytes;
-            },
-        );
+        for (line, bytes) in bitmap_words(offset..offset + size) {
+            let [touched, held] = &mut self.lines[line];
+            if *touched == 0 {
+                self.used = self.used.start.min(line)..self.used.end.max(line + 1);
+                *held = rule;
+            } else if *held != rule {
+                *held = NO_RULE;
+            }
+            is_first &= *touched & bytes == 0;
+            is_admitted &= *touched & bytes == 0 || *held != NO_RULE;
+            *touched |= bytes;
+        }
         (is_first, is_admitted)
     }
 

@@ -12,7 +12,7 @@ pub use buffer::BufferScreen;
 pub use shared::SharedScreen;
 
 use super::{Commutes, LINE_BYTES, Record};
-use crate::bits::{lowest, ones, span};
+use crate::bits::{lowest, ones};
 use crate::exec::chunk::ChunkMask;
 use crate::order::{Clock, Who};
 use crate::plan::Plan;
@@ -136,15 +136,5 @@ impl Piece {
                 |lane, offset| visit(lane, offset, size),
             ),
         }
-    }
-}
-
-/// Each line that a range lies in, with a mask of its bytes there.
-#[inline(always)]
-pub fn each_line(mut offset: usize, size: usize, mut visit: impl FnMut(usize, u64)) {
-    let end = offset + size;
-    while offset < end {
-        visit(offset / LINE_BYTES, span(offset % LINE_BYTES, end - offset));
-        offset = (offset + 1).next_multiple_of(LINE_BYTES);
     }
 }

@@ -3,9 +3,7 @@
 //! For a barrier, those are the threads that it still counts on. For a value in memory nothing says
 //! who was meant to write it, so they are all the threads that cannot run any more.
 
-use warpsift_ir::counted;
-
-use warpsift_ir::Op;
+use warpsift_ir::{Op, counted};
 
 use super::MOST_WAITERS;
 use crate::detect::{Awaited, Fault, Hang, Problem, Waiter};

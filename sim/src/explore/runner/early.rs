@@ -11,6 +11,7 @@ use warpsift_ir::{Buffer, Op, Order};
 use super::*;
 use crate::Search;
 use crate::code::{Site, Step};
+use crate::memory::is_zero;
 
 /// A launch with fewer threads is over too soon.
 const LARGE_LAUNCH: usize = 1 << 15;
@@ -36,10 +37,6 @@ fn may_contend(plan: &Plan) -> bool {
         _ => false,
     };
     plan.code.steps.iter().zip(&plan.code.sites).any(contends)
-}
-
-fn is_zero(bytes: &[u8]) -> bool {
-    bytes.chunks(4096).all(|page| page == &[0; 4096][..page.len()])
 }
 
 impl Runner<'_, '_> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use warpsift_ir::InputError;
 use warpsift_readers::launch::counted;
-use warpsift_sim::Options;
+use warpsift_sim::{Options, Verdict};
 
 use super::Arguments;
 use crate::command::flags::Format;
@@ -13,20 +13,12 @@ use crate::command::{Output, Status};
 use crate::pass_fuzz::{Failure, Fault, Process, Sequence, fuzz};
 use crate::render;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Ending {
-    Clean,
-    Inconclusive,
-    Findings,
-}
-
 /// The report, with its fields in the order in which they are printed.
 #[derive(Serialize, Deserialize)]
 struct Record {
     failure: Option<Value>,
     programs: usize,
-    verdict: Ending,
+    verdict: Verdict,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,17 +30,9 @@ pub struct Line {
 }
 
 impl Record {
-    fn status(&self) -> Status {
-        match self.verdict {
-            Ending::Clean => Status::Clean,
-            Ending::Inconclusive => Status::Inconclusive,
-            Ending::Findings => Status::Findings,
-        }
-    }
-
     fn text_with_no_failure(&self) -> String {
         let tried = counted(self.programs as u64, "program");
-        let was_stopped = self.verdict == Ending::Inconclusive;
+        let was_stopped = self.verdict == Verdict::Inconclusive;
         let ending = if was_stopped { ", when the search was stopped" } else { "" };
         format!("no race and no needless barrier in {tried}{ending}\n")
     }
@@ -67,9 +51,9 @@ pub fn run(
     let summary = fuzz(&|program: &Sequence| process.insert_barriers(program), &seeds, options)?;
     let failure = summary.failure.as_ref();
     let verdict = match failure {
-        Some(_) => Ending::Findings,
-        None if options.monitor.should_stop() => Ending::Inconclusive,
-        None => Ending::Clean,
+        Some(_) => Verdict::Findings,
+        None if options.monitor.should_stop() => Verdict::Inconclusive,
+        None => Verdict::Clean,
     };
     let record = Record { failure: failure.map(as_json), programs: summary.programs, verdict };
     let fails_after = failure.map(|failure| failure.seed.wrapping_sub(options.seed) as usize + 1);
@@ -77,7 +61,7 @@ pub fn run(
         Some((failure, tried)) => as_text(failure, tried),
         None => record.text_with_no_failure(),
     };
-    let status = record.status();
+    let status = Status::from(record.verdict);
     arguments.show(&text, output)?;
     match arguments.share(Command::Pass, options, 1) {
         Some(share) => output.write_json(&share.piece(0, Line { record, fails_after }, text))?,
@@ -97,7 +81,10 @@ pub fn merge(
     let mut record = Record {
         failure: None,
         programs: records().map(|record| record.programs).fold(0, usize::saturating_add),
-        verdict: records().map(|record| record.verdict).max().unwrap_or(Ending::Clean),
+        verdict: records()
+            .map(|record| record.verdict)
+            .max_by_key(|&it| Status::from(it))
+            .unwrap_or_default(),
     };
     let mut text = record.text_with_no_failure();
     let failed =
@@ -107,7 +94,7 @@ pub fn merge(
         text = shown;
     }
     if format == Format::Text { output.write(&text) } else { output.write_json(&record) }?;
-    Ok(record.status())
+    Ok(Status::from(record.verdict))
 }
 
 fn as_text(Failure { seed, program, fault }: &Failure, tried: usize) -> String {

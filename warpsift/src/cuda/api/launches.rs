@@ -1,7 +1,6 @@
 //! Launches in all their forms, and what a program can ask or say about a kernel.
 
-use warpsift_ir::Launch;
-use warpsift_ir::volume;
+use warpsift_ir::{Launch, volume};
 
 use super::Call;
 use super::properties::DEFAULT_SHARED_BYTES;
