@@ -309,7 +309,7 @@ impl<'a, 'm> Runner<'a, 'm> {
     fn passes(
         &mut self,
         index: usize,
-        policy: Policy,
+        mut policy: Policy,
         tape: &mut Tape,
         mut probe: Option<&mut Probe>,
         follows_polls: bool,
@@ -345,6 +345,12 @@ impl<'a, 'm> Runner<'a, 'm> {
             } else if may_repeat && !hindsight.has_suspects() && self.needs_hindsight(&pass) {
                 is_partial = matches!(pass.halt, Some(Halt::Enough(_)));
                 hindsight = pass.foresight;
+            } else if matches!(pass.halt, Some(Halt::Enough(_))) && !self.will_report_race(&pass) {
+                // It stopped at a read whose race is with a CTA that had yet to run.
+                policy.leaves_early = false;
+                if std::mem::take(&mut is_partial) {
+                    hindsight = Hindsight::default();
+                }
             } else if may_repeat
                 && std::mem::take(&mut is_partial)
                 && !matches!(pass.halt, Some(Halt::Enough(_)))
@@ -382,6 +388,14 @@ impl<'a, 'm> Runner<'a, 'm> {
 
     fn explains(&self, key: &ConflictKey, grade: Grade) -> bool {
         grade.is_finding() && !is_waived(self, key.cause.kind(), key.sites)
+    }
+
+    fn will_report_race(&self, pass: &Pass) -> bool {
+        pass.incidents.conflicts.iter().any(|(key, conflict)| {
+            let grade = Grade::of_conflict(key, &conflict.reach, &self.options.leniency);
+            let grade = self.settled.get(key).map_or(grade, |&settled| settled.min(grade));
+            conflict.count > 0 && self.explains(key, grade)
+        })
     }
 
     fn has_unexplained_failure(&self, pass: &Pass) -> bool {

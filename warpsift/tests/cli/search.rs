@@ -178,6 +178,21 @@ fn a_large_grid_is_left_after_a_race_unless_the_whole_is_asked_for() {
 }
 
 #[test]
+fn a_large_grid_is_never_left_before_the_race_that_its_first_reads_will_have() {
+    for (ctas, writer) in [(63, 62), (64, 63), (64, 2), (64, 6), (64, 30), (1000, 999), (1000, 500)]
+    {
+        let scenario = format!(
+            "global x: i32\nglobal out: i32[{ctas} * 32]\nkernel k grid {ctas} block 32 {{
+                out[cta * 32 + tid] = x
+                if cta == {writer} && tid == 0 {{ x = 1 }}
+            }}"
+        );
+        let (status, report) = check(&scenario, "");
+        assert_eq!((status, each(&report, "findings", "kind")), (1, json!(["race"])), "{report}");
+    }
+}
+
+#[test]
 fn a_string_that_printf_reads_can_race() {
     let ptx = r#".version 8.0
 .target sm_90
