@@ -100,6 +100,79 @@ fn a_vulkan_write_needs_a_chain_to_leave_its_workgroup_through_another_thread() 
     assert!(!ask(&test, &model("vulkan-nochains"), "race-free"));
 }
 
+/// Whether a reader in another workgroup can load 2 and then 1, when 1 was stored first.
+fn vulkan_reads_backwards(store: &str, load: &str, name: &str) -> bool {
+    let (writer, reader) =
+        (format!("{store} x, 1; {store} x, 2"), format!("{load} r0, x; {load} r1, x"));
+    let threads =
+        [(0, &*writer), (1, &*reader)].map(|(wg, code)| (format!("sg 0,wg {wg},qf 0"), code));
+    holds(&table("VULKAN t {}", &threads, "exists (1:r0 == 2 /\\ 1:r1 == 1)"), name)
+}
+
+#[test]
+fn a_vulkan_reader_that_races_may_see_two_writes_in_either_order() {
+    for name in ["vulkan", "vulkan-nochains"] {
+        assert!(vulkan_reads_backwards("st.sc0", "ld.sc0", name));
+        assert!(vulkan_reads_backwards("st.av.dv.sc0", "ld.vis.dv.sc0", name));
+        assert!(vulkan_reads_backwards("st.sc0", "ld.atom.dv.sc0", name));
+        assert!(!vulkan_reads_backwards("st.atom.dv.sc0", "ld.atom.dv.sc0", name));
+    }
+}
+
+#[test]
+fn a_vulkan_reader_that_is_ordered_after_two_writes_sees_the_last() {
+    let threads = [
+        (0, "st.av.dv.sc0 x, 1; st.av.dv.sc0 x, 2; st.atom.rel.dv.sc0.semsc0 f, 1"),
+        (1, "ld.atom.acq.dv.sc0.semsc0 r0, f; ld.vis.dv.sc0 r1, x"),
+    ];
+    let threads = threads.map(|(wg, code)| (format!("sg 0,wg {wg},qf 0"), code));
+    let test = table("VULKAN t {}", &threads, "locations [1:r0; 1:r1]");
+    assert_eq!(outcomes(&test, &model("vulkan")), [[0, 0], [0, 1], [0, 2], [1, 2]]);
+}
+
+#[test]
+fn only_strong_writes_are_seen_in_order_under_ptx_and_on_amd() {
+    let backwards = |first: &str, name| {
+        let writer = format!("st.{first} x, 1; st.relaxed.gpu x, 2");
+        let threads = [(0, &*writer), (1, "ld.relaxed.gpu r0, x; ld.relaxed.gpu r1, x")];
+        holds(&ptx(&threads, "exists (1:r0 == 2 /\\ 1:r1 == 1)"), name)
+    };
+    assert_eq!([backwards("weak", "amdgpu"), backwards("relaxed.gpu", "amdgpu")], [true, false]);
+    for name in ["ptx", "ptx-v6.0", "ptx-v7.5", "amdgpu", "sc"] {
+        let threads = [(0, "st.weak x, 1; st.weak x, 2"), (1, "ld.weak r0, x; ld.weak r1, x")];
+        assert_eq!(holds(&ptx(&threads, "exists (1:r0 == 2 /\\ 1:r1 == 1)"), name), name != "sc");
+    }
+}
+
+#[test]
+fn plain_writes_that_race_with_each_other_have_no_order_for_a_later_reader() {
+    let flips = |access: &str, name| {
+        let writer = |value, flag| format!("st.{access} x, {value}; st.release.gpu {flag}, 1");
+        let reader = format!(
+            "ld.acquire.gpu r0, f; ld.acquire.gpu r1, g; ld.{access} r2, x; ld.{access} r3, x"
+        );
+        let threads = [(0, &*writer(1, "f")), (1, &*writer(2, "g")), (2, &*reader)];
+        holds(&ptx(&threads, "exists (2:r0 == 1 /\\ 2:r1 == 1 /\\ 2:r2 == 1 /\\ 2:r3 == 2)"), name)
+    };
+    for name in ["ptx", "ptx-v6.0", "ptx-v7.5", "amdgpu"] {
+        assert_eq!([flips("weak", name), flips("relaxed.gpu", name)], [true, false], "{name}");
+    }
+    let opencl_flips = |ty: &str| {
+        let parameters = format!("(global {ty}* x, global atomic_int* f, global atomic_int* g)");
+        let test = read(&format!(
+            "OPENCL t {{}}
+            P0@wg 0, dev 0 {parameters} {{ *x = 1; atomic_store(f, 1); }}
+            P1@wg 1, dev 0 {parameters} {{ *x = 2; atomic_store(g, 1); }}
+            P2@wg 2, dev 0 {parameters} {{
+                int seen = atomic_load(f) + atomic_load(g); int a = *x; int b = *x;
+            }}
+            exists (2:seen = 2 /\\ 2:a = 1 /\\ 2:b = 2)"
+        ));
+        holds(&test, "opencl")
+    };
+    assert_eq!([opencl_flips("int"), opencl_flips("atomic_int")], [true, false]);
+}
+
 #[test]
 fn opencl_scopes_must_be_equal_to_synchronise() {
     let with = |scope: &str| {
