@@ -2,6 +2,7 @@
 //!
 //! Cargo can neither build a library for embedding nor version its symbols, so this calls the
 //! compiler and the linker itself.
+#![allow(clippy::disallowed_methods)]
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -54,9 +54,20 @@ fn find(name: &str) -> Result<&'static BuiltIn, InputError> {
     let by_alias = || BUILT_IN.iter().find(|entry| chips.iter().any(|c| entry.stands_for(c)));
     by_name.or_else(by_alias).ok_or_else(|| {
         let names: Vec<&str> = BUILT_IN.iter().map(|entry| entry.name).collect();
+        let newer =
+            names.iter().find(|it| capability(name).is_some_and(|n| capability(it) > Some(n)));
+        let way_out = match newer {
+            Some(newer) => format!("`--target {newer}` runs code that was compiled for it"),
+            None => "pick one, or a target file, with `--target`".to_owned(),
+        };
         InputError::new(format!("there is no built-in target `{name}`"))
-            .with_help(format!("the built-in targets are {}", names.join(", ")))
+            .with_help(format!("the built-in targets are {}; {way_out}", names.join(", ")))
     })
+}
+
+/// The number in a name such as `sm_90a`.
+pub fn capability(name: &str) -> Option<u32> {
+    name.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok()
 }
 
 /// A built-in target. A suffix such as the `a` of `sm_90a` is ignored.

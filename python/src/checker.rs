@@ -71,10 +71,10 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Checker {
     #[new]
     fn new(words: Vec<OsString>) -> PyResult<Self> {
-        let Flags { session: flags, script, error_exitcode, .. } =
+        let Flags { session: flags, error_exitcode, .. } =
             Flags::try_parse_from(words).map_err(refuse)?;
-        flags.output.protect(script.as_slice()).map_err(raise)?;
-        let (options, session) = (flags.search.options(), Mutex::new(Session::new(&flags)));
+        let session = Mutex::new(Session::new(&flags).map_err(raise)?);
+        let options = flags.search.options();
         Ok(Checker { flags, options, error_exitcode, session })
     }
 

@@ -12,6 +12,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use warpsift::files;
 use warpsift::render::{self, Record};
 
 pyo3::create_exception!(
@@ -39,18 +40,24 @@ fn sarif(lines: Vec<String>) -> PyResult<String> {
     Ok(render::sarif(&records.map_err(|error| InputError::new_err(error.to_string()))?))
 }
 
-/// Writes a whole file, or leaves what was there.
+/// Refuses at once a file that `write_report` would.
 #[pyfunction]
-fn write_file(path: PathBuf, text: &str) -> PyResult<()> {
-    warpsift::files::write_atomically(&path, text.as_bytes()).map_err(raise)
+fn check_report(path: PathBuf) -> PyResult<()> {
+    files::check_report(&path).map_err(raise)
+}
+
+/// Writes a whole report, on the command's terms.
+#[pyfunction]
+fn write_report(path: PathBuf, text: &str) -> PyResult<()> {
+    files::write(&path, files::Kind::Report, text.as_bytes()).map_err(raise)
 }
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
     use super::{
-        InputError, checker::Checker, checker::script_of, command, kernel::Kernel,
-        outcome::Checked, sarif, write_file,
+        InputError, check_report, checker::Checker, checker::script_of, command, kernel::Kernel,
+        outcome::Checked, sarif, write_report,
     };
 
     #[pymodule_export]

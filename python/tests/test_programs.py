@@ -103,3 +103,24 @@ def test_a_skip_does_not_hide_a_finding(python):
     tests += "def test_skips():\n    launch(0)\n    pytest.skip()\n"
     done = python("pytest", "--warpsift", "test_skips.py", files={**FILES, "test_skips.py": tests})
     assert done.returncode == 1 and "1 failed" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["pytest", "--warpsift", "--warpsift-sarif=NAME"],
+        ["warpsift", "run", "script.py", "--output=NAME", "--format=sarif", "--", "2", "0"],
+    ],
+)
+def test_a_report_replaces_an_earlier_one_and_no_file_of_the_users(python, tmp_path, words):
+    def run(name):
+        return python(*(word.replace("NAME", name) for word in words), files=files)
+
+    files = FILES | {"notes": "mine"}
+    for name in ["kernel.py", "notes"]:
+        assert "would overwrite" in run(name).stderr
+        assert (tmp_path / name).read_text() == files[name]
+    earlier = '{"runs": [{"tool": {"driver": {"name": "warpsift"}}}]}'
+    (tmp_path / "found").write_text(earlier)
+    run("found")
+    assert "results" in json.loads((tmp_path / "found").read_text())["runs"][0]

@@ -65,6 +65,8 @@ class _Plugin:
     def __init__(self, config: pytest.Config) -> None:
         self._options = config.known_args_namespace
         self._folder = config.invocation_params.dir
+        if self._options.warpsift_sarif:
+            _native.check_report(str(self._folder / self._options.warpsift_sarif))
         self._launches = 0
         self._found: list[str] = []
         self._latest: Simulation | None = None
@@ -123,7 +125,7 @@ class _Plugin:
         if self._options.warpsift_sarif and not hasattr(session.config, "workerinput"):
             early = [one.to_json() for one in self._outside_tests.reports if not one.is_clean]
             log = _native.sarif(sorted({*early, *self._found}))
-            _native.write_file(str(self._folder / self._options.warpsift_sarif), log)
+            _native.write_report(str(self._folder / self._options.warpsift_sarif), log)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         counts = f"launches checked: {self._launches}, not clean: {len(self._found)}"

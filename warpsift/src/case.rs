@@ -106,14 +106,14 @@ impl Case {
     /// Writes the case, before it is checked, as a folder whose `launch.toml` reproduces it.
     /// Unless `overwrite`, nothing is written if one of its files exists.
     pub fn save(&self, folder: &Path, overwrite: bool) -> Result<(), InputError> {
-        files::write_folder(folder, &launch::save(&self.job)?, overwrite)
+        files::write_folder(folder, launch::save(&self.job)?, overwrite)
     }
 
-    /// Writes what each buffer holds now as `NAME.npy`, over any file of that name.
-    pub fn save_buffers(&self, folder: &Path) -> Result<(), InputError> {
+    /// Writes what each buffer holds now as `NAME.npy`, on the same terms.
+    pub fn save_buffers(&self, folder: &Path, overwrite: bool) -> Result<(), InputError> {
         let buffers = launch::buffer_files(&self.job).into_iter();
         let encoded = buffers.map(|(name, it)| (name, launch::npy::encode(it.element, &it.bytes)));
-        files::fill_folder(folder, encoded)
+        files::write_folder(folder, encoded, overwrite)
     }
 
     /// The program of its first launch. All the launches of a loaded case share one.

@@ -56,6 +56,7 @@ pub mod scenario;
 mod case;
 mod load;
 mod parallel;
+mod process;
 
 pub use case::{Case, Heading, Outcome};
 pub use load::{Loader, Pending, open};

@@ -10,7 +10,7 @@ use warpsift_ir::{InputError, Program, Target};
 use warpsift_models::passes::Passes;
 use warpsift_models::targets;
 use warpsift_readers::launch::{Code, FirstLook, LaunchFile, find_kernel, load_target};
-use warpsift_readers::{Input, has_extension, sift};
+use warpsift_readers::{Input, has_extension, ptx, sift};
 use warpsift_sim::Simulator;
 
 use crate::{Case, Heading, Outcome, nvcc};
@@ -85,11 +85,15 @@ impl Loader {
         self.list_from(file, None)
     }
 
-    /// The program of each case. Code with no launch file gives one, and no launch is made up.
+    /// The program of each case. Code with no launch file gives each module, with no launch.
     pub fn programs(&self, file: &str) -> Result<Vec<(Heading, Program)>, InputError> {
         if is_code(file) {
-            let read = |request: Request| Ok((request.heading.clone(), request.code()?.0));
-            return self.requests(file, None).into_iter().map(read).collect();
+            let mut programs = Vec::new();
+            for request in self.requests(file, None) {
+                let (modules, _) = request.modules()?;
+                programs.extend(modules.into_iter().map(|it| (request.heading.clone(), it)));
+            }
+            return Ok(programs);
         }
         let program = |case: Case| Some((case.heading.clone(), case.program()?.clone()));
         Ok(self.load(file)?.into_iter().filter_map(program).collect())
@@ -103,7 +107,10 @@ impl Loader {
         text: Option<&Input>,
     ) -> Result<(Program, Arc<Target>), InputError> {
         match &self.requests(file, text)[..] {
-            [request] => request.code(),
+            [request] => {
+                let (modules, target) = request.modules()?;
+                Ok((ptx::only_module(modules)?, target))
+            }
             _ => Err(InputError::new("a launch runs on one target")),
         }
     }
@@ -255,21 +262,18 @@ impl Request {
         )?)
     }
 
-    /// Applies the settings to the target, and to the program that `read` makes for it.
+    /// The target with the settings applied, and the passes that they switch on.
     fn configure(
         &self,
         code: &Code,
         own_target: impl FnOnce() -> Result<Target, InputError>,
-        read: impl FnOnce(&Target) -> Result<Program, InputError>,
-    ) -> Result<(Program, Arc<Target>), InputError> {
+    ) -> Result<(Arc<Target>, Passes), InputError> {
         let mut target = match &self.target {
             Some(name) => code.target_named(name, Path::new(""))?,
             None => own_target()?,
         };
         let passes = self.loader.apply_settings(&mut target)?;
-        let mut program = read(&target)?;
-        passes.run(&mut program);
-        Ok((program, Arc::new(target)))
+        Ok((Arc::new(target), passes))
     }
 
     fn launch_file(self, threads: Threads) -> Result<Case, InputError> {
@@ -281,42 +285,48 @@ impl Request {
             }
             _ => file.code()?,
         };
-        let (program, target) =
-            self.configure(&code, || file.target(&code), |target| file.program(&code, target))?;
+        let (target, passes) = self.configure(&code, || file.target(&code))?;
+        let mut program = file.program(&code, &target)?;
+        passes.run(&mut program);
         file.preview(&program, &target, Simulator::admit)?;
         Ok(Case::new(self.heading, file.job(program, target, threads)?))
     }
 
-    fn code(&self) -> Result<(Program, Arc<Target>), InputError> {
+    fn modules(&self) -> Result<(Vec<Program>, Arc<Target>), InputError> {
         let path = Path::new(&self.heading.file);
         let code = match self.text {
             None if has_extension(path, &["cu"]) => self.compile(path, None)?,
             _ => Code::new(self.input()?)?,
         };
         let wanted = self.loader.first_look.kernel.as_deref();
-        self.configure(&code, || code.target(), |target| code.read(target, wanted.as_slice()))
+        let (target, passes) = self.configure(&code, || code.target())?;
+        let mut modules = code.read_modules(&target, wanted.as_slice())?;
+        modules.iter_mut().for_each(|program| passes.run(program));
+        Ok((modules, target))
     }
 
     fn first_looks(&self) -> Result<Vec<Pending>, InputError> {
-        let (program, target) = self.code()?;
-        let look = &self.loader.first_look;
-        let kernels: Vec<_> = match &look.kernel {
-            Some(name) => vec![find_kernel(&program, name)?],
-            None => program.kernels().map(|(id, _)| id).collect(),
-        };
+        let (modules, target) = self.modules()?;
+        let (look, mut kernels) = (&self.loader.first_look, Vec::new());
+        for program in modules.into_iter().map(Arc::new) {
+            match &look.kernel {
+                Some(name) => kernels.push((find_kernel(&program, name)?, program)),
+                None => kernels.extend(program.kernels().map(|(id, _)| (id, program.clone()))),
+            }
+        }
         if kernels.is_empty() {
             return Err(InputError::new(format!("{} has no kernel", self.heading.file)));
         }
-        let program = Arc::new(program);
-        let pending = |&kernel| {
+        let are_several = kernels.len() > 1;
+        let pending = |(kernel, program): (_, Arc<Program>)| {
             let (mut heading, mut look) = (self.heading.clone(), look.clone());
-            if kernels.len() > 1 {
+            if are_several {
                 let function = program.function(kernel);
                 heading.add_name(&format!("kernel={}", function.name));
                 look.kernel = Some(function.symbol.clone());
             }
             add_first_look_flags(&mut heading, &look);
-            let (program, target) = (program.clone(), target.clone());
+            let target = target.clone();
             Pending::new(heading, move |heading, threads| {
                 look.preview(&program, kernel, &target, Simulator::admit)?;
                 let (job, assumptions) =
@@ -324,7 +334,7 @@ impl Request {
                 Ok(Case::new(Heading { assumptions, ..heading }, job))
             })
         };
-        Ok(kernels.iter().map(pending).collect())
+        Ok(kernels.into_iter().map(pending).collect())
     }
 }
 

@@ -2,10 +2,14 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use warpsift_ir::InputError;
 use warpsift_readers::Input;
+use warpsift_readers::ptx::escaped_path;
+
+use crate::files::Scratch;
+use crate::process;
 
 const HOW_TO_GET: &str = "install the CUDA toolkit, or run `pip install nvidia-cuda-nvcc \
     nvidia-cuda-runtime nvidia-cuda-cccl`; neither needs a GPU. Or check PTX that was compiled \
@@ -29,12 +33,9 @@ pub fn locate() -> Result<PathBuf, InputError> {
 /// The folders inside the `nvidia` package, newest toolkit first.
 fn python_toolkits() -> Vec<PathBuf> {
     // Keeps the working folder off Python's path, so that nothing in it is imported.
-    let python = Command::new("python3")
-        .env("PYTHONSAFEPATH", "1")
-        .args(["-c", LIST_PYTHON_PACKAGES])
-        .output();
-    let listed = python.map(|output| output.stdout).unwrap_or_default();
-    let packages = String::from_utf8_lossy(&listed);
+    let mut python = Command::new("python3");
+    python.env("PYTHONSAFEPATH", "1").args(["-c", LIST_PYTHON_PACKAGES]);
+    let (_, packages) = process::output(python, None).unwrap_or_default();
     let entries = packages.lines().flat_map(std::fs::read_dir).flatten().flatten();
     let mut toolkits: Vec<_> = entries.map(|entry| entry.path()).collect();
     toolkits.sort_by(|a, b| b.cmp(a));
@@ -59,22 +60,19 @@ pub fn source_argument(source: &Path) -> Result<PathBuf, InputError> {
 pub fn compile(source: &Path, architecture: &str) -> Result<Input, InputError> {
     let (absolute, nvcc) = (source_argument(source)?, locate()?);
     let failed = |error| InputError::new(format!("cannot run {}: {error}", nvcc.display()));
-    let folder = tempfile::tempdir().map_err(failed)?;
-    let ptx = folder.path().join("kernel.ptx");
-    let run = Command::new(&nvcc)
-        .args(["-x", "cu", "-ptx", "-O3", "-lineinfo", &format!("-arch={architecture}"), "-o"])
-        .args([&ptx, &absolute])
-        .stdin(Stdio::null())
-        .output()
-        .map_err(failed)?;
-    if !run.status.success() {
-        let said = String::from_utf8_lossy(&run.stderr);
+    let folder = Scratch::new()?;
+    let ptx = folder.plain_path().join("kernel.ptx");
+    let mut command = Command::new(&nvcc);
+    command.args(["-x", "cu", "-ptx", "-O3", "-lineinfo", &format!("-arch={architecture}"), "-o"]);
+    command.args([&ptx, &absolute]).env("TMPDIR", folder.plain_path());
+    let (status, said) = process::output(command, Some(&folder)).map_err(failed)?;
+    if !status.success() {
         let message = format!("nvcc could not compile {}:\n{}", source.display(), said.trim_end());
         return Err(InputError::new(message));
     }
     // Findings then name the source as the user did, and read the same on every machine.
-    let own_name = source.file_name().unwrap_or_default().display();
-    let text = Input::open(&ptx)?.text;
-    let text = text.replace(&format!("\"{}\"", absolute.display()), &format!("\"{own_name}\""));
+    let quoted = |path: &Path| format!("\"{}\"", escaped_path(path));
+    let own_name = Path::new(source.file_name().unwrap_or_default());
+    let text = Input::open(&ptx)?.text.replace(&quoted(&absolute), &quoted(own_name));
     Ok(Input::new(&format!("{}.ptx", source.display()), &text))
 }

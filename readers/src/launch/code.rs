@@ -57,6 +57,15 @@ impl Code {
 
     /// Reads at least the kernels with these names, or all when none is named.
     pub fn read(&self, target: &Target, kernels: &[&str]) -> Result<Program, InputError> {
+        ptx::only_module(self.read_modules(target, kernels)?)
+    }
+
+    /// As [`Self::read`], where a listing may have the kernels in several modules.
+    pub fn read_modules(
+        &self,
+        target: &Target,
+        kernels: &[&str],
+    ) -> Result<Vec<Program>, InputError> {
         self.read_placing(target, kernels, |_, error| error)
     }
 
@@ -66,18 +75,21 @@ impl Code {
         target: &Target,
         kernels: &[&str],
         place: impl FnOnce(usize, InputError) -> InputError,
-    ) -> Result<Program, InputError> {
-        let is_llvm = self.language == Language::Llvm;
-        let read_kernels = if is_llvm { llvm::read_kernels } else { ptx::read_kernels };
+    ) -> Result<Vec<Program>, InputError> {
         // Kernels that are not read leave no trace in the program, so their names are noted here.
         let offered = RefCell::new(IndexSet::new());
-        let program = read_kernels(&self.input, target, &|name| {
+        let is_wanted = |name: &str| {
             offered.borrow_mut().insert(name.to_owned());
             kernels.is_empty() || kernels.iter().any(|wanted| spellings(name).contains(wanted))
-        })?;
+        };
+        let modules = match self.language {
+            Language::Llvm => vec![llvm::read_kernels(&self.input, target, &is_wanted)?],
+            _ => ptx::read_modules(&self.input, target, &is_wanted)?,
+        };
         let is_read = |wanted: &&str| {
-            program
-                .kernels()
+            modules
+                .iter()
+                .flat_map(Program::kernels)
                 .any(|(_, f)| f.symbol == *wanted || spellings(&f.name).contains(wanted))
         };
         match kernels.iter().position(|wanted| !is_read(wanted)) {
@@ -87,7 +99,7 @@ impl Code {
                     offered.iter().map(String::as_str).filter(|name| !name.starts_with("_Z"));
                 Err(place(index, no_such_kernel(kernels[index], names)))
             }
-            None => Ok(program),
+            None => Ok(modules),
         }
     }
 }

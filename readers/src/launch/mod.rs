@@ -103,7 +103,9 @@ impl<'a> LaunchFile<'a> {
     pub fn program(&self, code: &Code, target: &Target) -> Result<Program, InputError> {
         let kernels = launches::kernels(&self.root()?)?;
         let names = kernels.iter().map(|name| name.string()).collect::<Result<Vec<_>, _>>()?;
-        code.read_placing(target, &names, |index, error| kernels[index].locate(error))
+        let modules =
+            code.read_placing(target, &names, |index, error| kernels[index].locate(error));
+        crate::ptx::only_module(modules?)
     }
 
     /// Refuses at once what [`Self::job`] would only after it had filled large buffers. If they are

@@ -42,8 +42,13 @@ impl Array {
         let mut reader = BufReader::with_capacity(128, File::open(path)?);
         let header = NpyHeader::from_reader(&mut reader)?;
         let dtype = header.dtype();
-        let unsupported =
-            || io::Error::other(format!("its dtype {} is not a number", dtype.descr()));
+        let unsupported = || {
+            io::Error::other(format!(
+                "no buffer has its dtype, {}; save a view of it as plain numbers, such as \
+                 `array.view(numpy.float32)` of a `complex64`, or `array.view(numpy.uint8)` of any",
+                dtype.descr()
+            ))
+        };
         let DType::Plain(ty) = &dtype else { return Err(unsupported()) };
         let code = format!("{}{}", ty.type_char().to_str(), ty.size_field());
         let &(_, element) = CODES.iter().find(|row| row.0 == code).ok_or_else(unsupported)?;

@@ -7,9 +7,11 @@
 
 mod lexer;
 mod lines;
+mod listing;
 mod lower;
 mod module;
 mod parse;
+mod paths;
 mod pointers;
 mod syntax;
 mod types;
@@ -17,18 +19,19 @@ mod variables;
 
 use warpsift_ir::{InputError, Program, Target};
 
-use crate::Input;
+use crate::{Input, names};
 
-/// The name of the target that the code was compiled for.
+pub use paths::escaped_path;
+
+/// The name of the target that the code was compiled for: the newest, in a listing of several.
 pub fn target_name(input: &Input) -> Result<String, InputError> {
-    Ok(parse::outline(input)?.target.to_owned())
+    Ok(listing::newest_target(&parse::outlines(input)?).to_owned())
 }
 
 /// The symbols of the kernels that the code defines, in order.
 pub fn kernel_symbols(input: &Input) -> Result<Vec<String>, InputError> {
-    let functions = parse::outline(input)?.functions;
-    let kernels = functions.iter().filter(|function| function.is_kernel && function.body.is_some());
-    Ok(kernels.map(|kernel| kernel.symbol.to_owned()).collect())
+    let modules = parse::outlines(input)?;
+    Ok(modules.iter().flat_map(syntax::Outline::kernel_symbols).map(str::to_owned).collect())
 }
 
 pub fn read(input: &Input, target: &Target) -> Result<Program, InputError> {
@@ -44,6 +47,27 @@ pub fn read_kernels(
     target: &Target,
     wanted: &dyn Fn(&str) -> bool,
 ) -> Result<Program, InputError> {
-    let outline = parse::outline(input)?;
-    module::Module::new(input, target, &outline)?.into_program(wanted)
+    only_module(read_modules(input, target, wanted)?)
+}
+
+/// As [`read_kernels`], for each module of a listing that has a wanted kernel. There is at least one.
+pub fn read_modules(
+    input: &Input,
+    target: &Target,
+    wanted: &dyn Fn(&str) -> bool,
+) -> Result<Vec<Program>, InputError> {
+    let modules = parse::outlines(input)?;
+    let is_wanted = |symbol: &str| wanted(symbol) || wanted(&names::of_function(symbol));
+    let chosen = listing::choose(&modules, target, is_wanted);
+    let read = |outline| module::Module::new(input, target, outline)?.into_program(wanted);
+    chosen.into_iter().map(read).collect()
+}
+
+/// For what needs all its kernels in one module.
+pub fn only_module(modules: Vec<Program>) -> Result<Program, InputError> {
+    let [only] = modules.try_into().map_err(|modules: Vec<_>| {
+        InputError::new(format!("the kernels lie in {} modules of the listing", modules.len()))
+            .with_help("name kernels of one source, or give `cuobjdump -ptx` a single object file")
+    })?;
+    Ok(only)
 }

@@ -20,6 +20,14 @@ pub struct Outline<'a> {
     pub opaque: Vec<&'a str>,
 }
 
+impl<'a> Outline<'a> {
+    /// Of the kernels that it defines.
+    pub fn kernel_symbols(&self) -> impl Iterator<Item = &'a str> {
+        let kernels = self.functions.iter().filter(|it| it.is_kernel && it.body.is_some());
+        kernels.map(|kernel| kernel.symbol)
+    }
+}
+
 #[derive(Default)]
 pub struct Header<'a> {
     pub symbol: &'a str,

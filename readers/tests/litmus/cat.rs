@@ -26,7 +26,7 @@ fn mixture() -> Test {
 #[test]
 fn every_way_to_write_sequential_consistency_gives_its_outcomes() {
     let wanted = outcomes(&mixture(), &model("sc"));
-    assert!(wanted.len() < outcomes(&mixture(), &own("")).len());
+    assert!(wanted.len() < outcomes(&mixture(), &own("Anything")).len());
     for text in [
         "SC \"title\" include \"cos.cat\" (* a (* nested *) note *) acyclic po | rf | co | fr as sc",
         "let all = po | rf | co | rf^-1; co\nirreflexive all+",

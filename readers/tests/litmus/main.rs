@@ -4,6 +4,8 @@ mod cat;
 mod dialects;
 mod models;
 mod published;
+#[path = "../support/skip.rs"]
+mod skip;
 mod termination;
 
 use warpsift_models::cat::Model;

@@ -1,18 +1,14 @@
 //! The public suites, against the answers that their authors published.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use warpsift_models::litmus::{Coverage, Question};
 use warpsift_readers::{Input, litmus};
 
 #[test]
 fn every_published_answer_is_ours() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/litmus");
-    let Ok(table) = std::fs::read_to_string(folder.join("expected.tsv")) else {
-        eprintln!("skipped: the published suites are not in {}", folder.display());
-        return;
-    };
+    let Some(folder) = crate::skip::shared("litmus") else { return };
+    let table = std::fs::read_to_string(folder.join("expected.tsv")).unwrap();
     let mut models = BTreeMap::new();
     let (mut rows, mut wrong) = (0, Vec::new());
     for row in table.lines().filter(|row| row.contains(".litmus\t")) {

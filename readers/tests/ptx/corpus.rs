@@ -20,11 +20,8 @@ fn ptx_files(folder: &Path, found: &mut Vec<PathBuf>) {
 /// `WARPSIFT_PTX_CORPUS` names another folder to read.
 #[test]
 fn every_file_of_the_corpus_is_read() {
-    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared");
-    let folder = std::env::var_os("WARPSIFT_PTX_CORPUS").map_or(beside, PathBuf::from);
-    if !folder.is_dir() {
-        return println!("skipped: there is no {}", folder.display());
-    }
+    let named = std::env::var_os("WARPSIFT_PTX_CORPUS").map(PathBuf::from);
+    let Some(folder) = named.or_else(|| crate::skip::shared("kernels")) else { return };
     let mut files = Vec::new();
     ptx_files(&folder, &mut files);
     assert!(!files.is_empty());

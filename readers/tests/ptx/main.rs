@@ -5,6 +5,8 @@ mod damage;
 mod errors;
 mod lines;
 mod module;
+#[path = "../support/skip.rs"]
+mod skip;
 mod synchronisation;
 mod values;
 

@@ -22,7 +22,7 @@ pub struct Origin {
 pub struct Frame {
     pub file: FileId,
     pub line: u32,
-    /// From 1; 0 when unknown.
+    /// In bytes, as compilers count. From 1; 0 when unknown.
     pub column: u32,
     pub inlined_at: Option<FrameId>,
 }
@@ -48,6 +48,7 @@ pub struct Sources {
 pub struct Place {
     pub file: FileId,
     pub line: u32,
+    /// In characters, if the file was found.
     pub column: u32,
     /// Bytes of the file, when the place is in the input itself.
     pub span: Option<Range<usize>>,
@@ -96,10 +97,20 @@ impl Sources {
     pub fn place(&self, origins: &[Origin]) -> Place {
         match self.users_frame(origins) {
             Some(frame) => {
-                Place { file: frame.file, line: frame.line, column: frame.column, span: None }
+                let column = self.column_in_characters(frame).unwrap_or(frame.column);
+                Place { file: frame.file, line: frame.line, column, span: None }
             }
             None => self.place_in_input(origins.first().copied().unwrap_or_default()),
         }
+    }
+
+    fn column_in_characters(&self, frame: &Frame) -> Option<u32> {
+        let text = self.file(frame.file).text.as_deref()?;
+        let ends = memchr::memchr_iter(b'\n', text.as_bytes()).map(|newline| newline + 1);
+        let start = [0].into_iter().chain(ends).nth(frame.line as usize - 1)?;
+        let line = text[start..].lines().next()?;
+        let before = line.get(..frame.column.checked_sub(1)? as usize)?;
+        Some(before.chars().count() as u32 + 1)
     }
 
     pub fn place_in_input(&self, origin: Origin) -> Place {

@@ -46,20 +46,18 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
         return Err(InputError::new("`barriers` prints text or JSON; `check` prints SARIF"));
     }
 
-    arguments.page.protect(&[&arguments.file], &arguments.output)?;
+    arguments.page.check(&arguments.output)?;
     let (options, _watch) = arguments.search.start();
     let (file, loader) = (&arguments.file, arguments.input.loader());
     let (flags, format) = (arguments.search.for_replay(), arguments.output.format);
     if arguments.fix {
         let output = arguments.output.output.as_deref();
-        super::flags::protect(output, &[file])?;
         return fix::run(
             &fix::Request { file, loader, format, output, replay_flags: flags },
             &options,
         );
     }
-    arguments.output.protect(&[file])?;
-    let (mut output, mut status) = (arguments.output.open(), Status::Clean);
+    let (mut output, mut status) = (arguments.output.open()?, Status::Clean);
     let (mut clean, mut sections) = (Vec::new(), Vec::new());
     let cases = reading::list(&loader, std::slice::from_ref(file), &options)?;
     in_order(cases, &options, audit_case, |(outcome, audit)| {

@@ -13,10 +13,9 @@ use super::merge::{Command, Share};
 use super::page::PageFlag;
 use super::printer::Printer;
 use super::{Status, print_to_stderr, reading};
-use crate::files::refuse_existing;
 use crate::html::{Page, Section};
 use crate::render::{self, Record};
-use crate::{Case, Heading, Outcome, Pending, in_order};
+use crate::{Case, Heading, Outcome, Pending, files, in_order};
 
 /// Find what can go wrong: races, stale values, deadlocks and bad accesses
 #[derive(clap::Args)]
@@ -74,14 +73,14 @@ impl Folders {
 }
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
-    arguments.output.protect(&arguments.files)?;
-    arguments.page.protect(&arguments.files, &arguments.output)?;
+    arguments.page.check(&arguments.output)?;
     let mut page = Page::new("warpsift check", Vec::new());
     let status = check_all(&arguments, &mut page)?;
     arguments.page.write(|| page).map(|()| status)
 }
 
 fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputError> {
+    let mut output = arguments.output.open()?;
     let (mut options, _watch) = arguments.search.start();
     options.leaves_early = !arguments.whole_grid && arguments.folders.save.is_none();
     let loader = arguments.input.loader();
@@ -105,7 +104,6 @@ fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputErro
         _ => page.add_check(outcome, replays, &flags),
     };
     let format = arguments.output.format;
-    let mut output = arguments.output.open();
     let Some(shard) = arguments.shard else {
         let mut printer = Printer::new(format, output);
         in_order(cases, &options, work, |(_, outcome, replays)| {
@@ -192,7 +190,7 @@ fn check_and_save(
     replays: Option<&mut Vec<Replay>>,
 ) -> Result<Report, InputError> {
     if let Some(folder) = folders.save.as_ref().filter(|_| !folders.force) {
-        refuse_existing(folder, &buffer_files(&case.job))?;
+        buffer_files(&case.job).iter().try_for_each(|(name, _)| files::check_free(folder, name))?;
     }
     if let Some(folder) = &folders.save_launch {
         case.save(folder, folders.force)?;
@@ -207,7 +205,7 @@ fn check_and_save(
     };
     let report = outcome.result?;
     if let Some(folder) = &folders.save {
-        case.save_buffers(folder)?;
+        case.save_buffers(folder, folders.force)?;
     }
     Ok(report)
 }

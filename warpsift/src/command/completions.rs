@@ -14,6 +14,6 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut Command::command(), "warpsift", &mut script);
-    Output::new(None).write(&String::from_utf8_lossy(&script))?;
+    Output::stdout().write(&String::from_utf8_lossy(&script))?;
     Ok(Status::Clean)
 }

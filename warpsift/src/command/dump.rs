@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use warpsift_ir::InputError;
 
-use super::flags::{InputFlags, protect};
+use super::flags::InputFlags;
 use super::{Output, Status};
 use crate::render;
 
@@ -21,8 +21,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
-    protect(arguments.output.as_deref(), &[&arguments.file])?;
-    let mut output = Output::new(arguments.output.as_deref());
+    let mut output = Output::new(arguments.output.as_deref())?;
     for (heading, program) in arguments.input.loader().programs(&arguments.file)? {
         output.write(&format!("// {}\n", render::title(&heading)))?;
         output.write(&render::printable(&program.to_string()))?;

@@ -21,7 +21,7 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
         Some(name) => explain(Topic::named(&name)?)?,
         None => list(),
     };
-    Output::new(None).write(&text).map(|()| Status::Clean)
+    Output::stdout().write(&text).map(|()| Status::Clean)
 }
 
 fn list() -> String {

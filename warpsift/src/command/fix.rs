@@ -7,7 +7,7 @@ use serde::Serialize;
 use warpsift_ir::InputError;
 use warpsift_sim::Options;
 
-use super::flags::{Format, protect};
+use super::flags::Format;
 use super::{Output, Status, reading};
 use crate::render::{self, Record, printable};
 use crate::repair::{Repair, Repaired, Step, repair};
@@ -34,7 +34,7 @@ pub struct Request<'a> {
 }
 
 pub fn run(request: &Request, options: &Options) -> Result<Status, InputError> {
-    let mut stdout = Output::new(None);
+    let mut stdout = Output::stdout();
     let cases = match reading::load_all(&request.loader, request.file, options) {
         Ok(cases) => cases,
         Err(unread) => {
@@ -46,8 +46,6 @@ pub fn run(request: &Request, options: &Options) -> Result<Status, InputError> {
             return Ok(Status::from(&record));
         }
     };
-    let sources = cases.iter().filter_map(|case| case.program()).flat_map(|it| &it.sources.files);
-    protect(request.output, &Vec::from_iter(sources.map(|file| &file.path)))?;
     let repair = repair(&request.loader, &cases, options)?;
     let Repair { patch, source_patch, .. } = &repair;
     for case in &repair.cases {
@@ -64,7 +62,7 @@ pub fn run(request: &Request, options: &Options) -> Result<Status, InputError> {
     }
     if let Some(path) = request.output {
         match repair.is_clean() && !repair.cases.is_empty() {
-            true => files::write_atomically(path, repair.text.as_bytes())?,
+            true => files::write(path, files::Kind::Repair, repair.text.as_bytes())?,
             false => super::print_to_stderr(&format!("{} was not written\n", path.display())),
         }
     }

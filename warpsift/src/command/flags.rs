@@ -1,12 +1,11 @@
 //! Flags that several subcommands share. Each group is added with `#[command(flatten)]`.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use warpsift_ir::{Idiom, InputError};
-use warpsift_readers::has_extension;
 use warpsift_readers::launch::FirstLook;
 pub use warpsift_sim::Shard;
 use warpsift_sim::{Kind, Leniency, Options, Search, SimdLevel, Waiver};
@@ -40,38 +39,9 @@ pub struct OutputFlags {
 }
 
 impl OutputFlags {
-    pub fn open(&self) -> Output {
+    pub fn open(&self) -> Result<Output, InputError> {
         Output::new(self.output.as_deref())
     }
-
-    /// Refuses to write the report over one of these inputs.
-    pub fn protect(&self, inputs: &[impl AsRef<Path>]) -> Result<(), InputError> {
-        protect_sources(self.output.as_deref(), inputs)
-    }
-}
-
-/// A launch file names further inputs, so a report replaces no file of their kinds either.
-pub(super) fn protect_sources(
-    output: Option<&Path>,
-    inputs: &[impl AsRef<Path>],
-) -> Result<(), InputError> {
-    const KINDS: [&str; 10] = ["ptx", "ll", "cu", "cuh", "h", "hip", "py", "npy", "sift", "toml"];
-    let source = output.filter(|path| has_extension(path, &KINDS));
-    protect(output, inputs).and_then(|()| protect(source, source.as_slice()))
-}
-
-pub(super) fn protect(
-    output: Option<&Path>,
-    inputs: &[impl AsRef<Path>],
-) -> Result<(), InputError> {
-    let Some((output, Ok(real))) = output.map(|path| (path, path.canonicalize())) else {
-        return Ok(());
-    };
-    if inputs.iter().any(|input| input.as_ref().canonicalize().is_ok_and(|input| input == real)) {
-        let message = format!("the output would overwrite the input {}", output.display());
-        return Err(InputError::new(message));
-    }
-    Ok(())
 }
 
 #[derive(clap::Args, Clone, Debug, Default)]

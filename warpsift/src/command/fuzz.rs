@@ -73,9 +73,8 @@ pub(super) fn refuse_sarif(format: Format) -> Result<(), InputError> {
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     refuse_sarif(arguments.output.format)?;
-    arguments.output.protect(arguments.file.as_slice())?;
     let (options, _watch) = arguments.search.start();
-    let mut output = arguments.output.open();
+    let mut output = arguments.output.open()?;
     let status = match &arguments.pass {
         Some(command) => pass::run(command, &arguments, &options, &mut output),
         None => mutants::run(&arguments, &options, &mut output),

@@ -40,10 +40,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
-    let (options, mut output) = (Options::default(), Output::new(None));
+    let (options, mut output) = (Options::default(), Output::stdout());
     let text = match (arguments.lesson.as_deref().map(Lesson::named).transpose()?, arguments) {
         (_, Arguments { html: Some(folder), force, .. }) => {
-            files::write_folder(&folder, &html::site::files(&options)?, force)?;
+            files::write_folder(&folder, html::site::files(&options)?, force)?;
             format!("open {}\n", shown(&folder.join("index.html")))
         }
         (None, _) => list(),
@@ -137,8 +137,7 @@ fn answer(lesson: &Lesson, choice: &Choice, options: &Options) -> Result<String,
 }
 
 fn write_exercise(lesson: &Lesson, file: &Path) -> Result<String, InputError> {
-    files::create(file, lesson.exercise.faulty().as_bytes())
-        .map_err(|error| InputError::new(format!("cannot create {}: {error}", file.display())))?;
+    files::create(file, lesson.exercise.faulty().as_bytes())?;
     Ok(format!("Repair {}, then have it judged with `--judge`.\n", shown(file)))
 }
 

@@ -15,8 +15,9 @@ use warpsift_readers::Input;
 use warpsift_readers::launch::load_target;
 use warpsift_sim::{Monitor, Options};
 
-use super::flags::{Format, OutputFlags, Shard, TargetFlags, parse_seconds, protect};
+use super::flags::{Format, OutputFlags, Shard, TargetFlags, parse_seconds};
 use super::merge::{Command, Share};
+use super::output::check_beside;
 use super::page::PageFlag;
 use super::watch::Watch;
 use super::{Output, Status, print_to_stderr};
@@ -114,9 +115,10 @@ struct Session<'a> {
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     let inputs = [&arguments.files[..], &arguments.models].concat();
-    arguments.output.protect(&inputs)?;
-    arguments.page.protect(&inputs, &arguments.output)?;
-    protect(arguments.svg.as_deref(), &inputs)?;
+    arguments.page.check(&arguments.output)?;
+    let others =
+        [("--output", arguments.output.output.as_deref()), ("--html", arguments.page.path())];
+    check_beside("--svg", arguments.svg.as_deref(), &others)?;
     if arguments.output.format == Format::Sarif {
         return Err(InputError::new("a litmus test has no findings for SARIF; use text or json"));
     }
@@ -133,7 +135,7 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
         .shard
         .map(|it| Share::new(Command::Litmus, (&inputs, &loader), run, it, tests.len(), format));
     tests.retain(|(position, _)| arguments.shard.is_none_or(|shard| shard.holds(*position)));
-    let (mut output, mut status) = (arguments.output.open(), Status::Clean);
+    let (mut output, mut status) = (arguments.output.open()?, Status::Clean);
     let mut sections = Vec::new();
     let work = |(position, (file, case)), _: &Options| (position, session.page(file, case));
     in_order(tests, &options, work, |(position, page): (usize, Page)| {
@@ -239,7 +241,8 @@ impl<'a> Session<'a> {
         let execution = ruling.execution().ok_or_else(|| {
             InputError::new("no single execution explains this answer, so there is nothing to draw")
         })?;
-        files::write_atomically(path, litmus::svg(test, ruling.question, execution).as_bytes())
+        let drawing = litmus::svg(test, ruling.question, execution);
+        files::write(path, files::Kind::Report, drawing.as_bytes())
     }
 }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use warpsift_ir::InputError;
 use warpsift_readers::Input;
 
-use super::flags::{Format, Shard, protect};
+use super::flags::{Format, Shard};
 use super::printer::Printer;
 use super::{Output, Status, check, fingerprint, fuzz, litmus, test};
 use crate::Loader;
@@ -120,12 +120,11 @@ impl Line<'_> {
 }
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
-    protect(arguments.output.as_deref(), &arguments.files)?;
     let inputs: Vec<_> =
         arguments.files.iter().map(|file| Input::open(file)).collect::<Result<_, _>>()?;
     let (share, cases) = in_run_order(&inputs)?;
     let format = arguments.format.unwrap_or(share.format);
-    let mut output = Output::new(arguments.output.as_deref());
+    let mut output = Output::new(arguments.output.as_deref())?;
     let mut status = Status::Clean;
     match share.command {
         Command::Check => {

@@ -8,14 +8,21 @@ use std::path::{Path, PathBuf};
 
 use warpsift_ir::InputError;
 
+use crate::files::{self, Kind};
+
 pub struct Output {
     file: Option<(PathBuf, String)>,
 }
 
 impl Output {
-    /// To this file, or else to stdout.
-    pub fn new(path: Option<&Path>) -> Self {
-        Output { file: path.map(|path| (path.to_owned(), String::new())) }
+    pub fn stdout() -> Self {
+        Output { file: None }
+    }
+
+    /// To this file, or else to stdout. A file that may not be replaced is refused at once.
+    pub fn new(path: Option<&Path>) -> Result<Self, InputError> {
+        path.map(files::check_report).transpose()?;
+        Ok(Output { file: path.map(|path| (path.to_owned(), String::new())) })
     }
 
     pub fn write(&mut self, text: &str) -> Result<(), InputError> {
@@ -47,8 +54,23 @@ impl Output {
     /// Puts the file in place. Without this call, it is left as it was.
     pub fn finish(self) -> Result<(), InputError> {
         match self.file {
-            Some((path, text)) => crate::files::write_atomically(&path, text.as_bytes()),
+            Some((path, text)) => files::write(&path, Kind::Report, text.as_bytes()),
             None => Ok(()),
         }
+    }
+}
+
+/// For a flag that writes a second report: each of the `others` would count as an earlier one.
+pub(super) fn check_beside(
+    flag: &str,
+    path: Option<&Path>,
+    others: &[(&str, Option<&Path>)],
+) -> Result<(), InputError> {
+    let Some(path) = path else { return Ok(()) };
+    match others.iter().find(|(_, other)| other.is_some_and(|it| files::are_same(path, it))) {
+        Some((other, _)) => {
+            Err(InputError::new(format!("`{flag}` and `{other}` name the same file")))
+        }
+        None => files::check_report(path),
     }
 }

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use warpsift_ir::InputError;
 
-use super::flags::{OutputFlags, protect_sources};
-use crate::files::write_atomically;
+use super::flags::OutputFlags;
+use super::output::check_beside;
+use crate::files::{self, Kind};
 use crate::html::Page;
 
 #[derive(clap::Args)]
@@ -21,20 +22,18 @@ impl PageFlag {
         self.html.is_some()
     }
 
-    /// Refuses to write the page over one of these inputs, or over the report.
-    pub fn protect(
-        &self,
-        inputs: &[impl AsRef<Path>],
-        output: &OutputFlags,
-    ) -> Result<(), InputError> {
-        if self.is_given() && self.html == output.output {
-            return Err(InputError::new("`--html` and `--output` name the same file"));
-        }
-        protect_sources(self.html.as_deref(), inputs)
+    pub fn path(&self) -> Option<&Path> {
+        self.html.as_deref()
+    }
+
+    /// Refuses at once to write the page over a user's file, or over the report.
+    pub fn check(&self, output: &OutputFlags) -> Result<(), InputError> {
+        check_beside("--html", self.path(), &[("--output", output.output.as_deref())])
     }
 
     /// Makes the page only if it is wanted.
     pub fn write(&self, page: impl FnOnce() -> Page) -> Result<(), InputError> {
-        self.html.as_ref().map_or(Ok(()), |path| write_atomically(path, page().render().as_bytes()))
+        let write = |path| files::write(path, Kind::Report, page().render().as_bytes());
+        self.path().map_or(Ok(()), write)
     }
 }

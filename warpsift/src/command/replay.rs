@@ -41,8 +41,8 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     if arguments.output.format == Format::Sarif {
         return Err(InputError::new("`replay` prints text or JSON; `check` prints SARIF"));
     }
-    arguments.output.protect(&[&arguments.file])?;
-    arguments.page.protect(&[&arguments.file], &arguments.output)?;
+    arguments.page.check(&arguments.output)?;
+    let mut output = arguments.output.open()?;
     let (options, _watch) = arguments.search.start();
     let replayed = match reading::load_all(&arguments.input.loader(), &arguments.file, &options) {
         Ok(cases) => Some(first_that_replays(cases, &options, &arguments.token)),
@@ -54,7 +54,6 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     };
     let (heading, replay) = replayed?;
     let title = render::title(&heading);
-    let mut output = arguments.output.open();
     if arguments.output.format == Format::Json {
         output.write_json(&Record { file: &heading.file, case: &heading.name, replay: &replay })?;
     } else {

@@ -16,6 +16,7 @@ use warpsift_readers::has_extension;
 use super::session::SessionFlags;
 use super::{Status, print_to_stderr};
 use crate::cuda::{Ending, Selection, Settings, StandIn};
+use crate::process;
 
 const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
 /// A shell adds it to the number of the signal that ended a program.
@@ -58,12 +59,17 @@ pub fn label_nvcc_words(mut line: Vec<OsString>) -> Vec<OsString> {
     while let Some(word) = words.next() {
         let text = word.to_string_lossy();
         let name = text.split('=').next().unwrap_or_default();
+        // nvcc has `-odir` and `-jtd`, but no option with a digit, a dot or a slash in its name.
+        let is_joined = name.contains(|c: char| c.is_ascii_digit() || "./".contains(c));
         let flag = ours.get_arguments().find(|flag| {
+            let value = flag.get_short().and_then(|it| name.strip_prefix('-')?.strip_prefix(it));
             flag.get_long().is_some_and(|long| name.strip_prefix("--") == Some(long))
-                || flag.get_short().is_some_and(|short| name == format!("-{short}"))
+                || value.is_some_and(|value| value.is_empty() || is_joined)
         });
         match flag {
-            Some(flag) if flag.get_action().takes_values() && name == text => drop(words.next()),
+            Some(flag) if flag.get_action().takes_values() && name == text && !is_joined => {
+                words.next();
+            }
             Some(_) => {}
             None if follows_source => *word = ["--nvcc=".as_ref(), &**word].join("".as_ref()),
             None => follows_source = has_extension(&*word, &SOURCE_EXTENSIONS),
@@ -80,8 +86,6 @@ pub fn run(arguments: Arguments) -> Result<u8, InputError> {
     if flags.target.targets.len() > 1 {
         return Err(InputError::new("a program runs on one target at a time"));
     }
-    let inputs = arguments.nvcc.iter().map(Path::new).chain([&**program]);
-    flags.output.protect(&Vec::from_iter(inputs))?;
     let (options, _watch) = flags.search.start();
     for signal in [SIGTERM, SIGHUP] {
         let monitor = options.monitor.clone();
@@ -90,7 +94,7 @@ pub fn run(arguments: Arguments) -> Result<u8, InputError> {
             .map_err(|error| InputError::new(format!("cannot handle signals: {error}")))?;
     }
     let name = program.display().to_string();
-    let settings = Settings::new(&name, flags, arguments.selection.clone(), options);
+    let settings = Settings::new(&name, flags, arguments.selection.clone(), options)?;
     let ending = build_and_run(&arguments, &settings)?;
     let mut session = settings.session.into_inner().unwrap_or_else(PoisonError::into_inner);
     let own = describe(&ending);
@@ -108,6 +112,10 @@ fn build_and_run(arguments: &Arguments, settings: &Settings) -> Result<Ending, I
     let program = match &arguments.program {
         source if has_extension(source, &SOURCE_EXTENSIONS) => {
             stand_in.build(source, &arguments.nvcc, settings)?
+        }
+        // The system would look for a bare name on `PATH` alone.
+        built if built.is_file() && built.components().count() == 1 => {
+            Some(Path::new(".").join(built))
         }
         built => Some(built.clone()),
     };
@@ -134,22 +142,20 @@ fn describe(ending: &Ending) -> u8 {
 /// Replaces this process, and so returns only if it cannot.
 fn hand_to_python() -> InputError {
     // The package hands back a command line that it does not understand.
-    let process = std::process::id().to_string();
-    if std::env::var(HANDED_OVER).is_ok_and(|handed| handed == process) {
+    let own_id = std::process::id().to_string();
+    if std::env::var(HANDED_OVER).is_ok_and(|handed| handed == own_id) {
         return InputError::new("one of these flags is for CUDA programs, not for Python scripts");
     }
     // Python's own status for a missing module is 1, which would read as a finding.
     let finds_package = "import importlib.util as u; raise SystemExit(not u.find_spec('warpsift'))";
-    if Command::new("python3")
-        .args(["-c", finds_package])
-        .status()
-        .is_ok_and(|status| !status.success())
-    {
+    let mut probe = Command::new("python3");
+    probe.args(["-c", finds_package]);
+    if process::output(probe, None).is_ok_and(|(status, _)| !status.success()) {
         return InputError::new("python3 does not have the warpsift package")
             .with_help("install it with `pip install .` in a checkout");
     }
     let words = std::env::args_os().skip_while(|word| word != "run");
     let mut python = Command::new("python3");
-    let error = python.args(["-m", "warpsift"]).args(words).env(HANDED_OVER, process).exec();
+    let error = python.args(["-m", "warpsift"]).args(words).env(HANDED_OVER, own_id).exec();
     InputError::new(format!("cannot run python3: {error}"))
 }

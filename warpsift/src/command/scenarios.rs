@@ -25,6 +25,6 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
         Some(name) => find(name).ok_or_else(|| unknown(name))?.text.to_owned(),
         None => aligned(&Vec::from_iter(all().iter().map(row))),
     };
-    Output::new(None).write(&text)?;
+    Output::stdout().write(&text)?;
     Ok(Status::Clean)
 }

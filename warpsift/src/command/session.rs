@@ -43,18 +43,19 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(flags: &SessionFlags) -> Self {
+    pub fn new(flags: &SessionFlags) -> Result<Self, InputError> {
         let OutputFlags { format, output } = &flags.output;
         let is_printed = *format != Format::Text || output.is_some();
-        Session {
+        let printer = Printer::new(*format, flags.output.open()?);
+        Ok(Session {
             folder: flags.save_launch.clone(),
             replay_flags: flags.search.for_replay(),
             format: *format,
-            printer: is_printed.then(|| Printer::new(*format, flags.output.open())),
+            printer: is_printed.then_some(printer),
             seen: HashSet::new(),
             statuses: Vec::new(),
             worst: Status::Clean,
-        }
+        })
     }
 
     /// Counts a launch, and returns the text of what is new in it, which is empty if nothing is.

@@ -31,7 +31,7 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
             aligned(&Vec::from_iter([heading.to_vec()].into_iter().chain(rows)))
         }
     };
-    Output::new(None).write(&printable(&text))?;
+    Output::stdout().write(&printable(&text))?;
     Ok(Status::Clean)
 }
 

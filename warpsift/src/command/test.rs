@@ -36,10 +36,9 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     let format = arguments.output.format;
-    let mut printer = Printer::new(format, arguments.output.open())?;
+    let mut printer = Printer::new(format, arguments.output.open()?)?;
     let files = files(&arguments.paths)?;
-    arguments.output.protect(&files)?;
-    arguments.page.protect(&files, &arguments.output)?;
+    arguments.page.check(&arguments.output)?;
     let loader = arguments.target.loader();
     let (options, _watch) = arguments.search.start();
     let mut cases =

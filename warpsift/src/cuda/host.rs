@@ -29,6 +29,7 @@ impl Host {
     pub fn new(socket: UnixStream) -> Answer<Self> {
         let [process] = wire::receive(&socket)?;
         let path = format!("/proc/{process}/mem");
+        #[expect(clippy::disallowed_methods, reason = "it is a process's memory, and no file")]
         let memory = File::options().read(true).write(true).open(&path).map_err(|error| {
             InputError::new(format!("cannot reach the program's memory in {path}: {error}"))
                 .with_help("warpsift needs the permission that a debugger has over its child")

@@ -62,16 +62,16 @@ impl Settings {
         flags: &SessionFlags,
         selection: Selection,
         options: Options,
-    ) -> Self {
+    ) -> Result<Self, InputError> {
         let options = Options { budget: options.budget / SEARCHES_PER_BUDGET, ..options };
-        Settings {
+        Ok(Settings {
             program: program.to_owned(),
             loader: flags.target.loader(),
             options,
             selection,
             saves: flags.save_launch.is_some(),
-            session: Mutex::new(Session::new(flags)),
-        }
+            session: Mutex::new(Session::new(flags)?),
+        })
     }
 
     fn heading(&self) -> Heading {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use warpsift_ir::{FunctionId, InputError, Job, Module, Program, Space, Target, Variable};
 use warpsift_models::passes::Passes;
+use warpsift_models::targets::capability;
 use warpsift_readers::launch::{find_kernel, load_target};
 use warpsift_readers::{Input, ptx};
 use warpsift_sim::Simulator;
@@ -80,11 +81,6 @@ impl Modules {
         self.kernels.clear();
         self.units.iter_mut().for_each(|unit| unit.variables.clear());
     }
-}
-
-/// The number in a name such as `sm_90a`.
-pub fn capability(name: &str) -> Option<u32> {
-    name.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok()
 }
 
 fn no_ptx(symbol: &str, unit: &Unit, capability: u32) -> InputError {
@@ -183,7 +179,7 @@ impl Runtime<'_> {
         let mut text = entry.text().ok_or_else(fatbin::damaged)?;
         // Findings then name sources as the user does, and read the same on every machine.
         if let Ok(folder) = std::env::current_dir() {
-            text = text.replace(&format!("\"{}/", folder.display()), "\"");
+            text = text.replace(&format!("\"{}/", ptx::escaped_path(&folder)), "\"");
         }
         let name = Path::new(&self.settings.program).file_stem().unwrap_or_default();
         let input = Input::new(&format!("{}.ptx", name.display()), &text);

@@ -3,18 +3,19 @@
 use std::ffi::{OsStr, OsString};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
-use std::{env, fs, io, thread};
+use std::{env, io, thread};
 
-use tempfile::TempDir;
 use warpsift_ir::InputError;
+use warpsift_models::targets::capability;
 
-use super::modules::capability;
 use super::{DEFAULT_ARCHITECTURE, Settings, serve, wire};
+use crate::files::Scratch;
 use crate::nvcc;
+use crate::process::Family;
 
 macro_rules! library {
     ($name:literal) => {
@@ -33,7 +34,7 @@ const TICK: Duration = Duration::from_millis(2);
 
 /// A temporary folder that holds the stand-in, its socket, and the program if it is built here.
 pub struct StandIn {
-    folder: TempDir,
+    folder: Scratch,
 }
 
 pub enum Ending {
@@ -71,16 +72,13 @@ fn architecture_option(settings: &Settings) -> String {
 
 impl StandIn {
     pub fn install() -> Result<Self, InputError> {
-        let install = || {
-            let folder = tempfile::Builder::new().prefix("warpsift-").tempdir()?;
-            let path = folder.path();
-            LIBRARIES.iter().try_for_each(|(name, bytes)| fs::write(path.join(name), bytes))?;
-            for (link, name) in LINK_NAMES {
-                std::os::unix::fs::symlink(name, path.join(link))?;
-            }
-            Ok(StandIn { folder })
-        };
-        install().map_err(cannot("write to the temporary folder"))
+        let (folder, failed) = (Scratch::new()?, cannot("write to the temporary folder"));
+        LIBRARIES
+            .iter()
+            .try_for_each(|(name, bytes)| folder.write(name, bytes))
+            .map_err(&failed)?;
+        LINK_NAMES.iter().try_for_each(|(link, name)| folder.link(link, name)).map_err(&failed)?;
+        Ok(StandIn { folder })
     }
 
     /// Compiles a source with more of nvcc's arguments. `None` if the run was stopped meanwhile.
@@ -90,8 +88,7 @@ impl StandIn {
         more: &[OsString],
         settings: &Settings,
     ) -> Result<Option<PathBuf>, InputError> {
-        let folder = self.folder.path();
-        let program = folder.join("program");
+        let folder = &self.folder.plain_path();
         let mut nvcc = Command::new(nvcc::locate()?);
         nvcc.arg(nvcc::source_argument(source)?).arg("-L").arg(folder).args(more);
         let has = |option: &str| more.iter().any(|word| word.to_string_lossy().starts_with(option));
@@ -101,36 +98,25 @@ impl StandIn {
         if !has("-G") && !has("--device-debug") {
             nvcc.arg("-lineinfo");
         }
-        nvcc.args(["-cudart=none", "-cudadevrt=none", "-lcudart", "-o"]).arg(&program);
-        // In a group of its own, it can be ended together with the tools that it starts.
-        nvcc.env("TMPDIR", folder).stdin(Stdio::null()).stdout(io::stderr()).process_group(0);
-        let mut child = nvcc.spawn().map_err(cannot("run nvcc"))?;
-        match supervise(&mut child, settings, || Ok(())).map_err(cannot("wait for nvcc"))? {
-            Some(status) if status.success() => Ok(Some(program)),
+        nvcc.args(["-cudart=none", "-cudadevrt=none", "-lcudart", "-o"])
+            .arg(folder.join("program"));
+        nvcc.env("TMPDIR", folder).stdin(Stdio::null()).stdout(io::stderr());
+        let mut nvcc = Family::start(nvcc, Some(&self.folder)).map_err(cannot("run nvcc"))?;
+        match supervise(&mut nvcc, settings, || Ok(())).map_err(cannot("wait for nvcc"))? {
+            Some(status) if status.success() => Ok(Some(self.folder.path().join("program"))),
             Some(_) => Err(InputError::new(format!("nvcc could not build {}", source.display()))),
-            None => {
-                // SAFETY: it takes no pointer, and the group's leader has not been waited for.
-                unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGKILL) };
-                child.wait().map(|_| None).map_err(cannot("wait for nvcc"))
-            }
+            None => Ok(None),
         }
     }
 
-    fn command(&self, program: &Path, socket: &Path) -> Command {
-        let mut command = Command::new(program);
-        command.env(wire::SOCKET_VARIABLE, socket);
-        prepend(&mut command, "LD_LIBRARY_PATH", self.folder.path().as_os_str());
+    fn command(&self, program: &Path, arguments: &[OsString], socket: &Path) -> Command {
+        let (mut command, folder) = (Command::new(program), self.folder.plain_path());
+        command.args(arguments).env(wire::SOCKET_VARIABLE, socket);
+        prepend(&mut command, "LD_LIBRARY_PATH", folder.as_os_str());
         // A search path inside the program would otherwise win.
         for (name, _) in LIBRARIES {
-            prepend(&mut command, "LD_PRELOAD", self.folder.path().join(name).as_os_str());
+            prepend(&mut command, "LD_PRELOAD", folder.join(name).as_os_str());
         }
-        // SAFETY: `prctl` is safe between fork and exec. The program then dies with this process.
-        unsafe {
-            command.pre_exec(|| match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) {
-                0 => Ok(()),
-                _ => Err(io::Error::last_os_error()),
-            })
-        };
         command
     }
 
@@ -141,14 +127,14 @@ impl StandIn {
         arguments: &[OsString],
         settings: &Settings,
     ) -> Result<Ending, InputError> {
-        let socket = self.folder.path().join("socket");
+        let socket = self.folder.plain_path().join("socket");
         let listener = UnixListener::bind(&socket).map_err(cannot("open a socket"))?;
         listener.set_nonblocking(true).map_err(cannot("open a socket"))?;
-        let child = self.command(program, &socket).args(arguments).spawn();
-        let mut child = child.map_err(cannot(&format!("run {}", settings.program)))?;
+        let family = Family::start(self.command(program, arguments, &socket), Some(&self.folder));
+        let mut family = family.map_err(cannot(&format!("run {}", settings.program)))?;
         thread::scope(|scope| {
             let mut servers = Vec::new();
-            let status = supervise(&mut child, settings, || {
+            let status = supervise(&mut family, settings, || {
                 while let Ok((socket, _)) = listener.accept() {
                     let connection = Connection(socket.try_clone()?);
                     let own = Connection(socket.try_clone()?);
@@ -161,8 +147,7 @@ impl StandIn {
                 }
                 Ok(())
             });
-            // Both do nothing to a child that has ended.
-            let _ = child.kill().and_then(|()| child.wait());
+            drop(family);
             let servers = Vec::from_iter(servers.into_iter().map(|(_, server)| server));
             for server in servers {
                 server.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
@@ -192,16 +177,17 @@ impl Drop for Connection {
     }
 }
 
-/// Waits for a child, with a chore at every tick. `None` if the run is stopped first.
+/// Waits for a program, with a chore at every tick. `None` if the run is stopped first.
 fn supervise(
-    child: &mut Child,
+    family: &mut Family,
     settings: &Settings,
     mut chore: impl FnMut() -> io::Result<()>,
 ) -> io::Result<Option<ExitStatus>> {
     while !settings.options.monitor.should_stop() {
         chore()?;
-        if let Some(status) = child.try_wait()? {
-            return Ok(Some(status));
+        if let Some(status) = family.try_wait()? {
+            // Ctrl-C reaches the program too, and is no fault of its own.
+            return Ok(Some(status).filter(|_| !settings.options.monitor.should_stop()));
         }
         thread::sleep(TICK);
     }

@@ -1,7 +1,7 @@
 //! A pass that is another program: it reads one JSON line for each sequence, and writes one back.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStdin, Command, Stdio};
+use std::process::{ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use warpsift_ir::InputError;
 use warpsift_sim::Monitor;
 
 use super::Sequence;
+use crate::process::Family;
 use crate::render::json_line;
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -23,7 +24,7 @@ type Pipes = (ChildStdin, Receiver<Vec<u8>>);
 
 /// It lives until this is dropped.
 pub struct Process {
-    child: Child,
+    _family: Family,
     /// Once one exchange has failed, all later ones do, since the answers may be out of step.
     pipes: Mutex<Result<Pipes, InputError>>,
     monitor: Arc<Monitor>,
@@ -32,13 +33,11 @@ pub struct Process {
 impl Process {
     /// Starts a shell command, which keeps our stderr.
     pub fn start(command: &str) -> Result<Process, InputError> {
-        let mut child = Command::new("sh")
-            .args(["-c", command])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
+        let mut shell = Command::new("sh");
+        shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut family = Family::start(shell, None)
             .map_err(|error| InputError::new(format!("cannot start the pass: {error}")))?;
-        let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        let (input, output) = family.take_pipes().expect("both are piped");
         let (sender, answers) = mpsc::sync_channel(0);
         std::thread::spawn(move || {
             let mut output = BufReader::new(output);
@@ -49,7 +48,8 @@ impl Process {
             };
             std::iter::from_fn(line).try_for_each(|line| sender.send(line))
         });
-        Ok(Process { child, pipes: Mutex::new(Ok((input, answers))), monitor: Arc::default() })
+        let pipes = Mutex::new(Ok((input, answers)));
+        Ok(Process { _family: family, pipes, monitor: Arc::default() })
     }
 
     /// Makes it give up on an answer when this monitor says to stop.
@@ -89,12 +89,4 @@ fn read_answer(answers: &Receiver<Vec<u8>>, monitor: &Monitor) -> Result<Sequenc
         let shown: String = String::from_utf8_lossy(&line).chars().take(SHOWN_CHARACTERS).collect();
         format!("the pass answered `{}`, which is no program: {error}", shown.trim_end())
     })
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        // Either fails only if it has ended already.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
 }

@@ -126,8 +126,14 @@ fn message(text: &str) -> Value {
 }
 
 fn physical(location: &Location) -> Value {
-    let scheme = if location.file.starts_with('/') { "file://" } else { "" };
-    let uri = format!("{scheme}{}", utf8_percent_encode(&location.file, ESCAPED));
+    let encoded = |path| utf8_percent_encode(path, ESCAPED);
+    let uri = match location.file.as_bytes() {
+        [b'/', ..] => format!("file://{}", encoded(&location.file)),
+        [drive, b':', b'/', ..] if drive.is_ascii_alphabetic() => {
+            format!("file:///{}:{}", *drive as char, encoded(&location.file[2..]))
+        }
+        _ => encoded(&location.file).to_string(),
+    };
     let mut physical = json!({ "artifactLocation": { "uri": uri } });
     if location.line > 0 {
         physical["region"] =

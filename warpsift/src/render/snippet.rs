@@ -90,9 +90,8 @@ fn span_of(location: &Location, text: &str) -> Option<Range<usize>> {
     let line = lines.next()?;
     let comments = [" //", "  # "].into_iter().filter_map(|opening| line.find(opening));
     let code = line[..comments.min().unwrap_or(line.len())].trim_end();
-    // Compilers count columns in bytes.
-    let column = Some(location.column.saturating_sub(1) as usize).filter(|&at| at < code.len());
-    let marked = code[code.floor_char_boundary(column.unwrap_or(0))..].trim_start();
+    let column = code.char_indices().nth(location.column.saturating_sub(1) as usize);
+    let marked = code[column.map_or(0, |(at, _)| at)..].trim_start();
     let end = line_start + code.len();
     (!marked.is_empty()).then(|| end - marked.len()..end)
 }

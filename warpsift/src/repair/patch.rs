@@ -8,10 +8,21 @@ use super::edit::{Action, indentation, newline_of};
 use super::remedy::{Dialect, Remedy};
 
 pub fn diff(path: &str, old: &str, new: &str) -> String {
+    let name = name_in_header(path);
     match old == new {
         true => String::new(),
-        false => TextDiff::from_lines(old, new).unified_diff().header(path, path).to_string(),
+        false => TextDiff::from_lines(old, new).unified_diff().header(&name, &name).to_string(),
     }
+}
+
+/// As git writes it. `patch` would end a bare name at its first space.
+fn name_in_header(path: &str) -> String {
+    let is_special = |c: char| c.is_ascii_control() || matches!(c, '"' | '\\');
+    if path.contains(is_special) || path.trim() != path {
+        let escape = |c| if is_special(c) { format!("\\{:03o}", c as u8) } else { c.to_string() };
+        return format!("\"{}\"", path.chars().map(escape).collect::<String>());
+    }
+    if path.contains(' ') { format!("{path}\t") } else { path.to_owned() }
 }
 
 struct Source<'a> {

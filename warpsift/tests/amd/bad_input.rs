@@ -1,7 +1,5 @@
 //! Modules that cannot be checked, and damaged ones.
 
-use std::path::Path;
-
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use warpsift::Loader;
@@ -35,6 +33,23 @@ fn bitcode_is_refused_with_the_way_to_get_text() {
         let error = Loader::default().load(path.to_str().unwrap()).unwrap_err();
         assert!(error.message.contains("bitcode") && error.help.unwrap().contains("llvm-dis"));
     }
+}
+
+#[test]
+fn typed_pointers_are_refused_with_the_way_to_upgrade() {
+    for pointer in ["i32*", "i32 addrspace(1)*"] {
+        let text = kernel("").text().replace("ptr addrspace(1) %in", &format!("{pointer} %in"));
+        assert_refused(read(&text).unwrap_err(), "i32", "typed pointers", "opt -S");
+    }
+}
+
+#[test]
+fn a_block_comment_is_passed_over() {
+    let with = |comment: &str| {
+        let call = format!("%z = call i1 @llvm.is.fpclass.f32(float 0.0, {comment} i32 32)");
+        read(&kernel(&call).text()).unwrap()
+    };
+    assert_eq!(with("/* (nzero) ; ** */"), with(""));
 }
 
 #[test]
@@ -180,10 +195,8 @@ fn an_intrinsic_with_any_signature_is_run_or_refused_without_a_panic() {
 
 #[test]
 fn every_module_of_the_corpus_is_read() {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/kernels/amd");
-    let Ok(cases) = corpus.read_dir() else {
-        return println!("skipped: there is no {}", corpus.display());
-    };
+    let Some(corpus) = crate::skip::shared("kernels/amd") else { return };
+    let cases = corpus.read_dir().unwrap();
     for case in cases.map(|case| case.unwrap().path()).filter(|case| case.is_dir()) {
         assert_eq!(
             Loader::default().load(case.join("launch.toml").to_str().unwrap()).unwrap().len(),

@@ -1,4 +1,5 @@
 //! AMD kernels, from LLVM IR to their values and verdicts.
+#![allow(clippy::disallowed_methods)]
 
 mod aliasing;
 mod arithmetic;
@@ -7,6 +8,8 @@ mod lanes;
 mod matrix;
 mod memory;
 mod ordering;
+#[path = "../../../readers/tests/support/skip.rs"]
+mod skip;
 
 use std::sync::Arc;
 

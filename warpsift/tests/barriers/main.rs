@@ -1,4 +1,5 @@
 //! The audit, the repair and the mutation of barriers, and the fuzzing of a pass and of the readers.
+#![allow(clippy::disallowed_methods)]
 
 mod audit;
 mod commands;

@@ -79,9 +79,9 @@ fn flags_that_do_not_apply_are_refused() {
 
 #[test]
 fn a_cuda_source_is_compiled_if_there_is_an_nvcc() {
-    if warpsift::nvcc::locate().is_err() {
-        return eprintln!("skipped: there is no nvcc");
-    }
+    let Some(_) = crate::skip::unless_lacking(warpsift::nvcc::locate().ok(), "nvcc") else {
+        return;
+    };
     let (status, report) = Folder::new().json("check kernel.cu --block 64");
     let read = &report["findings"][0]["accesses"][1];
     assert_eq!((status, &read["file"], &read["line"]), (1, &"kernel.cu".into(), &7.into()));

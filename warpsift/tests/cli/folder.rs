@@ -70,6 +70,14 @@ impl Folder {
         Run::of(&mut self.command(line))
     }
 
+    /// In the script, `$0` is warpsift.
+    #[cfg(unix)]
+    pub fn shell(&self, script: &str) -> Run {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script, env!("CARGO_BIN_EXE_warpsift")]).env_remove("CLICOLOR_FORCE");
+        Run::of(shell.current_dir(self.0.path()))
+    }
+
     /// The exit status and the only case's JSON.
     pub fn json(&self, line: &str) -> (i32, Value) {
         let run = self.run(&format!("{line} --format json"));

@@ -1,7 +1,5 @@
 //! The machine that checks kernels, held to the axiomatic models.
 
-use std::path::Path;
-
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use warpsift::Input;
@@ -50,11 +48,8 @@ fn the_machine_follows_the_models_where_it_once_did_not() {
 
 #[test]
 fn the_machine_follows_the_ptx_model_on_the_published_tests() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/litmus");
-    let Ok(table) = std::fs::read_to_string(folder.join("expected.tsv")) else {
-        eprintln!("skipped: the published suites are not in {}", folder.display());
-        return;
-    };
+    let Some(folder) = crate::skip::shared("litmus") else { return };
+    let table = std::fs::read_to_string(folder.join("expected.tsv")).unwrap();
     let oracle = Oracle::new("sm_90").unwrap();
     let (mut compared, mut faults) = (0, Vec::new());
     for (file, _) in table.lines().filter_map(|row| row.split_once("\tptx-v7.5\tcondition")) {

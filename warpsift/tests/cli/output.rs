@@ -85,16 +85,3 @@ fn sarif_has_a_result_for_a_finding_and_a_notification_for_an_error() {
 fn completions_know_the_flags() {
     assert!(Folder::new().run("completions bash").stdout.contains("--exhaustive"));
 }
-
-#[test]
-fn a_report_never_replaces_the_code_that_a_launch_file_names() {
-    let folder = Folder::new();
-    let code = folder.read("kernel.ptx");
-    for flags in
-        ["check launch.toml --output", "check launch.toml --html", "barriers launch.toml --output"]
-    {
-        let refused = folder.run(&format!("{flags} kernel.ptx"));
-        assert!(refused.status == 2 && refused.stderr.contains("overwrite"), "{refused:?}");
-        assert_eq!(folder.read("kernel.ptx"), code);
-    }
-}

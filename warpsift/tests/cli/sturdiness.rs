@@ -9,9 +9,7 @@ const MEMORY_CAP: &str = "-v 2000000";
 const FILE_CAP: &str = "-f 1";
 
 fn run_under(cap: &str, folder: &Folder, line: &str) -> Run {
-    let mut shell = Command::new("sh");
-    shell.arg("-c").arg(format!("ulimit {cap}; exec \"$0\" {line}"));
-    Run::of(shell.arg(env!("CARGO_BIN_EXE_warpsift")).current_dir(folder.path("")))
+    folder.shell(&format!("ulimit {cap}; exec \"$0\" {line}"))
 }
 
 #[track_caller]
@@ -72,7 +70,7 @@ fn running_out_of_memory_anywhere_is_an_error_and_no_abort() {
 #[test]
 fn a_file_that_does_not_fit_leaves_every_file_as_it_was() {
     let folder = Folder::new();
-    folder.write("report", "mine");
+    folder.run("check launch.toml --output report");
     // Its first buffer fits, and its second does not.
     folder.write("two.toml", folder.read("launch.toml").replacen("len = 128", "len = 64", 1));
     folder.edit("two.toml", "[2, 1, 1]", "[1, 1, 1]");
@@ -82,7 +80,7 @@ fn a_file_that_does_not_fit_leaves_every_file_as_it_was() {
         "check racy.toml --html report",
         "check two.toml --save saved",
         "check two.toml --save-launch saved",
-        "barriers racy.toml --fix --output report",
+        "barriers racy.toml --fix --output fixed",
         "fuzz launch.toml --output report",
         "dump launch.toml --output report",
         "learn --html site",

@@ -10,12 +10,36 @@ fn a_source_is_built_with_the_options_among_warpsift_s_own() {
     let folder = folder();
     let mut command = warpsift();
     command.arg("run").arg(in_repository(SMALL)).current_dir(&folder).env("TMPDIR", folder.path());
-    let line = "-D VALUE=4 --format json --compress-mode=speed -o report -arch=sm_80 -- x";
+    let line =
+        "-D VALUE=4 --format json -j1 --compress-mode=speed -objtemp -o./report -arch=sm_80 -- x";
     let run = Run::of(command.args(line.split(' ')));
     assert_eq!((run.status, &*run.stdout), (7, "4x\n"), "{run:?}");
     let report = std::fs::read_to_string(folder.path().join("report")).unwrap();
     assert!(report.contains(r#""verdict":"clean""#), "{report}");
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn any_temporary_folder_will_do() {
+    or_skip!(warpsift::nvcc::locate().ok());
+    let folder = folder();
+    let temporary = folder.path().join(format!("a b:c$d{}", "e".repeat(200)));
+    std::fs::create_dir(&temporary).unwrap();
+    let mut command = warpsift();
+    command.arg("run").arg(in_repository(SMALL)).args(["-DVALUE=4", "--", "x"]);
+    let run = Run::of(command.env("TMPDIR", &temporary));
+    assert_eq!((run.status, &*run.stdout), (7, "4x\n"), "{run:?}");
+    assert_eq!(temporary.read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_bare_name_is_a_file_of_the_working_folder_before_it_is_a_command() {
+    let folder = folder();
+    std::os::unix::fs::symlink("/bin/sh", folder.path().join("false")).unwrap();
+    let mut command = warpsift();
+    command.args(["run", "false", "--", "-c", "exit 5"]);
+    assert_eq!(Run::of(&mut command).status, 1);
+    assert_eq!(Run::of(command.current_dir(&folder)).status, 5);
 }
 
 #[test]

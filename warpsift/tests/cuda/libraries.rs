@@ -1,7 +1,7 @@
 //! The examples that use NVIDIA's libraries print what they printed on a GPU, with no finding.
 //!
-//! They take minutes to compile, so they run only with `--ignored`. The two that use CUTLASS need
-//! its `include` folder in `CUTLASS_INCLUDE`.
+//! They take minutes to compile, so they run only with `--ignored` and in CI. The two that use
+//! CUTLASS need its `include` folder in `CUTLASS_INCLUDE`.
 
 use crate::{Run, in_repository, or_skip, warpsift};
 

@@ -1,5 +1,6 @@
 //! `warpsift run` on programs that nvcc builds. Without nvcc, each test says that it is skipped.
 #![cfg(target_os = "linux")]
+#![allow(clippy::disallowed_methods)]
 
 mod building;
 mod ending;
@@ -7,6 +8,8 @@ mod libraries;
 mod maps;
 mod ordering;
 mod runtime;
+#[path = "../../../readers/tests/support/skip.rs"]
+mod skip;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,14 +21,9 @@ use tempfile::TempDir;
 /// Returns from the test if the value is `None`, for want of nvcc.
 macro_rules! or_skip {
     ($value:expr) => {
-        match $value {
+        match $crate::skip::unless_lacking($value, "nvcc") {
             Some(value) => value,
-            None => {
-                // Unlike `eprintln!`, this is not hidden when the test passes.
-                let test = std::thread::current().name().unwrap_or_default().to_owned();
-                let line = format!("skipped for want of nvcc: {test}\n");
-                return std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
-            }
+            None => return,
         }
     };
 }

@@ -1,4 +1,5 @@
 //! The scenario language, its passes, the built-in library and the commands that run them.
+#![allow(clippy::disallowed_methods)]
 
 mod commands;
 mod errors;

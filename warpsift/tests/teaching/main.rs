@@ -1,8 +1,11 @@
 //! Replays, pages, lessons and explanations.
+#![allow(clippy::disallowed_methods)]
 
 mod course;
 mod pages;
 mod replay;
+#[path = "../../../readers/tests/support/skip.rs"]
+mod skip;
 
 use std::path::Path;
 use std::process::Command;
@@ -32,11 +35,7 @@ fn folder_with(name: &str, text: &str) -> tempfile::TempDir {
 
 /// The launch files of the corpus that have a finding; none, where there is no corpus.
 fn corpus_faults() -> Vec<String> {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/kernels");
-    if !corpus.is_dir() {
-        eprintln!("skipped: there is no corpus beside the checkout");
-        return Vec::new();
-    }
+    let Some(corpus) = skip::shared("kernels") else { return Vec::new() };
     let mut files = Vec::new();
     for family in ["cuda", "triton", "amd", "reports"].map(|name| corpus.join(name)) {
         let index = std::fs::read_to_string(family.join("index.tsv")).unwrap();

@@ -82,6 +82,10 @@ pub fn built_in_model(name: &str) -> Parsed<Model> {
 }
 
 pub fn read_model(input: &Input) -> Parsed<Model> {
+    if input.text.trim().is_empty() {
+        return Err(warpsift_ir::InputError::new(format!("{} is empty", input.path))
+            .with_help("a model that is meant to allow everything needs at least a title"));
+    }
     compile(&input.path, input, Path::new(&input.path).parent())
 }
 

@@ -20,6 +20,7 @@ const MAX_ALIGN: usize = 1 << 20;
 #[derive(Logos, Clone, Copy, Debug, PartialEq)]
 #[logos(skip r"[ \t\r\n]+")]
 #[logos(skip(r";[^\n]*", allow_greedy = true))]
+#[logos(skip r"/\*[^*]*\*+([^/*][^*]*\*+)*/")]
 pub enum Kind {
     #[regex(r#"%([-a-zA-Z$._0-9]+|"[^"]*")"#)]
     Local,
@@ -186,7 +187,7 @@ impl<'a> Parser<'a> {
             "[" => parser.sequence("]").map(|(count, element)| Ty::Array(count, element)),
             name => simple_type(name).map_or_else(|| parser.named_type(name, token.start), Ok),
         })?;
-        if self.cursor.at("*") {
+        if self.cursor.at("*") || self.cursor.at("addrspace") && self.cursor.ahead(4).text == "*" {
             return Err(self
                 .error_from(token.start, "typed pointers are not read")
                 .with_help("upgrade the module with `opt -S` from LLVM 17 or later"));

@@ -4,10 +4,14 @@ mod body;
 mod declarations;
 mod terms;
 
+use std::ops::Range;
+
 pub use body::body;
 use warpsift_ir::InputError;
 
 use super::lexer::Kind;
+use super::listing;
+use super::paths::unquote;
 use super::syntax::{Declaration, Header, Outline, error_at};
 use crate::Input;
 use crate::cursor::{Cursor, Parsed};
@@ -33,8 +37,13 @@ struct Parser<'a> {
     in_inline_assembly: bool,
 }
 
-pub fn outline(input: &Input) -> Parsed<Outline<'_>> {
-    let mut parser = Parser { cursor: Cursor::new(input)?, in_inline_assembly: false };
+/// One for each module.
+pub fn outlines(input: &Input) -> Parsed<Vec<Outline<'_>>> {
+    listing::modules(input)?.into_iter().map(|bytes| outline(input, bytes)).collect()
+}
+
+fn outline(input: &Input, bytes: Range<usize>) -> Parsed<Outline<'_>> {
+    let mut parser = Parser { cursor: Cursor::within(input, bytes)?, in_inline_assembly: false };
     let mut outline = Outline { target: parser.preamble()?, ..Outline::default() };
     while !parser.cursor.at_end() {
         parser.directive(&mut outline)?;
@@ -131,7 +140,6 @@ impl<'a> Parser<'a> {
 
     fn file(&mut self) -> Parsed<(u32, String)> {
         let number = self.number()?;
-        let unquote = |text: &str| text[1..text.len() - 1].replace("\\\\", "\\");
         let mut path = unquote(self.cursor.expect_kind(Kind::Text, "a file's name")?.text);
         if let Some(name) = self.cursor.eat_kind(Kind::Text) {
             path = format!("{path}/{}", unquote(name.text));
