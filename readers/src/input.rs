@@ -44,7 +44,7 @@ fn as_utf8<'a>(path: &str, bytes: &'a [u8]) -> Result<&'a str, InputError> {
         return Err(InputError::new(format!("{path} is UTF-16, and warpsift reads UTF-8"))
             .with_help(
                 "convert it with `iconv -f UTF-16 -t UTF-8`; in PowerShell, replace `>` by \
-             `| Out-File -Encoding utf8`",
+                 `| Out-File -Encoding utf8`",
             ));
     }
     str::from_utf8(bytes).map_err(|error| {

@@ -21,15 +21,17 @@ use destination::Destination;
 pub use earlier::Kind;
 pub(crate) use scratch::Scratch;
 
-/// Refuses at once what [`write`] would, so that no long check ends with nowhere to put its report.
+/// Refuses at once a file that [`write()`] would not replace, and so spares a long check.
 pub fn check_report(path: &Path) -> Result<(), InputError> {
-    check(path, Kind::Report, &[]).map(drop)
+    // Its folder may be one that the command has yet to make.
+    if path.exists() { check(path, Kind::Report, &[]).map(drop) } else { Ok(()) }
 }
 
 /// Whether both lead to one file, which need not exist yet.
 pub fn are_same(one: &Path, other: &Path) -> bool {
     let both = (Destination::of(one), Destination::of(other));
-    matches!(both, (Ok(Destination::File(one)), Ok(Destination::File(other))) if one == other)
+    one == other
+        || matches!(both, (Ok(Destination::File(one)), Ok(Destination::File(other))) if one == other)
 }
 
 /// Where the path leads, if these bytes may go there.

@@ -139,6 +139,14 @@ fn an_output_that_has_become_an_input_is_kept() {
 }
 
 #[test]
+fn a_report_may_go_in_a_folder_that_the_command_makes() {
+    assert!(
+        written(&Folder::new(), "check INPUT.toml --save new -o", "launch", "new/report")
+            .contains("clean")
+    );
+}
+
+#[test]
 fn two_outputs_may_not_share_a_file() {
     let folder = folder();
     symlink("out", folder.path("link")).unwrap();
