@@ -21,4 +21,4 @@ pub use atomic::combine;
 pub use fearless_simd::Level;
 pub use kernel::{CHUNK_LANES, Chunk, Kernel, Planes};
 pub use lane::{evaluate, input_words, to_f64};
-pub use tiles::{HIGH_WORD_CHUNKS, Multiplier, TILE_ELEMENTS, Tile, Tiles};
+pub use tiles::{Factor, MOST_WARPS, Multiplier, SLAB_LANES, Slab, Sums, Workspace};

@@ -6,15 +6,11 @@ use crate::{Address, Operand, Operands, Regs, Type};
 
 /// Which matrix element each lane holds: entry `lane * per_lane + i` is the row-major index of the
 /// lane's element `i`. Elements are packed into its words from the low bits up. An element may be
-/// held by several lanes; [`Layout::UNUSED`] marks padding.
+/// held by several lanes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     pub per_lane: usize,
     pub indices: Arc<[u16]>,
-}
-
-impl Layout {
-    pub const UNUSED: u16 = u16::MAX;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,6 +27,17 @@ pub enum MatrixInput {
         descriptor: [Operand; 2],
         k_major: bool,
     },
+}
+
+impl MatrixInput {
+    /// Those of its elements, if they are in registers.
+    #[inline]
+    pub fn words(&self) -> &[Operand] {
+        match self {
+            MatrixInput::Registers { words, .. } => words,
+            MatrixInput::Shared { .. } => &[],
+        }
+    }
 }
 
 /// `d = a * b + c`, where `a` is `m` by `k` and `b` is `k` by `n`. All lanes of the warp take part.

@@ -12,12 +12,14 @@ use super::liveness::Life;
 use super::{Computation, Invariant, Step, plane};
 
 /// Copies aside each input of an operation that is also its output, which only a computation
-/// allows.
+/// allows, and a product that adds to its accumulators in place.
 pub fn separate_outputs(graph: &mut Graph) {
     let clashes = |node: &mut Node| {
         !is_pure(&node.op) && {
             let words = node.words();
-            words.writes.iter().any(|reg| words.reads.contains(reg))
+            let readers = |reg: &Reg| words.reads.iter().filter(|&read| read == reg).count();
+            let allowed = usize::from(accumulates_in_place(&node.op));
+            words.writes.iter().any(|reg| readers(reg) > allowed)
         }
     };
     for block in 0..graph.blocks.len() {
@@ -39,6 +41,11 @@ pub fn separate_outputs(graph: &mut Graph) {
             graph.blocks[block].nodes.push(node);
         }
     }
+}
+
+fn accumulates_in_place(op: &Op) -> bool {
+    let Op::Matrix(product) = op else { return false };
+    product.c.iter().copied().eq(product.d.iter().map(|&reg| reg.into()))
 }
 
 pub struct Planes {

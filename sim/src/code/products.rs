@@ -5,21 +5,14 @@
 use std::collections::BTreeSet;
 
 use warpsift_ir::cfg::flood;
-use warpsift_ir::{MatrixInput, MatrixProduct, Op, Queue, Reg};
+use warpsift_ir::{MatrixProduct, Op, Queue, Reg};
 
 use super::graph::{asynchronous_product, register};
 use super::{Code, Pc, Step};
 
-fn left_words(product: &MatrixProduct) -> &[warpsift_ir::Operand] {
-    match &product.a {
-        MatrixInput::Registers { words, .. } => words,
-        MatrixInput::Shared { .. } => &[],
-    }
-}
-
 /// The accumulator and the left operand.
 pub fn held_registers(product: &MatrixProduct) -> impl Iterator<Item = Reg> {
-    left_words(product).iter().filter_map(|&word| register(word)).chain(product.d.iter().copied())
+    product.a.words().iter().filter_map(|&word| register(word)).chain(product.d.iter().copied())
 }
 
 impl Code {
@@ -29,7 +22,7 @@ impl Code {
         let pc = product as usize;
         let own = asynchronous_product(self.op(pc)?)?;
         let accumulator: BTreeSet<Reg> = self.flow.writes[pc].iter().copied().collect();
-        let left = self.flow.reads[pc][..left_words(own).len()].iter().copied();
+        let left = self.flow.reads[pc][..own.a.words().len()].iter().copied();
         let held: BTreeSet<Reg> = left.filter_map(register).chain(accumulator.clone()).collect();
         let touches = |step: usize| {
             let writes =

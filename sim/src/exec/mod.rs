@@ -1,10 +1,12 @@
 //! What instructions compute, shared by the sieve and the precise pass.
 
 pub mod chunk;
+mod descriptor;
 mod exchange;
 mod matrix;
+mod multipliers;
 mod registers;
-mod shuffle;
+pub mod shared_operands;
 mod tensor;
 
 pub use exchange::{WarpWords, exchange};

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use fearless_simd::{Simd, dispatch};
-use warpsift_arith::{CHUNK_LANES, Chunk, Level, Planes};
+use warpsift_arith::{CHUNK_LANES, Chunk, Level, Planes, SLAB_LANES, Slab};
 use warpsift_ir::{Guard, Reg, Special, coordinates};
 
 use super::chunk::{ChunkMask, blend, chunk_masks, chunk_span, equal_lanes, vector};
@@ -79,6 +79,28 @@ impl Registers {
     #[inline(always)]
     pub fn chunks_mut(&mut self, reg: Reg) -> &mut [Chunk] {
         &mut self.file[reg.0 as usize * self.stride..][..self.stride]
+    }
+
+    /// Every plane, each from its [`Self::first_slab`], if warps are whole slabs.
+    #[inline(always)]
+    pub fn slabs_mut(&mut self) -> &mut [Slab] {
+        self.file.as_chunks_mut().0
+    }
+
+    #[inline(always)]
+    pub fn first_slab(&self, reg: Reg) -> usize {
+        reg.0 as usize * (self.stride * CHUNK_LANES / SLAB_LANES)
+    }
+
+    /// A copy of these lanes alone, with zeros after them.
+    pub fn padded_to_slab(&self, lanes: Range<usize>) -> Registers {
+        let mut file = vec![Slab::default(); self.file.len() / self.stride];
+        for (slab, reg) in file.iter_mut().zip((0..).map(Reg)) {
+            bytemuck::cast_slice_mut(slab)[..lanes.len()]
+                .copy_from_slice(&self.plane(reg)[lanes.clone()]);
+        }
+        let (file, stride) = (file.into_flattened(), SLAB_LANES / CHUNK_LANES);
+        Registers { file, stride, threads: lanes, ..*self }
     }
 
     /// Adds a plane of these words, past all the others.

@@ -44,3 +44,21 @@ fn only_a_true_predicate_hides_an_uninitialised_one_from_or() {
     assert_eq!(findings("or_true"), []);
     assert_eq!(findings("or_false"), [Kind::Uninitialised]);
 }
+
+#[test]
+fn a_product_of_single_bits_reads_32_bytes_of_each_line() {
+    // Every row of both tiles is this core matrix's, whose bytes have three bits set.
+    let text = ".version 8.0\n.target sm_90a\n.address_size 64
+        .entry k() .reqntid 128 {
+            .reg .b32 %d<4>, %at; .reg .pred %p; .shared .align 128 .b8 tile[128];
+            mov.u32 %at, tile; mov.u32 %d0, %tid.x; add.u32 %at, %at, %d0;
+            st.shared.u8 [%at], 0x38; fence.proxy.async; bar.sync 0;
+            wgmma.fence.sync.aligned;
+            wgmma.mma_async.sync.aligned.m64n8k256.s32.b1.b1.and.popc {%d0, %d1, %d2, %d3}, 0, 0, 0;
+            wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
+            setp.ne.u32 %p, %d3, 96; @%p trap;
+            ret;
+        }";
+    let mut cases = warpsift::Loader::default().load_text(&Input::new("bits.ptx", text)).unwrap();
+    assert_eq!(cases[0].check(&Options::default()).result.unwrap().findings.len(), 0);
+}

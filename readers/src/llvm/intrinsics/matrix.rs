@@ -71,6 +71,12 @@ fn element(name: &str, generation: Generation) -> Option<Type> {
     })
 }
 
+/// The factors and the result are all doubles, or other floats, or integers.
+fn go_together(types: [Type; 3]) -> bool {
+    let [a, b, c] = types.map(|ty| (ty.is_float(), ty == Type::F64));
+    a == c && b == c
+}
+
 /// `MxNxK`, as its side and its `K`.
 fn square(shape: &str) -> Option<(usize, usize)> {
     match shape.split('x').map(|size| size.parse().ok()).collect::<Option<Vec<usize>>>()?[..] {
@@ -113,6 +119,7 @@ fn mfma(
     let fills_the_wave = blocks > 0 && side * blocks <= 64 && k.is_multiple_of(per_lane.max(1));
     call.require(
         fills_the_wave
+            && go_together(types)
             && b.bits() == a.bits()
             && 64 * c.bits() == blocks * side * side * c_type.bits() as usize,
     )?;
@@ -219,7 +226,8 @@ fn wmma(
     let result_bits = if is_gfx11 { 32 } else { c_type.bits() as usize };
     call.require(
         factors.iter().all(|(value, ty)| value.bits() == per_lane * ty.bits() as usize)
-            && c.bits() == items * result_bits,
+            && c.bits() == items * result_bits
+            && go_together([factors[0].1, factors[1].1, c_type]),
     )?;
     let halves = (result_bits > c_type.bits() as usize).then_some(usize::from(option));
     let addend = match halves {

@@ -219,6 +219,17 @@ fn product(b: &mut Builder, accumulator: Reg) {
 }
 
 #[test]
+fn a_product_adds_to_its_accumulator_with_no_copy() {
+    let code = decoded(|b| {
+        let accumulator = b.new_regs(1)[0];
+        b.emit(Op::Load { access: shared(0), outputs: [accumulator][..].into() });
+        product(b, accumulator);
+        b.store(shared(0), accumulator);
+    });
+    assert_eq!(super::computations(&code), []);
+}
+
+#[test]
 fn an_accumulator_needs_a_fence_before_its_product_and_a_wait_after() {
     let culprit = |has_fence: bool, keep: u32| {
         let code = decoded(|b| {
