@@ -9,7 +9,7 @@ use std::sync::Arc;
 use warpsift_ir::{InputError, Program, Target};
 use warpsift_models::passes::Passes;
 use warpsift_models::targets;
-use warpsift_readers::launch::{Code, FirstLook, LaunchFile, find_kernel, load_target};
+use warpsift_readers::launch::{Code, FirstLook, Kernels, LaunchFile, find_kernel, load_target};
 use warpsift_readers::{Input, has_extension, ptx, sift};
 use warpsift_sim::Simulator;
 
@@ -308,29 +308,29 @@ impl Request {
     fn first_looks(&self) -> Result<Vec<Pending>, InputError> {
         let (modules, target) = self.modules()?;
         let (look, mut kernels) = (&self.loader.first_look, Vec::new());
-        for program in modules.into_iter().map(Arc::new) {
+        for whole in modules.into_iter().map(Kernels::new).map(Arc::new) {
+            let program = whole.program();
             match &look.kernel {
-                Some(name) => kernels.push((find_kernel(&program, name)?, program)),
-                None => kernels.extend(program.kernels().map(|(id, _)| (id, program.clone()))),
+                Some(name) => kernels.push((find_kernel(program, name)?, whole)),
+                None => kernels.extend(program.kernels().map(|(id, _)| (id, whole.clone()))),
             }
         }
         if kernels.is_empty() {
             return Err(InputError::new(format!("{} has no kernel", self.heading.file)));
         }
         let are_several = kernels.len() > 1;
-        let pending = |(kernel, program): (_, Arc<Program>)| {
+        let pending = |(kernel, whole): (_, Arc<Kernels>)| {
             let (mut heading, mut look) = (self.heading.clone(), look.clone());
             if are_several {
-                let function = program.function(kernel);
+                let function = whole.program().function(kernel);
                 heading.add_name(&format!("kernel={}", function.name));
                 look.kernel = Some(function.symbol.clone());
             }
             add_first_look_flags(&mut heading, &look);
             let target = target.clone();
             Pending::new(heading, move |heading, threads| {
-                look.preview(&program, kernel, &target, Simulator::admit)?;
-                let (job, assumptions) =
-                    look.job(Arc::unwrap_or_clone(program), kernel, target, threads)?;
+                look.preview(&whole, kernel, &target, Simulator::admit)?;
+                let (job, assumptions) = look.job(&whole, kernel, target, threads)?;
                 Ok(Case::new(Heading { assumptions, ..heading }, job))
             })
         };

@@ -7,7 +7,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use warpsift_ir::{FunctionId, InputError, Job, Module, Parameter, Program, Space, Target, Type};
+use warpsift_ir::{
+    FunctionId, InputError, Job, Module, Parameter, Program, Space, Target, Type, VariableId,
+};
 
 use super::arguments::parameters_of;
 use super::npy::Array;
@@ -38,20 +40,47 @@ pub struct FirstLook {
     pub arguments: Vec<String>,
 }
 
+/// A program, with all that a first look at any of its kernels needs of the whole of it.
+pub struct Kernels {
+    module: Arc<Module>,
+    globals: Vec<VariableId>,
+    global_bytes: u64,
+    /// If any shared memory is dynamic, the most that the rest can take.
+    static_shared_bytes: Option<usize>,
+}
+
+impl Kernels {
+    pub fn new(program: Program) -> Self {
+        let shared = program.variables.iter().filter(|variable| variable.space == Space::Shared);
+        let is_dynamic = shared.clone().any(|variable| variable.bytes.is_none());
+        let padded = shared.map(|variable| variable.bytes.map_or(0, |n| n + variable.align));
+        Kernels {
+            globals: program.globals().collect(),
+            global_bytes: outline::variable_bytes(&program),
+            static_shared_bytes: is_dynamic.then(|| padded.sum()),
+            module: Arc::new(Module::new(program, 0)),
+        }
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.module.program
+    }
+}
+
 impl FirstLook {
     /// The job that runs one kernel, and a sentence for each thing that was assumed.
     pub fn job(
         &self,
-        program: Program,
+        kernels: &Kernels,
         kernel: FunctionId,
         target: Arc<Target>,
         threads: usize,
     ) -> Result<(Job, Vec<String>), InputError> {
         let mut room = Room { bytes: 0, is_outline: false, threads };
-        room.take(outline::variable_bytes(&program))?;
+        room.take(kernels.global_bytes)?;
         let mut job = Job::new(target);
-        let module = job.add_module(program);
-        let assumptions = self.add_call(&mut job, &module, kernel, &mut room)?;
+        kernels.globals.iter().for_each(|&id| job.add_variable(&kernels.module, id));
+        let assumptions = self.add_call(&mut job, kernels, kernel, &mut room)?;
         Ok((job, assumptions))
     }
 
@@ -59,16 +88,17 @@ impl FirstLook {
     /// large, `admit` is given the launch over empty ones.
     pub fn preview(
         &self,
-        program: &Program,
+        kernels: &Kernels,
         kernel: FunctionId,
         target: &Arc<Target>,
         admit: outline::Admit,
     ) -> Result<(), InputError> {
-        let mut room =
-            Room { bytes: outline::variable_bytes(program), is_outline: true, threads: 1 };
+        let mut room = Room { bytes: kernels.global_bytes, is_outline: true, threads: 1 };
         let mut job = Job::new(target.clone());
-        let module = outline::add_module(&mut job, program);
-        self.add_call(&mut job, &module, kernel, &mut room)?;
+        for &id in &kernels.globals {
+            job.add_buffer(&kernels.program().variable(id).name, Type::U8, Vec::new());
+        }
+        self.add_call(&mut job, kernels, kernel, &mut room)?;
         if room.bytes >= outline::WORTH_AN_OUTLINE {
             admit(&job)?;
         }
@@ -83,12 +113,12 @@ impl FirstLook {
     fn add_call(
         &self,
         job: &mut Job,
-        module: &Arc<Module>,
+        kernels: &Kernels,
         kernel: FunctionId,
         room: &mut Room,
     ) -> Result<Vec<String>, InputError> {
-        let mut assumptions = Vec::new();
-        let mut call = self.shape(&module.program, kernel, &job.target, &mut assumptions);
+        let (mut assumptions, module) = (Vec::new(), &kernels.module);
+        let mut call = self.shape(kernels, kernel, &job.target, &mut assumptions);
         let (function, parameters) =
             (module.program.function(kernel), parameters_of(module, kernel));
         let given = self.assign(&function.name, parameters)?;
@@ -111,12 +141,12 @@ impl FirstLook {
     /// The call, with no arguments yet.
     fn shape(
         &self,
-        program: &Program,
+        kernels: &Kernels,
         kernel: FunctionId,
         target: &Target,
         assumptions: &mut Vec<String>,
     ) -> Call {
-        let compiled = program.function(kernel).kernel.clone().unwrap_or_default();
+        let compiled = kernels.program().function(kernel).kernel.clone().unwrap_or_default();
         let block = self.block.or(compiled.required_block).unwrap_or_else(|| {
             let threads = compiled.max_threads.unwrap_or(DEFAULT_THREADS).min(DEFAULT_THREADS);
             assumptions.push(format!("a CTA has {threads} threads (`--block`)"));
@@ -128,11 +158,9 @@ impl FirstLook {
             assumptions.push(format!("the grid is {grid:?} CTAs (`--grid`)"));
             grid
         });
-        let shared = program.variables.iter().filter(|variable| variable.space == Space::Shared);
-        let is_dynamic = shared.clone().any(|variable| variable.bytes.is_none());
-        let shared_bytes = self.shared_bytes.or((!is_dynamic).then_some(0)).unwrap_or_else(|| {
-            let padded = shared.map(|variable| variable.bytes.map_or(0, |n| n + variable.align));
-            let room = (target.limits.shared_bytes_per_cta as usize).saturating_sub(padded.sum());
+        let shared_bytes = self.shared_bytes.unwrap_or_else(|| {
+            let Some(taken) = kernels.static_shared_bytes else { return 0 };
+            let room = (target.limits.shared_bytes_per_cta as usize).saturating_sub(taken);
             let bytes = (room / 1024).saturating_sub(1) as u32 * 1024;
             assumptions.push(format!("dynamic shared memory has {bytes} bytes (`--shared-bytes`)"));
             bytes

@@ -29,7 +29,7 @@ use warpsift_ir::{InputError, Job, Program, Target};
 pub use arguments::{Argument, Call, WORKSPACE, add_launch};
 pub use code::{Code, find_kernel, load_target};
 pub use fill::{Fill, MAX_BUFFER_BYTES};
-pub use first_look::FirstLook;
+pub use first_look::{FirstLook, Kernels};
 pub use number::{Number, type_name, type_named};
 pub use outline::Admit;
 pub use save::{Files, buffer_files, save};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bitvec::vec::BitVec;
 
-use crate::{Excerpt, FunctionId, Program, Space, Target, Type, address};
+use crate::{Excerpt, FunctionId, Program, Target, Type, VariableId, address};
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -124,25 +124,30 @@ impl Job {
 
     /// Gives each global variable of a program a buffer.
     pub fn add_module(&mut self, program: Program) -> Arc<Module> {
-        let first = self.buffers.len();
+        let module = Module::new(program, self.buffers.len());
+        module.program.globals().for_each(|id| self.add_variable(&module, id));
+        Arc::new(module)
+    }
+
+    /// Adds the buffer of a global variable, which must be the next that its module counts on.
+    pub fn add_variable(&mut self, module: &Module, id: VariableId) {
+        let variable = module.program.variable(id);
+        let (element, bytes) = (variable.element, variable.initial_bytes(&module.addresses));
+        let buffer = self.add_buffer(&variable.name, element.unwrap_or(Type::U8), bytes);
+        if variable.initial.is_none() {
+            buffer.mark_unwritten();
+        }
+    }
+}
+
+impl Module {
+    /// Its global variables are a job's buffers from this index on.
+    pub fn new(program: Program, first_buffer: usize) -> Self {
         let mut addresses = vec![0; program.variables.len()];
-        for (variable, address) in program.variables.iter().zip(&mut addresses) {
-            if variable.space == Space::Global {
-                let mut bytes = variable.initial.clone().unwrap_or_default();
-                bytes.resize(variable.bytes.unwrap_or(0), 0);
-                let buffer =
-                    self.add_buffer(&variable.name, variable.element.unwrap_or(Type::U8), bytes);
-                if variable.initial.is_none() {
-                    buffer.mark_unwritten();
-                }
-                *address = buffer.address;
-            }
+        for (index, id) in (first_buffer..).zip(program.globals()) {
+            addresses[id.0 as usize] = address::of_buffer(index);
         }
-        let globals = program.variables.iter().filter(|variable| variable.space == Space::Global);
-        for (variable, buffer) in globals.zip(&mut self.buffers[first..]) {
-            variable.link(&addresses, &mut buffer.bytes);
-        }
-        Arc::new(Module { program, addresses })
+        Module { program, addresses }
     }
 }
 

@@ -120,16 +120,11 @@ impl Variable {
     pub fn initial_bytes(&self, addresses: &[u64]) -> Vec<u8> {
         let mut bytes = self.initial.clone().unwrap_or_default();
         bytes.resize(self.bytes.unwrap_or(0), 0);
-        self.link(addresses, &mut bytes);
-        bytes
-    }
-
-    /// Writes its initial pointers into its bytes.
-    pub(crate) fn link(&self, addresses: &[u64], bytes: &mut [u8]) {
         for pointer in &self.pointers {
             let value = addresses[pointer.to.0 as usize].wrapping_add_signed(pointer.offset);
             bytes[pointer.at..pointer.at + 8].copy_from_slice(&value.to_le_bytes());
         }
+        bytes
     }
 }
 
@@ -142,6 +137,11 @@ pub struct InitialPointer {
 }
 
 impl Program {
+    pub fn globals(&self) -> impl Iterator<Item = VariableId> {
+        let all = (0..).map(VariableId).zip(&self.variables);
+        all.filter(|(_, variable)| variable.space == Space::Global).map(|(id, _)| id)
+    }
+
     pub fn function(&self, id: FunctionId) -> &Function {
         &self.functions[id.0 as usize]
     }

@@ -1,11 +1,14 @@
 //! Who can call whom.
 
+use indexmap::IndexSet;
 use smallvec::SmallVec;
 use warpsift_ir::cfg::Cfg;
 use warpsift_ir::{Callee, Function, FunctionId, Op, Program, Terminator, VariableId};
 
+/// Of the functions that a kernel reaches, however many others its program has.
 pub struct CallGraph {
-    /// By function: for one that can call itself, a number shared by all on a cycle with it.
+    functions: IndexSet<FunctionId>,
+    /// For each of them that can call itself, a number shared by all on a cycle with it.
     cycles: Vec<Option<usize>>,
     /// The variables whose address the kernel or its callees take.
     pub variables: Vec<VariableId>,
@@ -15,12 +18,18 @@ pub struct CallGraph {
 
 impl CallGraph {
     pub fn new(program: &Program, kernel: FunctionId) -> Self {
-        let (count, entry) = (program.functions.len(), kernel.0 as usize);
-        let ops = |function: usize| {
-            let blocks = program.functions[function].blocks.iter();
+        let ops_of = |function: FunctionId| {
+            let blocks = program.function(function).blocks.iter();
             blocks.flat_map(|block| &block.instructions).map(|instruction| &instruction.op)
         };
-        let callees = |op| targets(program, op).into_iter().map(|id| id.0 as usize);
+        let (mut functions, mut count, entry) = (IndexSet::from([kernel]), 0, 0);
+        while let Some(&caller) = functions.get_index(count) {
+            functions.extend(ops_of(caller).flat_map(|op| targets(program, op)));
+            count += 1;
+        }
+        let ops = |function: usize| ops_of(functions[function]);
+        let callees =
+            |op| targets(program, op).into_iter().filter_map(|id| functions.get_index_of(&id));
         let cfg = Cfg::new(count, entry, |function| ops(function).flat_map(callees));
         let mut cycles = cfg.components();
         let mut variables = Vec::new();
@@ -38,14 +47,14 @@ impl CallGraph {
         let mut sizes = vec![0; count];
         for &function in cfg.order.iter().rev() {
             let inlined = ops(function).flat_map(callees).filter(|&f| cycles[f].is_none());
-            let own = size(&program.functions[function]);
+            let own = size(program.function(functions[function]));
             sizes[function] = inlined.fold(own, |sum, callee| sum.saturating_add(sizes[callee]));
         }
-        CallGraph { cycles, variables, least_size: sizes[entry] }
+        CallGraph { functions, cycles, variables, least_size: sizes[entry] }
     }
 
     pub fn cycle(&self, function: FunctionId) -> Option<usize> {
-        self.cycles[function.0 as usize]
+        self.cycles[self.functions.get_index_of(&function)?]
     }
 }
 

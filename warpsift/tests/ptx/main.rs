@@ -62,3 +62,16 @@ fn a_product_of_single_bits_reads_32_bytes_of_each_line() {
     let mut cases = warpsift::Loader::default().load_text(&Input::new("bits.ptx", text)).unwrap();
     assert_eq!(cases[0].check(&Options::default()).result.unwrap().findings.len(), 0);
 }
+
+#[test]
+fn the_kernels_of_a_file_share_its_code_and_not_its_variables() {
+    let kernel = |name| format!(".entry {name}() {{ red.global.add.u32 [count], 1; ret; }}\n");
+    let head = ".version 8.0\n.target sm_90\n.address_size 64\n.global .u32 count = 5;\n";
+    let input = Input::new("two.ptx", &format!("{head}{}{}", kernel("a"), kernel("b")));
+    let mut cases = warpsift::Loader::default().load_text(&input).unwrap();
+    assert!(std::ptr::eq(cases[0].program().unwrap(), cases[1].program().unwrap()));
+    for case in &mut cases {
+        case.check(&Options::default()).result.unwrap();
+        assert_eq!(case.job.buffers[0].bytes, (5u32 + 4 * 256).to_le_bytes());
+    }
+}
