@@ -27,6 +27,9 @@ pub struct Options {
     pub screens: bool,
     /// Look for a witness of each finding.
     pub witnesses: bool,
+    /// The work, in steps, after which no further example of a finding is tried for a witness that
+    /// changes an output.
+    pub witness_budget: u64,
     /// Leave a large grid of independent CTAs once its first ones have shown a race. The buffers
     /// are then unfinished, and the report says so.
     pub leaves_early: bool,
@@ -92,6 +95,7 @@ impl Default for Options {
             sieve: true,
             screens: true,
             witnesses: true,
+            witness_budget: 3_000_000,
             leaves_early: false,
             observed: Vec::new(),
             shard: None,

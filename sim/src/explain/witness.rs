@@ -9,8 +9,6 @@ use crate::detect::{Actor, Fault, FaultKey, Home, Instance, Spot};
 use crate::explore::{Extras, Found, Runner, Schedule, Snapshot, Strategy};
 use crate::machine::{Event, Part, Point, Position, Probe, Steer, What};
 
-/// Work spent on further examples of one conflict, in the hope of one that changes an output.
-const BUDGET: u64 = 3_000_000;
 /// Beyond this, a run is repeated only if one cluster of it is enough.
 const LARGE_RUN: u64 = 1_000_000;
 /// Beyond this, a whole run is repeated neither for a witness nor for the picture of a fault.
@@ -109,7 +107,8 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
     pub fn best(&mut self, examples: &[(&Found, Instance)]) -> Option<Evidence> {
         let mut best: Option<Evidence> = None;
         for (found, instance) in examples {
-            if self.work > if found.part.is_some() { found.work } else { BUDGET }
+            let budget = self.runner.options.witness_budget;
+            if self.work > if found.part.is_some() { found.work } else { budget }
                 || self.runner.options.monitor.should_stop()
                 || best.as_ref().is_some_and(|best| best.strength() >= 2)
             {

@@ -120,7 +120,10 @@ impl<'a> Auditor<'a> {
             .collect();
         order.sort_by_key(|&index| Reverse((self.sites[index].scope(), index)));
         let removals = order.iter().map(|&index| (index, Change::Remove)).collect();
-        for Trial { site: index, result, .. } in self.adopt(removals, self.options) {
+        // They share one budget. Past it, each still gets the witness of its first example.
+        let witness_budget = self.options.witness_budget / order.len().max(1) as u64;
+        let options = Options { witness_budget, ..self.options.clone() };
+        for Trial { site: index, result, .. } in self.adopt(removals, &options) {
             let advice = &mut self.advice[index];
             match result {
                 Ok(coverage) => {

@@ -182,3 +182,18 @@ fn a_bare_barrier_and_its_two_fences_are_one_in_llvm_ir() {
         Vec::from_iter(advice.into_iter().map(|it| (it.input_line, it.input_lines, it.status)));
     assert_eq!(rows, [(9, vec![8, 9, 10], Needed), (12, vec![11, 12, 13], Redundant)]);
 }
+
+#[test]
+fn each_needed_barrier_has_a_witness_however_small_its_share_of_the_budget() {
+    let round = "s[tid] = x\n barrier\n x += s[tid ^ 33]\n barrier\n";
+    let body = format!("shared s: u32[64]\n let x: u32 = tid\n {}", round.repeat(3));
+    let case = scenario(&format!("kernel k block 64 {{\n {body} s[tid] = x\n}}"));
+    let options = Options { witness_budget: 0, ..Options::default() };
+    let barriers = audit(&case, &options).unwrap().1.barriers;
+    let findings = Vec::from_iter(barriers.into_iter().filter_map(|advice| advice.prevents));
+    let hazards = Vec::from_iter(findings.iter().filter_map(|finding| finding.hazard));
+    assert_eq!(hazards, [Hazard::Raw, Hazard::War].repeat(3));
+    assert!(
+        findings.iter().all(|it| !it.witness.as_ref().unwrap().summary.contains("not compared"))
+    );
+}
