@@ -29,6 +29,8 @@ pub struct Loader {
     pub case: Option<String>,
     /// The launch of code that has no launch file.
     pub first_look: FirstLook,
+    /// The PTX of a CUDA source names it by its absolute path, and not as the user did.
+    pub keeps_absolute_paths: bool,
 }
 
 /// How many threads may fill a case's buffers.
@@ -256,10 +258,11 @@ impl Request {
     fn compile(&self, source: &Path, own_target: Option<&str>) -> Result<Code, InputError> {
         let named = self.target.as_deref().or(own_target);
         let is_architecture = |name: &&str| name.starts_with("sm_") && targets::named(name).is_ok();
-        Code::new(nvcc::compile(
-            source,
-            named.filter(is_architecture).unwrap_or(DEFAULT_ARCHITECTURE),
-        )?)
+        let architecture = named.filter(is_architecture).unwrap_or(DEFAULT_ARCHITECTURE);
+        Code::new(match self.loader.keeps_absolute_paths {
+            true => nvcc::compile_with_absolute_path(source, architecture)?,
+            false => nvcc::compile(source, architecture)?,
+        })
     }
 
     /// The target with the settings applied, and the passes that they switch on.

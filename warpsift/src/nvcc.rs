@@ -58,6 +58,19 @@ pub fn source_argument(source: &Path) -> Result<PathBuf, InputError> {
 
 /// Optimised PTX with line information, for an architecture such as `sm_90a`.
 pub fn compile(source: &Path, architecture: &str) -> Result<Input, InputError> {
+    let code = compile_with_absolute_path(source, architecture)?;
+    // Findings then name the source as the user did, and read the same on every machine.
+    let quoted = |path: &Path| format!("\"{}\"", escaped_path(path));
+    let own_name = Path::new(source.file_name().unwrap_or_default());
+    let text = code.text.replace(&quoted(&source_argument(source)?), &quoted(own_name));
+    Ok(Input::new(&code.path, &text))
+}
+
+/// The PTX just as nvcc wrote it.
+pub(crate) fn compile_with_absolute_path(
+    source: &Path,
+    architecture: &str,
+) -> Result<Input, InputError> {
     let (absolute, nvcc) = (source_argument(source)?, locate()?);
     let failed = |error| InputError::new(format!("cannot run {}: {error}", nvcc.display()));
     let folder = Scratch::new()?;
@@ -70,9 +83,5 @@ pub fn compile(source: &Path, architecture: &str) -> Result<Input, InputError> {
         let message = format!("nvcc could not compile {}:\n{}", source.display(), said.trim_end());
         return Err(InputError::new(message));
     }
-    // Findings then name the source as the user did, and read the same on every machine.
-    let quoted = |path: &Path| format!("\"{}\"", escaped_path(path));
-    let own_name = Path::new(source.file_name().unwrap_or_default());
-    let text = Input::open(&ptx)?.text.replace(&quoted(&absolute), &quoted(own_name));
-    Ok(Input::new(&format!("{}.ptx", source.display()), &text))
+    Ok(Input::new(&format!("{}.ptx", source.display()), &Input::open(&ptx)?.text))
 }

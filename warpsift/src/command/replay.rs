@@ -9,7 +9,7 @@ use super::flags::{Format, InputFlags, OutputFlags, SearchFlags};
 use super::page::PageFlag;
 use super::{Status, print_to_stderr, reading};
 use crate::html::{Page, Section};
-use crate::{Case, Heading, render};
+use crate::{Case, Heading, Loader, render};
 
 /// Run a finding again, and show its steps in the good order and in the bad one
 #[derive(clap::Args)]
@@ -44,8 +44,15 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     arguments.page.check(&arguments.output)?;
     let mut output = arguments.output.open()?;
     let (options, _watch) = arguments.search.start();
-    let replayed = match reading::load_all(&arguments.input.loader(), &arguments.file, &options) {
-        Ok(cases) => Some(first_that_replays(cases, &options, &arguments.token)),
+    let replay_with = |keeps_absolute_paths| {
+        let loader = Loader { keeps_absolute_paths, ..arguments.input.loader() };
+        reading::load_all(&loader, &arguments.file, &options)
+            .map(|cases| first_that_replays(cases, &options, &arguments.token))
+    };
+    let replayed = match replay_with(false) {
+        // A token of 0.1.0 has a CUDA source's absolute path in its fingerprint, if nvcc escaped it.
+        Ok(Err(refusal)) => Some(replay_with(true).ok().and_then(Result::ok).ok_or(refusal)),
+        Ok(replayed) => Some(replayed),
         Err(unread) => unread.result.err().map(Err),
     };
     let Some(replayed) = replayed.filter(|_| !options.monitor.should_stop()) else {

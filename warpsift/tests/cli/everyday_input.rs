@@ -115,6 +115,20 @@ fn nvcc_s_spelling_of_an_accented_source_is_shown_as_the_user_named_it() {
     );
 }
 
+#[test]
+fn a_token_that_knows_an_accented_source_by_its_absolute_path_replays() {
+    let Some(nvcc) = unless_lacking(warpsift::nvcc::locate().ok(), "nvcc") else { return };
+    let folder = Folder::new();
+    folder.write("é.cu", folder.read("kernel.cu"));
+    // This is the PTX that 0.1.0 took its fingerprint of.
+    let built = folder.shell(&format!("'{}' -ptx -O3 -lineinfo -arch=sm_90a é.cu", nvcc.display()));
+    assert_eq!(built.status, 0, "{built:?}");
+    let token = folder.json("check é.ptx --block 64").1["findings"][0]["replay"].clone();
+    let replay = format!("replay é.cu {} --block", token.as_str().unwrap());
+    assert!(folder.run(&format!("{replay} 64")).stdout.contains("é.cu: replayed"));
+    assert_refused(&folder, &format!("{replay} 48"), &["another input"]);
+}
+
 fn sarif_place(folder: &Folder, line: &str) -> Value {
     let log: Value =
         serde_json::from_str(&folder.run(&format!("{line} --format sarif")).stdout).unwrap();
