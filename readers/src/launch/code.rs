@@ -45,13 +45,17 @@ impl Code {
         })
     }
 
-    /// As [`load_target`]. A built-in chip that has two wave widths takes the code's own.
+    /// As [`load_target`]. A built-in one takes the warp width of PTX, and that of LLVM IR if the
+    /// chip has two.
     pub fn target_named(&self, name: &str, folder: &Path) -> Result<Target, InputError> {
         let mut target = load_target(name, folder)?;
-        let has_two_widths = name.starts_with("gfx1") && !is_file_name(name);
-        if has_two_widths && self.language == Language::Llvm {
-            target.warp_width = llvm::wave_width(&self.input).unwrap_or(target.warp_width);
-        }
+        let own_width = match self.language {
+            _ if is_file_name(name) => None,
+            Language::Llvm if name.starts_with("gfx1") => llvm::wave_width(&self.input),
+            Language::Llvm => None,
+            _ => Some(ptx::WARP_WIDTH),
+        };
+        target.warp_width = own_width.unwrap_or(target.warp_width);
         Ok(target)
     }
 

@@ -23,6 +23,9 @@ use crate::{Input, names};
 
 pub use paths::escaped_path;
 
+/// Lane masks are 32 bits, and compilers fold this number into the code.
+pub const WARP_WIDTH: u32 = 32;
+
 /// The name of the target that the code was compiled for: the newest, in a listing of several.
 pub fn target_name(input: &Input) -> Result<String, InputError> {
     Ok(listing::newest_target(&parse::outlines(input)?).to_owned())
@@ -56,6 +59,13 @@ pub fn read_modules(
     target: &Target,
     wanted: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<Program>, InputError> {
+    if target.warp_width != WARP_WIDTH {
+        let (name, lanes) = (&target.name, target.warp_width);
+        let message = format!("PTX is for warps of {WARP_WIDTH} lanes; {name} has {lanes}");
+        return Err(
+            InputError::new(message).with_help(format!("pass `--set warp_width={WARP_WIDTH}`"))
+        );
+    }
     let modules = parse::outlines(input)?;
     let is_wanted = |symbol: &str| wanted(symbol) || wanted(&names::of_function(symbol));
     let chosen = listing::choose(&modules, target, is_wanted);

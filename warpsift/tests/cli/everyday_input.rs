@@ -222,3 +222,17 @@ fn an_empty_model_is_refused_and_one_with_a_title_is_not() {
     folder.write("mine.cat", "\"Anything goes\"\n");
     assert_eq!(folder.run("litmus t.litmus --model mine.cat").status, 0);
 }
+
+#[test]
+fn ptx_runs_only_in_warps_of_32_lanes() {
+    let folder = Folder::new();
+    folder.write("wide.toml", "name = \"wide\"\nbase = \"sm_90\"\nwarp_width = 64\n");
+    for flags in ["--set warp_width=16", "--set warp_width=64", "--target wide.toml"] {
+        for input in ["launch.toml", "kernel.ptx"] {
+            assert_refused(&folder, &format!("check {input} {flags}"), &["warps of 32 lanes"]);
+        }
+    }
+    // This orders one warp, and the race is between two.
+    folder.edit("kernel.ptx", "bar.sync \t0", "bar.warp.sync -1");
+    assert_eq!(folder.json("check launch.toml --target gfx942").1["findings"][0]["kind"], "race");
+}
