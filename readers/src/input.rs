@@ -37,7 +37,8 @@ fn opened() -> MutexGuard<'static, BTreeSet<PathBuf>> {
     OPENED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn as_utf8<'a>(path: &str, bytes: &'a [u8]) -> Result<&'a str, InputError> {
+/// A compiler takes a source in any encoding that extends ASCII, and in no other.
+pub fn refuse_utf16(path: &str, bytes: &[u8]) -> Result<(), InputError> {
     if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=127, 0, _, 0, ..] | [0, 1..=127, 0, ..] =
         bytes
     {
@@ -47,6 +48,11 @@ fn as_utf8<'a>(path: &str, bytes: &'a [u8]) -> Result<&'a str, InputError> {
                  `| Out-File -Encoding utf8`",
             ));
     }
+    Ok(())
+}
+
+fn as_utf8<'a>(path: &str, bytes: &'a [u8]) -> Result<&'a str, InputError> {
+    refuse_utf16(path, bytes)?;
     str::from_utf8(bytes).map_err(|error| {
         let (text, at) = (String::from_utf8_lossy(bytes).into(), error.valid_up_to());
         InputError::new("this is not UTF-8")

@@ -10,4 +10,4 @@ pub mod ptx;
 pub mod sift;
 mod toolkits;
 
-pub use input::{Input, has_extension};
+pub use input::{Input, has_extension, refuse_utf16};

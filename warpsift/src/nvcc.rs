@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use warpsift_ir::InputError;
-use warpsift_readers::Input;
 use warpsift_readers::ptx::escaped_path;
+use warpsift_readers::{Input, refuse_utf16};
 
 use crate::files::Scratch;
 use crate::process;
@@ -52,6 +52,9 @@ pub fn source_argument(source: &Path) -> Result<PathBuf, InputError> {
     if absolute.to_string_lossy().contains(['$', '`', '"', '\n']) {
         let message = format!("nvcc would let a shell interpret the path of {shown}");
         return Err(InputError::new(message).with_help("rename it without $, ` or \""));
+    }
+    if absolute.is_file() {
+        refuse_utf16(&shown.to_string(), &std::fs::read(&absolute).unwrap_or_default())?;
     }
     Ok(absolute)
 }

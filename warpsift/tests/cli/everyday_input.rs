@@ -185,8 +185,10 @@ fn another_encoding_is_named_with_the_way_out() {
     for mark in ["\u{feff}", ""] {
         for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
             let text = format!("{mark}{code}");
-            folder.write("wide.ptx", Vec::from_iter(text.encode_utf16().flat_map(bytes)));
-            assert_refused(&folder, "check wide.ptx", &["wide.ptx is UTF-16", "iconv"]);
+            for name in ["wide.ptx", "wide.cu"] {
+                folder.write(name, Vec::from_iter(text.encode_utf16().flat_map(bytes)));
+                assert_refused(&folder, &format!("check {name}"), &[name, "is UTF-16", "iconv"]);
+            }
         }
     }
     folder.write("latin.toml", b"\n# gr\xf6\xdfe\n");
