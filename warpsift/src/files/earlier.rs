@@ -17,6 +17,7 @@ const MOST_BYTES: u64 = 1 << 30;
 const PART_OF_EVERY_PAGE: &str = "--order-fill:";
 const PART_OF_EVERY_DRAWING: &str = "<marker id=\"fault-tip\"";
 const REMARKS: [&str; 5] = ["error[", "error: ", "note[", "note: ", "warning: "];
+const MARGINS: [&str; 5] = ["|", "= ", "--> ", "::: ", "..."];
 const VERDICTS: [&str; 7] = [
     ": clean under all schedules, ",
     ": clean in a sample of ",
@@ -78,13 +79,20 @@ fn has_form_of_report(text: &str) -> bool {
         || is_text_of_check(text)
 }
 
-/// Both ends count, since a source or a log may quote a report.
+/// Every line counts, since a source or a log may quote a report, and a user may annotate one.
 fn is_text_of_check(text: &str) -> bool {
     let is_verdict = |line: &str| VERDICTS.iter().any(|verdict| line.contains(verdict));
     let is_remark = |line: &str| REMARKS.iter().any(|opening| line.starts_with(opening));
     let is_tally =
         |line: &str| line.split_once(" cases: ").is_some_and(|it| it.0.parse::<u64>().is_ok());
-    text.lines().next().is_some_and(|first| is_remark(first) || is_verdict(first))
+    let is_below_remark = |line: &str| {
+        let past_gutter = line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit());
+        line.is_empty() || MARGINS.iter().any(|margin| past_gutter.starts_with(margin))
+    };
+    let is_ours =
+        |line| is_remark(line) || is_below_remark(line) || is_verdict(line) || is_tally(line);
+    text.lines().all(is_ours)
+        && text.lines().next().is_some_and(|first| is_remark(first) || is_verdict(first))
         && text.lines().next_back().is_some_and(|last| is_verdict(last) || is_tally(last))
 }
 

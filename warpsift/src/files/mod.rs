@@ -47,6 +47,12 @@ fn check(path: &Path, kind: Kind, bytes: &[u8]) -> Result<Destination, InputErro
             format!("the output would overwrite {shown}, which is no earlier {}", kind.name());
         return Err(InputError::new(message).with_help("choose another name, or remove it first"));
     }
+    // A rename would take no notice of it.
+    if place.metadata().is_ok_and(|file| file.permissions().readonly()) {
+        return Err(InputError::new(format!(
+            "the output would overwrite {shown}, which is read-only"
+        )));
+    }
     Ok(destination)
 }
 

@@ -116,6 +116,18 @@ fn a_copy_of_a_usual_report_is_known_by_its_form() {
 }
 
 #[test]
+fn a_report_that_was_annotated_or_made_read_only_is_kept() {
+    let folder = folder();
+    let report = written(&folder, WRITERS[0], "racy", "report");
+    for remark in ["Ask about this one.", "    fixed on Monday"] {
+        folder.write("annotated", report.replacen("\n\n", &format!("\n{remark}\n"), 1));
+        assert_kept(&folder, WRITERS[0], "annotated");
+    }
+    folder.shell("chmod a-w report");
+    assert_kept(&folder, "check launch.toml -o", "report");
+}
+
+#[test]
 fn an_empty_file_is_filled_and_a_link_stays_a_link() {
     let folder = folder();
     folder.write("empty", "");
