@@ -31,6 +31,7 @@ pub struct Reaper {
 impl Reaper {
     /// Makes the command's child a reaper, whose own child is the program. It keeps `hold` open.
     pub fn interpose(command: &mut Command, hold: Option<BorrowedFd>) -> io::Result<Reaper> {
+        stop_ignoring_children();
         let (line, far_end) = UnixStream::pair()?;
         line.set_nonblocking(true)?;
         let hold = hold.map(|it| it.try_clone_to_owned()).transpose()?;
@@ -53,6 +54,18 @@ impl Reaper {
 
     pub fn hang_up(&self) -> io::Result<()> {
         self.line.shutdown(Shutdown::Write)
+    }
+}
+
+/// A launcher may leave `SIGCHLD` ignored. Nothing would then wake the reaper, or keep a status.
+fn stop_ignoring_children() {
+    // SAFETY: the pointer is to a local value, for which zeros are valid.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(libc::SIGCHLD, ptr::null(), &mut action);
+        if action.sa_sigaction == libc::SIG_IGN {
+            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        }
     }
 }
 

@@ -90,6 +90,19 @@ fn a_program_that_ends_keeps_its_status_and_its_last_output_but_no_descendant() 
 }
 
 #[test]
+fn a_program_s_end_is_seen_when_the_launcher_ignores_sigchld() {
+    let folder = folder_with("#!/bin/sh\nsleep 0.05; exit 7");
+    let mut command = command(&folder, &format!("{} --time-limit 60", STARTERS[0]));
+    let ignore = || {
+        // SAFETY: it takes no pointer.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+        Ok(())
+    };
+    // SAFETY: it makes one system call.
+    assert_eq!(Run::of(unsafe { command.pre_exec(ignore) }).status, 7);
+}
+
+#[test]
 fn a_signal_from_the_program_to_its_parent_reaches_warpsift() {
     let folder = folder_with(&format!("{SPREADS}kill -TERM $PPID; wait"));
     assert_eq!(Run::of(&mut command(&folder, STARTERS[0])).status, 3);
