@@ -33,6 +33,20 @@ fn command(py: Python, words: Vec<OsString>) -> u8 {
     py.detach(|| warpsift::command::main(words))
 }
 
+/// On Linux, returns in a fork whose descendants end with this process. Call it before any thread
+/// is started.
+#[pyfunction]
+fn continue_below_reaper() -> PyResult<()> {
+    // SAFETY: this thread is attached, and the interpreter is told of the fork as `os.fork` tells it.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        pyo3::ffi::PyOS_BeforeFork();
+        warpsift::continue_below_reaper().inspect_err(|_| pyo3::ffi::PyOS_AfterFork_Parent())?;
+        pyo3::ffi::PyOS_AfterFork_Child();
+    }
+    Ok(())
+}
+
 /// One SARIF log of reports in their JSON form.
 #[pyfunction]
 fn sarif(lines: Vec<String>) -> PyResult<String> {
@@ -56,8 +70,8 @@ fn write_report(path: PathBuf, text: &str) -> PyResult<()> {
 mod _native {
     #[pymodule_export]
     use super::{
-        InputError, check_report, checker::Checker, checker::script_of, command, kernel::Kernel,
-        outcome::Checked, sarif, write_report,
+        InputError, check_report, checker::Checker, checker::script_of, command,
+        continue_below_reaper, kernel::Kernel, outcome::Checked, sarif, write_report,
     };
 
     #[pymodule_export]

@@ -1,14 +1,17 @@
 """The `warpsift` command, which runs a Python script in this interpreter and all else natively."""
 
+import atexit
 import os
 import runpy
 import signal
 import sys
+import time
 import traceback
 
 from . import _native
 
 _BAD_INPUT = 2
+_ECHO_SECONDS = 1.0
 
 
 def main() -> int:
@@ -28,6 +31,8 @@ def _run(script: list[str], flags: list[str]) -> int:
     """What warpsift found comes before the script's own status."""
     if not os.path.isfile(script[0]):
         raise _native.InputError(f"cannot read {script[0]}: there is no such file")
+    _ignore_echoed_interrupts()
+    _native.continue_below_reaper()
     from .triton import Simulation
 
     with Simulation(flags, raises=False, echo=True, keeps_reports=False) as simulation:
@@ -35,6 +40,22 @@ def _run(script: list[str], flags: list[str]) -> int:
     sys.stdout.flush()
     sys.stderr.write(simulation.summary())
     return simulation.finish() or own_status
+
+
+def _ignore_echoed_interrupts() -> None:
+    """One that is sent to the process group comes twice: directly, and passed on by our parent."""
+    quiet_until = 0.0
+
+    def interrupt(*_: object) -> None:
+        nonlocal quiet_until
+        if time.monotonic() >= quiet_until:
+            quiet_until = time.monotonic() + _ECHO_SECONDS
+            raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
+        # Python drops its handlers as it ends.
+        atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)
 
 
 def _execute(script: list[str]) -> int:

@@ -61,5 +61,8 @@ mod process;
 pub use case::{Case, Heading, Outcome};
 pub use load::{Loader, Pending, open};
 pub use parallel::in_order;
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub use process::continue_below_reaper;
 pub use warpsift_readers::{Input, has_extension, launch};
 pub use {warpsift_ir as ir, warpsift_models as models, warpsift_sim as sim};

@@ -45,6 +45,22 @@ impl Reaper {
         Ok(Reaper { line })
     }
 
+    /// Forks a reaper, and the program below it. Gives the reaper's id, or `None` in the program.
+    ///
+    /// # Safety
+    /// The program has only the calling thread, so no other may hold a lock that it will need.
+    pub unsafe fn fork() -> io::Result<Option<(Reaper, pid_t)>> {
+        stop_ignoring_children();
+        let (line, far_end) = UnixStream::pair()?;
+        line.set_nonblocking(true)?;
+        // SAFETY: `split` runs in the child, with an open descriptor.
+        match unsafe { libc::fork() } {
+            -1 => Err(io::Error::last_os_error()),
+            0 => unsafe { split(far_end.as_raw_fd(), far_end.as_raw_fd()) }.map(|()| None),
+            id => Ok(Some((Reaper { line }, id))),
+        }
+    }
+
     /// The reaper sends it just before it ends.
     pub fn programs_status(&self) -> Option<ExitStatus> {
         let mut status = [0; size_of::<c_int>()];
@@ -130,9 +146,12 @@ unsafe fn watch(program: pid_t, warpsift: pid_t, signals: c_int) -> Option<c_int
             if events[1].revents != 0 {
                 let mut signal: libc::signalfd_siginfo = mem::zeroed();
                 libc::read(signals, ptr::from_mut(&mut signal).cast(), size_of_val(&signal));
-                // What the program sends its parent is meant for warpsift.
-                if signal.ssi_code == libc::SI_USER && signal.ssi_pid as pid_t == program {
+                // What the program or warpsift sends here is meant for the other.
+                let sender = (signal.ssi_code == libc::SI_USER).then_some(signal.ssi_pid as pid_t);
+                if sender == Some(program) {
                     libc::kill(warpsift, signal.ssi_signo as c_int);
+                } else if sender == Some(warpsift) && ended.is_none() {
+                    libc::kill(program, signal.ssi_signo as c_int);
                 }
             }
         }
