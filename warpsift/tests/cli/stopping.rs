@@ -32,7 +32,19 @@ fn command(folder: &Folder, line: &str) -> Command {
     let mut command = folder.command(line);
     command.env("PATH", path).env("TMPDIR", folder.path("tmp")).process_group(0);
     command.stdout(Stdio::null()).stderr(Stdio::null());
+    // The tests may run under `nohup`.
+    set_action(&mut command, libc::SIGHUP, libc::SIG_DFL);
     command
+}
+
+fn set_action(command: &mut Command, signal: libc::c_int, action: libc::sighandler_t) {
+    // SAFETY: the child makes one system call, which installs no handler.
+    unsafe {
+        command.pre_exec(move || {
+            libc::signal(signal, action);
+            Ok(())
+        })
+    };
 }
 
 #[track_caller]
@@ -93,13 +105,8 @@ fn a_program_that_ends_keeps_its_status_and_its_last_output_but_no_descendant() 
 fn a_program_s_end_is_seen_when_the_launcher_ignores_sigchld() {
     let folder = folder_with("#!/bin/sh\nsleep 0.05; exit 7");
     let mut command = command(&folder, &format!("{} --time-limit 60", STARTERS[0]));
-    let ignore = || {
-        // SAFETY: it takes no pointer.
-        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
-        Ok(())
-    };
-    // SAFETY: it makes one system call.
-    assert_eq!(Run::of(unsafe { command.pre_exec(ignore) }).status, 7);
+    set_action(&mut command, libc::SIGCHLD, libc::SIG_IGN);
+    assert_eq!(Run::of(&mut command).status, 7);
 }
 
 #[test]
