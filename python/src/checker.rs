@@ -74,7 +74,7 @@ impl Checker {
         let Flags { session: flags, error_exitcode, .. } =
             Flags::try_parse_from(words).map_err(refuse)?;
         let session = Mutex::new(Session::new(&flags).map_err(raise)?);
-        let options = flags.search.options();
+        let options = flags.record.apply(flags.search.options());
         Ok(Checker { flags, options, error_exitcode, session })
     }
 
@@ -186,9 +186,10 @@ impl Checker {
     fn run(&self, py: Python, simulator: &Mutex<Simulator>, case: &mut Case) -> PyResult<Checked> {
         let options = Options { monitor: Arc::default(), ..case.options(&self.options) };
         let time_limit = self.flags.search.time_limit;
-        let work = || locked(simulator).check(&mut case.job, &options);
-        let report = interruptible(py, &options.monitor, time_limit, work)?.map_err(raise)?;
-        let outcome = Outcome { heading: case.heading.clone(), result: Ok(report) };
+        case.settings.clone_from(&self.flags.target.settings);
+        let work = || case.examine(&mut locked(simulator), &options, 0).0;
+        let outcome = interruptible(py, &options.monitor, time_limit, work)?;
+        outcome.result.as_ref().map_err(|error| raise(error.clone()))?;
         Ok(Checked { outcome, before: None, replay_flags: None, options, time_limit })
     }
 }

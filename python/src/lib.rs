@@ -12,8 +12,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use warpsift::baseline::Recorder;
 use warpsift::files;
-use warpsift::render::{self, Record};
+use warpsift::render::{self, Body, Record};
 
 pyo3::create_exception!(
     warpsift,
@@ -50,8 +51,25 @@ fn continue_below_reaper() -> PyResult<()> {
 /// One SARIF log of reports in their JSON form.
 #[pyfunction]
 fn sarif(lines: Vec<String>) -> PyResult<String> {
-    let records: Result<Vec<Record>, _> = lines.iter().map(|it| serde_json::from_str(it)).collect();
-    Ok(render::sarif(&records.map_err(|error| InputError::new_err(error.to_string()))?))
+    Ok(render::sarif(&records(&lines)?))
+}
+
+fn records(lines: &[String]) -> PyResult<Vec<Record>> {
+    let records: Result<_, _> = lines.iter().map(|it| serde_json::from_str(it)).collect();
+    records.map_err(|error| InputError::new_err(error.to_string()))
+}
+
+/// Writes the findings that these reports let pass, and returns a line that says so.
+#[pyfunction]
+fn write_baseline(path: PathBuf, lines: Vec<String>, is_complete: bool) -> PyResult<String> {
+    let mut recorder = Recorder::new(&path).map_err(raise)?;
+    for record in records(&lines)? {
+        recorder.add(if let Body::Report(report) = &record.body { Some(report) } else { None });
+    }
+    if !is_complete {
+        recorder.add(None);
+    }
+    recorder.write().map_err(raise)
 }
 
 /// Refuses at once a file that `write_report` would.
@@ -71,7 +89,8 @@ mod _native {
     #[pymodule_export]
     use super::{
         InputError, check_report, checker::Checker, checker::script_of, command,
-        continue_below_reaper, kernel::Kernel, outcome::Checked, sarif, write_report,
+        continue_below_reaper, kernel::Kernel, outcome::Checked, sarif, write_baseline,
+        write_report,
     };
 
     #[pymodule_export]

@@ -5,7 +5,7 @@
 
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
-use warpsift::ir::{Buffer, InputError, Job, address};
+use warpsift::ir::{Buffer, InputError, Job, Shape, address};
 use warpsift::launch::type_named;
 
 use crate::raise;
@@ -25,6 +25,9 @@ pub struct Allocation {
     is_marked: bool,
     /// The kernel can read its address from memory, so it must stay there.
     is_pinned: bool,
+    /// The first view of it: its offset in bytes, its extents, and its strides in elements.
+    view: Option<(u64, Vec<u64>, Vec<u64>)>,
+    allocated_at: Option<(String, u32)>,
 }
 
 /// Where an allocation lies in a job.
@@ -78,6 +81,11 @@ pub fn add_buffers(py: Python, job: &mut Job, allocations: &[Allocation]) -> PyR
             true => start,
             false => address::of_buffer(index) + start % KEPT_ALIGNMENT,
         };
+        buffer.description.allocated_at.clone_from(&first.allocated_at);
+        if let Some((offset, extents, strides)) = first.view.clone() {
+            buffer.description.shape =
+                Shape::Tensor { offset: first.start() - start + offset, extents, strides };
+        }
         for &member in &members {
             let offset = (allocations[member].start() - start) as usize;
             let beyond = allocations[member].contents(py).get(buffer.bytes.len() - offset..);

@@ -15,6 +15,7 @@ class Options(TypedDict, total=False):
     strict: bool
     allow: str | Sequence[str]
     deny: str | Sequence[str]
+    baseline: str | os.PathLike[str]
     jobs: int
     step_limit: int
     time_limit: float

@@ -5,8 +5,10 @@ simulation as they would on a device.
 """
 
 import ctypes
+import os
 import sys
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +29,8 @@ _DTYPES = {
 #: The torch storages that were filled with `_native.UNWRITTEN`, by their `id`.
 marked: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
+_ALLOCATED_AT = "_warpsift_allocated_at"
+
 #: An allocation's index among a launch's, and an offset in bytes.
 Pointer = tuple[int, int]
 Shape = tuple[int, int, int]
@@ -39,6 +43,9 @@ class Allocation:
     bytes: memoryview
     is_marked: bool = False
     is_pinned: bool = False
+    #: The first view of it: its offset in bytes, its extents, and its strides in elements.
+    view: tuple[int, Sequence[int], Sequence[int]] | None = None
+    allocated_at: tuple[str, int] | None = None
 
 
 @dataclass(slots=True)
@@ -73,6 +80,16 @@ class Launch:
 def is_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def note_allocation(storage: Any) -> None:
+    """Keeps the line that asked for a torch storage, unless it has one."""
+    frame: Any = sys._getframe(1)
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("torch", "warpsift"):
+        frame = frame.f_back
+    if frame and not hasattr(storage, _ALLOCATED_AT):
+        path = frame.f_code.co_filename.removeprefix(os.getcwd() + os.sep)
+        setattr(storage, _ALLOCATED_AT, (path, frame.f_lineno))
 
 
 def dtype_name(dtype: object) -> str:
@@ -125,7 +142,9 @@ class Memory:
             return self._array_pointer(name, value)
         if is_tensor(value):
             index = self.add_storage(name, dtype_name(value.dtype), value.untyped_storage())
-            return index, value.storage_offset() * value.element_size()
+            return self._viewed(
+                index, value.storage_offset() * value.element_size(), value.shape, value.stride()
+            )
         kind = type(value).__name__
         raise TypeError(f"`{name}` is a {kind}, not a NumPy array or a torch tensor")
 
@@ -138,7 +157,16 @@ class Memory:
             view = bytes_at(start, size)
             view = view if owner.flags.writeable else view.toreadonly()
             self._add(owner, Allocation(name, dtype_name(array.dtype.type.__name__), view))
-        return self._indices[id(owner)], address_of(array) - start
+        strides = [stride // array.itemsize for stride in array.strides]
+        index = self._indices[id(owner)]
+        return self._viewed(index, address_of(array) - start, array.shape, strides)
+
+    def _viewed(
+        self, index: int, offset: int, extents: Sequence[int], strides: Sequence[int]
+    ) -> Pointer:
+        if self.allocations[index].view is None and min(strides, default=0) >= 0:
+            self.allocations[index].view = (offset, extents, strides)
+        return index, offset
 
     def add_storage(self, name: str, dtype: str, storage: Any) -> int:
         if id(storage) not in self._indices:
@@ -147,6 +175,7 @@ class Memory:
                 self._copies.append((storage, on_host))
             view = bytes_at(on_host.data_ptr(), on_host.nbytes())
             self._add(storage, Allocation(name, dtype, view, id(storage) in marked))
+            self.allocations[-1].allocated_at = getattr(storage, _ALLOCATED_AT, None)
         return self._indices[id(storage)]
 
     def _add(self, owner: object, allocation: Allocation) -> None:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from . import _native
+from ._flags import flags_of
 
 if TYPE_CHECKING:
     from .triton import Simulation
@@ -43,6 +44,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Write each launch that has a finding as a folder in DIR, for `warpsift check`",
     )
     group.addoption("--warpsift-sarif", metavar="FILE", help="Write the findings as SARIF")
+    group.addoption(
+        "--warpsift-baseline", metavar="FILE", help="Let the findings that this file records pass"
+    )
+    group.addoption(
+        "--warpsift-write-baseline",
+        metavar="FILE",
+        help="Record the findings for --warpsift-baseline, and let them pass",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "warpsift(expect=KINDS, skip=REASON, **options): under --warpsift, findings that the test "
+        "must have, why it is skipped, or options such as allow and strict",
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -69,16 +86,26 @@ class _Plugin:
             _native.check_report(str(self._folder / self._options.warpsift_sarif))
         self._launches = 0
         self._found: list[str] = []
+        self._known: list[str] = []
+        self._said = ""
         self._latest: Simulation | None = None
         # It holds the launches that are made while modules are imported.
         self._outside_tests = self._simulation("collection", raises=False).__enter__()
         self._reported = 0
         config.add_cleanup(lambda: self._outside_tests.__exit__(None, None, None))
 
-    def _simulation(self, name: str, raises: bool) -> "Simulation":
+    def _path(self, given: str | None) -> Path | None:
+        return self._folder / given if given else None
+
+    def _simulation(self, name: str, raises: bool, options: Any = None) -> "Simulation":
         from .triton import Simulation
 
         flags = [f"--target={self._options.warpsift}", *shlex.split(self._options.warpsift_flags)]
+        flags += flags_of(
+            options or {},
+            baseline=self._path(self._options.warpsift_baseline),
+            write_baseline=self._path(self._options.warpsift_write_baseline),
+        )
         if self._options.warpsift_save:
             folder = self._folder / self._options.warpsift_save / _folder_name(name)
             flags.append(f"--save-launch={folder}")
@@ -93,36 +120,68 @@ class _Plugin:
             report.outcome, report.longrepr = "failed", "\n".join(news)
         return report
 
-    def _checked(self, item: pytest.Item) -> Generator[None, object, object]:
+    def _checked(self, item: pytest.Item, is_call: bool) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        with self._simulation(item.nodeid, raises=True) as self._latest:
-            return (yield)
+        options = _marked(item)
+        options.pop("skip", None)
+        expected = options.pop("expect", ())
+        expected = {expected} if isinstance(expected, str) else set(expected)
+        if not (expected and is_call):
+            with self._simulation(item.nodeid, True, options) as self._latest:
+                return (yield)
+        with self._simulation(item.nodeid, False, options) as self._latest:
+            result = yield
+        _hold_to(expected, self._latest)
+        return result
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        for item in items:
+            if reason := _marked(item).get("skip"):
+                item.add_marker(pytest.mark.skip(reason=f"warpsift: {reason}"))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, object, object]:
-        return (yield from self._checked(item))
+        return (yield from self._checked(item, is_call=False))
 
-    pytest_runtest_call = pytest_runtest_teardown = pytest_runtest_setup
+    pytest_runtest_teardown = pytest_runtest_setup
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+        return (yield from self._checked(item, is_call=True))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, pytest.TestReport]:
         """A report's own attributes reach the controller from a worker of pytest-xdist."""
         report = yield
         launches = self._latest.reports if self._latest else []
-        report.warpsift = (len(launches), [one.to_json() for one in launches if not one.is_clean])
+        found = [one.to_json() for one in launches if not one.is_clean]
+        report.warpsift = (len(launches), found, self._recorded(launches))
         problems = self._latest.problems if self._latest else []
         if problems and report.skipped and not hasattr(report, "wasxfail"):
             report.outcome, report.longrepr = "failed", "\n".join(problems)
         self._latest = None
         return report
 
+    def _recorded(self, launches: list[Any]) -> list[str]:
+        if not self._options.warpsift_write_baseline:
+            return []
+        return [one.to_json() for one in launches if one.notes or one.stopped]
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        launches, found = getattr(report, "warpsift", (0, []))
+        launches, found, known = getattr(report, "warpsift", (0, [], []))
+        self._known += known
         self._launches += launches
         self._found += found
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._options.warpsift_sarif and not hasattr(session.config, "workerinput"):
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if hasattr(session.config, "workerinput"):
+            return
+        if path := self._path(self._options.warpsift_write_baseline):
+            known = self._known + self._recorded(self._outside_tests.reports)
+            has_ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+            is_complete = has_ended and not (session.shouldfail or session.shouldstop)
+            self._said = _native.write_baseline(str(path), known, is_complete)
+        if self._options.warpsift_sarif:
             early = [one.to_json() for one in self._outside_tests.reports if not one.is_clean]
             log = _native.sarif(sorted({*early, *self._found}))
             _native.write_report(str(self._folder / self._options.warpsift_sarif), log)
@@ -130,6 +189,30 @@ class _Plugin:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         counts = f"launches checked: {self._launches}, not clean: {len(self._found)}"
         terminalreporter.write_line(f"warpsift on {self._options.warpsift}: {counts}")
+        terminalreporter.write(self._said)
+
+
+def _marked(item: pytest.Item) -> dict[str, Any]:
+    """A test's own marker wins over that of its class or its module."""
+    markers = list(item.iter_markers("warpsift"))
+    if any(marker.args for marker in markers):
+        raise pytest.UsageError(f"{item.nodeid}: the warpsift marker takes only keywords")
+    return {name: value for marker in reversed(markers) for name, value in marker.kwargs.items()}
+
+
+def _hold_to(expected: set[str], simulation: "Simulation") -> None:
+    """A test that expects findings must have each kind, and nothing else that is not their effect."""
+    __tracebackhide__ = True
+    causes = {finding.kind for finding in simulation.findings}
+    effects = {effect.kind for finding in simulation.findings for effect in finding.effects}
+    notes = [note for report in simulation.reports for note in report.notes]
+    waived = {note.waived.kind for note in notes if note.waived}
+    is_stopped = any(report.stopped for report in simulation.reports)
+    if causes - expected or is_stopped:
+        pytest.fail("\n".join(["a kernel is not as expected", *simulation.problems]), pytrace=False)
+    if absent := expected - causes - effects - waived:
+        pytest.fail(f"warpsift found no {' and no '.join(sorted(absent))}", pytrace=False)
+    simulation.problems.clear()
 
 
 def _folder_name(test: str) -> Path:

@@ -23,6 +23,9 @@ class Access(Label, Protocol):
     launch: int
     cta: int
     thread: int
+    device: int
+    stack: list[Place]
+    instruction: Label | None
 
 
 class Change(Protocol):
@@ -35,25 +38,49 @@ class Witness(Protocol):
     summary: str
     value: Change | None
     output: Change | None
+    failure: str | None
+
+
+class Edit(Place, Protocol):
+    end_line: int
+    end_column: int
+    text: str
+
+
+class Fix(Protocol):
+    edits: list[Edit]
+    coverage: Literal["all", "sampled"]
 
 
 class Finding(Protocol):
     kind: str
+    id: str
+    cause: str | None
     hazard: Literal["RAW", "WAR", "WAW"] | None
     space: Literal["shared", "global", "local"] | None
     message: str
     accesses: list[Access]
     related: list[Label]
     details: list[str]
+    missing: str | None
     help: str | None
+    fix: Fix | None
+    effects: list["Finding"]
     idiom: str | None
     witness: Witness | None
     replay: str
 
 
+class Waived(Protocol):
+    kind: str
+    id: str
+    by: Literal["flag", "comment", "baseline"]
+
+
 class Note(Protocol):
     message: str
     places: list[Label]
+    waived: Waived | None
 
     def __getitem__(self, field: Literal["class"]) -> str | None: ...
 

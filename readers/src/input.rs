@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use warpsift_ir::{InputError, SourceFile};
+use warpsift_ir::{InputError, SourceFile, file_name};
 
-use crate::toolkits::file_name;
+use crate::toolkits::owner_of;
 
 /// Above the largest compiler output seen, and within the 32 bits of a span.
 const MAX_BYTES: u64 = 256 << 20;
@@ -104,15 +104,15 @@ impl Input {
     }
 
     /// A source that this input's line information names: as written, or else beside the input.
-    pub fn source_file(&self, named: &str, is_users: bool) -> SourceFile {
+    pub fn source_file(&self, named: &str) -> SourceFile {
         let folder = Path::new(&self.path).parent().unwrap_or(Path::new(""));
         // Code that was compiled on Windows may be checked anywhere.
         let portable = named.replace('\\', "/");
         let paths = [named, &portable, file_name(named)].map(|path| folder.join(path));
         let mut candidates = paths.into_iter().filter(|path| path.is_file());
         match candidates.find_map(|path| Input::open(&path).ok()) {
-            Some(found) => SourceFile { path: found.path, text: Some(found.text), is_users },
-            None => SourceFile { path: portable, text: None, is_users },
+            Some(found) => SourceFile::new(found.path, Some(found.text), owner_of(named)),
+            None => SourceFile::new(portable, None, owner_of(named)),
         }
     }
 }

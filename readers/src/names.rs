@@ -19,6 +19,11 @@ pub fn of_variable(symbol: &str) -> String {
     path.rsplit("::").next().unwrap_or(symbol).to_owned()
 }
 
+/// With the types of its parameters.
+pub fn signature(symbol: &str) -> Option<String> {
+    Symbol::new(symbol.starts_with("_Z").then_some(symbol)?).ok()?.demangle().ok()
+}
+
 fn demangle(symbol: &str) -> Option<String> {
     // Other symbols would be taken for types: `f` for `float`.
     let mangled = symbol.starts_with("_Z").then_some(symbol)?;

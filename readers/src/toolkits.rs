@@ -1,6 +1,21 @@
-//! Tells a toolkit's or a compiler's own source files from the user's (R2).
+//! Tells the source files of toolkits, compilers and installed libraries from the user's (R2).
 
 use std::path::Path;
+
+use warpsift_ir::{Owner, file_name};
+
+/// Folders of libraries whose own lines say what a kernel does.
+const LIBRARY_FOLDERS: &[&str] = &[
+    "/include/cub/",
+    "/include/thrust/",
+    "/cccl/cub/",
+    "/cccl/thrust/",
+    "/cub/cub/",
+    "/thrust/thrust/",
+    "/tl_templates/",
+];
+/// ROCm's libraries lie beside its toolkit.
+const ROCM: &str = "/opt/rocm";
 
 /// Folders of toolkits, of compilers, and of libraries' thin wrappers round instructions.
 const TOOLKIT_FOLDERS: &[&str] = &[
@@ -10,10 +25,6 @@ const TOOLKIT_FOLDERS: &[&str] = &[
     "/include/cccl/",
     "/include/cuda/",
     "/include/crt/",
-    "/include/cub/",
-    "/include/thrust/",
-    "/cub/cub/",
-    "/thrust/thrust/",
     "/cooperative_groups/details/",
     "/triton/language/",
     "/triton/experimental/",
@@ -21,8 +32,6 @@ const TOOLKIT_FOLDERS: &[&str] = &[
     "/cutlass/arch/",
     "/cute/arch/",
     "/nvidia_cutlass_dsl/",
-    "/tl_templates/",
-    "/opt/rocm",
     "/include/hip/",
     "/device-libs/",
 ];
@@ -53,16 +62,22 @@ const TOOLKIT_HEADERS: &[&str] = &[
     "vector_functions.h",
 ];
 
-pub fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
-}
-
-pub fn is_toolkits(path: &str) -> bool {
+pub fn owner_of(path: &str) -> Owner {
     let rooted = format!("/{}", path.replace('\\', "/"));
+    let is_under = |folders: &[&str]| folders.iter().any(|folder| rooted.contains(folder));
     let name = file_name(path);
     let is_header = name.ends_with(".h") || name.ends_with(".hpp");
     let mut folders = Path::new(path).ancestors().filter(|folder| folder.ends_with("include"));
-    TOOLKIT_FOLDERS.iter().any(|folder| rooted.contains(folder))
+    if is_under(LIBRARY_FOLDERS) {
+        Owner::Library
+    } else if is_under(TOOLKIT_FOLDERS)
         || is_header && TOOLKIT_HEADERS.iter().any(|start| name.starts_with(start))
         || folders.any(|folder| folder.join("cuda_runtime.h").is_file())
+    {
+        Owner::Toolkit
+    } else if is_under(&[ROCM]) {
+        Owner::Library
+    } else {
+        Owner::User
+    }
 }

@@ -6,6 +6,7 @@ mod detect;
 mod exec;
 mod explain;
 mod explore;
+mod fix;
 mod machine;
 mod memory;
 mod options;
@@ -17,6 +18,8 @@ mod sieve;
 mod simulator;
 pub mod timeline;
 
+pub use explain::rerun::Rerun;
+pub use fix::*;
 pub use options::*;
 pub use portion::{Portion, Remark};
 pub use report::*;

@@ -1,5 +1,6 @@
 //! How hard to search, and how strictly to judge.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -7,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use serde::{Deserialize, Serialize};
 use warpsift_ir::Idiom;
 
-use crate::{Kind, Location, SimdLevel};
+use crate::{Kind, SimdLevel};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -62,6 +63,20 @@ pub struct Leniency {
     pub allowed: Vec<Idiom>,
     pub denied: Vec<Idiom>,
     pub waivers: Vec<Waiver>,
+    pub baseline: Known,
+    /// A `warpsift: allow` in the source counts for nothing.
+    pub ignores_comments: bool,
+}
+
+/// The findings that pass as notes because a baseline has them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Known {
+    #[default]
+    None,
+    /// By [`crate::Finding::id`].
+    These(Arc<BTreeSet<String>>),
+    /// A baseline is being recorded. One finding can hide another until it is let pass.
+    All,
 }
 
 /// Lets findings at one place pass as notes.
@@ -110,11 +125,11 @@ impl Leniency {
         !self.denied.contains(&idiom) && (by_default || self.allowed.contains(&idiom))
     }
 
-    pub(crate) fn waives(&self, kind: Kind, at: &Location) -> bool {
+    pub(crate) fn waives(&self, kind: Kind, file: &str, line: u32) -> bool {
         self.waivers.iter().any(|waiver| {
             waiver.kind.is_none_or(|waived| waived == kind)
-                && at.line == waiver.line
-                && std::path::Path::new(&at.file).ends_with(&waiver.file)
+                && line == waiver.line
+                && std::path::Path::new(file).ends_with(&waiver.file)
         })
     }
 }

@@ -52,6 +52,12 @@ pub(crate) struct Topic {
     pub kind: Kind,
     pub grade: Grade,
     pub lines: Vec<Line>,
+    /// What tells findings on the same lines apart: the calls that led to each access.
+    #[serde(default)]
+    pub calls: Vec<Vec<Line>>,
+    /// It is shown beneath its cause.
+    #[serde(default)]
+    pub is_effect: bool,
     pub is_conflict: bool,
     /// The start of the block that showed it; 0 for the opening.
     pub block: u64,
@@ -75,15 +81,21 @@ impl Topic {
         let mut seen = HashSet::new();
         all.retain(|item| {
             let it = topic(item);
-            seen.insert((it.kind, it.grade.class(), it.is_plain(), it.lines.clone()))
+            seen.insert((
+                it.kind,
+                it.grade.class(),
+                it.is_plain(),
+                it.lines.clone(),
+                it.calls.clone(),
+            ))
         });
         all
     }
 
     /// Those that a report has: findings first, causes before their effects.
     pub fn reported<T>(all: Vec<T>, topic: impl Fn(&T) -> &Topic) -> Vec<T> {
-        fn subject(it: &Topic) -> (bool, Kind, &[Line]) {
-            (!it.grade.is_finding(), it.kind, &it.lines)
+        fn subject(it: &Topic) -> (bool, Kind, &[Line], &[Vec<Line>]) {
+            (!it.grade.is_finding(), it.kind, &it.lines, &it.calls)
         }
         let mut all = Topic::distinct(all, &topic);
         all.sort_by(|a, b| {
@@ -93,12 +105,15 @@ impl Topic {
         all.dedup_by(|a, b| topic(a).grade.is_finding() && subject(topic(a)) == subject(topic(b)));
         let company = [Grade::Note(Idiom::CoResidency), Grade::Finding(Some(Idiom::CoResidency))];
         let needs_company = all.iter().any(|item| company.contains(&topic(item).grade));
-        let (mut pairs, mut notes) = (HashSet::new(), HashMap::new());
+        let (mut pairs, mut lines, mut notes) = (HashSet::new(), HashSet::new(), HashMap::new());
         all.retain(|item| {
             let it = topic(item);
             let is_news = match it.grade {
-                Grade::Finding(_) if it.is_conflict => pairs.insert(it.lines.clone()),
-                _ if it.is_conflict => !pairs.contains(&it.lines),
+                Grade::Finding(_) if it.is_conflict => {
+                    lines.insert(it.lines.clone());
+                    pairs.insert((it.lines.clone(), it.calls.clone()))
+                }
+                _ if it.is_conflict => !lines.contains(&it.lines),
                 grade => !(needs_company && grade == Grade::Note(Idiom::LaunchOrder)),
             };
             is_news
@@ -133,6 +148,18 @@ impl Portion {
         }
     }
 
+    /// Takes over the help and the effects that these findings have been given since.
+    pub fn amend(&mut self, findings: &[Finding]) {
+        for (topic, shown) in &mut self.remarks {
+            let Remark::Finding(own) = &mut shown.remark else { continue };
+            let is_same = |other: &&Finding| other.replay == own.replay && other.id == own.id;
+            topic.is_effect = findings.iter().flat_map(|it| &it.effects).any(|it| is_same(&it));
+            if let Some(amended) = findings.iter().find(is_same) {
+                **own = amended.clone();
+            }
+        }
+    }
+
     /// The report of all these schedules, and the texts of its findings, its notes and its stop.
     pub fn join(mut portions: Vec<Portion>) -> (Report, Vec<String>) {
         let cut = |portion: &Portion| portion.cut_after.unwrap_or(u64::MAX);
@@ -154,6 +181,7 @@ impl Portion {
         let remarks = portions.into_iter().flat_map(|portion| portion.remarks);
         let remarks = remarks.filter(|(topic, _)| topic.block < end).collect();
         let mut remarks = Topic::reported(remarks, |(topic, _)| topic);
+        remarks.retain(|(topic, _)| !topic.is_effect);
         remarks.sort_by_key(|(_, shown)| !matches!(shown.remark, Remark::Finding(_)));
         // These end threads, so if one is waived, what those would have done next was not checked.
         if remarks.iter().any(|(topic, shown)| {

@@ -4,13 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use warpsift_ir::{Idiom, Place, Sources, Space};
+use warpsift_ir::{Idiom, Origin, Place, Sources, Space};
+
+use crate::{Clues, Fix};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub verdict: Verdict,
     pub coverage: Coverage,
     pub schedules: u64,
+    /// One for each cause; see [`Finding::effects`].
     pub findings: Vec<Finding>,
     pub notes: Vec<Note>,
     /// Barriers and accesses that no run reached, one for each source line.
@@ -53,39 +56,42 @@ pub struct Stopped {
     pub at: Option<Location>,
 }
 
-macro_rules! kinds {
-    ($($variant:ident $name:literal,)*) => {
-        /// Causes come before the findings that tend to follow from them.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-        pub enum Kind { $(#[serde(rename = $name)] $variant,)* }
+macro_rules! named {
+    ($(#[$own:meta])* $type:ident { $($(#[$each:meta])* $variant:ident $name:literal,)* }) => {
+        $(#[$own])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum $type { #[default] $($(#[$each])* #[serde(rename = $name)] $variant,)* }
 
-        impl Kind {
-            pub const ALL: &[Kind] = &[$(Kind::$variant),*];
+        impl $type {
+            pub const ALL: &[$type] = &[$($type::$variant),*];
 
             pub const fn name(self) -> &'static str {
-                match self { $(Kind::$variant => $name,)* }
+                match self { $($type::$variant => $name,)* }
             }
 
-            pub fn named(name: &str) -> Option<Kind> {
-                Self::ALL.iter().copied().find(|kind| kind.name() == name)
+            pub fn named(name: &str) -> Option<$type> {
+                Self::ALL.iter().copied().find(|it| it.name() == name)
             }
         }
     };
 }
 
-kinds! {
-    DivergentBarrier "divergent-barrier",
-    Race "race",
-    StaleRead "stale-read",
-    Restrict "restrict",
-    BarrierMisuse "barrier-misuse",
-    DeadCtaAccess "dead-cta-access",
-    OutOfBounds "out-of-bounds",
-    Misaligned "misaligned",
-    Deadlock "deadlock",
-    Uninitialised "uninitialised",
-    Assertion "assertion",
-    WrongOutput "wrong-output",
+named! {
+    /// Causes come before the findings that tend to follow from them.
+    Kind {
+        DivergentBarrier "divergent-barrier",
+        Race "race",
+        StaleRead "stale-read",
+        Restrict "restrict",
+        BarrierMisuse "barrier-misuse",
+        DeadCtaAccess "dead-cta-access",
+        OutOfBounds "out-of-bounds",
+        Misaligned "misaligned",
+        Deadlock "deadlock",
+        Uninitialised "uninitialised",
+        Assertion "assertion",
+        WrongOutput "wrong-output",
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -96,10 +102,32 @@ pub enum Hazard {
     Waw,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+named! {
+    /// Why two accesses are in conflict.
+    Reason {
+        /// No barrier or flag lies between them.
+        Unordered "unordered",
+        /// The threads meet or pass a flag, but that does not order this memory.
+        Unfenced "unfenced",
+        /// The first is asynchronous, and its thread has not waited for it.
+        InFlight "in-flight",
+        NarrowScope "narrow-scope",
+        MixedSize "mixed-size",
+        Proxy "proxy",
+        TensorMap "tensor-map",
+        NonCoherent "non-coherent",
+        Promise "promise",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: Kind,
+    /// Names it in a baseline. It depends on the code of its lines, and not on their numbers.
+    #[serde(default)]
+    pub id: String,
     pub hazard: Option<Hazard>,
+    pub cause: Option<Reason>,
     /// Shared, global or local.
     pub space: Option<Space>,
     pub message: String,
@@ -108,15 +136,37 @@ pub struct Finding {
     /// Other places that explain it, such as the nearest barriers.
     pub related: Vec<Label>,
     pub details: Vec<String>,
+    /// The order that the program lacks, which is no advice on how to get it.
+    pub missing: Option<String>,
+    /// A change with which the finding was gone, in words and as edits.
     pub help: Option<String>,
+    pub fix: Option<Fix>,
+    /// The other findings that the change cures.
+    #[serde(default)]
+    pub effects: Vec<Finding>,
     /// The class that would have made it a note, had that not been denied.
     pub idiom: Option<Idiom>,
     pub witness: Option<Witness>,
     /// A token for `warpsift replay`.
     pub replay: String,
+    #[serde(skip)]
+    pub clues: Clues,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl Report {
+    /// Each cause, and after it its effects.
+    pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().flat_map(Finding::with_effects)
+    }
+}
+
+impl Finding {
+    pub fn with_effects(&self) -> impl Iterator<Item = &Finding> {
+        [self].into_iter().chain(&self.effects)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Participant {
     #[serde(flatten)]
     pub location: Location,
@@ -126,9 +176,16 @@ pub struct Participant {
     /// Linear indices.
     pub cta: u32,
     pub thread: u32,
-    /// The bytes of the input that hold the instruction.
+    #[serde(default)]
+    pub device: u32,
+    /// The access and each call that led to it, innermost first, libraries included.
+    #[serde(default)]
+    pub stack: Vec<Location>,
+    /// In compiled code, its place in the input, labelled with its text.
+    pub instruction: Option<Label>,
+    /// The instruction in the input, then the calls that led to it.
     #[serde(skip)]
-    pub input_span: Range<usize>,
+    pub origins: Vec<Origin>,
 }
 
 /// How a finding can change what the program computes.
@@ -139,6 +196,8 @@ pub struct Witness {
     pub value: Option<Change>,
     /// The first output that differs.
     pub output: Option<Change>,
+    /// What else then goes wrong.
+    pub failure: Option<Kind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -155,6 +214,29 @@ pub struct Note {
     pub class: Option<Idiom>,
     pub message: String,
     pub places: Vec<Label>,
+    pub waived: Option<Waived>,
+}
+
+/// The finding that a note stands for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waived {
+    pub kind: Kind,
+    pub id: String,
+    pub by: WaivedBy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WaivedBy {
+    Flag,
+    Comment,
+    Baseline,
+}
+
+impl Note {
+    pub fn is_in_baseline(&self) -> bool {
+        self.waived.as_ref().is_some_and(|waived| waived.by == WaivedBy::Baseline)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

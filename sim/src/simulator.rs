@@ -7,17 +7,17 @@ use crate::explore::{Runner, explore};
 use crate::memory::Global;
 use crate::plan::Planner;
 use crate::timeline::Replay;
-use crate::{Options, Report, explain};
+use crate::{Options, Report, Rerun, explain};
 
 #[derive(Default)]
 pub struct Simulator {
-    planner: Planner,
+    pub(crate) planner: Planner,
 }
 
 impl Simulator {
     /// Runs the launches and leaves in `job.buffers` what the first schedule computed.
     pub fn check(&mut self, job: &mut Job, options: &Options) -> Result<Report, InputError> {
-        Ok(self.illustrate(job, options, 0)?.0)
+        Ok(self.examine(job, options, 0, |_, _| {})?.0)
     }
 
     /// Holds the launches to the limits of their target and their kernels, and runs nothing.
@@ -42,18 +42,35 @@ impl Simulator {
         explain::replay::replay(&mut Runner::new(&plans, options, memory, &job.expectations), token)
     }
 
-    /// As [`Self::check`], with a replay of each of the first `most` findings.
-    pub fn illustrate(
+    /// The report of each of the first `count` schedules of a search, as if it were the only one.
+    pub fn check_each(
+        &mut self,
+        job: &Job,
+        options: &Options,
+        count: u64,
+    ) -> Result<Vec<Report>, InputError> {
+        let plans = self.planner.plan(job, options)?;
+        Ok((0..count).map(|number| explain::rerun::alone(job, &plans, options, number)).collect())
+    }
+
+    /// As [`Self::check`], with a replay of each of the first `most` findings. If there is any,
+    /// `amend` is given the report and the means to run the job again with changes.
+    pub fn examine(
         &mut self,
         job: &mut Job,
         options: &Options,
         most: usize,
+        amend: impl FnOnce(&mut Report, &Rerun),
     ) -> Result<(Report, Vec<Replay>), InputError> {
         let plans = self.planner.plan(job, options)?;
         let runner =
             &mut Runner::new(&plans, options, Global::new(&mut job.buffers), &job.expectations);
         let mut exploration = explore(runner);
-        let report = explain::report(runner, &mut exploration);
+        let mut report = explain::report(runner, &mut exploration);
+        if !report.findings.is_empty() {
+            runner.roll_back();
+            amend(&mut report, &Rerun::new(runner, &exploration));
+        }
         let replays = explain::replay::of_report(runner, &exploration, &report, most);
         if let Some(first) = &exploration.first_result {
             runner.roll_back();

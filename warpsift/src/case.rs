@@ -10,6 +10,7 @@ use warpsift_sim::{Coverage, Leniency, Options, Report, Search, Simulator, Stopp
 
 use crate::files;
 use crate::html::MOST_DRAWN;
+use crate::repair::{Reading, add_help};
 
 /// Which case of which input, and what is needed to speak of it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,6 +36,8 @@ pub struct Case {
     pub expected: Vec<sift::Expect>,
     /// A scenario's name for the case, which is the same on every target.
     pub row: String,
+    /// Those that it was loaded with, for reading it again with a cure.
+    pub settings: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -59,14 +62,14 @@ impl Heading {
 
 impl Case {
     pub fn new(heading: Heading, job: Job) -> Self {
-        let (leniency, expected, row) = Default::default();
-        Case { heading, job, leniency, exhaustive: false, expected, row }
+        let (leniency, expected, row, settings) = Default::default();
+        Case { heading, job, leniency, exhaustive: false, expected, row, settings }
     }
 
     pub fn of_scenario(heading: Heading, case: sift::Case) -> Self {
         let sift::Case { job, strict, allowed, denied, exhaustive, expected, row, .. } = case;
         let leniency = Leniency { strict, allowed, denied, ..Leniency::default() };
-        Case { heading, job, leniency, exhaustive, expected, row }
+        Case { heading, job, leniency, exhaustive, expected, row, settings: Vec::new() }
     }
 
     /// These options with the case's own wishes added. A class named in `options` goes their way.
@@ -75,6 +78,7 @@ impl Case {
         let (all, own) = (&mut options.leniency, &self.leniency);
         all.strict |= own.strict;
         all.letter |= own.letter;
+        all.ignores_comments |= own.ignores_comments;
         all.denied.extend(own.denied.iter().filter(|class| !all.allowed.contains(class)));
         all.allowed.extend(&own.allowed);
         all.waivers.extend_from_slice(&own.waivers);
@@ -91,10 +95,29 @@ impl Case {
         Outcome { heading: self.heading.clone(), result }
     }
 
-    /// As [`Self::check`], with the runs of its first few findings, for a page.
+    /// As [`Self::check`], and then looks for each finding's cure. That gives it its help, and puts
+    /// the findings that go with it beneath it.
+    pub fn diagnose(&mut self, options: &Options) -> Outcome {
+        self.examine(&mut Simulator::default(), options, 0).0
+    }
+
+    /// As [`Self::diagnose`], with the runs of its first few findings, for a page.
     pub fn illustrate(&mut self, options: &Options) -> (Outcome, Vec<Replay>) {
-        let options = self.options(options);
-        let mut result = Simulator::default().illustrate(&mut self.job, &options, MOST_DRAWN);
+        self.examine(&mut Simulator::default(), options, MOST_DRAWN)
+    }
+
+    /// As [`Self::diagnose`], on a simulator that may know the kernel, and with `drawn` replays.
+    pub fn examine(
+        &mut self,
+        simulator: &mut Simulator,
+        options: &Options,
+        drawn: usize,
+    ) -> (Outcome, Vec<Replay>) {
+        let (options, reading) =
+            (self.options(options), Reading { settings: &self.settings, row: &self.row });
+        let mut result = simulator.examine(&mut self.job, &options, drawn, |report, rerun| {
+            add_help(report, rerun, reading, &options)
+        });
         let replays =
             result.as_mut().map(|(_, replays)| std::mem::take(replays)).unwrap_or_default();
         (

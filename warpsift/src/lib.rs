@@ -1,7 +1,7 @@
 //! Finds races, stale values and deadlocks in GPU kernels, on a CPU.
 //!
-//! A [`Loader`] reads any input into [`Case`]s. Checking one gives an [`Outcome`], which [`render`]
-//! words as the command does, and [`in_order`] spreads many over threads. A job can also be built
+//! A [`Loader`] reads any input into [`Case`]s. Checking or diagnosing one gives an [`Outcome`],
+//! which [`render`] words as the command does, and [`in_order`] spreads many over threads. A job can also be built
 //! from text and arrays in memory:
 //!
 //! ```
@@ -37,6 +37,7 @@
 //! ```
 
 pub mod audit;
+pub mod baseline;
 pub mod command;
 #[cfg(target_os = "linux")]
 pub mod cuda;

@@ -55,6 +55,13 @@ impl Pending {
         Pending::new(heading, |_, _| Err(error))
     }
 
+    fn with_settings(self, loader: &Loader) -> Self {
+        let (load, settings) = (self.load, loader.settings.clone());
+        Pending::new(self.heading, |heading, threads| {
+            Ok(Case { settings, ..load(heading, threads)? })
+        })
+    }
+
     pub fn read(self) -> Result<Case, InputError> {
         self.read_on(1)
     }
@@ -140,7 +147,9 @@ impl Loader {
         let list = |request: Request| {
             let heading = request.heading.clone();
             match request.list() {
-                Ok(cases) => cases.into_iter().filter(is_wanted).collect(),
+                Ok(cases) => {
+                    cases.into_iter().filter(is_wanted).map(|it| it.with_settings(self)).collect()
+                }
                 Err(error) => vec![Pending::failed(heading, error)],
             }
         };
@@ -243,7 +252,7 @@ impl Request {
         let settings = self.loader.settings.clone();
         let target =
             self.target.as_ref().map(|name| load_target(name, Path::new(""))).transpose()?;
-        let request = sift::Request { target, settings };
+        let request = sift::Request { target, settings, row: None };
         let pending = |case: sift::Case| {
             let mut heading = self.heading.clone();
             if !case.name.is_empty() {

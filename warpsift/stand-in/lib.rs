@@ -6,6 +6,7 @@
 #[path = "../src/cuda/wire.rs"]
 mod wire;
 
+use std::backtrace::Backtrace;
 use std::cell::RefCell;
 use std::ffi::{c_char, c_int, c_void};
 use std::io::{self, Read};
@@ -32,6 +33,7 @@ const RESOLVE_LAZILY: c_int = 1;
 
 /// With the process that opened it: one that is forked needs its own.
 static CONNECTION: Mutex<Option<(u32, UnixStream)>> = Mutex::new(None);
+static BACKTRACE: Mutex<String> = Mutex::new(String::new());
 static THREADS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
@@ -104,6 +106,11 @@ unsafe fn obey([order, a, b, c, d]: wire::Order, mut socket: &UnixStream) -> io:
                 let mut text = vec![0; a as usize];
                 socket.read_exact(&mut text)?;
                 fwrite(text.as_ptr(), 1, text.len(), stdout) as u64
+            }
+            wire::BACKTRACE => {
+                let mut kept = BACKTRACE.lock().map_err(|_| io::ErrorKind::Other)?;
+                *kept = format!("{}\0", Backtrace::force_capture());
+                kept.as_ptr() as u64
             }
             _ => Err(io::ErrorKind::InvalidData)?,
         }

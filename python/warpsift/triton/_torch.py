@@ -23,7 +23,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext
 from triton.runtime import driver as drivers
 
-from .._memory import bytes_at, marked
+from .._memory import bytes_at, marked, note_allocation
 from .._native import UNWRITTEN
 from . import _addresses
 from ._device import REGISTERS, Event, Stream
@@ -118,6 +118,7 @@ class Torch(TorchFunctionMode):
         if isinstance(result, Tensor) and result.layout == torch.strided:
             storage = result.untyped_storage()
             self._on_device[id(storage)] = storage
+            note_allocation(storage)
         return result
 
     def _following(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -158,6 +159,7 @@ def _mark_unwritten(tensor: Any) -> None:
         size = storage.nbytes()
         np.frombuffer(bytes_at(storage.data_ptr(), size), np.uint32, size // 4)[:] = UNWRITTEN
         marked[id(storage)] = storage
+        note_allocation(storage)
 
 
 def _for_users(stack: ExitStack, name: str, answer: Callable[..., object]) -> None:

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bitvec::vec::BitVec;
 use indexmap::IndexMap;
 use warpsift_ir::{
-    Buffer, Expectation, Job, Module, Program, Space, Tolerance, Type, Variable, address,
+    Buffer, Expectation, Job, Module, Program, Shape, Space, Tolerance, Type, Variable, address,
 };
 
 use super::fill::{check_size, zeroed};
@@ -183,6 +183,12 @@ pub fn add(job: &mut Job, program: Program, root: &Table, threads: usize) -> Rea
         let buffer = job.add_buffer(name, contents.element, contents.make(threads)?);
         if contents.given.is_none() {
             buffer.mark_unwritten();
+        }
+        if let Some(("file", file)) = contents.given {
+            let Array { element, shape, .. } = open(file)?;
+            if element.bytes() == contents.element.bytes() {
+                buffer.description.shape = Shape::dense(&shape);
+            }
         }
         contents.mark(buffer)?;
         buffer.address = contents.address()?.unwrap_or(buffer.address);

@@ -134,6 +134,9 @@ impl FirstLook {
                 })?,
             });
         }
+        let is_made_up =
+            |name: &str| name.strip_prefix("arg").is_some_and(|it| it.parse::<u32>().is_ok());
+        job.buffers.iter_mut().for_each(|it| it.description.is_unnamed = is_made_up(&it.name));
         add_launch(job, module, kernel, &call)?;
         Ok(assumptions)
     }

@@ -28,6 +28,7 @@ const CODES: [(&str, Type); 12] = [
 pub struct Array {
     pub element: Type,
     pub bytes: u64,
+    pub shape: Vec<u64>,
     is_big_endian: bool,
     path: PathBuf,
     reader: BufReader<File>,
@@ -62,6 +63,7 @@ impl Array {
         Ok(Array {
             element,
             bytes: extents.fold(element.bytes() as u64, |bytes, &n| bytes.saturating_mul(n)),
+            shape: header.shape().to_vec(),
             is_big_endian: ty.endianness() == Endianness::Big,
             path: path.to_owned(),
             reader,

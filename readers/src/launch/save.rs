@@ -114,7 +114,11 @@ impl Saver<'_> {
         };
         for (index, file) in module.program.sources.files.iter().enumerate() {
             let own_name = Path::new(&file.path).file_name().and_then(|name| name.to_str());
-            let saved_as = if index == 0 { Some(name) } else { own_name.filter(|_| file.is_users) };
+            let saved_as = if index == 0 {
+                Some(name)
+            } else {
+                own_name.filter(|_| file.owner == warpsift_ir::Owner::User)
+            };
             if let Some((saved_as, text)) = saved_as.zip(file.text.as_ref()) {
                 self.files.entry(saved_as.to_owned()).or_insert_with(|| text.as_bytes().to_vec());
             }

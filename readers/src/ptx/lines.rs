@@ -1,12 +1,12 @@
 //! Line information: frames from `.loc`, and which files are the user's own (R2).
 
 use hashbrown::HashMap;
-use warpsift_ir::{FileId, Frame, FrameId, Sources};
+use warpsift_ir::{FileId, Frame, FrameId, Owner, Sources, file_name};
 
 use super::syntax::{Location, Position, error_at};
 use crate::Input;
 use crate::cursor::Parsed;
-use crate::toolkits::{file_name, is_toolkits};
+use crate::toolkits::owner_of;
 
 pub struct Lines<'a> {
     input: &'a Input,
@@ -93,7 +93,9 @@ impl<'a> Lines<'a> {
     pub fn kernel_starts_at(&mut self, frame: FrameId) {
         let id = self.sources.frames[self.outermost_of(frame).0 as usize].file;
         let file = &mut self.sources.files[id.0 as usize];
-        file.is_users |= file.text.is_none() && !is_toolkits(&file.path);
+        if file.text.is_none() {
+            file.owner = owner_of(&file.path);
+        }
     }
 
     /// Triton 3.6 and 3.7 give call sites only as `@[ a.py:1:2 @[ b.py:3:4 ] ]`.
@@ -135,8 +137,10 @@ impl<'a> Lines<'a> {
 
     fn file(&mut self, path: &'a str) -> FileId {
         *self.files.entry(path).or_insert_with(|| {
-            let mut file = self.input.source_file(path, false);
-            file.is_users = file.text.is_some() && !is_toolkits(path);
+            let mut file = self.input.source_file(path);
+            if file.text.is_none() && file.owner == Owner::User {
+                file.owner = Owner::Toolkit;
+            }
             self.sources.files.push(file);
             FileId(self.sources.files.len() as u32 - 1)
         })

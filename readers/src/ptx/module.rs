@@ -9,7 +9,7 @@ use super::parse;
 use super::syntax::{Header, Outline, Statement, Term, error_at, span_of, walk};
 use crate::Input;
 use crate::cursor::Parsed;
-use crate::names;
+use crate::{declarations, names};
 
 /// Code with none of these cannot tell one CTA of a cluster from another by an address.
 const CLUSTER_FEATURES: [&str; 7] = [
@@ -171,13 +171,15 @@ impl<'a> Module<'a> {
                 false => *function = unread(std::mem::take(function)),
             }
         }
-        Ok(Program {
+        let mut program = Program {
             language: Language::Ptx,
             functions,
             variables: self.variables,
             sources: self.lines.sources,
             ..Program::default()
-        })
+        };
+        declarations::add_to(&mut program);
+        Ok(program)
     }
 
     fn named(&self, header: &Header) -> Function {

@@ -1,7 +1,7 @@
 //! Variables in memory, and their initial bytes.
 
 use warpsift_ir::address::FUNCTION_WINDOW;
-use warpsift_ir::{InitialPointer, Space, Variable, VariableId};
+use warpsift_ir::{Declared, InitialPointer, Space, Variable, VariableId};
 
 use super::module::{Absent, Global, Module};
 use super::syntax::{Declaration, Form, Storage, Term};
@@ -63,8 +63,8 @@ impl<'a> Module<'a> {
             element: (!declared.ty.untyped).then_some(declared.ty.element),
             // A module's variables start as zero (P29).
             initial: (space == Space::Global).then(Vec::new),
-            pointers: Vec::new(),
             is_constant: declared.is_constant,
+            ..Variable::default()
         });
         Ok(VariableId(self.variables.len() as u32 - 1))
     }
@@ -78,10 +78,12 @@ impl<'a> Module<'a> {
                 space: Space::Shared,
                 bytes: Some(RESERVED_SCRATCH_BYTES),
                 align: 16,
-                element: None,
                 initial: Some(Vec::new()),
-                pointers: Vec::new(),
-                is_constant: false,
+                declared: Declared {
+                    scratch: Some("the driver's shared scratch"),
+                    ..Declared::default()
+                },
+                ..Variable::default()
             });
             VariableId(self.variables.len() as u32 - 1)
         })

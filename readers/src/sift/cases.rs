@@ -39,6 +39,9 @@ pub fn lower_all(input: &Input, scenario: &Scenario, request: &Request) -> Parse
                 .with_help("list the ones that matter as `case` lines, or pick some with --set"));
         }
         for values in (0..count).map(|index| combination(&axes, index)) {
+            if request.row.as_ref().is_some_and(|it| *it != name(&matrix.picks(row, &values))) {
+                continue;
+            }
             for target in targets.iter().filter(|target| matrix.is_picked(target)) {
                 let selection = Selection { row, values: &values, target, settings: &settings };
                 let mut case = lower(input, scenario, &selection, &mut budget)?;

@@ -17,7 +17,17 @@ pub enum Expect {
         stale: Option<bool>,
         /// Each holds one of its accesses.
         at: Vec<Label>,
+        facts: Vec<(Fact, Written)>,
     },
+    /// This finding may be there, or not.
+    Maybe(Box<Expect>),
+    /// The finding shows in each of the first few schedules, or in only some of them.
+    InSchedules {
+        finding: Box<Expect>,
+        is_in_all: bool,
+    },
+    /// No run comes to an access or a barrier there.
+    Unreached(Label),
     /// No finding of this kind, even as a consequence.
     No(Written),
     Note(Idiom),
@@ -28,6 +38,19 @@ pub enum Expect {
     /// Clean by default, and this when strict.
     Strict(Box<Expect>),
     Either(Vec<Expect>),
+}
+
+/// What is said of a finding as `NAME=VALUE`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fact {
+    Cause,
+    Effect,
+    Reads,
+}
+
+impl Fact {
+    pub const ALL: [(&str, Fact); 3] =
+        [("cause", Fact::Cause), ("effect", Fact::Effect), ("reads", Fact::Reads)];
 }
 
 /// A word, and where it stands.
@@ -54,8 +77,12 @@ impl Expect {
     pub(super) fn labels_mut(&mut self) -> Vec<&mut Label> {
         match self {
             Expect::Finding { at, .. } => at.iter_mut().collect(),
-            Expect::Redundant(label) | Expect::Needed(label) => vec![label],
-            Expect::Strict(inner) => inner.labels_mut(),
+            Expect::Redundant(label) | Expect::Needed(label) | Expect::Unreached(label) => {
+                vec![label]
+            }
+            Expect::Strict(inner)
+            | Expect::Maybe(inner)
+            | Expect::InSchedules { finding: inner, .. } => inner.labels_mut(),
             Expect::Either(choices) => choices.iter_mut().flat_map(Expect::labels_mut).collect(),
             Expect::Clean | Expect::Refused | Expect::No(_) | Expect::Note(_) => Vec::new(),
         }
@@ -68,16 +95,25 @@ impl std::fmt::Display for Expect {
         match self {
             Expect::Clean => write!(f, "clean"),
             Expect::Refused => write!(f, "refused"),
-            Expect::Finding { kind, hazard, stale, at } => {
+            Expect::Finding { kind, hazard, stale, at, facts } => {
                 let value = stale.map(|stale| if stale { "stale" } else { "fresh" });
                 let labels = at.iter().map(|label| label.name.text.as_str());
-                let details: Vec<&str> =
-                    hazard.iter().copied().chain(value).chain(labels).collect();
+                let facts = facts
+                    .iter()
+                    .map(|(fact, it)| format!("{}={}", Fact::ALL[*fact as usize].0, it.text));
+                let words = hazard.iter().copied().chain(value).chain(labels).map(str::to_owned);
+                let details = Vec::from_iter(words.chain(facts));
                 match details.is_empty() {
                     true => write!(f, "{}", kind.text),
                     false => write!(f, "{}({})", kind.text, details.join(", ")),
                 }
             }
+            Expect::Maybe(inner) => write!(f, "maybe {inner}"),
+            Expect::InSchedules { finding, is_in_all: true } => {
+                write!(f, "{finding} in every schedule")
+            }
+            Expect::InSchedules { finding, .. } => write!(f, "{finding} in some schedules"),
+            Expect::Unreached(label) => write!(f, "unreached {}", label.name.text),
             Expect::No(kind) => write!(f, "no {}", kind.text),
             Expect::Note(class) => write!(f, "note({})", class.name()),
             Expect::Redundant(label) => write!(f, "redundant {}", label.name.text),

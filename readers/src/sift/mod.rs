@@ -8,10 +8,13 @@ mod cases;
 mod expect;
 mod lower;
 mod parse;
+mod statements;
 
 use warpsift_ir::{Idiom, InputError, Job, Target};
 
-pub use expect::{Expect, Label, Written};
+pub use expect::{Expect, Fact, Label, Written};
+
+pub(crate) use statements::statements;
 
 use crate::Input;
 
@@ -22,6 +25,8 @@ pub struct Request {
     pub target: Option<Target>,
     /// An option's name, `case` or `target` picks cases. Any other key is a pass or a target's field.
     pub settings: Vec<(String, String)>,
+    /// Lowers only the cases whose [`Case::row`] is this.
+    pub row: Option<String>,
 }
 
 /// One choice of options, ready to check.

@@ -393,8 +393,8 @@ impl Writer<'_, '_> {
     fn line(&mut self, text: &str, origin: Origin) -> fmt::Result {
         let sources = &self.program.sources;
         let input_line = || self.line_ends.partition_point(|&end| end < origin.start as usize) + 1;
-        let mut frames = sources.frames_of(origin);
-        let frame = frames.find(|frame| frame.line > 0 && sources.file(frame.file).is_users);
+        let origins = [origin];
+        let frame = sources.shown_frame(&origins);
         let (file, line) =
             frame.map_or_else(|| (FileId(0), input_line() as u32), |f| (f.file, f.line));
         let is_new = self.last_place.replace((file, line)) != Some((file, line));

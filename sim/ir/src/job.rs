@@ -26,6 +26,29 @@ pub struct Buffer {
     pub unwritten: Option<BitVec<u64>>,
     /// Every access to it is out of bounds.
     pub freed: bool,
+    pub description: Description,
+}
+
+/// What a report may say of a buffer. None of it changes a run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Description {
+    /// Its name is made up, so a report calls it by the kernel's argument that points into it.
+    pub is_unnamed: bool,
+    /// Its element type is made up, so a report goes by how kernels use it.
+    pub is_untyped: bool,
+    /// The file and the line of the host's code.
+    pub allocated_at: Option<(String, u32)>,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Shape {
+    #[default]
+    Flat,
+    /// The extents of nested arrays, outermost first. An element is written `a[i][j]`.
+    Array(Vec<u64>),
+    /// A view that starts `offset` bytes in, with strides in elements. An element is `a[i, j]`.
+    Tensor { offset: u64, extents: Vec<u64>, strides: Vec<u64> },
 }
 
 /// A program whose global variables have addresses.
@@ -59,6 +82,19 @@ pub struct Launch {
     pub device: u32,
     /// Where it was written, for an error to point at.
     pub written_at: Option<Excerpt>,
+    pub title: Title,
+}
+
+/// What a report calls a launch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Title {
+    /// Its place in the job.
+    #[default]
+    Position,
+    /// Its place in a whole program, from 1.
+    Number(u64),
+    /// It stands for something that has no threads to tell apart, such as "the host".
+    Other(String),
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +109,17 @@ pub struct Expectation {
 pub struct Tolerance {
     pub relative: f64,
     pub absolute: f64,
+}
+
+impl Shape {
+    /// A tensor whose last axis is contiguous, and which has no gaps.
+    pub fn dense(extents: &[u64]) -> Self {
+        let after = |axis: usize| {
+            extents[axis + 1..].iter().fold(1, |all: u64, &it| all.saturating_mul(it))
+        };
+        let strides = (0..extents.len()).map(after).collect();
+        Shape::Tensor { offset: 0, extents: extents.to_vec(), strides }
+    }
 }
 
 impl Buffer {
@@ -100,6 +147,7 @@ impl Launch {
             dependent: false,
             device: 0,
             written_at: None,
+            title: Title::Position,
         }
     }
 }
@@ -119,6 +167,7 @@ impl Job {
             bytes,
             unwritten: None,
             freed: false,
+            description: Description::default(),
         })
     }
 
@@ -134,6 +183,7 @@ impl Job {
         let variable = module.program.variable(id);
         let (element, bytes) = (variable.element, variable.initial_bytes(&module.addresses));
         let buffer = self.add_buffer(&variable.name, element.unwrap_or(Type::U8), bytes);
+        buffer.description = variable.description();
         if variable.initial.is_none() {
             buffer.mark_unwritten();
         }

@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Idiom, Operand, Operands, Regs, Type};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Space {
     /// Resolved at run time by the high word; see [`crate::address`].
+    #[default]
     Generic,
     /// Constant memory is global memory that nothing writes.
     Global,

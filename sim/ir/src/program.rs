@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Instruction, Origin, Reg, Sources, Space, Terminator, Type};
+use crate::{Description, Instruction, Origin, Reg, Shape, Sources, Space, Terminator, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FunctionId(pub u32);
@@ -23,6 +23,9 @@ pub struct Program {
     pub near_misses: Vec<Remark>,
     /// What compiler passes changed, each at the instruction concerned.
     pub rewrites: Vec<Remark>,
+    /// Its source is written in tiles: each cluster is a program with a `program_id`, and the
+    /// compiler decides what each thread does.
+    pub is_tiled: bool,
 }
 
 /// What the user wrote, so that advice can be spelt in it.
@@ -86,7 +89,7 @@ pub struct Kernel {
     pub addresses_hold_rank: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Parameter {
     pub name: String,
     /// Its place among the launch's argument bytes.
@@ -95,9 +98,12 @@ pub struct Parameter {
     pub ty: Option<Type>,
     /// It is declared or used as an address.
     pub is_pointer: bool,
+    /// Its name in the source, and the numbers that it points to there.
+    pub source_name: Option<String>,
+    pub pointee: Option<Type>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Variable {
     pub symbol: String,
     pub name: String,
@@ -113,9 +119,26 @@ pub struct Variable {
     pub pointers: Vec<InitialPointer>,
     /// It lies in constant memory, where a tensor map needs no acquire (A15).
     pub is_constant: bool,
+    pub declared: Declared,
+}
+
+/// What the source says of a variable, for a report alone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Declared {
+    pub element: Option<Type>,
+    /// Outermost first, if it is an array of arrays.
+    pub extents: Vec<u64>,
+    /// What it is, if it is no variable of the source: "Triton's shared scratch".
+    pub scratch: Option<&'static str>,
 }
 
 impl Variable {
+    /// Of the buffer that holds a global variable.
+    pub fn description(&self) -> Description {
+        let shape = Shape::Array(self.declared.extents.clone());
+        Description { is_untyped: self.element.is_none(), shape, ..Description::default() }
+    }
+
     /// All that it holds at first, given each variable's address.
     pub fn initial_bytes(&self, addresses: &[u64]) -> Vec<u8> {
         let mut bytes = self.initial.clone().unwrap_or_default();

@@ -1,7 +1,11 @@
 //! Where instructions come from.
 
+use std::collections::HashMap;
+use std::hash::Hasher;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use fnv::FnvHasher;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FileId(pub u32);
@@ -14,7 +18,8 @@ pub struct Origin {
     /// The bytes of the input that it was read from.
     pub start: u32,
     pub end: u32,
-    /// The innermost frame of its line information.
+    /// The innermost frame of its line information. A frame in the input itself is a call that
+    /// was inlined while it was read.
     pub frame: Option<FrameId>,
 }
 
@@ -27,14 +32,25 @@ pub struct Frame {
     pub inlined_at: Option<FrameId>,
 }
 
+/// Whose code a file holds (R2).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    User,
+    /// An installed library of algorithms, which is shown where the user's lines say too little.
+    Library,
+    /// Thin wrappers round instructions, and whatever a compiler wrote.
+    Toolkit,
+}
+
 #[derive(Clone, Debug)]
 pub struct SourceFile {
     /// As it is shown to the user.
     pub path: String,
-    /// `None` when the file could not be found.
+    /// `None` when the file could not be found. Once it has a text, that must not change.
     pub text: Option<Arc<str>>,
-    /// Not a toolkit header or a compiler's own module (R2).
-    pub is_users: bool,
+    pub owner: Owner,
+    line_starts: OnceLock<Arc<[usize]>>,
+    line_digests: OnceLock<Arc<[u64]>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -64,10 +80,72 @@ impl Origin {
     }
 }
 
+impl SourceFile {
+    pub fn new(path: String, text: Option<Arc<str>>, owner: Owner) -> Self {
+        SourceFile {
+            path,
+            text,
+            owner,
+            line_starts: OnceLock::new(),
+            line_digests: OnceLock::new(),
+        }
+    }
+
+    fn line_starts(&self) -> &[usize] {
+        let Some(text) = &self.text else { return &[] };
+        self.line_starts.get_or_init(|| {
+            let ends = memchr::memchr_iter(b'\n', text.as_bytes()).map(|newline| newline + 1);
+            [0].into_iter().chain(ends).collect()
+        })
+    }
+
+    /// The offset and the text of a line, counted from 1.
+    pub fn line(&self, line: u32) -> Option<(usize, &str)> {
+        let start = *self.line_starts().get(line.checked_sub(1)? as usize)?;
+        Some((start, self.text.as_deref()?[start..].lines().next().unwrap_or_default()))
+    }
+
+    /// Both count from 1, and the column in characters.
+    pub fn line_and_column(&self, offset: usize) -> (u32, u32) {
+        let line = self.line_starts().partition_point(|&start| start <= offset).max(1) as u32;
+        let (start, text) = self.line(line).unwrap_or_default();
+        (line, line_and_column(text, offset - start).1)
+    }
+
+    /// Names a line by its code, and by how many like it come before it in its function. Comments,
+    /// spacing, and lines that are added or removed elsewhere leave it as it is.
+    pub fn line_digest(&self, line: u32) -> Option<u64> {
+        let text = self.text.as_deref()?;
+        let digests = self.line_digests.get_or_init(|| {
+            let mut earlier = HashMap::<u64, u64>::new();
+            let digest = |line: &str| {
+                if line.starts_with('}') || line.starts_with("def ") {
+                    earlier = HashMap::new();
+                }
+                let code =
+                    ["//", "/*", " # "].iter().filter_map(|opening| line.find(opening)).min();
+                let mut hasher = FnvHasher::default();
+                let words = line[..code.unwrap_or(line.len())].split_whitespace();
+                words.for_each(|word| hasher.write(word.as_bytes()));
+                let count = earlier.entry(hasher.finish()).and_modify(|it| *it += 1).or_default();
+                hasher.write(&count.to_le_bytes());
+                hasher.finish()
+            };
+            text.lines().map(digest).collect()
+        });
+        digests.get(line.checked_sub(1)? as usize).copied()
+    }
+}
+
+/// Without its folders.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
 impl Sources {
     /// Sources whose file 0 is this input.
     pub fn of_input(path: &str, text: Arc<str>) -> Self {
-        let input = SourceFile { path: path.to_owned(), text: Some(text), is_users: true };
+        let input = SourceFile::new(path.to_owned(), Some(text), Owner::User);
         Sources { files: vec![input], frames: Vec::new() }
     }
 
@@ -86,36 +164,53 @@ impl Sources {
         std::iter::successors(frame(origin.frame), move |inner| frame(inner.inlined_at))
     }
 
-    /// The innermost frame in the user's own source, looking outwards through `origins`: an
-    /// instruction and then the calls that led to it (R2).
-    pub fn users_frame(&self, origins: &[Origin]) -> Option<&Frame> {
-        let mut frames = origins.iter().flat_map(|&origin| self.frames_of(origin));
-        frames.find(|frame| frame.line > 0 && self.file(frame.file).is_users)
+    /// The frames of `origins`, which are an instruction and then the calls that led to it, that
+    /// lie in a source worth showing.
+    pub fn source_frames(&self, origins: &[Origin]) -> impl Iterator<Item = &Frame> {
+        let frames = origins.iter().flat_map(|&origin| self.frames_of(origin));
+        frames.filter(|frame| {
+            frame.line > 0 && frame.file.0 > 0 && self.file(frame.file).owner != Owner::Toolkit
+        })
+    }
+
+    /// The innermost frame in the user's own source, or else in a library's (R2).
+    pub fn shown_frame(&self, origins: &[Origin]) -> Option<&Frame> {
+        let is_users = |frame: &&Frame| self.file(frame.file).owner == Owner::User;
+        self.source_frames(origins).find(is_users).or_else(|| self.source_frames(origins).next())
     }
 
     /// That frame, or without one the instruction's place in the input.
     pub fn place(&self, origins: &[Origin]) -> Place {
-        match self.users_frame(origins) {
-            Some(frame) => {
-                let column = self.column_in_characters(frame).unwrap_or(frame.column);
-                Place { file: frame.file, line: frame.line, column, span: None }
-            }
+        match self.shown_frame(origins) {
+            Some(frame) => self.place_of(frame),
             None => self.place_in_input(origins.first().copied().unwrap_or_default()),
         }
     }
 
-    fn column_in_characters(&self, frame: &Frame) -> Option<u32> {
-        let text = self.file(frame.file).text.as_deref()?;
-        let ends = memchr::memchr_iter(b'\n', text.as_bytes()).map(|newline| newline + 1);
-        let start = [0].into_iter().chain(ends).nth(frame.line as usize - 1)?;
-        let line = text[start..].lines().next()?;
-        let before = line.get(..frame.column.checked_sub(1)? as usize)?;
-        Some(before.chars().count() as u32 + 1)
+    /// The instruction's place and that of each call that led to it, innermost first.
+    pub fn stack(&self, origins: &[Origin]) -> Vec<Place> {
+        let mut stack = Vec::from_iter(self.source_frames(origins).map(|it| self.place_of(it)));
+        if stack.is_empty() {
+            for &origin in origins {
+                let calls = self.frames_of(origin).filter(|frame| frame.file.0 == 0);
+                stack.push(self.place_in_input(origin));
+                stack.extend(calls.map(|frame| self.place_of(frame)));
+            }
+        }
+        stack.dedup();
+        stack
+    }
+
+    fn place_of(&self, frame: &Frame) -> Place {
+        let line = self.file(frame.file).line(frame.line).map(|(_, text)| text);
+        let before = line.and_then(|line| line.get(..frame.column.checked_sub(1)? as usize));
+        let column = before.map_or(frame.column, |before| before.chars().count() as u32 + 1);
+        Place { file: frame.file, line: frame.line, column, span: None }
     }
 
     pub fn place_in_input(&self, origin: Origin) -> Place {
-        let text = self.files.first().and_then(|file| file.text.as_deref()).unwrap_or("");
-        let (line, column) = line_and_column(text, origin.start as usize);
+        let input = self.files.first();
+        let (line, column) = input.map_or((1, 1), |it| it.line_and_column(origin.start as usize));
         Place { file: FileId(0), line, column, span: Some(origin.span()) }
     }
 }

@@ -167,6 +167,8 @@ pub enum Awaited {
         spot: Spot,
         value: u128,
         left_by: Option<Actor>,
+        /// One lane's, by plane.
+        registers: Vec<u32>,
     },
     Nothing,
     /// Another branch of its lockstep warp, which spins.

@@ -1,19 +1,229 @@
-//! What the code around a racing pair says of the author's intent: a flag, a fence that falls short,
-//! or a line that runs twice.
+//! What the code around a racing pair says of the author's intent: the barriers, waits, fences and
+//! flags that lie near it, and why each falls short.
 
-use warpsift_ir::{Op, Scope};
+use indexmap::IndexSet;
+use warpsift_ir::{Barrier, Fence, Op, Participants, Scope, Space, Spaces, counted};
 
-use super::advice::scope_name;
 use super::conflict::Pair;
-use crate::Label;
-use crate::detect::Site;
+use super::names::scope_name;
+use crate::detect::{Cause, Site};
 use crate::machine::{Event, What};
+use crate::{Clues, Finding, Label};
+
+/// How many of the steps that synchronise after the first access, or before the second, are kept.
+const MOST_CLUES: usize = 16;
 
 fn is_strong(event: &Event) -> bool {
     matches!(event.what, What::Access { is_strong: true, .. })
 }
 
-impl Pair<'_> {
+impl<'a> Pair<'a> {
+    pub(super) fn clues(&self) -> Clues {
+        let origins = |site: Site| self.names.origins(site).to_vec();
+        let devices = self.actors.map(|actor| self.names.plans[actor.site.launch].launch.device);
+        let between_launches = if devices[0] == devices[1] { Scope::Device } else { Scope::System };
+        let [after_first, before_second] =
+            [0, 1].map(|side| self.in_cta(side).into_iter().map(origins).collect());
+        Clues {
+            distance: Some(self.distance().unwrap_or(between_launches)),
+            after_first,
+            before_second,
+            wait: self.completing_wait().map(origins),
+            exits_early: self.barrier_left_by_exit().is_some(),
+            promise: if let Cause::Promise(promise) = self.cause { Some(promise) } else { None },
+            ..Clues::default()
+        }
+    }
+
+    /// What synchronises in a side's CTA, after the first access or before the second.
+    fn in_cta(&self, side: usize) -> Vec<Site> {
+        let Some(evidence) = self.evidence else { return Vec::new() };
+        let (point, trial) = (evidence.sides[side].point, &evidence.intended);
+        let (before, after) = trial.events.split_at(trial.find(point).map_or(0, |found| found.0));
+        let synchronises = |event: &&Event| {
+            event.warp.0 == point.cta && (event.what == What::Runs || is_strong(event))
+        };
+        let events: Box<dyn Iterator<Item = &Event>> =
+            if side == 0 { Box::new(after.iter().skip(1)) } else { Box::new(before.iter().rev()) };
+        let sites =
+            IndexSet::<Site>::from_iter(events.filter(synchronises).map(|it| it.actor.site));
+        sites.into_iter().take(MOST_CLUES).collect()
+    }
+
+    /// Whether the second thread reads a flag that the first one's CTA writes after its access.
+    pub(super) fn has_flag(&self) -> bool {
+        let Some(evidence) = self.evidence else { return false };
+        let ([first, second], trial) =
+            (evidence.sides.each_ref().map(|it| it.point), &evidence.intended);
+        let between = trial
+            .find(first)
+            .zip(trial.find(second))
+            .and_then(|(a, b)| trial.events.get(a.0 + 1..b.0));
+        let mut written = Vec::new();
+        between.into_iter().flatten().any(|event| {
+            let What::Access { spot, is_strong: true, .. } = event.what else { return false };
+            let is_read = event.warp.0 == second.cta
+                && written.iter().any(|&(it, by)| it == spot && by != event.warp);
+            let is_new = event.warp.0 == first.cta && event.actor.writes() && spot != evidence.spot;
+            written.extend(
+                (is_new && !written.contains(&(spot, event.warp))).then_some((spot, event.warp)),
+            );
+            is_read
+        })
+    }
+
+    fn barrier(&self, event: &Event) -> Option<&'a Barrier> {
+        match self.names.op(event.actor.site) {
+            Some(Op::Barrier(barrier)) if event.what == What::Runs => Some(barrier),
+            _ => None,
+        }
+    }
+
+    fn covers(&self, spaces: Spaces) -> bool {
+        if self.element.spot.home.space() == Space::Shared { spaces.shared } else { spaces.global }
+    }
+
+    /// Which of the two fences round a barrier that orders no memory are not there.
+    pub(super) fn missing_fences(&self) -> &'static str {
+        let ([_, after_first], [before_second, _]) = (self.around(0), self.around(1));
+        let has = |events: &[&Event], orders: fn(&Fence) -> bool| {
+            let mut near = events.iter().take_while(|event| self.barrier(event).is_none());
+            near.any(|event| {
+                matches!(self.names.op(event.actor.site), Some(Op::Fence(fence)) if orders(fence)
+                    && fence.assumed.is_none() && self.covers(fence.spaces) && Some(fence.scope) >= self.distance())
+            })
+        };
+        match (
+            has(&after_first, |it| it.order.releases()),
+            has(&before_second, |it| it.order.acquires()),
+        ) {
+            (true, false) => "an acquire fence between the barrier and (2)",
+            (false, true) => "a release fence between (1) and the barrier",
+            _ => "a release fence before the barrier and an acquire fence after it",
+        }
+    }
+
+    /// The second thread's last barrier, if the first one exits and never comes to it.
+    fn barrier_left_by_exit(&self) -> Option<Site> {
+        let ([before_first, after_first], [before_second, _]) = (self.around(0), self.around(1));
+        let last = before_second.iter().find(|event| self.barrier(event).is_some())?;
+        let lane = 1 << self.evidence?.sides[0].point.lane;
+        let is_own = |event: &&&Event| event.lanes & lane != 0;
+        let passes = |event: &&Event| {
+            (event.actor.site, &event.position) == (last.actor.site, &last.position)
+        };
+        let next = after_first
+            .iter()
+            .filter(is_own)
+            .find(|it| it.what == What::Exits || self.barrier(it).is_some())?;
+        let is_left = next.what == What::Exits && !before_first.iter().any(passes);
+        (is_left && self.distance().is_some_and(|it| it <= Scope::Cta)).then_some(last.actor.site)
+    }
+
+    /// The barriers and waits nearest to the pair, and why they do not order it.
+    pub(super) fn explain_synchronisation(&self, finding: &mut Finding) {
+        let ([before_first, after_first], [before_second, _]) = (self.around(0), self.around(1));
+        if self.is_in_flight(0) && self.cause != Cause::Proxy {
+            self.explain_wait(finding);
+        }
+        if let Some((site, label)) = self.idle_proxy_fence().filter(|_| self.cause == Cause::Proxy)
+        {
+            finding.related.push(self.names.label(site, label.to_owned()));
+        }
+        finding.related.extend(self.narrow_fence());
+        let Some((last, op)) = before_second.iter().find_map(|it| Some((it, self.barrier(it)?)))
+        else {
+            return;
+        };
+        let same =
+            |event: &&Event| event.actor.site == last.actor.site && event.position == last.position;
+        let holds = match op.participants {
+            Participants::Warp { .. } => Scope::Warp,
+            Participants::Cta { .. } => Scope::Cta,
+            Participants::Cluster => Scope::Cluster,
+        };
+        let reason = if self.barrier_left_by_exit().is_some() {
+            "does not order them, since the thread of (1) exits without coming to it".to_owned()
+        } else if self.cause == Cause::Unfenced && !self.is_unfinished() && !self.covers(op.fences)
+        {
+            format!("orders no {} memory without {}", self.space_name(), self.missing_fences())
+        } else if self.is_in_flight(0) {
+            return;
+        } else if before_first.iter().any(same) {
+            if self.second_is_a_repeat(last.actor.site) {
+                finding.details.push("(2) runs in a later iteration or call than (1)".into());
+            }
+            "comes before both, so it does not order them".to_owned()
+        } else if self.cause == Cause::Proxy || !after_first.iter().any(same) {
+            return;
+        } else if self.distance().is_some_and(|distance| distance > holds) {
+            format!("lies between them, but holds only the threads of one {}", scope_name(holds))
+        } else {
+            "lies between them, but the two threads do not meet in one phase of it".to_owned()
+        };
+        finding.details.push(format!("the barrier {} {reason}", self.at(last.actor.site)));
+    }
+
+    /// The first access's waits for its queue until the second runs: each with whether it completes
+    /// the access, and what can be said of it.
+    fn waits(&self) -> Vec<(Site, bool, String)> {
+        let Some((queue, evidence)) =
+            self.queue().zip(self.evidence).filter(|_| self.is_in_flight(0))
+        else {
+            return Vec::new();
+        };
+        let (trial, second) = (&evidence.intended, &evidence.sides[1]);
+        let ran = trial.find(second.point).map(|found| std::ptr::from_ref(&trial.events[found.0]));
+        // A thread that runs the same code may be slower than the second, and still be before it.
+        let is_earlier = |event: &&Event| {
+            Some(std::ptr::from_ref(*event)) < ran || event.position < second.position
+        };
+        let [_, after_issue] = self.around(0);
+        let (mut commits, mut waits) = (0, Vec::new());
+        for site in after_issue.into_iter().take_while(is_earlier).map(|event| event.actor.site) {
+            match self.names.op(site) {
+                Some(&Op::Commit(own)) if own == queue => commits += 1,
+                Some(&Op::WaitGroups { queue: own, keep, reads_only }) if own == queue => {
+                    let (completes, label) = match commits {
+                        0 => (
+                            false,
+                            "misses it: it has not been committed to a group yet".to_owned(),
+                        ),
+                        _ if commits <= keep => (
+                            false,
+                            format!(
+                                "misses it: it leaves the newest {} in flight",
+                                counted(keep as u64, "group")
+                            ),
+                        ),
+                        _ if reads_only && self.actors[0].writes() => {
+                            (false, "frees only the copy's source".to_owned())
+                        }
+                        _ => (true, "completes it for its own thread only".to_owned()),
+                    };
+                    waits.push((site, completes, format!("this wait {label}")));
+                }
+                _ => {}
+            }
+        }
+        waits
+    }
+
+    pub(super) fn completing_wait(&self) -> Option<Site> {
+        self.waits().into_iter().find(|wait| wait.1).map(|wait| wait.0)
+    }
+
+    fn explain_wait(&self, finding: &mut Finding) {
+        let waits = self.waits();
+        match waits.iter().find(|wait| wait.1).or(waits.last()) {
+            Some((site, _, label)) => finding.related.push(self.names.label(*site, label)),
+            None if self.queue().is_some() && self.evidence.is_some() => {
+                finding.details.push("its thread has not waited for it by then".into())
+            }
+            None => {}
+        }
+    }
+
     /// Whether a flag lies between two CTAs' accesses, but other warps than theirs write or read it.
     pub(super) fn has_flag_elsewhere(&self) -> bool {
         let Some(evidence) = self.evidence else { return false };
@@ -27,7 +237,7 @@ impl Pair<'_> {
     }
 
     /// The fence after the first access or before the second, if none there reaches the other thread.
-    pub(super) fn narrow_fence(&self) -> Option<Label> {
+    fn narrow_fence(&self) -> Option<Label> {
         let distance = self.distance().filter(|&distance| distance > Scope::Cta)?;
         let ([_, after_first], [before_second, _]) = (self.around(0), self.around(1));
         [after_first, before_second].iter().find_map(|events| {
@@ -45,9 +255,9 @@ impl Pair<'_> {
 
     /// Whether the second access stands above this barrier in the source and yet runs after it,
     /// because the compiler unrolled its loop or inlined its function twice.
-    pub(super) fn second_is_a_repeat(&self, barrier: Site) -> bool {
+    fn second_is_a_repeat(&self, barrier: Site) -> bool {
         let line = |site: Site| {
-            let frame = self.names.program(site).sources.users_frame(self.names.origins(site))?;
+            let frame = self.names.program(site).sources.shown_frame(self.names.origins(site))?;
             Some((frame.file, frame.line))
         };
         let second = self.actors[1].site;

@@ -1,13 +1,13 @@
 //! Puts a race, a stale read or a broken `restrict` promise into words.
 
-use warpsift_ir::{Completion, Half, Op, Participants, Scope, Space, counted};
+use warpsift_ir::{Completion, Half, Op, Scope, Space};
 
-use super::advice::{Dialect, scope_name};
-use super::names::{Element, Names};
+use super::elements::{Element, quoted};
+use super::names::{Names, scope_name};
 use super::witness::{Evidence, can_reach};
-use crate::detect::{Actor, Cause, Instance, Problem, Site, Traits};
+use crate::detect::{Actor, Cause, Home, Instance, Problem, Site, Traits};
 use crate::machine::{Event, What};
-use crate::{Change, Finding, Hazard, Kind, Label, Location, Witness};
+use crate::{Change, Finding, Hazard, Kind, Label, Location, Reason, Witness};
 
 pub struct Pair<'a> {
     pub(super) names: Names<'a>,
@@ -17,7 +17,6 @@ pub struct Pair<'a> {
     pub(super) element: Element,
     hazard: Hazard,
     pub(super) evidence: Option<&'a Evidence>,
-    dialect: Dialect,
 }
 
 impl<'a> Pair<'a> {
@@ -31,23 +30,15 @@ impl<'a> Pair<'a> {
             || by_position(names, instance),
             |evidence| evidence.sides.each_ref().map(|side| side.actor),
         );
-        let mut element =
-            names.element(actors[1].site, evidence.map_or(instance.spot, |evidence| evidence.spot));
+        let spot = evidence.map_or(instance.spot, |evidence| evidence.spot);
+        let mut element = names.element_of(&[actors[1].site, actors[0].site], spot);
         element.spot = evidence.map_or(element.spot, |evidence| evidence.spot);
         let hazard = match actors.map(|actor| actor.writes()) {
             [true, true] => Hazard::Waw,
             [true, false] => Hazard::Raw,
             [false, _] => Hazard::War,
         };
-        Pair {
-            names,
-            cause,
-            actors,
-            element,
-            hazard,
-            evidence,
-            dialect: names.dialect(actors[1].site),
-        }
+        Pair { names, cause, actors, element, hazard, evidence }
     }
 
     pub fn finding(&self) -> Finding {
@@ -59,17 +50,20 @@ impl<'a> Pair<'a> {
             accesses: [0, 1]
                 .map(|side| self.names.participant(self.issuer(side), self.label(side)))
                 .into(),
-            related: Vec::new(),
-            details: Vec::new(),
-            help: Some(self.help()),
-            idiom: None,
+            cause: Some(self.reason()),
+            missing: Some(self.missing()),
             witness: self.evidence.map(|evidence| self.witness(evidence)),
-            replay: String::new(),
+            clues: self.clues(),
+            ..Finding::default()
         };
+        if let Home::Buffer(buffer) = self.element.spot.home {
+            let (launch, offset) = (self.actors[1].site.launch, self.element.spot.offset);
+            finding.details.extend(self.names.provenance(launch, buffer as usize, offset));
+        }
         self.explain_cause(&mut finding);
         if let Some(shortfall) = self.shortfall() {
             finding.related.push(self.names.label(shortfall.site, shortfall.label.to_owned()));
-            finding.help = Some(shortfall.help.to_owned());
+            finding.missing = Some(shortfall.missing.to_owned());
         } else if self.cause.kind() != Kind::Restrict {
             self.explain_synchronisation(&mut finding);
         }
@@ -105,15 +99,37 @@ impl<'a> Pair<'a> {
         })
     }
 
+    /// A line, as the finding's notes name it.
+    pub(super) fn at(&self, site: Site) -> String {
+        self.names.at(site, &self.actors.map(|actor| actor.site))
+    }
+
+    fn reason(&self) -> Reason {
+        match self.cause {
+            Cause::Unordered | Cause::Unfenced if self.is_unfinished() => Reason::InFlight,
+            Cause::Unfenced => Reason::Unfenced,
+            Cause::Unordered | Cause::Stale if self.has_flag() && !self.has_flag_elsewhere() => {
+                Reason::Unfenced
+            }
+            Cause::Unordered | Cause::Stale => Reason::Unordered,
+            Cause::NarrowScope(_) => Reason::NarrowScope,
+            Cause::MixedSize => Reason::MixedSize,
+            Cause::Proxy => Reason::Proxy,
+            Cause::TensorMap { .. } => Reason::TensorMap,
+            Cause::NonCoherent => Reason::NonCoherent,
+            Cause::Promise(_) => Reason::Promise,
+        }
+    }
+
     fn message(&self) -> String {
-        let name = &self.element.name;
+        let name = self.element.quoted();
         match (self.cause, self.hazard) {
             (Cause::Stale, Hazard::War) => {
-                format!("a load of `{name}` can see a write that is meant to come after it")
+                format!("a load of {name} can see a write that is meant to come after it")
             }
-            (Cause::Stale, _) => format!("a load of `{name}` can return a stale value"),
+            (Cause::Stale, _) => format!("a load of {name} can return a stale value"),
             (Cause::NonCoherent, _) => format!(
-                "`{name}` is read through the read-only cache, but is written while the kernel runs"
+                "{name} is read through the read-only cache, but is written while the kernel runs"
             ),
             (Cause::Promise(promise), _) => {
                 let pointer = &self
@@ -122,23 +138,23 @@ impl<'a> Pair<'a> {
                     .promises
                     .get(promise.0 as usize)
                     .map_or("", |promise| &promise.name);
-                format!("`{pointer}` is promised to be the only way to `{name}`, and is not")
+                format!("`{pointer}` is promised to be the only way to {name}, and is not")
             }
             (Cause::NarrowScope(_), _) => {
-                format!("the scope of the atomic accesses to `{name}` does not hold both threads")
+                format!("the scope of the atomic accesses to {name} does not hold both threads")
             }
             (Cause::MixedSize, _) => {
-                format!("atomic accesses of different sizes overlap at `{name}`")
+                format!("atomic accesses of different sizes overlap at {name}")
             }
             (Cause::TensorMap { .. }, _) => {
-                format!("the tensor map at `{name}` can be used before its update is seen")
+                format!("the tensor map at {name} can be used before its update is seen")
             }
             _ if self.is_early_use() => {
-                format!("the memory barrier `{name}` can be used before it is initialised")
+                format!("the memory barrier {name} can be used before it is initialised")
             }
-            (_, Hazard::Raw) => format!("`{name}` can be read before it is written"),
-            (_, Hazard::War) => format!("`{name}` can be overwritten before it is read"),
-            (_, Hazard::Waw) => format!("two writes to `{name}` can land in either order"),
+            (_, Hazard::Raw) => format!("{name} can be read before it is written"),
+            (_, Hazard::War) => format!("{name} can be overwritten before it is read"),
+            (_, Hazard::Waw) => format!("two writes to {name} can land in either order"),
         }
     }
 
@@ -181,93 +197,76 @@ impl<'a> Pair<'a> {
         self.hazard == Hazard::Raw && self.names.op(self.actors[0].site).is_some_and(is_init)
     }
 
-    fn help(&self) -> String {
-        let dialect = self.dialect;
-        match (self.cause, self.distance()) {
+    /// It is asynchronous, and its own thread has not waited for it.
+    pub(super) fn is_unfinished(&self) -> bool {
+        self.is_in_flight(0) && self.completing_wait().is_none()
+    }
+
+    /// The order that the pair lacks.
+    fn missing(&self) -> String {
+        let devices = self.actors.map(|actor| self.names.plans[actor.site.launch].launch.device);
+        let words = match (self.cause, self.distance()) {
             (Cause::NonCoherent, _) => {
-                "load it plainly: drop `__restrict__` or `__ldg`, or pass a buffer that \
-                 nothing writes meanwhile"
-                    .into()
+                "a load that sees writes: no order can make this one see them"
             }
             (Cause::Promise(_), _) => {
-                "drop the `restrict` from this pointer; no barrier inside the call can \
-                 make the promise true"
-                    .into()
+                "a true promise: no barrier inside the call can make this one true"
             }
             (Cause::NarrowScope(distance), _) => {
-                format!("give both accesses at least {} scope", scope_name(distance))
+                return format!("{} scope on both accesses", scope_name(distance));
             }
-            (Cause::MixedSize, _) => "access these bytes with one size throughout".into(),
-            (Cause::Proxy, _) => format!(
-                "put {} after (1), in each thread that makes it and before that thread \
-                 signals or reaches the barrier",
-                dialect.proxy_fence()
-            ),
+            (Cause::MixedSize, _) => {
+                "order between (1) and (2), which are not atomic with each other"
+            }
+            (Cause::Proxy, _) => "a proxy fence on the way from (1) to (2)",
             (Cause::TensorMap { released: false }, _) => {
-                "release the map with a tensor-map proxy fence after (1), and acquire \
-                 it with one before (2), both with a scope that holds the two threads"
-                    .into()
+                "a tensor-map release after (1) and an acquire before (2), at a scope that holds both"
             }
             (Cause::TensorMap { released: true }, _) => {
-                "acquire this map before (2), with a tensor-map proxy fence in the same CTA and \
-                 a scope that holds (1)"
-                    .into()
+                "a tensor-map acquire before (2), in its CTA and at a scope that holds (1)"
             }
-            (_, None) => "make the second launch follow the first: use one stream or an event, \
-                          or wait for the earlier launch before (2)"
-                .into(),
-            (_, Some(Scope::Cluster)) if self.is_early_use() => format!(
-                "put {} between (1) and (2); a relaxed one also needs \
-                 `fence.mbarrier_init` after (1)",
-                dialect.barrier(Scope::Cluster)
-            ),
-            (_, Some(distance)) if self.is_in_flight(0) => {
-                let [a, b] = [0, 1].map(|side| self.names.thread_index(self.issuer(side)));
-                match self.names.op(self.actors[0].site) {
-                    Some(Op::Copy(copy)) if matches!(copy.completion, Completion::Barrier(_)) => {
-                        "wait for the phase of the copy's memory barrier before (2), in each \
-                         thread that makes it"
-                            .into()
-                    }
-                    _ if a == b && distance == Scope::Warp => {
-                        "wait for (1) to complete before (2)".into()
-                    }
-                    _ => format!(
-                        "wait for (1) to complete in the thread that started it, then pass {} \
-                         before (2)",
-                        dialect.barrier(distance.min(Scope::Cluster))
-                    ),
+            (_, None) if devices[0] != devices[1] => {
+                "order between the two devices: an event, or a flag released and acquired at system scope"
+            }
+            (_, None) => "order between the two launches",
+            (_, Some(Scope::Cluster)) if self.is_early_use() => {
+                "a cluster barrier that publishes the initialisation"
+            }
+            _ if self.is_unfinished() => match self.names.op(self.actors[0].site) {
+                Some(Op::Copy(copy)) if matches!(copy.completion, Completion::Barrier(_)) => {
+                    "a wait before (2) for the phase that (1) completes"
                 }
+                _ => "a wait for (1) in the thread that started it, and order from there to (2)",
+            },
+            _ if self.is_one_execution() => {
+                "one writer for each element: both are the same step of the same code, which no \
+                 barrier can come between"
             }
-            (_, Some(Scope::Device | Scope::System)) if self.has_flag_elsewhere() => format!(
-                "if one thread writes or reads a flag for its whole CTA, put {} between \
-                 that and the data, and use {}",
-                dialect.barrier(Scope::Cta),
-                dialect.flag()
-            ),
+            (_, Some(Scope::Device | Scope::System)) if self.has_flag_elsewhere() => {
+                "order between each access and the flag, which another thread of its CTA writes or reads"
+            }
             (_, Some(Scope::Device | Scope::System)) if self.has_flag() => {
-                format!("order the data by its flag: use {}", dialect.flag())
-            }
-            (_, Some(_)) if self.is_one_execution() => {
-                "let only one thread write each element, or use an atomic".into()
+                "a release of the flag after (1), and an acquire that reads it before (2)"
             }
             (_, Some(Scope::Device | Scope::System)) => {
-                "no CTA barrier orders two CTAs: use an atomic, a grid barrier, a flag \
-                 with release and acquire, or two launches"
-                    .into()
+                "order between the two CTAs, which no CTA barrier gives"
             }
-            (Cause::Unfenced, _) => format!(
-                "fence {} memory on both sides of the barrier: release after (1), \
-                 acquire before (2)",
-                space_name(self.element.spot.home.space())
-            ),
-            (_, Some(_)) if self.hands_over_by_arrival() => {
-                "arrive only after (1), have the phase count that arrival, and wait for \
-                 it before (2)"
-                    .into()
+            (Cause::Unfenced, _) => {
+                return format!("{} for {} memory", self.missing_fences(), self.space_name());
             }
-            (_, Some(distance)) => format!("put {} between (1) and (2)", dialect.barrier(distance)),
-        }
+            _ if self.hands_over_by_arrival() => {
+                "an arrival after (1), in a phase that (2) waits for"
+            }
+            (_, Some(distance)) => {
+                let first = if self.is_in_flight(0) { "the wait for (1)" } else { "(1)" };
+                return format!("order across the {} from {first} to (2)", scope_name(distance));
+            }
+        };
+        words.to_owned()
+    }
+
+    pub(super) fn space_name(&self) -> &'static str {
+        if self.element.spot.home.space() == Space::Shared { "shared" } else { "global" }
     }
 
     fn is_one_execution(&self) -> bool {
@@ -289,13 +288,6 @@ impl<'a> Pair<'a> {
                 && !matches!(event.what, What::Access { point: Some(_), .. } | What::Departs)
         };
         [before.iter().rev().filter(is_own).collect(), after.iter().filter(is_own).collect()]
-    }
-
-    fn has_flag(&self) -> bool {
-        self.evidence.is_some_and(|evidence| evidence.is_stale)
-            || self.around(1)[0]
-                .iter()
-                .any(|event| matches!(event.what, What::Access { is_strong: true, .. }))
     }
 
     fn hands_over_by_arrival(&self) -> bool {
@@ -338,10 +330,10 @@ impl<'a> Pair<'a> {
                 "the compiler may keep a value across a barrier, or drop a store, on \
                  the strength of it"
             }
-            Cause::Unordered | Cause::Unfenced if self.is_in_flight(0) => {
+            Cause::Unordered | Cause::Unfenced if self.is_unfinished() => {
                 "(1) runs beside its thread, and no barrier or fence completes it"
             }
-            Cause::Unordered if self.distance() == Some(Scope::Warp) => {
+            Cause::Unordered if self.distance() == Some(Scope::Warp) && !self.is_in_flight(0) => {
                 "both threads are in one warp, whose lanes need not run in step; a \
                  shuffle or a vote orders no memory"
             }
@@ -351,103 +343,22 @@ impl<'a> Pair<'a> {
         let is_race_in_shared =
             self.cause.kind() == Kind::Race && self.element.spot.home.space() == Space::Shared;
         for remark in program.near_misses.iter().filter(|_| is_race_in_shared).take(1) {
-            finding.details.push(format!(
-                "line {}: {}",
-                program.sources.place(&[remark.origin]).line,
-                remark.text
-            ));
+            let location = Location::new(&program.sources, program.sources.place(&[remark.origin]));
+            finding.related.push(Label { location, label: "see the note on this wait".into() });
+            finding.details.push(remark.text.clone());
+        }
+        if self.is_in_scratch() {
+            let detail = "the compiler lays this memory out and orders its uses, so the fault is in \
+                          its code unless you wrote these accesses yourself";
+            finding.details.push(detail.to_owned());
         }
     }
 
-    /// The barriers and waits nearest to the pair, and why they do not order it.
-    fn explain_synchronisation(&self, finding: &mut Finding) {
-        let ([before_first, after_first], [before_second, _]) = (self.around(0), self.around(1));
-        let barrier = |event: &&&Event| {
-            matches!(self.names.op(event.actor.site), Some(Op::Barrier(_)))
-                && event.what == What::Runs
-        };
-        let line = |site: Site| self.names.location(site).line;
-        if self.is_in_flight(0) && self.cause != Cause::Proxy {
-            self.explain_missed_wait(&after_first, finding);
-        }
-        if let Some((site, label)) = self.idle_proxy_fence().filter(|_| self.cause == Cause::Proxy)
-        {
-            finding.related.push(self.names.label(site, label.to_owned()));
-        }
-        finding.related.extend(self.narrow_fence());
-        let Some(last) = before_second.iter().find(barrier) else { return };
-        let Some(Op::Barrier(op)) = self.names.op(last.actor.site) else { return };
-        let same =
-            |event: &&Event| event.actor.site == last.actor.site && event.position == last.position;
-        let holds = match op.participants {
-            Participants::Warp { .. } => Scope::Warp,
-            Participants::Cta { .. } => Scope::Cta,
-            Participants::Cluster => Scope::Cluster,
-        };
-        let is_fenced = if self.element.spot.home.space() == Space::Shared {
-            op.fences.shared
-        } else {
-            op.fences.global
-        };
-        let reason = if before_first.iter().any(same) {
-            if self.second_is_a_repeat(last.actor.site) {
-                finding.details.push("(2) runs in a later iteration or call than (1)".into());
-            }
-            "comes before both, so it does not order them".to_owned()
-        } else if self.cause == Cause::Proxy
-            || self.is_in_flight(0)
-            || !after_first.iter().any(same)
-        {
-            return;
-        } else if self.distance().is_some_and(|distance| distance > holds) {
-            format!("lies between them, but holds only the threads of one {}", scope_name(holds))
-        } else if !is_fenced {
-            format!(
-                "lies between them, but orders {} memory only with a release fence \
-                 before it and an acquire fence after it",
-                space_name(self.element.spot.home.space())
-            )
-        } else {
-            "lies between them, but the two threads do not meet in one phase of it".to_owned()
-        };
-        finding.details.push(format!("the barrier on line {} {reason}", line(last.actor.site)));
-    }
-
-    fn explain_missed_wait(&self, after_issue: &[&Event], finding: &mut Finding) {
-        let Some(queue) = self.queue() else { return };
-        let Some(evidence) = self.evidence else { return };
-        let second = evidence
-            .intended
-            .find(evidence.sides[1].point)
-            .map(|found| &evidence.intended.events[found.0]);
-        let (mut commits, mut missed) = (0, None);
-        for &event in after_issue
-            .iter()
-            .take_while(|&&event| second.is_some_and(|second| std::ptr::from_ref(event) < second))
-        {
-            match self.names.op(event.actor.site) {
-                Some(&Op::Commit(own)) if own == queue => commits += 1,
-                Some(&Op::WaitGroups { queue: own, keep, reads_only }) if own == queue => {
-                    missed = Some((event.actor.site, commits, keep, reads_only))
-                }
-                _ => {}
-            }
-        }
-        let Some((site, commits, keep, reads_only)) = missed else {
-            return finding.details.push("its thread has not waited for it by then".into());
-        };
-        let label = match commits {
-            0 => "this wait misses it: it has not been committed to a group yet".to_owned(),
-            _ if commits <= keep => format!(
-                "this wait misses it: it leaves the newest {} in flight",
-                counted(keep as u64, "group")
-            ),
-            _ if reads_only && self.actors[0].writes() => {
-                "this wait frees only the copy's source".to_owned()
-            }
-            _ => "this wait completes it for its own thread only".to_owned(),
-        };
-        finding.related.push(self.names.label(site, label));
+    fn is_in_scratch(&self) -> bool {
+        let (launch, spot) = (self.actors[1].site.launch, self.element.spot);
+        let variable = self.names.shared_variable(launch, spot.offset);
+        spot.home.space() == Space::Shared
+            && variable.is_some_and(|it| it.1.declared.scratch.is_some())
     }
 
     /// Whether a compiler pass changed one of the two accesses.
@@ -476,13 +387,14 @@ impl<'a> Pair<'a> {
             .values
             .filter(|[intended, got]| intended != got)
             .map(|values| change(&self.element, values));
-        let output = evidence.output.map(|(buffer, offset, values)| {
-            change(&self.names.buffer_element(buffer, offset), values)
+        let output = evidence.output.map(|(buffer, offset, pieces)| {
+            let (element, values) = self.names.difference(buffer, offset, pieces);
+            change(&element, values)
         });
         let reader = if self.hazard == Hazard::War { "(1)" } else { "(2)" };
         let mut effects: Vec<String> = Vec::new();
         effects.extend(value.iter().map(|Change { element, intended, got }| match self.hazard {
-            Hazard::Waw => format!("`{element}` is left as {got} instead of {intended}"),
+            Hazard::Waw => format!("{} is left as {got} instead of {intended}", quoted(element)),
             _ => format!("{reader} reads {got} instead of {intended}"),
         }));
         let is_repeat =
@@ -493,13 +405,12 @@ impl<'a> Pair<'a> {
             },
         ));
         effects.extend(fault.map(|(key, fault)| {
-            let line =
-                fault.actors[0].map(|actor| self.names.location(actor.site).line).unwrap_or(0);
+            let at = fault.actors[0].map(|actor| self.at(actor.site)).unwrap_or_default();
             match fault.problem {
-                Problem::Assertion(_) => format!("the assertion on line {line} fails"),
-                Problem::Hang(_) => format!("the kernel hangs on line {line}"),
+                Problem::Assertion(_) => format!("the assertion {at} fails"),
+                Problem::Hang(_) => format!("the kernel hangs {at}"),
                 Problem::WrongOutput { .. } => "the output is not the expected one".to_owned(),
-                _ => format!("line {line} has a finding of kind {}", key.kind.name()),
+                _ => format!("there is a finding of kind {} {at}", key.kind.name()),
             }
         }));
         let when = match (evidence.is_stale, self.hazard) {
@@ -518,7 +429,7 @@ impl<'a> Pair<'a> {
             Some((only, [])) => format!("{when}, {only}"),
             Some((last, rest)) => format!("{when}, {}, and {last}", rest.join(", ")),
         };
-        Witness { summary, value, output }
+        Witness { summary, value, output, failure: fault.map(|(key, _)| key.kind) }
     }
 }
 
@@ -533,8 +444,4 @@ fn by_position(names: Names, instance: &Instance) -> [Actor; 2] {
         && is_straight()
         && can_reach(code, b.site.pc, a.site.pc);
     if is_reversed { [b, a] } else { [a, b] }
-}
-
-fn space_name(space: Space) -> &'static str {
-    if space == Space::Shared { "shared" } else { "global" }
 }

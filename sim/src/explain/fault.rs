@@ -1,27 +1,25 @@
 //! Puts the findings that are not about a pair of accesses into words.
 
-use warpsift_ir::{Idiom, Op, Scope, Space, counted};
+use warpsift_ir::{Idiom, Op, Space, counted};
 
+use super::elements::value;
+use super::hang::{self, MOST_WAITERS};
 use super::names::{Names, lanes};
-use crate::detect::{
-    Actor, Awaited, Fault, FaultKey, Hang, Home, Problem, Site, Spot, Use, Waiter,
-};
-use crate::{Change, Finding, Witness};
+use crate::detect::{Actor, Fault, FaultKey, Home, Problem, Site, Spot, Use};
+use crate::{Change, Finding, JobChange, Witness};
 
-const MOST_WAITERS: usize = 6;
-
-/// What is said of a fault: its message, what its actors do there, and a fix.
+/// What is said of a fault: its message, what its actors do there, and what the program lacks.
 struct Words {
     message: String,
     actions: [String; 2],
-    help: Option<String>,
+    missing: Option<String>,
 }
 
-fn words(message: impl Into<String>, actions: [&str; 2], help: &str) -> Words {
+fn words(message: impl Into<String>, actions: [&str; 2], missing: &str) -> Words {
     Words {
         message: message.into(),
         actions: actions.map(str::to_owned),
-        help: (!help.is_empty()).then(|| help.to_owned()),
+        missing: (!missing.is_empty()).then(|| missing.to_owned()),
     }
 }
 
@@ -36,24 +34,12 @@ pub fn sites(fault: &Fault) -> Vec<Site> {
 }
 
 pub fn finding(names: Names, key: &FaultKey, fault: &Fault) -> Finding {
-    let mut finding = Finding {
-        kind: key.kind,
-        hazard: None,
-        space: None,
-        message: String::new(),
-        accesses: Vec::new(),
-        related: Vec::new(),
-        details: Vec::new(),
-        help: None,
-        idiom: None,
-        witness: None,
-        replay: String::new(),
-    };
+    let mut finding = Finding { kind: key.kind, ..Finding::default() };
     if let Problem::Hang(hang) = &fault.problem {
-        describe_hang(names, hang, key.idiom, &mut finding);
+        hang::describe(names, hang, key.idiom, &mut finding);
         return finding;
     }
-    let Words { message, actions, help } = describe(names, key, fault, &mut finding);
+    let Words { message, actions, missing } = describe(names, key, fault, &mut finding);
     let actors = fault
         .actors
         .iter()
@@ -64,7 +50,7 @@ pub fn finding(names: Names, key: &FaultKey, fault: &Fault) -> Finding {
             names.participant(actor, format!("{} {action}", names.thread(actor)))
         })
         .collect();
-    Finding { message, help, ..finding }
+    Finding { message, missing, ..finding }
 }
 
 fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) -> Words {
@@ -78,7 +64,11 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
     match fault.problem {
         Problem::OutOfBounds { address, size, space, within } => {
             finding.space = Some(space);
-            words(out_of_bounds(names, (address, size, space), within, finding), [here, ""], "")
+            words(
+                out_of_bounds(names, actor, (address, size, space), within, finding),
+                [here, ""],
+                "",
+            )
         }
         Problem::Misaligned { address, align, space } => {
             finding.space = Some(space);
@@ -86,11 +76,11 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
                 "an access that needs an address aligned to {align} bytes is {} past one",
                 counted(address % align as u64, "byte")
             );
-            words(message, [here, ""], "align the address, or access fewer bytes at a time")
+            words(message, [here, ""], "")
         }
         Problem::Uninitialised { used_as, read } => {
             finding.space = read.flatten().map(|spot| spot.home.space());
-            uninitialised(names, actor, used_as, read)
+            uninitialised(names, actor, used_as, read, finding)
         }
         Problem::UnacquiredMap(spot) => {
             finding.space = Some(Space::Global);
@@ -100,8 +90,8 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
                     "the tensor map at `{name}` is used before its CTA acquires it, and can be stale"
                 ),
                 ["uses the map here", ""],
-                "acquire the map with a tensor-map proxy fence in each CTA that uses it, or pass it \
-                 as a kernel parameter: a launch does not acquire a map in global memory",
+                "a tensor-map acquire in each CTA that uses it: a launch acquires a map only if it is \
+                 a kernel's parameter",
             )
         }
         Problem::PartlyUninitialised => {
@@ -129,7 +119,7 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
             words(
                 message,
                 ["waits here", "waits here"],
-                "move the barrier out of the branch or loop in which the lanes disagree",
+                "a barrier that all lanes of the warp come to, outside the branch or loop in which they part",
             )
         }
         Problem::DifferentBarriers => {
@@ -141,7 +131,7 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
             words(
                 "warps of one CTA meet at different barriers",
                 ["waits here", "waits here"],
-                "restructure the branch or loop around one barrier that every thread reaches",
+                "one barrier that every thread comes to, outside the branch or loop in which they part",
             )
         }
         Problem::Misuse(ref text) => words(text, ["is here", "was here"], ""),
@@ -151,13 +141,10 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
         }
         Problem::WrongOutput { buffer, index, got, wanted, count, unwritten } => {
             finding.space = Some(Space::Global);
-            let element =
-                names.buffer_element(buffer, index * names.buffers[buffer].element.bytes());
-            let change = Change {
-                got: element.value(got),
-                intended: element.value(wanted),
-                element: element.name,
-            };
+            let ty = names.buffers[buffer].element;
+            let [got, intended] = [got, wanted].map(|bits| value(Some(ty), ty.bytes(), bits));
+            let (element, _) = names.in_buffer(0, buffer, index * ty.bytes(), ty.bytes());
+            let change = Change { got, intended, element };
             let message = if unwritten {
                 format!(
                     "`{}` is expected to hold {}, and is never written",
@@ -175,8 +162,8 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
                     counted(count as u64, "element"),
                     names.buffers[buffer].name
                 ),
-                value: None,
                 output: Some(change),
+                ..Witness::default()
             });
             words(message, ["", ""], "")
         }
@@ -199,6 +186,7 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
 
 fn out_of_bounds(
     names: Names,
+    actor: Option<Actor>,
     (address, size, space): (u64, usize, Space),
     within: Option<(Home, usize, i64)>,
     finding: &mut Finding,
@@ -217,21 +205,40 @@ fn out_of_bounds(
             _ => format!("{access} at address {address:#x} lies in no buffer"),
         };
     };
+    let launch = actor.map_or(0, |actor| actor.site.launch);
+    // An access that is further out has a wrong index, which no more room would mend.
+    let end = usize::try_from(offset)
+        .ok()
+        .map(|it| it + size)
+        .filter(|&end| end > bytes && end <= 2 * bytes);
     let name = match home {
-        Home::Shared(_) => "the CTA's shared memory".to_owned(),
+        Home::Shared(_) => {
+            let dynamic = names.plans[launch].launch.dynamic_shared_bytes as usize;
+            let needed = end.filter(|_| dynamic > 0).map(|end| dynamic + end - bytes);
+            finding.clues.change =
+                needed.map(|bytes| (JobChange::DynamicShared { launch, bytes }, String::new()));
+            "the CTA's shared memory".to_owned()
+        }
         Home::Buffer(index) => {
-            let buffer = &names.buffers[index as usize];
-            if buffer.freed && (0..bytes as i64).contains(&offset) {
-                return format!("`{}` is accessed after it has been freed", buffer.name);
+            let (buffer, within) = (index as usize, offset.max(0) as usize);
+            let (name, start) = names.buffer_name(launch, buffer, within);
+            finding.details.extend(names.provenance(launch, buffer, within));
+            if names.buffers[buffer].freed && (0..bytes as i64).contains(&offset) {
+                return format!("`{name}` is accessed after it has been freed");
             }
-            let element = buffer.element.bytes();
+            let spot = Spot { home, offset: start, size };
+            let element = actor.map_or(1, |actor| {
+                let element = names.element(actor.site, spot);
+                element.ty.map_or(element.spot.size, |ty| ty.bytes())
+            });
             finding.details.push(format!(
-                "that is index {}, and `{}` has {}",
-                offset.div_euclid(element as i64),
-                buffer.name,
-                counted((bytes / element) as u64, "element")
+                "that is index {}, and `{name}` has {}",
+                (offset - start as i64).div_euclid(element as i64),
+                counted(((bytes - start) / element) as u64, "element")
             ));
-            format!("`{}`", buffer.name)
+            finding.clues.change =
+                end.map(|bytes| (JobChange::Grow { buffer, bytes }, name.to_owned()));
+            format!("`{name}`")
         }
     };
     match offset {
@@ -254,6 +261,7 @@ fn uninitialised(
     actor: Option<Actor>,
     used_as: Use,
     read: Option<Option<Spot>>,
+    finding: &mut Finding,
 ) -> Words {
     let usage = match used_as {
         Use::Address => "uses it in an address here",
@@ -264,186 +272,66 @@ fn uninitialised(
     };
     match actor.zip(read) {
         Some((actor, Some(spot))) => {
-            let name = names.element(actor.site, spot).name;
-            let help = if spot.home.space() == Space::Shared {
-                "write it first: shared memory starts with whatever was left there"
-            } else {
-                "write it first, or give the buffer its contents"
+            let (name, launch) = (names.element(actor.site, spot).quoted(), actor.site.launch);
+            finding.clues.change = match spot.home {
+                Home::Buffer(buffer) => {
+                    let buffer = buffer as usize;
+                    finding.details.extend(names.provenance(launch, buffer, spot.offset));
+                    let (name, _) = names.buffer_name(launch, buffer, spot.offset);
+                    Some((JobChange::Fill { buffer }, name.to_owned()))
+                }
+                Home::Shared(_) => {
+                    finding
+                        .details
+                        .push("shared memory starts with whatever was left there".into());
+                    let own = names
+                        .shared_variable(launch, spot.offset)
+                        .filter(|it| it.1.declared.scratch.is_none());
+                    own.map(|(variable, it, _)| {
+                        (JobChange::Zero { launch, variable }, it.name.clone())
+                    })
+                }
             };
             words(
-                format!("`{name}` is read before anything has written it, and the value is used"),
+                format!("{name} is read before anything has written it, and the value is used"),
                 ["reads it here", usage],
-                help,
+                "a write that comes before the read",
             )
         }
         Some((actor, None)) if matches!(names.op(actor.site), Some(Op::Collective(_))) => words(
             "a value is taken from a lane that is not there, and is used",
             ["takes it here", usage],
-            "name only lanes that take part, or discard the result",
+            "that lane, among those that take part",
         ),
         Some(_) => words(
             "a local variable is read before anything has written it, and the value is used",
             ["reads it here", usage],
-            "give it a value on every path",
+            "a value on every path",
         ),
-        None => words(
-            "a value that was never set is used",
-            [usage, ""],
-            "give it a value on every path",
-        ),
+        None => words("a value that was never set is used", [usage, ""], "a value on every path"),
     }
 }
 
 fn dead_cta(names: Names, actor: Option<Actor>, target: u32, before_start: bool) -> Words {
     let Some(actor) = actor else { return words("", ["", ""], "") };
-    let (cta, barrier) =
-        (names.cta(actor.site.launch, target), names.dialect(actor.site).barrier(Scope::Cluster));
+    let cta = names.cta(actor.site.launch, target);
     if before_start {
         words(
             format!("the shared memory of {cta} can be accessed before that CTA has started"),
             ["accesses it here", ""],
-            &format!("put {barrier} before the first access to another CTA"),
+            "order from the start of that CTA to the access",
         )
     } else if actor.stamp.agent.is_warp() {
         words(
             format!("the shared memory of {cta} can be accessed after that CTA has exited"),
             ["accesses it here", "exits here"],
-            &format!("put {barrier} before every exit"),
+            "order from the access to the exit of that CTA",
         )
     } else {
         words(
             format!("{cta} can exit while a copy still uses its shared memory"),
             ["starts the copy here", "exits here"],
-            "wait for the copy before the CTA exits",
+            "a wait for the copy before that CTA exits",
         )
-    }
-}
-
-fn describe_hang(names: Names, hang: &Hang, idiom: Option<Idiom>, finding: &mut Finding) {
-    for waiter in hang.waiters.iter().take(MOST_WAITERS) {
-        let others = if waiter.threads > 1 {
-            format!(" (and {} more)", waiter.threads - 1)
-        } else {
-            String::new()
-        };
-        let label =
-            format!("{}{others} {}", names.thread(waiter.actor), awaited(names, waiter, finding));
-        finding.accesses.push(names.participant(waiter.actor, label));
-    }
-    let needs_room = hang.never_started > 0
-        && hang.waiters.iter().any(|waiter| matches!(waiter.awaited, Awaited::Change { .. }));
-    finding.message = match idiom {
-        Some(idiom) => idiom.summary().to_owned(),
-        None if needs_room && hang.resident > 1 => {
-            "resident CTAs wait for ever, and leave no room for the others to start".to_owned()
-        }
-        None => "threads wait for ever".to_owned(),
-    };
-    if hang.never_started > 0 {
-        let state = if idiom.is_some() { "not started yet" } else { "never able to start" };
-        finding.details.push(format!(
-            "{} resident, {} finished, {} {state}",
-            counted(hang.resident as u64, "CTA"),
-            hang.finished,
-            hang.never_started
-        ));
-    } else if hang.finished > 0 {
-        finding.details.push(format!(
-            "{} finished, and will write nothing more",
-            counted(hang.finished as u64, "CTA")
-        ));
-    }
-    if let Some(exit) = hang.last_exit.filter(|_| hang.exited > 0 && idiom.is_none()) {
-        finding.related.push(names.label(
-            exit.site,
-            format!(
-                "{} exited here, one of {} that have",
-                names.thread(exit),
-                counted(hang.exited as u64, "thread")
-            ),
-        ));
-    }
-    finding.help = match idiom {
-        Some(Idiom::LaunchOrder) => {
-            Some("take each CTA's place in the order from an atomic ticket".into())
-        }
-        _ if needs_room || idiom.is_some() => {
-            Some("launch cooperatively, with no more CTAs than can be resident at once".into())
-        }
-        _ => hang.waiters.iter().find_map(|waiter| match waiter.awaited {
-            Awaited::Phase { is_late: true, .. } => Some(
-                "hold the arrivals of each phase back until every waiter has passed the one before"
-                    .into(),
-            ),
-            Awaited::Phase { pending: ..=0, .. } => {
-                Some("have each phase expect exactly the bytes that its copies bring".into())
-            }
-            _ => None,
-        }),
-    };
-}
-
-fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
-    match waiter.awaited {
-        Awaited::Change { spot, value, left_by } => {
-            let element = names.element(waiter.actor.site, spot);
-            finding.space = finding.space.or(Some(spot.home.space()));
-            finding.related.extend(left_by.map(|writer| {
-                names.label(
-                    writer.site,
-                    format!("{} last changed `{}` here", names.thread(writer), element.name),
-                )
-            }));
-            format!("spins here until `{}` changes from {}", element.name, element.value(value))
-        }
-        Awaited::Phase { spot, phase, pending, bytes, is_late } => {
-            let lacks = match (pending, bytes) {
-                (_, 0) => format!("still lacks {}", counted(pending as u64, "arrival")),
-                (..=0, 1..) => format!("still lacks {}", counted(bytes as u64, "byte")),
-                (..=0, _) => {
-                    format!("got {} more than it expects", counted(-bytes as u64, "byte"))
-                }
-                (_, 1..) => format!(
-                    "still lacks {} and {}",
-                    counted(pending as u64, "arrival"),
-                    counted(bytes as u64, "byte")
-                ),
-                _ => format!(
-                    "still lacks {}, and got {} more than it expects",
-                    counted(pending as u64, "arrival"),
-                    counted(bytes.unsigned_abs(), "byte")
-                ),
-            };
-            if is_late {
-                finding.details.push(format!(
-                    "phase {} has the same parity and is over: a waiter that is a whole \
-                     phase late misses its own",
-                    phase - 2
-                ));
-            }
-            let name = names.element(waiter.actor.site, spot).name;
-            format!(
-                "waits here for phase {phase} of `{name}` (parity {}), which {lacks}",
-                phase % 2
-            )
-        }
-        Awaited::Nothing => "loops here for ever, reading nothing that could end it".into(),
-        Awaited::OwnWarp => {
-            "cannot run, since other lanes of its warp spin and they share one program counter"
-                .into()
-        }
-        Awaited::Lanes { missing } => format!("waits here for {} of its warp", lanes(missing)),
-        Awaited::Warps { number, arrived, expected } => {
-            let barrier = number
-                .map_or("the cluster's barrier".to_owned(), |number| format!("barrier {number}"));
-            format!(
-                "waits here at {barrier}, which {arrived} of {} have reached",
-                counted(expected as u64, "warp")
-            )
-        }
-        Awaited::Warpgroup => {
-            "waits here for the other warps of its warpgroup to commit their products".into()
-        }
-        Awaited::EarlierLaunch => "waits here for the earlier launch to end".into(),
     }
 }

@@ -8,11 +8,11 @@ use super::conflict::Pair;
 use crate::detect::{Cause, Site};
 use crate::machine::Event;
 
-/// The instruction that falls short, what is wrong with it, and the fix.
+/// The instruction that falls short, what is wrong with it, and the order that is missing.
 pub struct Shortfall {
     pub site: Site,
     pub label: &'static str,
-    pub help: &'static str,
+    pub missing: &'static str,
 }
 
 fn is_arrive(barrier: &MemoryBarrier) -> bool {
@@ -45,20 +45,19 @@ impl<'a> Pair<'a> {
         let distance = self.distance().filter(|&distance| distance <= Scope::Cluster)?;
         let ([_, after_first], [before_second, _]) = (self.around(0), self.around(1));
         let (wait_site, wait) = self.first_of(&before_second, is_test)?;
-        let at = |site, label, help| Some(Shortfall { site, label, help });
+        let at = |site, label, missing| Some(Shortfall { site, label, missing });
         if self.is_in_flight(0) {
             return match self.queue() {
                 None => at(
                     wait_site,
                     "this wait can pass before (1) has landed",
-                    "before (2), wait for the phase that (1) completes, and have that phase \
-                     expect all its bytes",
+                    "a wait before (2) for the phase that (1) completes, with all its bytes",
                 ),
                 Some(_) if distance == Scope::Warp => None,
                 Some(queue) => at(
                     self.arrive_in_flight(&after_first, queue)?,
                     "this arrive hands the buffer over while (1) is in flight",
-                    "wait for (1) to complete, and only then arrive",
+                    "a wait for (1) before that arrival",
                 ),
             };
         }
@@ -66,17 +65,17 @@ impl<'a> Pair<'a> {
             return None;
         }
         let arrive = self.first_of(&after_first, is_arrive);
-        let widen = "arrive with release and wait with acquire, both at cluster scope";
+        let widen = "cluster scope on both the arrival and the wait";
         match arrive {
             Some((site, arrive)) if !arrive.order.releases() => at(
                 site,
                 "this arrive is relaxed, so it publishes nothing",
-                "arrive with release order",
+                "release order on the arrival",
             ),
             _ if !wait.order.acquires() => at(
                 wait_site,
                 "this wait is relaxed, so it acquires nothing",
-                "wait with acquire order",
+                "acquire order on the wait",
             ),
             Some((site, arrive)) if arrive.scope < distance => {
                 at(site, "this arrive publishes only within its own CTA", widen)
@@ -88,7 +87,7 @@ impl<'a> Pair<'a> {
                 wait_site,
                 "this wait acquires only the phase's copies, and what its arriving \
                  threads had done or acquired",
-                "arrive after (1) in the same thread, or put a barrier between (1) and the arrive",
+                "order from (1) to an arrival in that phase",
             ),
         }
     }

@@ -1,30 +1,40 @@
-//! Turns what a search found into a report: one finding for each pair of source lines, with its
-//! witness and its replay token.
+//! Turns what a search found into a report: one finding for each pair of source lines and the calls
+//! that lead to them, with its witness and its replay token.
+//!
+//! It says what order is missing, and gives no advice: that has to be checked, which takes a reader.
 
-mod advice;
+mod awaited;
+mod calls;
 mod clues;
 mod conflict;
+mod elements;
 mod fault;
 mod handover;
+mod hang;
+mod identity;
 mod names;
 mod reach;
 pub mod replay;
+pub mod rerun;
 mod timeline;
+mod usage;
 mod witness;
 
 use hashbrown::HashMap;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
-use warpsift_ir::{Idiom, Language};
+use warpsift_ir::Idiom;
 
-use crate::bits::Digest;
-use crate::detect::{Instance, Site};
+use crate::detect::{Instance, Problem, Site};
 use crate::explore::{Exploration, Finds, Found, Grade, Incident, Runner, Strategy, Token};
 use crate::machine::Halt;
 use crate::portion::{Line, Shown, Topic};
-use crate::{Finding, Kind, Label, Location, Note, Portion, Remark, Report, Stopped, Witness};
+use crate::{
+    Finding, Kind, Label, Note, Portion, Remark, Report, Stopped, Waived, WaivedBy, Witness,
+};
+use identity::Chain;
 use names::Names;
-use reach::{ACCESS, Reach, what_it_is};
+use reach::Reach;
 use witness::{Evidence, Search};
 
 /// The further findings of the opening, or of one block, are reported without a witness.
@@ -40,46 +50,32 @@ pub struct Group<'a> {
 impl Group<'_> {
     /// Names it among the findings of one schedule, wherever its files lie.
     pub fn id(&self) -> u16 {
-        let lines = self.topic.lines.iter().map(|&(_, line)| u64::from(line));
-        (lines.fold(Digest(self.topic.kind as u64), Digest::word).0 >> 48) as u16
+        let Topic { kind, lines, calls, .. } = &self.topic;
+        identity::in_token(*kind, lines.iter().chain(calls.iter().flatten()))
     }
 
-    fn is_waived(&self, runner: &Runner) -> bool {
+    /// Where it points, or else what it is about.
+    fn subject<'n>(&self, names: Names<'n>) -> (Vec<Site>, String) {
         match &self.members[0].incident {
-            Incident::Conflict(key, _) => is_waived(runner, self.topic.kind, key.sites),
-            Incident::Fault(_, fault) => is_waived(runner, self.topic.kind, fault::sites(fault)),
+            Incident::Conflict(key, _) => (key.sites.into(), String::new()),
+            Incident::Fault(_, fault) => match fault.problem {
+                Problem::WrongOutput { buffer, .. } => {
+                    let kernel = names.kernel(names.plans.len() - 1);
+                    (Vec::new(), format!("{kernel} {}", names.buffers[buffer].name))
+                }
+                _ => (fault::sites(fault), String::new()),
+            },
         }
+    }
+
+    fn waiver(&self, runner: &Runner) -> Option<WaivedBy> {
+        let (sites, subject) = self.subject(names(runner));
+        identity::waiver(names(runner), &runner.options.leniency, self.topic.kind, &sites, &subject)
     }
 }
 
 fn names<'a>(runner: &'a Runner) -> Names<'a> {
-    Names { plans: runner.plans, buffers: runner.memory.buffers }
-}
-
-/// Compiled code with no line information has no lines to tell its unrolled accesses apart by, so
-/// the loads, or the stores, that follow one barrier count as the first of them.
-fn line_of(names: Names, site: Site) -> Line {
-    let program = names.program(site);
-    let is_bare = |site| program.sources.users_frame(names.origins(site)).is_none();
-    let kind = |site| {
-        names
-            .op(site)
-            .filter(|op| what_it_is(op) == Some(ACCESS))
-            .map(|op| (std::mem::discriminant(op), op.access().map(|access| access.address.space)))
-    };
-    let mut first = site;
-    if program.language != Language::Scenario && kind(site).is_some() && is_bare(site) {
-        let earlier = (0..site.pc).rev().map(|pc| Site { pc, ..site });
-        let stretch = earlier.take_while(|&other| {
-            names.op(other).and_then(what_it_is).is_none_or(|what| what == ACCESS)
-        });
-        first = stretch
-            .filter(|&other| kind(other) == kind(site) && is_bare(other))
-            .last()
-            .unwrap_or(site);
-    }
-    let Location { file, line, .. } = names.location(first);
-    (file, line)
+    Names { plans: runner.plans, buffers: runner.memory.buffers, reached: &runner.reached }
 }
 
 /// Those of the opening and of each block.
@@ -93,27 +89,21 @@ pub fn groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a
 }
 
 fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>> {
-    let mut lines_of: HashMap<Site, Line> = HashMap::new();
-    let mut groups: IndexMap<(Kind, Option<Idiom>, Vec<Line>), Group> = IndexMap::new();
+    let mut known: HashMap<Site, Chain> = HashMap::new();
+    let mut groups: IndexMap<(Kind, Option<Idiom>, Vec<Line>, Vec<Vec<Line>>), Group> =
+        IndexMap::new();
     for found in finds.values() {
-        let sites: Vec<Site> = match &found.incident {
-            Incident::Conflict(key, _) => key.sites.into(),
-            Incident::Fault(key, _)
-                if key.kind == Kind::DivergentBarrier && key.idiom.is_none() =>
-            {
-                key.sites.into_iter().flatten().collect()
-            }
-            Incident::Fault(key, _) => key.sites[0].into_iter().collect(),
-        };
-        let line = |site: Site| {
-            lines_of.entry(site).or_insert_with(|| line_of(names(runner), site)).clone()
-        };
-        let mut lines: Vec<Line> = sites.into_iter().map(line).collect();
+        let chain =
+            |site| known.entry(site).or_insert_with(|| Chain::of(names(runner), site)).clone();
+        let chains = Vec::from_iter(identity::sites(&found.incident).into_iter().map(chain));
+        let mut lines = Vec::from_iter(chains.iter().map(Chain::line));
         lines.sort();
         let (kind, grade) = (found.incident.kind(), found.grade);
+        let calls = if grade.is_finding() { Chain::calls(&chains) } else { Vec::new() };
         let is_conflict = matches!(found.incident, Incident::Conflict(..));
-        let topic = Topic { kind, grade, lines: lines.clone(), is_conflict, block };
-        match groups.entry((kind, grade.class(), lines)) {
+        let key = (kind, grade.class(), lines.clone(), calls.clone());
+        let topic = Topic { kind, grade, lines, calls, is_effect: false, is_conflict, block };
+        match groups.entry(key) {
             Entry::Vacant(entry) => {
                 entry.insert(Group { topic, members: vec![found], wants_witness: false });
             }
@@ -126,7 +116,7 @@ fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>
     }
     let mut groups = Vec::from_iter(groups.into_values());
     let is_finding =
-        |group: &&mut Group| group.topic.grade.is_finding() && !group.is_waived(runner);
+        |group: &&mut Group| group.topic.grade.is_finding() && group.waiver(runner).is_none();
     let findings = groups.iter_mut().filter(is_finding).collect();
     for group in Topic::reported(findings, |group| &group.topic).into_iter().take(MOST_WITNESSES) {
         group.wants_witness = runner.options.witnesses;
@@ -167,10 +157,13 @@ pub fn describe(
     if let Grade::Finding(Some(idiom)) = group.topic.grade {
         finding.idiom = Some(idiom);
     }
+    let (sites, subject) = group.subject(names(runner));
+    finding.id = identity::fingerprint(names(runner), finding.kind, &sites, &subject);
+    calls::show(&mut finding);
     let launch = finding.accesses.first().map_or(0, |access| access.launch);
     if let Some(program) = runner.plans.get(launch).map(|plan| &plan.launch.module.program) {
         let is_own = |remark: &&warpsift_ir::Remark| {
-            finding.accesses.iter().any(|access| access.input_span == remark.origin.span())
+            finding.accesses.iter().any(|access| access.origins.first() == Some(&remark.origin))
         };
         // A folded barrier lies at neither access.
         let has_own = program.rewrites.iter().any(|remark| is_own(&remark));
@@ -210,35 +203,38 @@ fn examples<'a>(group: &Group<'a>) -> Vec<(&'a Found, Instance)> {
 
 /// Whether an incident at these sites will be printed as a note, because the user allows it there.
 pub fn is_waived(runner: &Runner, kind: Kind, sites: impl IntoIterator<Item = Site>) -> bool {
-    let leniency = &runner.options.leniency;
-    !leniency.waivers.is_empty()
-        && sites.into_iter().any(|site| leniency.waives(kind, &names(runner).location(site)))
+    let sites = Vec::from_iter(sites);
+    identity::waiver(names(runner), &runner.options.leniency, kind, &sites, "").is_some()
 }
 
-fn note(finding: Finding, class: Option<Idiom>) -> Note {
-    let message = class.map_or_else(
-        || format!("allowed here: {}", finding.message),
-        |class| class.summary().to_owned(),
-    );
-    Note {
-        class,
-        message,
-        places: finding
-            .accesses
-            .into_iter()
-            .map(|access| Label { location: access.location, label: access.label })
-            .collect(),
-    }
+fn note(finding: Finding, class: Option<Idiom>, waiver: Option<WaivedBy>) -> Note {
+    let message = match class {
+        Some(class) => class.summary().to_owned(),
+        None if waiver == Some(WaivedBy::Baseline) => {
+            format!("in the baseline: {}", finding.message)
+        }
+        None => format!("allowed here: {}", finding.message),
+    };
+    let place =
+        |access: crate::Participant| Label { location: access.location, label: access.label };
+    let waived = waiver.map(|by| Waived { kind: finding.kind, id: finding.id, by });
+    Note { class, message, places: finding.accesses.into_iter().map(place).collect(), waived }
 }
 
 /// `input` is the fingerprint for a finding's token.
-fn remark(runner: &mut Runner, group: &Group, input: u32) -> Remark {
-    let (finding, _) = describe(runner, group, group.wants_witness);
-    if !group.topic.grade.is_finding() || group.is_waived(runner) {
-        return Remark::Note(note(finding, group.topic.grade.class()));
+fn remark(runner: &mut Runner, group: &Group, input: u32, opening: u64) -> Remark {
+    let (mut finding, _) = describe(runner, group, group.wants_witness);
+    let is_finding = group.topic.grade.is_finding();
+    let waiver = is_finding.then(|| group.waiver(runner)).flatten();
+    if !is_finding || waiver.is_some() {
+        return Remark::Note(note(finding, group.topic.grade.class(), waiver));
     }
-    let token = Token { input, finding: group.id(), schedule: group.members[0].schedule.clone() };
-    Remark::Finding(Box::new(Finding { replay: token.encode(), ..finding }))
+    let schedule = group.members[0].schedule.clone();
+    let fixed = [Strategy::Forward].iter().chain(Strategy::ADVERSARIAL);
+    let turn = fixed.zip(1..).find(|(strategy, _)| **strategy == schedule.strategy);
+    finding.clues.schedules = (group.topic.block == 0).then(|| turn.map_or(opening, |it| it.1));
+    finding.replay = Token { input, finding: group.id(), schedule }.encode();
+    Remark::Finding(Box::new(finding))
 }
 
 /// Each is worded as if it were the only one, since a shard does not know which will be reported.
@@ -255,7 +251,7 @@ fn remarks(runner: &mut Runner, exploration: &mut Exploration) -> Vec<(Topic, Sh
     };
     let learnt = groups.iter().any(|group| group.wants_witness).then(|| runner.learnt());
     let word = |group: Group| {
-        let remark = remark(runner, &group, input);
+        let remark = remark(runner, &group, input, exploration.schedules);
         learnt.iter().filter(|_| group.wants_witness).for_each(|learnt| runner.recall(learnt));
         (group.topic, remark.into())
     };

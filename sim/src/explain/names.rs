@@ -1,26 +1,23 @@
-//! The user's own names for threads, places, elements and values.
+//! The user's own names for launches, threads and places.
 
-use warpsift_arith::to_f64;
-use warpsift_ir::{Buffer, Op, Program, Space, Type};
+use bitvec::vec::BitVec;
+use warpsift_ir::{Buffer, Language, Op, Program, Scope, Title, file_name};
 
 use crate::bits::lowest;
 use crate::code::Step;
-use crate::detect::{Actor, Home, Site, Spot};
+use crate::detect::{Actor, Site};
 use crate::plan::Plan;
 use crate::{Label, Location, Participant};
+
+/// Of an instruction's text.
+const MOST_CHARACTERS: usize = 100;
 
 #[derive(Clone, Copy)]
 pub struct Names<'a> {
     pub plans: &'a [Plan],
     pub buffers: &'a [Buffer],
-}
-
-/// The part of a variable that a spot falls in.
-pub struct Element {
-    /// Such as `scratch[3]`.
-    pub name: String,
-    pub ty: Option<Type>,
-    pub spot: Spot,
+    /// By launch and step.
+    pub reached: &'a [BitVec<u64>],
 }
 
 /// Such as "lanes 0 to 15 and 31".
@@ -41,35 +38,14 @@ pub fn lanes(mask: u64) -> String {
     }
 }
 
-/// Where the type is unknown, bits that make an ordinary float are shown as one.
-pub fn value(ty: Option<Type>, size: usize, bits: u128) -> String {
-    let bits = bits & u128::MAX >> (128 - 8 * size.clamp(1, 16));
-    let is_ordinary =
-        |&ty: &Type| ty.bytes() == size && (1e-9..1e12).contains(&to_f64(ty, bits).abs());
-    let signed = (bits << (128 - 8 * size.clamp(1, 16))) as i128 >> (128 - 8 * size.clamp(1, 16));
-    match ty
-        .filter(|ty| ty.bytes() == size)
-        .or([Type::F32, Type::F64].into_iter().find(is_ordinary))
-    {
-        Some(Type::F64) => format!("{:?}", to_f64(Type::F64, bits)),
-        Some(ty) if ty.is_float() => format!("{:?}", to_f64(ty, bits) as f32),
-        Some(ty) if ty.is_signed() => signed.to_string(),
-        Some(_) => bits.to_string(),
-        None if size > 1 && signed.unsigned_abs() < 1 << (4 * size).min(24) => signed.to_string(),
-        None if size == 1 => bits.to_string(),
-        None => format!("{bits:#x}"),
-    }
-}
-
-impl Element {
-    pub fn value(&self, bits: u128) -> String {
-        value(self.ty, self.spot.size, bits)
-    }
-}
-
-impl Home {
-    pub fn space(self) -> Space {
-        if matches!(self, Home::Shared(_)) { Space::Shared } else { Space::Global }
+pub fn scope_name(scope: Scope) -> &'static str {
+    match scope {
+        Scope::Thread => "thread",
+        Scope::Warp => "warp",
+        Scope::Cta => "CTA",
+        Scope::Cluster => "cluster",
+        Scope::Device => "device",
+        Scope::System => "system",
     }
 }
 
@@ -109,96 +85,104 @@ impl<'a> Names<'a> {
             .map(|warp| u32::from(warp) * width + lowest(actor.stamp.lanes) as u32)
     }
 
-    /// Such as "CTA 1", with its kernel where there are several.
+    /// Such as "on line 5", or with its file unless all of `beside` lie in that one.
+    pub fn at(&self, site: Site, beside: &[Site]) -> String {
+        let Location { file, line, .. } = self.location(site);
+        match beside.iter().all(|&other| self.location(other).file == file) {
+            true => format!("on line {line}"),
+            false => format!("at {}:{line}", file_name(&file)),
+        }
+    }
+
+    /// Without its namespaces and template arguments.
+    pub fn kernel(&self, launch: usize) -> &'a str {
+        let launch = &self.plans[launch].launch;
+        let name = &launch.module.program.function(launch.kernel).name;
+        name.split('<').next().and_then(|stem| stem.rsplit("::").next()).unwrap_or(name)
+    }
+
+    /// Such as "CTA 1", with its launch and its device where there are several.
     pub fn cta(&self, launch: usize, cta: u32) -> String {
         let plan = &self.plans[launch];
-        let place = coordinates(plan.cta_coordinates(cta), plan.launch.grid);
-        let name = &plan.launch.module.program.function(plan.launch.kernel).name;
-        let is_parallel = |other: &&Plan| other.threads > 1 || other.clusters > 1;
-        match self.plans.iter().filter(is_parallel).nth(1) {
-            Some(_) => format!("launch {} (`{name}`), CTA {place}", launch + 1),
-            None => format!("CTA {place}"),
+        let number = match &plan.launch.title {
+            Title::Position => launch as u64 + 1,
+            Title::Number(number) => *number,
+            Title::Other(title) => return title.clone(),
+        };
+        let mut parts = Vec::new();
+        let kernels = || self.plans.iter().filter(|it| !matches!(it.launch.title, Title::Other(_)));
+        if kernels().any(|other| other.launch.device != plan.launch.device) {
+            parts.push(format!("device {}", plan.launch.device));
         }
+        if kernels().nth(1).is_some() {
+            parts.push(format!("launch {number} (`{}`)", self.kernel(launch)));
+        }
+        let (place, grid, cluster) =
+            (plan.cta_coordinates(cta), plan.launch.grid, plan.launch.cluster);
+        if plan.launch.module.program.is_tiled {
+            let [place, grid] =
+                [place, grid].map(|it| std::array::from_fn(|axis| it[axis] / cluster[axis]));
+            parts.push(format!("program_id {}", coordinates(place, grid)));
+            parts.extend(
+                (plan.cluster_size > 1).then(|| format!("CTA {}", cta % plan.cluster_size)),
+            );
+        } else {
+            parts.push(format!("CTA {}", coordinates(place, grid)));
+        }
+        parts.join(", ")
     }
 
     /// Such as "CTA 1, thread 0".
     pub fn thread(&self, actor: Actor) -> String {
-        let block = self.plans[actor.site.launch].launch.block;
+        let launch = &self.plans[actor.site.launch].launch;
         let cta = self.cta(actor.site.launch, actor.cta);
-        match self.thread_index(actor) {
+        match self.thread_index(actor).filter(|_| !matches!(launch.title, Title::Other(_))) {
             Some(thread) => format!(
                 "{cta}, thread {}",
-                coordinates(warpsift_ir::coordinates(thread, block), block)
+                coordinates(warpsift_ir::coordinates(thread, launch.block), launch.block)
             ),
             None => cta,
         }
     }
 
     pub fn participant(&self, actor: Actor, label: String) -> Participant {
+        let (sources, origins) = (&self.program(actor.site).sources, self.origins(actor.site));
         Participant {
             location: self.location(actor.site),
             label,
             launch: actor.site.launch,
             cta: actor.cta,
             thread: self.thread_index(actor).unwrap_or(0),
-            input_span: self
-                .origins(actor.site)
-                .first()
-                .map(|origin| origin.span())
-                .unwrap_or_default(),
+            device: self.plans[actor.site.launch].launch.device,
+            stack: sources
+                .stack(origins)
+                .into_iter()
+                .map(|it| Location::new(sources, it))
+                .collect(),
+            instruction: self.instruction(actor.site),
+            origins: origins.to_vec(),
         }
     }
 
-    /// The element at the start of a spot that the step at `site` touches.
-    pub fn element(&self, site: Site, spot: Spot) -> Element {
-        let (name, declared, start, bytes) = match spot.home {
-            Home::Buffer(index) => {
-                let buffer = &self.buffers[index as usize];
-                (buffer.name.as_str(), Some(buffer.element), 0, buffer.bytes.len())
-            }
-            Home::Shared(_) => {
-                let placed = self.plans[site.launch]
-                    .code
-                    .shared
-                    .iter()
-                    .rfind(|placed| placed.bytes.start <= spot.offset);
-                placed.map_or(("shared", None, 0, 0), |placed| {
-                    let variable = self.program(site).variable(placed.variable);
-                    (
-                        variable.name.as_str(),
-                        variable.element,
-                        placed.bytes.start,
-                        placed.bytes.len(),
-                    )
-                })
-            }
-        };
-        let accessed = match self.op(site) {
-            Some(Op::MemoryBarrier(_)) => 8,
-            op => op.and_then(Op::access).map_or(4, |access| usize::from(access.element_bytes)),
-        };
-        // Compilers declare most variables as bytes, whatever they hold.
-        let ty = declared.filter(|ty| {
-            ty.bytes() > 1
-                || accessed == 1
-                || self.program(site).language == warpsift_ir::Language::Scenario
-        });
-        let stride = ty.map_or(accessed, Type::bytes);
-        let index = (spot.offset - start) / stride;
-        let name = if bytes == stride && ty.is_none() {
-            name.to_owned()
-        } else {
-            format!("{name}[{index}]")
-        };
-        let size = spot.size.min(stride - (spot.offset - start) % stride);
-        Element { name, ty, spot: Spot { size, ..spot } }
+    fn instruction(&self, site: Site) -> Option<Label> {
+        let program = Some(self.program(site)).filter(|it| it.language != Language::Scenario)?;
+        let origin = *self.origins(site).first()?;
+        let location = Location::new(&program.sources, program.sources.place_in_input(origin));
+        let text = location.text.as_deref()?.get(origin.span())?.split(", !").next()?;
+        let mut label = Vec::from_iter(text.trim_end_matches(';').split_whitespace()).join(" ");
+        // A long list of registers says nothing.
+        while let Some((start, end)) = long_list(&label) {
+            label.replace_range(start..end, "...");
+        }
+        Some(Label { location, label: label.chars().take(MOST_CHARACTERS).collect() })
     }
+}
 
-    pub fn buffer_element(&self, buffer: usize, offset: usize) -> Element {
-        let Buffer { name, element, .. } = &self.buffers[buffer];
-        let spot = Spot { home: Home::Buffer(buffer as u32), offset, size: element.bytes() };
-        Element { name: format!("{name}[{}]", offset / element.bytes()), ty: Some(*element), spot }
-    }
+/// What stands between the first braces that hold more than four items.
+fn long_list(text: &str) -> Option<(usize, usize)> {
+    let lists =
+        text.match_indices('{').filter_map(|(at, _)| Some((at + 1, at + text[at..].find('}')?)));
+    lists.into_iter().find(|&(start, end)| text[start..end].matches(',').count() >= 4)
 }
 
 /// As few coordinates as the shape has.

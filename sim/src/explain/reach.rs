@@ -58,7 +58,7 @@ impl Reach {
             return;
         }
         // Working out a line in the input scans it, so those are told apart by their offset.
-        let key = |pc, what: &'static str| match sources.users_frame(origins(pc)) {
+        let key = |pc, what: &'static str| match sources.shown_frame(origins(pc)) {
             Some(frame) => (Some(frame.file), frame.line, what),
             None => (None, origins(pc).first().map_or(0, |origin| origin.start), what),
         };

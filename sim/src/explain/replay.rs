@@ -2,9 +2,10 @@
 
 use warpsift_ir::InputError;
 
+use super::rerun::run_alone;
 use super::witness::{Search, TOO_LARGE_TO_REPEAT};
-use super::{Group, describe, groups, names, timeline};
-use crate::explore::{Exploration, Extras, Incident, Runner, Schedule, Strategy, Token};
+use super::{Group, describe, groups, identity, names, timeline};
+use crate::explore::{Exploration, Incident, Runner, Schedule, Strategy, Token};
 use crate::timeline::Replay;
 use crate::{Finding, Report};
 
@@ -19,20 +20,14 @@ pub fn replay(runner: &mut Runner, text: &str) -> Result<Replay, InputError> {
         return Err(InputError::new(message).with_help(again));
     }
     if token.schedule != Schedule::of(Strategy::Forward) {
-        exploration = run_alone(runner, &token.schedule);
+        exploration = run_alone(runner, &token.schedule, None);
     }
 
     let groups = groups(runner, &exploration);
-    let group = group_of(&groups, &token).ok_or_else(|| {
+    let group = group_of(runner, &groups, &token).ok_or_else(|| {
         InputError::new("this token's schedule does not show its finding").with_help(again)
     })?;
     Ok(draw(runner, group, text))
-}
-
-fn run_alone(runner: &mut Runner, schedule: &Schedule) -> Exploration {
-    let (mut exploration, run) = (Exploration::default(), runner.run(schedule, Extras::default()));
-    exploration.add(runner.options, schedule, run);
-    exploration
 }
 
 /// The first `most` findings of a report that this exploration has just given.
@@ -47,15 +42,28 @@ pub fn of_report(
     }
     let groups = groups(runner, exploration);
     let drawn = |finding: &Finding| {
-        let group = group_of(&groups, &Token::decode(&finding.replay).ok()?)?;
+        let group = group_of(runner, &groups, &Token::decode(&finding.replay).ok()?)?;
         let is_wanted = !runner.options.monitor.should_stop();
-        is_wanted.then(|| draw(runner, group, &finding.replay))
+        let mut replay = is_wanted.then(|| draw(runner, group, &finding.replay))?;
+        let Finding { help, fix, effects, .. } = finding.clone();
+        replay.finding = Finding { help, fix, effects, ..replay.finding };
+        Some(replay)
     };
     report.findings.iter().take(most).map_while(drawn).collect()
 }
 
-fn group_of<'g, 'a>(groups: &'g [Group<'a>], token: &Token) -> Option<&'g Group<'a>> {
-    groups.iter().find(|group| group.topic.grade.is_finding() && group.id() == token.finding)
+fn group_of<'g, 'a>(
+    runner: &Runner,
+    groups: &'g [Group<'a>],
+    token: &Token,
+) -> Option<&'g Group<'a>> {
+    let findings = || groups.iter().filter(|group| group.topic.grade.is_finding());
+    let is_by_lines = |group: &&Group| {
+        let mut members = group.members.iter();
+        members
+            .any(|found| identity::by_lines_alone(names(runner), &found.incident) == token.finding)
+    };
+    findings().find(|group| group.id() == token.finding).or_else(|| findings().find(is_by_lines))
 }
 
 fn draw(runner: &mut Runner, group: &Group, token: &str) -> Replay {

@@ -3,7 +3,6 @@
 //! Where the schedule cannot swap them, as behind a relaxed flag, the read is instead given the
 //! value that the missing order allows it to see.
 
-use super::names::Names;
 use crate::code::{Code, Pc, Step};
 use crate::detect::{Actor, Fault, FaultKey, Home, Instance, Spot};
 use crate::explore::{Extras, Found, Runner, Schedule, Snapshot, Strategy};
@@ -40,6 +39,7 @@ pub struct Evidence {
     pub is_stale: bool,
     /// What is read, or left by two writes: as intended, and reversed.
     pub values: Option<[u128; 2]>,
+    /// A buffer, an offset, and the bytes from there that the two runs left.
     pub output: Option<(usize, usize, [u128; 2])>,
 }
 
@@ -135,10 +135,9 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
     }
 
     fn examine(&mut self, schedule: &Schedule, instance: &Instance) -> Option<Evidence> {
-        let names = Names { plans: self.runner.plans, buffers: self.runner.memory.buffers };
-        let narrower = instance.actors.map(|actor| names.element(actor.site, instance.spot).spot);
-        let spot = if narrower[0].size < narrower[1].size { narrower[0] } else { narrower[1] };
+        let names = super::names(self.runner);
         let sites = instance.actors.map(|actor| actor.site).to_vec();
+        let spot = names.element_of(&sites, instance.spot).spot;
         let probe = |warps: &[(u32, u16)], steer| {
             Probe::new(sites[0].launch, Some(spot), sites.clone(), warps.to_vec(), steer)
         };

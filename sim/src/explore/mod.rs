@@ -93,7 +93,7 @@ pub struct Exploration {
     pub first_result: Option<Snapshot>,
     work: u64,
     /// As [`Run::open_work`], of the first run.
-    open_work: u64,
+    pub open_work: u64,
     depends_on_timing: bool,
 }
 

@@ -167,6 +167,11 @@ impl<'a, 'm> Runner<'a, 'm> {
         self.memory.roll_back(self.start);
     }
 
+    /// The first launch that is run again, after memory has been rolled back.
+    pub fn first_open_launch(&self) -> usize {
+        self.phases.get(self.first_open).map_or(self.plans.len(), |phase| phase.launches.start)
+    }
+
     /// The launches that may overlap this one.
     pub fn phase_of(&self, launch: usize) -> &'a [Plan] {
         let phase = &self.phases[self.phases.partition_point(|phase| phase.launches.end <= launch)];

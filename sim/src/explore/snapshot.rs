@@ -14,7 +14,7 @@ struct Page {
     unwritten: Option<BitVec<u64>>,
 }
 
-/// An element that two runs left differently.
+/// Sixteen bytes that two runs left differently.
 pub struct Difference {
     pub buffer: usize,
     pub offset: usize,
@@ -48,10 +48,8 @@ impl Snapshot {
             self.0.iter().chain(&other.0).map(|(&key, page)| (key, page.bytes.len())).collect();
         let mut found: Vec<Difference> = Vec::new();
         for ((buffer, start), length) in pages {
-            let (original, size) = (
-                &memory.buffers[buffer].bytes[start..start + length],
-                memory.buffers[buffer].element.bytes(),
-            );
+            let original = &memory.buffers[buffer].bytes[start..start + length];
+            let size = size_of::<u128>();
             let [a, b] = [self, other].map(|snapshot| {
                 snapshot.0.get(&(buffer, start)).map_or(original, |page| &page.bytes)
             });

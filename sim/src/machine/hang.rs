@@ -1,6 +1,6 @@
 //! Who waits for what, when nothing can run (F6).
 
-use warpsift_ir::{Idiom, Progress};
+use warpsift_ir::{Idiom, Progress, Reg};
 
 use super::address::Region;
 use super::spin::Watch;
@@ -8,6 +8,7 @@ use super::state::{At, State, Strand};
 use super::watching::{Need, Watching};
 use super::{Halt, Machine, Next, StartOrder};
 use crate::Kind;
+use crate::bits::lowest;
 use crate::detect::{Actor, Awaited, FaultKey, Hang, Problem, Waiter};
 
 /// Spins at one step on different places are told apart up to this many, which shows a cycle.
@@ -19,7 +20,8 @@ impl Hang {
             Awaited::Change { spot, .. } => Some(spot),
             _ => None,
         };
-        let here = self.waiters.iter_mut().filter(|old| old.actor.site == new.actor.site);
+        let place = |waiter: &Waiter| (waiter.actor.site, std::mem::discriminant(&waiter.awaited));
+        let here = self.waiters.iter_mut().filter(|old| place(old) == place(&new));
         let is_alike = |(index, old): &(usize, &mut Waiter)| {
             polled(old) == polled(&new) || index + 1 == SPINS_AT_ONE_STEP
         };
@@ -117,7 +119,7 @@ impl Machine<'_, '_> {
                 .fold(0, |lanes, other| lanes | other.lanes)
         };
         match (&strand.state, watch) {
-            (_, Some(watch)) => self.awaited_value(at, &watch),
+            (_, Some(watch)) => self.awaited_value(at, lowest(strand.lanes), &watch),
             (State::Parked(_), None) => Awaited::Nothing,
             (&State::Meeting(mask), _) => Awaited::Lanes {
                 missing: mask & warp.all & !lanes_in(&strand.state)
@@ -131,7 +133,7 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn awaited_value(&mut self, at: At, watch: &Watch) -> Awaited {
+    fn awaited_value(&mut self, at: At, lane: usize, watch: &Watch) -> Awaited {
         let (offset, size) = (watch.bytes.start, watch.bytes.len().min(16));
         if let Region::Shared(slot) = watch.region
             && let Some(phase) = self.awaited_phase(at, slot, offset)
@@ -141,7 +143,9 @@ impl Machine<'_, '_> {
         let is_written = self.watch_for(watch.region, Need::Read) != Watching::Unwatched;
         let last = is_written.then(|| self.last_change(watch.region, offset, size)).flatten();
         let left_by = last.map(|record| Actor::of(self.topology, &record, record.lanes));
+        let planes = (0..self.plan(at).code.planes as u32).map(Reg);
         Awaited::Change {
+            registers: planes.map(|plane| self.warp(at).registers.plane(plane)[lane]).collect(),
             spot: self.spot(watch.region, offset, size),
             value: self.peek(watch.region, offset..offset + size),
             left_by,

@@ -8,11 +8,12 @@ use warpsift_readers::launch::buffer_files;
 use warpsift_sim::timeline::Replay;
 use warpsift_sim::{Options, Portion, Report};
 
-use super::flags::{Format, InputFlags, OutputFlags, SearchFlags, Shard};
+use super::flags::{Format, InputFlags, OutputFlags, RecordFlag, SearchFlags, Shard};
 use super::merge::{Command, Share};
 use super::page::PageFlag;
 use super::printer::Printer;
 use super::{Status, print_to_stderr, reading};
+use crate::baseline::Recorder;
 use crate::html::{Page, Section};
 use crate::render::{self, Record};
 use crate::{Case, Heading, Outcome, Pending, files, in_order};
@@ -28,6 +29,8 @@ pub struct Arguments {
     #[command(flatten)]
     search: SearchFlags,
     #[command(flatten)]
+    record: RecordFlag,
+    #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
     page: PageFlag,
@@ -35,7 +38,7 @@ pub struct Arguments {
     ///
     /// With --schedules and fewer than N cases, each shard runs its share of every case's
     /// schedules instead.
-    #[arg(long, value_name = "I/N")]
+    #[arg(long, value_name = "I/N", conflicts_with = "write_baseline")]
     shard: Option<Shard>,
     /// Run every CTA of a large grid, even when the first ones have shown a race
     #[arg(long)]
@@ -81,7 +84,9 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
 
 fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputError> {
     let mut output = arguments.output.open()?;
-    let (mut options, _watch) = arguments.search.start();
+    let mut recorder = arguments.record.recorder()?;
+    let (options, _watch) = arguments.search.start();
+    let mut options = arguments.record.apply(options);
     options.leaves_early = !arguments.whole_grid && arguments.folders.save.is_none();
     let loader = arguments.input.loader();
     let cases = reading::list(&loader, &arguments.files, &options)?;
@@ -108,9 +113,12 @@ fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputErro
         let mut printer = Printer::new(format, output);
         in_order(cases, &options, work, |(_, outcome, replays)| {
             draw(&outcome, &replays);
+            recorder.iter_mut().for_each(|it| it.add(outcome.result.as_ref().ok()));
             printer.print(Record::from(&outcome), || render::outcome(&outcome, &flags))
         })?;
-        return printer.finish();
+        let status = printer.finish()?;
+        print_to_stderr(&recorder.map(Recorder::write).transpose()?.unwrap_or_default());
+        return Ok(status);
     };
     let run = (&arguments.files, &flags, options.seed, options.search);
     let mut share =
@@ -201,7 +209,7 @@ fn check_and_save(
             *replays = drawn;
             outcome
         }
-        None => case.check(options),
+        None => case.diagnose(options),
     };
     let report = outcome.result?;
     if let Some(folder) = &folders.save {

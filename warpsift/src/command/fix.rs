@@ -20,6 +20,7 @@ struct Line<'a> {
     record: Record,
     before: Record,
     edits: &'a [Step],
+    limits: &'a [String],
     patch: &'a str,
     source_patch: &'a str,
 }
@@ -51,9 +52,14 @@ pub fn run(request: &Request, options: &Options) -> Result<Status, InputError> {
     for case in &repair.cases {
         let (record, before) = (Record::from(&case.after), Record::from(&case.before));
         match request.format {
-            Format::Json => {
-                stdout.write_json(&Line { record, before, edits: &case.steps, patch, source_patch })
-            }
+            Format::Json => stdout.write_json(&Line {
+                record,
+                before,
+                edits: &case.steps,
+                limits: &case.limits,
+                patch,
+                source_patch,
+            }),
             _ => stdout.write(&describe(case, &request.replay_flags, options)),
         }?;
     }
@@ -86,11 +92,14 @@ fn describe(case: &Repaired, flags: &[String], options: &Options) -> String {
     if before.findings.is_empty() {
         return format!("{title}: nothing to repair; {}\n", render::summary(after));
     }
-    let step = |it: &Step| format!("  {}:{}: {}\n", printable(&it.file), it.line, it.summary);
+    let step =
+        |it: &Step| format!("  {}:{}: {}\n", printable(&it.file), it.line, printable(&it.summary));
     let steps: String =
         IndexSet::<String>::from_iter(case.steps.iter().map(step)).into_iter().collect();
     let (was, is) = (render::summary(before), render::summary(after));
-    format!("{title}: {was}\n{steps}  with the patch: {is}\n")
+    let limit = |it: &String| format!("  it may not hold for other trip counts or sizes: {it}\n");
+    let limits: String = case.limits.iter().map(limit).collect();
+    format!("{title}: {was}\n{steps}  with the patch: {is}\n{limits}")
 }
 
 /// A diff of a file with Windows line ends keeps them.

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use warpsift_ir::{Idiom, InputError};
 use warpsift_readers::launch::FirstLook;
 pub use warpsift_sim::Shard;
-use warpsift_sim::{Kind, Leniency, Options, Search, SimdLevel, Waiver};
+use warpsift_sim::{Kind, Known, Leniency, Options, Search, SimdLevel, Waiver};
 
 use super::Output;
 use super::watch::Watch;
 use crate::Loader;
+use crate::baseline::{BaselineFile, Recorder};
 
 const MAX_JOBS: usize = 1024;
 
@@ -146,6 +147,9 @@ pub struct SearchFlags {
     /// Report a class of idiom as a finding
     #[arg(long, value_name = "CLASS", value_parser = parse_class)]
     pub deny: Vec<Idiom>,
+    /// Let the findings that this file records pass, and fail only on new ones
+    #[arg(long, value_name = "FILE", value_parser = parse_baseline)]
+    pub baseline: Option<BaselineFile>,
     /// Threads to use; the report does not depend on it [default: all cores]
     #[arg(long, short, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
@@ -163,6 +167,27 @@ pub struct SearchFlags {
     pub no_sieve: bool,
 }
 
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Search", about = None, long_about = None)]
+pub struct RecordFlag {
+    /// Record the findings in this file for --baseline, and let them pass
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    pub write_baseline: Option<PathBuf>,
+}
+
+impl RecordFlag {
+    pub fn recorder(&self) -> Result<Option<Recorder>, InputError> {
+        self.write_baseline.as_deref().map(Recorder::new).transpose()
+    }
+
+    pub fn apply(&self, mut options: Options) -> Options {
+        if self.write_baseline.is_some() {
+            options.leniency.baseline = Known::All;
+        }
+        options
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Allowance {
     Class(Idiom),
@@ -174,6 +199,8 @@ impl SearchFlags {
         let defaults = Options::default();
         let mut leniency =
             Leniency { strict: self.strict, denied: self.deny.clone(), ..Leniency::default() };
+        leniency.baseline =
+            self.baseline.as_ref().map(|file| file.known.clone()).unwrap_or_default();
         for allowance in &self.allow {
             match allowance {
                 Allowance::Class(idiom) => leniency.allowed.push(*idiom),
@@ -208,6 +235,7 @@ impl SearchFlags {
         });
         let valued = (allowed.map(|allowance| ("--allow", allowance)))
             .chain(self.deny.iter().map(|idiom| ("--deny", idiom.name().to_owned())))
+            .chain(self.baseline.iter().map(|file| ("--baseline", file.path.display().to_string())))
             .chain(self.step_limit.map(|steps| ("--step-limit", steps.to_string())));
         let strict = self.strict.then(|| "--strict".to_owned());
         strict.into_iter().chain(valued.flat_map(|(flag, value)| [flag.into(), value])).collect()
@@ -225,6 +253,10 @@ fn unknown<'a>(what: &str, written: &str, known: impl Iterator<Item = &'a str> +
     let help = InputError::new("").suggesting(written, known.clone()).help;
     let help = help.unwrap_or_else(|| format!("use one of {}", Vec::from_iter(known).join(", ")));
     format!("no such {what}; {help}")
+}
+
+fn parse_baseline(path: &str) -> Result<BaselineFile, String> {
+    BaselineFile::open(path.as_ref()).map_err(|error| error.to_string())
 }
 
 fn parse_class(name: &str) -> Result<Idiom, String> {

@@ -98,6 +98,9 @@ pub fn run(arguments: Arguments) -> Result<u8, InputError> {
     let ending = build_and_run(&arguments, &settings)?;
     let mut session = settings.session.into_inner().unwrap_or_else(PoisonError::into_inner);
     let own = describe(&ending);
+    if !matches!(ending, Ending::Exited(_)) {
+        session.mark_incomplete();
+    }
     print_to_stderr(&session.summary());
     Ok(match session.finish()? {
         Status::Findings if arguments.error_exitcode != 0 => arguments.error_exitcode,

@@ -1,18 +1,19 @@
 //! The launches of a whole program, reported as they come.
 //!
-//! A kernel in a loop repeats its findings, so each is shown once for its kind and its lines. Clean
+//! A kernel in a loop repeats its findings, so each is shown once. Clean
 //! launches are only counted. Running the program and checking its launches is the caller's job.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use warpsift_ir::InputError;
+use warpsift_ir::{InputError, Scope};
 use warpsift_readers::launch::counted;
-use warpsift_sim::{Coverage, Finding, Kind, Report};
+use warpsift_sim::{Coverage, Finding, Report};
 
-use super::Status;
-use super::flags::{Format, OutputFlags, SearchFlags, TargetFlags};
+use super::flags::{Format, OutputFlags, RecordFlag, SearchFlags, TargetFlags};
 use super::printer::Printer;
+use super::{Status, print_to_stderr};
+use crate::baseline::Recorder;
 use crate::render::{self, Record};
 use crate::{Case, Heading, Outcome};
 
@@ -27,6 +28,8 @@ pub struct SessionFlags {
     #[command(flatten)]
     pub search: SearchFlags,
     #[command(flatten)]
+    pub record: RecordFlag,
+    #[command(flatten)]
     pub output: OutputFlags,
 }
 
@@ -36,7 +39,11 @@ pub struct Session {
     format: Format,
     /// `None` when text on stderr is all that was asked for.
     printer: Option<Printer>,
-    seen: HashSet<(Kind, Vec<(String, u32)>)>,
+    recorder: Option<Recorder>,
+    /// By id, effects too: how far apart its threads were, and the help that it was shown with.
+    seen: HashMap<String, (Option<Scope>, Option<String>)>,
+    causes: u64,
+    in_baseline: HashSet<String>,
     /// Of each launch, with whether its verdict is from a sample of schedules.
     statuses: Vec<(Status, bool)>,
     worst: Status,
@@ -52,7 +59,10 @@ impl Session {
             replay_flags: flags.search.for_replay(),
             format: *format,
             printer: is_printed.then_some(printer),
-            seen: HashSet::new(),
+            recorder: flags.record.recorder()?,
+            seen: HashMap::new(),
+            causes: 0,
+            in_baseline: HashSet::new(),
             statuses: Vec::new(),
             worst: Status::Clean,
         })
@@ -77,6 +87,9 @@ impl Session {
         };
         self.statuses.extend(std::iter::repeat_n((status, is_sampled), launches));
         self.worst = self.worst.max(status);
+        self.recorder.iter_mut().for_each(|it| it.add(outcome.result.as_ref().ok()));
+        let known = outcome.result.iter().flat_map(|it| &it.notes).filter(|it| it.is_in_baseline());
+        self.in_baseline.extend(known.filter_map(|note| Some(note.waived.as_ref()?.id.clone())));
         let mut news = self.news(outcome, status);
         let text = match &mut news {
             Some(news) => self.save_and_render(news, before)?,
@@ -94,7 +107,7 @@ impl Session {
     fn news(&mut self, outcome: &Outcome, status: Status) -> Option<Outcome> {
         let mut news = (status != Status::Clean).then(|| outcome.clone())?;
         if let Ok(Report { findings, notes, unreached, .. }) = &mut news.result {
-            findings.retain(|finding| self.seen.insert(identity(finding)));
+            findings.retain(|finding| self.is_new(finding));
             notes.clear();
             unreached.clear();
             if findings.is_empty() && status == Status::Findings {
@@ -102,6 +115,20 @@ impl Session {
             }
         }
         Some(news)
+    }
+
+    /// One that comes back between threads further apart is shown again if it needs another cure.
+    fn is_new(&mut self, finding: &Finding) -> bool {
+        let id = |it: &Finding| if it.id.is_empty() { it.message.clone() } else { it.id.clone() };
+        let now = (finding.clues.distance, finding.help.clone());
+        let before = self.seen.get(&id(finding));
+        let is_new = before.is_none_or(|before| now.0 > before.0 && now.1 != before.1);
+        self.causes += u64::from(before.is_none());
+        if is_new {
+            let entry = |it: &Finding| (id(it), (it.clues.distance, now.1.clone()));
+            self.seen.extend(finding.with_effects().map(entry));
+        }
+        is_new
     }
 
     fn save_and_render(&self, news: &Outcome, before: Option<&Case>) -> Result<String, InputError> {
@@ -135,7 +162,7 @@ impl Session {
             1 => "1 launch".to_owned(),
             count => format!("{count} launches"),
         };
-        let found = format!("with {}", counted(self.seen.len() as u64, "distinct finding"));
+        let found = format!("with {}", counted(self.causes, "distinct finding"));
         let word = |&(status, is_sampled): &(Status, bool)| match status {
             Status::Clean if is_sampled => "clean in a sample of schedules",
             Status::Clean => "clean under all schedules",
@@ -147,12 +174,24 @@ impl Session {
         statuses.sort_unstable();
         let groups = statuses.chunk_by(|one, other| word(one) == word(other));
         let parts = Vec::from_iter(groups.map(|all| format!("{} {}", all.len(), word(&all[0]))));
-        format!("warpsift: {total}: {}{rest}\n", parts.join(", "))
+        let known = match self.in_baseline.len() {
+            0 => String::new(),
+            count => format!(", apart from {} in the baseline", counted(count as u64, "finding")),
+        };
+        format!("warpsift: {total}: {}{known}{rest}\n", parts.join(", "))
+    }
+
+    /// The program ended badly, so its findings may not be all.
+    pub fn mark_incomplete(&mut self) {
+        self.recorder.iter_mut().for_each(|recorder| recorder.add(None));
     }
 
     /// Completes the report that `--format` and `--output` ask for.
     pub fn finish(&mut self) -> Result<Status, InputError> {
         self.printer.take().map(Printer::finish).transpose()?;
+        print_to_stderr(
+            &self.recorder.take().map(Recorder::write).transpose()?.unwrap_or_default(),
+        );
         Ok(self.status())
     }
 }
@@ -162,16 +201,7 @@ pub fn without_replay(outcome: &Outcome) -> Outcome {
     let mut outcome = outcome.clone();
     for finding in outcome.result.iter_mut().flat_map(|report| &mut report.findings) {
         finding.replay.clear();
+        finding.effects.iter_mut().for_each(|effect| effect.replay.clear());
     }
     outcome
-}
-
-fn identity(finding: &Finding) -> (Kind, Vec<(String, u32)>) {
-    let places = finding.accesses.iter().map(|access| &access.location);
-    let mut lines = Vec::from_iter(places.map(|place| (place.file.clone(), place.line)));
-    lines.sort_unstable();
-    if lines.is_empty() {
-        lines.push((finding.message.clone(), 0));
-    }
-    (finding.kind, lines)
 }

@@ -3,15 +3,16 @@
 //! Every launch is checked for races. But a program may repeat a kernel a million times, so the
 //! search for other schedules is spent on its first run, its second, its fourth, and so on.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use warpsift_ir::{InputError, Job};
-use warpsift_sim::{Coverage, Kind, Options, Report, Search, Simulator};
+use warpsift_ir::{InputError, Job, Scope};
+use warpsift_sim::{Coverage, Kind, Report, Search, Simulator};
 
-use super::Runtime;
 use super::failure::{Answer, Failure};
 use super::queue::{KernelLaunch, Task};
 use super::transfers;
+use super::{Runtime, Settings};
+use crate::repair::{Reading, add_help};
 use crate::{Case, Heading, Outcome};
 
 /// Which launches are checked. The others run only for their results.
@@ -44,7 +45,8 @@ pub struct Checker {
 #[derive(Default)]
 struct History {
     runs: u64,
-    has_findings: bool,
+    /// By id, and how far apart the threads were.
+    findings: HashSet<(String, Option<Scope>)>,
 }
 
 impl Checker {
@@ -66,23 +68,32 @@ impl Checker {
         kernels: &[&KernelLaunch],
         is_news: bool,
         job: &mut Job,
-        options: &Options,
+        settings: &Settings,
     ) -> Result<Report, InputError> {
         let mut handles = Vec::from_iter(kernels.iter().map(|kernel| kernel.handle));
         handles.sort_unstable();
         handles.dedup();
         let history = self.histories.entry(handles).or_default();
         history.runs += u64::from(is_news);
-        let mut options = options.clone();
+        let mut options = settings.options.clone();
         if job.launches.len() > kernels.len() {
             options.leniency.waivers.extend(transfers::waivers());
         }
         if !is_news || (options.search == Search::Budgeted && !history.runs.is_power_of_two()) {
             options.search = Search::Schedules(1);
-            options.witnesses = is_news && !history.has_findings;
+            options.witnesses = is_news && history.findings.is_empty();
         }
-        let report = self.simulator.check(job, &options)?;
-        history.has_findings |= !report.findings.is_empty();
+        let reading = Reading { settings: &settings.loader.settings, row: "" };
+        let (report, _) = self.simulator.examine(job, &options, 0, |report, rerun| {
+            let known = history.findings.len();
+            history
+                .findings
+                .extend(report.findings.iter().map(|it| (it.id.clone(), it.clues.distance)));
+            // Only a new finding is shown.
+            if history.findings.len() > known {
+                add_help(report, rerun, reading, &options);
+            }
+        })?;
         Ok(report)
     }
 }
@@ -112,7 +123,7 @@ impl Runtime<'_> {
         let is_news = is_checked && unseen().next().is_some();
         let heading = Heading { name: case_name(&kernels), ..self.settings.heading() };
         let before = (is_checked && self.settings.saves).then(|| job.clone());
-        let mut result = self.checker.run(&kernels, is_news, job, &self.settings.options);
+        let mut result = self.checker.run(&kernels, is_news, job, self.settings);
         let Ok(report) = &mut result else {
             self.settings.report(&Outcome { heading, result }, None, kernels.len())?;
             return Err(Failure::Ended);
@@ -121,7 +132,7 @@ impl Runtime<'_> {
             report.coverage = Coverage::Sampled;
         }
         let printed = std::mem::take(&mut report.printed);
-        let hangs = report.findings.iter().any(|finding| finding.kind == Kind::Deadlock);
+        let hangs = report.all_findings().any(|finding| finding.kind == Kind::Deadlock);
         let must_stop = hangs || report.stopped.is_some();
         if is_checked || must_stop {
             let before = before.filter(|_| must_stop || !report.findings.is_empty());

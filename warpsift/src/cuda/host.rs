@@ -69,6 +69,24 @@ impl Host {
         self.order([wire::FIND, name, 0, 0, 0], &[])
     }
 
+    /// The innermost line of the user's own that led to the call, if the program has line tables.
+    pub fn caller(&self) -> Answer<Option<(String, u32)>> {
+        let backtrace = self.read_string(self.order([wire::BACKTRACE, 0, 0, 0, 0], &[])?)?;
+        let place = |line: &str| {
+            let place = line.trim_start().strip_prefix("at ")?;
+            let (rest, last) = place.rsplit_once(':')?;
+            let (file, line) = rest
+                .rsplit_once(':')
+                .filter(|it| it.1.parse::<u32>().is_ok())
+                .unwrap_or((rest, last));
+            Some((file.trim_start_matches("./").to_owned(), line.parse().ok()?))
+        };
+        let is_users = |(file, _): &(String, u32)| {
+            warpsift_readers::owner_of(file) == warpsift_ir::Owner::User
+        };
+        Ok(backtrace.lines().filter_map(place).find(is_users))
+    }
+
     pub fn map(&mut self, bytes: u64) -> Answer<u64> {
         let address = self.order([wire::MAP, self.next_mapping, bytes, 0, 0], &[])?;
         Code::MemoryAllocation.unless(address != u64::MAX, "the host has no room")?;

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use warpsift_ir::{Buffer, Type, address};
+use warpsift_ir::{Buffer, Description, Type, address};
 
 use super::failure::{Answer, Code, Failure};
 use super::host::Host;
@@ -29,6 +29,7 @@ pub struct Region {
     pub mapping: Mapping,
     pub bytes: u64,
     name: String,
+    description: Description,
     /// What the host held when it was last mirrored. `None` while it has no buffer.
     mirrored: Option<Vec<u8>>,
 }
@@ -43,6 +44,8 @@ pub struct Memory {
     freed: VecDeque<(u64, u64)>,
     addresses_given: usize,
     allocations: u64,
+    /// Where the program made the call that is being answered, if that allocates.
+    pub caller: Option<(String, u32)>,
     /// The mirrors may be newer than the host.
     is_mirrored: bool,
 }
@@ -54,7 +57,16 @@ pub fn is_on_device(address: u64) -> bool {
 /// The runtime knows no types, so a buffer is counted in words where it can be.
 pub fn buffer(name: &str, address: u64, bytes: Vec<u8>) -> Buffer {
     let element = if bytes.len().is_multiple_of(4) { Type::U32 } else { Type::U8 };
-    Buffer { name: name.to_owned(), address, element, bytes, unwritten: None, freed: false }
+    let description = Description { is_untyped: true, ..Description::default() };
+    Buffer {
+        name: name.to_owned(),
+        address,
+        element,
+        bytes,
+        unwritten: None,
+        freed: false,
+        description,
+    }
 }
 
 /// The aligned words of some bytes, any of which may be a pointer.
@@ -78,6 +90,15 @@ impl Memory {
         format!("{kind}_{}", self.allocations)
     }
 
+    fn new_description(&mut self) -> Description {
+        Description {
+            is_unnamed: true,
+            is_untyped: true,
+            allocated_at: self.caller.take(),
+            ..Description::default()
+        }
+    }
+
     pub fn insert(&mut self, buffer: Buffer) {
         let index = self.buffers.partition_point(|other| other.address < buffer.address);
         self.buffers.insert(index, buffer);
@@ -98,6 +119,7 @@ impl Memory {
         let address = self.new_address();
         let mut fresh = buffer(&self.new_name("device"), address, vec![0; bytes as usize]);
         fresh.mark_unwritten();
+        fresh.description = self.new_description();
         self.insert(fresh);
         Ok(address)
     }
@@ -190,7 +212,8 @@ impl Memory {
         let is_apart = last.is_none_or(|(start, region)| start + region.bytes <= address);
         Code::HostMemoryAlreadyRegistered.unless(is_apart, "it is pinned already")?;
         let name = self.new_name(if mapping == Mapping::Managed { "managed" } else { "pinned" });
-        self.regions.insert(address, Region { mapping, bytes, name, mirrored: None });
+        let description = self.new_description();
+        self.regions.insert(address, Region { mapping, bytes, name, description, mirrored: None });
         self.expose((mapping == Mapping::Managed).then_some(address));
         Ok(())
     }
@@ -212,7 +235,8 @@ impl Memory {
                 && word - start < region.bytes
                 && region.mirrored.is_none()
             {
-                let mirror = buffer(&region.name, start, vec![0; region.bytes as usize]);
+                let mut mirror = buffer(&region.name, start, vec![0; region.bytes as usize]);
+                mirror.description = region.description.clone();
                 region.mirrored = Some(mirror.bytes.clone());
                 self.insert(mirror);
             }

@@ -63,7 +63,8 @@ impl Settings {
         selection: Selection,
         options: Options,
     ) -> Result<Self, InputError> {
-        let options = Options { budget: options.budget / SEARCHES_PER_BUDGET, ..options };
+        let options =
+            Options { budget: options.budget / SEARCHES_PER_BUDGET, ..flags.record.apply(options) };
         Ok(Settings {
             program: program.to_owned(),
             loader: flags.target.loader(),

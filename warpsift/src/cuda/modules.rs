@@ -195,6 +195,7 @@ impl Runtime<'_> {
         let device = self.device()?;
         let mut program = ptx::read_kernels(input, &device.target, wanted)?;
         device.passes.run(&mut program);
+        program.sources.files[0].owner = warpsift_ir::Owner::Toolkit;
         let addresses = self.place(unit, &program)?;
         Ok(Arc::new(Module { program, addresses }))
     }
@@ -220,6 +221,7 @@ impl Runtime<'_> {
             let (variable, address) = (&program.variables[index], addresses[index]);
             let mut own = buffer(&variable.name, address, variable.initial_bytes(&addresses));
             own.element = variable.element.unwrap_or(own.element);
+            own.description = variable.description();
             match managed.contains_key(&variable.symbol) {
                 true => self.host.write(address, &own.bytes)?,
                 false => self.memory.insert(own),

@@ -98,6 +98,10 @@ impl StandIn {
         if !has("-G") && !has("--device-debug") {
             nvcc.arg("-lineinfo");
         }
+        if !has("-g") && !has("--debug") {
+            // Line tables alone, to say where a buffer was allocated.
+            nvcc.args(["-Xcompiler", "-g1"]);
+        }
         nvcc.args(["-cudart=none", "-cudadevrt=none", "-lcudart", "-o"])
             .arg(folder.join("program"));
         nvcc.env("TMPDIR", folder).stdin(Stdio::null()).stdout(io::stderr());

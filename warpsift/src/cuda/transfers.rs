@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warpsift_ir::{InputError, Launch, Module, Target};
+use warpsift_ir::{InputError, Launch, Module, Target, Title};
 use warpsift_readers::launch::find_kernel;
 use warpsift_readers::{Input, ptx};
 use warpsift_sim::{Kind, Waiver};
@@ -90,6 +90,11 @@ impl Transfer {
         let kernel = find_kernel(&module.program, &format!("{call}_{width}"))?;
         let ctas = (bytes / width).div_ceil(BLOCK.into()) as u32;
         let arguments = [to, source, bytes].map(u64::to_le_bytes).concat();
-        Ok(Launch { arguments, ..Launch::new(module.clone(), kernel, [ctas, 1, 1], [BLOCK, 1, 1]) })
+        let title = Title::Other(format!("`{call}`"));
+        Ok(Launch {
+            arguments,
+            title,
+            ..Launch::new(module.clone(), kernel, [ctas, 1, 1], [BLOCK, 1, 1])
+        })
     }
 }

@@ -26,6 +26,8 @@ pub const UNMAP: u64 = 3;
 pub const FIND: u64 = 4;
 /// Print this many bytes, which follow, in line with the program's own output.
 pub const PRINT: u64 = 5;
+/// Give the address of a C string with a backtrace of the call.
+pub const BACKTRACE: u64 = 6;
 
 pub fn send<const N: usize>(mut socket: &UnixStream, words: [u64; N]) -> io::Result<()> {
     socket.write_all(words.map(u64::to_ne_bytes).as_flattened())

@@ -34,6 +34,7 @@ pub enum Kind {
     Report,
     /// Code, which a user may go on to treat as a source.
     Repair,
+    Baseline,
 }
 
 impl Kind {
@@ -41,6 +42,7 @@ impl Kind {
         match self {
             Kind::Report => "report",
             Kind::Repair => "repair",
+            Kind::Baseline => "baseline",
         }
     }
 }
@@ -55,7 +57,8 @@ pub fn is_expendable(path: &Path, kind: Kind, new: &[u8]) -> io::Result<bool> {
     Ok(old.is_empty()
         || old == new
         || attribute::get(path).is_some_and(|stamp| stamp == stamp_of(path, kind, &old).as_bytes())
-        || kind == Kind::Report && str::from_utf8(&old).is_ok_and(has_form_of_report))
+        || kind == Kind::Report && str::from_utf8(&old).is_ok_and(has_form_of_report)
+        || kind == Kind::Baseline && crate::baseline::has_form(&old))
 }
 
 /// `path` is where the file will be put.

@@ -23,8 +23,12 @@ pub(crate) use scratch::Scratch;
 
 /// Refuses at once a file that [`write()`] would not replace, and so spares a long check.
 pub fn check_report(path: &Path) -> Result<(), InputError> {
+    check_early(path, Kind::Report)
+}
+
+pub(crate) fn check_early(path: &Path, kind: Kind) -> Result<(), InputError> {
     // Its folder may be one that the command has yet to make.
-    if path.exists() { check(path, Kind::Report, &[]).map(drop) } else { Ok(()) }
+    if path.exists() { check(path, kind, &[]).map(drop) } else { Ok(()) }
 }
 
 /// Whether both lead to one file, which need not exist yet.

@@ -17,6 +17,8 @@ pub struct View {
     headline: Prose,
     listings: Vec<Listing>,
     notes: Vec<Prose>,
+    effects: Vec<Prose>,
+    missing: Option<Prose>,
     help: Option<Prose>,
     command: Option<String>,
     graph: Option<Graph>,
@@ -75,6 +77,12 @@ impl View {
             headline: Prose::new(&headline(finding)),
             listings: listing::of_pins(&pins),
             notes: notes.map(|note| Prose::new(note)).collect(),
+            effects: finding
+                .effects
+                .iter()
+                .map(|it| Prose::new(&crate::render::effect(it)))
+                .collect(),
+            missing: crate::render::missing(finding).map(Prose::new),
             help: finding.help.as_deref().map(Prose::new),
             command: command.map(|command| printable(command).into_owned()),
             graph: replay.and_then(|replay| replay.waits.as_ref()).map(Graph::new),

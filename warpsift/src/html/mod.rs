@@ -162,7 +162,7 @@ impl CaseView {
             let rest = report.findings.len() - MOST_LISTED;
             parts.push(Section::of_places(&format!("The text report has {rest} more."), &[]));
         }
-        parts.extend(report.notes.iter().map(Section::of_note));
+        parts.extend(report.notes.iter().filter(|it| !it.is_in_baseline()).map(Section::of_note));
         parts.extend(report.stopped.iter().map(|stopped| Section::of_places(&stopped.reason, &[])));
         if !report.unreached.is_empty() {
             parts.push(Section::of_places("No run reached these", &report.unreached));

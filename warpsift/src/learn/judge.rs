@@ -40,8 +40,12 @@ pub fn judge(lesson: &Lesson, answer: &Input, options: &Options) -> Result<Mark,
         }
         // An answer may lean only on the idioms that the solution leans on.
         let allowed = solution.check(options).result?.notes.into_iter().flat_map(|it| it.class);
-        answer.leniency =
-            Leniency { strict: true, allowed: allowed.collect(), ..Leniency::default() };
+        answer.leniency = Leniency {
+            strict: true,
+            ignores_comments: true,
+            allowed: allowed.collect(),
+            ..Leniency::default()
+        };
         if let Err(reason) = expect_as(&mut answer, &solution, OUTPUTS) {
             return Ok(Mark::Altered(reason));
         }

@@ -87,8 +87,7 @@ impl Sequence {
             align: 16,
             element: Some(Type::U32),
             initial: Some(Vec::new()),
-            pointers: Vec::new(),
-            is_constant: false,
+            ..Variable::default()
         };
         let program = Program {
             functions: vec![lowering.ir.function],

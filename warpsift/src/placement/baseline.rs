@@ -52,7 +52,7 @@ impl Harm {
             label: it.label,
         };
         let places = finding.accesses.into_iter().map(place).collect();
-        Harm::Note(Note { class: finding.idiom, message: finding.message, places })
+        Harm::Note(Note { class: finding.idiom, message: finding.message, places, waived: None })
     }
 }
 

@@ -9,4 +9,4 @@ mod site;
 pub use baseline::{Baseline, Harm, check_briefly_first, on_one_schedule};
 pub use change::Change;
 pub(crate) use change::{Words, whole_barrier};
-pub use site::{Role, Site, is_visible, launched_functions, sites};
+pub use site::{Role, Site, functions_from, is_visible, launched_functions, sites};

@@ -124,7 +124,15 @@ pub fn is_visible(op: &Op) -> bool {
 /// The kernels that a case launches, and the functions that they may call.
 pub fn launched_functions(case: &Case) -> Vec<&Function> {
     let Some(program) = case.program() else { return Vec::new() };
-    let mut pending: Vec<usize> = case.job.launches.iter().map(|it| it.kernel.0 as usize).collect();
+    functions_from(program, case.job.launches.iter().map(|it| it.kernel))
+}
+
+/// These kernels, and the functions that they may call.
+pub fn functions_from(
+    program: &Program,
+    kernels: impl Iterator<Item = FunctionId>,
+) -> Vec<&Function> {
+    let mut pending: Vec<usize> = kernels.map(|it| it.0 as usize).collect();
     let mut found = BTreeSet::new();
     while let Some(index) = pending.pop() {
         if !found.insert(index) {

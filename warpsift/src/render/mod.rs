@@ -16,7 +16,8 @@ use warpsift_ir::InputError;
 pub use record::{Body, Failure, Record};
 pub use sarif::sarif;
 pub use text::{
-    around_remarks, finding, headline, note, outcome, remark, replay_command, summary, title,
+    around_remarks, effect, finding, headline, missing, note, outcome, remark, replay_command,
+    summary, title,
 };
 pub use timeline::replay;
 

@@ -7,9 +7,9 @@ use indexmap::IndexSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use warpsift_ir::Idiom;
-use warpsift_sim::{Finding, Kind, Location, Note, Report};
+use warpsift_sim::{Finding, Kind, Location, Note, Participant, Report, TextEdit, WaivedBy};
 
-use super::text::{headline, primary_access};
+use super::text::{effect, headline, missing, primary_access};
 use super::{Body, Record};
 
 const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
@@ -75,18 +75,72 @@ fn of_finding(record: &Record, finding: &Finding) -> Value {
     let mut places: Vec<_> = finding.accesses.iter().map(|a| (&a.location, &*a.label)).collect();
     places.rotate_left(primary_access(finding));
     places.extend(finding.related.iter().map(|label| (&label.location, &*label.label)));
+    let effects =
+        Vec::from_iter(finding.effects.iter().map(|it| format!("effect: {}", effect(it))));
+    let of_effects = finding.effects.iter().zip(&effects);
+    places.extend(of_effects.filter_map(|(it, label)| {
+        Some((&it.accesses.get(primary_access(it))?.location, &**label))
+    }));
     let witness = finding.witness.iter().map(|witness| &witness.summary);
-    let headline = headline(finding);
-    let lines = [&headline].into_iter().chain(&finding.details).chain(witness);
-    let lines: Vec<&str> = lines.chain(&finding.help).map(String::as_str).collect();
+    let (headline, missing) =
+        (headline(finding), missing(finding).map(|order| format!("missing: {order}")));
+    let lines = [&headline].into_iter().chain(&finding.details).chain(witness).chain(&effects);
+    let lines: Vec<&str> = lines.chain(&missing).chain(&finding.help).map(String::as_str).collect();
     let mut result = result(record, finding.kind.name(), "error", &lines.join("\n"), &places);
     result["properties"]["replay"] = json!(finding.replay);
+    identify(&mut result, &finding.id);
+    if finding.accesses.iter().any(|access| access.stack.len() > 1) {
+        result["stacks"] = finding.accesses.iter().map(stack).collect();
+    }
+    if let Some((help, fix)) =
+        finding.help.as_ref().zip(finding.fix.as_ref().filter(|it| !it.edits.is_empty()))
+    {
+        let changes = fix.edits.chunk_by(|a, b| a.location.file == b.location.file).map(change);
+        result["fixes"] =
+            json!([{ "description": message(help), "artifactChanges": Vec::from_iter(changes) }]);
+    }
     result
+}
+
+fn identify(result: &mut Value, id: &str) {
+    if !id.is_empty() {
+        result["partialFingerprints"] = json!({ "warpsift/v1": id });
+    }
+}
+
+fn stack(access: &Participant) -> Value {
+    let frames =
+        access.stack.iter().map(|it| json!({ "location": { "physicalLocation": physical(it) } }));
+    json!({ "message": message(&access.label), "frames": Vec::from_iter(frames) })
+}
+
+/// The edits of one file.
+fn change(edits: &[TextEdit]) -> Value {
+    let replacement = |TextEdit { location, end_line, end_column, text }: &TextEdit| {
+        let region = json!({
+            "startLine": location.line,
+            "startColumn": location.column,
+            "endLine": end_line,
+            "endColumn": end_column,
+        });
+        json!({ "deletedRegion": region, "insertedContent": { "text": text } })
+    };
+    json!({
+        "artifactLocation": physical(&edits[0].location)["artifactLocation"],
+        "replacements": Vec::from_iter(edits.iter().map(replacement)),
+    })
 }
 
 fn of_note(record: &Record, note: &Note) -> Value {
     let places: Vec<_> = note.places.iter().map(|label| (&label.location, &*label.label)).collect();
-    result(record, note.class.map_or(ALLOWED, Idiom::name), "note", &note.message, &places)
+    let mut result =
+        result(record, note.class.map_or(ALLOWED, Idiom::name), "note", &note.message, &places);
+    if let Some(waived) = &note.waived {
+        let kind = if waived.by == WaivedBy::Comment { "inSource" } else { "external" };
+        result["suppressions"] = json!([{ "kind": kind }]);
+        identify(&mut result, &waived.id);
+    }
+    result
 }
 
 /// The first place is the result's own; with none, the input stands in.

@@ -6,10 +6,10 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Patch, Renderer, Snippet};
 use indexmap::IndexMap;
 use warpsift_ir::Excerpt;
-use warpsift_sim::Location;
+use warpsift_sim::{Location, TextEdit};
 
 use super::printable;
 
@@ -59,6 +59,36 @@ pub fn of_marks<'a>(marks: Vec<Mark<'a>>) -> Vec<Element<'a>> {
     files.sort_by_key(|_, (_, underlines)| !underlines.iter().any(|line| line.is_primary));
     let snippets = files.into_iter().map(|(path, (text, lines))| snippet(path, text, lines));
     origin.into_iter().chain(snippets).chain(unshown).collect()
+}
+
+/// The lines that some edits change, with one snippet for each group of them that lie together.
+pub fn of_edits(edits: &[TextEdit]) -> Vec<Element<'_>> {
+    const NEAR: u32 = 3;
+    let are_near = |a: &TextEdit, b: &TextEdit| {
+        a.location.file == b.location.file && b.location.line <= a.end_line + NEAR
+    };
+    let snippet = |edits: &'_ [TextEdit]| {
+        let (first, last) = (&edits[0].location, &edits[edits.len() - 1].location);
+        let text = first.text.as_deref()?;
+        let start = text[..first.span.as_ref()?.start].rfind('\n').map_or(0, |newline| newline + 1);
+        let end = last.span.as_ref()?.end;
+        let end = text[end..].find('\n').map_or(text.len(), |newline| end + newline + 1);
+        // The renderer counts its columns in a line without the CR.
+        let shift = |offset: usize| offset - start - text[start..offset].matches('\r').count();
+        let patches = edits.iter().filter_map(|edit| {
+            let span = edit.location.span.as_ref()?;
+            Some(Patch::new(
+                shift(span.start)..shift(span.end),
+                printable(&edit.text.replace('\r', "")).into_owned(),
+            ))
+        });
+        let source = without_c1_controls(&text[start..end]).replace('\r', "");
+        let snippet = Snippet::source(source)
+            .line_start(first.line as usize)
+            .path(printable(&first.file).into_owned());
+        Some(snippet.patches(Vec::from_iter(patches)).into())
+    };
+    edits.chunk_by(are_near).filter_map(snippet).collect()
 }
 
 /// Such as `kernel.cu:14`.

@@ -2,6 +2,7 @@
 
 use annotate_snippets::{Group, Level};
 use indexmap::{IndexMap, IndexSet};
+use warpsift_ir::file_name;
 use warpsift_readers::launch::counted;
 use warpsift_sim::{Coverage, Finding, Label, Note, Remark, Report, Stopped, Verdict};
 
@@ -11,6 +12,8 @@ use crate::{Heading, Outcome};
 
 /// How many unreached lines of a file are listed.
 const MOST_UNREACHED: usize = 8;
+/// How many effects of a finding are.
+const MOST_EFFECTS: usize = 4;
 
 /// `flags` are those of the check that a replay needs too.
 pub fn outcome(outcome: &Outcome, flags: &[String]) -> String {
@@ -46,7 +49,7 @@ pub fn around_remarks(
     }
     let blocks =
         assumptions(heading).into_iter().chain(remarks).chain(unreached(&report.unreached));
-    let body: String = blocks.map(|block| block + "\n").collect();
+    let body: String = blocks.filter(|block| !block.is_empty()).map(|block| block + "\n").collect();
     format!("{printed}{body}{}: {}\n", title(heading), summary(report))
 }
 
@@ -97,6 +100,25 @@ pub fn headline(finding: &Finding) -> String {
 pub(super) fn primary_access(finding: &Finding) -> usize {
     usize::from(finding.hazard.is_some() && finding.accesses.len() == 2)
 }
+
+/// An effect in one line: its kind, what it is, and where.
+pub fn effect(effect: &Finding) -> String {
+    let places = effect.accesses.iter().take(2).map(|access| {
+        // The outermost line says which of an accessor's calls it is.
+        let at =
+            access.stack.last().filter(|_| access.stack.len() == 2).unwrap_or(&access.location);
+        format!("{}:{}", file_name(&at.file), at.line)
+    });
+    let places = Vec::from_iter(IndexSet::<_>::from_iter(places)).join(" and ");
+    let at = if places.is_empty() { places } else { format!(", at {places}") };
+    format!("{}: {}{at}", effect.kind.name(), effect.message)
+}
+
+/// What stands in the place of help.
+pub fn missing(finding: &Finding) -> Option<&str> {
+    finding.missing.as_deref().filter(|_| finding.help.is_none())
+}
+
 pub fn finding(finding: &Finding, replay_command: Option<&str>) -> String {
     let count = finding.accesses.len();
     let accesses = finding.accesses.iter().zip(1..).map(|(access, number)| Mark {
@@ -114,17 +136,36 @@ pub fn finding(finding: &Finding, replay_command: Option<&str>) -> String {
         .map(|idiom| format!("`--allow {}` accepts this: {}", idiom.name(), idiom.summary()));
     let notes = finding.details.iter().cloned().chain(witness).chain(idiom);
     let notes = notes.filter(|note| !note.is_empty());
-    let replay = Level::NOTE.with_name("replay");
     let headline = headline(finding);
     let title = Level::ERROR.primary_title(printable(&headline)).id(finding.kind.name());
-    draw(&[Group::with_title(title)
+    let more = finding.effects.len().saturating_sub(MOST_EFFECTS);
+    let more = (more > 0).then(|| format!("and {more} more"));
+    let effects = finding.effects.iter().take(MOST_EFFECTS).map(effect).chain(more);
+    let named =
+        |name, text: &str| Level::NOTE.with_name(name).message(printable(text).into_owned());
+    let mut groups = Vec::new();
+    let mut group = Group::with_title(title)
         .elements(snippet::of_marks(marks))
-        .elements(notes.map(|note| Level::NOTE.message(printable(&note).into_owned())))
-        .elements(finding.help.iter().map(|help| Level::HELP.message(printable(help))))
-        .elements(replay_command.map(|command| replay.message(printable(command))))])
+        .elements(notes.map(|note| named("note", &note)))
+        .elements(effects.map(|effect| named("effect", &effect)))
+        .elements(missing(finding).map(|order| named("missing", order)));
+    let patches = snippet::of_edits(finding.fix.as_ref().map_or(&[], |fix| &fix.edits));
+    match finding.help.as_deref().map(printable) {
+        Some(help) if !patches.is_empty() => {
+            let own = Group::with_title(Level::HELP.secondary_title(help)).elements(patches);
+            groups.push(std::mem::replace(&mut group, own));
+        }
+        help => group = group.elements(help.map(|help| Level::HELP.message(help))),
+    }
+    groups.push(group.elements(replay_command.map(|command| named("replay", command))));
+    draw(&groups)
 }
 
+/// Nothing, for a finding of the baseline: a large project has too many to read each time.
 pub fn note(note: &Note) -> String {
+    if note.is_in_baseline() {
+        return String::new();
+    }
     let class = note.class.map_or("allowed", |class| class.name());
     let mut marks: Vec<_> = note.places.iter().map(context).collect();
     if let Some(first) = marks.first_mut() {
@@ -174,23 +215,33 @@ fn unreached(labels: &[Label]) -> Option<String> {
 /// The verdict, and what it covers.
 pub fn summary(report: &Report) -> String {
     let runs = counted(report.schedules, "schedule");
+    let known = report.notes.iter().filter(|note| note.is_in_baseline()).count();
+    let covered = |found: String| match report.coverage {
+        _ if report.stopped.is_some() => format!("{found} before the check stopped"),
+        Coverage::All => format!("{found}, over all schedules"),
+        Coverage::Sampled => format!("{found}, in a sample of {runs}"),
+    };
     let verdict = match (report.verdict, report.coverage) {
         (Verdict::Inconclusive, _) => "inconclusive: stopped early, with no finding so far".into(),
+        (Verdict::Clean, _) if known > 0 => covered("no new finding".into()),
         (Verdict::Clean, Coverage::All) => "clean under all schedules, for this input".into(),
         (Verdict::Clean, Coverage::Sampled) => {
             format!("clean in a sample of {runs}, which is not all of them")
         }
-        (Verdict::Findings, coverage) => {
+        (Verdict::Findings, _) => {
             let found = counted(report.findings.len() as u64, "finding");
-            match coverage {
-                _ if report.stopped.is_some() => format!("{found} before the check stopped"),
-                Coverage::All => format!("{found}, over all schedules"),
-                Coverage::Sampled => format!("{found}, in a sample of {runs}"),
+            match report.all_findings().count() - report.findings.len() {
+                0 => covered(found),
+                effects => covered(format!("{found} with {}", counted(effects as u64, "effect"))),
             }
         }
     };
-    match report.notes.len() {
-        0 => verdict,
-        notes => format!("{verdict} ({})", counted(notes as u64, "note")),
+    let notes =
+        (report.notes.len() > known).then(|| counted((report.notes.len() - known) as u64, "note"));
+    match Vec::from_iter(
+        notes.into_iter().chain((known > 0).then(|| format!("{known} in the baseline"))),
+    ) {
+        others if others.is_empty() => verdict,
+        others => format!("{verdict} ({})", others.join(", ")),
     }
 }

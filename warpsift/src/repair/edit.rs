@@ -1,27 +1,40 @@
-//! Edits of the input's text, what they cost, and where they belong in the user's source.
+//! One change: in words, as it is made to the input, and as the user would make it to the source.
 
 use std::ops::Range;
 
-use warpsift_ir::Language;
+use warpsift_ir::{FileId, Op, Owner, Scope};
+use warpsift_readers::statements::Form;
+use warpsift_sim::JobChange;
 
-use super::outline::{Outline, Point, SourceLine};
-use super::remedy::Remedy;
+use super::gaps::Gap;
+use super::outline::{Point, SourceLine};
+use super::remedy::{Dialect, Remedy};
+use super::source::{Node, Source};
 
 #[derive(Clone, Debug, Default)]
 pub struct Edit {
+    /// Such as "put `__syncthreads()` before line 7".
+    pub words: String,
+    /// The line that the words are about.
+    pub line: SourceLine,
     pub splices: Vec<Splice>,
-    pub cost: Cost,
-    /// Such as "insert a CTA barrier".
-    pub summary: String,
-    /// The offset in the input, and the source line, that the summary is about.
-    pub at: usize,
-    pub line: Option<SourceLine>,
-    pub in_source: Vec<SourceEdit>,
+    pub change: Option<JobChange>,
+    /// Empty if it cannot be spelt there.
+    pub in_source: Vec<(FileId, Splice)>,
+    /// It is made to code that a compiler wrote, and has no counterpart that the user could write.
+    pub is_compilers: bool,
+    /// It is made only to the copies of a statement that were seen to need it.
+    pub skips_copies: bool,
+    /// It can hold threads up.
+    pub blocks: bool,
+    /// Where it inserts, and if that is a barrier, for whom.
+    pub points: Vec<Point>,
+    pub holds: Option<Scope>,
     /// What to try in its place once it is known to be needed, the cheapest first.
     pub cheaper: Vec<Edit>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Splice {
     pub span: Range<usize>,
     pub text: String,
@@ -29,41 +42,24 @@ pub struct Splice {
     pub rank: u32,
 }
 
-/// Compared field by field.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cost {
-    pub weight: u32,
-    /// It stands between two accesses of one source line, where the user cannot put it.
-    pub splits_a_line: bool,
-    pub depth: usize,
-    /// No access follows that would tell its place in the source.
-    pub is_vague: bool,
+impl Splice {
+    pub fn new(span: Range<usize>, text: impl Into<String>) -> Self {
+        Splice { span, text: text.into(), rank: 0 }
+    }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct SourceEdit {
-    pub line: SourceLine,
-    pub action: Action,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action {
-    InsertBefore(Remedy),
-    /// At the end of the block that the line opens, or else right after it.
-    InsertAfter(Remedy),
-    Replace(Remedy),
-    /// To just before this line of the same file.
-    Move(u32),
-    /// Says in a comment what to do to the line.
-    Remark(String),
-}
-
-/// The edits must not overlap.
-pub fn apply<'a>(text: &str, edits: impl IntoIterator<Item = &'a Edit>) -> String {
-    let mut splices: Vec<&Splice> = edits.into_iter().flat_map(|edit| &edit.splices).collect();
+/// In the order of the text, and each once.
+pub fn sorted<'a>(splices: impl IntoIterator<Item = &'a Splice>) -> Vec<(Range<usize>, String)> {
+    let mut splices = Vec::from_iter(splices);
     splices.sort_by_key(|splice| (splice.span.start, splice.span.end, splice.rank));
+    splices.dedup();
+    splices.into_iter().map(|splice| (splice.span.clone(), splice.text.clone())).collect()
+}
+
+/// The splices must be sorted.
+pub fn apply(text: &str, splices: &[(Range<usize>, String)]) -> String {
     let (mut edited, mut done) = (String::new(), 0);
-    for Splice { span, text: new, .. } in splices {
+    for (span, new) in splices {
         edited += &text[done.min(span.start)..span.start];
         edited += new;
         done = done.max(span.end);
@@ -83,95 +79,364 @@ pub fn newline_of(text: &str) -> &'static str {
     }
 }
 
-impl Outline<'_> {
-    /// The text of an offset's line that comes before it.
-    pub fn lead_of(&self, offset: usize) -> &str {
-        self.text[..offset].rsplit('\n').next().unwrap_or_default()
+/// The text of an offset's line that comes before it.
+pub fn lead_of(text: &str, offset: usize) -> &str {
+    text[..offset].rsplit('\n').next().unwrap_or_default()
+}
+
+/// The rest of an offset's line, if that holds no more code.
+fn end_of_line(text: &str, offset: usize) -> Option<&str> {
+    let rest = text[offset..].lines().next().unwrap_or_default();
+    (rest.trim().is_empty() || ["//", "#"].iter().any(|it| rest.trim().starts_with(it)))
+        .then_some(rest)
+}
+
+/// Code in a sentence.
+pub fn quoted(code: &str) -> String {
+    format!("`{}`", Vec::from_iter(code.trim_end_matches(';').split_whitespace()).join(" "))
+}
+
+/// Makes the edits of one finding.
+#[derive(Clone, Copy)]
+pub struct Editor<'a> {
+    pub source: &'a Source<'a>,
+    /// The file whose lines need no name.
+    pub home: Option<FileId>,
+}
+
+impl Editor<'_> {
+    /// Such as "line 7 of scan.cuh".
+    pub fn line(&self, (file, line): SourceLine) -> String {
+        format!("line {line}{}", self.source.of_file(file, self.home))
     }
 
-    /// What stands between two statements at this offset.
-    pub fn separator(&self, offset: usize) -> String {
-        let lead = self.lead_of(offset);
-        match self.program.language == Language::Scenario && !lead.trim().is_empty() {
-            true => "; ".to_owned(),
-            false => format!("{}{}", newline_of(self.text), indentation(lead)),
+    pub fn line_of(&self, node: Node) -> SourceLine {
+        (node.file, self.source.lines(node)[0])
+    }
+
+    /// An edit that is made to the input alone. That is the user's, unless it has a source.
+    pub fn in_input(
+        &self,
+        statement: usize,
+        splices: Vec<Splice>,
+        words: impl FnOnce(String) -> String,
+    ) -> Edit {
+        let (source, own) = (self.source, &self.source.outline.statements[statement]);
+        let line = (FileId(0), source.file(FileId(0)).line_and_column(own.span.start).0);
+        let has_source = own.lines.iter().any(|it| source.file(it.0).text.is_some());
+        let is_compilers = has_source || source.file(FileId(0)).owner != Owner::User;
+        let in_source =
+            splices.iter().filter(|_| !is_compilers).map(|it| (FileId(0), it.clone())).collect();
+        let from = own
+            .lines
+            .last()
+            .filter(|_| has_source)
+            .map(|&it| format!(", which is from {}", self.line(it)));
+        let words = words(self.line(line) + &from.unwrap_or_default());
+        Edit {
+            words,
+            line,
+            splices,
+            in_source,
+            is_compilers,
+            skips_copies: !source.outline.is_scenario(),
+            ..Edit::default()
         }
     }
 
-    /// `None` if the input's language cannot say it.
-    pub fn insertion(&self, point: Point, remedy: &Remedy) -> Option<Edit> {
-        let at = self.offset(point);
-        let separator = self.separator(at);
-        let code = remedy.in_input(self.program.language)?.join(&separator);
-        let text = match point.is_after {
-            true => separator + &code,
-            false if self.text[at..].starts_with('}') => format!("    {code}{separator}"),
-            false => code + &separator,
+    /// `None` if the input's language or the source's cannot say it.
+    pub fn insertion(&self, gap: &Gap, remedy: &Remedy) -> Option<Edit> {
+        let outline = &self.source.outline;
+        let lines = remedy.in_input(outline.program.language)?;
+        let at_point = |&point| {
+            let at = outline.offset(point);
+            let separator =
+                format!("{}{}", newline_of(outline.text), indentation(lead_of(outline.text, at)));
+            let code = lines.join(&separator);
+            let text = if point.is_after { separator + &code } else { code + &separator };
+            Splice { span: at..at, text, rank: remedy.rank() }
         };
-        let statement = &self.statements[point.statement];
-        let is_vague = point.is_after || !(statement.accesses() || statement.synchronises());
-        let (splits_a_line, in_source) = self.place_in_source(point, is_vague, remedy);
+        let (splices, blocks) = (Vec::from_iter(gap.points.iter().map(at_point)), remedy.blocks());
+        let (points, holds) = (
+            gap.points.clone(),
+            if let Remedy::Barrier(scope) = remedy { Some(*scope) } else { None },
+        );
+        let Some(node) = gap.beside else {
+            let (first, more) = gap.points.split_first()?;
+            let what = if let [only] = &lines[..] { quoted(only) } else { remedy.name() };
+            let side = if first.is_after { "after" } else { "before" };
+            let copies = if more.is_empty() {
+                String::new()
+            } else {
+                format!(", and at {} more like it", more.len())
+            };
+            let words = |line| format!("put {what} {side} {line}{copies}");
+            return Some(Edit {
+                blocks,
+                points,
+                holds,
+                ..self.in_input(first.statement, splices, words)
+            });
+        };
+        let code =
+            remedy.in_source(self.source.dialect(node.file)?, self.source.text(node.file))?;
+        let in_source = self.beside(node, gap.is_after, &code, remedy.rank());
+        let (place, line) = self.gap_in_words(node, gap.is_after);
         Some(Edit {
-            splices: vec![Splice { span: at..at, text, rank: remedy.rank() }],
-            cost: Cost {
-                weight: 2 * remedy.weight() + 1,
-                splits_a_line,
-                depth: statement.depth,
-                is_vague,
-            },
-            summary: format!("insert {}", remedy.name()),
-            at,
-            line: in_source.as_ref().map(|edit| edit.line),
-            in_source: Vec::from_iter(in_source),
-            cheaper: Vec::new(),
+            words: format!("put {} {place}", quoted(&code)),
+            line,
+            splices: if outline.is_scenario() { in_source.clone() } else { splices },
+            in_source: in_source.into_iter().map(|splice| (node.file, splice)).collect(),
+            blocks,
+            points,
+            holds,
+            ..Edit::default()
         })
     }
 
-    /// The outermost frame that tells the point from the access before it is the one to edit.
-    fn place_in_source(
-        &self,
-        point: Point,
-        is_vague: bool,
-        remedy: &Remedy,
-    ) -> (bool, Option<SourceEdit>) {
-        let (before, after) =
-            self.statements.split_at(point.statement + usize::from(point.is_after));
-        let counts = |it: &&super::outline::Statement| it.accesses() || it.synchronises();
-        let previous = before.iter().rfind(counts).map_or(&[][..], |it| &it.lines);
-        let splits = after.iter().find(counts).is_some_and(|next| next.lines == previous);
-        let own = &self.statements[point.statement].lines;
-        let level = own.iter().zip(previous).take_while(|(a, b)| a == b).count();
-        let edit = own.get(level).or(own.last()).map(|&line| {
-            let looks_back = point.is_after || previous.get(level).is_none_or(|&it| it >= line);
-            let ends_line = own == previous && matches!(remedy, Remedy::Fence(_));
-            let action = match ends_line || (is_vague && looks_back && !previous.is_empty()) {
-                true => Action::InsertAfter(remedy.clone()),
-                false => Action::InsertBefore(remedy.clone()),
-            };
-            SourceEdit { line, action }
-        });
-        (splits && !previous.is_empty(), edit)
+    /// Any place from the last statement that has an anchor to the next is as good as the gap itself.
+    fn gap_in_words(&self, node: Node, is_after: bool) -> (String, SourceLine) {
+        let source = self.source;
+        let [before, after] = source.statements(node.file).neighbours(node.index);
+        let others =
+            if is_after { after } else { before }.into_iter().map(|index| Node { index, ..node });
+        let other = others.into_iter().find(|&it| !source.anchors_in(it).is_empty());
+        let (upper, lower) = if is_after { (Some(node), other) } else { (other, Some(node)) };
+        let (upper, lower) =
+            (upper.map(|it| source.lines(it)[1]), lower.map(|it| source.lines(it)[0]));
+        let (side, line) = if is_after {
+            ("after", source.lines(node)[1])
+        } else {
+            ("before", source.lines(node)[0])
+        };
+        let (text, span) = (source.text(node.file), &source.node(node).span);
+        let has_own_line = match is_after {
+            true => end_of_line(text, span.end).is_some(),
+            false => own_line(text, span.start).is_some(),
+        };
+        let file = source.of_file(node.file, self.home);
+        let words = match upper.zip(lower) {
+            _ if source.node(node).block.is_none() => {
+                format!("{side} line {line}{file}, with braces round both")
+            }
+            _ if !has_own_line => {
+                format!("{side} {} on line {line}{file}", quoted(self.heading(node)))
+            }
+            Some((upper, lower)) if upper < lower => {
+                format!("between lines {upper} and {lower}{file}")
+            }
+            _ => format!("{side} line {line}{file}"),
+        };
+        (words, (node.file, line))
     }
 
-    /// Rewrites part of a statement.
-    pub fn rewriting(
-        &self,
-        statement: usize,
-        span: Range<usize>,
-        text: &str,
-        summary: String,
-    ) -> Edit {
-        let statement = &self.statements[statement];
-        let line = statement.lines.last().copied();
-        let remark = |line| SourceEdit { line, action: Action::Remark(summary.clone()) };
-        Edit {
-            splices: vec![Splice { span, text: text.to_owned(), rank: 0 }],
-            cost: Cost { depth: statement.depth, ..Cost::default() },
-            at: statement.span.start,
-            line,
-            in_source: Vec::from_iter(line.map(remark)),
-            cheaper: Vec::new(),
-            summary,
+    /// A simple statement, or the start of another.
+    fn heading(&self, node: Node) -> &str {
+        let code = self.source.code(node);
+        match self.source.node(node).form {
+            Form::Simple => code,
+            _ => code.split(['{', '\n']).next().unwrap_or(code),
         }
     }
+
+    /// Puts a statement before or after another, on a line of its own where that one has.
+    fn beside(&self, node: Node, is_after: bool, code: &str, rank: u32) -> Vec<Splice> {
+        let (text, own) = (self.source.text(node.file), self.source.node(node));
+        let Range { start, end } = own.span;
+        let (newline, margin) = (newline_of(text), indentation(lead_of(text, start)));
+        let gap = if code.ends_with([';', '}']) && !self.source.outline.is_scenario() {
+            " "
+        } else {
+            "; "
+        };
+        let at = |offset: usize, text: String| Splice { span: offset..offset, text, rank };
+        match (own.block, is_after) {
+            (None, false) => vec![at(start, format!("{{ {code} ")), at(end, " }".into())],
+            (None, true) => vec![at(start, "{ ".into()), at(end, format!(" {code} }}"))],
+            (_, true) => vec![match end_of_line(text, end) {
+                Some(rest) => at(end + rest.len(), format!("{newline}{margin}{code}")),
+                None => at(end, format!("{gap}{code}")),
+            }],
+            (_, false) => vec![match own_line(text, start) {
+                Some(line) => {
+                    let above = text[..line].split_inclusive('\n').rev();
+                    let pragmas = above.take_while(|it| it.trim_start().starts_with("#pragma"));
+                    at(
+                        line - pragmas.map(str::len).sum::<usize>(),
+                        format!("{margin}{code}{newline}"),
+                    )
+                }
+                None => at(with_label(text, start), format!("{code}{gap}")),
+            }],
+        }
+    }
+
+    /// Takes a statement out, with its line if it has that to itself.
+    fn without(&self, node: Node) -> Splice {
+        let (text, span) = (self.source.text(node.file), self.source.node(node).span.clone());
+        let lead = lead_of(text, span.start);
+        match end_of_line(text, span.end).filter(|_| lead.trim().is_empty()) {
+            Some(rest) => {
+                let end = span.end + rest.len();
+                Splice::new(
+                    span.start - lead.len()..(end + newline_of(text).len()).min(text.len()),
+                    "",
+                )
+            }
+            None => Splice::new(span, ""),
+        }
+    }
+
+    /// The input's statements of a statement of the source that holds only barriers and fences.
+    fn bare_synchronisation(&self, node: Node) -> Option<Vec<usize>> {
+        let statements = &self.source.outline.statements;
+        let mut anchors = Vec::from_iter(self.source.anchors_in(node).into_keys());
+        anchors.sort_unstable();
+        let is_bare = |&index: &usize| {
+            let gives_value =
+                statements[index].has(|op| matches!(op, Op::Barrier(it) if it.vote.is_some()));
+            let needs_operands = statements[index].has(|op| matches!(op, Op::MemoryBarrier(_)))
+                || statements[index].branches();
+            !statements[index].accesses()
+                && !gives_value
+                && (self.source.outline.is_scenario() || !needs_operands)
+        };
+        (anchors.iter().any(|&it| statements[it].synchronises()) && anchors.iter().all(is_bare))
+            .then_some(anchors)
+    }
+
+    /// The statement again, as something to insert.
+    pub fn copy_of(&self, node: Node) -> Option<Remedy> {
+        let (outline, anchors) = (&self.source.outline, self.bare_synchronisation(node)?);
+        let code = self.source.code(node).to_owned();
+        if outline.is_scenario() {
+            return Some(Remedy::Copy(vec![code.clone()], Some(code)));
+        }
+        let first = self.source.gap(node, false)?.points.into_iter().map(|it| it.statement);
+        let end = first.into_iter().find(|&it| it > anchors[0]).unwrap_or(usize::MAX);
+        let texts =
+            anchors.iter().take_while(|&&it| it < end).map(|&it| outline.text_of(it).to_owned());
+        Some(Remedy::Copy(texts.collect(), Some(code)))
+    }
+
+    /// Takes out a statement that only synchronises.
+    pub fn removal(&self, node: Node) -> Option<Edit> {
+        let outline = &self.source.outline;
+        let anchors =
+            self.bare_synchronisation(node).filter(|_| self.source.node(node).block.is_some())?;
+        let in_input =
+            anchors.into_iter().map(|it| Splice::new(outline.statements[it].span.clone(), ""));
+        Some(Edit {
+            words: format!(
+                "take out {} on {}",
+                quoted(self.heading(node)),
+                self.line(self.line_of(node))
+            ),
+            line: self.line_of(node),
+            splices: if outline.is_scenario() {
+                vec![self.without(node)]
+            } else {
+                in_input.collect()
+            },
+            in_source: vec![(node.file, self.without(node))],
+            blocks: true,
+            ..Edit::default()
+        })
+    }
+
+    /// Moves a statement that only synchronises.
+    pub fn relocation(&self, node: Node, gap: &Gap) -> Option<Edit> {
+        let target =
+            gap.beside.filter(|it| *it != node && self.source.node(*it).block.is_some())?;
+        let (removal, insertion) =
+            (self.removal(node)?, self.insertion(gap, &self.copy_of(node)?)?);
+        Some(Edit {
+            splices: [removal.splices, insertion.splices].concat(),
+            ..self.moved_in_source(node, target, gap.is_after)
+        })
+    }
+
+    /// With no splices of the input.
+    pub fn moved_in_source(&self, node: Node, target: Node, is_after: bool) -> Edit {
+        let put = self
+            .beside(target, is_after, self.source.code(node), 0)
+            .into_iter()
+            .map(|it| (target.file, it));
+        let side = if is_after { "after" } else { "before" };
+        let to = self.line((target.file, self.source.lines(target)[usize::from(is_after)]));
+        Edit {
+            words: format!(
+                "move {} from {} to {side} {to}",
+                quoted(self.heading(node)),
+                self.line(self.line_of(node))
+            ),
+            line: self.line_of(node),
+            in_source: put.chain([(node.file, self.without(node))]).collect(),
+            blocks: true,
+            ..Edit::default()
+        }
+    }
+
+    /// Puts another barrier in place of the one at an instruction.
+    pub fn replacement(&self, origins: &[warpsift_ir::Origin], remedy: &Remedy) -> Option<Edit> {
+        let outline = &self.source.outline;
+        let lines = remedy.in_input(outline.program.language)?;
+        let in_input = |index: usize| {
+            let span = outline.statements[index].span.clone();
+            let separator = format!(
+                "{}{}",
+                newline_of(outline.text),
+                indentation(lead_of(outline.text, span.start))
+            );
+            Splice::new(span, lines.join(&separator))
+        };
+        let Some(node) = self.source.path(origins).pop() else {
+            let index = outline.statement_of(*origins.first()?)?;
+            let words = |line| format!("make the barrier on {line} {}", remedy.name());
+            return Some(Edit {
+                blocks: true,
+                ..self.in_input(index, vec![in_input(index)], words)
+            });
+        };
+        let anchors = self
+            .bare_synchronisation(node)
+            .filter(|_| self.source.node(node).form == Form::Simple)?;
+        let barriers = anchors.into_iter().filter(|&it| matches!(outline.statements[it].op(), Some(Op::Barrier(it)) if it.half != warpsift_ir::Half::Arrive));
+        let dialect = self.source.dialect(node.file)?;
+        let code = remedy.in_source(dialect, self.source.text(node.file))?;
+        let splice = Splice::new(self.source.node(node).span.clone(), &code);
+        Some(Edit {
+            words: format!(
+                "make {} on {} {}",
+                quoted(self.source.code(node)),
+                self.line(self.line_of(node)),
+                quoted(&code)
+            ),
+            line: self.line_of(node),
+            splices: if dialect == Dialect::Scenario {
+                vec![splice.clone()]
+            } else {
+                barriers.map(in_input).collect()
+            },
+            in_source: vec![(node.file, splice)],
+            blocks: true,
+            ..Edit::default()
+        })
+    }
+}
+
+/// Where a statement starts if its label, as in `fetch: `, is counted.
+fn with_label(text: &str, start: usize) -> usize {
+    let lead = lead_of(text, start);
+    let label = lead
+        .trim_end()
+        .strip_suffix(':')
+        .map(|it| it.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_'));
+    label.map_or(start, |before| start - lead.len() + before.len())
+}
+
+/// The start of a statement's line, if it is the first there.
+fn own_line(text: &str, start: usize) -> Option<usize> {
+    let lead = lead_of(text, with_label(text, start));
+    lead.trim().is_empty().then(|| start - lead_of(text, start).len())
 }

@@ -1,26 +1,34 @@
-//! Repairs synchronisation by editing the input's text.
+//! Cures findings by editing the input's text: as help in a report, or as a patch.
 //!
-//! Every candidate is read and checked as a user's file would be, so the text that is offered is the
-//! text that was checked. No edit can be taken out of a repair, or replaced by a weaker one; a
-//! different, cheaper repair may still exist.
+//! Every candidate is read and checked as a user's file would be. Edits are placed among the
+//! statements of the source, and made at every copy of those in the input. No edit can be taken out
+//! of a cure, or replaced by a weaker one; a different, cheaper cure may still exist.
 
+mod candidates;
+mod changes;
 mod edit;
+mod gaps;
+mod help;
+mod limits;
 mod moves;
+mod operands;
 mod outline;
 mod patch;
 mod remedy;
 mod reread;
 mod search;
+mod source;
 mod strengthen;
+mod trial;
 
-use indexmap::IndexMap;
 use serde::Serialize;
-use warpsift_ir::{FileId, InputError, Language, Program, SourceFile, line_and_column};
-use warpsift_sim::{Options, Verdict};
+use warpsift_ir::{InputError, Program};
+use warpsift_sim::{Options, Simulator, Verdict};
 
-use self::edit::{Action, Edit};
-use self::outline::Outline;
-use self::reread::{Rereader, completed};
+use self::edit::Edit;
+pub use self::help::{add_help, with_fix};
+pub use self::reread::Reading;
+use self::reread::completed;
 use self::search::Searcher;
 use crate::{Case, Loader, Outcome};
 
@@ -41,6 +49,8 @@ pub struct Repaired {
     pub steps: Vec<Step>,
     /// A check of the repair's final text.
     pub after: Outcome,
+    /// Why it may not hold for other trip counts or sizes than these.
+    pub limits: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -53,8 +63,6 @@ pub struct Repair {
     /// The same edits in the source of the input, which has not been compiled.
     pub source_patch: String,
 }
-
-type SourceActions = IndexMap<String, (SourceFile, Vec<(u32, Action)>)>;
 
 impl Repair {
     pub fn is_clean(&self) -> bool {
@@ -72,59 +80,77 @@ pub fn repair(loader: &Loader, cases: &[Case], options: &Options) -> Result<Repa
     let Some(program) = cases.iter().find_map(Case::program) else { return Ok(Repair::default()) };
     let input = &program.sources.files[0];
     let original = input.text.as_deref().unwrap_or_default();
-    let (mut text, mut actions) = (original.to_owned(), SourceActions::new());
-    let quiet = &Options { witnesses: false, ..options.clone() };
+    let (mut text, mut source_patch) = (original.to_owned(), String::new());
     let unrepaired = |case: &Case| {
         let before = case.clone().check(options);
-        Repaired { after: before.clone(), before, steps: Vec::new() }
+        Repaired { after: before.clone(), before, steps: Vec::new(), limits: Vec::new() }
     };
     let mut results: Vec<Repaired> = cases.iter().map(unrepaired).collect();
     for (index, case) in cases.iter().enumerate() {
-        let rereader = &Rereader { loader, case };
-        let Ok(report) = &results[index].after.result else { continue };
-        let case = &rereader.read(&text)?;
-        let Some(outline) = &Outline::of(case).filter(|_| !report.findings.is_empty()) else {
+        if results[index].after.result.as_ref().map_or(true, |it| it.findings.is_empty()) {
+            continue;
+        }
+        let case = reread(loader, case, &text)?;
+        let Some((edits, program)) = edits_for(loader, &case, options)?.zip(case.program()) else {
             continue;
         };
-        let searcher = Searcher { case, outline, rereader, report, options: quiet };
-        let Some(edits) = searcher.search() else { continue };
-        let edited = completed(&edit::apply(&text, &edits), program.language);
-        let recheck = |case| Ok(Rereader { loader, case }.read(&edited)?.check(options));
+        let splices = edit::sorted(edits.iter().flat_map(|edit| &edit.splices));
+        let edited = completed(&edit::apply(&text, &splices), program.language);
+        let recheck = |case| Ok(reread(loader, case, &edited)?.check(options));
         let Ok(outcomes) = cases.iter().map(recheck).collect::<Result<Vec<_>, InputError>>() else {
             continue;
         };
         let is_no_worse =
             |(old, new): (&Repaired, &Outcome)| is_clean(new) || !is_clean(&old.after);
         if is_clean(&outcomes[index]) && results.iter().zip(&outcomes).all(is_no_worse) {
+            let limits = limits::of(&case, &results[index].after, &edits, &outcomes[index]);
             results.iter_mut().zip(outcomes).for_each(|(result, after)| result.after = after);
-            results[index].steps = record(&edits, outline.program, &text, &mut actions);
+            results[index].steps = edits.iter().map(|edit| step(edit, program)).collect();
+            results[index].limits = limits;
+            source_patch += &patch::source_diff(&program.sources, &edits);
             text = edited;
         }
     }
-    let source_diff =
-        |(file, actions): &(_, Vec<_>)| patch::source_diff(file, program.language, actions);
-    let patch = patch::diff(&input.path, original, &text);
     Ok(Repair {
         cases: results,
+        patch: patch::diff(&input.path, original, &text),
         text,
-        patch,
-        source_patch: actions.values().map(source_diff).collect(),
+        source_patch,
     })
 }
 
-fn record(edits: &[Edit], program: &Program, text: &str, actions: &mut SourceActions) -> Vec<Step> {
-    let in_source = edits.iter().flat_map(|edit| &edit.in_source);
-    for edit in in_source.filter(|_| program.language != Language::Scenario) {
-        let file = program.sources.file(edit.line.0);
-        let (_, actions) =
-            actions.entry(file.path.clone()).or_insert_with(|| (file.clone(), Vec::new()));
-        actions.push((edit.line.1, edit.action.clone()));
+fn reread(loader: &Loader, case: &Case, text: &str) -> Result<Case, InputError> {
+    let mut case = case.clone();
+    if let Some(module) = case.job.launches.first().map(|launch| launch.module.clone()) {
+        Reading { settings: &loader.settings, row: &case.row }.replace(
+            &mut case.job,
+            &module,
+            text,
+        )?;
     }
-    let step = |edit: &Edit| {
-        let input_line = line_and_column(text, edit.at).0;
-        let (file, line) = edit.line.unwrap_or((FileId(0), input_line));
-        let file = program.sources.file(file).path.clone();
-        Step { file, line, input_line, summary: edit.summary.clone() }
-    };
-    edits.iter().map(step).collect()
+    Ok(case)
+}
+
+/// The cures of all its findings, if together they make it clean.
+fn edits_for(
+    loader: &Loader,
+    case: &Case,
+    options: &Options,
+) -> Result<Option<Vec<Edit>>, InputError> {
+    let (options, mut edits) = (case.options(options), None);
+    let reading = Reading { settings: &loader.settings, row: &case.row };
+    Simulator::default().examine(&mut case.job.clone(), &options, 0, |report, rerun| {
+        let searcher = Searcher::new(report, rerun, reading, &options, true);
+        let cures = searcher.cures();
+        let all = cures.iter().flat_map(|cure| cure.edits.clone()).collect();
+        edits = cures.first().and_then(|first| searcher.together(&first.module, all));
+    })?;
+    Ok(edits)
+}
+
+fn step(edit: &Edit, program: &Program) -> Step {
+    let (sources, (file, line)) = (&program.sources, edit.line);
+    let first = edit.splices.iter().map(|splice| splice.span.start).min().unwrap_or(0);
+    let input_line = sources.files[0].line_and_column(first).0;
+    Step { file: sources.file(file).path.clone(), line, input_line, summary: edit.words.clone() }
 }

@@ -1,4 +1,4 @@
-//! Edits that move synchronisation to the other side of the accesses that race.
+//! Edits that move compiled synchronisation, with the code that computes its operands, to the other side of the accesses that race.
 //!
 //! A move swaps two neighbouring runs of lines that the same threads pass through and that share no
 //! register. Every copy that the compiler made of a source line moves with it.
@@ -9,8 +9,9 @@ use indexmap::IndexMap;
 use warpsift_ir::{Language, Op};
 use warpsift_sim::Finding;
 
-use super::edit::{Action, Edit, SourceEdit, Splice};
+use super::edit::{Edit, Editor, Splice, lead_of};
 use super::outline::{Outline, SourceLine, Statement, words_of};
+use super::source::Node;
 
 /// How many levels of inlined calls are looked into for the line to move.
 const LEVELS: usize = 3;
@@ -19,6 +20,7 @@ const LEVELS: usize = 3;
 const MOST_OPERANDS: usize = 16;
 
 struct Mover<'a> {
+    editor: Editor<'a>,
     outline: &'a Outline<'a>,
     /// By statement: it is the access of a race that should come second, or first.
     races: [Vec<bool>; 2],
@@ -26,10 +28,11 @@ struct Mover<'a> {
 
 impl Outline<'_> {
     /// The statements that stand at this place of some finding, and their copies.
-    fn named_by(&self, findings: &[Finding], place: usize) -> Vec<bool> {
+    fn named_by(&self, findings: &[&Finding], place: usize) -> Vec<bool> {
         let accesses = || findings.iter().filter_map(|finding| finding.accesses.get(place));
-        let is_named =
-            |it: &&Statement| accesses().any(|at| it.span.contains(&at.input_span.start));
+        let is_named = |it: &&Statement| {
+            accesses().any(|at| at.origins.first().is_some_and(|at| at.start == it.origin.start))
+        };
         let named: Vec<&Statement> = self.statements.iter().filter(is_named).collect();
         let races = |it: &Statement| {
             let is_copy =
@@ -38,11 +41,18 @@ impl Outline<'_> {
         };
         self.statements.iter().map(races).collect()
     }
+}
 
+impl Editor<'_> {
     /// Synchronisation goes below an access that should come first, or above one that should come
     /// second. The other way round can end a race too, but with the wrong value.
-    pub fn moves(&self, findings: &[Finding]) -> Vec<Edit> {
-        let mover = Mover { outline: self, races: [1, 0].map(|it| self.named_by(findings, it)) };
+    pub fn moves(&self, findings: &[&Finding]) -> Vec<Edit> {
+        let outline = &self.source.outline;
+        let mover = Mover {
+            editor: *self,
+            outline,
+            races: [1, 0].map(|it| outline.named_by(findings, it)),
+        };
         let mut edits: Vec<Edit> = Vec::new();
         for units in mover.units().values() {
             for is_down in [true, false] {
@@ -124,29 +134,31 @@ impl Mover<'_> {
         if leaves_block || clashes || !is_balanced(upper_text) || !is_balanced(lower_text) {
             return None;
         }
-        let splice = Splice {
-            span: upper.start..lower.end,
-            text: [lower_text, upper_text].concat(),
-            rank: 0,
-        };
-        Some(self.edit(splice, &statements[unit], &statements[passed], is_down))
+        let splice = Splice::new(upper.start..lower.end, [lower_text, upper_text].concat());
+        let moved = unit.clone().find(|&it| statements[it].synchronises()).unwrap_or(unit.start);
+        Some(self.edit(splice, moved, passed, is_down))
     }
 
-    fn edit(&self, splice: Splice, unit: &[Statement], passed: &Statement, is_down: bool) -> Edit {
-        let moved = unit.iter().find(|it| it.synchronises()).unwrap_or(&unit[0]);
-        let lines = moved.lines.iter().zip(&passed.lines).find(|(a, b)| a != b);
-        let in_source = lines.filter(|(a, b)| a.0 == b.0).map(|(&line, &(_, past))| SourceEdit {
-            line,
-            action: Action::Move(past + u32::from(is_down)),
-        });
-        let side = if is_down { "below" } else { "above" };
-        Edit {
-            splices: vec![splice],
-            summary: format!("move this {side} the accesses that race"),
-            at: moved.span.start,
-            line: lines.map(|(&line, _)| line),
-            in_source: Vec::from_iter(in_source),
-            ..Edit::default()
+    fn edit(&self, splice: Splice, moved: usize, passed: usize, is_down: bool) -> Edit {
+        let source = self.editor.source;
+        let [own, other] =
+            [moved, passed].map(|it| source.path(&[self.outline.statements[it].origin]));
+        let are_neighbours = |(a, b): &(&Node, &Node)| {
+            a.file == b.file
+                && source.node(**a).block.is_some()
+                && source.node(**a).block == source.node(**b).block
+        };
+        match own.iter().zip(&other).find(|(a, b)| a != b).filter(are_neighbours) {
+            Some((&node, &target)) => {
+                Edit { splices: vec![splice], ..self.editor.moved_in_source(node, target, is_down) }
+            }
+            None => {
+                let side = if is_down { "below" } else { "above" };
+                let words = |line| {
+                    format!("move what synchronises on {line} {side} the accesses that race")
+                };
+                Edit { blocks: true, ..self.editor.in_input(moved, vec![splice], words) }
+            }
         }
     }
 
@@ -155,7 +167,7 @@ impl Mover<'_> {
     fn line_start(&self, index: usize) -> Option<usize> {
         let Outline { text, statements, .. } = self.outline;
         let start = statements.get(index)?.span.start;
-        let lead = self.outline.lead_of(start);
+        let lead = lead_of(text, start);
         let is_label = lead.trim().strip_suffix(':').is_some_and(|it| !it.contains([' ', '{']));
         if !(lead.trim().is_empty() || is_label) || self.outline.text_of(index).contains("= phi ") {
             return None;

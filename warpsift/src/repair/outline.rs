@@ -1,46 +1,48 @@
-//! The input as a list of statements, and the points between them where something can be inserted.
+//! The input as statements, and the ways that lead from one access or barrier to the next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use warpsift_ir::cfg::Cfg;
 use warpsift_ir::*;
 
-use crate::Case;
-use crate::placement::{Role, Words, is_visible, launched_functions};
+use crate::placement::{Role, Words, is_visible};
 
 pub type SourceLine = (FileId, u32);
 
 #[derive(Default)]
 pub struct Statement<'a> {
+    pub origin: Origin,
     pub span: Range<usize>,
     pub instructions: Vec<&'a Instruction>,
     pub terminators: Vec<&'a Terminator>,
     /// Statements of one region are run by the same threads, equally often.
     pub region: (usize, usize),
-    /// Of loops in compiled code, and of blocks in a scenario.
-    pub depth: usize,
     /// It lies in a loop that only polls.
     pub spins: bool,
     /// The line that it was compiled from, after the lines of the calls that lead there.
     pub lines: Vec<SourceLine>,
+    /// For an anchor, the anchors that can come just before and just after it.
+    pub previous: Vec<usize>,
+    pub next: Vec<usize>,
+    /// It is an anchor that can be the first of its function.
+    pub is_first: bool,
 }
 
-#[derive(Clone, Copy)]
+/// A place in the input where something can be inserted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Point {
     pub statement: usize,
-    /// It follows its statement, which runs on into another block.
     pub is_after: bool,
-    /// Points of one class are safe for the same barriers.
-    pub class: usize,
 }
 
 pub struct Outline<'a> {
     pub program: &'a Program,
     pub text: &'a str,
-    /// In the order of the text.
+    /// In the order of the text. A scenario has one for each copy that inlining made, in their order.
     pub statements: Vec<Statement<'a>>,
-    pub points: Vec<Point>,
+    /// The statements that a compiler keeps in their order: accesses, synchronisation and branches.
+    pub anchors: Vec<usize>,
 }
 
 impl Statement<'_> {
@@ -56,12 +58,27 @@ impl Statement<'_> {
         self.has(|op| is_visible(op) && !matches!(op, Op::MemoryBarrier(_)))
     }
 
-    /// Other threads may be waiting for it, or it for them, apart from any whole barrier.
-    fn signals(&self) -> bool {
-        self.has(|op| match op {
-            Op::Barrier(barrier) => barrier.half != Half::Both,
-            _ => matches!(op, Op::MemoryBarrier(_)),
-        })
+    pub fn branches(&self) -> bool {
+        self.terminators.iter().any(|it| matches!(it, Terminator::Branch { .. }))
+    }
+
+    /// The access, or else what synchronises.
+    pub fn op(&self) -> Option<&Op> {
+        let ops = || self.instructions.iter().map(|it| &it.op);
+        let synchronises = |op: &&Op| Role::of(op).is_some() || matches!(op, Op::Commit(_));
+        ops().find(|op| is_visible(op)).or_else(|| ops().rfind(synchronises))
+    }
+
+    fn is_anchor(&self, has_lines: bool) -> bool {
+        let ends = self
+            .terminators
+            .iter()
+            .any(|it| matches!(it, Terminator::Return(_) | Terminator::Exit));
+        // A branch with no line belongs to no statement of the source.
+        self.accesses()
+            || self.synchronises()
+            || ends
+            || self.branches() && !(has_lines && self.lines.is_empty())
     }
 }
 
@@ -74,25 +91,110 @@ pub fn words_of(statements: &[Statement]) -> Words {
     Words::of(statements.iter().flat_map(|it| it.instructions.iter().copied())).and_read(conditions)
 }
 
+/// Statements by their offset, or in a scenario by their turn, and the ways between them.
+#[derive(Default)]
+struct Draft<'a> {
+    statements: BTreeMap<u32, Statement<'a>>,
+    ways: Vec<(Option<u32>, u32)>,
+}
+
 impl<'a> Outline<'a> {
-    pub fn of(case: &'a Case) -> Option<Self> {
-        let program = case.program()?;
+    /// Of these functions of a program.
+    pub fn of(program: &'a Program, functions: &[&'a Function]) -> Option<Self> {
         let text = program.sources.files.first()?.text.as_deref()?;
-        let mut statements = BTreeMap::new();
-        for (index, function) in launched_functions(case).into_iter().enumerate() {
-            add_statements(index, function, &program.sources, &mut statements);
+        let mut draft = Draft::default();
+        for (index, function) in functions.iter().enumerate() {
+            draft.add_function(index, function, program);
         }
-        let mut statements: Vec<Statement> = statements.into_values().collect();
-        if program.language == Language::Scenario {
-            statements = scenario_statements(text, statements);
+        let indices: HashMap<u32, usize> = draft.statements.keys().copied().zip(0..).collect();
+        let mut before = vec![Vec::new(); indices.len()];
+        for (from, to) in draft.ways.into_iter().filter(|&(from, to)| from != Some(to)) {
+            before[indices[&to]].push(from.map(|from| indices[&from]));
         }
-        let mut outline = Outline { program, text, statements, points: Vec::new() };
-        outline.find_points();
+        let statements = Vec::from_iter(draft.statements.into_values());
+        let mut outline = Outline { program, text, statements, anchors: Vec::new() };
+        outline.link_anchors(&before);
         Some(outline)
+    }
+
+    fn link_anchors(&mut self, before: &[Vec<Option<usize>>]) {
+        let has_lines = self.statements.iter().any(|it| !it.lines.is_empty());
+        let is_anchor = Vec::from_iter(self.statements.iter().map(|it| it.is_anchor(has_lines)));
+        self.anchors = (0..is_anchor.len()).filter(|&index| is_anchor[index]).collect();
+        let mut seen_from = vec![usize::MAX; is_anchor.len()];
+        for &anchor in &self.anchors {
+            let mut pending = before[anchor].clone();
+            while let Some(earlier) = pending.pop() {
+                match earlier {
+                    None => self.statements[anchor].is_first = true,
+                    Some(earlier)
+                        if std::mem::replace(&mut seen_from[earlier], anchor) == anchor => {}
+                    Some(earlier) if is_anchor[earlier] => {
+                        self.statements[anchor].previous.push(earlier);
+                        self.statements[earlier].next.push(anchor);
+                    }
+                    Some(earlier) => pending.extend(&before[earlier]),
+                }
+            }
+        }
+    }
+
+    pub fn is_scenario(&self) -> bool {
+        self.program.language == Language::Scenario
     }
 
     pub fn text_of(&self, statement: usize) -> &'a str {
         &self.text[self.statements[statement].span.clone()]
+    }
+
+    /// The anchor that holds an instruction. In a scenario, it is the first copy of it.
+    pub fn statement_of(&self, origin: Origin) -> Option<usize> {
+        let is_it = |it: &Statement| {
+            it.origin == origin || !self.is_scenario() && it.origin.start == origin.start
+        };
+        self.anchors.iter().copied().find(|&index| is_it(&self.statements[index]))
+    }
+
+    pub fn op_at(&self, origins: &[Origin]) -> Option<&Op> {
+        self.statements[self.statement_of(*origins.first()?)?].op()
+    }
+
+    /// Whether a load is all that its loop does.
+    pub fn polls(&self, load: usize) -> bool {
+        let own = &self.statements[load];
+        let leads_back = |&branch: &usize| {
+            self.statements[branch].branches() && self.statements[branch].next.contains(&load)
+        };
+        own.has(|op| matches!(op, Op::Load { .. })) && own.next.iter().any(leads_back)
+    }
+
+    /// Two instructions, or the calls that lead to them, in the function where their ways part.
+    pub fn parting(&self, first: &[Origin], second: &[Origin]) -> Option<[usize; 2]> {
+        let mut levels = first.iter().rev().zip(second.iter().rev());
+        let (a, b) = levels.find(|(a, b)| a != b).or(first.first().zip(second.first()))?;
+        Some([self.statement_of(*a)?, self.statement_of(*b)?])
+    }
+
+    /// Whether a thread can go from one anchor to another past no CTA barrier and none of these
+    /// points, which are sorted.
+    pub fn is_open(&self, [from, to]: [usize; 2], points: &[Point]) -> bool {
+        let is_closed = |statement: usize, is_after| {
+            points.binary_search(&Point { statement, is_after }).is_ok()
+        };
+        let holds_all = |op: &Op| matches!(op, Op::Barrier(it) if it.half == Half::Both && !matches!(it.participants, Participants::Warp { .. }));
+        let (mut seen, mut pending) = (vec![false; self.statements.len()], vec![from]);
+        while let Some(index) = pending.pop() {
+            for &next in self.statements[index].next.iter().filter(|_| !is_closed(index, true)) {
+                if is_closed(next, false) || std::mem::replace(&mut seen[next], true) {
+                    continue;
+                }
+                if next == to {
+                    return true;
+                }
+                pending.extend((!self.statements[next].has(holds_all)).then_some(next));
+            }
+        }
+        false
     }
 
     pub fn offset(&self, point: Point) -> usize {
@@ -106,76 +208,68 @@ impl<'a> Outline<'a> {
         let sequence = is_call.then(|| before.rfind("{ // callseq")).flatten();
         sequence.filter(|&at| !before[at..].contains('}')).unwrap_or(span.start)
     }
-
-    fn find_points(&mut self) {
-        let is_scenario = self.program.language == Language::Scenario;
-        let (mut classes, mut signals) = (indexmap::IndexSet::new(), 0);
-        for (index, statement) in self.statements.iter().enumerate() {
-            let jumps = statement.terminators.iter().any(|it| matches!(it, Terminator::Jump(_)));
-            let runs_on = self.program.language == Language::Ptx
-                && jumps
-                && !self.text_of(index).contains("bra");
-            let ends_block = !statement.terminators.is_empty() && !runs_on;
-            let before =
-                is_scenario || statement.accesses() || statement.synchronises() || ends_block;
-            for (is_after, is_wanted) in [(false, before), (true, runs_on)] {
-                // Only trying it tells whether a scenario takes a statement at some place.
-                signals += usize::from(is_after && (is_scenario || statement.signals()));
-                if is_wanted && !statement.spins {
-                    let class = classes.insert_full((statement.region, signals)).0;
-                    self.points.push(Point { statement: index, is_after, class });
-                }
-            }
-        }
-    }
 }
 
-fn add_statements<'a>(
-    index: usize,
-    function: &'a Function,
-    sources: &Sources,
-    statements: &mut BTreeMap<u32, Statement<'a>>,
-) {
-    let cfg = Cfg::of(function);
-    let (dominators, post_dominators) = (cfg.dominators(), cfg.post_dominators());
-    let loops = cfg.loops(&dominators);
-    let mut works = vec![false; loops.loops.len()];
-    for &node in &cfg.order {
-        if function.blocks[node].instructions.iter().any(|it| is_work(&it.op)) {
-            loops.around(node).for_each(|id| works[id] = true);
+impl<'a> Draft<'a> {
+    fn add_function(&mut self, index: usize, function: &'a Function, program: &Program) {
+        let cfg = Cfg::of(function);
+        let (dominators, post_dominators) = (cfg.dominators(), cfg.post_dominators());
+        let loops = cfg.loops(&dominators);
+        let mut works = vec![false; loops.loops.len()];
+        for &node in &cfg.order {
+            if function.blocks[node].instructions.iter().any(|it| is_work(&it.op)) {
+                loops.around(node).for_each(|id| works[id] = true);
+            }
         }
-    }
-    for &node in &cfg.order {
-        let is_peer = |&other: &usize| {
-            loops.innermost[other] == loops.innermost[node]
-                && post_dominators.dominates(node, other)
-        };
-        let region = (index, dominators.chain(node).filter(is_peer).last().unwrap_or(node));
-        let new = |origin: Origin| {
-            let frames = sources.frames_of(origin);
-            let users = frames.filter(|it| it.line > 0 && sources.file(it.file).is_users);
-            let mut lines: Vec<SourceLine> = users.map(|frame| (frame.file, frame.line)).collect();
-            lines.reverse();
+        let mut ends = HashMap::new();
+        for &node in &cfg.order {
+            let is_peer = |&other: &usize| {
+                loops.innermost[other] == loops.innermost[node]
+                    && post_dominators.dominates(node, other)
+            };
+            let region = (index, dominators.chain(node).filter(is_peer).last().unwrap_or(node));
             let spins = loops.innermost[node].is_some_and(|id| !works[id]);
-            let depth = loops.around(node).count();
-            Statement { span: origin.span(), region, depth, spins, lines, ..Statement::default() }
-        };
-        let block = &function.blocks[node];
-        for it in &block.instructions {
-            statements
-                .entry(it.origin.start)
-                .or_insert_with(|| new(it.origin))
-                .instructions
-                .push(it);
+            let block = &function.blocks[node];
+            let parts = block.instructions.iter().map(|it| (it.origin, Some(it)));
+            let (mut first, mut last) = (None, None::<(u32, Origin)>);
+            for (origin, instruction) in parts.chain([(block.terminator_origin, None)]) {
+                let key = match last {
+                    _ if program.language != Language::Scenario => origin.start,
+                    Some((key, same)) if same == origin => key,
+                    _ => self.statements.len() as u32,
+                };
+                let statement = self.statements.entry(key).or_insert_with(|| {
+                    let origins = [origin];
+                    let frames = program.sources.source_frames(&origins);
+                    let mut lines = Vec::from_iter(frames.map(|frame| (frame.file, frame.line)));
+                    lines.reverse();
+                    Statement {
+                        origin,
+                        span: origin.span(),
+                        region,
+                        spins,
+                        lines,
+                        ..Statement::default()
+                    }
+                });
+                match instruction {
+                    Some(instruction) => statement.instructions.push(instruction),
+                    None => statement.terminators.push(&block.terminator),
+                }
+                self.ways.extend(last.map(|(last, _)| (Some(last), key)));
+                (first, last) = (first.or(Some(key)), Some((key, origin)));
+            }
+            ends.extend(first.zip(last).map(|(first, last)| (node, (first, last.0))));
         }
-        let last = block.terminator_origin;
-        statements
-            .entry(last.start)
-            .or_insert_with(|| new(last))
-            .terminators
-            .push(&block.terminator);
+        self.ways.push((None, ends[&0].0));
+        for &node in &cfg.order {
+            self.ways.extend(
+                cfg.successors[node]
+                    .iter()
+                    .filter_map(|to| Some((Some(ends[&node].1), ends.get(to)?.0))),
+            );
+        }
     }
-    statements.remove(&function.origin.start);
 }
 
 fn is_work(op: &Op) -> bool {
@@ -186,36 +280,4 @@ fn is_work(op: &Op) -> bool {
         Op::Atomic(atomic) if !atomic.old.is_empty() => false,
         _ => is_visible(op),
     }
-}
-
-/// A scenario's instructions come from expressions too, so its statements are cut from the text:
-/// one starts on each line, and after each `{` and `;`. Those that this case leaves out are dropped.
-fn scenario_statements<'a>(text: &str, parts: Vec<Statement<'a>>) -> Vec<Statement<'a>> {
-    let mut parts = parts.into_iter().peekable();
-    let (mut statements, mut blocks, mut start) = (Vec::<Statement>::new(), Vec::new(), 0);
-    for (line, whole) in (1..).zip(text.split_inclusive('\n')) {
-        let code = whole.split("//").next().unwrap_or(whole);
-        let mut at = start;
-        for piece in code.split_inclusive(['{', ';']) {
-            let span = at + piece.len() - piece.trim_start().len()..at + piece.trim_end().len();
-            let (region, depth) = ((0, blocks.last().copied().unwrap_or(0)), blocks.len());
-            let lines = vec![(FileId(0), line)];
-            let mut statement = Statement { span, region, depth, lines, ..Statement::default() };
-            at += piece.len();
-            while let Some(part) = parts.next_if(|part| part.span.start < at) {
-                statement.instructions.extend(part.instructions);
-                statement.terminators.extend(part.terminators);
-            }
-            let is_live = !statement.instructions.is_empty() || !statement.terminators.is_empty();
-            let ends_live_block = piece.trim_start().starts_with('}')
-                && statements.last().is_some_and(|last| last.span.start > region.1);
-            if depth > 0 && (is_live || ends_live_block) && !piece.trim().is_empty() {
-                statements.push(statement);
-            }
-            blocks.truncate(blocks.len().saturating_sub(piece.matches('}').count()));
-            blocks.extend(piece.ends_with('{').then_some(at - 1));
-        }
-        start += whole.len();
-    }
-    statements
 }

@@ -1,11 +1,10 @@
 //! A repair as unified diffs: of the input, and of the source that the input was compiled from.
 
-use indexmap::IndexMap;
 use similar::TextDiff;
-use warpsift_ir::{Language, SourceFile};
+use warpsift_ir::Sources;
 
-use super::edit::{Action, indentation, newline_of};
-use super::remedy::{Dialect, Remedy};
+use super::edit::{self, Edit, Splice, indentation, newline_of};
+use super::help::by_file;
 
 pub fn diff(path: &str, old: &str, new: &str) -> String {
     let name = name_in_header(path);
@@ -25,105 +24,25 @@ fn name_in_header(path: &str) -> String {
     if path.contains(' ') { format!("{path}\t") } else { path.to_owned() }
 }
 
-struct Source<'a> {
-    lines: Vec<&'a str>,
-    dialect: Dialect,
-    /// What comes before each line, by its index, and which lines go.
-    added: IndexMap<usize, Vec<String>>,
-    removed: Vec<usize>,
-}
-
-/// The diff that makes these changes, each at its line. Empty if the file was not found.
-pub fn source_diff(file: &SourceFile, language: Language, actions: &[(u32, Action)]) -> String {
-    let Some(text) = file.text.as_deref() else { return String::new() };
-    let dialect = match language {
-        _ if file.path.ends_with(".py") => Dialect::Triton,
-        Language::Llvm => Dialect::Hip,
-        _ => Dialect::Cuda,
+/// The diffs of the sources. An edit that cannot be spelt there is a comment above its line.
+pub fn source_diff(sources: &Sources, edits: &[Edit]) -> String {
+    let remark = |edit: &Edit| {
+        let (id, file) = (edit.line.0, sources.file(edit.line.0));
+        let (start, line) = file.line(edit.line.1).filter(|_| edit.in_source.is_empty())?;
+        let opening = if file.path.ends_with(".py") { "#" } else { "//" };
+        let text = format!(
+            "{}{opening} warpsift: {}{}",
+            indentation(line),
+            edit.words,
+            newline_of(file.text.as_deref()?)
+        );
+        Some(Edit { in_source: vec![(id, Splice::new(start..start, text))], ..Edit::default() })
     };
-    let lines = text.split_inclusive('\n').collect();
-    let mut source = Source { lines, dialect, added: IndexMap::new(), removed: Vec::new() };
-    for (line, action) in actions {
-        let index = *line as usize - 1;
-        if index < source.lines.len() {
-            source.apply(index, action);
-        }
-    }
-    let mut edited = String::new();
-    for index in 0..=source.lines.len() {
-        let added = source.added.get(&index).into_iter().flatten();
-        edited.extend(added.flat_map(|line| [line, newline_of(text)]));
-        edited
-            .extend(source.lines.get(index).copied().filter(|_| !source.removed.contains(&index)));
-    }
-    diff(&file.path, text, &edited)
-}
-
-impl Source<'_> {
-    fn apply(&mut self, index: usize, action: &Action) {
-        let code = self.lines[index].split("//").next().unwrap_or_default().trim();
-        let is_whole =
-            code.ends_with([';', '}']) && code.matches('{').count() == code.matches('}').count();
-        match action {
-            Action::InsertBefore(remedy) => self.insert(self.statement_start(index), index, remedy),
-            Action::InsertAfter(remedy) => {
-                let is_inside = |line: &&&str| {
-                    line.trim().is_empty()
-                        || indentation(line).len() > indentation(self.lines[index]).len()
-                };
-                let inside = self.lines[index + 1..].iter().take_while(is_inside).count();
-                self.insert(index + 1 + inside, index + inside.min(1), remedy);
-            }
-            Action::Replace(remedy) if is_whole && code.matches(['(', ';']).count() == 2 => {
-                self.removed.push(index);
-                self.insert(index, index, remedy);
-            }
-            Action::Replace(remedy) => {
-                self.remark(index, index, &format!("make this {}", remedy.name()))
-            }
-            Action::Move(line) if is_whole => {
-                self.removed.push(index);
-                self.add(*line as usize - 1, index, self.lines[index].trim());
-            }
-            Action::Move(line) => {
-                self.remark(index, index, &format!("move this to before line {line}"))
-            }
-            Action::Remark(text) => self.remark(index, index, text),
-        }
-    }
-
-    /// The first line of the statement, with any `if` or `for` that has it as a body without braces.
-    fn statement_start(&self, index: usize) -> usize {
-        let runs_on = |line: &&&str| match self.dialect {
-            Dialect::Triton => line.trim_end().ends_with([',', '(', '\\']),
-            _ => {
-                let code = line.split("//").next().unwrap_or_default().trim();
-                !code.is_empty()
-                    && !code.starts_with('#')
-                    && !code.ends_with([';', '{', '}', ':', '/'])
-            }
-        };
-        index - self.lines[..index].iter().rev().take_while(runs_on).count()
-    }
-
-    fn insert(&mut self, before: usize, like: usize, remedy: &Remedy) {
-        match remedy.in_source(self.dialect) {
-            Some(code) => self.add(before, like.min(before), &code),
-            None => self.remark(before, like, &format!("{} belongs here", remedy.name())),
-        }
-    }
-
-    fn remark(&mut self, before: usize, like: usize, text: &str) {
-        let opening = if self.dialect == Dialect::Triton { "#" } else { "//" };
-        self.add(before, like, &format!("{opening} warpsift: {text}"));
-    }
-
-    /// Indented like some line. The copies of an unrolled loop all ask for the same.
-    fn add(&mut self, before: usize, like: usize, code: &str) {
-        let line = format!("{}{code}", indentation(self.lines[like]));
-        let added = self.added.entry(before.min(self.lines.len())).or_default();
-        if !added.contains(&line) {
-            added.push(line);
-        }
-    }
+    let all = Vec::from_iter(edits.iter().cloned().chain(edits.iter().filter_map(remark)));
+    let files = by_file(&all).into_iter().filter(|(id, _)| id.0 > 0);
+    let diffs = files.filter_map(|(id, splices)| {
+        let (path, text) = (&sources.file(id).path, sources.file(id).text.as_deref()?);
+        Some(diff(path, text, &edit::apply(text, &edit::sorted(splices))))
+    });
+    diffs.collect()
 }

@@ -1,22 +1,26 @@
 //! What a repair can insert, spelt in each language.
 
-use warpsift_ir::{Language, Queue, Scope};
+use warpsift_ir::{Language, Order, Queue, Scope};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Remedy {
-    Wait(Queue),
+    /// It leaves this many groups in flight.
+    Wait(Queue, u32),
     DependencyWait,
     ProxyFence,
-    Fence(Scope),
+    MapRelease,
+    MapAcquire,
+    Fence(Order, Scope),
     /// For a warp, a CTA, a cluster, or with [`Scope::Device`] a cooperative grid.
     Barrier(Scope),
-    /// One of the input's own barriers again: its statements, and its line of the source.
+    /// Some of the input's own synchronisation again: its statements, and its code in the source.
     Copy(Vec<String>, Option<String>),
 }
 
 /// The language of the user's source.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
+    Scenario,
     Cuda,
     Hip,
     Triton,
@@ -69,41 +73,49 @@ pub fn scope_word(scope: Scope, language: Language) -> &'static str {
     words[scope as usize]
 }
 
+pub fn order_word(order: Order) -> &'static str {
+    match order {
+        Order::Weak | Order::Relaxed => "relaxed",
+        Order::Acquire => "acquire",
+        Order::Release => "release",
+        Order::AcqRel => "acq_rel",
+        Order::SeqCst => "seq_cst",
+    }
+}
+
+/// The word for a scope, in a sentence.
+pub fn scope_name(scope: Scope) -> &'static str {
+    if scope == Scope::Cta { "CTA" } else { scope_word(scope, Language::Scenario) }
+}
+
 impl Remedy {
     pub fn name(&self) -> String {
-        let scope = |scope: &Scope| scope_word(*scope, Language::Scenario).replace("cta", "CTA");
         match self {
-            Remedy::Wait(Queue::Matrix) => "a wait for the matrix products".into(),
-            Remedy::Wait(_) => "a wait for the copies".into(),
+            Remedy::Wait(Queue::Matrix, _) => "a wait for the matrix products".into(),
+            Remedy::Wait(..) => "a wait for the copies".into(),
             Remedy::DependencyWait => "a wait for the launch before".into(),
-            Remedy::ProxyFence => "a proxy fence".into(),
-            Remedy::Fence(it) => format!("a {} fence", scope(it)),
+            Remedy::ProxyFence | Remedy::MapRelease | Remedy::MapAcquire => "a proxy fence".into(),
+            Remedy::Fence(_, it) => format!("a {} fence", scope_name(*it)),
             Remedy::Barrier(Scope::Device) => "a grid barrier".into(),
-            Remedy::Barrier(it) => format!("a {} barrier", scope(it)),
+            Remedy::Barrier(it) => format!("a {} barrier", scope_name(*it)),
             Remedy::Copy(..) => "one more of the kernel's own barriers".into(),
         }
     }
 
     /// Its place among others at one point: a wait ends copies, which a fence then covers, which a
-    /// barrier then publishes.
+    /// barrier then publishes, after which they are acquired.
     pub fn rank(&self) -> u32 {
         match self {
-            Remedy::Wait(_) | Remedy::DependencyWait => 1,
-            Remedy::ProxyFence => 2,
-            Remedy::Fence(_) => 3,
+            Remedy::Wait(..) | Remedy::DependencyWait => 1,
+            Remedy::ProxyFence | Remedy::MapRelease => 2,
+            Remedy::Fence(Order::Acquire, _) | Remedy::MapAcquire => 5,
+            Remedy::Fence(..) => 3,
             Remedy::Barrier(_) | Remedy::Copy(..) => 4,
         }
     }
 
-    /// Rises with the number of threads that it holds up.
-    pub fn weight(&self) -> u32 {
-        match self {
-            Remedy::ProxyFence => 1,
-            Remedy::Fence(_) => 2,
-            Remedy::Wait(_) | Remedy::DependencyWait => 3,
-            Remedy::Copy(..) => 3 + 2 * Scope::Cta as u32 - 1,
-            Remedy::Barrier(scope) => 3 + 2 * *scope as u32,
-        }
+    pub fn blocks(&self) -> bool {
+        matches!(self, Remedy::Barrier(_) | Remedy::Copy(..) | Remedy::DependencyWait)
     }
 
     /// Its lines, if the language has it.
@@ -112,33 +124,42 @@ impl Remedy {
         let word = |scope: &Scope| scope_word(*scope, language);
         let code: &str = match (language, self) {
             (_, Remedy::Copy(statements, _)) => return Some(statements.clone()),
-            (Scenario, Remedy::Wait(Queue::Copy)) => "wait_all()",
-            (Scenario, Remedy::Wait(Queue::Bulk)) => "wait_group(0, bulk)",
-            (Scenario, Remedy::Wait(Queue::Matrix)) => "wait_group(0, matrix)",
-            (Scenario, Remedy::Wait(Queue::Warp)) => "waitcnt(vm=0)",
+            (Scenario, Remedy::Wait(Queue::Copy, 0)) => "wait_all()",
+            (Scenario, Remedy::Wait(Queue::Copy, keep)) => &format!("wait_group({keep})"),
+            (Scenario, Remedy::Wait(Queue::Bulk, keep)) => &format!("wait_group({keep}, bulk)"),
+            (Scenario, Remedy::Wait(Queue::Matrix, keep)) => &format!("wait_group({keep}, matrix)"),
+            (Scenario, Remedy::Wait(Queue::Warp, keep)) => &format!("waitcnt(vm={keep})"),
             (Scenario, Remedy::DependencyWait) => "dependency_wait()",
             (Scenario, Remedy::ProxyFence) => "fence proxy",
-            (Scenario, Remedy::Fence(scope)) => &format!("fence acq_rel {}", word(scope)),
+            (Scenario, Remedy::MapRelease) => "fence tensormap release",
+            (Scenario, Remedy::MapAcquire) => "fence tensormap acquire",
+            (Scenario, Remedy::Fence(order, scope)) => {
+                &format!("fence {} {}", order_word(*order), word(scope))
+            }
             (Scenario | Llvm, Remedy::Barrier(Scope::Device)) => return None,
             (Scenario, Remedy::Barrier(scope)) => &format!("barrier {}", word(scope)),
-            (Ptx, Remedy::Wait(Queue::Copy)) => "cp.async.wait_all;",
-            (Ptx, Remedy::Wait(Queue::Bulk)) => "cp.async.bulk.wait_group 0;",
-            (Ptx, Remedy::Wait(Queue::Matrix)) => "wgmma.wait_group.sync.aligned 0;",
+            (Ptx, Remedy::Wait(Queue::Copy, 0)) => "cp.async.wait_all;",
+            (Ptx, Remedy::Wait(Queue::Copy, keep)) => &format!("cp.async.wait_group {keep};"),
+            (Ptx, Remedy::Wait(Queue::Bulk, keep)) => &format!("cp.async.bulk.wait_group {keep};"),
+            (Ptx, Remedy::Wait(Queue::Matrix, keep)) => {
+                &format!("wgmma.wait_group.sync.aligned {keep};")
+            }
             (Ptx, Remedy::DependencyWait) => "griddepcontrol.wait;",
             (Ptx, Remedy::ProxyFence) => "fence.proxy.async;",
-            (Ptx, Remedy::Fence(scope)) => &format!("fence.acq_rel.{};", word(scope)),
+            (Ptx, Remedy::Fence(Order::SeqCst, scope)) => &format!("fence.sc.{};", word(scope)),
+            (Ptx, Remedy::Fence(_, scope)) => &format!("fence.acq_rel.{};", word(scope)),
             (Ptx, Remedy::Barrier(Scope::Warp)) => "bar.warp.sync -1;",
             (Ptx, Remedy::Barrier(Scope::Cta)) => "bar.sync 0;",
             (Ptx, Remedy::Barrier(Scope::Cluster)) => {
                 "barrier.cluster.arrive;\nbarrier.cluster.wait;"
             }
             (Ptx, Remedy::Barrier(Scope::Device)) => GRID_BARRIER,
-            (Llvm, Remedy::Wait(Queue::Warp)) => {
-                "call void asm sideeffect \"s_waitcnt vmcnt(0)\", \"~{memory}\"()"
+            (Llvm, Remedy::Wait(Queue::Warp, keep)) => {
+                &format!("call void asm sideeffect \"s_waitcnt vmcnt({keep})\", \"~{{memory}}\"()")
             }
-            (Llvm, Remedy::Fence(Scope::System)) => "fence acq_rel",
-            (Llvm, Remedy::Fence(scope)) => {
-                &format!("fence syncscope(\"{}\") acq_rel", word(scope))
+            (Llvm, Remedy::Fence(order, Scope::System)) => &format!("fence {}", order_word(*order)),
+            (Llvm, Remedy::Fence(order, scope)) => {
+                &format!("fence syncscope(\"{}\") {}", word(scope), order_word(*order))
             }
             (Llvm, Remedy::Barrier(Scope::Warp)) => WAVE_BARRIER,
             (Llvm, Remedy::Barrier(Scope::Cta)) => WORKGROUP_BARRIER,
@@ -147,26 +168,44 @@ impl Remedy {
         Some(code.lines().map(str::to_owned).collect())
     }
 
-    /// A statement of the user's source, if that has one for it.
-    pub fn in_source(&self, dialect: Dialect) -> Option<String> {
-        use Dialect::{Cuda, Hip, Triton};
-        let code = match (dialect, self) {
-            (_, Remedy::Copy(_, line)) => return line.clone(),
-            (Triton, Remedy::Barrier(Scope::Warp | Scope::Cta)) => "tl.debug_barrier()",
+    /// A statement of a source with this text, if its language has one for it.
+    pub fn in_source(&self, dialect: Dialect, text: &str) -> Option<String> {
+        use Dialect::{Cuda, Hip, Scenario, Triton};
+        let has_groups = || text.contains("cooperative_groups");
+        let code: &str = match (dialect, self) {
+            (_, Remedy::Copy(_, code)) => return code.clone(),
+            (Scenario, _) => &self.in_input(Language::Scenario)?.concat(),
+            (Triton, Remedy::Barrier(Scope::Cta)) => "tl.debug_barrier()",
             (Triton, _) => return None,
             (Cuda, Remedy::Barrier(Scope::Warp)) => "__syncwarp();",
-            (Hip, Remedy::Barrier(Scope::Warp)) => "__builtin_amdgcn_wave_barrier();",
-            (_, Remedy::Barrier(Scope::Cta)) => "__syncthreads();",
-            (_, Remedy::Barrier(Scope::Cluster)) => "cooperative_groups::this_cluster().sync();",
-            (_, Remedy::Barrier(_)) => "cooperative_groups::this_grid().sync();",
-            (_, Remedy::Fence(Scope::Cta)) => "__threadfence_block();",
-            (_, Remedy::Fence(Scope::System)) => "__threadfence_system();",
-            (_, Remedy::Fence(_)) => "__threadfence();",
-            (Hip, _) => "asm volatile(\"s_waitcnt vmcnt(0)\" ::: \"memory\");",
-            (Cuda, _) => {
-                let code = self.in_input(Language::Ptx)?.concat();
-                return Some(format!("asm volatile(\"{code}\" ::: \"memory\");"));
+            // The builtin alone orders no memory.
+            (Hip, Remedy::Barrier(Scope::Warp)) => {
+                "__builtin_amdgcn_fence(__ATOMIC_RELEASE, \"wavefront\"); __builtin_amdgcn_wave_barrier(); \
+                 __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, \"wavefront\");"
             }
+            (_, Remedy::Barrier(Scope::Cta)) => "__syncthreads();",
+            (_, Remedy::Barrier(Scope::Cluster)) if has_groups() => {
+                "cooperative_groups::this_cluster().sync();"
+            }
+            (_, Remedy::Barrier(Scope::Device)) => "cooperative_groups::this_grid().sync();",
+            (Cuda, Remedy::Fence(_, Scope::Thread | Scope::Warp | Scope::Cta)) => {
+                "__threadfence_block();"
+            }
+            (Cuda, Remedy::Fence(_, Scope::System)) => "__threadfence_system();",
+            (Cuda, Remedy::Fence(..)) => "__threadfence();",
+            (Hip, Remedy::Fence(order, scope)) => {
+                let (order, scope) =
+                    (order_word(*order).to_uppercase(), scope_word(*scope, Language::Llvm));
+                &format!("__builtin_amdgcn_fence(__ATOMIC_{order}, \"{scope}\");")
+            }
+            (Hip, Remedy::Wait(_, keep)) => {
+                &format!("asm volatile(\"s_waitcnt vmcnt({keep})\" ::: \"memory\");")
+            }
+            (Hip, _) => return None,
+            (Cuda, _) => &format!(
+                "asm volatile(\"{}\" ::: \"memory\");",
+                self.in_input(Language::Ptx)?.join(" ")
+            ),
         };
         Some(code.to_owned())
     }

@@ -1,311 +1,273 @@
-//! Finds the edits that make one case clean.
-//!
-//! A move adds nothing, so moves are tried first. After that the search works backwards, because a
-//! repair often needs several edits before any finding goes away: it makes every edit of some kind
-//! that is safe, and if the case is then clean, takes out all that it can, the dearest first.
+//! Finds a cure for each finding of a report, and which other findings go with it.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
+use std::sync::Arc;
 
-use indexmap::{IndexMap, IndexSet};
-use warpsift_ir::*;
-use warpsift_sim::{Finding, Kind, Options, Report, Verdict};
+use warpsift_ir::{Job, Module};
+use warpsift_sim::{Coverage, Finding, Kind, Options, Report, Rerun};
 
-use super::edit::{self, Edit};
-use super::outline::{Outline, Point, Statement};
-use super::remedy::Remedy;
-use super::reread::Rereader;
-use crate::Case;
-use crate::placement::{Role, check_briefly_first, on_one_schedule, sites};
+use super::candidates::Proposer;
+use super::changes;
+use super::edit::{Edit, Editor};
+use super::outline::Outline;
+use super::reread::Reading;
+use super::source::Source;
+use super::trial::{Trial, Trials};
+use crate::placement::functions_from;
+
+/// The work of all the trials of one report, in steps. It is what makes a small check seem instant.
+const EFFORT: u64 = 2_000_000;
+/// Reading this many bytes of code takes about as long as a step.
+const BYTES_PER_STEP: u64 = 2;
+/// However large a job is, and however small.
+const FEWEST_TRIALS: u64 = 3;
+const MOST_TRIALS: u64 = 128;
+const MOST_TRIALS_FOR_ONE: usize = 48;
+
+pub struct Cure {
+    /// Indices into the report's findings.
+    pub cause: usize,
+    pub effects: Vec<usize>,
+    pub module: Arc<Module>,
+    pub edits: Vec<Edit>,
+    pub coverage: Coverage,
+}
 
 pub struct Searcher<'a> {
-    pub case: &'a Case,
-    pub outline: &'a Outline<'a>,
-    pub rereader: &'a Rereader<'a>,
-    pub report: &'a Report,
-    pub options: &'a Options,
+    trials: Trials<'a>,
+    job: Job,
 }
 
-fn classes(report: &Report) -> impl Iterator<Item = Idiom> {
-    report.notes.iter().filter_map(|note| note.class)
-}
-
-/// How much it has of what a barrier in the wrong place causes.
-fn misuses(report: &Report) -> usize {
-    let kinds = [Kind::DivergentBarrier, Kind::BarrierMisuse, Kind::Deadlock];
-    report.findings.iter().filter(|finding| kinds.contains(&finding.kind)).count()
-        + classes(report).filter(|&class| class == Idiom::EarlyExit).count()
-        + usize::from(report.stopped.is_some())
-}
-
-impl Searcher<'_> {
-    pub fn search(&self) -> Option<Vec<Edit>> {
-        let mut moves = self.outline.moves(&self.report.findings).into_iter();
-        if let Some(found) = moves.find(|edit| self.clean_with([edit]).is_some()) {
-            return Some(vec![found]);
-        }
-        let distance = self.report.findings.iter().map(|it| self.distance(it)).max()?;
-        let points = &self.open_points();
-        let light = self.light_edits(distance.max(Scope::Cta), points);
-        let with_light = |heavy: Vec<Edit>| {
-            let both = (!light.is_empty()).then(|| [&heavy[..], &light].concat());
-            self.fewest(heavy).or_else(|| self.fewest(both?))
-        };
-        let scopes = self.barrier_scopes();
-        // Warp barriers pair up across instructions, so a search among them alone finds odd repairs.
-        // One that suffices is reached later, by narrowing.
-        let least = scopes
+impl<'a> Searcher<'a> {
+    /// A thorough search has no limit of its own, and makes only edits of the text.
+    pub fn new(
+        report: &'a Report,
+        rerun: &'a Rerun<'a>,
+        reading: Reading<'a>,
+        options: &'a Options,
+        is_thorough: bool,
+    ) -> Self {
+        let job = rerun.outline();
+        let texts = job
+            .launches
             .iter()
-            .rposition(|&scope| scope <= distance.clamp(Scope::Cta, Scope::Cluster))
-            .unwrap_or(0);
-        (self.fewest(light.clone()))
-            .or_else(|| {
-                (least..scopes.len())
-                    .find_map(|top| with_light(self.barriers(points, &scopes[..=top])))
-            })
-            .or_else(|| self.duplicates().into_iter().find_map(with_light))
-    }
-
-    fn edited<'e>(&self, edits: impl IntoIterator<Item = &'e Edit>) -> Option<Case> {
-        let is_going = !self.options.monitor.should_stop();
-        is_going.then(|| self.rereader.read(&edit::apply(self.outline.text, edits)).ok())?
-    }
-
-    /// The report, if the edits make the case clean with no barrier that threads leave early.
-    fn clean_with<'e>(&self, edits: impl IntoIterator<Item = &'e Edit>) -> Option<Report> {
-        let report = check_briefly_first(&self.edited(edits)?, self.options).ok()?;
-        let exits = |report| classes(report).any(|class| class == Idiom::EarlyExit);
-        let is_clean = report.verdict == Verdict::Clean && (!exits(&report) || exits(self.report));
-        is_clean.then_some(report)
-    }
-
-    /// The narrowest scope that holds the threads of a finding.
-    fn distance(&self, finding: &Finding) -> Scope {
-        let [first, second] = match &finding.accesses[..] {
-            _ if finding.kind == Kind::DeadCtaAccess => return Scope::Cluster,
-            [first, second] => [first, second],
-            _ => return Scope::Cta,
-        };
-        let job = &self.case.job;
-        let apart = |a: u32, b: u32, size: u32| a / size != b / size;
-        let launch = &job.launches[first.launch];
-        let clusters_are_rows = launch.cluster[1..] == [1, 1];
-        if launch.device != job.launches[second.launch].device {
-            Scope::System
-        } else if first.launch != second.launch {
-            Scope::Device
-        } else if first.cta != second.cta {
-            let is_shared = finding.space == Some(Space::Shared);
-            let is_near = clusters_are_rows && !apart(first.cta, second.cta, launch.cluster[0]);
-            if is_shared || is_near { Scope::Cluster } else { Scope::Device }
-        } else if apart(first.thread, second.thread, job.target.warp_width) {
-            Scope::Cta
+            .filter_map(|it| it.module.program.sources.files.first()?.text.as_ref());
+        let cost =
+            rerun.work + texts.map(|text| text.len() as u64).max().unwrap_or(0) / BYTES_PER_STEP;
+        let left = if is_thorough {
+            usize::MAX
         } else {
-            Scope::Warp
+            (EFFORT / cost.max(1)).clamp(FEWEST_TRIALS, MOST_TRIALS) as usize
+        };
+        // One that only a long search shows would seem cured by any edit.
+        let findings = report.findings.iter().filter(|it| it.clues.schedules.is_some()).collect();
+        Searcher {
+            trials: Trials {
+                rerun,
+                reading,
+                options,
+                report,
+                findings,
+                is_thorough,
+                left: Cell::new(left),
+            },
+            job,
         }
     }
 
-    /// The scopes that a barrier can have in these launches, narrowest first.
-    fn barrier_scopes(&self) -> Vec<Scope> {
-        let any = |test: fn(&Launch) -> bool| self.case.job.launches.iter().any(test);
-        let scopes = [
-            (Scope::Warp, true),
-            (Scope::Cta, true),
-            (Scope::Cluster, any(|launch| launch.cluster != [1; 3])),
-            (Scope::Device, any(|launch| launch.cooperative)),
-        ];
-        scopes.into_iter().filter_map(|(scope, exists)| exists.then_some(scope)).collect()
+    fn module_of(&self, finding: &Finding) -> Option<&Arc<Module>> {
+        Some(&self.job.launches[finding.accesses.last()?.launch].module)
     }
 
-    /// The points where a statement can stand, which in a scenario only reading it tells.
-    fn open_points(&self) -> Vec<Point> {
-        let is_open = |&point: &Point| {
-            self.outline.program.language != Language::Scenario
-                || self.edited(&self.outline.insertion(point, &Remedy::Fence(Scope::Cta))).is_some()
-        };
-        self.outline.points.iter().copied().filter(is_open).collect()
-    }
-
-    /// Each point with the first of these barriers that is safe there, beside all chosen before it.
-    /// Alone, a barrier for part of a warp can pass just because the other lanes exit.
-    fn safe_barriers<'r>(
-        &self,
-        points: &[Point],
-        choices: &'r [Remedy],
-    ) -> Vec<(Point, &'r Remedy)> {
-        let mut classes: IndexMap<usize, Vec<Point>> = IndexMap::new();
-        points.iter().for_each(|&point| classes.entry(point.class).or_default().push(point));
-        let brief = on_one_schedule(self.options);
-        let misuses_with =
-            |edits: &[Edit]| Some(misuses(&self.edited(edits)?.check(&brief).result.ok()?));
-        let (usual, mut edits, mut safe) = (misuses_with(&[]), Vec::new(), Vec::new());
-        for remedy in choices {
-            classes.retain(|_, points| {
-                let known = edits.len();
-                edits.extend(points.iter().filter_map(|&it| self.outline.insertion(it, remedy)));
-                let is_safe =
-                    edits.len() > known && misuses_with(&edits).is_some_and(|it| Some(it) <= usual);
-                match is_safe {
-                    true => safe.extend(points.iter().map(|&point| (point, remedy))),
-                    false => edits.truncate(known),
-                }
-                !is_safe
+    pub fn cures(&self) -> Vec<Cure> {
+        let all = &self.trials.report.findings;
+        let mut order =
+            Vec::from_iter((0..all.len()).filter(|&it| all[it].clues.schedules.is_some()));
+        // A race can send threads anywhere, and what orders far threads orders near ones.
+        order.sort_by_key(|&it| {
+            (
+                all[it].hazard.is_none(),
+                all[it].kind != Kind::Restrict,
+                Reverse(all[it].clues.distance),
+            )
+        });
+        let (mut cures, mut sources) =
+            (Vec::<Cure>::new(), Vec::<(&Arc<Module>, Option<Source>)>::new());
+        for &cause in &order {
+            let is_cured = |index: &usize| {
+                cures.iter().any(|it| it.cause == *index || it.effects.contains(index))
+            };
+            let Some(module) = self
+                .module_of(&all[cause])
+                .filter(|_| !is_cured(&cause) && self.trials.left.get() > 0)
+            else {
+                continue;
+            };
+            let is_own = |finding: &Finding| {
+                finding
+                    .accesses
+                    .iter()
+                    .all(|it| Arc::ptr_eq(&self.job.launches[it.launch].module, module))
+            };
+            if sources.iter().all(|it| !Arc::ptr_eq(it.0, module)) {
+                let kernels = self
+                    .job
+                    .launches
+                    .iter()
+                    .filter(|it| Arc::ptr_eq(&it.module, module))
+                    .map(|it| it.kernel);
+                sources.push((
+                    module,
+                    Outline::of(&module.program, &functions_from(&module.program, kernels))
+                        .map(Source::new),
+                ));
+            }
+            let Some(source) =
+                sources.iter().find(|it| Arc::ptr_eq(it.0, module)).and_then(|it| it.1.as_ref())
+            else {
+                continue;
+            };
+            let open = Vec::from_iter(
+                order.iter().filter(|it| !is_cured(it)).map(|&it| &all[it]).filter(|it| is_own(it)),
+            );
+            let Some((edits, trial)) = self.cure(module, source, &all[cause], &open) else {
+                continue;
+            };
+            let is_gone =
+                |index: &usize| *index != cause && !trial.remaining.contains(&all[*index].id);
+            cures.retain(|it| !(is_gone(&it.cause) && it.effects.iter().all(is_gone)));
+            let is_free = |index: &usize| {
+                cures.iter().all(|it| it.cause != *index && !it.effects.contains(index))
+            };
+            let mut effects =
+                Vec::from_iter(order.iter().copied().filter(|it| is_gone(it) && is_free(it)));
+            effects.sort_unstable();
+            cures.push(Cure {
+                cause,
+                effects,
+                module: module.clone(),
+                edits,
+                coverage: trial.coverage,
             });
         }
-        safe
+        cures
     }
 
-    /// The widest barrier that is safe at each point, inserted or put in place of a narrower one.
-    fn barriers(&self, points: &[Point], scopes: &[Scope]) -> Vec<Edit> {
-        let mut choices: Vec<Remedy> = scopes.iter().map(|&scope| Remedy::Barrier(scope)).collect();
-        if scopes.len() > 1 {
-            choices.extend(self.counted_barriers());
-        }
-        choices.sort_by_key(|remedy| Reverse(remedy.weight()));
-        let mut edits = Vec::new();
-        for (point, remedy) in self.safe_barriers(points, &choices) {
-            for make in [Outline::insertion, Outline::widening] {
-                let narrower = choices.iter().rev().filter(|it| it.weight() < remedy.weight());
-                let cheaper = narrower.filter_map(|it| make(self.outline, point, it)).collect();
-                edits.extend(make(self.outline, point, remedy).map(|it| Edit { cheaper, ..it }));
+    fn cure(
+        &self,
+        module: &Arc<Module>,
+        source: &Source,
+        finding: &Finding,
+        open: &[&Finding],
+    ) -> Option<(Vec<Edit>, Trial)> {
+        let files = &module.program.sources.files;
+        let home = files
+            .iter()
+            .position(|file| finding.accesses.iter().all(|it| it.location.file == file.path));
+        let editor = Editor { source, home: home.map(|it| warpsift_ir::FileId(it as u32)) };
+        let is_thorough = self.trials.is_thorough;
+        let proposer = Proposer { editor, job: &self.job, finding, open, is_thorough };
+        let (mut tried, mut second_best) = (Vec::new(), None);
+        let floor = self.trials.left.get().saturating_sub(if is_thorough {
+            usize::MAX
+        } else {
+            MOST_TRIALS_FOR_ONE
+        });
+        for edits in proposer.candidates().take_while(|_| self.trials.left.get() > floor) {
+            let key =
+                (super::edit::sorted(edits.iter().flat_map(|it| &it.splices)), edits[0].change);
+            if tried.contains(&key) || is_thorough && edits.iter().any(|it| it.change.is_some()) {
+                continue;
             }
-        }
-        edits
-    }
-
-    /// The input's own barriers for part of a CTA, which are the only ones that its roles can use.
-    fn counted_barriers(&self) -> IndexSet<Remedy> {
-        let is_counted = |op: &Op| {
-            use Operand::Constant;
-            matches!(op, Op::Barrier(it) if it.half == Half::Both && it.vote.is_none()
-                && matches!(it.participants, Participants::Cta { number: Constant(_), count: Some(Constant(_)) }))
-        };
-        let sites = sites(self.case).into_iter().filter(|site| is_counted(&site.op));
-        sites
-            .map(|site| Remedy::Copy(vec![self.outline.text[site.origin.span()].to_owned()], None))
-            .collect()
-    }
-
-    /// Each barrier once more, right before itself, which undoes a fold. Those of a region come
-    /// together, since doubling one that sets groups of waves apart would only scale the fault.
-    fn duplicates(&self) -> Vec<Vec<Edit>> {
-        let Outline { statements, points, text, program } = self.outline;
-        let duplicate = |site: crate::placement::Site| {
-            let all = statements.iter().flat_map(|statement| &statement.instructions);
-            let parts = all.filter(|it| site.statements.contains(&it.origin.start));
-            let parts: IndexSet<_> = parts.map(|instruction| instruction.origin.span()).collect();
-            let first = parts.first()?.start;
-            let point = points.iter().find(|it| statements[it.statement].span.contains(&first))?;
-            let &(file, line) =
-                statements[point.statement].lines.first().unwrap_or(&Default::default());
-            let source = program.sources.file(file).text.as_deref();
-            let line = source.and_then(|text| text.lines().nth(line.checked_sub(1)? as usize));
-            let code = parts.into_iter().map(|span| text[span].to_owned()).collect();
-            let copy = Remedy::Copy(code, line.map(|it| it.trim().to_owned()));
-            Some((statements[point.statement].region, self.outline.insertion(*point, &copy)?))
-        };
-        let barriers =
-            sites(self.case).into_iter().filter(|it| it.role == Role::Barrier && !it.votes());
-        let mut regions: IndexMap<_, Vec<Edit>> = IndexMap::new();
-        for (region, edit) in barriers.filter_map(duplicate) {
-            regions.entry(region).or_default().push(edit);
-        }
-        regions.into_values().collect()
-    }
-
-    /// What holds up no other thread: stronger forms, fences and waits.
-    fn light_edits(&self, distance: Scope, points: &[Point]) -> Vec<Edit> {
-        let outline = self.outline;
-        let mut edits = outline.strengthenings(distance);
-        edits.retain(|edit| self.edited([edit]).is_some());
-        let all = outline.statements.iter().flat_map(|statement| &statement.instructions);
-        let mut remedies: IndexSet<Remedy> = all.flat_map(|it| remedies_for(&it.op)).collect();
-        let is_dependent = self.case.job.launches.iter().any(|launch| launch.dependent);
-        remedies.extend(is_dependent.then_some(Remedy::DependencyWait));
-        let mut previous = 0;
-        for &point in points {
-            let nearby = &outline.statements[previous..=point.statement];
-            let fence = nearby.iter().any(passes_on_order).then_some(Remedy::Fence(distance));
-            edits.extend(
-                remedies.iter().chain(&fence).filter_map(|it| outline.insertion(point, it)),
-            );
-            previous = point.statement;
-        }
-        edits
-    }
-
-    /// The cheapest part of a pool that keeps the case clean, if the whole pool makes it so.
-    fn fewest(&self, mut pool: Vec<Edit>) -> Option<Vec<Edit>> {
-        if pool.is_empty() {
-            return None;
-        }
-        // A note that the whole pool does without would stand in for an edit that was taken out.
-        let allowed: Vec<Idiom> =
-            classes(&self.clean_with(&pool)?).chain(classes(self.report)).collect();
-        let holds = |edits: &mut dyn Iterator<Item = &Edit>| {
-            self.clean_with(edits)
-                .is_some_and(|it| classes(&it).all(|class| allowed.contains(&class)))
-        };
-        // Taking out the earlier of equals leaves each barrier as late as it can be, where it also
-        // serves the most of what follows.
-        pool.sort_by_key(|edit| (Reverse(edit.cost), edit.at));
-        let mut kept = Vec::new();
-        shed(&pool, 0..pool.len(), &mut kept, &holds, true);
-        for index in 0..kept.len() {
-            let works = |cheaper: &&Edit| {
-                holds(&mut kept[..index].iter().chain([*cheaper]).chain(&kept[index + 1..]))
+            tried.push(key);
+            let (edits, trial) = match self.run(module, &edits, Some(finding)) {
+                Some(trial) => (edits, trial),
+                None => match self.with_more_room(module, &edits[0], finding) {
+                    Some(larger) => larger,
+                    None => continue,
+                },
             };
-            if let Some(cheaper) = kept[index].cheaper.iter().find(works) {
-                kept[index] = cheaper.clone();
+            if !trial.leans_on_an_idiom {
+                return Some(self.fewest(module, edits, trial, Some(finding)));
+            }
+            second_best.get_or_insert((edits, trial));
+        }
+        second_best.map(|(edits, trial)| self.fewest(module, edits, trial, Some(finding)))
+    }
+
+    fn run(&self, module: &Arc<Module>, edits: &[Edit], wanted: Option<&Finding>) -> Option<Trial> {
+        self.trials.run(module, &Vec::from_iter(edits), wanted)
+    }
+
+    /// A finding tells of one access past the end, and others may go further. This finds how far.
+    fn with_more_room(
+        &self,
+        module: &Arc<Module>,
+        edit: &Edit,
+        finding: &Finding,
+    ) -> Option<(Vec<Edit>, Trial)> {
+        let (mut change, name) = (edit.change?, &finding.clues.change.as_ref()?.1);
+        let mut too_small = *changes::size(&mut change)?;
+        let mut attempt = |bytes: usize| {
+            *changes::size(&mut change)? = bytes;
+            let edits = vec![changes::edit(change, name, &self.job)?];
+            self.run(module, &edits, Some(finding)).map(|trial| (edits, trial))
+        };
+        let mut enough = 2 * too_small;
+        let mut best = attempt(enough)?;
+        while enough - too_small > 1 {
+            let middle = too_small.midpoint(enough);
+            self.trials.left.get().checked_sub(1)?;
+            match attempt(middle) {
+                Some(found) => (best, enough) = (found, middle),
+                None => too_small = middle,
             }
         }
-        kept.sort_by_key(|edit| (edit.at, edit.splices[0].rank));
-        Some(kept)
+        Some(best)
     }
-}
 
-/// Adds to `kept` those of a part of the pool that must stay, given all that come after the part.
-fn shed(
-    pool: &[Edit],
-    part: std::ops::Range<usize>,
-    kept: &mut Vec<Edit>,
-    holds: &dyn Fn(&mut dyn Iterator<Item = &Edit>) -> bool,
-    is_known_to_matter: bool,
-) {
-    if !is_known_to_matter && holds(&mut kept.iter().chain(&pool[part.end..])) {
-        return;
+    /// All these edits together, less any that is not needed, if they leave no finding.
+    pub fn together(&self, module: &Arc<Module>, edits: Vec<Edit>) -> Option<Vec<Edit>> {
+        let trial = self.run(module, &edits, None)?;
+        Some(self.fewest(module, edits, trial, None).0)
     }
-    if part.len() == 1 {
-        return kept.push(pool[part.start].clone());
-    }
-    let (middle, before) = (part.start + part.len() / 2, kept.len());
-    shed(pool, part.start..middle, kept, holds, false);
-    let rest_matters = kept.len() == before;
-    shed(pool, middle..part.end, kept, holds, rest_matters);
-}
 
-/// The waits and the fence that an asynchronous operation may call for.
-fn remedies_for(op: &Op) -> Vec<Remedy> {
-    let (proxy, queue) = match op {
-        Op::Copy(copy) => match copy.completion {
-            Completion::Group(queue) => (copy.proxy, Some(queue)),
-            Completion::Barrier(_) => (copy.proxy, None),
-        },
-        Op::Matrix(it) if matches!(it.b, MatrixInput::Shared { .. }) => {
-            (Proxy::Async, Some(Queue::Matrix))
+    /// Takes out each edit that the others do without, the dearest first, and then cheapens the rest.
+    fn fewest(
+        &self,
+        module: &Arc<Module>,
+        mut edits: Vec<Edit>,
+        mut trial: Trial,
+        wanted: Option<&Finding>,
+    ) -> (Vec<Edit>, Trial) {
+        let whole = trial.clone();
+        // A note that the whole does without would stand in for an edit that was taken out.
+        let holds = |edits: &[Edit]| {
+            let is_as_good = |it: &Trial| {
+                it.remaining.is_subset(&whole.remaining)
+                    && it.classes.iter().all(|class| whole.classes.contains(class))
+            };
+            self.run(module, edits, wanted).filter(is_as_good)
+        };
+        edits.sort_by_key(|edit| edit.blocks);
+        for index in (0..edits.len()).rev() {
+            let others = [&edits[..index], &edits[index + 1..]].concat();
+            if let Some(without) = (!others.is_empty()).then(|| holds(&others)).flatten() {
+                (edits, trial) = (others, without);
+            }
         }
-        _ => return Vec::new(),
-    };
-    let fence = (proxy == Proxy::Async).then_some(Remedy::ProxyFence);
-    queue.map(Remedy::Wait).into_iter().chain(fence).collect()
-}
-
-/// A fence orders something only next to one of these.
-fn passes_on_order(statement: &Statement) -> bool {
-    statement.has(|op| match op {
-        Op::Barrier(barrier) => barrier.fences != Spaces::ALL,
-        Op::MemoryBarrier(barrier) => {
-            barrier.order == Order::Relaxed || barrier.scope == Scope::Cta
+        for index in 0..edits.len() {
+            let with = |cheaper: &Edit| {
+                let changed =
+                    [&edits[..index], std::slice::from_ref(cheaper), &edits[index + 1..]].concat();
+                holds(&changed).map(|trial| (changed, trial))
+            };
+            if let Some(found) = edits[index].cheaper.iter().find_map(with) {
+                (edits, trial) = found;
+            }
         }
-        _ => op.access().is_some_and(|it| it.order != Order::Weak || it.assumed_strong.is_some()),
-    })
+        edits.sort_by_key(|edit| (edit.line, edit.splices.first().map(|it| it.rank)));
+        (edits, trial)
+    }
 }

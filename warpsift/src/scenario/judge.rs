@@ -5,12 +5,18 @@
 
 use indexmap::IndexSet;
 use warpsift_ir::{InputError, Origin};
-use warpsift_readers::sift::{Expect, Label, Written};
-use warpsift_sim::{Finding, Hazard, Kind, Options, Report};
+use warpsift_readers::sift::{Expect, Fact, Label, Written};
+use warpsift_sim::{Finding, Hazard, Kind, Options, Reason, Report, Simulator};
 
 use super::Grade;
 use crate::Case;
 use crate::placement::{Baseline, Change, Harm, sites};
+
+/// How many schedules a claim about some or all of them is held to: the fixed ones, and as many
+/// random ones.
+const SCHEDULES: u64 = 16;
+/// The effect of a finding whose witness changes what a buffer ends with.
+const OUTPUT: &str = "output";
 
 pub struct Problem {
     pub grade: Grade,
@@ -44,8 +50,8 @@ struct Run<'a> {
 /// What the case gave, and how that departs from the claims.
 pub fn judge(case: &Case, options: &Options) -> (String, Vec<Problem>) {
     let claims = &case.expected[..];
-    if let Some(kind) = claims.iter().find_map(unknown_kind) {
-        return ("error".into(), vec![Problem::from(&no_such_kind(kind, case))]);
+    if let Some(error) = claims.iter().flat_map(parts).find_map(|claim| unknown_word(claim, case)) {
+        return ("error".into(), vec![Problem::from(&error)]);
     }
     let run = Run::new(case, options);
     let problems = match claims {
@@ -55,27 +61,59 @@ pub fn judge(case: &Case, options: &Options) -> (String, Vec<Problem>) {
     (run.summary(), problems)
 }
 
-/// The reader does not know the kinds of finding.
-fn unknown_kind(claim: &Expect) -> Option<&Written> {
-    match claim {
-        Expect::Finding { kind, .. } | Expect::No(kind) => {
-            Kind::named(&kind.text).is_none().then_some(kind)
-        }
-        Expect::Strict(inner) => unknown_kind(inner),
-        Expect::Either(choices) => choices.iter().find_map(unknown_kind),
-        _ => None,
-    }
+/// A claim, and all those inside it.
+fn parts(claim: &Expect) -> Vec<&Expect> {
+    let inner = match claim {
+        Expect::Strict(inner)
+        | Expect::Maybe(inner)
+        | Expect::InSchedules { finding: inner, .. } => parts(inner),
+        Expect::Either(choices) => choices.iter().flat_map(parts).collect(),
+        _ => Vec::new(),
+    };
+    [vec![claim], inner].concat()
 }
 
-fn no_such_kind(kind: &Written, case: &Case) -> InputError {
-    let kinds: Vec<&str> = Kind::ALL.iter().map(|kind| kind.name()).collect();
-    let error = InputError::new(format!("no finding is called `{}`", kind.text))
-        .with_help(format!("the kinds are {}", kinds.join(", ")))
-        .suggesting(&kind.text, kinds.into_iter().chain(["clean", "refused", "redundant"]));
-    match case.program() {
-        Some(program) => error.at_origin(&program.sources, Origin::new(kind.span.clone(), None)),
-        None => error,
-    }
+/// The reader does not know the kinds of finding, nor their causes.
+fn unknown_word(claim: &Expect, case: &Case) -> Option<InputError> {
+    let kinds = Vec::from_iter(Kind::ALL.iter().map(|kind| kind.name()));
+    let check = |word: &Written, noun: &str, plural: &str, known: &[&str]| {
+        let error = InputError::new(format!("no {noun} is called `{}`", word.text))
+            .with_help(format!("the {plural} are {}", known.join(", ")))
+            .suggesting(
+                &word.text,
+                known.iter().copied().chain([
+                    "clean",
+                    "refused",
+                    "redundant",
+                    "unreached",
+                    "maybe",
+                ]),
+            );
+        let error = match case.program() {
+            Some(program) => {
+                error.at_origin(&program.sources, Origin::new(word.span.clone(), None))
+            }
+            None => error,
+        };
+        (!known.contains(&&*word.text)).then_some(error)
+    };
+    let (kind, facts) = match claim {
+        Expect::Finding { kind, facts, .. } => (kind, &facts[..]),
+        Expect::No(kind) => (kind, &[][..]),
+        _ => return None,
+    };
+    check(kind, "finding", "kinds", &kinds).or_else(|| {
+        facts.iter().find_map(|(fact, word)| match fact {
+            Fact::Cause => check(
+                word,
+                "cause",
+                "causes",
+                &Vec::from_iter(Reason::ALL.iter().map(|it| it.name())),
+            ),
+            Fact::Effect => check(word, "effect", "effects", &[&kinds[..], &[OUTPUT]].concat()),
+            Fact::Reads => None,
+        })
+    })
 }
 
 fn hazard_name(hazard: Hazard) -> &'static str {
@@ -107,20 +145,44 @@ fn is_of_kind(finding: &Finding, kind: &Written) -> bool {
 }
 
 fn meets(finding: &Finding, claim: &Expect) -> bool {
-    let Expect::Finding { kind, hazard, stale, at } = claim else { return false };
+    let Expect::Finding { kind, hazard, stale, at, facts } = claim else { return false };
     let is_stale =
         finding.witness.as_ref().is_some_and(|w| w.value.is_some() || w.output.is_some());
-    let is_at = |label: &Label| finding.accesses.iter().any(|a| label.covers(a.input_span.start));
+    let is_at = |label: &Label| {
+        finding
+            .accesses
+            .iter()
+            .any(|a| a.origins.first().is_some_and(|it| label.covers(it.start as usize)))
+    };
     is_of_kind(finding, kind)
         && hazard.is_none_or(|hazard| finding.hazard.map(hazard_name) == Some(hazard))
         && stale.is_none_or(|stale| stale == is_stale)
         && at.iter().all(is_at)
+        && facts.iter().all(|(fact, word)| has_fact(finding, *fact, &word.text))
+}
+
+fn has_fact(finding: &Finding, fact: Fact, word: &str) -> bool {
+    let witness = finding.witness.clone().unwrap_or_default();
+    match fact {
+        Fact::Cause => finding.cause.map(Reason::name) == Some(word),
+        Fact::Effect if word == OUTPUT => witness.output.is_some(),
+        Fact::Effect => finding
+            .effects
+            .iter()
+            .map(|it| it.kind)
+            .chain(witness.failure)
+            .any(|it| it.name() == word),
+        Fact::Reads => witness.value.is_some_and(|it| {
+            it.got == word || it.got.parse::<f64>().is_ok_and(|got| word.parse() == Ok(got))
+        }),
+    }
 }
 
 /// The earliest kind that a claim expects of the default check.
 fn cause(claim: &Expect) -> Option<Kind> {
     match claim {
         Expect::Finding { kind, .. } => Kind::named(&kind.text),
+        Expect::InSchedules { finding, .. } => cause(finding),
         Expect::Either(choices) => choices.iter().filter_map(cause).min(),
         _ => None,
     }
@@ -128,7 +190,14 @@ fn cause(claim: &Expect) -> Option<Kind> {
 
 impl<'a> Run<'a> {
     fn new(case: &'a Case, options: &'a Options) -> Self {
-        Run { case, options, result: case.clone().check(options).result }
+        // Only a cure tells which findings are the effects of another.
+        let names_effect = |claim: &Expect| matches!(claim, Expect::Finding { facts, .. } if facts.iter().any(|it| it.0 == Fact::Effect));
+        let check = if case.expected.iter().flat_map(parts).any(names_effect) {
+            Case::diagnose
+        } else {
+            Case::check
+        };
+        Run { case, options, result: check(&mut case.clone(), options).result }
     }
 
     /// An error at a launch is the target's refusal. Any other is something not modelled.
@@ -142,7 +211,7 @@ impl<'a> Run<'a> {
             Ok(report) => report,
             Err(_) => return if self.is_refused() { "refused" } else { "error" }.to_owned(),
         };
-        let mut parts: IndexSet<String> = report.findings.iter().map(in_brief).collect();
+        let mut parts: IndexSet<String> = report.all_findings().map(in_brief).collect();
         if parts.is_empty() {
             parts.insert(if report.stopped.is_some() { "stopped" } else { "clean" }.to_owned());
             let classes = report.notes.iter().filter_map(|note| note.class);
@@ -158,8 +227,12 @@ impl<'a> Run<'a> {
         let Ok(report) = &self.result else { return problems };
         let cause =
             claims.iter().filter_map(cause).min().filter(|_| !claims.contains(&Expect::Clean));
-        let unexplained =
-            report.findings.iter().filter(|f| cause.is_none_or(|cause| f.kind < cause));
+        let is_optional = |finding: &Finding| {
+            claims.iter().any(|it| matches!(it, Expect::Maybe(it) if meets(finding, it)))
+        };
+        let unexplained = report
+            .all_findings()
+            .filter(|f| cause.is_none_or(|cause| f.kind < cause) && !is_optional(f));
         problems
             .extend(unexplained.map(|f| Problem::failed(format!("unexpected {}", with_lines(f)))));
         if let Some(stopped) = report.stopped.as_ref().filter(|_| cause.is_none()) {
@@ -183,21 +256,58 @@ impl<'a> Run<'a> {
         };
         match claim {
             Expect::Refused => vec![Problem::failed("the launch was not refused".into())],
-            Expect::Finding { .. } if !report.findings.iter().any(|found| meets(found, claim)) => {
+            Expect::Finding { .. } if !report.all_findings().any(|found| meets(found, claim)) => {
                 vec![missing(claim, report)]
             }
             Expect::Note(class) if report.notes.iter().all(|note| note.class != Some(*class)) => {
                 vec![missing(claim, report)]
             }
             Expect::No(kind) => {
-                let found = report.findings.iter().filter(|found| is_of_kind(found, kind));
+                let found = report.all_findings().filter(|found| is_of_kind(found, kind));
                 found.map(|found| Problem::failed(format!("found {}", with_lines(found)))).collect()
+            }
+            Expect::InSchedules { finding, is_in_all } => match self.unmet(finding) {
+                unmet if unmet.is_empty() => self.in_schedules(finding, *is_in_all),
+                unmet => unmet,
+            },
+            Expect::Unreached(label) => {
+                let mut spans = report.unreached.iter().filter_map(|it| it.location.span.as_ref());
+                let text = format!(
+                    "no access or barrier labelled `{}` is listed as unreached",
+                    label.name.text
+                );
+                Vec::from_iter(
+                    (!spans.any(|span| label.covers(span.start))).then(|| Problem::failed(text)),
+                )
             }
             Expect::Strict(inner) => self.when_strict(std::slice::from_ref(inner)),
             Expect::Redundant(label) => self.without(label, true),
             Expect::Needed(label) => self.without(label, false),
             _ => Vec::new(),
         }
+    }
+
+    /// The search as a whole has shown the finding.
+    fn in_schedules(&self, finding: &Expect, is_in_all: bool) -> Vec<Problem> {
+        let reports = match Simulator::default().check_each(
+            &self.case.job,
+            &self.case.options(self.options),
+            SCHEDULES,
+        ) {
+            Ok(reports) => reports,
+            Err(error) => return vec![Problem::from(&error)],
+        };
+        let mut plain = finding.clone();
+        if let Expect::Finding { stale, facts, hazard, .. } = &mut plain {
+            // Which way round a pair ran, and what came of it, is not what a schedule decides here.
+            (*stale, *facts, *hazard) = Default::default();
+        }
+        let count = reports
+            .iter()
+            .filter(|it| it.findings.iter().any(|found| meets(found, &plain)))
+            .count();
+        let text = format!("{finding} shows in {count} of {SCHEDULES} schedules");
+        Vec::from_iter(((count == reports.len()) != is_in_all).then(|| Problem::failed(text)))
     }
 
     fn when_strict(&self, claims: &[Expect]) -> Vec<Problem> {
@@ -235,7 +345,7 @@ impl<'a> Run<'a> {
 }
 
 fn missing(claim: &Expect, report: &Report) -> Problem {
-    let found: Vec<String> = report.findings.iter().map(with_lines).collect();
+    let found: Vec<String> = report.all_findings().map(with_lines).collect();
     match &report.stopped {
         Some(stopped) => Problem {
             grade: Grade::Inconclusive,

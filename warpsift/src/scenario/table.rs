@@ -17,7 +17,7 @@ fn cell(graded: &Graded) -> String {
     let is_about_more = |word| graded.expected.contains(word);
     // These claims took a second check, which the first one's findings do not show.
     match graded.result == Grade::Passed
-        && ["strict ", "redundant ", "needed "].into_iter().any(is_about_more)
+        && ["strict ", "redundant ", "needed ", " schedule"].into_iter().any(is_about_more)
     {
         true => format!("{style}{word}{style:#} {}", graded.expected),
         false => format!("{style}{word}{style:#} {}", graded.found),

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use hashbrown::HashMap;
-use warpsift_ir::{FileId, Frame, FrameId};
+use warpsift_ir::{FileId, Frame, FrameId, Owner};
 
 use super::Linker;
 use crate::llvm::syntax::{self, Metadata, Node, attached};
-use crate::toolkits::is_toolkits;
+
 /// Deeper than compilers inline or nest. A longer chain, which may be a cycle, loses its outer end.
 const MAX_CHAIN: usize = 1000;
 
@@ -19,11 +19,14 @@ pub struct Frames {
 }
 
 impl<'a> Linker<'a> {
-    /// The frame of a function's own line. The file that holds a kernel is the user's.
+    /// The frame of a function's own line. A file that holds a kernel is worth showing.
     pub(super) fn function_frame(&mut self, function: &'a syntax::Function<'a>) -> Option<FrameId> {
         let subprogram = self.module.nodes.get(attached(&function.attachments, "dbg")?)?;
         let file = self.file_of(subprogram)?;
-        self.program.sources.files[file.0 as usize].is_users |= function.is_kernel;
+        let owner = &mut self.program.sources.files[file.0 as usize].owner;
+        if function.is_kernel && *owner == Owner::Toolkit {
+            *owner = Owner::Library;
+        }
         Some(self.add_frame(subprogram, file, None))
     }
 
@@ -65,7 +68,7 @@ impl<'a> Linker<'a> {
         let path = Path::new(&folder.unwrap_or_default()).join(file.field("filename")?.text()?);
         let files = &mut self.program.sources.files;
         let id = self.frames.files.entry(path.display().to_string()).or_insert_with_key(|path| {
-            files.push(self.input.source_file(path, !is_toolkits(path)));
+            files.push(self.input.source_file(path));
             FileId(files.len() as u32 - 1)
         });
         Some(*id)

@@ -164,6 +164,7 @@ impl<'a, 'l> Lowering<'a, 'l> {
             bytes: start..end,
             ty: ty.element().filter(|_| is_scalar),
             is_pointer: matches!(ty, Ty::Pointer(_)),
+            ..Parameter::default()
         });
         let address = [Operand::Constant(start as u32), Operand::Constant(address::PARAM_WINDOW)];
         if referenced.is_some() {

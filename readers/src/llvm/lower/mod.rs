@@ -30,7 +30,7 @@ use super::counters::Counters;
 use super::syntax::{self, Expression, Module, Typed};
 use crate::Input;
 use crate::cursor::Parsed;
-use crate::names;
+use crate::{declarations, names};
 
 /// Above the size of any real module: a bound on the memory that a short input can take.
 const MAX_REGISTERS: u32 = 1 << 23;
@@ -94,6 +94,7 @@ pub fn lower<'a>(
         linker.program.functions[id.0 as usize].address_taken = true;
     }
     linker.counters.apply(&mut linker.program, target);
+    declarations::add_to(&mut linker.program);
     Ok(linker.program)
 }
 

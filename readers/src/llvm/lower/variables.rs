@@ -92,17 +92,8 @@ impl<'a> Linker<'a> {
         element: Option<Type>,
     ) -> VariableId {
         let name = names::of_variable(&symbol);
-        let variable = Variable {
-            symbol,
-            name,
-            space,
-            bytes,
-            align,
-            element,
-            initial: None,
-            pointers: Vec::new(),
-            is_constant: false,
-        };
+        let variable =
+            Variable { symbol, name, space, bytes, align, element, ..Variable::default() };
         self.program.variables.push(variable);
         VariableId(self.program.variables.len() as u32 - 1)
     }
@@ -137,6 +128,15 @@ impl<'a> Linker<'a> {
         let id =
             self.add_variable(unquote(name), space, (!is_dynamic).then_some(size), align, element);
         self.variables.insert(name, id);
+        let levels = std::iter::successors(Some(&global.ty), |ty| match ty {
+            Ty::Array(_, inner) | Ty::Vector(_, inner) => Some(inner),
+            _ => None,
+        });
+        let extents = levels.filter_map(|ty| match ty {
+            Ty::Array(count, _) | Ty::Vector(count, _) => Some(*count as u64),
+            _ => None,
+        });
+        self.program.variables[id.0 as usize].declared.extents = extents.collect();
         match &global.initial {
             // Nothing initialises LDS, whatever the text says.
             _ if space == Space::Shared => {}

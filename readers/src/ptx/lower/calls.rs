@@ -41,6 +41,7 @@ impl<'a> Lowering<'a, '_> {
                 bytes: start..end,
                 ty,
                 is_pointer: declared.is_pointer || is_address,
+                ..Parameter::default()
             });
         }
         self.ir.function.kernel = Some(Kernel {

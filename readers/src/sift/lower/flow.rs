@@ -2,9 +2,9 @@
 
 use warpsift_ir::{BlockId, Comparison, Message, Op, Operand, Terminator};
 
+use super::Lowering;
 use super::memory::Element;
 use super::value::{Scalar, Value};
-use super::{Lowering, origin};
 use crate::cursor::Parsed;
 use crate::sift::ast::{
     Binary, Expr, ExprKind, For, Let, Shape, Span, Statement, StatementKind as S,
@@ -45,7 +45,7 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn statement(&mut self, statement: &'a Statement<'a>) -> Parsed<()> {
         let span = &statement.span;
-        self.builder.origin = origin(span);
+        self.builder.origin = self.origin(span);
         self.nested(span, |this| match &statement.kind {
             S::Const(name, expr) => {
                 let value = this.known(expr)?;
@@ -240,7 +240,7 @@ impl<'a> Lowering<'a> {
             return self.block(if truth != 0 { then } else { otherwise });
         }
         let (mut other, mut after) = (None, None);
-        self.builder.origin = origin(&condition.span);
+        self.builder.origin = self.origin(&condition.span);
         self.proceed_if(truth, true, &mut other);
         self.frame.branches += 1;
         self.block(then)?;
@@ -279,7 +279,7 @@ impl<'a> Lowering<'a> {
         let (mut header, mut after) = (self.loop_header(), None);
         if let Some(condition) = condition {
             let truth = self.condition(condition)?;
-            self.builder.origin = origin(&condition.span);
+            self.builder.origin = self.origin(&condition.span);
             self.proceed_if(truth, true, &mut after);
         }
         self.iteration(body, &mut after)?;
@@ -347,7 +347,7 @@ impl<'a> Lowering<'a> {
         let first: Scalar = self.cast(&first, ty, span)?;
         let counter = self.copied(&first.into(), span)?;
         let (mut header, mut after, mark) = (self.loop_header(), None, self.names.mark());
-        self.builder.origin = origin(span);
+        self.builder.origin = self.origin(span);
         let goes_on = self.operate(test, &counter, &end, span)?;
         let goes_on = self.predicate(&goes_on, span)?;
         self.proceed_if(goes_on, true, &mut after);

@@ -1,10 +1,10 @@
 //! Calls of the scenario's own functions, which are inlined.
 
-use warpsift_ir::{Op, Promise, PromiseId};
+use warpsift_ir::{FileId, Frame, Op, Promise, PromiseId};
 
+use super::Lowering;
 use super::memory::{Base, Place};
 use super::value::Value;
-use super::{Lowering, origin};
 use crate::cursor::Parsed;
 use crate::sift::ast::{Call, Function, Parameter, Span};
 
@@ -23,7 +23,14 @@ impl<'a> Lowering<'a> {
         self.check_arity(function, call, span)?;
         let values = call.positional.iter().map(|argument| self.eval(argument));
         let values = values.collect::<Parsed<Vec<_>>>()?;
-        self.inline(function, values, span)
+        let (line, _) = self.program.sources.files[0].line_and_column(span.start);
+        let (start, _) = self.program.sources.files[0].line(line).unwrap_or_default();
+        let (column, inlined_at) = ((span.start - start) as u32 + 1, self.call);
+        let frame = Frame { file: FileId(0), line, column, inlined_at };
+        self.call = Some(self.program.sources.add_frame(frame));
+        let result = self.inline(function, values, span);
+        self.call = inlined_at;
+        result
     }
 
     pub(super) fn check_arity(&self, function: &Function, call: &Call, span: &Span) -> Parsed<()> {
@@ -100,7 +107,7 @@ impl<'a> Lowering<'a> {
         let span = qualifier.name.start..parameter.name.span().end;
         let promise = PromiseId(self.program.promises.len() as u32);
         let (name, domain) = (parameter.name.text.to_owned(), function.name.start as u32);
-        self.program.promises.push(Promise { name, origin: origin(&span), domain });
+        self.program.promises.push(Promise { name, origin: self.origin(&span), domain });
         if qualifier.name.text == "scoped" {
             self.emit(&span, Op::DeclareScope(promise));
             self.alias_scopes.push(promise);

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use warpsift_ir::{Builder, FunctionId, Kernel, Launch, Module};
+use warpsift_ir::{Builder, FunctionId, Kernel, Launch, Module, Title};
 
+use super::Lowering;
 use super::value::Value;
-use super::{Lowering, origin};
 use crate::Input;
 use crate::cursor::Parsed;
 use crate::sift::ast::{
@@ -39,6 +39,7 @@ pub struct Pending<'a> {
     stream: u32,
     device: u32,
     after: Vec<usize>,
+    title: Title,
 }
 
 impl Pending<'_> {
@@ -51,6 +52,7 @@ impl Pending<'_> {
             stream: self.stream,
             device: self.device,
             after: self.after,
+            title: self.title,
             written_at: input.error(self.span, "").at.map(|at| *at),
             ..Launch::new(module.clone(), FunctionId(self.function), grid, block)
         }
@@ -139,8 +141,10 @@ impl<'a> Lowering<'a> {
         for attribute in attributes {
             self.attribute(&mut pending, attribute)?;
         }
-        let function =
-            warpsift_ir::Function { origin: origin(&kernel.name.span()), ..Default::default() };
+        let function = warpsift_ir::Function {
+            origin: self.origin(&kernel.name.span()),
+            ..Default::default()
+        };
         let outside = std::mem::replace(&mut self.builder, Builder::new(function));
         self.dims = Some(pending.dims);
         self.inline(kernel, arguments, span)?;
@@ -167,12 +171,13 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn launch_final_assertions(&mut self) {
         if let Some(span) = self.final_assertion.take() {
-            self.builder.function.origin = origin(&span);
+            self.builder.function.origin = self.origin(&span);
             let after = (0..self.launches.len()).collect();
             self.add_launch(Pending {
                 name: "final assertions",
                 span,
                 after,
+                title: Title::Other("the host".into()),
                 ..Pending::default()
             });
         }

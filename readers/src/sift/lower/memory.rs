@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 use warpsift_ir::address::{RANK_SHIFT, SHARED_OFFSET_MASK};
 use warpsift_ir::{
-    Address, Arith, IntegerOp, Operand, Operands, PromiseId, Space, TensorMap, Type, Variable,
-    VariableId,
+    Address, Arith, Declared, IntegerOp, Operand, Operands, PromiseId, Space, TensorMap, Type,
+    Variable, VariableId,
 };
 
 use super::Lowering;
@@ -116,6 +116,9 @@ impl<'a> Lowering<'a> {
             None => {
                 self.spend(bytes / 128, &name.span())?;
                 let mut variable = new_variable(name.text, *space, element, bytes);
+                if element != Element::TensorMap {
+                    variable.declared.extents = place.dims.iter().map(|&it| it.into()).collect();
+                }
                 if *space == Space::Global {
                     self.initialise(&mut variable, &place, initial.as_ref())?;
                 }
@@ -381,8 +384,7 @@ pub fn new_variable(name: &str, space: Space, element: Element, bytes: usize) ->
         bytes: Some(bytes),
         align,
         element: Some(ty),
-        initial: None,
-        pointers: Vec::new(),
-        is_constant: false,
+        declared: Declared { element: Some(ty), ..Declared::default() },
+        ..Variable::default()
     }
 }

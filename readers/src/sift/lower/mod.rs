@@ -21,8 +21,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use warpsift_ir::{
-    Builder, Function, Idiom, InputError, Job, Op, Origin, Program, PromiseId, Sources, Target,
-    VariableId,
+    Builder, FrameId, Function, Idiom, InputError, Job, Op, Origin, Program, PromiseId, Sources,
+    Target, VariableId,
 };
 use warpsift_models::passes::Passes;
 use warpsift_models::targets;
@@ -84,6 +84,8 @@ struct Lowering<'a> {
     /// The launch being lowered; `None` outside kernels.
     dims: Option<Dims>,
     frame: Frame<'a>,
+    /// The innermost call that is being inlined.
+    call: Option<FrameId>,
     /// Control can reach the place where the builder stands.
     is_reachable: bool,
     /// The `scoped` parameters of the calls that are open.
@@ -119,6 +121,7 @@ pub fn lower<'a>(
         final_assertion: None,
         dims: None,
         frame: Frame::default(),
+        call: None,
         is_reachable: true,
         alias_scopes: Vec::new(),
         fences_wait_for_loads: false,
@@ -237,8 +240,13 @@ impl<'a> Lowering<'a> {
         &self.input.text[span.clone()]
     }
 
+    fn origin(&self, span: &Span) -> Origin {
+        Origin::new(span.clone(), self.call)
+    }
+
     fn emit(&mut self, span: &Span, op: Op) {
-        let statement = std::mem::replace(&mut self.builder.origin, origin(span));
+        let own = self.origin(span);
+        let statement = std::mem::replace(&mut self.builder.origin, own);
         self.builder.emit(op);
         self.builder.origin = statement;
         self.builder.aliases = None;
@@ -265,8 +273,4 @@ impl<'a> Lowering<'a> {
         self.depth -= 1;
         result
     }
-}
-
-fn origin(span: &Span) -> Origin {
-    Origin::new(span.clone(), None)
 }

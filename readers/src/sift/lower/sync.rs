@@ -6,11 +6,11 @@ use warpsift_ir::{
     Spaces, Type, Vote, VoteOp,
 };
 
+use super::Lowering;
 use super::access::SCOPES;
 use super::arguments::{Arguments, BuiltIn};
 use super::memory::{Element, Place};
 use super::value::{Scalar, Value};
-use super::{Lowering, origin};
 use crate::cursor::Parsed;
 use crate::sift::ast::Expr;
 
@@ -217,7 +217,9 @@ impl<'a> Lowering<'a> {
             self.emit(span, self.pinned(Order::Release));
         } else if lds {
             let text = "this waits for a counter, but the compiler may move accesses across it";
-            self.program.near_misses.push(Remark { origin: origin(span), text: text.to_owned() });
+            self.program
+                .near_misses
+                .push(Remark { origin: self.origin(span), text: text.to_owned() });
         }
         Ok(Value::Nothing)
     }

@@ -5,7 +5,7 @@ use warpsift_ir::Idiom;
 use super::{Kind, Parser};
 use crate::cursor::Parsed;
 use crate::sift::ast::{Choice, Expectation, Name, Row, Scenario};
-use crate::sift::{Expect, Label, Written};
+use crate::sift::{Expect, Fact, Label, Written};
 
 const MAX_OPTIONS: usize = 64;
 const MAX_VALUES: usize = 256;
@@ -132,16 +132,60 @@ impl<'a> Parser<'a> {
                 self.expect(")")?;
                 Expect::Note(class)
             }
-            _ => self.finding(word)?,
+            "unreached" => Expect::Unreached(self.label()?),
+            "maybe" => {
+                let kind = self.joined_name("a kind of finding")?;
+                Expect::Maybe(Box::new(self.finding(kind)?))
+            }
+            _ => {
+                let finding = self.finding(word)?;
+                self.in_schedules(finding)?
+            }
         };
         Ok(if is_strict { Expect::Strict(Box::new(claim)) } else { claim })
     }
 
+    fn in_schedules(&mut self, finding: Expect) -> Parsed<Expect> {
+        if !self.eat("in") {
+            return Ok(finding);
+        }
+        let is_in_all = self.eat("every");
+        if !is_in_all && !self.eat("some") {
+            return Err(self.expected("`some schedules` or `every schedule`"));
+        }
+        self.expect(if is_in_all { "schedule" } else { "schedules" })?;
+        Ok(Expect::InSchedules { finding: Box::new(finding), is_in_all })
+    }
+
+    /// After `NAME=`: a word, or a number.
+    fn fact(&mut self) -> Parsed<(Fact, Written)> {
+        let name = self.name("a name")?;
+        let Some(&(_, fact)) = Fact::ALL.iter().find(|it| it.0 == name.text) else {
+            let error = self.input.error(name.span(), format!("a finding has no `{}`", name.text));
+            return Err(error.with_help("it has `cause`, `effect` and `reads`"));
+        };
+        self.expect("=")?;
+        if fact != Fact::Reads {
+            return Ok((fact, self.joined_name("a word")?.into()));
+        }
+        let start = self.peek().start;
+        self.eat("-");
+        if self.eat_kind(Kind::Int).or_else(|| self.eat_kind(Kind::Float)).is_none() {
+            return Err(self.expected("a number"));
+        }
+        let span = self.span_from(start);
+        Ok((fact, Written { text: self.input.text[span.clone()].to_owned(), span }))
+    }
+
     fn finding(&mut self, kind: Name) -> Parsed<Expect> {
-        let (mut hazard, mut stale, mut at) = (None, None, Vec::new());
+        let (mut hazard, mut stale, mut at, mut facts) = (None, None, Vec::new(), Vec::new());
         if self.eat("(") {
             self.separated(")", |parser| {
-                if let Some(named) = ["RAW", "WAR", "WAW"].into_iter().find(|h| parser.eat(h)) {
+                if parser.ahead(1).text == "=" {
+                    facts.push(parser.fact()?);
+                } else if let Some(named) =
+                    ["RAW", "WAR", "WAW"].into_iter().find(|h| parser.eat(h))
+                {
                     hazard = Some(named);
                 } else if parser.at("stale") || parser.at("fresh") {
                     stale = Some(parser.advance().text == "stale");
@@ -151,7 +195,7 @@ impl<'a> Parser<'a> {
                 Ok(())
             })?;
         }
-        Ok(Expect::Finding { kind: kind.into(), hazard, stale, at })
+        Ok(Expect::Finding { kind: kind.into(), hazard, stale, at, facts })
     }
 
     fn label(&mut self) -> Parsed<Label> {

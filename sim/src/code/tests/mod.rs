@@ -10,14 +10,13 @@ use super::{Code, Pc, Step};
 
 fn kernel() -> Builder {
     let bytes = 0..evaluate::ARGUMENTS.len();
-    let parameter = Parameter { name: "arguments".into(), bytes, ty: None, is_pointer: false };
+    let parameter = Parameter { name: "arguments".into(), bytes, ..Parameter::default() };
     let kernel = Some(Kernel { parameters: vec![parameter], ..Kernel::default() });
     Builder::new(Function { kernel, ..Function::default() })
 }
 
 fn variable(space: Space, bytes: Option<usize>, align: usize) -> Variable {
-    let (symbol, name, element, initial, pointers, is_constant) = Default::default();
-    Variable { symbol, name, space, bytes, align, element, initial, pointers, is_constant }
+    Variable { space, bytes, align, ..Variable::default() }
 }
 
 /// Function 0 is the kernel.

@@ -8,7 +8,8 @@ use super::fold::fold;
 use super::moments::{Moment, moments};
 use super::words;
 use crate::detect::Spot;
-use crate::explain::names::{Element, Names};
+use crate::explain::elements::Element;
+use crate::explain::names::Names;
 use crate::machine::{Event, What};
 use crate::timeline::{Action, Cell, Edge, EdgeKind, Row, Step, Timeline};
 use crate::{Change, Finding, Hazard, Kind};
@@ -78,9 +79,10 @@ impl Telling<'_> {
 
     fn element(&self, moment: &Moment, spot: Spot) -> Element {
         // The focus has one name, whichever step touches it.
-        let marked = self.cast.marks.last().filter(|_| self.cast.focus == Some(spot));
-        let site = marked.map_or(moment.actor.site, |mark| mark.actor.site);
-        Element { spot, ..self.names.element(site, spot) }
+        let marks = self.cast.marks.iter().rev().filter(|_| self.cast.focus == Some(spot));
+        let mut sites = Vec::from_iter(marks.take(2).map(|mark| mark.actor.site));
+        sites.extend(sites.is_empty().then_some(moment.actor.site));
+        Element { spot, ..self.names.element_of(&sites, spot) }
     }
 
     fn cells<'m>(&self, shown: impl Iterator<Item = &'m Moment<'m>>) -> IndexMap<Holder, Cell> {

@@ -1,12 +1,13 @@
 //! A hang as a graph: waiters, what each awaits, and who could have provided it.
 //!
-//! For a barrier, those are the threads that it still counts on. For a value in memory nothing says
-//! who was meant to write it, so they are all the threads that cannot run any more.
+//! For a barrier, those are the threads that it still counts on. For a value in memory they are
+//! all the threads that cannot run any more.
 
 use warpsift_ir::{Op, counted};
 
 use super::MOST_WAITERS;
 use crate::detect::{Awaited, Fault, Hang, Problem, Waiter};
+use crate::explain::awaited::condition;
 use crate::explain::names::{Names, lanes};
 use crate::timeline::{WaitEdge, WaitGraph, WaitNode, WaitRole};
 
@@ -66,7 +67,8 @@ fn awaited(names: Names, waiter: &Waiter) -> (String, String) {
     let element = |spot| names.element(waiter.actor.site, spot);
     match waiter.awaited {
         Awaited::Change { spot, value, .. } => (
-            format!("a change of {}", element(spot).name),
+            condition(names, waiter)
+                .unwrap_or_else(|| format!("a change of {}", element(spot).name)),
             format!("which stays {}", element(spot).value(value)),
         ),
         Awaited::Phase { spot, phase, pending, bytes, .. } => {

@@ -5,7 +5,8 @@ use warpsift_ir::{
 };
 
 use crate::detect::Cause;
-use crate::explain::advice::scope_name;
+use crate::explain::elements::quoted;
+use crate::explain::names::scope_name;
 use crate::{Finding, Hazard};
 
 /// What the order between two accesses lacks.
@@ -24,7 +25,7 @@ pub fn missing(cause: Cause) -> &'static str {
 pub fn as_intended(finding: &Finding) -> String {
     let witness = finding.witness.clone().unwrap_or_default();
     let value = witness.value.as_ref().map(|change| match finding.hazard {
-        Some(Hazard::Waw) => format!("`{}` is left as {}", change.element, change.intended),
+        Some(Hazard::Waw) => format!("{} is left as {}", quoted(&change.element), change.intended),
         Some(Hazard::War) => format!("(1) reads {}", change.intended),
         _ => format!("(2) reads {}", change.intended),
     });

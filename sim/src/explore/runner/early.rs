@@ -64,6 +64,7 @@ impl Runner<'_, '_> {
             bytes: if is_zero { vec![0; buffer.bytes.len()] } else { buffer.bytes.clone() },
             name: buffer.name.clone(),
             unwritten: buffer.unwritten.clone(),
+            description: Default::default(),
             ..*buffer
         };
         let fits = bytes(false) <= SAVED_BYTES + (bytes(false) + bytes(true)) / 4;

@@ -11,6 +11,12 @@ const PITCH_ALIGNMENT: u64 = 512;
 impl Runtime<'_> {
     pub(super) fn allocation_call(&mut self, call: &Call) -> Answer<Option<()>> {
         let [a, b, c, d, ..] = call.words;
+        if ["cudaMalloc", "cudaHostAlloc", "cudaHostRegister"]
+            .iter()
+            .any(|it| call.name.starts_with(it))
+        {
+            self.memory.caller = self.host.caller()?;
+        }
         match call.name {
             "cudaMalloc" | "cudaMallocAsync" => {
                 self.host.write_word(a, self.memory.allocate(b)?)?

@@ -119,6 +119,7 @@ impl Runtime<'_> {
         let function = launch.module.program.function(launch.kernel);
         let (number, is_checked) =
             self.checker.admit(&self.settings.selection, [&function.name, &function.symbol]);
+        let launch = Launch { title: warpsift_ir::Title::Number(number), ..launch };
         let previous = self.queue.tasks.iter().rfind(|task| task.stamp.stream == stream);
         let overtakes = previous.filter(|task| asked.dependent && task.kernel().is_some());
         let overtakes = overtakes.map(|task| task.stamp);

@@ -131,16 +131,10 @@ impl<'a> Runtime<'a> {
     fn report_bad_pointer(&self, message: String) -> Answer {
         let finding = Finding {
             kind: Kind::OutOfBounds,
-            hazard: None,
             space: Some(Space::Global),
             message,
-            accesses: Vec::new(),
-            related: Vec::new(),
             details: vec![format!("the call fails with {}", Code::InvalidValue.name())],
-            help: None,
-            idiom: None,
-            witness: None,
-            replay: String::new(),
+            ..Finding::default()
         };
         let report =
             Report { verdict: Verdict::Findings, findings: vec![finding], ..Report::default() };

@@ -1,0 +1,110 @@
+//! Runs a job again: with a change, to see whether that cures it, or under one schedule alone.
+
+use warpsift_ir::{Buffer, Expectation, InputError, Job};
+
+use crate::explore::{Exploration, Extras, Runner, Schedule, Strategy};
+use crate::machine::{Halt, Part};
+use crate::memory::Global;
+use crate::plan::Plan;
+use crate::{Options, Report, Simulator};
+
+/// A job that has findings, as it stood before the first launch that could have a part in them.
+pub struct Rerun<'a> {
+    plans: &'a [Plan],
+    buffers: &'a [Buffer],
+    expectations: &'a [Expectation],
+    /// The launches before this one are over, and the buffers hold their results.
+    first: usize,
+    /// All that was run of a large grid.
+    part: Option<Part>,
+    /// The steps of its first schedule.
+    pub work: u64,
+    /// How many its opening had.
+    pub schedules: u64,
+}
+
+impl<'a> Rerun<'a> {
+    /// The runner's memory must have been rolled back.
+    pub(crate) fn new(runner: &'a Runner, exploration: &Exploration) -> Self {
+        Rerun {
+            plans: runner.plans,
+            buffers: runner.memory.buffers,
+            expectations: runner.expectations,
+            first: runner.first_open_launch(),
+            part: if let Some(Halt::Enough(part)) = exploration.halt { Some(part) } else { None },
+            work: exploration.open_work,
+            schedules: exploration.schedules,
+        }
+    }
+
+    /// The job without its buffers, which is cheap to make.
+    pub fn outline(&self) -> Job {
+        let launches = self.plans.iter().map(|plan| plan.launch.clone()).collect();
+        Job { launches, ..Job::new(self.plans[0].target.clone()) }
+    }
+
+    pub fn buffers(&self) -> &[Buffer] {
+        self.buffers
+    }
+
+    pub fn job(&self) -> Job {
+        Job {
+            buffers: self.buffers.to_vec(),
+            expectations: self.expectations.to_vec(),
+            ..self.outline()
+        }
+    }
+
+    /// Whether only the first CTAs are run, and under one schedule.
+    pub fn is_partial(&self) -> bool {
+        self.part.is_some()
+    }
+
+    /// Checks a changed [`Self::job`] as far as the job itself was checked.
+    pub fn check(
+        &self,
+        simulator: &mut Simulator,
+        mut job: Job,
+        options: &Options,
+    ) -> Result<Report, InputError> {
+        job.launches.drain(..self.first);
+        for launch in &mut job.launches {
+            launch.after =
+                launch.after.iter().filter_map(|it| it.checked_sub(self.first)).collect();
+        }
+        let Some(part) = self.part else { return simulator.check(&mut job, options) };
+        let only = Some(Part { launch: part.launch - self.first, ..part });
+        // The fast pass would run the whole grid.
+        let options = &Options { sieve: false, ..options.clone() };
+        let plans = simulator.planner.plan(&job, options)?;
+        let runner = &mut Runner::new(&plans, options, Global::new(&mut job.buffers), &[]);
+        let mut exploration = run_alone(runner, &Schedule::of(Strategy::Forward), only);
+        exploration.coverage = crate::Coverage::Sampled;
+        Ok(super::report(runner, &mut exploration))
+    }
+}
+
+pub(super) fn run_alone(
+    runner: &mut Runner,
+    schedule: &Schedule,
+    only: Option<Part>,
+) -> Exploration {
+    let mut exploration = Exploration::default();
+    let run = runner.run(schedule, Extras { only, probe: None });
+    exploration.add(runner.options, schedule, run);
+    exploration
+}
+
+/// The report of one schedule of a search, counted from 0.
+pub fn alone(job: &Job, plans: &[Plan], options: &Options, number: u64) -> Report {
+    /// About how many choices a small kernel makes.
+    const LENGTH: u32 = 64;
+    let schedule = match number.checked_sub(1) {
+        Some(index) => Schedule::numbered(index, options.seed, LENGTH),
+        None => Schedule::of(Strategy::Forward),
+    };
+    let mut buffers = job.buffers.clone();
+    let runner = &mut Runner::new(plans, options, Global::new(&mut buffers), &job.expectations);
+    let mut exploration = run_alone(runner, &schedule, None);
+    super::report(runner, &mut exploration)
+}

@@ -1,0 +1,232 @@
+//! Edits of what an access or a memory barrier does: atomics in place of plain accesses, and
+//! another parity or count of bytes.
+
+use std::ops::Range;
+
+use warpsift_ir::*;
+use warpsift_readers::statements::Form;
+
+use super::edit::{Edit, Editor, Splice};
+use super::remedy::{Dialect, scope_word};
+use super::source::Node;
+use super::strengthen::find_word;
+
+/// The opcode of a PTX instruction, and its operands.
+fn parts(text: &str) -> Option<(&str, Vec<&str>)> {
+    let (opcode, rest) = text.trim_end_matches(';').split_once(char::is_whitespace)?;
+    Some((opcode, rest.split(',').map(str::trim).collect()))
+}
+
+/// Where the arguments of the call that some text is lie in it.
+fn arguments(text: &str) -> Vec<Range<usize>> {
+    let (mut all, mut start, mut depth) = (Vec::new(), 0, 0);
+    for (at, character) in text.char_indices() {
+        depth += i32::from("([".contains(character));
+        if depth == 1 && "(,)".contains(character) {
+            all.extend((character != '(').then_some(start..at));
+            start = at + 1 + usize::from(text[at + 1..].starts_with(' '));
+        }
+        depth -= i32::from(")]".contains(character));
+    }
+    all
+}
+
+/// The place and the amount of `place += amount` or `place++`.
+fn addition(code: &str) -> Option<(&str, &str)> {
+    let code = code.trim_end_matches(';');
+    let by_one =
+        code.strip_suffix("++").or_else(|| code.strip_prefix("++")).map(|place| (place, "1"));
+    let (place, amount) = code.split_once("+=").or(by_one)?;
+    (!amount.contains('=')).then(|| (place.trim(), amount.trim()))
+}
+
+impl Editor<'_> {
+    fn splice(&self, statement: usize, text: String) -> Splice {
+        Splice::new(self.source.outline.statements[statement].span.clone(), text)
+    }
+
+    /// The simple statement that an instruction of a scenario is in.
+    fn simple_statement(&self, origins: &[Origin]) -> Option<Node> {
+        self.source.path(origins).pop().filter(|&it| self.source.node(it).form == Form::Simple)
+    }
+
+    /// Makes a plain load or store a relaxed atomic.
+    pub fn make_atomic(&self, origins: &[Origin], scope: Scope) -> Option<Edit> {
+        let outline = &self.source.outline;
+        let op = outline.op_at(origins)?;
+        op.access().filter(|it| it.order == Order::Weak && !it.volatile)?;
+        let (is_load, language) = (matches!(op, Op::Load { .. }), outline.program.language);
+        let (noun, word) = (if is_load { "load" } else { "store" }, scope_word(scope, language));
+        let in_input = |index: usize| {
+            let text = outline.text_of(index);
+            let new = match language {
+                Language::Ptx => {
+                    let opcode = if is_load { "ld." } else { "st." };
+                    text.replace(".weak", "").replacen(
+                        opcode,
+                        &format!("{opcode}relaxed.{word}."),
+                        1,
+                    )
+                }
+                Language::Llvm => text
+                    .replacen(&format!("{noun} "), &format!("{noun} atomic "), 1)
+                    .replacen(", align", &format!(" syncscope(\"{word}\") monotonic, align"), 1),
+                Language::Scenario if text.starts_with(&format!("{noun}(")) => {
+                    let last = arguments(text).get(usize::from(!is_load))?.end;
+                    format!("{}, relaxed)", &text[..last])
+                }
+                Language::Scenario if is_load => format!("load({text}, relaxed)"),
+                Language::Scenario => {
+                    let node = self.simple_statement(origins)?;
+                    let (place, value) = self.source.code(node).split_once(" = ")?;
+                    return Some(Splice::new(
+                        self.source.node(node).span.clone(),
+                        format!("store({place}, {value}, relaxed)"),
+                    ));
+                }
+            };
+            Some(self.splice(index, new))
+        };
+        let mut edit = self.rewriting(
+            origins,
+            in_input,
+            |_| None,
+            |line| format!("make the {noun} on {line} a relaxed atomic"),
+        )?;
+        match self.source.dialect(edit.line.0) {
+            Some(Dialect::Cuda) => {
+                edit.words += ", through `cuda::atomic_ref` with `cuda::memory_order_relaxed`"
+            }
+            Some(Dialect::Hip) => {
+                edit.words += &format!(", with `__hip_atomic_{noun}` and `__ATOMIC_RELAXED`")
+            }
+            _ => {}
+        }
+        Some(edit)
+    }
+
+    /// Makes a load, an addition and this store one atomic. The load stays, and is then unused.
+    pub fn make_update_atomic(&self, origins: &[Origin]) -> Option<Edit> {
+        let outline = &self.source.outline;
+        outline.op_at(origins).filter(|op| matches!(op, Op::Store { .. }))?;
+        let in_input = |index: usize| match outline.program.language {
+            Language::Scenario => {
+                let node = self.simple_statement(origins)?;
+                let code = self.source.code(node);
+                let (place, amount) = addition(code).or_else(|| {
+                    let (place, (old, amount)) = code
+                        .split_once(" = ")
+                        .and_then(|it| Some((it.0, it.1.split_once(" + ")?)))?;
+                    (old == place
+                        || find_word(outline.text, &format!("let {old} = {place}")).is_some())
+                    .then_some((place, amount))
+                })?;
+                let place =
+                    place.strip_prefix('*').map_or(place.to_owned(), |it| format!("{it}[0]"));
+                Some(Splice::new(
+                    self.source.node(node).span.clone(),
+                    format!("atomic_add({place}, {amount})"),
+                ))
+            }
+            Language::Ptx => self.reduction(index).map(|text| self.splice(index, text)),
+            Language::Llvm => None,
+        };
+        let in_source = |node: Node| {
+            let (all, span) =
+                (self.source.statements(node.file), self.source.node(node).span.clone());
+            let inside = all.0[node.index..].iter().take_while(|it| it.span.start < span.end);
+            let mut found = inside.filter(|it| it.form == Form::Simple).filter_map(|it| {
+                let (place, amount) = addition(&self.source.text(node.file)[it.span.clone()])?;
+                Some(Splice::new(it.span.clone(), format!("atomicAdd(&{place}, {amount});")))
+            });
+            found.next().filter(|_| {
+                found.next().is_none() && self.source.dialect(node.file) == Some(Dialect::Cuda)
+            })
+        };
+        self.rewriting(origins, in_input, in_source, |line| {
+            format!("make the addition on {line} one atomic")
+        })
+    }
+
+    /// The `red` that does what a store in PTX does, if that stores a sum of what was there.
+    fn reduction(&self, store: usize) -> Option<String> {
+        let outline = &self.source.outline;
+        let (opcode, operands) = parts(outline.text_of(store))?;
+        let [address, sum] = operands[..] else { return None };
+        let region = outline.statements[store].region;
+        let earlier = || {
+            (0..store)
+                .rev()
+                .take_while(|&it| outline.statements[it].region == region)
+                .filter_map(|it| parts(outline.text_of(it)))
+        };
+        let (add, terms) = earlier()
+            .find(|(_, operands)| operands[0] == sum)
+            .filter(|it| it.0.starts_with("add."))?;
+        let is_old = |term: &str| {
+            earlier()
+                .any(|(opcode, operands)| opcode.starts_with("ld.") && operands == [term, address])
+        };
+        let amount = match terms[..] {
+            [_, old, amount] if is_old(old) => amount,
+            [_, amount, old] if is_old(old) => amount,
+            _ => return None,
+        };
+        let space = opcode.strip_prefix("st")?.rsplit_once('.')?.0;
+        Some(format!(
+            "red{space}.add.{} {address}, {amount};",
+            add.rsplit('.').next()?.replace("s64", "u64")
+        ))
+    }
+
+    /// Changes the last operand of an operation on a memory barrier.
+    fn with_operand(
+        &self,
+        origins: &[Origin],
+        in_ptx: &str,
+        operator: &str,
+        amount: u64,
+        words: impl FnOnce(String) -> String,
+    ) -> Option<Edit> {
+        let outline = &self.source.outline;
+        let in_input = |index: usize| {
+            let (text, start) = (outline.text_of(index), outline.statements[index].span.start);
+            if outline.is_scenario() {
+                let all = arguments(text);
+                let named = all.iter().find_map(|it| {
+                    Some(it.end - text[it.clone()].strip_prefix("expect_tx=")?.len()..it.end)
+                });
+                let span = named.or(all.get(1).cloned())?;
+                return Some(Splice::new(
+                    start + span.start..start + span.end,
+                    format!("({}) {operator} {amount}", &text[span]),
+                ));
+            }
+            let (head, rest) = text.trim_end_matches(';').split_once(']')?;
+            let (operand, tail) = rest
+                .trim_start()
+                .strip_prefix(',')
+                .map(|it| it.split_once(',').unwrap_or((it, "")))?;
+            let tail = if tail.is_empty() { String::new() } else { format!(",{tail}") };
+            Some(self.splice(index, format!("{{ .reg .b32 changed; {in_ptx} changed,{operand}, {amount}; {head}], changed{tail}; }}")))
+        };
+        self.rewriting(origins, in_input, |_| None, words).map(|edit| Edit { blocks: true, ..edit })
+    }
+
+    pub fn flip_parity(&self, origins: &[Origin]) -> Option<Edit> {
+        let is_wait = matches!(self.source.outline.op_at(origins)?, Op::MemoryBarrier(it) if matches!(it.op, MemoryBarrierOp::Test { .. }));
+        let words = |line| format!("wait for the other parity on {line}");
+        self.with_operand(origins, "xor.b32", "^", 1, words).filter(|_| is_wait)
+    }
+
+    /// `surplus` is what a phase expects beyond what comes.
+    pub fn expect_what_comes(&self, origins: &[Origin], surplus: i64) -> Option<Edit> {
+        let outline = &self.source.outline;
+        let text = outline.text_of(outline.statement_of(*origins.first()?)?);
+        let (in_ptx, operator, word) =
+            if surplus > 0 { ("sub.u32", "-", "fewer") } else { ("add.u32", "+", "more") };
+        let words = |line| format!("expect {} {word} bytes on {line}", surplus.unsigned_abs());
+        self.with_operand(origins, in_ptx, operator, surplus.unsigned_abs(), words)
+            .filter(|_| text.contains("expect_tx"))
+    }
+}

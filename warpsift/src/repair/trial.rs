@@ -1,0 +1,142 @@
+//! Checks a job with some edits, and says which of its findings they cure.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use warpsift_ir::{Idiom, Module};
+use warpsift_sim::{Coverage, Finding, JobChange, Kind, Options, Report, Rerun, Search, Simulator};
+
+use super::changes;
+use super::edit::{self, Edit};
+use super::reread::Reading;
+
+/// Schedules in the check of a cure, unless a finding took more to show.
+const MOST_SCHEDULES: u64 = 8;
+
+pub struct Trials<'a> {
+    pub rerun: &'a Rerun<'a>,
+    pub reading: Reading<'a>,
+    pub options: &'a Options,
+    pub report: &'a Report,
+    /// Those of the report that a trial can speak of.
+    pub findings: Vec<&'a Finding>,
+    /// A trial searches as widely as the check did.
+    pub is_thorough: bool,
+    /// How many more it may make.
+    pub left: Cell<usize>,
+}
+
+/// What a job came to with edits that brought no new finding.
+#[derive(Clone)]
+pub struct Trial {
+    /// By id.
+    pub remaining: HashSet<String>,
+    pub classes: Vec<Idiom>,
+    /// The finding has only become a note.
+    pub leans_on_an_idiom: bool,
+    pub coverage: Coverage,
+}
+
+impl Trials<'_> {
+    /// `None` unless the edits cure this finding, or with none named, all.
+    pub fn run(
+        &self,
+        module: &Arc<Module>,
+        edits: &[&Edit],
+        wanted: Option<&Finding>,
+    ) -> Option<Trial> {
+        self.left
+            .set(self.left.get().checked_sub(1).filter(|_| !self.options.monitor.should_stop())?);
+        let mut outline = self.rerun.outline();
+        let splices = edit::sorted(edits.iter().flat_map(|edit| &edit.splices));
+        if !splices.is_empty() {
+            let text = module.program.sources.files[0].text.as_deref()?;
+            self.reading.replace(&mut outline, module, &edit::apply(text, &splices)).ok()?;
+        }
+        let mut simulator = Simulator::default();
+        let mut check = |search: Search, budget: u64| {
+            let mut job =
+                warpsift_ir::Job { launches: outline.launches.clone(), ..self.rerun.job() };
+            edits
+                .iter()
+                .filter_map(|edit| edit.change)
+                .for_each(|change| changes::apply(change, &mut job));
+            let options = Options {
+                search,
+                budget,
+                // A wrong edit can make a loop endless.
+                step_limit: self
+                    .options
+                    .step_limit
+                    .min(self.rerun.work.max(1 << 16).saturating_mul(64)),
+                sieve: true,
+                screens: true,
+                witnesses: false,
+                leaves_early: false,
+                shard: None,
+                ..self.options.clone()
+            };
+            self.judge(&self.rerun.check(&mut simulator, job, &options).ok()?, edits, wanted)
+        };
+        let brief = check(Search::Schedules(1), 0)?;
+        let is_settled = self.rerun.schedules == 1 && !brief.remaining.is_empty();
+        if brief.coverage == Coverage::All || is_settled || self.rerun.is_partial() {
+            return Some(brief);
+        }
+        let needed = self.findings.iter().filter_map(|it| it.clues.schedules).max().unwrap_or(1);
+        let schedules = needed.max(MOST_SCHEDULES.min(self.rerun.schedules / 4));
+        match self.options.search {
+            Search::Exhaustive | Search::BruteForce => check(self.options.search, 0),
+            _ if self.is_thorough => check(Search::Budgeted, self.options.budget),
+            _ if schedules == 1 => Some(brief),
+            _ => check(Search::Schedules(schedules), self.options.budget),
+        }
+    }
+
+    fn judge(&self, after: &Report, edits: &[&Edit], wanted: Option<&Finding>) -> Option<Trial> {
+        // A compiler that has acted on a false promise has left its result in the code.
+        let drops_promise =
+            edits.iter().any(|it| matches!(it.change, Some(JobChange::DropPromise { .. })));
+        let is_known = |new: &Finding| {
+            self.findings.iter().any(|old| old.id == new.id)
+                || drops_promise && new.kind == Kind::WrongOutput
+        };
+        let is_cured = |new: &Finding| wanted.is_some_and(|wanted| wanted.id != new.id);
+        // Threads that a new barrier holds for ever would show no race.
+        let may_hide = |new: &Finding| {
+            matches!(new.kind, Kind::Deadlock | Kind::DivergentBarrier)
+                && edits.iter().any(|it| it.blocks)
+        };
+        let classes =
+            |report: &Report| Vec::from_iter(report.notes.iter().filter_map(|note| note.class));
+        let (before, now) = (classes(self.report), classes(after));
+        let is_sound = after.stopped.is_none()
+            && after.findings.iter().all(|new| is_known(new) && is_cured(new) && !may_hide(new))
+            && (before.contains(&Idiom::EarlyExit) || !now.contains(&Idiom::EarlyExit));
+        is_sound.then(|| Trial {
+            remaining: after.findings.iter().map(|it| it.id.clone()).collect(),
+            leans_on_an_idiom: now
+                .iter()
+                .any(|&class| !before.contains(&class) && stands_in_for_order(class)),
+            classes: now,
+            coverage: after.coverage,
+        })
+    }
+}
+
+/// A note of such a class is a race that is let pass.
+fn stands_in_for_order(class: Idiom) -> bool {
+    use Idiom::*;
+    matches!(
+        class,
+        MissingAcquire
+            | FedCollective
+            | SettledRead
+            | UnfencedCopy
+            | UnorderedBranch
+            | NarrowRemoteArrive
+            | Lockstep
+            | MatrixRows
+    )
+}
