@@ -81,7 +81,7 @@ pub fn add_buffers(py: Python, job: &mut Job, allocations: &[Allocation]) -> PyR
             true => start,
             false => address::of_buffer(index) + start % KEPT_ALIGNMENT,
         };
-        buffer.description.allocated_at.clone_from(&first.allocated_at);
+        buffer.description.allocated_at.extend(first.allocated_at.clone());
         if let Some((offset, extents, strides)) = first.view.clone() {
             buffer.description.shape =
                 Shape::Tensor { offset: first.start() - start + offset, extents, strides };

@@ -3,7 +3,7 @@
 //!
 //! It is only for reports. Whatever does not agree with the compiled code is left out.
 
-use warpsift_ir::{Declared, Function, Parameter, Program, SourceFile, Sources, Space, Type};
+use warpsift_ir::*;
 
 use crate::names;
 
@@ -12,7 +12,7 @@ const TRITON_SCRATCH: &str = "global_smem";
 const SHARED: &str = "__shared__";
 
 pub fn add_to(program: &mut Program) {
-    let Program { functions, variables, sources, is_tiled, .. } = program;
+    let Program { functions, variables, promises, sources, is_tiled, .. } = program;
     let is_tritons = |file: &SourceFile| {
         file.path.ends_with(".py") && file.text.as_ref().is_some_and(|text| text.contains("triton"))
     };
@@ -22,6 +22,18 @@ pub fn add_to(program: &mut Program) {
     *is_tiled = scratch.is_some() || sources.files.iter().any(is_tritons);
     if let Some(scratch) = scratch {
         scratch.declared.scratch = Some("Triton's shared scratch");
+    }
+    for (id, promise) in (0..).map(PromiseId).zip(promises.iter_mut()) {
+        let begins =
+            |it: &Instruction| matches!(it.op, Op::BeginRestrict { promise, .. } if promise == id);
+        let holder = || {
+            functions
+                .iter()
+                .find(|it| it.blocks.iter().any(|it| it.instructions.iter().any(begins)))
+        };
+        if let Some(name) = name_of_argument(&promise.name, holder, sources) {
+            promise.name = name;
+        }
     }
     let mut texts: Vec<&str> = Vec::new();
     for function in functions.iter_mut().filter(|it| it.kernel.is_some() && !*is_tiled) {
@@ -53,18 +65,53 @@ fn heading_of<'a>(function: &Function, sources: &'a Sources) -> Option<(&'a str,
     Some((file.text.as_deref()?, start + line.len()))
 }
 
+/// Without namespaces and template arguments.
+fn stem(name: &str) -> &str {
+    let local = name.rsplit("(anonymous namespace)::").next().unwrap_or_default();
+    local.split('<').next().and_then(|it| it.rsplit(':').next()).unwrap_or_default()
+}
+
+/// The lists in brackets that follow a name before some offset, the last first.
+fn lists_after<'a>(text: &'a str, name: &'a str, end: usize) -> impl Iterator<Item = Vec<String>> {
+    let uses =
+        text[..end].rmatch_indices(name).filter(|&(at, _)| !text[..at].ends_with(is_name_part));
+    uses.filter_map(|(at, _)| text[at + name.len()..].trim_start().strip_prefix('(')).map(items)
+}
+
+fn declared_name(parameter: &str) -> Option<String> {
+    let words = Vec::from_iter(words(parameter.split(['=', '[']).next()?));
+    let [_, .., name] = words[..] else { return None };
+    (type_of(name).is_none() && !name.starts_with("__restrict")).then(|| name.to_owned())
+}
+
+/// The source's name for a `restrict` pointer that is called "argument 2", or "argument 2 of f".
+fn name_of_argument<'a>(
+    name: &str,
+    holder: impl Fn() -> Option<&'a Function>,
+    sources: &Sources,
+) -> Option<String> {
+    let rest = name.strip_prefix("argument ")?;
+    let (index, function) = rest.split_once(" of ").or_else(|| Some((rest, &holder()?.name)))?;
+    let index: usize = index.parse().ok()?;
+    let texts = sources.files.iter().skip(1).filter_map(|file| file.text.as_deref());
+    let mut lists = texts.flat_map(|text| lists_after(text, stem(function), text.len()));
+    // A method has one argument more than it is written with.
+    lists.find_map(|list| {
+        let is_only = list.iter().filter(|it| it.contains("__restrict")).count() == 1;
+        let own = list
+            .iter()
+            .enumerate()
+            .find(|(at, it)| it.contains("__restrict") && (is_only || *at == index));
+        declared_name(own?.1)
+    })
+}
+
 fn describe_parameters(function: &mut Function, heading: Option<(&str, usize)>) {
     let Some(kernel) = &mut function.kernel else { return };
-    let local = function.name.rsplit("(anonymous namespace)::").next().unwrap_or_default();
-    let stem = local.split('<').next().and_then(|it| it.rsplit(':').next()).unwrap_or_default();
     let count = kernel.parameters.len();
-    let written = heading.and_then(|(text, end)| {
-        let is_whole = |&(at, _): &(usize, &str)| !text[..at].ends_with(is_name_part);
-        let uses = text[..end].rmatch_indices(stem).filter(is_whole);
-        let mut lists =
-            uses.filter_map(|(at, _)| text[at + stem.len()..].trim_start().strip_prefix('('));
-        lists.next().map(items).filter(|items| items.len() == count)
-    });
+    let written =
+        heading.and_then(|(text, end)| lists_after(text, stem(&function.name), end).next());
+    let written = written.filter(|items| items.len() == count);
     let signature = names::signature(&function.symbol);
     let mangled =
         signature.as_deref().and_then(last_list).map(items).filter(|it| it.len() == count);
@@ -72,14 +119,7 @@ fn describe_parameters(function: &mut Function, heading: Option<(&str, usize)>) 
     {
         let [written, mangled] =
             [&written, &mangled].map(|list| list.as_ref().map(|it| &it[index]));
-        let declarator = written.and_then(|it| it.split(['=', '[']).next());
-        let words = Vec::from_iter(declarator.into_iter().flat_map(words));
-        if let [_, .., name] = words[..]
-            && type_of(name).is_none()
-            && !name.starts_with("__restrict")
-        {
-            *source_name = Some(name.to_owned());
-        }
+        *source_name = written.and_then(|it| declared_name(it));
         let ty = mangled.or(written).and_then(|it| it.split_once('*'));
         *pointee = ty.filter(|(_, rest)| !rest.contains('*')).and_then(|(ty, _)| type_of(ty));
     }

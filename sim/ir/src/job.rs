@@ -36,8 +36,8 @@ pub struct Description {
     pub is_unnamed: bool,
     /// Its element type is made up, so a report goes by how kernels use it.
     pub is_untyped: bool,
-    /// The file and the line of the host's code.
-    pub allocated_at: Option<(String, u32)>,
+    /// The file and the line of the host's code, and then of some calls that led there.
+    pub allocated_at: Vec<(String, u32)>,
     pub shape: Shape,
 }
 

@@ -1,13 +1,14 @@
 //! What the code around a racing pair says of the author's intent: the barriers, waits, fences and
 //! flags that lie near it, and why each falls short.
 
+use hashbrown::HashSet;
 use indexmap::IndexSet;
 use warpsift_ir::{Barrier, Fence, Op, Participants, Scope, Space, Spaces, counted};
 
 use super::conflict::Pair;
 use super::names::scope_name;
 use crate::detect::{Cause, Site};
-use crate::machine::{Event, What};
+use crate::machine::{Event, Point, What};
 use crate::{Clues, Finding, Label};
 
 /// How many of the steps that synchronise after the first access, or before the second, are kept.
@@ -35,13 +36,16 @@ impl<'a> Pair<'a> {
         }
     }
 
-    /// What synchronises in a side's CTA, after the first access or before the second.
+    /// What synchronises after the first access or before the second: in its warp, and then, if the
+    /// other is in another CTA, in the warp that may pass a flag for it.
     fn in_cta(&self, side: usize) -> Vec<Site> {
         let Some(evidence) = self.evidence else { return Vec::new() };
         let (point, trial) = (evidence.sides[side].point, &evidence.intended);
         let (before, after) = trial.events.split_at(trial.find(point).map_or(0, |found| found.0));
+        let is_apart = evidence.sides[0].point.cta != evidence.sides[1].point.cta;
         let synchronises = |event: &&Event| {
-            event.warp.0 == point.cta && (event.what == What::Runs || is_strong(event))
+            let is_near = event.warp.0 == point.cta && (is_apart || event.warp.1 == point.warp);
+            is_near && (event.what == What::Runs || is_strong(event))
         };
         let events: Box<dyn Iterator<Item = &Event>> =
             if side == 0 { Box::new(after.iter().skip(1)) } else { Box::new(before.iter().rev()) };
@@ -50,26 +54,50 @@ impl<'a> Pair<'a> {
         sites.into_iter().take(MOST_CLUES).collect()
     }
 
-    /// Whether the second thread reads a flag that the first one's CTA writes after its access.
+    /// Whether a flag is written after the first access and read before the second, each by the
+    /// access's own thread or across a barrier from it.
     pub(super) fn has_flag(&self) -> bool {
         let Some(evidence) = self.evidence else { return false };
-        let ([first, second], trial) =
-            (evidence.sides.each_ref().map(|it| it.point), &evidence.intended);
-        let between = trial
-            .find(first)
-            .zip(trial.find(second))
-            .and_then(|(a, b)| trial.events.get(a.0 + 1..b.0));
-        let mut written = Vec::new();
-        between.into_iter().flatten().any(|event| {
+        let (points, trial) = (evidence.sides.each_ref().map(|it| it.point), &evidence.intended);
+        let ends = trial.find(points[0]).zip(trial.find(points[1]));
+        let Some(between) = ends.and_then(|(a, b)| trial.events.get(a.0 + 1..b.0)) else {
+            return false;
+        };
+        let is_own = |side: usize, event: &Event| {
+            let Point { cta, warp, lane, .. } = points[side];
+            event.warp == (cta, warp) && event.lanes >> lane & 1 == 1
+        };
+        let meets =
+            |side: usize, event: &Event| is_own(side, event) && self.barrier(event).is_some();
+        let first_meeting = between.iter().position(|it| meets(0, it)).unwrap_or(usize::MAX);
+        let last_meeting = between.iter().rposition(|it| meets(1, it)).unwrap_or(0);
+        let mut written = HashSet::new();
+        between.iter().enumerate().any(|(index, event)| {
             let What::Access { spot, is_strong: true, .. } = event.what else { return false };
-            let is_read = event.warp.0 == second.cta
-                && written.iter().any(|&(it, by)| it == spot && by != event.warp);
-            let is_new = event.warp.0 == first.cta && event.actor.writes() && spot != evidence.spot;
+            let Site { launch, pc } = event.actor.site;
+            // Within a CTA, atomics that nothing waits on are data.
+            let is_flag = points[0].cta != points[1].cta
+                || self.names.plans[launch].code.sites[pc as usize].is_poll;
+            let reaches_second =
+                is_own(1, event) || event.warp.0 == points[1].cta && index < last_meeting;
+            if is_flag && reaches_second && written.contains(&spot) {
+                return true;
+            }
+            let follows_first =
+                is_own(0, event) || event.warp.0 == points[0].cta && index > first_meeting;
             written.extend(
-                (is_new && !written.contains(&(spot, event.warp))).then_some((spot, event.warp)),
+                (follows_first && event.actor.writes() && spot != evidence.spot).then_some(spot),
             );
-            is_read
+            false
         })
+    }
+
+    /// Whether a barrier or a wait is there, and only a fence beside it is not.
+    pub(super) fn lacks_fence(&self) -> bool {
+        let [before_second, _] = self.around(1);
+        let last = before_second.iter().find_map(|event| self.barrier(event));
+        let is_bare = last.is_some_and(|it| !self.covers(it.fences)) && !self.fences()[1];
+        !self.is_unfinished() && (self.cause == Cause::Unfenced || self.is_in_flight(0) && is_bare)
     }
 
     fn barrier(&self, event: &Event) -> Option<&'a Barrier> {
@@ -83,8 +111,9 @@ impl<'a> Pair<'a> {
         if self.element.spot.home.space() == Space::Shared { spaces.shared } else { spaces.global }
     }
 
-    /// Which of the two fences round a barrier that orders no memory are not there.
-    pub(super) fn missing_fences(&self) -> &'static str {
+    /// Whether a release comes before the first thread's next barrier, and an acquire after the
+    /// second one's last.
+    fn fences(&self) -> [bool; 2] {
         let ([_, after_first], [before_second, _]) = (self.around(0), self.around(1));
         let has = |events: &[&Event], orders: fn(&Fence) -> bool| {
             let mut near = events.iter().take_while(|event| self.barrier(event).is_none());
@@ -93,10 +122,11 @@ impl<'a> Pair<'a> {
                     && fence.assumed.is_none() && self.covers(fence.spaces) && Some(fence.scope) >= self.distance())
             })
         };
-        match (
-            has(&after_first, |it| it.order.releases()),
-            has(&before_second, |it| it.order.acquires()),
-        ) {
+        [has(&after_first, |it| it.order.releases()), has(&before_second, |it| it.order.acquires())]
+    }
+
+    pub(super) fn missing_fences(&self) -> &'static str {
+        match self.fences().into() {
             (true, false) => "an acquire fence between the barrier and (2)",
             (false, true) => "a release fence between (1) and the barrier",
             _ => "a release fence before the barrier and an acquire fence after it",
@@ -144,8 +174,7 @@ impl<'a> Pair<'a> {
         };
         let reason = if self.barrier_left_by_exit().is_some() {
             "does not order them, since the thread of (1) exits without coming to it".to_owned()
-        } else if self.cause == Cause::Unfenced && !self.is_unfinished() && !self.covers(op.fences)
-        {
+        } else if self.lacks_fence() && !self.covers(op.fences) {
             format!("orders no {} memory without {}", self.space_name(), self.missing_fences())
         } else if self.is_in_flight(0) {
             return;

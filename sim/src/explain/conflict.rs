@@ -60,6 +60,9 @@ impl<'a> Pair<'a> {
             let (launch, offset) = (self.actors[1].site.launch, self.element.spot.offset);
             finding.details.extend(self.names.provenance(launch, buffer as usize, offset));
         }
+        let output = self.evidence.and_then(|evidence| evidence.output);
+        let output = output.filter(|it| Home::Buffer(it.0 as u32) != self.element.spot.home);
+        finding.details.extend(output.and_then(|it| self.names.provenance_of_output(it.0, it.1)));
         self.explain_cause(&mut finding);
         if let Some(shortfall) = self.shortfall() {
             finding.related.push(self.names.label(shortfall.site, shortfall.label.to_owned()));
@@ -108,7 +111,7 @@ impl<'a> Pair<'a> {
         match self.cause {
             Cause::Unordered | Cause::Unfenced if self.is_unfinished() => Reason::InFlight,
             Cause::Unfenced => Reason::Unfenced,
-            Cause::Unordered | Cause::Stale if self.has_flag() && !self.has_flag_elsewhere() => {
+            Cause::Unordered | Cause::Stale if self.has_flag() || self.lacks_fence() => {
                 Reason::Unfenced
             }
             Cause::Unordered | Cause::Stale => Reason::Unordered,
@@ -242,17 +245,19 @@ impl<'a> Pair<'a> {
                 "one writer for each element: both are the same step of the same code, which no \
                  barrier can come between"
             }
-            (_, Some(Scope::Device | Scope::System)) if self.has_flag_elsewhere() => {
+            (_, Some(Scope::Device | Scope::System))
+                if !self.has_flag() && self.has_flag_elsewhere() =>
+            {
                 "order between each access and the flag, which another thread of its CTA writes or reads"
             }
-            (_, Some(Scope::Device | Scope::System)) if self.has_flag() => {
-                "a release of the flag after (1), and an acquire that reads it before (2)"
-            }
-            (_, Some(Scope::Device | Scope::System)) => {
+            (_, Some(Scope::Device | Scope::System)) if !self.has_flag() => {
                 "order between the two CTAs, which no CTA barrier gives"
             }
-            (Cause::Unfenced, _) => {
+            _ if self.lacks_fence() => {
                 return format!("{} for {} memory", self.missing_fences(), self.space_name());
+            }
+            _ if self.has_flag() => {
+                "a release of the flag after (1), and an acquire that reads it before (2)"
             }
             _ if self.hands_over_by_arrival() => {
                 "an arrival after (1), in a phase that (2) waits for"

@@ -198,12 +198,12 @@ impl<'a> Names<'a> {
                 ),
             }
         });
-        let allocation = own.description.allocated_at.as_ref().map(|(file, line)| {
-            format!(
-                "lies in the {} allocated at {file}:{line}",
-                counted(own.bytes.len() as u64, "byte")
-            )
-        });
+        let calls =
+            own.description.allocated_at.iter().map(|(file, line)| format!("{file}:{line}"));
+        let calls = Vec::from_iter(calls).join(", from ");
+        let size = counted(own.bytes.len() as u64, "byte");
+        let allocation =
+            (!calls.is_empty()).then(|| format!("lies in the {size} allocated at {calls}"));
         let facts = Vec::from_iter(argument.into_iter().chain(allocation));
         (!facts.is_empty()).then(|| format!("`{name}` {}", facts.join(", and ")))
     }
@@ -252,7 +252,14 @@ impl<'a> Names<'a> {
                 .filter_map(|&it| usage::type_at(self.program(it), *self.origins(it).first()?));
             types.min_by_key(|ty| !ty.is_float())
         };
-        let ty = stated.or_else(used);
+        // Shared memory that is declared as integers may be raw storage for anything.
+        let is_raw = !is_scenario && variable.is_some() && stated.is_some_and(|ty| !ty.is_float());
+        let ty = match is_raw {
+            true => {
+                used().filter(|ty| ty.is_float()).or(stated.filter(|ty| ty.bytes() == accessed))
+            }
+            false => stated.or_else(used),
+        };
         let stride = ty.map_or(accessed, Type::bytes);
         let Home::Buffer(buffer) = spot.home else {
             let offset = spot.offset - variable.as_ref().map_or(0, |it| it.2.start);
@@ -301,6 +308,20 @@ impl<'a> Names<'a> {
         (name.to_owned() + &subscript(shape, offset - start, size, own.bytes.len()), start)
     }
 
+    fn last_launch_with(&self, buffer: usize) -> usize {
+        (0..self.plans.len())
+            .rfind(|&launch| !self.pointers(launch, buffer).is_empty())
+            .unwrap_or(0)
+    }
+
+    /// As [`Self::provenance`], for an output that has only a made-up name.
+    pub fn provenance_of_output(&self, buffer: usize, offset: usize) -> Option<String> {
+        let (own, launch) = (&self.buffers[buffer], self.last_launch_with(buffer));
+        let is_made_up =
+            own.description.is_unnamed && self.buffer_name(launch, buffer, offset).0 == own.name;
+        self.provenance(launch, buffer, offset).filter(|_| is_made_up)
+    }
+
     /// The first element that differs in two pieces of a buffer, and its two values.
     pub fn difference(
         &self,
@@ -309,8 +330,7 @@ impl<'a> Names<'a> {
         pieces: [u128; 2],
     ) -> (Element, [u128; 2]) {
         let offset_of_byte = offset + (pieces[0] ^ pieces[1]).trailing_zeros() as usize / 8;
-        let has_it = |launch: &usize| !self.pointers(*launch, buffer).is_empty();
-        let launch = (0..self.plans.len()).rfind(has_it).unwrap_or(0);
+        let launch = self.last_launch_with(buffer);
         let spot = Spot { home: Home::Buffer(buffer as u32), offset: offset_of_byte, size: 1 };
         let stored = || {
             let plan = &self.plans[launch].launch;

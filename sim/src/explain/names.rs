@@ -85,12 +85,20 @@ impl<'a> Names<'a> {
             .map(|warp| u32::from(warp) * width + lowest(actor.stamp.lanes) as u32)
     }
 
-    /// Such as "on line 5", or with its file unless all of `beside` lie in that one.
+    /// Such as "on line 5", or with its file unless all of `beside` lie in that one. On the line of
+    /// one of those, it is a line of the library that tells.
     pub fn at(&self, site: Site, beside: &[Site]) -> String {
-        let Location { file, line, .. } = self.location(site);
-        match beside.iter().all(|&other| self.location(other).file == file) {
-            true => format!("on line {line}"),
-            false => format!("at {}:{line}", file_name(&file)),
+        let (sources, mut own) = (&self.program(site).sources, self.location(site));
+        let others = Vec::from_iter(beside.iter().map(|&other| self.location(other)));
+        if others.iter().any(|other| (&other.file, other.line) == (&own.file, own.line)) {
+            own = Location::new(
+                sources,
+                sources.stack(self.origins(site)).into_iter().next().unwrap_or_default(),
+            );
+        }
+        match others.iter().all(|other| other.file == own.file) {
+            true => format!("on line {}", own.line),
+            false => format!("at {}:{}", file_name(&own.file), own.line),
         }
     }
 

@@ -50,7 +50,12 @@ pub fn type_at(program: &Program, origin: Origin) -> Option<Type> {
     let ty = match op {
         Op::Atomic(atomic) if atomic.ty.is_float() => Some(atomic.ty),
         Op::Matrix(product) => Some(product.b_type),
-        Op::Load { outputs, .. } | Op::LoadMatrices { outputs, .. } => used_as(outputs, rest),
+        Op::Load { outputs, .. } | Op::LoadMatrices { outputs, .. } => {
+            // A loop may load for its next trip.
+            let earlier =
+                instructions(function).take(index).skip(index.saturating_sub(MOST_INSTRUCTIONS));
+            used_as(outputs, rest.take(MOST_INSTRUCTIONS).chain(earlier))
+        }
         Op::Store { inputs, .. } | Op::StoreMatrices { inputs, .. } => {
             made_as(inputs, instructions(function).rev().skip(rest.count() + 1))
         }
@@ -69,7 +74,7 @@ pub fn type_at(program: &Program, origin: Origin) -> Option<Type> {
 
 fn used_as<'a>(loaded: &[Reg], later: impl Iterator<Item = &'a Instruction>) -> Option<Type> {
     let (mut holders, mut is_widened) = (HashSet::from_iter(loaded.iter().copied()), false);
-    for instruction in later.take(MOST_INSTRUCTIONS) {
+    for instruction in later {
         match &instruction.op {
             Op::Compute { op, inputs, outputs } if holds(&holders, inputs) => match input_type(*op)
             {
@@ -150,7 +155,7 @@ pub fn accesses_through<'a>(
 ) -> Vec<(&'a Instruction, Option<i64>)> {
     let program = &launch.module.program;
     let mut pointers: HashMap<(usize, Reg), Option<i64>> = HashMap::new();
-    let mut found = Vec::new();
+    let (mut found, mut constants) = (Vec::new(), HashMap::new());
     // Loops and calls bring a pointer to code that comes before it.
     for _ in 0..3 {
         found.clear();
@@ -159,6 +164,11 @@ pub fn accesses_through<'a>(
                 continue;
             }
             for instruction in instructions(function) {
+                let constant = |word: &Operand| match word {
+                    Operand::Constant(value) => Some(*value),
+                    Operand::Reg(reg) => constants.get(&(index, *reg)).copied(),
+                    Operand::Undefined => None,
+                };
                 let offset = |word: &Operand| match word {
                     Operand::Reg(reg) => pointers.get(&(index, *reg)).copied(),
                     _ => None,
@@ -166,11 +176,23 @@ pub fn accesses_through<'a>(
                 let through = addresses(&instruction.op)
                     .find_map(|it| Some(offset(&it.low)?.map(|at| at + i64::from(it.offset))));
                 found.extend(through.map(|at| (instruction, at)));
-                for (key, new) in derived(program, index, &instruction.op, roots, offset) {
+                for (key, new) in derived(program, index, &instruction.op, roots, offset, constant)
+                {
                     pointers
                         .entry(key)
                         .and_modify(|old| *old = old.filter(|_| *old == new))
                         .or_insert(new);
+                }
+                // The address of a parameter is a constant, which may pass through registers.
+                if let Op::Compute { op, inputs, outputs } = &instruction.op {
+                    let value = match op {
+                        Arith::Move => constant(&inputs[0]),
+                        Arith::Integer(IntegerOp::Add, _) => constant(&inputs[0])
+                            .zip(constant(&inputs[inputs.len() / 2]))
+                            .map(|(a, b)| a.wrapping_add(b)),
+                        _ => None,
+                    };
+                    constants.extend(value.map(|value| ((index, outputs[0]), value)));
                 }
             }
         }
@@ -197,6 +219,7 @@ fn derived(
     op: &Op,
     roots: &Roots,
     offset: impl Fn(&Operand) -> Option<Option<i64>>,
+    constant: impl Fn(&Operand) -> Option<u32>,
 ) -> Vec<((usize, Reg), Option<i64>)> {
     let own = |reg: Reg, at: Option<i64>| ((function, reg), at);
     match op {
@@ -204,7 +227,7 @@ fn derived(
             vec![own(outputs[0], Some(0))]
         }
         Op::Load { access: Access { address, .. }, outputs } if address.space == Space::Param => {
-            let Operand::Constant(base) = address.low else { return Vec::new() };
+            let Some(base) = constant(&address.low) else { return Vec::new() };
             let start = base.wrapping_add_signed(address.offset) as usize;
             let word = |&(at, points_to): &(usize, i64)| {
                 Some(own(*outputs.get(at.checked_sub(start)? / 4)?, Some(points_to)))

@@ -17,6 +17,9 @@ const FIRST_MAPPING: u64 = 0x2000_0000_0000;
 /// Left empty after each mapping, so that no stray index lands in the next.
 const MAPPING_GAP: u64 = 1 << 26;
 
+/// Programs wrap their allocations in a helper or two.
+const MOST_CALLERS: usize = 3;
+
 pub struct Host {
     socket: UnixStream,
     memory: File,
@@ -69,8 +72,8 @@ impl Host {
         self.order([wire::FIND, name, 0, 0, 0], &[])
     }
 
-    /// The innermost line of the user's own that led to the call, if the program has line tables.
-    pub fn caller(&self) -> Answer<Option<(String, u32)>> {
+    /// The innermost lines of the user's own that led to the call, if the program has line tables.
+    pub fn callers(&self) -> Answer<Vec<(String, u32)>> {
         let backtrace = self.read_string(self.order([wire::BACKTRACE, 0, 0, 0, 0], &[])?)?;
         let place = |line: &str| {
             let place = line.trim_start().strip_prefix("at ")?;
@@ -84,7 +87,8 @@ impl Host {
         let is_users = |(file, _): &(String, u32)| {
             warpsift_readers::owner_of(file) == warpsift_ir::Owner::User
         };
-        Ok(backtrace.lines().filter_map(place).find(is_users))
+        let lines = backtrace.lines().take_while(|line| !line.contains("__libc_start"));
+        Ok(lines.filter_map(place).filter(is_users).take(MOST_CALLERS).collect())
     }
 
     pub fn map(&mut self, bytes: u64) -> Answer<u64> {

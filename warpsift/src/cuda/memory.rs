@@ -45,7 +45,7 @@ pub struct Memory {
     addresses_given: usize,
     allocations: u64,
     /// Where the program made the call that is being answered, if that allocates.
-    pub caller: Option<(String, u32)>,
+    pub callers: Vec<(String, u32)>,
     /// The mirrors may be newer than the host.
     is_mirrored: bool,
 }
@@ -94,7 +94,7 @@ impl Memory {
         Description {
             is_unnamed: true,
             is_untyped: true,
-            allocated_at: self.caller.take(),
+            allocated_at: std::mem::take(&mut self.callers),
             ..Description::default()
         }
     }

@@ -61,11 +61,10 @@ pub fn of_marks<'a>(marks: Vec<Mark<'a>>) -> Vec<Element<'a>> {
     origin.into_iter().chain(snippets).chain(unshown).collect()
 }
 
-/// The lines that some edits change, with one snippet for each group of them that lie together.
+/// The lines that some edits change, with one snippet for each line.
 pub fn of_edits(edits: &[TextEdit]) -> Vec<Element<'_>> {
-    const NEAR: u32 = 3;
     let are_near = |a: &TextEdit, b: &TextEdit| {
-        a.location.file == b.location.file && b.location.line <= a.end_line + NEAR
+        (&a.location.file, a.end_line) == (&b.location.file, b.location.line)
     };
     let snippet = |edits: &'_ [TextEdit]| {
         let (first, last) = (&edits[0].location, &edits[edits.len() - 1].location);

@@ -103,12 +103,17 @@ pub(super) fn primary_access(finding: &Finding) -> usize {
 
 /// An effect in one line: its kind, what it is, and where.
 pub fn effect(effect: &Finding) -> String {
-    let places = effect.accesses.iter().take(2).map(|access| {
-        // The outermost line says which of an accessor's calls it is.
-        let at =
-            access.stack.last().filter(|_| access.stack.len() == 2).unwrap_or(&access.location);
-        format!("{}:{}", file_name(&at.file), at.line)
-    });
+    // The calls at which two accesses part say more than the accessors that they end in.
+    let stacks = Vec::from_iter(effect.accesses.iter().take(2).map(|it| it.stack.iter().rev()));
+    let parting = match &stacks[..] {
+        [a, b] => a.clone().zip(b.clone()).find(|(a, b)| (a.line, &a.file) != (b.line, &b.file)),
+        _ => None,
+    };
+    let places = match parting {
+        Some((a, b)) => vec![a, b],
+        None => effect.accesses.iter().take(2).map(|it| &it.location).collect(),
+    };
+    let places = places.into_iter().map(|at| format!("{}:{}", file_name(&at.file), at.line));
     let places = Vec::from_iter(IndexSet::<_>::from_iter(places)).join(" and ");
     let at = if places.is_empty() { places } else { format!(", at {places}") };
     format!("{}: {}{at}", effect.kind.name(), effect.message)

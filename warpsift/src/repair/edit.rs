@@ -32,6 +32,9 @@ pub struct Edit {
     pub holds: Option<Scope>,
     /// What to try in its place once it is known to be needed, the cheapest first.
     pub cheaper: Vec<Edit>,
+    /// The same at the other end of a loop's body, and the words for that place.
+    pub alternative: Option<Box<Edit>>,
+    pub place: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -184,6 +187,7 @@ impl Editor<'_> {
         let (place, line) = self.gap_in_words(node, gap.is_after);
         Some(Edit {
             words: format!("put {} {place}", quoted(&code)),
+            place,
             line,
             splices: if outline.is_scenario() { in_source.clone() } else { splices },
             in_source: in_source.into_iter().map(|splice| (node.file, splice)).collect(),
@@ -254,6 +258,9 @@ impl Editor<'_> {
             (None, false) => vec![at(start, format!("{{ {code} ")), at(end, " }".into())],
             (None, true) => vec![at(start, "{ ".into()), at(end, format!(" {code} }}"))],
             (_, true) => vec![match end_of_line(text, end) {
+                Some(rest) if text[end + rest.len()..].starts_with(newline) => {
+                    at(end + rest.len() + newline.len(), format!("{margin}{code}{newline}"))
+                }
                 Some(rest) => at(end + rest.len(), format!("{newline}{margin}{code}")),
                 None => at(end, format!("{gap}{code}")),
             }],
@@ -407,7 +414,7 @@ impl Editor<'_> {
         let splice = Splice::new(self.source.node(node).span.clone(), &code);
         Some(Edit {
             words: format!(
-                "make {} on {} {}",
+                "replace {} on {} with {}",
                 quoted(self.source.code(node)),
                 self.line(self.line_of(node)),
                 quoted(&code)

@@ -10,6 +10,7 @@ use warpsift_readers::statements::Form;
 
 use super::outline::{Outline, Point};
 use super::source::{Node, Source};
+use super::strengthen::find_word;
 
 /// How many branches outwards of an access a barrier is tried, where there is no source.
 const MOST_BRANCHES: usize = 3;
@@ -21,6 +22,8 @@ pub struct Gap {
     /// `None` for points of the input alone.
     pub beside: Option<Node>,
     pub is_after: bool,
+    /// It lies in a function that only one of two accesses is in, which others may call too.
+    pub is_in_a_callee: bool,
 }
 
 type Inside = HashMap<usize, Option<FrameId>>;
@@ -53,12 +56,14 @@ impl Outline<'_> {
             .then_some(Point { statement: before, is_after: !jumps })
     }
 
-    /// Where threads leave these anchors for others.
-    fn exits(&self, inside: &Inside) -> Option<Vec<Point>> {
+    /// Where threads leave these anchors for others, unless they get there by a jump.
+    fn exits(&self, inside: &Inside, is_jump: &dyn Fn(usize) -> bool) -> Option<Vec<Point>> {
         let mut points = Vec::new();
         for (&last, call) in inside {
-            for &statement in
-                self.statements[last].next.iter().filter(|it| inside.get(it) != Some(call))
+            for &statement in self.statements[last]
+                .next
+                .iter()
+                .filter(|&it| inside.get(it) != Some(call) && !is_jump(*it))
             {
                 let next = &self.statements[statement];
                 if !next.is_first && next.previous.iter().all(|it| inside.get(it) == Some(call)) {
@@ -110,7 +115,11 @@ impl Source<'_> {
         if own.block.is_none() && (outline.is_scenario() || self.is_alone_on_a_branch(node)) {
             return None;
         }
-        let points = if is_after { outline.exits(&inside) } else { outline.entries(&inside) };
+        let points = if is_after {
+            outline.exits(&inside, &self.jumps_out_of(node))
+        } else {
+            outline.entries(&inside)
+        };
         // A scenario is edited as it is written, so its points only serve to rank its gaps.
         let mut points = if outline.is_scenario() {
             points.unwrap_or_default()
@@ -128,7 +137,24 @@ impl Source<'_> {
         }
         points.sort_unstable();
         points.dedup();
-        Some(Gap { points, beside: Some(node), is_after })
+        Some(Gap { points, beside: Some(node), is_after, is_in_a_callee: false })
+    }
+
+    /// Whether a `break` or the like in a statement is what leads from it to an anchor.
+    fn jumps_out_of(&self, node: Node) -> impl Fn(usize) -> bool {
+        let keywords: &[&str] = if self.node(node).form == Form::Loop {
+            &["return", "goto"]
+        } else {
+            &["return", "goto", "break", "continue"]
+        };
+        let jumps = keywords.iter().any(|it| find_word(self.code(node), it).is_some());
+        let [_, after] = self.statements(node.file).neighbours(node.index);
+        let mut later = after
+            .into_iter()
+            .filter(|_| jumps)
+            .map(|index| self.anchors_in(Node { index, ..node }));
+        let next = later.find(|anchors| !anchors.is_empty()).unwrap_or_default();
+        move |anchor| jumps && !next.contains_key(&anchor)
     }
 
     /// Line information does not tell such a statement from the condition on its line.
@@ -153,7 +179,18 @@ impl Source<'_> {
             places.extend(pair.into_iter().cycle().skip(usize::from(wraps)).take(2).flatten());
         }
         places.extend(from[..common].iter().rev().flat_map(|&it| [(it, true), (it, false)]));
-        places.into_iter().filter_map(|(node, is_after)| self.gap(node, is_after)).collect()
+        let levels = [self.levels(first), self.levels(second)];
+        let parting = levels[0].iter().zip(&levels[1]).take_while(|(a, b)| a == b).count();
+        let gap = |(node, is_after): (Node, bool)| {
+            let is_in_a_callee = !levels[usize::from(!is_after)]
+                .iter()
+                .take(parting + 1)
+                .any(|it| it.contains(&node));
+            Some(Gap { is_in_a_callee, ..self.gap(node, is_after)? })
+        };
+        let mut gaps = Vec::from_iter(places.into_iter().filter_map(gap));
+        gaps.sort_by_key(|gap| gap.is_in_a_callee);
+        gaps
     }
 
     /// The gaps right before or after an instruction, and then those further out.
@@ -214,7 +251,7 @@ impl Source<'_> {
         let gap = |mut points: Vec<Point>| {
             points.sort_unstable();
             points.dedup();
-            Gap { points, beside: None, is_after }
+            Gap { points, beside: None, is_after, is_in_a_callee: false }
         };
         let point = |index: usize| Point { statement: end_of_run(index), is_after };
         let is_copy = |&index: &usize| {

@@ -39,9 +39,9 @@ pub fn in_words(edits: &[Edit]) -> String {
 fn describe(finding: &mut Finding, cure: &Cure, is_partial: bool) {
     let words = in_words(&cure.edits);
     if cure.edits.iter().any(|edit| edit.is_compilers) {
-        return finding
-            .details
-            .push(format!("it is gone if, in the compiled code, one were to {words}"));
+        return finding.details.push(format!(
+            "this cures the compiled code, but cannot be written in the source: {words}"
+        ));
     }
     let sources = &cure.module.program.sources;
     let is_spelt = cure.edits.iter().all(|edit| !edit.in_source.is_empty());

@@ -10,7 +10,7 @@ mod edit;
 mod gaps;
 mod help;
 mod limits;
-mod moves;
+
 mod operands;
 mod outline;
 mod patch;
@@ -19,6 +19,7 @@ mod reread;
 mod search;
 mod source;
 mod strengthen;
+mod swaps;
 mod trial;
 
 use serde::Serialize;

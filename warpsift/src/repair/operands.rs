@@ -3,11 +3,12 @@
 
 use std::ops::Range;
 
+use indexmap::IndexSet;
 use warpsift_ir::*;
 use warpsift_readers::statements::Form;
 
 use super::edit::{Edit, Editor, Splice};
-use super::remedy::{Dialect, scope_word};
+use super::remedy::{Dialect, Remedy, scope_word};
 use super::source::Node;
 use super::strengthen::find_word;
 
@@ -211,6 +212,33 @@ impl Editor<'_> {
             Some(self.splice(index, format!("{{ .reg .b32 changed; {in_ptx} changed,{operand}, {amount}; {head}], changed{tail}; }}")))
         };
         self.rewriting(origins, in_input, |_| None, words).map(|edit| Edit { blocks: true, ..edit })
+    }
+
+    /// In a scenario, waits for the memory barrier that a copy completes on. Their parities are those
+    /// that its other waits use, and the opposites.
+    pub fn waits_for(&self, copy: &[Origin]) -> Vec<Remedy> {
+        let outline = &self.source.outline;
+        let text = copy
+            .first()
+            .and_then(|&it| outline.statement_of(it))
+            .map_or("", |it| outline.text_of(it));
+        let barrier = arguments(text).into_iter().find_map(|it| text[it].strip_prefix("mbarrier="));
+        let waits = outline
+            .anchors
+            .iter()
+            .map(|&it| outline.text_of(it))
+            .filter(|it| it.starts_with("wait("));
+        let parities = waits.filter_map(|it| Some(&it[arguments(it).get(1)?.clone()])).chain(["0"]);
+        let both = parities.flat_map(|it| {
+            [it.to_owned(), it.strip_suffix(" ^ 1").map_or(format!("({it}) ^ 1"), str::to_owned)]
+        });
+        let codes = IndexSet::<_>::from_iter(both)
+            .into_iter()
+            .filter_map(|it| Some(format!("wait({}, {it})", barrier?)));
+        codes
+            .filter(|_| outline.is_scenario())
+            .map(|code| Remedy::Copy(vec![code.clone()], Some(code)))
+            .collect()
     }
 
     pub fn flip_parity(&self, origins: &[Origin]) -> Option<Edit> {

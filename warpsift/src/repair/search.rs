@@ -128,6 +128,17 @@ impl<'a> Searcher<'a> {
             else {
                 continue;
             };
+            // A value that is read too early looks unwritten, and can send an access anywhere.
+            let is_unexplained = |&index: &usize| {
+                all[index].hazard.is_some()
+                    && (all[index].kind == Kind::Restrict || !is_cured(&index))
+            };
+            if all[cause].clues.change.is_some()
+                && all[cause].kind != Kind::Deadlock
+                && order.iter().any(is_unexplained)
+            {
+                continue;
+            }
             let open = Vec::from_iter(
                 order.iter().filter(|it| !is_cured(it)).map(|&it| &all[it]).filter(|it| is_own(it)),
             );
@@ -188,12 +199,39 @@ impl<'a> Searcher<'a> {
                     None => continue,
                 },
             };
+            // Barriers that pair up wrongly are there for some race.
+            let is_left = |it: &&Finding| it.hazard.is_some() && trial.remaining.contains(&it.id);
+            if finding.kind == Kind::DivergentBarrier && self.trials.findings.iter().any(is_left) {
+                continue;
+            }
             if !trial.leans_on_an_idiom {
-                return Some(self.fewest(module, edits, trial, Some(finding)));
+                let (mut edits, trial) = self.fewest(module, edits, trial, Some(finding));
+                if let [only] = &mut edits[..] {
+                    self.offer_alternative(module, only, &trial, finding);
+                }
+                return Some((edits, trial));
             }
             second_best.get_or_insert((edits, trial));
         }
         second_best.map(|(edits, trial)| self.fewest(module, edits, trial, Some(finding)))
+    }
+
+    /// Nothing tells whether a barrier belongs at the end of a loop's body or at its start.
+    fn offer_alternative(
+        &self,
+        module: &Arc<Module>,
+        edit: &mut Edit,
+        trial: &Trial,
+        finding: &Finding,
+    ) {
+        let Some(other) = edit.alternative.take().filter(|_| !self.trials.is_thorough) else {
+            return;
+        };
+        let is_as_good =
+            |it: Trial| it.remaining.is_subset(&trial.remaining) && !it.leans_on_an_idiom;
+        if self.trials.run(module, &[&other], Some(finding)).is_some_and(is_as_good) {
+            edit.words += &format!(", or else {}", other.place);
+        }
     }
 
     fn run(&self, module: &Arc<Module>, edits: &[Edit], wanted: Option<&Finding>) -> Option<Trial> {

@@ -108,15 +108,8 @@ impl Editor<'_> {
         let line = spelt.as_ref().map_or(self.line_of(node), |it| {
             (node.file, self.source.file(node.file).line_and_column(it.1.span.start).0)
         });
-        let spelling = spelt.as_ref().map(|(_, it)| match &it.text[..] {
-            "" => format!(
-                ", by dropping {}",
-                quoted(self.source.text(node.file)[it.span.clone()].trim_start_matches(','))
-            ),
-            new => format!(", with {}", quoted(new.trim_start_matches(','))),
-        });
         Some(Edit {
-            words: words(self.line(line)) + &spelling.unwrap_or_default(),
+            words: words(self.line(line)),
             line,
             splices: if outline.is_scenario() {
                 vec![splice]
@@ -306,9 +299,7 @@ impl Editor<'_> {
                     counted(count.into(), "group")
                 )
             };
-            let mut edit = self.rewriting(origins, in_input, in_source, words)?;
-            edit.words.truncate(edit.words.rfind(", with ").unwrap_or(edit.words.len()));
-            Some(edit)
+            self.rewriting(origins, in_input, in_source, words)
         };
         (0..keep)
             .rev()
@@ -358,6 +349,42 @@ impl Editor<'_> {
             edit.words += ", by dropping `__restrict__` from its pointer";
         }
         Some(edit)
+    }
+
+    /// Lets a barrier pair with any other of its kind, by count and not by place.
+    pub fn pair_by_count(&self, origins: &[Origin]) -> Option<Edit> {
+        let outline = &self.source.outline;
+        let is_whole = |it: &Barrier| {
+            it.half == Half::Both
+                && it.vote.is_none()
+                && matches!(it.participants, Participants::Cta { count: None, .. })
+        };
+        outline.op_at(origins).filter(|op| matches!(op, Op::Barrier(it) if is_whole(it)))?;
+        let in_input = |index: usize| {
+            let (text, span) = (outline.text_of(index), &outline.statements[index].span);
+            match outline.program.language {
+                Language::Scenario => {
+                    let kept =
+                        text.split_whitespace().filter(|word| !word.starts_with("instance="));
+                    Some(Splice::new(
+                        span.clone(),
+                        Vec::from_iter(kept).join(" ") + " instance=any",
+                    ))
+                }
+                _ => respelt(
+                    text,
+                    span.start,
+                    &pairs([("bar.sync", "barrier.sync"), (".aligned", "")]),
+                ),
+            }
+        };
+        let spellings =
+            pairs([("__syncthreads()", "__barrier_sync(0)"), ("bar.sync", "barrier.sync")]);
+        let in_source =
+            |node| respelt(self.source.code(node), self.source.node(node).span.start, &spellings);
+        let words =
+            |line| format!("let the barrier on {line} pair by count, wherever the others stand");
+        self.rewriting(origins, in_input, in_source, words).filter(|it| !it.in_source.is_empty())
     }
 
     /// Drops a false `restrict`.

@@ -15,7 +15,7 @@ impl Runtime<'_> {
             .iter()
             .any(|it| call.name.starts_with(it))
         {
-            self.memory.caller = self.host.caller()?;
+            self.memory.callers = self.host.callers()?;
         }
         match call.name {
             "cudaMalloc" | "cudaMallocAsync" => {

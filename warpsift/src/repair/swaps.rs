@@ -46,7 +46,7 @@ impl Outline<'_> {
 impl Editor<'_> {
     /// Synchronisation goes below an access that should come first, or above one that should come
     /// second. The other way round can end a race too, but with the wrong value.
-    pub fn moves(&self, findings: &[&Finding]) -> Vec<Edit> {
+    pub fn swaps(&self, findings: &[&Finding]) -> Vec<Edit> {
         let outline = &self.source.outline;
         let mover = Mover {
             editor: *self,
