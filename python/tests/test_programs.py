@@ -1,6 +1,7 @@
 """`warpsift run` and `pytest --warpsift`, in processes of their own."""
 
 import json
+import re
 
 import pytest
 
@@ -124,3 +125,61 @@ def test_a_report_replaces_an_earlier_one_and_no_file_of_the_users(python, tmp_p
     (tmp_path / "found").write_text(earlier)
     run("found")
     assert "results" in json.loads((tmp_path / "found").read_text())["runs"][0]
+
+
+MARKED = """
+import pytest
+from kernel import launch
+
+@pytest.mark.warpsift(expect="race")
+def test_expected():
+    launch(0)
+
+@pytest.mark.warpsift(expect="race")
+def test_expected_in_vain():
+    launch(2)
+
+@pytest.mark.warpsift(expect="deadlock")
+def test_another_kind():
+    launch(0)
+
+@pytest.mark.warpsift(allow=["race@kernel.py:6"])
+def test_allowed():
+    launch(0)
+
+@pytest.mark.warpsift(skip="too large")
+def test_skipped():
+    launch(0)
+"""
+
+
+def test_the_marker_expects_allows_or_skips(python):
+    files = FILES | {"test_marked.py": MARKED}
+    done = python("pytest", "--warpsift", "--strict-markers", "-v", "test_marked.py", files=files)
+    results = dict(re.findall(r"::test_(\w+) ([A-Z]+)", done.stdout))
+    assert results == {
+        "expected": "PASSED",
+        "expected_in_vain": "FAILED",
+        "another_kind": "FAILED",
+        "allowed": "PASSED",
+        "skipped": "SKIPPED",
+    }
+    assert "warpsift found no race" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "flag", "rest"),
+    [
+        (["pytest", "-n2", "--warpsift"], "--warpsift-", []),
+        (["warpsift", "run", "script.py"], "--", ["--", "0", "0"]),
+    ],
+)
+def test_a_baseline_lets_moved_findings_pass_and_no_new_one(python, words, flag, rest):
+    def status(name, kernel):
+        files = FILES | {"kernel.py": kernel}
+        return python(*words, f"{flag}{name}=known.json", *rest, files=files).returncode
+
+    assert status("write-baseline", KERNEL) == 0
+    assert status("baseline", f"# Moved.\n{KERNEL}") == 0
+    more = "    tl.store(out + 3, tl.program_id(0))\n\ndef launch"
+    assert status("baseline", KERNEL.replace("\ndef launch", more)) == 1

@@ -1,5 +1,7 @@
 """Code that is written for torch on a GPU."""
 
+import inspect
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -106,3 +108,18 @@ def test_a_descriptor_of_a_view_and_an_address_from_before_the_simulation(target
     with simulate(target):
         first_tile[(1,)](TensorDescriptor.from_tensor(x[1:, 8:32], [8, 32]), table)
     assert torch.equal(out, torch.nn.functional.pad(x[1:, 8:32], (0, 8, 0, 1)))
+
+
+@triton.jit
+def stamp(image, stride):
+    tl.store(image + 2 * stride + 1, tl.program_id(1).to(tl.float16) + 0.5)
+
+
+def test_a_report_has_coordinates_program_ids_typed_values_and_the_allocation():
+    with simulate(raises=False) as simulation:
+        whole = torch.zeros(8, 6, dtype=torch.float16, device="cuda")
+        line = inspect.currentframe().f_lineno - 1
+        stamp[(1, 2)](whole[1:, 2:], 6)
+    text = str(simulation.reports[0])
+    for part in ["`image[2, 1]`", "program_id (0, 1)", "0.5 instead of 1.5", f"torch.py:{line}"]:
+        assert part in text

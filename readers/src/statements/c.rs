@@ -80,6 +80,7 @@ impl<'a> Cutter<'a> {
     /// A macro such as `UNROLL` may stand before a keyword.
     fn rest(&mut self, own: usize, depth: usize) -> Form {
         let (first, mut brackets, mut form) = (self.next, 0usize, Form::Simple);
+        let mut has_value = false;
         loop {
             let token = self.peek();
             if matches!(token, "" | "}") {
@@ -91,6 +92,7 @@ impl<'a> Cutter<'a> {
                 "(" | "[" => brackets += 1,
                 ")" | "]" => brackets = brackets.saturating_sub(1),
                 ";" if brackets == 0 => return form,
+                "=" | "return" if brackets == 0 => has_value = true,
                 "if" | "switch" | "for" | "while" | "do" if brackets == 0 => {
                     return self.control(token, own, depth);
                 }
@@ -100,14 +102,16 @@ impl<'a> Cutter<'a> {
                     self.block(Some(own), depth + 1);
                     let last =
                         self.statements.0[inside..].last().map(|it| &self.text[it.span.clone()]);
-                    // A list of values holds no statement, and what follows it belongs to this one.
-                    let is_list = last.is_some_and(|it| !it.ends_with([';', '}']));
-                    match (stands_alone, is_list) {
-                        (true, _) => return Form::Branch,
-                        (_, true) => self.statements.0.truncate(inside),
-                        _ => form = Form::Definition,
+                    let goes_on = brackets > 0 || matches!(self.peek(), "," | "(" | "." | "{");
+                    let is_value = goes_on || has_value && self.peek() == ";";
+                    // A list of values holds no statement.
+                    match last.map_or(is_value, |it| !it.ends_with([';', '}'])) {
+                        _ if stands_alone => return Form::Branch,
+                        true => self.statements.0.truncate(inside),
+                        false if is_value => form = Form::WithLambda,
+                        false => form = Form::Definition,
                     }
-                    if brackets == 0 && !matches!(self.peek(), ";" | "," | "(" | "." | "{") {
+                    if !goes_on && self.peek() != ";" {
                         return form;
                     }
                 }

@@ -5,6 +5,8 @@
 
 mod c;
 mod python;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
@@ -32,8 +34,10 @@ pub enum Form {
     /// A branch, or a block that stands alone.
     Branch,
     Loop,
-    /// What is inside it does not run where it stands: a function, a class or a lambda.
+    /// A function or a class.
     Definition,
+    /// It runs, but holds a lambda whose statements do not run where they stand.
+    WithLambda,
 }
 
 impl Statements {
@@ -55,20 +59,15 @@ impl Statements {
         let outwards = std::iter::successors(last, |&index| self.0[index].parent);
         let mut holding = outwards.skip_while(|&index| !self.0[index].span.contains(&offset));
         // The heading of a function is no statement, but one that holds a lambda is.
-        let first = holding.next().filter(|&index| {
-            let parent = self.0[index].parent;
-            self.0[index].form != Form::Definition || parent.is_some_and(|it| self.runs(it))
-        });
-        let Some(first) = first else { return Vec::new() };
-        let rest = holding.take_while(|&index| self.0[index].form != Form::Definition);
+        let form = |&index: &usize| self.0[index].form;
+        let Some(first) = holding.next().filter(|it| form(it) != Form::Definition) else {
+            return Vec::new();
+        };
+        let rest =
+            holding.take_while(|it| !matches!(form(it), Form::Definition | Form::WithLambda));
         let mut around = Vec::from_iter([first].into_iter().chain(rest));
         around.reverse();
         around
-    }
-
-    /// Whether it is a branch or a loop, which only a function can hold.
-    fn runs(&self, index: usize) -> bool {
-        matches!(self.0[index].form, Form::Branch | Form::Loop)
     }
 
     /// The others of its block: those before it, the nearest first, and those after it.

@@ -41,6 +41,12 @@ pub fn condition(names: Names, waiter: &Waiter) -> Option<String> {
     }
     let end = code.loops[code.sites[site.pc as usize].innermost_loop? as usize].steps.end as usize;
     for pc in site.pc as usize + 1..end {
+        // A comparison with zero is folded into its branch.
+        if let Step::Branch(guard, _) = &code.steps[pc]
+            && let Some(term) = terms.iter().find(|it| it.planes == [guard.predicate])
+        {
+            return opposite(term, Comparison::NE, Type::U32, None, 0);
+        }
         let Step::Compute(computation, _) = &code.steps[pc] else { continue };
         let (inputs, outputs) = (computation.inputs(), computation.outputs());
         // The registers are those of the end of an iteration.

@@ -182,6 +182,9 @@ impl<'a> Pair<'a> {
             if self.second_is_a_repeat(last.actor.site) {
                 finding.details.push("(2) runs in a later iteration or call than (1)".into());
             }
+            if self.distance().is_some_and(|distance| distance > holds.max(Scope::Cta)) {
+                return;
+            }
             "comes before both, so it does not order them".to_owned()
         } else if self.cause == Cause::Proxy || !after_first.iter().any(same) {
             return;

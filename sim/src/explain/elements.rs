@@ -198,8 +198,11 @@ impl<'a> Names<'a> {
                 ),
             }
         });
-        let calls =
-            own.description.allocated_at.iter().map(|(file, line)| format!("{file}:{line}"));
+        let calls = own
+            .description
+            .allocated_at
+            .iter()
+            .map(|(file, line)| format!("{}:{line}", warpsift_ir::file_name(file)));
         let calls = Vec::from_iter(calls).join(", from ");
         let size = counted(own.bytes.len() as u64, "byte");
         let allocation =

@@ -91,7 +91,7 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
 }
 
 fn audit_case(pending: Pending, options: &Options) -> (Outcome, Audit) {
-    let case = match reading::load(pending, options) {
+    let mut case = match reading::load(pending, options) {
         Ok(case) => case,
         Err(outcome) => return (*outcome, Audit::default()),
     };
@@ -100,6 +100,9 @@ fn audit_case(pending: Pending, options: &Options) -> (Outcome, Audit) {
             report.verdict = Verdict::Inconclusive;
             report.stopped = Some(Stopped { reason: "stopped during the audit".into(), at: None });
             (Ok(report), Audit::default())
+        }
+        Ok((report, audit)) if !report.findings.is_empty() && !options.monitor.should_stop() => {
+            (case.diagnose(options).result, audit)
         }
         Ok((report, audit)) => (Ok(report), audit),
         Err(error) => (Err(error), Audit::default()),

@@ -68,6 +68,6 @@ impl Explanation {
         if self.topic == Topic::Finding(Kind::WrongOutput) {
             expect_as(&mut faulty, &fixed, &["out"]).map_err(InputError::new)?;
         }
-        Ok([faulty.check(&options).result?, after])
+        Ok([faulty.diagnose(&options).result?, after])
     }
 }

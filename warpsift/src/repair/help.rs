@@ -28,8 +28,18 @@ pub fn add_help(report: &mut Report, rerun: &Rerun, reading: Reading, options: &
 }
 
 /// Such as "a, b, and c".
-pub fn in_words(edits: &[Edit]) -> String {
-    let words = Vec::from_iter(edits.iter().map(|edit| edit.words.as_str()));
+fn in_words(edits: &[Edit]) -> String {
+    let at_one_place = |edits: &[Edit]| {
+        let code = |edit: &Edit| {
+            Some(edit.words.strip_prefix("put ")?.strip_suffix(&edit.place)?.to_owned())
+        };
+        match edits.iter().map(code).collect::<Option<Vec<_>>>() {
+            Some(codes) => format!("put {}{}", codes.join("and then "), edits[0].place),
+            None => Vec::from_iter(edits.iter().map(|it| it.words.as_str())).join(", and "),
+        }
+    };
+    let words = edits.chunk_by(|a, b| !a.place.is_empty() && a.place == b.place);
+    let words = Vec::from_iter(words.map(at_one_place));
     match words.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{}, and {last}", rest.join(", ")),
         _ => words.concat(),

@@ -10,7 +10,6 @@ mod edit;
 mod gaps;
 mod help;
 mod limits;
-
 mod operands;
 mod outline;
 mod patch;
@@ -93,6 +92,8 @@ pub fn repair(loader: &Loader, cases: &[Case], options: &Options) -> Result<Repa
         }
         let case = reread(loader, case, &text)?;
         let Some((edits, program)) = edits_for(loader, &case, options)?.zip(case.program()) else {
+            // Its help may name a cure that is no edit of the text.
+            results[index].before = cases[index].clone().diagnose(options);
             continue;
         };
         let splices = edit::sorted(edits.iter().flat_map(|edit| &edit.splices));

@@ -84,12 +84,14 @@ impl<'a> Searcher<'a> {
         let all = &self.trials.report.findings;
         let mut order =
             Vec::from_iter((0..all.len()).filter(|&it| all[it].clues.schedules.is_some()));
-        // A race can send threads anywhere, and what orders far threads orders near ones.
+        // A race can send threads anywhere, what orders far threads orders near ones, and a wait
+        // shows where its barrier belongs.
         order.sort_by_key(|&it| {
             (
                 all[it].hazard.is_none(),
                 all[it].kind != Kind::Restrict,
                 Reverse(all[it].clues.distance),
+                all[it].clues.wait.is_none(),
             )
         });
         let (mut cures, mut sources) =

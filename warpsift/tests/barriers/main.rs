@@ -3,10 +3,13 @@
 
 mod audit;
 mod commands;
+mod help;
 mod mutants;
 mod passes;
 mod readers;
 mod repair;
+#[path = "../../../readers/tests/support/skip.rs"]
+mod skip;
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};

@@ -142,3 +142,74 @@ fn llvm_ir_gets_a_barrier_its_fences_and_its_declaration_with_the_files_line_end
         unix.text.replace('\n', "\r\n")
     );
 }
+
+#[test]
+fn a_fault_in_the_last_statement_is_repaired() {
+    let text = "kernel last grid 2 block 32 cluster 2 {
+    shared cell: i32[32]
+    barrier cluster
+    cell@(rank ^ 1)[tid] = 1
+}";
+    assert_eq!(changes(text), ["+barrier cluster"]);
+}
+
+#[test]
+fn a_repair_says_when_another_trip_could_break_it() {
+    let limits = |trips: u32| {
+        let text = format!(
+            "kernel turns block 64 {{
+                shared cells: i32[64]
+                let round = 0
+                while round < {trips} {{
+                    cells[tid] = round
+                    assert cells[tid ^ 32] == round
+                    round += 1
+                }}
+            }}"
+        );
+        repaired("test.sift", &text).cases.remove(0).limits
+    };
+    assert!(limits(1)[0].starts_with("line 6 can come round to line 5"), "{:?}", limits(1));
+    assert_eq!(limits(2), [""; 0]);
+}
+
+/// nvcc unrolls the loop by four, and leaves a loop for the rest.
+#[test]
+fn a_repair_of_unrolled_code_holds_for_every_count_of_trips() {
+    let Some(_) = crate::skip::unless_lacking(warpsift::nvcc::locate().ok(), "nvcc") else {
+        return;
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
+    let source = "extern \"C\" __global__ void turns(int* out, int trips) {
+        __shared__ int cells[64];
+        int value = threadIdx.x;
+        #pragma unroll 4
+        for (int round = 0; round < trips; round++) {
+            cells[threadIdx.x] = value;
+            __syncthreads();
+            value += cells[threadIdx.x ^ 32];
+        }
+        out[threadIdx.x] = value;
+    }";
+    std::fs::write(path("turns.cu"), source).unwrap();
+    let load = |ptx: &str, trips: u32| {
+        let launch = format!(
+            "source = 'turns.ptx'\nbuffers.out = {{ dtype = 'i32', len = 64 }}\n[[launch]]\n\
+             kernel = 'turns'\ngrid = [1, 1, 1]\nblock = [64, 1, 1]\n\
+             args = ['out', {{ dtype = 'i32', value = {trips} }}]"
+        );
+        std::fs::write(path("turns.ptx"), ptx).unwrap();
+        std::fs::write(path("launch.toml"), launch).unwrap();
+        Loader::default().load(&path("launch.toml")).unwrap()
+    };
+    let ptx = warpsift::nvcc::compile(path("turns.cu").as_ref(), "sm_80").unwrap().text;
+    for seen in [2, 4, 6] {
+        let repair = repair(&Loader::default(), &load(&ptx, seen), &Options::default()).unwrap();
+        assert_eq!(repair.source_patch.matches("\n+ ").count(), 1, "{}", repair.source_patch);
+        for trips in 1..=11 {
+            let report = load(&repair.text, trips)[0].check(&Options::default()).result.unwrap();
+            assert_eq!(report.verdict, Verdict::Clean, "repaired at {seen}, run at {trips}");
+        }
+    }
+}

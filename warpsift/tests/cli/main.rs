@@ -1,6 +1,7 @@
 //! The command, run as a user runs it, and the library's loading and rendering.
 #![allow(clippy::disallowed_methods)]
 
+mod accepting;
 mod bad_input;
 mod everyday_input;
 mod findings;
@@ -22,3 +23,4 @@ mod skip;
 mod stopping;
 #[cfg(target_os = "linux")]
 mod sturdiness;
+mod wording;

@@ -7,6 +7,7 @@ mod ending;
 mod libraries;
 mod maps;
 mod ordering;
+mod reports;
 mod runtime;
 #[path = "../../../readers/tests/support/skip.rs"]
 mod skip;

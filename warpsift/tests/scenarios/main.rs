@@ -16,7 +16,7 @@ use warpsift_readers::sift::{self, Case, Request};
 
 fn request(settings: &[(&str, &str)]) -> Request {
     let settings = settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-    Request { target: None, settings }
+    Request { settings, ..Request::default() }
 }
 
 fn read(text: &str, settings: &[(&str, &str)]) -> Result<Vec<Case>, InputError> {

@@ -120,7 +120,13 @@ impl<'a> Proposer<'a> {
                     .filter(|&it| self.source().node(it).form == Form::Loop),
             )
         };
-        if loops(self.access(0)).first().is_some_and(|it| !loops(self.access(1)).contains(it)) {
+        if let Some(own) = loops(self.access(0)).first()
+            && !loops(self.access(1)).contains(own)
+        {
+            let signal = self.near(1, is_signal).first().copied();
+            let signal = signal.filter(|it| !loops(it).contains(own));
+            let before = signal.and_then(|it| self.gaps_beside(it, false).into_iter().next());
+            candidates.extend(alone(before.and_then(|gap| wait_at(&gap))));
             let is_outside = |edits: &Candidate| {
                 between.first().is_some_and(|gap| edits[0].points == gap.points)
             };
