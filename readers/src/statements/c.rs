@@ -8,9 +8,8 @@ use super::{Form, MAX_DEPTH, Statement, Statements};
 
 #[derive(Logos, Clone, Copy, PartialEq)]
 #[logos(skip r"\s+")]
-#[logos(skip(r"//[^\n]*", allow_greedy = true))]
 #[logos(skip r"/\*([^*]|\*+[^*/])*\*+/")]
-#[logos(skip(r"#([^\n\\]|\\[^\r]|\\\r\n?)*", allow_greedy = true))]
+#[logos(skip(r"//[^\n]*|#([^\n\\]|\\[^\r]|\\\r\n?)*", allow_greedy = true))]
 enum Token {
     #[regex(r"[A-Za-z_][A-Za-z0-9_]*|[0-9][A-Za-z0-9_']*")]
     Word,

@@ -28,7 +28,7 @@ use warpsift_ir::Idiom;
 use crate::detect::{Instance, Problem, Site};
 use crate::explore::{Exploration, Finds, Found, Grade, Incident, Runner, Strategy, Token};
 use crate::machine::Halt;
-use crate::portion::{Line, Shown, Topic};
+use crate::portion::{Shown, Topic};
 use crate::{
     Finding, Kind, Label, Note, Portion, Remark, Report, Stopped, Waived, WaivedBy, Witness,
 };
@@ -90,8 +90,7 @@ pub fn groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a
 
 fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>> {
     let mut known: HashMap<Site, Chain> = HashMap::new();
-    let mut groups: IndexMap<(Kind, Option<Idiom>, Vec<Line>, Vec<Vec<Line>>), Group> =
-        IndexMap::new();
+    let mut groups = IndexMap::<_, Group>::new();
     for found in finds.values() {
         let chain =
             |site| known.entry(site).or_insert_with(|| Chain::of(names(runner), site)).clone();
