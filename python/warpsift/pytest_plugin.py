@@ -90,19 +90,19 @@ class _Plugin:
         self._said = ""
         self._latest: Simulation | None = None
         # It holds the launches that are made while modules are imported.
-        self._outside_tests = self._simulation("collection", raises=False).__enter__()
+        self._outside_tests = self._simulation("collection", False, {}).__enter__()
         self._reported = 0
         config.add_cleanup(lambda: self._outside_tests.__exit__(None, None, None))
 
     def _path(self, given: str | None) -> Path | None:
         return self._folder / given if given else None
 
-    def _simulation(self, name: str, raises: bool, options: Any = None) -> "Simulation":
+    def _simulation(self, name: str, raises: bool, options: Any) -> "Simulation":
         from .triton import Simulation
 
         flags = [f"--target={self._options.warpsift}", *shlex.split(self._options.warpsift_flags)]
         flags += flags_of(
-            options or {},
+            options,
             baseline=self._path(self._options.warpsift_baseline),
             write_baseline=self._path(self._options.warpsift_write_baseline),
         )

@@ -1,8 +1,8 @@
 //! Finds races, stale values and deadlocks in GPU kernels, on a CPU.
 //!
 //! A [`Loader`] reads any input into [`Case`]s. Checking or diagnosing one gives an [`Outcome`],
-//! which [`render`] words as the command does, and [`in_order`] spreads many over threads. A job can also be built
-//! from text and arrays in memory:
+//! which [`render`] words as the command does, and [`in_order`] spreads many over threads. A job
+//! can also be built from text and arrays in memory:
 //!
 //! ```
 //! use warpsift::ir::{Job, Type};

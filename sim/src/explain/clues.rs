@@ -118,8 +118,9 @@ impl<'a> Pair<'a> {
         let has = |events: &[&Event], orders: fn(&Fence) -> bool| {
             let mut near = events.iter().take_while(|event| self.barrier(event).is_none());
             near.any(|event| {
-                matches!(self.names.op(event.actor.site), Some(Op::Fence(fence)) if orders(fence)
-                    && fence.assumed.is_none() && self.covers(fence.spaces) && Some(fence.scope) >= self.distance())
+                let Some(Op::Fence(fence)) = self.names.op(event.actor.site) else { return false };
+                let reaches = self.covers(fence.spaces) && Some(fence.scope) >= self.distance();
+                orders(fence) && fence.assumed.is_none() && reaches
             })
         };
         [has(&after_first, |it| it.order.releases()), has(&before_second, |it| it.order.acquires())]

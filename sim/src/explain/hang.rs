@@ -213,7 +213,10 @@ fn add_arrivals(names: Names, waiter: &Waiter, finding: &mut Finding) {
     let own = waiter.actor.site;
     let Some(Op::Barrier(barrier)) = names.op(own) else { return };
     let sites = (0..names.plans[own.launch].code.steps.len() as u32).map(|pc| Site { pc, ..own });
-    let arrives = |site: &Site| matches!(names.op(*site), Some(Op::Barrier(it)) if it.half == Half::Arrive && it.participants == barrier.participants);
+    let arrives = |site: &Site| match names.op(*site) {
+        Some(Op::Barrier(it)) => it.half == Half::Arrive && it.participants == barrier.participants,
+        _ => false,
+    };
     for site in sites.filter(arrives).take(MOST_WRITERS) {
         let label = names.label(site, "this could arrive at that barrier");
         finding.related.extend((!finding.related.contains(&label)).then_some(label));

@@ -94,7 +94,10 @@ fn used_as<'a>(loaded: &[Reg], later: impl Iterator<Item = &'a Instruction>) -> 
                 return Some(atomic.ty);
             }
             Op::Matrix(product) => {
-                let is_in = |input: &MatrixInput| matches!(input, MatrixInput::Registers { words, .. } if holds(&holders, words));
+                let is_in = |input: &MatrixInput| match input {
+                    MatrixInput::Registers { words, .. } => holds(&holders, words),
+                    _ => false,
+                };
                 let inputs =
                     [(is_in(&product.a), product.a_type), (is_in(&product.b), product.b_type)];
                 let found = inputs

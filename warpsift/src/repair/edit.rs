@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
-use warpsift_ir::{FileId, Op, Owner, Scope};
+use warpsift_ir::{FileId, Half, Op, Owner, Scope};
 use warpsift_readers::statements::Form;
 use warpsift_sim::JobChange;
 
 use super::gaps::Gap;
 use super::outline::{Point, SourceLine};
 use super::remedy::{Dialect, Remedy};
+use super::roles::barrier;
 use super::source::{Node, Source};
+use super::splice::{Splice, end_of_line, indentation, lead_of, newline_of, own_line, with_label};
 
 #[derive(Clone, Debug, Default)]
 pub struct Edit {
@@ -35,63 +37,6 @@ pub struct Edit {
     /// The same at the other end of a loop's body, and the words for that place.
     pub alternative: Option<Box<Edit>>,
     pub place: String,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Splice {
-    pub span: Range<usize>,
-    pub text: String,
-    /// Orders insertions at one offset.
-    pub rank: u32,
-}
-
-impl Splice {
-    pub fn new(span: Range<usize>, text: impl Into<String>) -> Self {
-        Splice { span, text: text.into(), rank: 0 }
-    }
-}
-
-/// In the order of the text, and each once.
-pub fn sorted<'a>(splices: impl IntoIterator<Item = &'a Splice>) -> Vec<(Range<usize>, String)> {
-    let mut splices = Vec::from_iter(splices);
-    splices.sort_by_key(|splice| (splice.span.start, splice.span.end, splice.rank));
-    splices.dedup();
-    splices.into_iter().map(|splice| (splice.span.clone(), splice.text.clone())).collect()
-}
-
-/// The splices must be sorted.
-pub fn apply(text: &str, splices: &[(Range<usize>, String)]) -> String {
-    let (mut edited, mut done) = (String::new(), 0);
-    for (span, new) in splices {
-        edited += &text[done.min(span.start)..span.start];
-        edited += new;
-        done = done.max(span.end);
-    }
-    edited + &text[done..]
-}
-
-pub fn indentation(line: &str) -> &str {
-    &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
-}
-
-pub fn newline_of(text: &str) -> &'static str {
-    if text.lines().next().is_some_and(|line| text[line.len()..].starts_with('\r')) {
-        "\r\n"
-    } else {
-        "\n"
-    }
-}
-
-/// The text of an offset's line that comes before it.
-pub fn lead_of(text: &str, offset: usize) -> &str {
-    text[..offset].rsplit('\n').next().unwrap_or_default()
-}
-
-/// The rest of an offset's line, if that holds no more code.
-fn end_of_line(text: &str, offset: usize) -> Option<&str> {
-    let rest = text[offset..].lines().next().unwrap_or_default();
-    (rest.trim().is_empty() || ["//", "#"].iter().any(|it| rest.trim().starts_with(it)))
-        .then_some(rest)
 }
 
 /// Code in a sentence.
@@ -183,8 +128,14 @@ impl Editor<'_> {
         };
         let code =
             remedy.in_source(self.source.dialect(node.file)?, self.source.text(node.file))?;
-        let in_source = self.beside(node, gap.is_after, &code, remedy.rank());
-        let (place, line) = self.gap_in_words(node, gap.is_after);
+        let mut in_source = self.beside(node, gap.is_after, &code, remedy.rank());
+        let (mut place, line) = self.gap_in_words(node, gap.is_after);
+        let text = self.source.text(node.file);
+        if code.starts_with("cooperative_groups::") && !text.contains("cooperative_groups") {
+            const INCLUDE: &str = "#include <cooperative_groups.h>";
+            in_source.push(Splice::new(0..0, format!("{INCLUDE}{}", newline_of(text))));
+            place += &format!(", with `{INCLUDE}`");
+        }
         Some(Edit {
             words: format!("put {} {place}", quoted(&code)),
             place,
@@ -408,7 +359,8 @@ impl Editor<'_> {
         let anchors = self
             .bare_synchronisation(node)
             .filter(|_| self.source.node(node).form == Form::Simple)?;
-        let barriers = anchors.into_iter().filter(|&it| matches!(outline.statements[it].op(), Some(Op::Barrier(it)) if it.half != warpsift_ir::Half::Arrive));
+        let waits = |op: &Op| barrier(op).is_some_and(|it| it.half != Half::Arrive);
+        let barriers = anchors.into_iter().filter(|&it| outline.statements[it].has(waits));
         let dialect = self.source.dialect(node.file)?;
         let code = remedy.in_source(dialect, self.source.text(node.file))?;
         let splice = Splice::new(self.source.node(node).span.clone(), &code);
@@ -430,20 +382,4 @@ impl Editor<'_> {
             ..Edit::default()
         })
     }
-}
-
-/// Where a statement starts if its label, as in `fetch: `, is counted.
-fn with_label(text: &str, start: usize) -> usize {
-    let lead = lead_of(text, start);
-    let label = lead
-        .trim_end()
-        .strip_suffix(':')
-        .map(|it| it.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_'));
-    label.map_or(start, |before| start - lead.len() + before.len())
-}
-
-/// The start of a statement's line, if it is the first there.
-fn own_line(text: &str, start: usize) -> Option<usize> {
-    let lead = lead_of(text, with_label(text, start));
-    lead.trim().is_empty().then(|| start - lead_of(text, start).len())
 }

@@ -5,9 +5,10 @@ use warpsift_ir::{InputError, Sources};
 use warpsift_sim::{Finding, Fix, Location, Options, Report, Rerun, TextEdit};
 
 use super::changes;
-use super::edit::{self, Edit, Splice};
+use super::edit::Edit;
 use super::reread::Reading;
 use super::search::{Cure, Searcher};
+use super::splice::{self, Splice};
 use crate::Case;
 
 /// For [`warpsift_sim::Simulator::examine`].
@@ -64,7 +65,7 @@ fn describe(finding: &mut Finding, cure: &Cure, is_partial: bool) {
     finding.fix = Some(Fix {
         edits: files.flat_map(|(file, splices)| text_edits(sources, file, splices)).collect(),
         coverage: cure.coverage,
-        splices: edit::sorted(cure.edits.iter().flat_map(|edit| &edit.splices)),
+        splices: splice::sorted(cure.edits.iter().flat_map(|edit| &edit.splices)),
         changes: cure.edits.iter().filter_map(|edit| edit.change).collect(),
     });
 }
@@ -85,7 +86,7 @@ fn text_edits(sources: &Sources, id: warpsift_ir::FileId, splices: Vec<&Splice>)
         let place = warpsift_ir::Place { file: id, line, column, span: Some(span) };
         TextEdit { location: Location::new(sources, place), end_line, end_column, text }
     };
-    edit::sorted(splices).into_iter().map(edit).collect()
+    splice::sorted(splices).into_iter().map(edit).collect()
 }
 
 /// A case with a finding's fix, as that was checked: in the input, and not in any source of it.
@@ -99,7 +100,7 @@ pub fn with_fix(case: &Case, finding: &Finding) -> Result<Case, InputError> {
         module.program.sources.files[0].text.as_deref().filter(|_| !fix.splices.is_empty())
     {
         let reading = Reading { settings: &case.settings, row: &case.row };
-        reading.replace(&mut case.job, &module, &edit::apply(text, &fix.splices))?;
+        reading.replace(&mut case.job, &module, &splice::apply(text, &fix.splices))?;
     }
     fix.changes.iter().for_each(|&change| changes::apply(change, &mut case.job));
     Ok(case)

@@ -15,8 +15,10 @@ mod outline;
 mod patch;
 mod remedy;
 mod reread;
+mod roles;
 mod search;
 mod source;
+mod splice;
 mod strengthen;
 mod swaps;
 mod trial;
@@ -96,8 +98,8 @@ pub fn repair(loader: &Loader, cases: &[Case], options: &Options) -> Result<Repa
             results[index].before = cases[index].clone().diagnose(options);
             continue;
         };
-        let splices = edit::sorted(edits.iter().flat_map(|edit| &edit.splices));
-        let edited = completed(&edit::apply(&text, &splices), program.language);
+        let splices = splice::sorted(edits.iter().flat_map(|edit| &edit.splices));
+        let edited = completed(&splice::apply(&text, &splices), program.language);
         let recheck = |case| Ok(reread(loader, case, &edited)?.check(options));
         let Ok(outcomes) = cases.iter().map(recheck).collect::<Result<Vec<_>, InputError>>() else {
             continue;

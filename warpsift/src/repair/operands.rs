@@ -7,9 +7,11 @@ use indexmap::IndexSet;
 use warpsift_ir::*;
 use warpsift_readers::statements::Form;
 
-use super::edit::{Edit, Editor, Splice};
+use super::edit::{Edit, Editor};
 use super::remedy::{Dialect, Remedy, scope_word};
+use super::roles::waits_for_phase;
 use super::source::Node;
+use super::splice::Splice;
 use super::strengthen::find_word;
 
 /// The opcode of a PTX instruction, and its operands.
@@ -209,7 +211,8 @@ impl Editor<'_> {
                 .strip_prefix(',')
                 .map(|it| it.split_once(',').unwrap_or((it, "")))?;
             let tail = if tail.is_empty() { String::new() } else { format!(",{tail}") };
-            Some(self.splice(index, format!("{{ .reg .b32 changed; {in_ptx} changed,{operand}, {amount}; {head}], changed{tail}; }}")))
+            let change = format!(".reg .b32 changed; {in_ptx} changed,{operand}, {amount};");
+            Some(self.splice(index, format!("{{ {change} {head}], changed{tail}; }}")))
         };
         self.rewriting(origins, in_input, |_| None, words).map(|edit| Edit { blocks: true, ..edit })
     }
@@ -242,7 +245,7 @@ impl Editor<'_> {
     }
 
     pub fn flip_parity(&self, origins: &[Origin]) -> Option<Edit> {
-        let is_wait = matches!(self.source.outline.op_at(origins)?, Op::MemoryBarrier(it) if matches!(it.op, MemoryBarrierOp::Test { .. }));
+        let is_wait = waits_for_phase(self.source.outline.op_at(origins)?);
         let words = |line| format!("wait for the other parity on {line}");
         self.with_operand(origins, "xor.b32", "^", 1, words).filter(|_| is_wait)
     }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use warpsift_ir::cfg::Cfg;
 use warpsift_ir::*;
 
+use super::roles::{is_strong, wide_barrier};
 use crate::placement::{Role, Words, is_visible};
 
 pub type SourceLine = (FileId, u32);
@@ -181,7 +182,7 @@ impl<'a> Outline<'a> {
         let is_closed = |statement: usize, is_after| {
             points.binary_search(&Point { statement, is_after }).is_ok()
         };
-        let holds_all = |op: &Op| matches!(op, Op::Barrier(it) if it.half == Half::Both && !matches!(it.participants, Participants::Warp { .. }));
+        let holds_all = |op: &Op| wide_barrier(op).is_some_and(|it| it.half == Half::Both);
         let (mut seen, mut pending) = (vec![false; self.statements.len()], vec![from]);
         while let Some(index) = pending.pop() {
             for &next in self.statements[index].next.iter().filter(|_| !is_closed(index, true)) {
@@ -276,7 +277,7 @@ fn is_work(op: &Op) -> bool {
     match op {
         Op::MemoryBarrier(_) => false,
         Op::Barrier(_) => true,
-        Op::Load { access, .. } if access.order != Order::Weak || access.volatile => false,
+        Op::Load { .. } if is_strong(op) => false,
         Op::Atomic(atomic) if !atomic.old.is_empty() => false,
         _ => is_visible(op),
     }

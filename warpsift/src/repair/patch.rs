@@ -3,8 +3,9 @@
 use similar::TextDiff;
 use warpsift_ir::Sources;
 
-use super::edit::{self, Edit, Splice, indentation, newline_of};
+use super::edit::Edit;
 use super::help::by_file;
+use super::splice::{self, Splice, indentation, newline_of};
 
 pub fn diff(path: &str, old: &str, new: &str) -> String {
     let name = name_in_header(path);
@@ -42,7 +43,7 @@ pub fn source_diff(sources: &Sources, edits: &[Edit]) -> String {
     let files = by_file(&all).into_iter().filter(|(id, _)| id.0 > 0);
     let diffs = files.filter_map(|(id, splices)| {
         let (path, text) = (&sources.file(id).path, sources.file(id).text.as_deref()?);
-        Some(diff(path, text, &edit::apply(text, &edit::sorted(splices))))
+        Some(diff(path, text, &splice::apply(text, &splice::sorted(splices))))
     });
     diffs.collect()
 }

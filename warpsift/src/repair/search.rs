@@ -189,7 +189,7 @@ impl<'a> Searcher<'a> {
         });
         for edits in proposer.candidates().take_while(|_| self.trials.left.get() > floor) {
             let key =
-                (super::edit::sorted(edits.iter().flat_map(|it| &it.splices)), edits[0].change);
+                (super::splice::sorted(edits.iter().flat_map(|it| &it.splices)), edits[0].change);
             if tried.contains(&key) || is_thorough && edits.iter().any(|it| it.change.is_some()) {
                 continue;
             }

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use warpsift_ir::*;
 
-use super::edit::{Edit, Editor, Splice, quoted};
+use super::edit::{Edit, Editor, quoted};
 use super::remedy::{order_word, scope_name, scope_word};
+use super::roles::waits_for_phase;
 use super::source::Node;
+use super::splice::Splice;
 
 /// Where a whole word last stands in some text, as `cta` does in `fence.cta` but not `shared::cta`.
 pub fn find_word(text: &str, word: &str) -> Option<Range<usize>> {
@@ -163,9 +165,7 @@ impl Editor<'_> {
             Some(Op::Store { .. }) => "the store",
             Some(Op::Atomic(_)) => "the atomic",
             Some(Op::Barrier(_)) => "the barrier",
-            Some(Op::MemoryBarrier(it)) if matches!(it.op, MemoryBarrierOp::Test { .. }) => {
-                "the wait"
-            }
+            Some(op) if waits_for_phase(op) => "the wait",
             _ => "the arrival",
         }
     }

@@ -1,4 +1,5 @@
-//! Edits that move compiled synchronisation, with the code that computes its operands, to the other side of the accesses that race.
+//! Edits that move compiled synchronisation, with the code that computes its operands, to the other
+//! side of the accesses that race.
 //!
 //! A move swaps two neighbouring runs of lines that the same threads pass through and that share no
 //! register. Every copy that the compiler made of a source line moves with it.
@@ -9,9 +10,10 @@ use indexmap::IndexMap;
 use warpsift_ir::{Language, Op};
 use warpsift_sim::Finding;
 
-use super::edit::{Edit, Editor, Splice, lead_of};
+use super::edit::{Edit, Editor};
 use super::outline::{Outline, SourceLine, Statement, words_of};
 use super::source::Node;
+use super::splice::{Splice, lead_of};
 
 /// How many levels of inlined calls are looked into for the line to move.
 const LEVELS: usize = 3;

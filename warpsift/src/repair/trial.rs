@@ -8,8 +8,9 @@ use warpsift_ir::{Idiom, Module};
 use warpsift_sim::{Coverage, Finding, JobChange, Kind, Options, Report, Rerun, Search, Simulator};
 
 use super::changes;
-use super::edit::{self, Edit};
+use super::edit::Edit;
 use super::reread::Reading;
+use super::splice::{self};
 
 /// Schedules in the check of a cure, unless a finding took more to show.
 const MOST_SCHEDULES: u64 = 8;
@@ -49,10 +50,10 @@ impl Trials<'_> {
         self.left
             .set(self.left.get().checked_sub(1).filter(|_| !self.options.monitor.should_stop())?);
         let mut outline = self.rerun.outline();
-        let splices = edit::sorted(edits.iter().flat_map(|edit| &edit.splices));
+        let splices = splice::sorted(edits.iter().flat_map(|edit| &edit.splices));
         if !splices.is_empty() {
             let text = module.program.sources.files[0].text.as_deref()?;
-            self.reading.replace(&mut outline, module, &edit::apply(text, &splices)).ok()?;
+            self.reading.replace(&mut outline, module, &splice::apply(text, &splices)).ok()?;
         }
         let mut simulator = Simulator::default();
         let mut check = |search: Search, budget: u64| {

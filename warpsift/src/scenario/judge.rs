@@ -191,7 +191,10 @@ fn cause(claim: &Expect) -> Option<Kind> {
 impl<'a> Run<'a> {
     fn new(case: &'a Case, options: &'a Options) -> Self {
         // Only a cure tells which findings are the effects of another.
-        let names_effect = |claim: &Expect| matches!(claim, Expect::Finding { facts, .. } if facts.iter().any(|it| it.0 == Fact::Effect));
+        let names_effect = |claim: &Expect| match claim {
+            Expect::Finding { facts, .. } => facts.iter().any(|it| it.0 == Fact::Effect),
+            _ => false,
+        };
         let check = if case.expected.iter().flat_map(parts).any(names_effect) {
             Case::diagnose
         } else {

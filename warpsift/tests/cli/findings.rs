@@ -64,7 +64,11 @@ fn files_saved_on_windows_give_the_same_report() {
     for name in ["racy.toml", "racy.ptx", "kernel.cu"] {
         folder.write(name, format!("\u{feff}{}", folder.read(name).replace('\n', "\r\n")));
     }
-    assert_eq!(reports(), before);
+    let mut after = reports();
+    // A fix keeps the file's line ends.
+    assert!(after[1].stdout.contains(r"__syncthreads();\r\n"));
+    after[1].stdout = after[1].stdout.replace(r"\r\n", r"\n");
+    assert_eq!(after, before);
     assert_eq!(before[0].status, 1);
 }
 
@@ -148,7 +152,7 @@ fn a_race_across_ctas_names_the_fence_or_barrier_that_falls_short() {
     };
     assert_eq!(race("barrier cta"), json!(null));
     let help = race("")["help"].to_string();
-    assert!(help.contains("put `barrier` between that and the data"), "{help}");
+    assert!(help.contains("put `barrier cta` between lines 6 and 8"), "{help}");
 
     let narrow = "global data: i32\nglobal flag: i32\nkernel pass grid 2 block 1 {
         if cta == 0 { data = 1; fence cta; store(flag, 1, relaxed, device) }

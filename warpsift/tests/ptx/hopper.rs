@@ -6,7 +6,7 @@ use warpsift::sim::{Coverage, Finding, Hazard, Kind, Options, Report};
 fn check(name: &str) -> Report {
     let file = format!("{}/tests/ptx/hopper/{name}/launch.toml", env!("CARGO_MANIFEST_DIR"));
     let mut cases = Loader::default().load(&file).unwrap();
-    cases[0].check(&Options::default()).result.unwrap()
+    cases[0].diagnose(&Options::default()).result.unwrap()
 }
 
 fn first_finding(name: &str) -> Finding {

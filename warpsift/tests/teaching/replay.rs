@@ -175,8 +175,8 @@ fn the_command_prints_both_runs_and_exits_with_1() {
     let text = run(folder.path(), &["replay", "reuse.sift", &token]);
     assert_eq!(text.status, 1);
     let (good, bad) = text.stdout.split_once("bad run").unwrap();
-    assert!(good.contains("(1) reads cell[0] = 42"), "{good}");
-    assert!(bad.contains("(1) reads cell[0] = 7, not 42"), "{bad}");
+    assert!(good.contains("(1) reads cell = 42"), "{good}");
+    assert!(bad.contains("(1) reads cell = 7, not 42"), "{bad}");
     let json = run(folder.path(), &["replay", "reuse.sift", &token, "--format", "json"]);
     let json: serde_json::Value = serde_json::from_str(&json.stdout).unwrap();
     assert_eq!(json["finding"]["hazard"], "WAR");

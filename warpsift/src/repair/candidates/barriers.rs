@@ -8,7 +8,9 @@ use warpsift_sim::Finding;
 use super::{Candidate, MOST_FLAGS, Proposer, alone, ends};
 use crate::repair::edit::{Edit, quoted};
 use crate::repair::gaps::Gap;
+use crate::repair::outline::Point;
 use crate::repair::remedy::Remedy;
+use crate::repair::roles::{barrier, is_half, wide_barrier};
 
 /// How many of the best gaps between two accesses are tried.
 const MOST_GAPS: usize = 4;
@@ -107,9 +109,12 @@ impl<'a> Proposer<'a> {
                 .collect();
         }
         let is_counted = |op: &Op| {
-            use Operand::Constant;
-            matches!(op, Op::Barrier(it) if it.half == Half::Both && it.vote.is_none()
-                && matches!(it.participants, Participants::Cta { number: Constant(_), count: Some(Constant(_)) }))
+            let Some(it) = barrier(op) else { return false };
+            let Participants::Cta { number, count: Some(count) } = it.participants else {
+                return false;
+            };
+            let are_constant = [number, count].iter().all(|it| matches!(it, Operand::Constant(_)));
+            it.half == Half::Both && it.vote.is_none() && are_constant
         };
         let counted = outline.anchors.iter().filter(|&&it| outline.statements[it].has(is_counted));
         let copy = |code: String| {
@@ -258,36 +263,41 @@ impl<'a> Proposer<'a> {
         candidates
     }
 
-    /// A barrier once more, right before itself, which undoes a fold. Those of a region come
-    /// together, since doubling one that sets groups of waves apart would only scale the fault.
-    pub(super) fn doubled_barriers(&self) -> Vec<Candidate> {
+    /// A barrier once more, right before itself, which undoes a fold.
+    fn doubled(&self, origins: &[Origin]) -> Option<Edit> {
         let (source, outline) = (self.source(), &self.source().outline);
-        let is_whole = |op: &Op| matches!(op, Op::Barrier(it) if it.vote.is_none() && it.half != Half::Wait && !matches!(it.participants, Participants::Warp { .. }));
-        let doubled = |origins: &[Origin]| {
-            let in_source = source.path(origins).into_iter().find_map(|node| {
-                let copy =
-                    self.editor.copy_of(node).filter(|_| source.node(node).form == Form::Simple)?;
-                let words = format!(
-                    "have {} on {} twice",
-                    quoted(source.code(node)),
-                    self.editor.line(self.editor.line_of(node))
-                );
-                Some(Edit { words, ..self.editor.insertion(&source.gap(node, false)?, &copy)? })
-            });
-            in_source.or_else(|| {
-                let own = outline.statement_of(*origins.first()?)?;
-                let is_part = |it: &usize| outline.statements[*it].synchronises() && !outline.statements[*it].accesses();
-                let parts = outline.anchors.iter().copied().skip_while(|&it| it < own).take_while(is_part);
-                let parts = parts.take(1 + usize::from(matches!(outline.statements[own].op(), Some(Op::Barrier(it)) if it.half == Half::Arrive)));
-                let copy = Remedy::Copy(parts.map(|it| outline.text_of(it).to_owned()).collect(), None);
-                let points = vec![crate::repair::outline::Point { statement: own, is_after: false }];
-                self.editor.insertion(&Gap { points, beside: None, is_after: false, is_in_a_callee: false }, &copy).filter(|_| !outline.is_scenario())
-            })
+        let in_source = source.path(origins).into_iter().find_map(|node| {
+            let copy =
+                self.editor.copy_of(node).filter(|_| source.node(node).form == Form::Simple)?;
+            let line = self.editor.line(self.editor.line_of(node));
+            let words = format!("have {} on {line} twice", quoted(source.code(node)));
+            Some(Edit { words, ..self.editor.insertion(&source.gap(node, false)?, &copy)? })
+        });
+        if in_source.is_some() || outline.is_scenario() {
+            return in_source;
+        }
+        let own = outline.statement_of(*origins.first()?)?;
+        let is_part = |&it: &usize| {
+            outline.statements[it].synchronises() && !outline.statements[it].accesses()
         };
+        let is_split = outline.statements[own].has(|op| is_half(op, Half::Arrive));
+        let parts = outline.anchors.iter().copied().skip_while(|&it| it < own).take_while(is_part);
+        let parts = parts.take(1 + usize::from(is_split)).map(|it| outline.text_of(it).to_owned());
+        let points = vec![Point { statement: own, is_after: false }];
+        let gap = Gap { points, beside: None, is_after: false, is_in_a_callee: false };
+        self.editor.insertion(&gap, &Remedy::Copy(parts.collect(), None))
+    }
+
+    /// Those of a region also come together, since doubling one that sets groups of waves apart
+    /// would only scale the fault.
+    pub(super) fn doubled_barriers(&self) -> Vec<Candidate> {
+        let outline = &self.source().outline;
+        let is_whole =
+            |op: &Op| wide_barrier(op).is_some_and(|it| it.vote.is_none() && it.half != Half::Wait);
         let near = IndexSet::<_>::from_iter(
             [1, 0].into_iter().flat_map(|side| self.near(side, is_whole).into_iter().take(2)),
         );
-        let mut candidates = alone(near.iter().filter_map(|it| doubled(it)));
+        let mut candidates = alone(near.iter().filter_map(|it| self.doubled(it)));
         let regions = IndexSet::<_>::from_iter(
             near.iter()
                 .filter_map(|it| outline.statement_of(*it.first()?))
@@ -299,7 +309,7 @@ impl<'a> Proposer<'a> {
                 .iter()
                 .filter(|it| it.region == region && it.op().is_some_and(is_whole));
             candidates.extend(
-                Some(Vec::from_iter(all.filter_map(|it| doubled(&[it.origin]))))
+                Some(Vec::from_iter(all.filter_map(|it| self.doubled(&[it.origin]))))
                     .filter(|it| it.len() > 1),
             );
         }
@@ -320,11 +330,14 @@ impl<'a> Proposer<'a> {
             }
             _ => None,
         };
+        // A CTA that may not have started may also have exited.
+        let at_end =
+            |is_after| self.editor.insertion(self.gaps_beside(access, is_after).last()?, &remedy);
+        let at_both_ends = [false, true].into_iter().filter_map(at_end).collect();
         let remedies = Vec::from_iter(wait.into_iter().chain([remedy]));
-        alone(
-            remedies
-                .iter()
-                .flat_map(|it| gaps.iter().filter_map(|gap| self.editor.insertion(gap, it))),
-        )
+        let edits = remedies
+            .iter()
+            .flat_map(|it| gaps.iter().filter_map(|gap| self.editor.insertion(gap, it)));
+        [alone(edits), vec![at_both_ends]].concat()
     }
 }

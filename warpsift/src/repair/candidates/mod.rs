@@ -47,15 +47,20 @@ impl<'a> Proposer<'a> {
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> {
         type Step<'a> = fn(&Proposer<'a>) -> Vec<Candidate>;
         let steps: &[Step<'a>] = match (self.finding.kind, self.finding.cause) {
+            // Only the last access's code is at hand.
+            (_, Some(_)) if !self.are_in_one_module() => {
+                &[Self::launch_order, Self::launches_in_turn]
+            }
+            _ if !self.are_in_one_module() => &[Self::job_changes],
             (_, Some(Reason::Promise | Reason::NonCoherent)) => &[Self::promises],
             (_, Some(Reason::Proxy | Reason::TensorMap)) => &[Self::proxy_fences, Self::moves],
             (_, Some(_)) => &[
                 Self::launch_order,
                 Self::waits,
                 Self::stronger_orders,
+                Self::wider_barriers,
                 Self::likely_moves,
                 Self::likely_barriers_at_flags,
-                Self::wider_barriers,
                 Self::barriers,
                 Self::barriers_at_flags,
                 Self::pairs_of_barriers,
@@ -99,6 +104,12 @@ impl<'a> Proposer<'a> {
 
     fn are_in_one_launch(&self) -> bool {
         self.finding.accesses.iter().all(|it| it.launch == self.finding.accesses[0].launch)
+    }
+
+    fn are_in_one_module(&self) -> bool {
+        let mut modules =
+            self.finding.accesses.iter().map(|it| &self.job.launches[it.launch].module);
+        modules.all(|it| std::sync::Arc::ptr_eq(it, &self.launch().module))
     }
 
     /// What synchronises after the first access, or before the second, the nearest first.

@@ -7,6 +7,7 @@ use warpsift_sim::Reason;
 use super::{Candidate, MOST_FLAGS, Proposer, alone};
 use crate::repair::edit::Edit;
 use crate::repair::remedy::Remedy;
+use crate::repair::roles::{arrives_in_phase, is_strong, waits_for_phase};
 use crate::repair::strengthen::manner;
 
 impl<'a> Proposer<'a> {
@@ -77,10 +78,8 @@ impl<'a> Proposer<'a> {
                 Op::Load { .. } => side == 1,
                 Op::Store { .. } => side == 0,
                 Op::Atomic(atomic) => side == 0 || !atomic.old.is_empty(),
-                Op::MemoryBarrier(it) if side == 0 => {
-                    matches!(it.op, MemoryBarrierOp::Arrive { .. })
-                }
-                Op::MemoryBarrier(it) => matches!(it.op, MemoryBarrierOp::Test { .. }),
+                Op::MemoryBarrier(_) if side == 0 => arrives_in_phase(op),
+                Op::MemoryBarrier(_) => waits_for_phase(op),
                 Op::Barrier(it) => {
                     self.finding.cause == Some(Reason::Unfenced)
                         && it.fences != Spaces::ALL
@@ -161,9 +160,7 @@ impl<'a> Proposer<'a> {
         let fences = origins(
             |op| matches!(op, Op::Fence(it) if it.order == Order::AcqRel && it.assumed.is_none()),
         );
-        let stores = origins(
-            |op| matches!(op, Op::Store { access, .. } if access.order != Order::Weak || access.volatile),
-        );
+        let stores = origins(|op| matches!(op, Op::Store { .. }) && is_strong(op));
         let fence = Remedy::Fence(Order::SeqCst, self.distance().max(Scope::Cta));
         vec![
             fences

@@ -9,6 +9,7 @@ use super::{Candidate, Proposer, alone};
 use crate::repair::edit::Edit;
 use crate::repair::gaps::Gap;
 use crate::repair::remedy::Remedy;
+use crate::repair::roles::{arrives_in_phase, waits_for_phase};
 
 impl<'a> Proposer<'a> {
     pub(super) fn launch_order(&self) -> Vec<Candidate> {
@@ -92,10 +93,7 @@ impl<'a> Proposer<'a> {
                 ..self.editor.insertion(gap, &Remedy::Wait(queue, 0))?
             })
         };
-        let is_signal = |op: &Op| {
-            matches!(op, Op::Barrier(_))
-                || matches!(op, Op::MemoryBarrier(it) if matches!(it.op, MemoryBarrierOp::Arrive { .. }))
-        };
+        let is_signal = |op: &Op| matches!(op, Op::Barrier(_)) || arrives_in_phase(op);
         let signals = IndexSet::<_>::from_iter(
             [1, 0].into_iter().filter_map(|side| self.near(side, is_signal).first().copied()),
         );
@@ -138,7 +136,10 @@ impl<'a> Proposer<'a> {
 
     /// A commit that comes after the wait belongs right after the copy.
     pub(super) fn earlier_commit(&self, queue: Queue) -> Option<Edit> {
-        let is_own = |op: &Op| matches!(op, Op::Commit(own) | Op::WaitGroups { queue: own, .. } if *own == queue);
+        let is_own = |op: &Op| match op {
+            Op::Commit(own) | Op::WaitGroups { queue: own, .. } => *own == queue,
+            _ => false,
+        };
         let near = self.near(0, is_own);
         let late = near
             .iter()
@@ -150,12 +151,11 @@ impl<'a> Proposer<'a> {
     }
 
     pub(super) fn waits_for_a_phase(&self) -> Vec<Candidate> {
-        let is_wait = |op: &Op| matches!(op, Op::MemoryBarrier(it) if matches!(it.op, MemoryBarrierOp::Test { .. }));
         let waits = self
             .editor
             .waits_for(self.access(0))
             .into_iter()
-            .filter(|_| self.near(1, is_wait).is_empty());
+            .filter(|_| self.near(1, waits_for_phase).is_empty());
         alone(waits.filter_map(|wait| self.put_beside(self.access(1), false, &wait)))
     }
 
