@@ -128,14 +128,11 @@ impl Editor<'_> {
         };
         let code =
             remedy.in_source(self.source.dialect(node.file)?, self.source.text(node.file))?;
+        let (header, include) = self.header_for(&code, node.file).unzip();
         let mut in_source = self.beside(node, gap.is_after, &code, remedy.rank());
-        let (mut place, line) = self.gap_in_words(node, gap.is_after);
-        let text = self.source.text(node.file);
-        if code.starts_with("cooperative_groups::") && !text.contains("cooperative_groups") {
-            const INCLUDE: &str = "#include <cooperative_groups.h>";
-            in_source.push(Splice::new(0..0, format!("{INCLUDE}{}", newline_of(text))));
-            place += &format!(", with `{INCLUDE}`");
-        }
+        in_source.extend(include);
+        let (place, line) = self.gap_in_words(node, gap.is_after);
+        let place = place + &header.unwrap_or_default();
         Some(Edit {
             words: format!("put {} {place}", quoted(&code)),
             place,
@@ -147,6 +144,15 @@ impl Editor<'_> {
             holds,
             ..Edit::default()
         })
+    }
+
+    /// The words and the splice for a header that some code needs, and a file lacks.
+    fn header_for(&self, code: &str, file: FileId) -> Option<(String, Splice)> {
+        const INCLUDE: &str = "#include <cooperative_groups.h>";
+        let text = self.source.text(file);
+        let is_lacking = code.starts_with("cooperative_groups::") && !text.contains(INCLUDE);
+        let splice = Splice::new(0..0, format!("{INCLUDE}{}", newline_of(text)));
+        is_lacking.then(|| (format!(", with `{INCLUDE}`"), splice))
     }
 
     /// Any place from the last statement that has an anchor to the next is as good as the gap itself.
@@ -364,12 +370,14 @@ impl Editor<'_> {
         let dialect = self.source.dialect(node.file)?;
         let code = remedy.in_source(dialect, self.source.text(node.file))?;
         let splice = Splice::new(self.source.node(node).span.clone(), &code);
+        let (header, include) = self.header_for(&code, node.file).unzip();
         Some(Edit {
             words: format!(
-                "replace {} on {} with {}",
+                "replace {} on {} with {}{}",
                 quoted(self.source.code(node)),
                 self.line(self.line_of(node)),
-                quoted(&code)
+                quoted(&code),
+                header.unwrap_or_default()
             ),
             line: self.line_of(node),
             splices: if dialect == Dialect::Scenario {
@@ -377,7 +385,7 @@ impl Editor<'_> {
             } else {
                 barriers.map(in_input).collect()
             },
-            in_source: vec![(node.file, splice)],
+            in_source: include.into_iter().chain([splice]).map(|it| (node.file, it)).collect(),
             blocks: true,
             ..Edit::default()
         })

@@ -69,7 +69,7 @@ fn an_element_has_its_coordinates_and_a_value_its_type() {
 #[test]
 fn threads_of_two_launches_are_told_apart() {
     let text = report(
-        "global x: i32\nkernel put { x += 1 }
+        "global x: i32\nkernel put { x = 2 * x + 1 }
         launch put() block 1 stream 1\nlaunch put() block 1 stream 2",
     );
     assert_says(&text, &["(1) launch 1", "(2) launch 2", "have launch 2 follow launch 1"]);

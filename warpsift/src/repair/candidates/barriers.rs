@@ -136,7 +136,7 @@ impl<'a> Proposer<'a> {
             Op::Barrier(it) if it.half == Half::Both && it.vote.is_none() => {
                 match it.participants {
                     Participants::Warp { .. } => self.distance() > Scope::Warp,
-                    Participants::Cta { count: None, .. } => self.distance() > Scope::Cta,
+                    Participants::Cta { count: None, .. } => self.distance() == Scope::Cluster,
                     _ => false,
                 }
             }
@@ -215,9 +215,11 @@ impl<'a> Proposer<'a> {
         {
             let first_edit =
                 |gaps: Vec<Gap>| gaps.iter().find_map(|gap| self.editor.insertion(gap, &remedy));
-            let before = Vec::from_iter(
-                flags[0].iter().filter_map(|flag| first_edit(self.gaps_between(first, flag))),
-            );
+            // A fence that is there already serves all only if it follows the barrier.
+            let gaps =
+                flags[0].iter().flat_map(|flag| self.gaps_between(first, flag).into_iter().take(2));
+            let before =
+                Vec::from_iter(gaps.filter_map(|gap| self.editor.insertion(&gap, &remedy)));
             let after = Vec::from_iter(
                 flags[1]
                     .iter()
