@@ -34,13 +34,17 @@ fn arguments(text: &str) -> Vec<Range<usize>> {
     all
 }
 
-/// The place and the amount of `place += amount` or `place++`.
-fn addition(code: &str) -> Option<(&str, &str)> {
+/// The updates that have an atomic form: the operator, and its name in PTX and scenarios, and in CUDA.
+const UPDATES: [[&str; 3]; 4] =
+    [["+=", "add", "Add"], ["|=", "or", "Or"], ["&=", "and", "And"], ["^=", "xor", "Xor"]];
+
+/// The place, the amount and the operation of `place += amount`, `place++` and the like.
+fn update(code: &str) -> Option<(&str, &str, [&'static str; 3])> {
     let code = code.trim_end_matches(';');
-    let by_one =
-        code.strip_suffix("++").or_else(|| code.strip_prefix("++")).map(|place| (place, "1"));
-    let (place, amount) = code.split_once("+=").or(by_one)?;
-    (!amount.contains('=')).then(|| (place.trim(), amount.trim()))
+    let by_one = code.strip_suffix("++").or_else(|| code.strip_prefix("++"));
+    let compound = UPDATES.into_iter().find_map(|it| Some((code.split_once(it[0])?, it)));
+    let ((place, amount), operation) = compound.or(by_one.map(|it| ((it, "1"), UPDATES[0])))?;
+    (!amount.contains('=')).then(|| (place.trim(), amount.trim(), operation))
 }
 
 impl Editor<'_> {
@@ -108,7 +112,7 @@ impl Editor<'_> {
         Some(edit)
     }
 
-    /// Makes a load, an addition and this store one atomic. The load stays, and is then unused.
+    /// Makes a load, an update and this store one atomic. The load stays, and is then unused.
     pub fn make_update_atomic(&self, origins: &[Origin]) -> Option<Edit> {
         let outline = &self.source.outline;
         outline.op_at(origins).filter(|op| matches!(op, Op::Store { .. }))?;
@@ -116,19 +120,19 @@ impl Editor<'_> {
             Language::Scenario => {
                 let node = self.simple_statement(origins)?;
                 let code = self.source.code(node);
-                let (place, amount) = addition(code).or_else(|| {
+                let (place, amount, [_, name, _]) = update(code).or_else(|| {
                     let (place, (old, amount)) = code
                         .split_once(" = ")
                         .and_then(|it| Some((it.0, it.1.split_once(" + ")?)))?;
                     (old == place
                         || find_word(outline.text, &format!("let {old} = {place}")).is_some())
-                    .then_some((place, amount))
+                    .then_some((place, amount, UPDATES[0]))
                 })?;
                 let place =
                     place.strip_prefix('*').map_or(place.to_owned(), |it| format!("{it}[0]"));
                 Some(Splice::new(
                     self.source.node(node).span.clone(),
-                    format!("atomic_add({place}, {amount})"),
+                    format!("atomic_{name}({place}, {amount})"),
                 ))
             }
             Language::Ptx => self.reduction(index).map(|text| self.splice(index, text)),
@@ -139,23 +143,24 @@ impl Editor<'_> {
                 (self.source.statements(node.file), self.source.node(node).span.clone());
             let inside = all.0[node.index..].iter().take_while(|it| it.span.start < span.end);
             let mut found = inside.filter(|it| it.form == Form::Simple).filter_map(|it| {
-                let (place, amount) = addition(&self.source.text(node.file)[it.span.clone()])?;
-                Some(Splice::new(it.span.clone(), format!("atomicAdd(&{place}, {amount});")))
+                let (place, amount, [.., name]) =
+                    update(&self.source.text(node.file)[it.span.clone()])?;
+                Some(Splice::new(it.span.clone(), format!("atomic{name}(&{place}, {amount});")))
             });
             found.next().filter(|_| {
                 found.next().is_none() && self.source.dialect(node.file) == Some(Dialect::Cuda)
             })
         };
         self.rewriting(origins, in_input, in_source, |line| {
-            format!("make the addition on {line} one atomic")
+            format!("make the update on {line} one atomic")
         })
     }
 
-    /// The `red` that does what a store in PTX does, if that stores a sum of what was there.
+    /// The `red` that does what a store in PTX does, if that stores an update of what was there.
     fn reduction(&self, store: usize) -> Option<String> {
         let outline = &self.source.outline;
         let (opcode, operands) = parts(outline.text_of(store))?;
-        let [address, sum] = operands[..] else { return None };
+        let [address, result] = operands[..] else { return None };
         let region = outline.statements[store].region;
         let earlier = || {
             (0..store)
@@ -163,9 +168,9 @@ impl Editor<'_> {
                 .take_while(|&it| outline.statements[it].region == region)
                 .filter_map(|it| parts(outline.text_of(it)))
         };
-        let (add, terms) = earlier()
-            .find(|(_, operands)| operands[0] == sum)
-            .filter(|it| it.0.starts_with("add."))?;
+        let (operation, terms) = earlier().find(|(_, operands)| operands[0] == result)?;
+        let (name, ty) = (operation.split('.').next()?, operation.rsplit('.').next()?);
+        UPDATES.iter().find(|it| it[1] == name)?;
         let is_old = |term: &str| {
             earlier()
                 .any(|(opcode, operands)| opcode.starts_with("ld.") && operands == [term, address])
@@ -176,10 +181,7 @@ impl Editor<'_> {
             _ => return None,
         };
         let space = opcode.strip_prefix("st")?.rsplit_once('.')?.0;
-        Some(format!(
-            "red{space}.add.{} {address}, {amount};",
-            add.rsplit('.').next()?.replace("s64", "u64")
-        ))
+        Some(format!("red{space}.{name}.{} {address}, {amount};", ty.replace("s64", "u64")))
     }
 
     /// Changes the last operand of an operation on a memory barrier.
