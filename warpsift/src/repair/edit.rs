@@ -13,6 +13,9 @@ use super::roles::barrier;
 use super::source::{Node, Source};
 use super::splice::{Splice, end_of_line, indentation, lead_of, newline_of, own_line, with_label};
 
+/// Leads from a line of compiled code to the line of its source.
+const FROM: &str = ", which is from ";
+
 #[derive(Clone, Debug, Default)]
 pub struct Edit {
     /// Such as "put `__syncthreads()` before line 7".
@@ -29,6 +32,8 @@ pub struct Edit {
     pub skips_copies: bool,
     /// It can hold threads up.
     pub blocks: bool,
+    /// It inserts outside every branch of its function, so a thread can miss it only by exiting.
+    pub is_unconditional: bool,
     /// Where it inserts, and if that is a barrier, for whom.
     pub points: Vec<Point>,
     pub holds: Option<Scope>,
@@ -75,11 +80,7 @@ impl Editor<'_> {
         let is_compilers = has_source || source.file(FileId(0)).owner != Owner::User;
         let in_source =
             splices.iter().filter(|_| !is_compilers).map(|it| (FileId(0), it.clone())).collect();
-        let from = own
-            .lines
-            .last()
-            .filter(|_| has_source)
-            .map(|&it| format!(", which is from {}", self.line(it)));
+        let from = own.lines.last().map(|&it| format!("{FROM}{}", self.line(it)));
         let words = words(self.line(line) + &from.unwrap_or_default());
         Edit {
             words,
@@ -118,7 +119,17 @@ impl Editor<'_> {
             } else {
                 format!(", and at {} more like it", more.len())
             };
-            let words = |line| format!("put {what} {side} {line}{copies}");
+            let between = outline.lines_round(*first).map(|[upper, lower]| {
+                let file = self.source.of_file(upper.0, self.home);
+                format!(", which is between lines {} and {}{file}", upper.1, lower.1)
+            });
+            let words = |line: String| {
+                let line = match (line.split_once(FROM), between) {
+                    (Some((own, _)), Some(between)) => format!("{own}{between}"),
+                    _ => line,
+                };
+                format!("put {what} {side} {line}{copies}")
+            };
             return Some(Edit {
                 blocks,
                 points,
@@ -137,6 +148,10 @@ impl Editor<'_> {
             words: format!("put {} {place}", quoted(&code)),
             place,
             line,
+            is_unconditional: self
+                .source
+                .outwards(node)
+                .all(|it| self.source.node(it).form != Form::Branch),
             splices: if outline.is_scenario() { in_source.clone() } else { splices },
             in_source: in_source.into_iter().map(|splice| (node.file, splice)).collect(),
             blocks,

@@ -213,12 +213,7 @@ impl Source<'_> {
     }
 
     fn is_in_a_poll(&self, node: Node) -> bool {
-        let outwards = std::iter::successors(self.node(node).parent, |&index| {
-            self.node(Node { index, ..node }).parent
-        });
-        let mut loops = outwards
-            .map(|index| Node { index, ..node })
-            .filter(|&it| self.node(it).form == Form::Loop);
+        let mut loops = self.outwards(node).filter(|&it| self.node(it).form == Form::Loop);
         loops.next().is_some_and(|it| {
             self.anchors_in(it).keys().any(|&anchor| self.outline.statements[anchor].spins)
         }) && self.anchors_in(node).keys().any(|&anchor| self.outline.statements[anchor].spins)

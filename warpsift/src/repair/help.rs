@@ -51,7 +51,7 @@ fn describe(finding: &mut Finding, cure: &Cure, is_partial: bool) {
     let words = in_words(&cure.edits);
     if cure.edits.iter().any(|edit| edit.is_compilers) {
         return finding.details.push(format!(
-            "this cures the compiled code, but cannot be written in the source: {words}"
+            "no edit of the source was found, but this cures the compiled code: {words}"
         ));
     }
     let sources = &cure.module.program.sources;

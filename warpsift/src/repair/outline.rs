@@ -198,6 +198,18 @@ impl<'a> Outline<'a> {
         false
     }
 
+    /// The lines of the anchors on each side of a point, in the function where their calls part.
+    pub fn lines_round(&self, point: Point) -> Option<[SourceLine; 2]> {
+        let next =
+            self.anchors.partition_point(|&it| it < point.statement + usize::from(point.is_after));
+        let (before, after) = self.anchors.split_at(next);
+        let lines =
+            |&index: &usize| Some(&self.statements[index].lines).filter(|it| !it.is_empty());
+        let (upper, lower) = (before.iter().rev().find_map(lines)?, after.iter().find_map(lines)?);
+        let (&upper, &lower) = upper.iter().zip(lower).find(|(a, b)| a != b)?;
+        (upper.0 == lower.0 && upper.1 < lower.1).then_some([upper, lower])
+    }
+
     pub fn offset(&self, point: Point) -> usize {
         let span = &self.statements[point.statement].span;
         if point.is_after {

@@ -182,11 +182,10 @@ impl<'a> Searcher<'a> {
         let is_thorough = self.trials.is_thorough;
         let proposer = Proposer { editor, job: &self.job, finding, open, is_thorough };
         let (mut tried, mut second_best) = (Vec::new(), None);
-        let floor = self.trials.left.get().saturating_sub(if is_thorough {
-            usize::MAX
-        } else {
-            MOST_TRIALS_FOR_ONE
-        });
+        // The true cause may be any of the open findings, so each gets its share.
+        let left = self.trials.left.get();
+        let share = (left / open.len().max(1)).clamp(FEWEST_TRIALS as usize, MOST_TRIALS_FOR_ONE);
+        let floor = if is_thorough { 0 } else { left.saturating_sub(share) };
         for edits in proposer.candidates().take_while(|_| self.trials.left.get() > floor) {
             let key =
                 (super::splice::sorted(edits.iter().flat_map(|it| &it.splices)), edits[0].change);

@@ -89,6 +89,12 @@ impl<'a> Source<'a> {
         &self.text(node.file)[self.node(node).span.clone()]
     }
 
+    /// The statements that hold one, the nearest first.
+    pub fn outwards(&self, node: Node) -> impl Iterator<Item = Node> {
+        let parent = move |it: &Node| Some(Node { index: self.node(*it).parent?, ..node });
+        std::iter::successors(parent(&node), parent)
+    }
+
     /// Its first and its last.
     pub fn lines(&self, node: Node) -> [u32; 2] {
         let Range { start, end } = self.node(node).span;
@@ -126,6 +132,13 @@ impl<'a> Source<'a> {
             )
         };
         positions.map(around).filter(|nodes| !nodes.is_empty()).collect()
+    }
+
+    /// Whether an instruction comes from a file of the user's or of a library that was not found.
+    pub fn lacks_text(&self, origins: &[Origin]) -> bool {
+        let mut files =
+            self.outline.program.sources.source_frames(origins).map(|it| self.file(it.file));
+        files.any(|file| file.text.is_none())
     }
 
     pub fn path(&self, origins: &[Origin]) -> Vec<Node> {

@@ -114,7 +114,9 @@ impl Trials<'_> {
         let (before, now) = (classes(self.report), classes(after));
         let is_sound = after.stopped.is_none()
             && after.findings.iter().all(|new| is_known(new) && is_cured(new) && !may_hide(new))
-            && (before.contains(&Idiom::EarlyExit) || !now.contains(&Idiom::EarlyExit));
+            && (before.contains(&Idiom::EarlyExit)
+                || !now.contains(&Idiom::EarlyExit)
+                || edits.iter().all(|it| it.is_unconditional));
         is_sound.then(|| Trial {
             remaining: after.findings.iter().map(|it| it.id.clone()).collect(),
             leans_on_an_idiom: now
@@ -126,12 +128,13 @@ impl Trials<'_> {
     }
 }
 
-/// A note of such a class is a race that is let pass.
+/// A note of such a class is a fault that is let pass.
 fn stands_in_for_order(class: Idiom) -> bool {
     use Idiom::*;
     matches!(
         class,
-        MissingAcquire
+        EarlyExit
+            | MissingAcquire
             | FedCollective
             | SettledRead
             | UnfencedCopy

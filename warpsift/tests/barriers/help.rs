@@ -211,3 +211,16 @@ fn a_wider_scope_comes_before_a_barrier() {
         [(6, "device")]
     );
 }
+
+#[test]
+fn a_barrier_may_follow_a_return_that_some_threads_take() {
+    let finding = only_finding(
+        "kernel ragged block 128 {
+            shared cells: i32[64]
+            if tid >= 64 { exit }
+            cells[tid] = 1
+            assert cells[tid ^ 32] == 1
+        }",
+    );
+    assert_eq!(finding.help.as_deref(), Some("put `barrier cta` between lines 4 and 5"));
+}

@@ -109,3 +109,11 @@ fn an_array_of_compiled_code_has_the_shape_and_type_that_its_source_declares() {
     // This does not agree with the code's 256 bytes.
     assert_eq!(element("int tile[3][16]"), format!("tile[{index}]"));
 }
+
+#[test]
+fn with_no_source_at_hand_a_cure_is_still_placed_between_its_lines() {
+    let folder = Folder::new();
+    std::fs::remove_file(folder.path("kernel.cu")).unwrap();
+    let text = folder.run("check racy.toml").stdout;
+    assert_says(&text, &["put `bar.sync 0` before line", "between lines 5 and 7"]);
+}

@@ -265,6 +265,25 @@ impl<'a> Proposer<'a> {
         candidates
     }
 
+    /// Which access is meant to come first is a guess, and a poor one if no way leads from it to
+    /// the other.
+    pub(super) fn barriers_the_other_way(&self) -> Vec<Candidate> {
+        let outline = &self.source().outline;
+        let is_open =
+            |from, to| outline.parting(from, to).is_some_and(|it| outline.is_open(it, &[]));
+        let (first, second) = (self.access(0), self.access(1));
+        if is_open(first, second) || !is_open(second, first) {
+            return Vec::new();
+        }
+        let (gaps, remedies) =
+            (self.gaps_between(second, first), self.barriers_for(self.distance()));
+        alone(
+            gaps.iter()
+                .filter_map(|gap| self.editor.insertion(gap, remedies.first()?))
+                .take(MOST_GAPS),
+        )
+    }
+
     /// A barrier once more, right before itself, which undoes a fold.
     fn doubled(&self, origins: &[Origin]) -> Option<Edit> {
         let (source, outline) = (self.source(), &self.source().outline);

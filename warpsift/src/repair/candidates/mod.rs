@@ -64,6 +64,7 @@ impl<'a> Proposer<'a> {
                 Self::barriers,
                 Self::barriers_at_flags,
                 Self::pairs_of_barriers,
+                Self::barriers_the_other_way,
                 Self::moves,
                 Self::doubled_barriers,
                 Self::atomics,
@@ -131,7 +132,8 @@ impl<'a> Proposer<'a> {
         let source = self.source();
         let mut gaps =
             if self.can_edit_source() { source.gaps_between(first, second) } else { Vec::new() };
-        if gaps.is_empty() || source.outline.program.is_tiled || self.is_thorough {
+        let lacks_text = source.lacks_text(first) || source.lacks_text(second);
+        if gaps.is_empty() || lacks_text || source.outline.program.is_tiled || self.is_thorough {
             let [before, after] =
                 [source.gaps_in_input(second, false), source.gaps_in_input(first, true)];
             let (leading, trailing) =
