@@ -9,7 +9,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use toml::{Table, Value};
 use warpsift_ir::{
-    Buffer, Expectation, InputError, Job, Language, Launch, Module, Parameter, Space, Type,
+    Buffer, Expectation, InputError, Job, Language, Launch, Module, Owner, Parameter, Space, Type,
 };
 use warpsift_models::targets;
 
@@ -117,7 +117,9 @@ impl Saver<'_> {
             let saved_as = if index == 0 {
                 Some(name)
             } else {
-                own_name.filter(|_| file.owner == warpsift_ir::Owner::User)
+                // A library's absolute path still leads to it from the new folder.
+                let moves = file.owner == Owner::Library && Path::new(&file.path).is_relative();
+                own_name.filter(|_| file.owner == Owner::User || moves)
             };
             if let Some((saved_as, text)) = saved_as.zip(file.text.as_ref()) {
                 self.files.entry(saved_as.to_owned()).or_insert_with(|| text.as_bytes().to_vec());

@@ -2,7 +2,7 @@
 
 use warpsift_ir::{Buffer, Expectation, InputError, Job};
 
-use crate::explore::{Exploration, Extras, Runner, Schedule, Strategy};
+use crate::explore::{Exploration, Extras, Runner, Schedule, Strategy, explore};
 use crate::machine::{Halt, Part};
 use crate::memory::Global;
 use crate::plan::Plan;
@@ -43,10 +43,6 @@ impl<'a> Rerun<'a> {
         Job { launches, ..Job::new(self.plans[0].target.clone()) }
     }
 
-    pub fn buffers(&self) -> &[Buffer] {
-        self.buffers
-    }
-
     pub fn job(&self) -> Job {
         Job {
             buffers: self.buffers.to_vec(),
@@ -60,27 +56,33 @@ impl<'a> Rerun<'a> {
         self.part.is_some()
     }
 
-    /// Checks a changed [`Self::job`] as far as the job itself was checked.
+    /// Checks a changed [`Self::job`] as far as the job itself was checked. Also gives its work.
     pub fn check(
         &self,
         simulator: &mut Simulator,
         mut job: Job,
         options: &Options,
-    ) -> Result<Report, InputError> {
+    ) -> Result<(Report, u64), InputError> {
         job.launches.drain(..self.first);
         for launch in &mut job.launches {
             launch.after =
                 launch.after.iter().filter_map(|it| it.checked_sub(self.first)).collect();
         }
-        let Some(part) = self.part else { return simulator.check(&mut job, options) };
-        let only = Some(Part { launch: part.launch - self.first, ..part });
         // The fast pass would run the whole grid.
-        let options = &Options { sieve: false, ..options.clone() };
+        let options = &Options { sieve: options.sieve && !self.is_partial(), ..options.clone() };
         let plans = simulator.planner.plan(&job, options)?;
-        let runner = &mut Runner::new(&plans, options, Global::new(&mut job.buffers), &[]);
-        let mut exploration = run_alone(runner, &Schedule::of(Strategy::Forward), only);
-        exploration.coverage = crate::Coverage::Sampled;
-        Ok(super::report(runner, &mut exploration))
+        let expectations = if self.is_partial() { &[] } else { &job.expectations[..] };
+        let runner = &mut Runner::new(&plans, options, Global::new(&mut job.buffers), expectations);
+        let mut exploration = match self.part {
+            Some(part) => {
+                let only = Some(Part { launch: part.launch - self.first, ..part });
+                let mut exploration = run_alone(runner, &Schedule::of(Strategy::Forward), only);
+                exploration.coverage = crate::Coverage::Sampled;
+                exploration
+            }
+            None => explore(runner),
+        };
+        Ok((super::report(runner, &mut exploration), exploration.work))
     }
 }
 

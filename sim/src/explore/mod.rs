@@ -91,7 +91,7 @@ pub struct Exploration {
     pub outcomes: BTreeSet<Vec<u8>>,
     /// What the first run left, once a later one has replaced it.
     pub first_result: Option<Snapshot>,
-    work: u64,
+    pub work: u64,
     /// As [`Run::open_work`], of the first run.
     pub open_work: u64,
     depends_on_timing: bool,

@@ -16,7 +16,9 @@ const MOST_BYTES: u64 = 1 << 30;
 
 const PART_OF_EVERY_PAGE: &str = "--order-fill:";
 const PART_OF_EVERY_DRAWING: &str = "<marker id=\"fault-tip\"";
-const REMARKS: [&str; 5] = ["error[", "error: ", "note[", "note: ", "warning: "];
+const REMARKS: [&str; 6] = ["error[", "error: ", "note[", "note: ", "warning: ", "help: "];
+/// After the number of a line that some help changes.
+const CHANGES: [char; 3] = ['+', '-', '~'];
 const MARGINS: [&str; 5] = ["|", "= ", "--> ", "::: ", "..."];
 const VERDICTS: [&str; 7] = [
     ": clean under all schedules, ",
@@ -90,7 +92,10 @@ fn is_text_of_check(text: &str) -> bool {
         |line: &str| line.split_once(" cases: ").is_some_and(|it| it.0.parse::<u64>().is_ok());
     let is_below_remark = |line: &str| {
         let past_gutter = line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit());
-        line.is_empty() || MARGINS.iter().any(|margin| past_gutter.starts_with(margin))
+        let is_numbered = line.trim_start().starts_with(|c: char| c.is_ascii_digit());
+        line.is_empty()
+            || is_numbered && past_gutter.starts_with(CHANGES)
+            || MARGINS.iter().any(|margin| past_gutter.starts_with(margin))
     };
     let is_ours =
         |line| is_remark(line) || is_below_remark(line) || is_verdict(line) || is_tally(line);

@@ -4,6 +4,7 @@
 //! statements of the source, and made at every copy of those in the input. No edit can be taken out
 //! of a cure, or replaced by a weaker one; a different, cheaper cure may still exist.
 
+mod budget;
 mod candidates;
 mod changes;
 mod edit;

@@ -1,12 +1,12 @@
 //! Finds a cure for each finding of a report, and which other findings go with it.
 
-use std::cell::Cell;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
 use warpsift_ir::{Job, Module};
 use warpsift_sim::{Coverage, Finding, Kind, Options, Report, Rerun};
 
+use super::budget::Budget;
 use super::candidates::Proposer;
 use super::changes;
 use super::edit::{Edit, Editor};
@@ -15,15 +15,6 @@ use super::reread::Reading;
 use super::source::Source;
 use super::trial::{Trial, Trials};
 use crate::placement::functions_from;
-
-/// The work of all the trials of one report, in steps. It is what makes a small check seem instant.
-const EFFORT: u64 = 2_000_000;
-/// Reading this many bytes of code takes about as long as a step.
-const BYTES_PER_STEP: u64 = 2;
-/// However large a job is, and however small.
-const FEWEST_TRIALS: u64 = 3;
-const MOST_TRIALS: u64 = 128;
-const MOST_TRIALS_FOR_ONE: usize = 48;
 
 pub struct Cure {
     /// Indices into the report's findings.
@@ -53,25 +44,12 @@ impl<'a> Searcher<'a> {
             .launches
             .iter()
             .filter_map(|it| it.module.program.sources.files.first()?.text.as_ref());
-        let cost =
-            rerun.work + texts.map(|text| text.len() as u64).max().unwrap_or(0) / BYTES_PER_STEP;
-        let left = if is_thorough {
-            usize::MAX
-        } else {
-            (EFFORT / cost.max(1)).clamp(FEWEST_TRIALS, MOST_TRIALS) as usize
-        };
+        let code_bytes = texts.map(|text| text.len()).max().unwrap_or(0);
+        let budget = Budget::new(code_bytes, rerun.work, !is_thorough);
         // One that only a long search shows would seem cured by any edit.
         let findings = report.findings.iter().filter(|it| it.clues.schedules.is_some()).collect();
         Searcher {
-            trials: Trials {
-                rerun,
-                reading,
-                options,
-                report,
-                findings,
-                is_thorough,
-                left: Cell::new(left),
-            },
+            trials: Trials { rerun, reading, options, report, findings, is_thorough, budget },
             job,
         }
     }
@@ -102,7 +80,7 @@ impl<'a> Searcher<'a> {
             };
             let Some(module) = self
                 .module_of(&all[cause])
-                .filter(|_| !is_cured(&cause) && self.trials.left.get() > 0)
+                .filter(|_| !is_cured(&cause) && self.trials.budget.left() > 0)
             else {
                 continue;
             };
@@ -182,11 +160,10 @@ impl<'a> Searcher<'a> {
         let is_thorough = self.trials.is_thorough;
         let proposer = Proposer { editor, job: &self.job, finding, open, is_thorough };
         let (mut tried, mut second_best) = (Vec::new(), None);
-        // The true cause may be any of the open findings, so each gets its share.
-        let left = self.trials.left.get();
-        let share = (left / open.len().max(1)).clamp(FEWEST_TRIALS as usize, MOST_TRIALS_FOR_ONE);
-        let floor = if is_thorough { 0 } else { left.saturating_sub(share) };
-        for edits in proposer.candidates().take_while(|_| self.trials.left.get() > floor) {
+        let budget = &self.trials.budget;
+        let end = budget.made().saturating_add(budget.share(open.len()));
+        for edits in proposer.candidates().take_while(|_| budget.made() < end && budget.left() > 0)
+        {
             let key =
                 (super::splice::sorted(edits.iter().flat_map(|it| &it.splices)), edits[0].change);
             if tried.contains(&key) || is_thorough && edits.iter().any(|it| it.change.is_some()) {
@@ -257,7 +234,7 @@ impl<'a> Searcher<'a> {
         let mut best = attempt(enough)?;
         while enough - too_small > 1 {
             let middle = too_small.midpoint(enough);
-            self.trials.left.get().checked_sub(1)?;
+            self.trials.budget.left().checked_sub(1)?;
             match attempt(middle) {
                 Some(found) => (best, enough) = (found, middle),
                 None => too_small = middle,

@@ -1,12 +1,12 @@
 //! Checks a job with some edits, and says which of its findings they cure.
 
-use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use warpsift_ir::{Idiom, Module};
 use warpsift_sim::{Coverage, Finding, JobChange, Kind, Options, Report, Rerun, Search, Simulator};
 
+use super::budget::Budget;
 use super::changes;
 use super::edit::Edit;
 use super::reread::Reading;
@@ -24,8 +24,7 @@ pub struct Trials<'a> {
     pub findings: Vec<&'a Finding>,
     /// A trial searches as widely as the check did.
     pub is_thorough: bool,
-    /// How many more it may make.
-    pub left: Cell<usize>,
+    pub budget: Budget,
 }
 
 /// What a job came to with edits that brought no new finding.
@@ -47,8 +46,7 @@ impl Trials<'_> {
         edits: &[&Edit],
         wanted: Option<&Finding>,
     ) -> Option<Trial> {
-        self.left
-            .set(self.left.get().checked_sub(1).filter(|_| !self.options.monitor.should_stop())?);
+        self.budget.begin_trial().filter(|_| !self.options.monitor.should_stop())?;
         let mut outline = self.rerun.outline();
         let splices = splice::sorted(edits.iter().flat_map(|edit| &edit.splices));
         if !splices.is_empty() {
@@ -78,7 +76,9 @@ impl Trials<'_> {
                 shard: None,
                 ..self.options.clone()
             };
-            self.judge(&self.rerun.check(&mut simulator, job, &options).ok()?, edits, wanted)
+            let (report, work) = self.rerun.check(&mut simulator, job, &options).ok()?;
+            self.budget.spend(work);
+            self.judge(&report, edits, wanted)
         };
         let brief = check(Search::Schedules(1), 0)?;
         let is_settled = self.rerun.schedules == 1 && !brief.remaining.is_empty();
