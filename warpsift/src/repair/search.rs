@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use warpsift_ir::{Job, Module};
+use warpsift_ir::{Job, Module, Space};
 use warpsift_sim::{Coverage, Finding, Kind, Options, Report, Rerun};
 
 use super::budget::Budget;
@@ -62,12 +62,13 @@ impl<'a> Searcher<'a> {
         let all = &self.trials.report.findings;
         let mut order =
             Vec::from_iter((0..all.len()).filter(|&it| all[it].clues.schedules.is_some()));
-        // A race can send threads anywhere, what orders far threads orders near ones, and a wait
-        // shows where its barrier belongs.
+        // A race can send threads anywhere, above all one on what a CTA shares. What orders far
+        // threads orders near ones, and a wait shows where its barrier belongs.
         order.sort_by_key(|&it| {
             (
                 all[it].hazard.is_none(),
                 all[it].kind != Kind::Restrict,
+                all[it].space != Some(Space::Shared),
                 Reverse(all[it].clues.distance),
                 all[it].clues.wait.is_none(),
             )

@@ -14,6 +14,8 @@ use super::splice::{self};
 
 /// Schedules in the check of a cure, unless a finding took more to show.
 const MOST_SCHEDULES: u64 = 8;
+/// A job that hung shows little of how long it runs once it is cured.
+const LEAST_STEP_LIMIT: u64 = 1 << 18;
 
 pub struct Trials<'a> {
     pub rerun: &'a Rerun<'a>,
@@ -53,6 +55,9 @@ impl Trials<'_> {
             let text = module.program.sources.files[0].text.as_deref()?;
             self.reading.replace(&mut outline, module, &splice::apply(text, &splices)).ok()?;
         }
+        // A wrong edit can make a loop endless.
+        let least = if self.is_thorough { 16 * LEAST_STEP_LIMIT } else { LEAST_STEP_LIMIT };
+        let step_limit = self.rerun.work.saturating_mul(8).max(least).min(self.options.step_limit);
         let mut simulator = Simulator::default();
         let mut check = |search: Search, budget: u64| {
             let mut job =
@@ -64,11 +69,7 @@ impl Trials<'_> {
             let options = Options {
                 search,
                 budget,
-                // A wrong edit can make a loop endless.
-                step_limit: self
-                    .options
-                    .step_limit
-                    .min(self.rerun.work.max(1 << 16).saturating_mul(64)),
+                step_limit,
                 sieve: true,
                 screens: true,
                 witnesses: false,
