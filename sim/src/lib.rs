@@ -2,10 +2,13 @@
 
 mod bits;
 mod code;
+mod coverage;
 mod detect;
 mod exec;
 mod explain;
 mod explore;
+mod fast;
+mod incident;
 mod machine;
 mod memory;
 mod options;
@@ -13,13 +16,14 @@ mod order;
 mod plan;
 mod portion;
 mod report;
-mod sieve;
 mod simulator;
+mod sync;
 pub mod timeline;
 
+pub use explore::{Profile, Spent};
+pub use fast::{Doubt, first_doubt};
 pub use options::*;
 pub use portion::{Portion, Remark};
 pub use report::*;
-pub use sieve::{Doubt, first_doubt};
 pub use simulator::Simulator;
 pub use warpsift_arith::Level as SimdLevel;

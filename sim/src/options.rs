@@ -1,13 +1,13 @@
 //! How hard to search, and how strictly to judge.
 
 use std::str::FromStr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use warpsift_ir::Idiom;
 
-use crate::{Kind, Location, SimdLevel};
+use crate::{Kind, Location, Profile, SimdLevel};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -23,8 +23,6 @@ pub struct Options {
     pub simd: SimdLevel,
     /// Try the fast pass first. Without it, a verdict that it would prove may rest on a sample.
     pub sieve: bool,
-    /// Let the precise pass watch memory less closely where it can. The report does not depend on it.
-    pub screens: bool,
     /// Look for a witness of each finding.
     pub witnesses: bool,
     /// The work, in steps, after which no further example of a finding is tried for a witness that
@@ -33,6 +31,9 @@ pub struct Options {
     /// Leave a large grid of independent CTAs once its first ones have shown a race. The buffers
     /// are then unfinished, and the report says so.
     pub leaves_early: bool,
+    /// Once a large grid has shown a fault, still give the precise pass every CTA that is in doubt,
+    /// and not just a few of each kind.
+    pub whole_grid: bool,
     /// Buffers whose final contents make up an outcome; see [`crate::Report::outcomes`].
     pub observed: Vec<usize>,
     /// Of [`Search::Schedules`], run the opening and only this share of the rest. The reports of
@@ -80,6 +81,8 @@ pub struct Monitor {
     pub stop: AtomicBool,
     pub ctas_done: AtomicU64,
     pub schedules_done: AtomicU64,
+    /// Is told how each phase was run, once its check has ended.
+    pub profiler: OnceLock<fn(Profile)>,
 }
 
 impl Default for Options {
@@ -93,10 +96,10 @@ impl Default for Options {
             jobs: 1,
             simd: SimdLevel::new(),
             sieve: true,
-            screens: true,
             witnesses: true,
             witness_budget: 3_000_000,
             leaves_early: false,
+            whole_grid: false,
             observed: Vec::new(),
             shard: None,
             monitor: Arc::default(),
@@ -122,6 +125,15 @@ impl Leniency {
 impl Monitor {
     pub fn should_stop(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn add_ctas(&self, count: u64) {
+        self.ctas_done.fetch_add(count, Ordering::Relaxed);
+    }
+
+    /// Of a run that has been undone.
+    pub(crate) fn take_back_ctas(&self, count: u64) {
+        self.ctas_done.fetch_sub(count, Ordering::Relaxed);
     }
 }
 

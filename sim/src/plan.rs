@@ -1,9 +1,12 @@
 //! A launch, held to its target's limits and paired with its decoded kernel.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
 use hashbrown::HashMap;
-use warpsift_ir::{FunctionId, InputError, Job, Launch, Module, Target, coordinates, volume};
+use warpsift_ir::{
+    FunctionId, InputError, Job, Language, Launch, Module, Target, coordinates, volume,
+};
 
 use crate::Options;
 use crate::code::Code;
@@ -23,8 +26,33 @@ pub struct Plan {
     pub cluster_size: u32,
     pub clusters: u32,
     pub shared_bytes: usize,
+    /// An address of shared memory can mean that of another CTA (C4).
+    pub addresses_hold_rank: bool,
     /// How many clusters can be resident at once (F8).
     pub capacity: u32,
+}
+
+/// Some clusters of launches that may overlap: each is a launch's index and a cluster of it, sorted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part(Arc<[(usize, u32)]>);
+
+impl Part {
+    pub fn of(clusters: impl IntoIterator<Item = (usize, u32)>) -> Self {
+        Part(BTreeSet::from_iter(clusters).into_iter().collect())
+    }
+
+    pub fn clusters(&self) -> &[(usize, u32)] {
+        &self.0
+    }
+
+    pub fn of_launch(&self, launch: usize) -> &[(usize, u32)] {
+        let end = |launch| self.0.partition_point(|&(other, _)| other < launch);
+        &self.0[end(launch)..end(launch + 1)]
+    }
+
+    pub fn is_among(&self, plans: &[Plan]) -> bool {
+        plans.iter().any(|plan| !self.of_launch(plan.index).is_empty())
+    }
 }
 
 /// Decodes each kernel once. The weak pointer keeps a module's address from being reused.
@@ -123,6 +151,11 @@ impl Plan {
         self.clusters * self.cluster_size
     }
 
+    /// The threads of a CTA, in whole warps.
+    pub fn padded_threads(&self) -> u32 {
+        (self.warps * self.warp_width) as u32
+    }
+
     fn new(
         launch: &Launch,
         index: usize,
@@ -153,6 +186,7 @@ impl Plan {
                  for {resident}"
             ));
         }
+        let kernel = launch.module.program.function(launch.kernel).kernel.as_ref();
         Ok(Plan {
             launch: launch.clone(),
             index,
@@ -164,7 +198,20 @@ impl Plan {
             cluster_size,
             clusters,
             shared_bytes,
+            addresses_hold_rank: cluster_size > 1
+                && kernel.is_some_and(|it| it.addresses_hold_rank),
             capacity,
+        })
+    }
+
+    /// For a tensor map in the buffer at this address. A scenario's map stands for a kernel
+    /// parameter, until a kernel writes to it.
+    pub fn map_needs_an_acquire(&self, buffer: u64, is_written: bool) -> bool {
+        let Module { addresses, program, .. } = &*self.launch.module;
+        let index = addresses.iter().position(|&address| address == buffer);
+        !index.map(|index| &program.variables[index]).is_some_and(|variable| {
+            let is_as_declared = variable.initial.is_some() && !is_written;
+            variable.is_constant || (program.language == Language::Scenario && is_as_declared)
         })
     }
 

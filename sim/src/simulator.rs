@@ -55,6 +55,12 @@ impl Simulator {
         let mut exploration = explore(runner);
         let report = explain::report(runner, &mut exploration);
         let replays = explain::replay::of_report(runner, &exploration, &report, most);
+        options
+            .monitor
+            .profiler
+            .get()
+            .into_iter()
+            .for_each(|&tell| runner.profiles().for_each(tell));
         if let Some(first) = &exploration.first_result {
             runner.roll_back();
             first.restore(&mut runner.memory);

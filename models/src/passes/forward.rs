@@ -142,7 +142,8 @@ fn fences(op: &Op) -> Option<bool> {
             Some(barrier.fences != Spaces::NONE && !is_warps)
         }
         Op::Fence(fence) => Some(fence.assumed.is_none()),
-        Op::MemoryBarrier(_) | Op::ProxyFence(_) | Op::WaitForEarlierLaunches => Some(true),
+        Op::Commit(_) | Op::WaitGroups { .. } => None,
+        _ if op.effects().orders.is_some() => Some(true),
         _ => op.access().filter(|a| !matches!(a.order, Order::Weak | Order::Relaxed)).map(|_| true),
     }
 }
@@ -282,7 +283,9 @@ impl<'a> Analysis<'a> {
                     held.restrict != Some(promise) && !in_scope
                 });
             }
-            Op::Call { .. } | Op::Copy(_) | Op::StoreMatrices { .. } => state.available.clear(),
+            ref op if op.access().is_none() && op.effects().writes_memory() => {
+                state.available.clear()
+            }
             _ => {}
         }
         if let Some(is_fence) = fences(&instruction.op) {

@@ -171,12 +171,7 @@ fn machine_instructions(op: &Op) -> usize {
 
 /// Whether other lanes can see the instruction, or it can order them.
 fn is_visible(instruction: &Instruction) -> bool {
-    match &instruction.op {
-        Op::Call { .. } | Op::Copy(_) => true,
-        op => op
-            .access()
-            .is_some_and(|access| !matches!(access.address.space, Space::Local | Space::Param)),
-    }
+    instruction.op.effects().touches_memory()
 }
 
 fn is_barrier(instruction: &Instruction) -> bool {

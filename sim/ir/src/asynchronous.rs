@@ -13,6 +13,11 @@ pub enum Queue {
     Warp,
 }
 
+impl Queue {
+    /// [`Queue::Warp`] stays the last.
+    pub const COUNT: u16 = Queue::Warp as u16 + 1;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Proxy {
     Generic,

@@ -10,7 +10,7 @@ use super::layout::{Layout, Listing};
 use super::optimise::optimise;
 use super::planes::Planes;
 use super::structure::make_loops_natural;
-use super::{Code, liveness};
+use super::{Code, Summary, liveness};
 
 impl Code {
     pub fn decode(module: &Module, kernel: FunctionId, level: Level) -> Result<Self, InputError> {
@@ -35,11 +35,13 @@ impl Code {
 
             local_bytes: storage.local_bytes,
             level,
+            summary: Summary::default(),
         };
         code.analyse(&module.program.sources);
         code.assign_planes(Planes::new(&lives.lives, level), graph.hoisted).map_err(
             |(op, origin)| located(module, format!("the operation {op:?} is not modelled"), origin),
         )?;
+        code.summary = Summary::new(&code);
         Ok(code)
     }
 

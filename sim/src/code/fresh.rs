@@ -10,7 +10,6 @@ use warpsift_ir::{Access, Address, Op, Operand, Reg, Space};
 
 use super::graph::{Graph, UNDEFINED, assign};
 use super::liveness::live_in_from;
-use super::spins::polled_address;
 
 /// The most bytes that one store covers.
 const STORE_BYTES: usize = 32;
@@ -35,8 +34,7 @@ pub fn forget_earlier_calls(graph: &mut Graph, prologues: &[Prologue], routines:
     let mut may_wait = vec![false; cfg.nodes()];
     for (block, component) in graph.blocks.iter().zip(&components) {
         if let Some(component) = *component {
-            may_wait[component] |=
-                block.nodes.iter().any(|node| polled_address(&node.op).is_some());
+            may_wait[component] |= block.nodes.iter().any(|node| node.op.effects().polls.is_some());
         }
     }
     for Prologue { block, registers, inputs, locals } in prologues {

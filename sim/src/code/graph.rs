@@ -5,8 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use warpsift_ir::cfg::Cfg;
 use warpsift_ir::{
-    Access, Address, AliasScopes, Arith, Comparison, Guard, MatrixInput, MatrixProduct, Op,
-    Operand, Origin, Reg, Regs, Space, Type, Use,
+    Access, Address, AliasScopes, Arith, Comparison, Guard, MatrixProduct, Op, Operand, Origin,
+    Reg, Regs, Space, Type, Use,
 };
 
 /// Stands for every `Operand::Undefined`. Nothing writes it.
@@ -240,6 +240,5 @@ pub fn assign(output: Reg, value: impl Into<Operand>) -> Op {
 /// The product, if it runs beside the lane that issues it.
 pub fn asynchronous_product(op: &Op) -> Option<&MatrixProduct> {
     let Op::Matrix(product) = op else { return None };
-    let is_shared = |input: &MatrixInput| matches!(input, MatrixInput::Shared { .. });
-    (is_shared(&product.a) || is_shared(&product.b)).then_some(product)
+    op.effects().completion.map(|_| &**product)
 }

@@ -9,6 +9,7 @@
 //! `decode` lists the stages. `spins`, `rejoin`, `values` and `products` answer the machine's
 //! questions about the result.
 
+mod barriers;
 mod calls;
 mod decode;
 mod flatten;
@@ -26,6 +27,7 @@ mod slice;
 mod spins;
 mod storage;
 mod structure;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod tidy;
@@ -37,8 +39,13 @@ use smallvec::SmallVec;
 use warpsift_arith::{Kernel, Level};
 use warpsift_ir::{AliasScopes, Arith, Guard, Op, Origin, Reg, VariableId};
 
+pub use summary::{Next, Summary, Uses};
+
 pub type Pc = u32;
 pub type LoopId = u32;
+
+/// What an operation costs the precise pass whatever its lanes, counted in lanes.
+pub const OPERATION_COST: u64 = 24;
 
 pub struct Code {
     pub steps: Vec<Step>,
@@ -57,6 +64,7 @@ pub struct Code {
     /// For each lane, the frames of recursive calls included.
     pub local_bytes: usize,
     pub level: Level,
+    pub summary: Summary,
     flow: flow::Flow,
 }
 

@@ -1,9 +1,8 @@
 //! Where lanes that have parted meet again, and whether they missed a barrier on the way (B9).
 
-use warpsift_ir::Op;
 use warpsift_ir::cfg::{Cfg, Dominators, flood};
+use warpsift_ir::{Op, Ordering};
 
-use super::flow::is_common;
 use super::{Code, Pc};
 
 pub struct Rejoining {
@@ -25,11 +24,9 @@ impl Rejoining {
 }
 
 fn involves_others(op: &Op) -> bool {
-    match op {
-        Op::Barrier(_) | Op::MemoryBarrier(_) | Op::Copy(_) => true,
-        Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => true,
-        _ => op.access().is_some_and(|access| is_common(access.address.space)),
-    }
+    let effects = op.effects();
+    effects.touches_memory()
+        || matches!(effects.orders, Some(Ordering::Barrier | Ordering::Mbarrier))
 }
 
 impl Code {

@@ -1,8 +1,6 @@
 //! Loops that may wait on memory, and the reads that they wait with (F4, P30).
 
-use warpsift_ir::{
-    Address, Arith, IntegerOp, MemoryBarrierOp, Op, Operand, Order, Reg, Sources, Special,
-};
+use warpsift_ir::{Address, Arith, IntegerOp, Op, Operand, Reg, Sources, Special};
 
 use super::flow::{is_common, is_slot};
 use super::graph::{is_pure, register};
@@ -15,6 +13,12 @@ impl Code {
         let (branch, inner) = (branch as usize, inner as usize);
         let mut around = self.loops_around(inner).filter(|&id| self.body(id).contains(&branch));
         around.any(|id| Slice::of_exits(self, id).contains(branch))
+    }
+
+    /// Whether a step lies in a loop that may spin.
+    pub fn is_in_spin(&self, pc: Pc) -> bool {
+        let innermost = self.sites[pc as usize].innermost_loop;
+        innermost.is_some_and(|id| self.loops[id as usize].spin_state.is_some())
     }
 
     /// Sets `Site::is_poll` and `Loop::spin_state`. The steps must not have their planes yet.
@@ -35,7 +39,7 @@ impl Code {
     }
 
     fn polled_address(&self, pc: usize) -> Option<Address> {
-        polled_address(self.op(pc)?)
+        self.op(pc)?.effects().polls
     }
 
     /// Copies of a loop's polls, before it, that decide whether it is entered or how it first ends.
@@ -119,30 +123,10 @@ impl Code {
     }
 }
 
-/// The address of an operation that reads strongly, or is taken to.
-pub fn polled_address(op: &Op) -> Option<Address> {
-    match op {
-        Op::Load { access, .. } => {
-            let is_strong = access.order != Order::Weak || access.assumed_strong.is_some();
-            Some(access.address).filter(|address| is_strong && is_common(address.space))
-        }
-        Op::Atomic(atomic) => Some(atomic.access.address),
-        Op::MemoryBarrier(barrier) => {
-            matches!(barrier.op, MemoryBarrierOp::Test { .. }).then_some(barrier.address)
-        }
-        _ => None,
-    }
-}
-
 /// Whether the result can depend on what other warps do.
 fn reads_common(op: &Op) -> bool {
-    match op {
-        Op::Load { access, .. } => is_common(access.address.space),
-        Op::Atomic(_) | Op::LoadMatrices { .. } => true,
-        Op::MemoryBarrier(barrier) => matches!(barrier.op, MemoryBarrierOp::Test { .. }),
-        Op::Barrier(barrier) => barrier.vote.is_some(),
-        _ => false,
-    }
+    let effects = op.effects();
+    effects.loads() || effects.polls.is_some() || (effects.exchanges && effects.orders.is_some())
 }
 
 /// Whether it matters that the operation runs, and with what, even if nothing reads its result.

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use warpsift_ir::{AtomicOp, Half, MemoryBarrierOp, Op, Operand, Reg};
+use warpsift_ir::{AtomicOp, Op, Operand, Ordering, Reg};
 
-use super::flow::{is_common, is_slot};
+use super::flow::is_slot;
 use super::graph::register;
 use super::{Code, Pc, Settled, Step};
 
@@ -34,12 +34,12 @@ impl Code {
         let settles = self.follow(load, Paths::All, |pc, holders| match &self.steps[pc] {
             Step::Branch(..) if is_input(pc, holders) => Path::Passes,
             Step::Op(op, _) if consumes(op) && is_input(pc, holders) => Path::Passes,
-            Step::Op(op, _) if releases(op) => Path::Fails,
+            Step::Op(op, _) if op.effects().releases => Path::Fails,
             _ => Path::GoesOn,
         });
         let feeds_collective = self.follow(load, Paths::All, |pc, holders| match &self.steps[pc] {
             Step::Op(Op::Collective(_), _) if is_input(pc, holders) => Path::Passes,
-            Step::Op(op, _) if writes_common(op) || releases(op) => Path::Fails,
+            Step::Op(op, _) if op.effects().writes_memory() || op.effects().releases => Path::Fails,
             Step::Exit => Path::Fails,
             _ => Path::GoesOn,
         });
@@ -59,12 +59,25 @@ impl Code {
                     is_expected |=
                         holds(holders, &after_address_and_value[..atomic.expected.len()]);
                 }
-                Some(op) if writes_common(op) && holds(holders, reads) => return Path::Fails,
+                Some(op) if op.effects().writes_memory() && holds(holders, reads) => {
+                    return Path::Fails;
+                }
                 _ => {}
             }
             Path::GoesOn
         });
         is_never_stored && is_expected
+    }
+
+    /// Whether a clock's value decides nothing but how a wait passes its time.
+    pub fn only_paces_spins(&self, clock: Pc) -> bool {
+        self.follow(clock, Paths::Any, |pc, holders| match &self.steps[pc] {
+            _ if holders.is_empty() => Path::Passes,
+            _ if !holds(holders, &self.flow.reads[pc]) => Path::GoesOn,
+            Step::Compute(_, None) => Path::GoesOn,
+            Step::Compute(..) | Step::Branch(..) if self.is_in_spin(pc as Pc) => Path::GoesOn,
+            _ => Path::Fails,
+        })
     }
 
     /// Shows `judge` each step that can follow the load. Returns whether no path fails.
@@ -108,11 +121,11 @@ impl Code {
 
     fn pass_on(&self, pc: usize, holders: &mut Holders) {
         // What memory answers does not derive from the address that was asked.
-        let is_carried = |reg: &Reg| match self.op(pc) {
-            Some(Op::Load { .. } | Op::LoadMatrices { .. }) => is_slot(*reg),
-            Some(Op::Atomic(_) | Op::MemoryBarrier(_)) => false,
-            _ => true,
-        };
+        let asks_memory = self.op(pc).is_some_and(|op| {
+            let effects = op.effects();
+            op.access().is_some() || effects.loads() || effects.orders == Some(Ordering::Mbarrier)
+        });
+        let is_carried = |reg: &Reg| is_slot(*reg) || !asks_memory;
         let written = &self.flow.writes[pc];
         if self.flow.registers_read(pc).filter(is_carried).any(|reg| holders.contains(&reg)) {
             holders.extend(written);
@@ -128,26 +141,8 @@ fn merge(a: &Holders, b: &Holders, paths: Paths) -> Holders {
 
 /// A compiler cannot move the operation, and hardware starts it only when its inputs are there.
 fn consumes(op: &Op) -> bool {
-    writes_common(op)
-        || matches!(op, Op::Store { .. } | Op::Matrix(_) | Op::Collective(_) | Op::Barrier(_))
-}
-
-fn writes_common(op: &Op) -> bool {
-    match op {
-        Op::Store { access, .. } => is_common(access.address.space),
-        _ => matches!(op, Op::Atomic(_) | Op::StoreMatrices { .. } | Op::Copy(_)),
-    }
-}
-
-fn releases(op: &Op) -> bool {
-    use MemoryBarrierOp::{Arrive, ArriveAfterCopies};
-    match op {
-        Op::Barrier(barrier) => barrier.half != Half::Wait,
-        Op::MemoryBarrier(barrier) => {
-            matches!(barrier.op, Arrive { .. } | ArriveAfterCopies { .. })
-        }
-        Op::Fence(fence) => fence.order.releases(),
-        Op::Load { .. } => false,
-        _ => op.access().is_some_and(|access| access.order.releases()),
-    }
+    let effects = op.effects();
+    effects.writes_memory()
+        || matches!(op, Op::Store { .. })
+        || (effects.is_convergent && !effects.loads())
 }

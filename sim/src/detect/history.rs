@@ -48,16 +48,6 @@ pub struct History {
 }
 
 impl History {
-    /// About how many bytes it holds. A message's clocks share most of their nodes with others.
-    pub(super) fn weight(&self) -> usize {
-        const MESSAGE: usize = 1 << 10;
-        let weight = |write: &Write| {
-            let message = if write.message.is_empty() { 0 } else { MESSAGE };
-            size_of::<Write>() + write.readers.capacity() * size_of::<Stamp>() + message
-        };
-        self.writes.iter().map(weight).sum()
-    }
-
     /// The atomics that a write just after the one at `after` would part from what they read.
     pub fn atomics_across(&self, after: usize) -> impl Iterator<Item = &Write> {
         let later = self.writes[after + 1..].iter().enumerate();

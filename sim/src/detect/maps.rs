@@ -7,7 +7,8 @@ use warpsift_ir::Scope;
 use super::excuse::Verdict;
 use super::race::Clash;
 use super::*;
-use crate::order::Clock;
+use crate::bits::lowest;
+use crate::order::{Clock, Party};
 
 /// A line of memory that holds part of a map.
 type MapLine = (Home, usize);
@@ -59,12 +60,23 @@ pub struct TensorMaps {
 }
 
 impl TensorMaps {
-    pub fn release(&mut self, who: Who, stamp: Stamp, scope: Scope, writes: Clock) {
-        self.clusters.entry(who.cluster).or_default().releases.push(stamp, scope, writes);
+    pub fn release(&mut self, party: &mut Party, scope: Scope) {
+        for (warp, lanes) in party.members() {
+            let own = warp.own_past(lanes, party.time);
+            let fences = self.clusters.entry(warp.who.cluster).or_default();
+            for (lanes, view) in warp.views.among(lanes) {
+                let writes = view[Channel::Global].with(warp.who.cta, &own);
+                fences.releases.push(warp.stamp(lanes, party.time), scope, writes);
+            }
+        }
+        party.cross_proxy([
+            (scope >= Scope::Device, Channel::Global, Channel::MapReleased),
+            (scope == Scope::System, Channel::Global, Channel::MapReleasedToSystem),
+        ]);
     }
 
     /// The lanes that have run just the releases that this one has.
-    pub fn lanes_that_released_alike(&self, who: Who, lane: usize) -> u64 {
+    fn lanes_that_released_alike(&self, who: Who, lane: usize) -> u64 {
         let trails =
             self.clusters.get(&who.cluster).into_iter().flat_map(|all| all.releases.0.keys());
         trails
@@ -74,8 +86,20 @@ impl TensorMaps {
             })
     }
 
+    pub fn acquire(&mut self, party: &Party, scope: Scope, lines: &[Option<MapLine>]) {
+        for (warp, mut left, view) in party.views() {
+            while left != 0 {
+                let alike = left & self.lanes_that_released_alike(warp.who, lowest(left));
+                let (stamp, own) =
+                    (warp.stamp(alike, party.time), warp.own_past(alike, party.time));
+                self.acquire_alike(warp.who, stamp, scope, (view, &own), lines);
+                left &= !alike;
+            }
+        }
+    }
+
     /// The lanes must have released alike. `own` is their past.
-    pub fn acquire(
+    fn acquire_alike(
         &mut self,
         who: Who,
         stamp: Stamp,
@@ -122,6 +146,24 @@ impl TensorMaps {
         self.acquires(who, step, view, line).next().is_some()
     }
 
+    /// Whether an acquire before a lane's step has brought it a write to a map.
+    pub fn covers(
+        &self,
+        topology: &Topology,
+        (who, step, view): (Who, Stamp, &View),
+        line: MapLine,
+        write: Stamp,
+    ) -> bool {
+        let is_on_device = topology.plan_of(write.cta).launch.device == who.device;
+        self.acquires(who, step, view, line).any(
+            |Acquire { released, released_on_device, known }| {
+                let is_released =
+                    released.knows(write) || (is_on_device && released_on_device.knows(write));
+                topology.has_ended(known, write.cta) || (known.knows(write) && is_released)
+            },
+        )
+    }
+
     pub fn land(&mut self, read: Stamp, landing: Stamp) {
         self.landings.entry(read).or_default().push(landing);
     }
@@ -135,19 +177,12 @@ impl Detector<'_> {
     /// For a copy's read of its map, which the threads' order lets follow a write.
     pub(super) fn judge_map_use(&self, now: &Accessor, clash: &Clash) -> Verdict {
         let has_ended = |clock: &Clock| self.topology.has_ended(clock, clash.old.cta);
-        let holds_write = |clock: &Clock| clock.unknown(clash.old.stamp()) & clash.old_lane == 0;
         let step = Stamp { agent: now.who.agent(), ..clash.new.stamp() };
-        let mut acquires = self.maps.acquires(now.who, step, now.view, (now.home, now.line));
-        let is_on_device = self.topology.plan_of(clash.old.cta).launch.device == now.who.device;
-        let is_released = |acquire: &Acquire| {
-            holds_write(&acquire.released)
-                || (is_on_device && holds_write(&acquire.released_on_device))
-        };
-        if acquires.any(|acquire| {
-            has_ended(&acquire.known) || (holds_write(&acquire.known) && is_released(acquire))
-        }) {
+        let write = Stamp { lanes: clash.old_lane, ..clash.old.stamp() };
+        if self.maps.covers(self.topology, (now.who, step, now.view), (now.home, now.line), write) {
             return Verdict::Fine;
         }
+        let is_on_device = self.topology.plan_of(clash.old.cta).launch.device == now.who.device;
         let channel =
             if is_on_device { Channel::MapReleased } else { Channel::MapReleasedToSystem };
         let released = has_ended(&now.view[Channel::Global]) || self.knows(now, channel, clash);

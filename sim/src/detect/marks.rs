@@ -46,18 +46,6 @@ impl Mark {
         self.0 == 0
     }
 
-    /// The commonest lengths are constants here, so that each becomes a vector instruction.
-    #[inline(always)]
-    pub fn are_clean(marks: &[Mark]) -> bool {
-        let union = |marks: &[Mark]| marks.iter().fold(0, |all, mark| all | mark.0);
-        0 == match marks.len() {
-            1 => union(&marks[..1]),
-            4 => union(&marks[..4]),
-            16 => union(&marks[..16]),
-            _ => union(marks),
-        }
-    }
-
     pub fn undefined(self) -> u32 {
         self.0 & UNDEFINED
     }

@@ -7,13 +7,11 @@
 
 mod excuse;
 mod history;
-mod incident;
 mod maps;
 mod marks;
 mod race;
 mod record;
 mod restrict;
-pub mod screen;
 mod shadow;
 mod strong;
 mod uses;
@@ -22,11 +20,11 @@ use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 use warpsift_ir::Idiom;
 
+pub use crate::incident::*;
 pub use history::{History, Write};
-pub use incident::*;
 pub use maps::TensorMaps;
 pub use marks::{Mark, Taint, Taints};
-pub use record::{LINE_BYTES, Record, Traits, words_of};
+pub use record::{LINE_BYTES, Record, words_of};
 pub use restrict::Promises;
 pub use shadow::{Line, Shadow};
 pub use strong::{Commutes, Strength, StrongAccess};
@@ -34,6 +32,7 @@ pub use uses::Sink;
 
 use crate::Leniency;
 use crate::code::Pc;
+use crate::coverage::{Reason, Reasons};
 use crate::order::{Agent, Channel, Cut, Stamp, Topology, View, Who};
 
 /// The side of an access that is being made now.
@@ -83,13 +82,6 @@ pub struct Hindsight {
 pub struct Lessons {
     /// Large buffers that are written after they are read, so that their reads must be kept.
     pub written: HashSet<u32>,
-    /// The buffers for which a screen will not do, and whether one will not for shared memory.
-    pub shadowed: HashSet<u32>,
-    pub shadows_shared: bool,
-    /// The buffers whose shadows may forget nothing.
-    pub revisited: HashSet<u32>,
-    /// How many runs have learnt one of those three far from their start.
-    pub late_failures: u32,
     /// Equal stores turned up, so no access may stand in for the ones before it (I1).
     pub keep_every_access: bool,
     /// Answers of the slower analyses, by launch and load.
@@ -112,10 +104,9 @@ pub struct Detector<'a> {
     pub foresight: Hindsight,
     /// A lesson was learnt too late for this run.
     pub must_restart: bool,
-    /// Another schedule could do something else.
-    pub depends_on_schedule: bool,
-    /// A clock, or which lanes happen to run together, mattered. No search tries all of those.
-    pub depends_on_timing: bool,
+    pub reasons: Reasons,
+    /// The operation at hand.
+    pub site: Site,
 }
 
 impl Hindsight {
@@ -156,6 +147,19 @@ impl Accessor<'_> {
 impl Detector<'_> {
     pub fn accepts(&self, idiom: Idiom) -> bool {
         self.leniency.accepts(idiom)
+    }
+
+    /// If the condition holds, another schedule could do something else.
+    #[inline]
+    pub fn depend_if(&mut self, condition: bool, reason: Reason) {
+        if condition {
+            self.reasons.add(reason, self.site);
+        }
+    }
+
+    /// A search could find another order of some steps.
+    pub fn depends_on_order(&self) -> bool {
+        self.reasons.iter().any(|(reason, _)| !reason.is_timing())
     }
 
     fn unknown(&self, now: &Accessor, channel: Channel, stamp: Stamp) -> u64 {

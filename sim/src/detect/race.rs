@@ -168,8 +168,7 @@ impl Detector<'_> {
             offset: now.line * LINE_BYTES + lowest(own_bytes),
             size: own_bytes.count_ones() as usize,
         };
-        let actors =
-            [Actor::of(self.topology, old, old_lane), Actor::of(self.topology, new, new_lanes)];
+        let actors = [old.actor(self.topology, old_lane), new.actor(self.topology, new_lanes)];
         let index = self.incidents.conflict(cause, idiom, Instance { actors, spot });
         let conflict = &mut self.incidents.conflicts[index];
         let taint = Taint::Conflict(index as u32);

@@ -2,7 +2,8 @@
 
 use crate::bits::{ones, span};
 use crate::code::Pc;
-use crate::order::{Agent, Stamp};
+use crate::incident::{Actor, Traits};
+use crate::order::{Agent, Stamp, Topology};
 
 /// As many bytes as a mask has bits.
 pub const LINE_BYTES: usize = 64;
@@ -14,39 +15,6 @@ pub fn words_of(bytes: u64) -> u16 {
     words = (words | words >> 6) & 0x000f_000f_000f_000f;
     words = (words | words >> 12) & 0x0000_00ff_0000_00ff;
     (words | words >> 24) as u16
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Traits(u8);
-
-impl Traits {
-    pub const READ: Self = Self(0);
-    pub const WRITE: Self = Self(1);
-    pub const ATOMIC: Self = Self(2);
-    pub const ASYNC_PROXY: Self = Self(4);
-    pub const NON_COHERENT: Self = Self(8);
-    /// A matrix load or store (I13).
-    pub const ROWS: Self = Self(16);
-    pub const TENSOR_MAP: Self = Self(32);
-    pub const VOLATILE: Self = Self(64);
-    /// A write that stands in for earlier accesses which were dropped.
-    pub const ABSORBING: Self = Self(128);
-
-    pub fn has(self, any: Self) -> bool {
-        self.0 & any.0 != 0
-    }
-
-    pub fn when(self, condition: bool) -> Self {
-        if condition { self } else { Self::READ }
-    }
-}
-
-impl std::ops::BitOr for Traits {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
 }
 
 /// The `k`th of its lanes touches `size` bytes from `start + k * stride`. A whole warp's coalesced
@@ -98,6 +66,11 @@ impl Record {
 
     pub fn stamp(&self) -> Stamp {
         Stamp { lanes: self.lanes, cta: self.cta, time: self.time, agent: self.agent }
+    }
+
+    pub fn actor(&self, topology: &Topology, lanes: u64) -> Actor {
+        let actor = Actor::new(topology, Stamp { lanes, ..self.stamp() }, self.pc);
+        Actor { traits: self.traits, ..actor }
     }
 
     pub fn writes(&self) -> bool {

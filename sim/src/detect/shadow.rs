@@ -1,14 +1,9 @@
 //! The accesses made to each line of one buffer, or of one CTA's shared memory.
-//!
-//! A large grid mostly never returns to the lines that it has left, so those can be forgotten. A
-//! run that does return to one has lost what it needs, and must start again.
 
 use smallvec::SmallVec;
 
 use super::strong::Location;
 use super::{LINE_BYTES, Record};
-
-const FORGOTTEN: u32 = u32::MAX;
 
 #[derive(Default)]
 pub struct Line {
@@ -17,8 +12,6 @@ pub struct Line {
     /// Each with its bytes.
     pub(super) locations: Vec<(u64, Box<Location>)>,
     number: u32,
-    /// It has been touched since the shadow last aged.
-    is_recent: bool,
 }
 
 /// Lines exist only once they are touched, and keep their room when the shadow is cleared.
@@ -28,18 +21,6 @@ pub struct Shadow {
     places: Vec<u32>,
     lines: Vec<Line>,
     used: usize,
-    has_forgotten: bool,
-    /// A line that it had forgotten has been touched.
-    pub has_lost_track: bool,
-}
-
-impl Line {
-    /// About how many bytes it takes.
-    fn weight(&self) -> usize {
-        let records = self.writes.capacity() - 1 + self.reads.capacity();
-        let locations: usize = self.locations.iter().map(|(_, location)| location.weight()).sum();
-        size_of::<Line>() + records * size_of::<Record>() + locations
-    }
 }
 
 impl Shadow {
@@ -50,16 +31,15 @@ impl Shadow {
             line.reads.clear();
             line.locations.clear();
         }
-        if self.places.len() != bytes.div_ceil(LINE_BYTES) || self.has_forgotten {
+        if self.places.len() != bytes.div_ceil(LINE_BYTES) {
             self.places = vec![0; bytes.div_ceil(LINE_BYTES)];
         }
-        (self.used, self.has_forgotten, self.has_lost_track) = (0, false, false);
+        self.used = 0;
     }
 
     #[inline]
     pub fn line(&mut self, number: usize) -> &mut Line {
-        if matches!(self.places[number], 0 | FORGOTTEN) {
-            self.has_lost_track |= self.places[number] == FORGOTTEN;
+        if self.places[number] == 0 {
             if self.used == self.lines.len() {
                 self.lines.push(Line::default());
             }
@@ -67,27 +47,12 @@ impl Shadow {
             self.used += 1;
             self.places[number] = self.used as u32;
         }
-        let line = &mut self.lines[self.places[number] as usize - 1];
-        line.is_recent = true;
-        line
+        &mut self.lines[self.places[number] as usize - 1]
     }
 
-    /// About how many bytes its lines take.
-    pub fn weight(&self) -> usize {
-        self.lines[..self.used].iter().map(Line::weight).sum()
-    }
-
-    /// Makes every line old, having first forgotten those that already were, if it `forgets`.
-    pub fn age(&mut self, forgets: bool) {
-        self.lines.truncate(self.used);
-        self.used = 0;
-        self.lines.retain_mut(|line| {
-            let is_kept = std::mem::take(&mut line.is_recent) || !forgets;
-            self.used += usize::from(is_kept);
-            self.has_forgotten |= !is_kept;
-            self.places[line.number as usize] = if is_kept { self.used as u32 } else { FORGOTTEN };
-            is_kept
-        });
+    /// The write that gave these bytes their value, as far as that is still known.
+    pub fn last_change(&mut self, offset: usize, size: usize) -> Option<Record> {
+        self.line(offset / LINE_BYTES).last_change(offset, size)
     }
 }
 

@@ -52,14 +52,6 @@ pub struct Location {
     known_to: Option<View>,
 }
 
-impl Location {
-    /// About how many bytes it takes.
-    pub(super) fn weight(&self) -> usize {
-        let accesses = self.writes.capacity() + self.loads.capacity();
-        size_of::<Location>() + accesses * size_of::<StrongAccess>() + self.history.weight()
-    }
-}
-
 impl Line {
     /// The location of these bytes. Its history is empty when it is new, or was overwritten.
     #[inline]
@@ -190,8 +182,10 @@ impl Detector<'_> {
                 {
                     // In another schedule the read comes first, and observes nothing.
                     let stamp = old.record.stamp();
-                    self.depends_on_schedule |=
-                        now.follows(stamp) & new.lanes_touching(location.bytes) != stamp.lanes;
+                    self.depend_if(
+                        now.follows(stamp) & new.lanes_touching(location.bytes) != stamp.lanes,
+                        Reason::StrongAccesses,
+                    );
                     continue;
                 }
             } else if is_ordinary {
@@ -226,7 +220,7 @@ impl Detector<'_> {
             // Atomics of different sizes still run one after the other (P25).
             let both_atomic =
                 old.record.traits.has(Traits::ATOMIC) && new.traits.has(Traits::ATOMIC);
-            detector.depends_on_schedule |= both_atomic && !is_same_size;
+            detector.depend_if(both_atomic && !is_same_size, Reason::StrongAccesses);
             let old = if old.record.traits.has(Traits::ATOMIC) {
                 old.record
             } else {
@@ -321,7 +315,7 @@ impl Detector<'_> {
         tainted: &mut Tainted,
     ) {
         let writes = new.record.writes();
-        let decides_coverage = !self.depends_on_schedule && location.commutes.is_none();
+        let decides_coverage = !self.depends_on_order() && location.commutes.is_none();
         let mut judge = |detector: &mut Self, old: &StrongAccess| {
             detector.judge_strong_pair(now, old, new, tainted)
         };
@@ -389,8 +383,10 @@ impl Detector<'_> {
             self.report(now, &clash, Cause::Unordered, Some(Idiom::Lockstep), tainted);
             return false;
         }
-        self.depends_on_schedule |=
-            old.strength.commutes.is_none() || old.strength.commutes != new.strength.commutes;
+        self.depend_if(
+            old.strength.commutes.is_none() || old.strength.commutes != new.strength.commutes,
+            Reason::StrongAccesses,
+        );
         if let Some(idiom) = old.strength.assumed.or(new.strength.assumed) {
             self.report(now, &clash, Cause::Unordered, Some(idiom), tainted);
         }

@@ -67,7 +67,12 @@ impl Detector<'_> {
                 }
                 // How long a wait sleeps changes nothing.
                 Taint::Timing => {
-                    self.depends_on_timing |= sink != Sink::Branch || !code.is_in_spin(pc)
+                    if sink != Sink::Branch || !code.is_in_spin(pc) {
+                        self.reasons.add(
+                            Reason::Clock,
+                            Site { launch: self.topology.plan_of(stamp.cta).index, pc },
+                        );
+                    }
                 }
                 Taint::Promise(_) => {}
             }

@@ -12,4 +12,4 @@ mod tensor;
 pub use exchange::{WarpWords, exchange};
 pub use matrix::{multiply, multiply_warps, operand_rows, rows_of_warps};
 pub use registers::Registers;
-pub use tensor::{Piece, box_pieces, fill_outside};
+pub use tensor::{Piece, box_lines, box_pieces, fill_outside, swizzled_rows};

@@ -144,6 +144,14 @@ impl Registers {
         dispatch!(self.level, simd => keep_zeros(simd, predicates, flip, mask));
     }
 
+    /// Gives the lanes of a mask one value.
+    pub fn fill(&mut self, reg: Reg, word: u32, mask: &[u64]) {
+        let (level, chunks) = (self.level, self.chunks_mut(reg));
+        dispatch!(level, simd => for (chunk, &lanes) in chunks.iter_mut().zip(chunk_masks(mask)) {
+            blend(simd, chunk, lanes, vector(simd, &Chunk([word; CHUNK_LANES])));
+        });
+    }
+
     /// Any value but `Clock` and `ActiveMask`, which only the scheduler knows.
     pub fn read_special(
         &mut self,

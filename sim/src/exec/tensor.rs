@@ -1,5 +1,7 @@
 //! Where the bytes of a tensor's box lie, in global and in shared memory.
 
+use std::ops::Range;
+
 use warpsift_ir::TensorMap;
 
 /// A swizzle moves whole rows of this size.
@@ -20,26 +22,46 @@ pub fn swizzled(offset: u32, span_bytes: u32, phase: u32) -> u32 {
     offset ^ (offset >> 7).wrapping_sub(phase) << 4 & (span_bytes - 1)
 }
 
-/// Appends the pieces of the box at `coordinates`, whose shared copy starts at offset `shared`.
-pub fn box_pieces(map: &TensorMap, coordinates: &[i32], shared: u32, pieces: &mut Vec<Piece>) {
+/// Calls back with the pieces of the box at `coordinates`, whose shared copy starts at offset
+/// `shared`. They are not yet swizzled.
+#[inline(always)]
+pub fn box_lines(map: &TensorMap, coordinates: &[i32], shared: u32, mut visit: impl FnMut(Piece)) {
     let size = map.element.bytes() as u32;
     let (first, length) = (i64::from(coordinates[0]), i64::from(map.box_dims[0]));
     let [begin, end] =
         [0, i64::from(map.dims[0])].map(|edge| (edge - first).clamp(0, length) as u32 * size);
     let line_bytes = map.box_dims[0] * size;
     let pitch = line_bytes.max(map.swizzle_bytes);
-    let lines: u32 = (1..map.rank).map(|axis| visited(map, axis)).product();
+    let (lines, mut steps) = ((1..map.rank).map(|axis| visited(map, axis)).product(), [0; 5]);
     for line in 0..lines {
-        let global = line_address(map, coordinates, line)
+        let global = line_address(map, coordinates, &steps)
             .map(|address| address.wrapping_add_signed(first * i64::from(size)));
         let shared = shared.wrapping_add(line * pitch);
         for (from, to, global) in [(0, begin, None), (begin, end, global), (end, line_bytes, None)]
         {
             let global = global.map(|address| address.wrapping_add(from.into()));
-            let whole = Piece { global, shared: shared.wrapping_add(from), bytes: to - from };
-            push_swizzled(whole, map.swizzle_bytes, pieces);
+            if from < to {
+                visit(Piece { global, shared: shared.wrapping_add(from), bytes: to - from });
+            }
+        }
+        for (axis, step) in steps.iter_mut().enumerate().take(map.rank).skip(1) {
+            *step += map.element_strides[axis];
+            if *step < map.box_dims[axis] {
+                break;
+            }
+            *step = 0;
         }
     }
+}
+
+/// Appends the same pieces, swizzled.
+pub fn box_pieces(map: &TensorMap, coordinates: &[i32], shared: u32, pieces: &mut Vec<Piece>) {
+    box_lines(map, coordinates, shared, |line| {
+        swizzled_rows(&line, map.swizzle_bytes, |shared, row| {
+            let global = line.global.map(|address| address.wrapping_add(row.start as u64));
+            pieces.push(Piece { global, shared: shared as u32, bytes: row.len() as u32 });
+        })
+    });
 }
 
 /// How many of a box's elements along an axis are copied.
@@ -47,29 +69,28 @@ fn visited(map: &TensorMap, axis: usize) -> u32 {
     map.box_dims[axis].div_ceil(map.element_strides[axis])
 }
 
-/// The address of element 0 of the tensor's line that holds this line of the box.
-fn line_address(map: &TensorMap, coordinates: &[i32], mut line: u32) -> Option<u64> {
+/// The address of element 0 of the tensor's line that lies these steps into the box.
+#[inline(always)]
+fn line_address(map: &TensorMap, coordinates: &[i32], steps: &[u32; 5]) -> Option<u64> {
     (1..map.rank).try_fold(map.address, |address, axis| {
-        let step = line % visited(map, axis) * map.element_strides[axis];
-        line /= visited(map, axis);
-        let at = u64::try_from(i64::from(*coordinates.get(axis)?) + i64::from(step)).ok()?;
+        let at = u64::try_from(i64::from(*coordinates.get(axis)?) + i64::from(steps[axis])).ok()?;
         let offset = at.wrapping_mul(map.strides[axis - 1]);
         (at < map.dims[axis].into()).then_some(address.wrapping_add(offset))
     })
 }
 
-fn push_swizzled(mut rest: Piece, span_bytes: u32, pieces: &mut Vec<Piece>) {
+/// Calls back with where each stretch of a piece lies in shared memory, and within the piece.
+#[inline(always)]
+pub fn swizzled_rows(piece: &Piece, span_bytes: u32, mut visit: impl FnMut(usize, Range<usize>)) {
     if span_bytes == 0 {
-        return pieces.extend((rest.bytes > 0).then_some(rest));
+        return visit(piece.shared as usize, 0..piece.bytes as usize);
     }
-    while rest.bytes > 0 {
-        let bytes = rest.bytes.min(ROW_BYTES - rest.shared % ROW_BYTES);
-        pieces.push(Piece { shared: swizzled(rest.shared, span_bytes, 0), bytes, ..rest });
-        rest = Piece {
-            global: rest.global.map(|address| address.wrapping_add(bytes.into())),
-            shared: rest.shared.wrapping_add(bytes),
-            bytes: rest.bytes - bytes,
-        };
+    let mut done = 0;
+    while done < piece.bytes {
+        let shared = piece.shared.wrapping_add(done);
+        let end = piece.bytes.min(done + ROW_BYTES - shared % ROW_BYTES);
+        visit(swizzled(shared, span_bytes, 0) as usize, done as usize..end as usize);
+        done = end;
     }
 }
 

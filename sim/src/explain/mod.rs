@@ -21,6 +21,7 @@ use crate::bits::Digest;
 use crate::detect::{Instance, Site};
 use crate::explore::{Exploration, Finds, Found, Grade, Incident, Runner, Strategy, Token};
 use crate::machine::Halt;
+use crate::plan::Part;
 use crate::portion::{Line, Shown, Topic};
 use crate::{Finding, Kind, Label, Location, Note, Portion, Remark, Report, Stopped, Witness};
 use names::Names;
@@ -52,7 +53,7 @@ impl Group<'_> {
     }
 }
 
-fn names<'a>(runner: &'a Runner) -> Names<'a> {
+pub fn names<'a>(runner: &'a Runner) -> Names<'a> {
     Names { plans: runner.plans, buffers: runner.memory.buffers }
 }
 
@@ -294,17 +295,16 @@ fn stopped(runner: &Runner, exploration: &Exploration) -> Option<Stopped> {
                 Some(names(runner).location(actor.site)),
             )
         }
-        Some(Halt::Enough(part)) => {
-            let plan = &runner.plans[part.launch];
-            let [run, all] =
-                [part.count, plan.clusters].map(|clusters| clusters * plan.cluster_size);
-            (
-                format!(
-                    "the first {run} of {all} CTAs showed a race, so the rest were not run; \
-                     `--whole-grid` runs them"
-                ),
-                None,
-            )
+        Some(Halt::Enough) => {
+            let clusters = exploration.last_part.as_ref().map_or(&[][..], Part::clusters);
+            let run: u32 =
+                clusters.iter().map(|&(launch, _)| runner.plans[launch].cluster_size).sum();
+            let plans = clusters.first().map_or(&[][..], |&(launch, _)| runner.phase_of(launch));
+            let all: u32 = plans.iter().map(|plan| plan.ctas()).sum();
+            let message = format!(
+                "{run} of {all} CTAs showed a fault, so the check stopped there; `--whole-grid` runs them all"
+            );
+            (message, None)
         }
         Some(_) => ("the check was stopped before it ended".to_owned(), None),
         None if exploration.is_exhausted => (

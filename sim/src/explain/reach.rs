@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 use indexmap::IndexMap;
-use warpsift_ir::{Op, Space};
+use warpsift_ir::{Op, Ordering};
 
 use super::names;
 use crate::code::{Code, Step};
@@ -78,14 +78,12 @@ impl Reach {
 }
 
 pub fn what_it_is(op: &Op) -> Option<&'static str> {
-    match op {
-        Op::Barrier(_) | Op::MemoryBarrier(_) => Some("barrier"),
-        Op::Fence(_) | Op::ProxyFence(_) => Some("fence"),
-        Op::WaitGroups { .. } | Op::WaitForEarlierLaunches => Some("wait"),
-        Op::Copy(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => Some(ACCESS),
-        _ => op
-            .access()
-            .filter(|access| !matches!(access.address.space, Space::Local | Space::Param))
-            .map(|_| ACCESS),
+    let effects = op.effects();
+    match effects.orders {
+        Some(Ordering::Barrier | Ordering::Mbarrier) => Some("barrier"),
+        Some(Ordering::Fence | Ordering::ProxyFence) => Some("fence"),
+        Some(Ordering::Wait) => Some("wait"),
+        Some(Ordering::Commit) => None,
+        None => (effects.touches_memory() && !matches!(op, Op::Matrix(_))).then_some(ACCESS),
     }
 }

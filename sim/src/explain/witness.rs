@@ -7,7 +7,8 @@ use super::names::Names;
 use crate::code::{Code, Pc, Step};
 use crate::detect::{Actor, Fault, FaultKey, Home, Instance, Spot};
 use crate::explore::{Extras, Found, Runner, Schedule, Snapshot, Strategy};
-use crate::machine::{Event, Part, Point, Position, Probe, Steer, What};
+use crate::machine::{Event, Point, Position, Probe, Steer, What};
+use crate::plan::Part;
 
 /// Beyond this, a run is repeated only if one cluster of it is enough.
 const LARGE_RUN: u64 = 1_000_000;
@@ -92,7 +93,8 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
     }
 
     pub fn trial(&mut self, schedule: &Schedule, mut probe: Probe) -> Trial {
-        let run = self.runner.run(schedule, Extras { probe: Some(&mut probe), only: self.only });
+        let run =
+            self.runner.run(schedule, Extras { probe: Some(&mut probe), only: self.only.clone() });
         self.work += run.work;
         let faults = run
             .faults
@@ -120,8 +122,8 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
             let stands_alone =
                 a == b && !found.depends_on_schedule && self.runner.phase_of(a.0).len() == 1;
             self.only = ((found.work > LARGE_RUN || found.part.is_some()) && stands_alone)
-                .then_some(Part { launch: a.0, first: a.1, count: 1 })
-                .or(found.part);
+                .then(|| Part::of([a]))
+                .or(found.part.clone());
             if found.work > TOO_LARGE_TO_REPEAT && self.only.is_none() {
                 break;
             }

@@ -10,6 +10,8 @@ mod expect;
 mod grade;
 mod opening;
 mod phases;
+mod profile;
+mod route;
 mod runner;
 mod sampler;
 mod schedule;
@@ -25,14 +27,18 @@ use indexmap::IndexMap;
 
 pub use blocks::Block;
 pub use grade::Grade;
+pub use phases::phases;
+pub use profile::{Profile, Spent};
 pub use runner::{Extras, Run, Runner};
 pub use sampler::Sampler;
 pub use schedule::{Schedule, Strategy};
 pub use snapshot::Snapshot;
 pub use token::Token;
 
+use crate::coverage::Reasons;
 use crate::detect::{Conflict, ConflictKey, Fault, FaultKey, Problem};
-use crate::machine::{Halt, Part};
+use crate::machine::Halt;
+use crate::plan::Part;
 use crate::{Coverage, Kind, Options, Search};
 
 /// An exhaustive search may do this many times the work that the step limit allows one CTA.
@@ -94,7 +100,19 @@ pub struct Exploration {
     work: u64,
     /// As [`Run::open_work`], of the first run.
     open_work: u64,
-    depends_on_timing: bool,
+    /// Why the first run did not stand for all, and what later ones added.
+    pub reasons: Reasons,
+    /// What was run of the phase at which it halted.
+    pub last_part: Option<Part>,
+}
+
+impl Key {
+    fn launch(&self) -> Option<usize> {
+        match self {
+            Key::Conflict(key) => Some(key.sites[0].launch),
+            Key::Fault(key) => key.sites[0].map(|site| site.launch),
+        }
+    }
 }
 
 impl Incident {
@@ -119,11 +137,16 @@ impl Exploration {
 
     pub fn add(&mut self, options: &Options, schedule: &Schedule, run: Run) {
         self.work += run.work;
-        self.depends_on_timing |= run.depends_on_timing;
+        self.reasons.join(&run.reasons);
+        self.last_part = self.last_part.take().or(run
+            .parts
+            .last()
+            .filter(|_| run.halt == Some(Halt::Enough))
+            .cloned());
         self.schedules += u64::from(!matches!(run.halt, Some(Halt::Redundant | Halt::Stuttered)));
-        self.halt = self.halt.or(run.halt.filter(|halt| {
-            matches!(halt, Halt::Enough(_) | Halt::StepLimit(_) | Halt::Interrupted)
-        }));
+        self.halt = self.halt.or(run
+            .halt
+            .filter(|halt| matches!(halt, Halt::Enough | Halt::StepLimit(_) | Halt::Interrupted)));
         options.monitor.schedules_done.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         self.outcomes.extend(run.outcome);
         if run.halt == Some(Halt::Redundant) {
@@ -158,6 +181,9 @@ impl Exploration {
                     Vec::new()
                 };
                 let schedule = Schedule { tape, ..schedule.clone() };
+                let is_its_own =
+                    |part: &&Part| key.launch().is_some_and(|it| !part.of_launch(it).is_empty());
+                let part = run.parts.iter().find(is_its_own).cloned();
                 self.found.insert(
                     key,
                     Found {
@@ -166,12 +192,8 @@ impl Exploration {
                         schedule,
                         work: run.work,
                         open_work: run.open_work,
-                        depends_on_schedule: run.depends_on_schedule,
-                        part: if let Some(Halt::Enough(part)) = run.halt {
-                            Some(part)
-                        } else {
-                            None
-                        },
+                        depends_on_schedule: !run.reasons.is_empty(),
+                        part,
                     },
                 );
             }
@@ -191,7 +213,7 @@ impl Exploration {
         let (mut exploration, schedule) = (Exploration::default(), Schedule::of(Strategy::Forward));
         let mut run = runner.run(&schedule, Extras::default());
         exploration.printed = std::mem::take(&mut run.printed);
-        let depends_on_schedule = run.depends_on_schedule;
+        let depends_on_schedule = !run.reasons.is_empty();
         exploration.open_work = run.open_work;
         exploration.add(runner.options, &schedule, run);
         (exploration, depends_on_schedule)
@@ -222,7 +244,6 @@ impl Exploration {
 
 pub fn explore(runner: &mut Runner) -> Exploration {
     let options = runner.options;
-    runner.expect_second_schedule();
     let (mut exploration, depends_on_schedule) = Exploration::first_run(runner);
     // The outcomes of a racy program depend on its plain accesses too.
     let plain_is_weak = options.leniency.letter || !options.observed.is_empty();
@@ -251,7 +272,8 @@ pub fn explore(runner: &mut Runner) -> Exploration {
             false
         }
     };
-    let is_complete = is_complete && !exploration.depends_on_timing;
+    let is_complete =
+        is_complete && !exploration.reasons.iter().any(|(reason, _)| reason.is_timing());
     exploration.coverage = if is_complete { Coverage::All } else { Coverage::Sampled };
     exploration
 }

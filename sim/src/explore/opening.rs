@@ -58,13 +58,6 @@ impl Exploration {
             length: 0,
             has_finding: self.has_finding(),
         };
-        if opening.left(self) > 0
-            && let Some(run) = runner.take_second_run()
-        {
-            opening.has_finding |= run.has_finding();
-            opening.next += 1;
-            self.add(options, &Schedule::numbered(0, options.seed, 0), run);
-        }
         while opening.left(self) > 0 {
             self.keep_first_result(runner);
             self.run_ahead(runner, &mut opening);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::machine;
+use crate::order::predecessors;
 use crate::plan::Plan;
 
 /// Splits launches wherever all the earlier ones must end before any later one starts.
@@ -11,7 +11,7 @@ pub fn phases(plans: &[Plan]) -> Vec<Range<usize>> {
     let (mut at_start, mut at_end): (Vec<usize>, Vec<usize>) = Default::default();
     let mut ancestors: Vec<Vec<usize>> = Vec::new();
     for (index, plan) in plans.iter().enumerate() {
-        let (follows, overtakes) = machine::predecessors(plan, plans[..index].iter());
+        let (follows, overtakes) = predecessors(plan, &plans[..index]);
         let reach = |others: &[usize], least: usize, extra: Option<usize>| {
             let mut count = others.iter().map(|&other| at_end[other]).fold(least, usize::max);
             let mut known: Vec<usize> = others

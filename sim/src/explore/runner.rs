@@ -1,39 +1,43 @@
 //! Runs a job under one schedule, as often as asked.
 //!
 //! Launches fall into phases: those that may overlap run together, and each phase follows the one
-//! before. Each tries the sieve first. Leading phases that every schedule runs alike are run once.
-
-mod early;
+//! before. Each tries the fast pass first. Leading phases that every schedule runs alike are run once.
 
 use std::ops::Range;
+use std::time::Instant;
 
 use bitvec::vec::BitVec;
 use hashbrown::HashMap;
 use warpsift_ir::{Expectation, Progress};
 
 use super::phases::phases;
+use super::profile::{Profile, Stopwatch};
+use super::route::Route;
 use super::tape::Tape;
-use super::{Grade, Reached, Sampler, Schedule, Snapshot, Strategy, expect};
+use super::{Grade, Reached, Sampler, Schedule, Snapshot, expect};
+use crate::coverage::Reasons;
 use crate::detect::{
     Cause, Conflict, ConflictKey, Fault, FaultKey, Hindsight, Home, Incidents, Lessons, Problem,
     Spot,
 };
 use crate::explain::is_waived;
-use crate::machine::{self, Chooser, Facts, Halt, Part, Pass, Policy, Pool, Probe, Setup};
+use crate::machine::{self, Chooser, Halt, Pass, Policy, Pool, Probe, Setup};
 use crate::memory::{Checkpoint, Global};
-use crate::plan::Plan;
-use crate::{Kind, Options};
+use crate::plan::{Part, Plan};
+use crate::{Kind, Options, fast};
 
 /// Jobs with at most this many threads in a launch may have their lanes scheduled one by one.
 const SMALL_LAUNCH: usize = 256;
 /// More clusters than this are never started in another order: all could end up resident.
 const MOST_REORDERED: u32 = 4096;
 
-struct Phase {
-    launches: Range<usize>,
-    facts: Option<Facts>,
+#[derive(Clone)]
+pub(super) struct Phase {
+    pub launches: Range<usize>,
+    pub route: Route,
+    pub fast_lessons: fast::Lessons,
     lessons: Lessons,
-    tries_sieve: bool,
+    pub stopwatch: Stopwatch,
 }
 
 pub struct Runner<'a, 'm> {
@@ -42,7 +46,7 @@ pub struct Runner<'a, 'm> {
     pub memory: Global<'m>,
     pub expectations: &'a [Expectation],
     pub reached: Reached,
-    phases: Vec<Phase>,
+    pub(super) phases: Vec<Phase>,
     /// The first phase that is run again, and memory as it begins.
     first_open: usize,
     start: Checkpoint,
@@ -50,15 +54,13 @@ pub struct Runner<'a, 'm> {
     pool: Pool,
     /// Conflicts that no further pass could make worse.
     settled: HashMap<ConflictKey, Grade>,
-    may_run_early: bool,
-    early: Option<early::Early>,
 }
 
 /// All that earlier runs have left in a runner.
 pub struct Learnt {
     first_open: usize,
     committed: BitVec,
-    phases: Vec<(Lessons, bool)>,
+    phases: Vec<Phase>,
     settled: HashMap<ConflictKey, Grade>,
 }
 
@@ -70,15 +72,24 @@ pub struct Extras<'a> {
     pub only: Option<Part>,
 }
 
+/// One run of the phases, as it goes on.
+pub(super) struct Attempt<'a, 'e, 't> {
+    pub schedule: &'a Schedule,
+    pub tape: &'a mut Tape<'t>,
+    pub extras: &'a mut Extras<'e>,
+    follows_polls: bool,
+}
+
 #[derive(Default)]
 pub struct Run {
     pub conflicts: Vec<(ConflictKey, Conflict, Grade)>,
     pub faults: Vec<(FaultKey, Fault, Grade)>,
     pub halt: Option<Halt>,
-    pub depends_on_schedule: bool,
-    pub depends_on_timing: bool,
+    pub reasons: Reasons,
+    /// Of each phase in which the precise pass ran only some clusters.
+    pub parts: Vec<Part>,
     pub work: u64,
-    /// The work of the phases that call for more schedules, which is the same with no sieve.
+    /// The work of the phases that call for more schedules.
     pub open_work: u64,
     /// The observed buffers, if it ran to the end.
     pub outcome: Option<Vec<u8>>,
@@ -105,10 +116,11 @@ impl<'a, 'm> Runner<'a, 'm> {
         expectations: &'a [Expectation],
     ) -> Self {
         let phase = |launches: Range<usize>| Phase {
-            tries_sieve: options.sieve && launches.len() == 1,
+            route: if options.sieve { Route::Untried } else { Route::Precise },
+            fast_lessons: fast::Lessons::default(),
             launches,
-            facts: None,
             lessons: Lessons::default(),
+            stopwatch: Stopwatch::default(),
         };
         Runner {
             plans,
@@ -125,17 +137,14 @@ impl<'a, 'm> Runner<'a, 'm> {
             has_run: false,
             pool: Pool::default(),
             settled: HashMap::new(),
-            may_run_early: false,
-            early: None,
         }
     }
 
     pub fn learnt(&self) -> Learnt {
-        let phases = self.phases.iter().map(|phase| (phase.lessons.clone(), phase.tries_sieve));
         Learnt {
             first_open: self.first_open,
             committed: self.memory.committed.clone(),
-            phases: phases.collect(),
+            phases: self.phases.clone(),
             settled: self.settled.clone(),
         }
     }
@@ -144,9 +153,12 @@ impl<'a, 'm> Runner<'a, 'm> {
     pub fn has_learnt_since(&self, then: &Learnt) -> bool {
         // These only ever grow, and the other lessons only save time.
         let extent = |lessons: &Lessons| (lessons.written.len(), lessons.keep_every_access);
-        let now = self.phases.iter().map(|phase| (extent(&phase.lessons), phase.tries_sieve));
+        let differs = |(now, then): (&Phase, &Phase)| {
+            (extent(&now.lessons), &now.route, &now.fast_lessons)
+                != (extent(&then.lessons), &then.route, &then.fast_lessons)
+        };
         self.settled.len() != then.settled.len()
-            || now.ne(then.phases.iter().map(|(lessons, tries)| (extent(lessons), *tries)))
+            || self.phases.iter().zip(&then.phases).any(differs)
     }
 
     /// Carries on from another runner of the same job, whose memory this one has.
@@ -154,9 +166,26 @@ impl<'a, 'm> Runner<'a, 'm> {
         (self.first_open, self.has_run) = (learnt.first_open, true);
         self.memory.committed.clone_from(&learnt.committed);
         self.settled.clone_from(&learnt.settled);
-        for (phase, known) in self.phases.iter_mut().zip(&learnt.phases) {
-            (phase.lessons, phase.tries_sieve) = known.clone();
-        }
+        self.phases.clone_from(&learnt.phases);
+    }
+
+    pub fn profiles(&self) -> impl Iterator<Item = Profile> {
+        let names = crate::explain::names(self);
+        self.phases.iter().map(move |phase| {
+            let (laps, plans) = (phase.stopwatch.laps(), &self.plans[phase.launches.clone()]);
+            let name = |plan: &Plan| {
+                plan.launch.module.program.function(plan.launch.kernel).name.to_string()
+            };
+            let lessons =
+                phase.fast_lessons.descriptions(self.memory.buffers).map(|text| (text, None));
+            let remarks = laps
+                .remarks
+                .iter()
+                .map(|(text, site)| (text.to_string(), site.map(|it| names.location(it))));
+            let (kernels, remarks) =
+                (plans.iter().map(name).collect(), lessons.chain(remarks).collect());
+            Profile { kernels, fast: laps.fast, precise: laps.precise, remarks }
+        })
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -184,12 +213,15 @@ impl<'a, 'm> Runner<'a, 'm> {
         mut extras: Extras,
     ) -> Run {
         let mut tape = Tape::new(chooser);
-        let mut run = self.run_phases(schedule, &mut tape, &mut extras, false);
-        if run.depends_on_schedule
+        let attempt =
+            &mut Attempt { schedule, tape: &mut tape, extras: &mut extras, follows_polls: false };
+        let mut run = self.run_phases(attempt);
+        if !run.reasons.is_empty()
             && run.faults.iter().any(|(key, ..)| key.kind == Kind::WrongOutput)
         {
-            tape.rewind(0);
-            run = self.run_phases(schedule, &mut tape, &mut extras, true);
+            attempt.tape.rewind(0);
+            attempt.follows_polls = true;
+            run = self.run_phases(attempt);
         }
         run.choices = tape.choices;
         if run.halt.is_none() && !self.options.observed.is_empty() && extras.probe.is_none() {
@@ -200,26 +232,20 @@ impl<'a, 'm> Runner<'a, 'm> {
         run
     }
 
-    fn run_phases(
-        &mut self,
-        schedule: &Schedule,
-        tape: &mut Tape,
-        extras: &mut Extras,
-        follows_polls: bool,
-    ) -> Run {
+    fn run_phases(&mut self, attempt: &mut Attempt) -> Run {
         let mut commits = !std::mem::replace(&mut self.has_run, true);
         self.roll_back();
         let mut run = Run::default();
         for index in self.first_open..self.phases.len() {
-            self.run_phase(index, schedule, tape, extras, follows_polls, &mut run);
+            self.run_phase(index, attempt, &mut run);
+            let (plans, tape) =
+                (&self.plans[self.phases[index].launches.clone()], &mut *attempt.tape);
             if run.halt.is_some()
-                || extras
-                    .only
-                    .is_some_and(|part| self.phases[index].launches.contains(&part.launch))
+                || attempt.extras.only.as_ref().is_some_and(|part| part.is_among(plans))
             {
                 return run;
             }
-            commits &= !run.depends_on_schedule
+            commits &= run.reasons.is_empty()
                 && !run.has_finding()
                 && self.options.search != crate::Search::BruteForce;
             if commits {
@@ -234,43 +260,35 @@ impl<'a, 'm> Runner<'a, 'm> {
         run
     }
 
-    fn run_phase(
+    pub(super) fn run_precise(
         &mut self,
         index: usize,
-        schedule: &Schedule,
-        tape: &mut Tape,
-        extras: &mut Extras,
-        follows_polls: bool,
-        run: &mut Run,
-    ) {
+        attempt: &mut Attempt,
+        only: Option<&Part>,
+        leaves_early: bool,
+    ) -> Pass {
         let launches = self.phases[index].launches.clone();
-        if self.phases[index].tries_sieve {
-            if let Some(proof) =
-                crate::sieve::run(&self.plans[launches.start], &mut self.memory, self.options)
-            {
-                self.reached[launches.start] |= proof.reached;
-                run.work += proof.steps / 4;
-                return;
-            }
-            self.phases[index].tries_sieve = false;
-        }
         let plans = &self.plans[launches.clone()];
         let is_small = plans.iter().all(|plan| plan.threads * plan.ctas() as usize <= SMALL_LAUNCH);
         let may_reorder = plans.iter().all(|plan| {
             plan.target.progress != Progress::Rising && plan.clusters <= MOST_REORDERED
         });
-        let leaves_early = self.options.leaves_early
-            && extras.probe.is_none()
-            && schedule.strategy == Strategy::Forward
-            && self.options.leniency.waivers.is_empty();
-        let policy =
-            Policy { only: extras.only, leaves_early, ..schedule.policy(is_small, may_reorder) };
-        let probe = extras.probe.as_deref_mut().filter(|probe| launches.contains(&probe.launch));
-        let pass = self.beside_second_schedule(index, |runner| {
-            runner.passes(index, policy, tape, probe, follows_polls)
-        });
+        let policy = Policy { leaves_early, ..attempt.schedule.policy(is_small, may_reorder) };
+        let probe =
+            attempt.extras.probe.as_deref_mut().filter(|probe| launches.contains(&probe.launch));
+        let start = Instant::now();
+        let pass = self.passes(index, (policy, only), attempt.tape, probe, attempt.follows_polls);
+        let laps = &mut *self.phases[index].stopwatch.laps();
+        laps.precise.add_run(start);
+        pass.reasons
+            .iter()
+            .for_each(|(reason, site)| laps.remark(reason.description(), Some(site)));
+        pass
+    }
+
+    pub(super) fn add_pass(&mut self, pass: Pass, run: &mut Run) {
         let leniency = &self.options.leniency;
-        let mut is_open = pass.depends_on_schedule;
+        let mut is_open = !pass.reasons.is_empty();
         for (key, conflict) in pass.incidents.conflicts {
             let grade = Grade::of_conflict(&key, &conflict.reach, leniency);
             is_open |= grade.is_finding();
@@ -298,8 +316,8 @@ impl<'a, 'm> Runner<'a, 'm> {
                 .map(|(key, fault)| (key, fault, Grade::of_idiom(key.idiom, leniency))),
         );
         run.halt = pass.halt;
-        run.depends_on_schedule |= pass.depends_on_schedule;
-        run.depends_on_timing |= pass.depends_on_timing;
+        run.reasons.join(&pass.reasons);
+        run.parts.extend(pass.part);
         run.work += pass.work;
         run.open_work += if is_open { pass.work } else { 0 };
         run.printed += &pass.printed;
@@ -309,7 +327,7 @@ impl<'a, 'm> Runner<'a, 'm> {
     fn passes(
         &mut self,
         index: usize,
-        mut policy: Policy,
+        (mut policy, only): (Policy, Option<&Part>),
         tape: &mut Tape,
         mut probe: Option<&mut Probe>,
         follows_polls: bool,
@@ -320,14 +338,13 @@ impl<'a, 'm> Runner<'a, 'm> {
         hindsight.follows_polls = follows_polls;
         let mut is_partial = false;
         loop {
-            let Phase { launches, facts, lessons, .. } = &mut self.phases[index];
+            let Phase { launches, lessons, .. } = &mut self.phases[index];
             let plans = &self.plans[launches.clone()];
-            let facts = facts.get_or_insert_with(|| Facts::new(plans, &self.options.leniency));
             let setup = Setup {
                 plans,
-                facts,
                 options: self.options,
                 policy,
+                only,
                 hindsight: &hindsight,
                 incidents,
                 lessons,
@@ -343,9 +360,9 @@ impl<'a, 'm> Runner<'a, 'm> {
             if pass.halt == Some(Halt::Restart) {
                 probe.iter_mut().for_each(|probe| probe.rewind());
             } else if may_repeat && !hindsight.has_suspects() && self.needs_hindsight(&pass) {
-                is_partial = matches!(pass.halt, Some(Halt::Enough(_)));
+                is_partial = pass.halt == Some(Halt::Enough);
                 hindsight = pass.foresight;
-            } else if matches!(pass.halt, Some(Halt::Enough(_))) && !self.will_report_race(&pass) {
+            } else if pass.halt == Some(Halt::Enough) && !self.will_report_race(&pass) {
                 // It stopped at a read whose race is with a CTA that had yet to run.
                 policy.leaves_early = false;
                 if std::mem::take(&mut is_partial) {
@@ -353,7 +370,7 @@ impl<'a, 'm> Runner<'a, 'm> {
                 }
             } else if may_repeat
                 && std::mem::take(&mut is_partial)
-                && !matches!(pass.halt, Some(Halt::Enough(_)))
+                && pass.halt != Some(Halt::Enough)
             {
                 // The suspects at which the first pass stopped were harmless, and it saw no others.
                 hindsight = Hindsight::default();
@@ -390,7 +407,7 @@ impl<'a, 'm> Runner<'a, 'm> {
         grade.is_finding() && !is_waived(self, key.cause.kind(), key.sites)
     }
 
-    fn will_report_race(&self, pass: &Pass) -> bool {
+    pub(super) fn will_report_race(&self, pass: &Pass) -> bool {
         pass.incidents.conflicts.iter().any(|(key, conflict)| {
             let grade = Grade::of_conflict(key, &conflict.reach, &self.options.leniency);
             let grade = self.settled.get(key).map_or(grade, |&settled| settled.min(grade));
@@ -405,17 +422,20 @@ impl<'a, 'm> Runner<'a, 'm> {
         };
         let has_failed = pass.incidents.faults.keys().any(|key| key.kind == Kind::Assertion);
         has_failed
-            && pass.depends_on_schedule
+            && !pass.reasons.is_empty()
             && !self.options.leniency.letter
             && !pass.incidents.conflicts.iter().any(explains)
     }
 
+    /// Whether a fault will be a finding.
+    pub(super) fn counts(&self, key: &FaultKey, fault: &Fault) -> bool {
+        let sites = fault.actors.iter().flatten().map(|actor| actor.site);
+        Grade::of_idiom(key.idiom, &self.options.leniency).is_finding()
+            && !is_waived(self, key.kind, sites)
+    }
+
     fn check_expectations(&mut self, run: &mut Run) {
-        let counts = |(key, fault, grade): &(FaultKey, Fault, Grade)| {
-            let sites = fault.actors.iter().flatten().map(|actor| actor.site);
-            grade.is_finding() && !is_waived(self, key.kind, sites)
-        };
-        if run.is_explained || run.faults.iter().any(counts) {
+        if run.is_explained || run.faults.iter().any(|(key, fault, _)| self.counts(key, fault)) {
             return;
         }
         for expectation in self.expectations {

@@ -1,20 +1,16 @@
 //! From addresses to bytes: bounds, alignment, and the lifetime of another CTA's memory (R4, C3).
 
-use warpsift_ir::address::{
-    LOCAL_WINDOW, PARAM_WINDOW, RANK_SHIFT, SHARED_OFFSET_MASK, SHARED_WINDOW,
-};
 use warpsift_ir::{Address, Space};
 
 use super::Machine;
 use super::marked::{Value, overwrite};
-use super::state::{At, Warp};
+use super::state::At;
 use crate::Kind;
 use crate::bits::{little_endian, ones, span};
 use crate::code::{Pc, plane};
 use crate::detect::{Actor, Home, Mark, Problem, Sink, Spot};
-use crate::memory::Global;
-use crate::order::{Channel, Stamp};
-use crate::plan::Plan;
+use crate::memory::{self, Pointer};
+use crate::order::{Lifetime, Stamp};
 
 /// Memory that threads share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,100 +29,6 @@ pub(super) enum Target {
     Nowhere,
 }
 
-#[derive(Default)]
-pub(super) struct CachedBuffer {
-    address: u64,
-    bytes: u64,
-    index: u32,
-}
-
-/// The space that a generic address is in, and the address within it.
-#[inline]
-pub(super) fn generic(address: u64) -> (Space, u64) {
-    let space = match (address >> 32) as u32 {
-        SHARED_WINDOW => Space::Cluster,
-        LOCAL_WINDOW => Space::Local,
-        PARAM_WINDOW => Space::Param,
-        _ => return (Space::Global, address),
-    };
-    (space, address & u64::from(u32::MAX))
-}
-
-impl Warp {
-    /// A lane's address, and the space that it turns out to be in.
-    #[inline(always)]
-    pub fn address(&self, lane: usize, address: &Address) -> (Space, u64) {
-        let low = self.word(address.low, lane);
-        if !address.space.is_wide() {
-            return (address.space, low.wrapping_add_signed(address.offset).into());
-        }
-        let wide = (u64::from(self.word(address.high, lane)) << 32 | u64::from(low))
-            .wrapping_add_signed(address.offset.into());
-        if address.space == Space::Generic { generic(wide) } else { (Space::Global, wide) }
-    }
-}
-
-/// The address spaces as one CTA sees them.
-pub(super) struct Locator<'a> {
-    pub plan: &'a Plan,
-    pub slot: usize,
-    pub rank: usize,
-    pub last: &'a mut CachedBuffer,
-}
-
-impl Locator<'_> {
-    /// Where some bytes lie, with nothing reported.
-    #[inline(always)]
-    pub fn locate(
-        &mut self,
-        memory: &Global,
-        (space, address): (Space, u64),
-        size: usize,
-    ) -> Option<Target> {
-        let fits = |offset: usize, bytes: usize| (offset + size <= bytes).then_some(offset);
-        match space {
-            Space::Global | Space::Generic => {
-                let cached = &*self.last;
-                let offset = address.wrapping_sub(cached.address);
-                if offset < cached.bytes && offset + size as u64 <= cached.bytes {
-                    return Some(Target::Memory(Region::Buffer(cached.index), offset as usize));
-                }
-                let (index, offset) = memory.locate(address, size)?;
-                let buffer = &memory.buffers[index];
-                *self.last = CachedBuffer {
-                    address: buffer.address,
-                    bytes: buffer.bytes.len() as u64,
-                    index: index as u32,
-                };
-                Some(Target::Memory(Region::Buffer(index as u32), offset))
-            }
-            Space::Shared | Space::Cluster => {
-                let slot = self.owner_of(space, address as u32)?;
-                let offset =
-                    fits((address as u32 & SHARED_OFFSET_MASK) as usize, self.plan.shared_bytes)?;
-                Some(Target::Memory(Region::Shared(slot), offset))
-            }
-            Space::Local => fits(address as usize, self.plan.code.local_bytes).map(Target::Local),
-            Space::Param => {
-                fits(address as usize, self.plan.launch.arguments.len()).map(Target::Param)
-            }
-        }
-    }
-
-    #[inline]
-    fn owner_of(&self, space: Space, address: u32) -> Option<usize> {
-        let (plan, rank) = (self.plan, address >> RANK_SHIFT);
-        if rank >= plan.cluster_size {
-            return None;
-        }
-        let kernel = || plan.launch.module.program.function(plan.launch.kernel).kernel.as_ref();
-        let is_own = space == Space::Shared
-            || plan.cluster_size == 1
-            || !kernel().is_some_and(|kernel| kernel.addresses_hold_rank);
-        Some(if is_own { self.slot } else { self.slot - self.rank + rank as usize })
-    }
-}
-
 impl Machine<'_, '_> {
     #[inline]
     pub(super) fn use_address(&mut self, at: At, pc: Pc, lanes: u64, address: &Address) {
@@ -138,18 +40,24 @@ impl Machine<'_, '_> {
     }
 
     #[inline]
-    pub(super) fn address_of(&self, at: At, lane: usize, address: &Address) -> (Space, u64) {
-        self.warp(at).address(lane, address)
+    pub(super) fn address_of(&self, at: At, lane: usize, address: &Address) -> Pointer {
+        memory::pointer(&self.warp(at).registers, address, lane)
     }
 
+    /// Where some bytes lie, with nothing reported.
     #[inline]
-    pub(super) fn locate(&mut self, at: At, address: (Space, u64), size: usize) -> Option<Target> {
-        let (plan, rank) = (self.plan(at), self.ctas[at.slot].rank);
-        Locator { plan, slot: at.slot, rank, last: &mut self.last_buffer }.locate(
-            self.memory,
-            address,
-            size,
-        )
+    pub(super) fn locate(&self, at: At, address: Pointer, size: usize) -> Option<Target> {
+        let rank = self.ctas[at.slot].rank;
+        let memory::Location { region, offset, .. } =
+            memory::resolve((self.plan(at), rank), &self.memory.addresses, address, size)?;
+        Some(match region {
+            memory::Region::Buffer(index) => Target::Memory(Region::Buffer(index as u32), offset),
+            memory::Region::Shared(of) => {
+                Target::Memory(Region::Shared(at.slot - rank + of), offset)
+            }
+            memory::Region::Local => Target::Local(offset),
+            memory::Region::Param => Target::Param(offset),
+        })
     }
 
     /// Where a lane's access goes, if it is aligned and in bounds.
@@ -159,7 +67,7 @@ impl Machine<'_, '_> {
         at: At,
         pc: Pc,
         lane: usize,
-        address: (Space, u64),
+        address: Pointer,
         size: usize,
         align: usize,
     ) -> Target {
@@ -175,7 +83,7 @@ impl Machine<'_, '_> {
         at: At,
         pc: Pc,
         lane: usize,
-        (space, address): (Space, u64),
+        (space, address): Pointer,
         size: usize,
         align: Option<usize>,
     ) -> Target {
@@ -190,7 +98,7 @@ impl Machine<'_, '_> {
             return Target::Nowhere;
         }
         let (cta, shared_bytes, buffers) =
-            (self.warp(at).who.cta, self.plan(at).shared_bytes, &self.memory.buffers);
+            (self.warp(at).order.who.cta, self.plan(at).shared_bytes, &self.memory.buffers);
         self.detector.incidents.fault(Kind::OutOfBounds, None, actors, || {
             let within = match space {
                 // The rank is dropped, and a negative offset keeps its sign.
@@ -222,28 +130,17 @@ impl Machine<'_, '_> {
         if slot == at.slot && stamp.agent.is_warp() {
             return;
         }
-        let target = self.ctas[slot].warps[0].who.cta;
-        let too_early = self.warp(at).order.views.among(lanes).find(|(_, view)| {
-            view[Channel::Execution].cut(target).is_none_or(|cut| cut.is_empty())
-        });
-        if let Some((lanes, _)) = too_early.filter(|_| slot != at.slot) {
+        let target = self.ctas[slot].life.id;
+        let early = Lifetime::too_early(&self.party(at, lanes), target);
+        if let Some(Stamp { lanes, .. }) = early {
             self.report_dead_cta(self.actor(at, lanes, pc), slot, true);
         }
-        let visits = &mut self.ctas[slot].life.visits;
-        let key = |stamp: &Stamp| (stamp.cta, stamp.agent);
-        match visits.iter_mut().rev().find(|(old, at)| {
-            *at == pc
-                && key(old) == key(&stamp)
-                && (old.time == stamp.time || old.lanes & !stamp.lanes == 0)
-        }) {
-            Some((old, _)) => *old = Stamp { lanes: old.lanes | stamp.lanes, ..stamp },
-            None => visits.push((stamp, pc)),
-        }
+        self.shareds[slot].lifetime.visit(stamp, pc);
     }
 
     pub(super) fn report_dead_cta(&mut self, actor: Actor, slot: usize, before_start: bool) {
         let cta = &self.ctas[slot];
-        let target = cta.warps[0].who.cta - self.topology.first_cta(cta.launch);
+        let target = cta.warps[0].order.who.cta - self.topology.first_cta(cta.launch);
         let actors = [Some(actor), cta.life.last_exit.filter(|_| !before_start)];
         self.detector
             .incidents

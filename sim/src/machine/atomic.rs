@@ -5,20 +5,19 @@ mod coherence;
 
 use smallvec::SmallVec;
 use warpsift_arith::combine;
-use warpsift_ir::{Access, Atomic, AtomicOp, Idiom, Order, Scope, Spaces};
+use warpsift_ir::{Access, Atomic, AtomicOp, Idiom, Order, Scope};
 
 use super::address::{Region, Target};
 use super::marked::Value;
 use super::plain::{Data, Transfer, Viewpoint};
 use super::state::At;
-use super::watching::Need;
 use super::{Choice, Machine};
 use crate::bits::{ones, span};
-use crate::code::Pc;
+use crate::code::{Next, Pc};
 use crate::detect::{
     Commutes, LINE_BYTES, Mark, Record, Sink, Strength, StrongAccess, Traits, Write,
 };
-use crate::order::{Channels, Message, Release, Stamp, Via};
+use crate::order::{Channels, Message, Party, Stamp, Via};
 
 const STEPS_PER_LANE: u64 = 4;
 
@@ -65,8 +64,10 @@ impl Machine<'_, '_> {
         atomic: Option<&Atomic>,
     ) {
         let site = &self.plan(at).code.sites[pc as usize];
-        let (size, is_strong) =
-            (access.bytes(), self.facts.is_strong(access, &self.options.leniency));
+        let (size, is_strong) = (
+            access.bytes(),
+            self.next(at, pc) == Next::Synchronisation || access.order != Order::Weak,
+        );
         let is_vector = access.elements > 1
             && size <= 16
             && size.is_power_of_two()
@@ -204,7 +205,8 @@ impl Machine<'_, '_> {
             self.deliver(at, transfer, regs, lane, result, from);
             if let Some((region, offset)) = from {
                 let acquire = acquires.then_some((access.scope, access.one_space));
-                self.read_message(at, 1 << lane, self.place(region, offset), seen, acquire);
+                let place = self.place(region, offset);
+                self.party(at, 1 << lane).read_message(place, &seen, acquire);
             }
         }
     }
@@ -257,47 +259,11 @@ impl Machine<'_, '_> {
     ) {
         let place = self.place(region, offset);
         let own = access.order.releases().then_some((access.scope, access.one_space));
-        self.publish(at, stamp, own, Some(place), via(region), message);
+        let mut party = Party { time: stamp.time, ..self.party(at, stamp.lanes) };
+        party.publish(own, Some(place), via(region), message);
+        drop(party);
         let slots = &self.slots;
         message.forget_finished(|cta| slots.contains_key(&cta));
-    }
-
-    /// Adds these lanes' release fences to a message, and a release of this scope if there is one.
-    pub(super) fn publish(
-        &mut self,
-        at: At,
-        stamp: Stamp,
-        own: Option<(Scope, bool)>,
-        place: Option<u64>,
-        via: Via,
-        message: &mut Message,
-    ) {
-        let (topology, carries_over) =
-            (self.topology, self.plan(at).target.memory.release_covers_later_stores);
-        let warp = self.warp_mut(at);
-        for (lanes, releases) in warp.order.releases.among(stamp.lanes) {
-            releases
-                .carried_by(place)
-                .for_each(|release| message.publish(topology, warp.who, lanes, release, via));
-        }
-        let Some((scope, one_space)) = own else { return };
-        let past = warp.own_past(stamp.lanes, stamp.time);
-        for (lanes, view) in warp.order.views.among(stamp.lanes) {
-            let channels = Channels::of_spaces(Spaces::ALL);
-            let release = Release {
-                view: view.clone(),
-                own: past.clone(),
-                only_at: place,
-                scope,
-                channels,
-                one_space,
-                assumed: false,
-            };
-            message.publish(topology, warp.who, lanes, &release, via);
-            if carries_over && place.is_some() {
-                warp.order.releases.update(lanes, |_, releases| releases.with(release.clone()));
-            }
-        }
     }
 
     /// One element of a reduction by the async proxy: a relaxed atomic of the device's scope (A5).
@@ -326,7 +292,7 @@ impl Machine<'_, '_> {
             is_followed: false,
             commutes: key_of(op, ty),
         };
-        self.watch_for(region, Need::Shadow);
+        self.shadow(region);
         self.account(viewpoint.at, region, offset / LINE_BYTES, &record, true);
         self.with_line(viewpoint, region, offset / LINE_BYTES, |detector, line, now| {
             line.overwrite_histories(span(record.start.into(), size), 0);

@@ -1,53 +1,26 @@
-//! CTA and cluster barriers, which count warps (B1 to B9, C1, C2, G6 to G9).
-//!
-//! A warp arrives once all its live lanes have gathered. The arrivals' views are joined, and each
-//! waiter takes from that join the address spaces that it and they fence. A warp that only arrives
-//! takes nothing.
+//! Gathers a warp's lanes at a CTA's or a cluster's barrier, and brings it there (B2, B5, B9).
 
 mod completion;
 
 use smallvec::SmallVec;
-use warpsift_ir::{
-    Barrier, Half, Idiom, Instance, OnExit, Op, Participants, Scope, Spaces, VoteOp,
-};
+use warpsift_ir::{Barrier, Half, Idiom, Instance, OnExit, Op, Participants, Scope};
 
-use super::state::{At, Cta, Life, State, Strand};
+use super::state::{At, Shared, State, Strand};
 use super::{Machine, Touch, What};
 use crate::Kind;
 use crate::bits::{lowest, ones};
-use crate::code::{Pc, Step};
+use crate::code::Pc;
+use crate::coverage::Reason;
 use crate::detect::{Actor, Awaited, Mark, Problem};
-use crate::order::{Channel, Channels, Cut, Message, Stamp, Via, View};
-
-#[derive(Clone, Copy)]
-struct Arrival {
-    at: At,
-    pc: Pc,
-    stamp: Stamp,
-    fences: Spaces,
-    waits: bool,
-}
+use crate::order::{Channel, Gathering};
+use crate::sync::{self, Arrival, Clash};
 
 #[derive(Default)]
 pub(super) struct Counted {
-    phase: u32,
-    arrivals: Vec<Arrival>,
-    /// In threads.
-    count: Option<u32>,
-    /// What the arrivers knew, and what their release fences left.
-    known: Option<View>,
-    carried: Message,
-    /// The same for the last phase that completed, for a wait that comes later.
-    last: Option<(View, Message)>,
-    previous: Vec<Stamp>,
-    vote: Tally,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    yes: u32,
-    no: u32,
-    mark: Mark,
+    counts: sync::Barrier,
+    order: Gathering,
+    /// Of the predicates of the open phase's vote, and of the last one's.
+    marks: [Mark; 2],
 }
 
 /// A barrier of the CTA in a slot, or with no number that of its cluster.
@@ -57,24 +30,33 @@ struct Which {
     number: Option<u32>,
 }
 
-impl Life {
-    #[inline]
-    fn counted(&mut self, which: Which) -> &mut Counted {
-        let Some(number) = which.number.map(|number| number as usize) else {
-            return &mut self.cluster_barrier;
+impl Which {
+    fn scope(self) -> Scope {
+        if self.number.is_some() { Scope::Cta } else { Scope::Cluster }
+    }
+
+    /// Its index in `Warp::arrived`.
+    fn level(self) -> usize {
+        usize::from(self.number.is_none())
+    }
+
+    fn of(self, shareds: &mut [Shared]) -> &mut Counted {
+        let shared = &mut shareds[self.slot];
+        let Some(number) = self.number.map(|number| number as usize) else {
+            return &mut shared.cluster_barrier;
         };
-        if self.barriers.len() <= number {
-            self.barriers.resize_with(number + 1, Counted::default);
+        if shared.barriers.len() <= number {
+            shared.barriers.resize_with(number + 1, Counted::default);
         }
-        &mut self.barriers[number]
+        &mut shared.barriers[number]
     }
 }
 
 impl<'a> Machine<'a, '_> {
     #[inline]
     fn barrier_at(&self, at: At, pc: Pc) -> &'a Barrier {
-        match &self.plan(at).code.steps[pc as usize] {
-            Step::Op(Op::Barrier(barrier), _) => barrier,
+        match self.op_at(at, pc) {
+            Op::Barrier(barrier) => barrier,
             _ => unreachable!("only a barrier makes lanes wait like this"),
         }
     }
@@ -87,11 +69,6 @@ impl<'a> Machine<'a, '_> {
             },
             _ => Which { slot: self.cluster_of(at.slot).start, number: None },
         }
-    }
-
-    #[inline]
-    fn counted(&mut self, which: Which) -> &mut Counted {
-        self.ctas[which.slot].life.counted(which)
     }
 
     pub(super) fn misuse(
@@ -131,14 +108,14 @@ impl<'a> Machine<'a, '_> {
     pub(super) fn try_to_arrive(&mut self, at: At) {
         let warp = self.warp(at);
         let Some(first) = warp.strands.iter().min_by_key(|strand| strand.pc) else { return };
-        let first = Strand { state: State::Gathering, turns: SmallVec::new(), ..*first };
-        let barrier = self.barrier_at_if_gathered(at, &first);
-        let Some(barrier) =
-            barrier.filter(|barrier| barrier.on_exit == OnExit::Excused || warp.live == warp.all)
-        else {
+        if warp.strands.iter().any(|strand| strand.state != State::Gathering) {
             return;
-        };
-        let which = self.which(at, &first);
+        }
+        let first = Strand { state: State::Gathering, turns: SmallVec::new(), ..*first };
+        let (barrier, which) = (self.barrier_at(at, first.pc), self.which(at, &first));
+        if barrier.on_exit == OnExit::Hangs && warp.live != warp.all {
+            return;
+        }
         if let Some(other) = warp.strands.iter().find(|other| other.pc != first.pc).cloned() {
             let is_aligned = [barrier, self.barrier_at(at, other.pc)]
                 .iter()
@@ -153,7 +130,7 @@ impl<'a> Machine<'a, '_> {
                 return;
             }
         }
-        let count = match self.count_of(at, &first, barrier, which) {
+        let count = match self.count_of(at, &first, barrier) {
             Ok(count) => count,
             Err(text) => {
                 self.misuse(self.actor(at, first.lanes, first.pc), None, || text);
@@ -161,13 +138,10 @@ impl<'a> Machine<'a, '_> {
             }
         };
         self.warp_mut(at).strands.iter_mut().for_each(|strand| strand.state = State::AtBarrier);
-        let level = usize::from(which.number.is_none());
         if barrier.half == Half::Wait {
-            let phase = self.counted(which).phase;
-            match self.warp(at).order.arrived[level] {
-                Some(arrived) if arrived < phase => {
-                    self.depart(at, which, Tally::default(), &mut None)
-                }
+            let phase = which.of(self.shareds).counts.phase;
+            match self.warp(at).arrived[which.level()] {
+                Some(arrived) if arrived < phase => self.depart(at, which),
                 Some(_) => {}
                 None => self.misuse(self.actor(at, first.lanes, first.pc), None, || {
                     "a warp waits at a barrier at which it has not arrived".into()
@@ -182,104 +156,50 @@ impl<'a> Machine<'a, '_> {
         self.try_to_complete(which);
     }
 
-    fn barrier_at_if_gathered(&self, at: At, first: &Strand) -> Option<&'a Barrier> {
-        self.warp(at)
-            .strands
-            .iter()
-            .all(|strand| strand.state == State::Gathering)
-            .then(|| self.barrier_at(at, first.pc))
-    }
-
     /// B7.
     fn count_of(
         &mut self,
         at: At,
         strand: &Strand,
         barrier: &Barrier,
-        which: Which,
     ) -> Result<Option<u32>, String> {
         let Participants::Cta { number, count } = barrier.participants else { return Ok(None) };
-        let (plan, lane) = (self.plan(at), lowest(strand.lanes));
-        let (most, width) = (plan.target.limits.barriers_per_cta, plan.warp_width as u32);
-        let warp = self.warp(at);
-        let is_uniform = |word| warp.lanes_alike(word, strand.lanes) == strand.lanes;
+        let is_uniform = |word| self.warp(at).lanes_alike(word, strand.lanes) == strand.lanes;
         if !(is_uniform(number) && count.is_none_or(is_uniform)) {
             return Err("the lanes of one warp give a barrier different numbers or counts".into());
         }
-        if self.control_word(at, strand.pc, lane, number) >= most {
-            return Err(format!(
-                "there is no barrier {}: a CTA has {most}",
-                which.number.unwrap_or(0)
-            ));
-        }
-        match count.map(|count| self.control_word(at, strand.pc, lane, count)) {
-            Some(count) if count == 0 || count % width != 0 => Err(format!(
-                "a barrier's count must be a positive multiple of {width}, not {count}"
-            )),
-            count => Ok(count),
-        }
+        let mut word = |operand| self.control_word(at, strand.pc, lowest(strand.lanes), operand);
+        let (number, count) = (word(number), count.map(word));
+        sync::check_operands(number, count, &self.plan(at).target).map(|()| count)
     }
 
     fn arrive(&mut self, at: At, pc: Pc, barrier: &Barrier, which: Which, count: Option<u32>) {
-        let lanes = self.warp(at).live;
-        let stamp = self.tick(at, lanes);
-        self.check_arrival(at, pc, barrier, which, count);
-        if barrier.fences != Spaces::ALL {
-            let mut carried = std::mem::take(&mut self.counted(which).carried);
-            self.publish(at, stamp, None, None, Via::Barrier, &mut carried);
-            self.counted(which).carried = carried;
-        }
-        let code = &self.plan(at).code;
-        let (warps, life) = match &mut self.ctas[which.slot..=at.slot] {
-            [Cta { warps, life, .. }] | [Cta { life, .. }, .., Cta { warps, .. }] => (warps, life),
-            [] => unreachable!("a cluster's barrier is in its first slot"),
-        };
-        let (warp, counted) = (&mut warps[at.warp], life.counted(which));
-        let channels = Channels::of_spaces(barrier.fences);
-        for (_, view) in warp.order.views.among(lanes) {
-            counted.known = Some(
-                counted
-                    .known
-                    .as_ref()
-                    .map_or_else(|| view.only(channels), |known| known.join(view, channels)),
-            );
-        }
+        let (plan, lanes) = (self.plan(at), self.warp(at).live);
+        let Barrier { instance, fences, half, vote, .. } = *barrier;
+        let (stamp, vote) = (self.tick(at, lanes), vote.map(|vote| vote.op));
+        let arrival =
+            Arrival { stamp, pc, count, instance, vote, fences, waits: half == Half::Both };
+        self.count_votes(at, which);
+        let (cta, counted) = (&mut self.ctas[at.slot], which.of(self.shareds));
+        counted.order.arrive(&mut cta.party(self.topology, at.warp, lanes), fences);
+        let warp = &mut cta.warps[at.warp];
         if count.is_some() {
             // Membership is fixed only if no warp could have taken another's place in the last phase.
             let view = &warp.order.views.of(lowest(lanes))[Channel::Execution];
-            self.detector.depends_on_schedule |=
-                counted.previous.iter().any(|&old| old.agent != stamp.agent && !view.knows(old));
+            self.detector.depend_if(
+                counted
+                    .counts
+                    .replaceable()
+                    .any(|old| old.agent != stamp.agent && !view.knows(old)),
+                Reason::BarrierMembers,
+            );
             warp.made_progress(lanes);
+        } else {
+            warp.arrived[which.level()] = Some(counted.counts.phase);
         }
-        for strand in &warp.strands {
-            let Step::Op(Op::Barrier(own), _) = &code.steps[strand.pc as usize] else {
-                continue;
-            };
-            for (vote, lane) in
-                own.vote.iter().flat_map(|vote| ones(strand.lanes).map(move |lane| (vote, lane)))
-            {
-                *(if warp.word(vote.predicate, lane) != 0 {
-                    &mut counted.vote.yes
-                } else {
-                    &mut counted.vote.no
-                }) += 1;
-                counted.vote.mark = self
-                    .detector
-                    .taints
-                    .union(counted.vote.mark, warp.mark(vote.predicate, lane).spread());
-            }
+        if let Some((clash, other)) = counted.counts.arrive(arrival, plan.padded_threads()) {
+            self.report_clash(clash, [arrival, other]);
         }
-        if count.is_none() {
-            warp.order.arrived[usize::from(which.number.is_none())] = Some(counted.phase);
-        }
-        counted.count = counted.arrivals.first().map_or(count, |_| counted.count);
-        counted.arrivals.push(Arrival {
-            at,
-            pc,
-            stamp,
-            fences: barrier.fences,
-            waits: barrier.half == Half::Both,
-        });
         if let Some(number) = which.number.filter(|_| count.is_some() && self.policy.is_exhaustive)
         {
             let number = number as usize;
@@ -291,56 +211,46 @@ impl<'a> Machine<'a, '_> {
         }
     }
 
-    /// B7 and B9, against the arrivals so far.
-    fn check_arrival(
-        &mut self,
-        at: At,
-        pc: Pc,
-        barrier: &Barrier,
-        which: Which,
-        count: Option<u32>,
-    ) {
-        let counted = self.counted(which);
-        let (Some(&first), phase_count) = (counted.arrivals.first(), counted.count) else { return };
-        let again = counted.arrivals.iter().find(|arrival| arrival.at == at).copied();
-        if first.pc == pc && again.is_none() && count == phase_count {
-            return;
+    fn count_votes(&mut self, at: At, which: Which) {
+        for index in 0..self.warp(at).strands.len() {
+            let Strand { pc, lanes, .. } = self.warp(at).strands[index];
+            let Some(vote) = self.barrier_at(at, pc).vote else { continue };
+            let warp = &self.ctas[at.slot].warps[at.warp];
+            let Counted { counts: sync::Barrier { tally, .. }, marks: [mark, _], .. } =
+                which.of(self.shareds);
+            for lane in ones(lanes) {
+                let is_yes = warp.word(vote.predicate, lane) != 0;
+                *(if is_yes { &mut tally.yes } else { &mut tally.no }) += 1;
+                *mark = self.detector.taints.union(*mark, warp.mark(vote.predicate, lane).spread());
+            }
         }
-        let actor_of = |arrival: Arrival| Actor::new(self.topology, arrival.stamp, arrival.pc);
-        let (actor, other, theirs) = (
-            self.actor(at, self.warp(at).live, pc),
-            actor_of(first),
-            self.barrier_at(first.at, first.pc),
-        );
-        let whole = (self.plan(at).warps * self.plan(at).warp_width) as u32;
-        if let Some(again) = again.map(actor_of) {
-            self.misuse(actor, Some(again), || {
-                "a warp arrives twice in one phase of a barrier".into()
-            });
-        } else if count.unwrap_or(whole) != phase_count.unwrap_or(whole) {
-            self.misuse(actor, Some(other), || {
-                "warps give one phase of a barrier different counts".into()
-            });
-        } else if barrier.vote.map(|vote| vote.op) != theirs.vote.map(|vote| vote.op) {
-            self.misuse(actor, Some(other), || {
-                "warps mix a voting barrier with another kind in one phase".into()
-            });
-        } else if count.or(phase_count).is_none()
-            && [barrier, theirs].iter().any(|barrier| barrier.instance == Instance::Same)
-        {
-            let mut actors = [other, actor];
-            actors.sort_by_key(|actor| actor.site);
-            self.detector.incidents.fault(Kind::DivergentBarrier, None, actors.map(Some), || {
-                Problem::DifferentBarriers
-            });
-        }
+    }
+
+    /// B7 and B9.
+    fn report_clash(&mut self, clash: Clash, arrivals: [Arrival; 2]) {
+        let [actor, other] = arrivals.map(|it| Actor::new(self.topology, it.stamp, it.pc));
+        let text = match clash {
+            Clash::Twice => "a warp arrives twice in one phase of a barrier",
+            Clash::Counts => "warps give one phase of a barrier different counts",
+            Clash::Votes => "warps mix a voting barrier with another kind in one phase",
+            Clash::Instances => {
+                let mut actors = [other, actor];
+                actors.sort_by_key(|actor| actor.site);
+                let (kind, actors) = (Kind::DivergentBarrier, actors.map(Some));
+                return self
+                    .detector
+                    .incidents
+                    .fault(kind, None, actors, || Problem::DifferentBarriers);
+            }
+        };
+        self.misuse(actor, Some(other), || text.into());
     }
 
     pub(super) fn awaited_at_barrier(&mut self, at: At, strand: &Strand) -> Awaited {
         let which = self.which(at, strand);
         Awaited::Warps {
             number: which.number,
-            arrived: self.counted(which).arrivals.len(),
+            arrived: which.of(self.shareds).counts.arrivals.len(),
             expected: self.expected(which),
         }
     }

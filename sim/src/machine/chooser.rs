@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Position;
+use crate::code::Next;
 use crate::order::{Clock, Stamp};
 
 pub trait Chooser {
@@ -55,18 +56,6 @@ pub struct Candidate {
     pub(super) task: super::schedule::Task,
 }
 
-/// What a candidate does first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Next {
-    /// Nothing that another thread could notice.
-    #[default]
-    Private,
-    PlainAccess,
-    Synchronisation,
-    /// A fence that takes a place in the order of all such fences (P22).
-    OrderedFence,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Touch {
     /// Tells memories, barriers and the order of fences apart.
@@ -107,8 +96,7 @@ pub struct Policy {
     /// Plain loads may be stale too.
     pub plain_is_weak: bool,
     pub wants_positions: bool,
-    pub only: Option<Part>,
-    /// A large grid whose CTAs are independent may be left once it has shown a race.
+    /// A large grid may be left once it has shown a fault.
     pub leaves_early: bool,
 }
 
@@ -120,14 +108,6 @@ pub enum Picks {
     First,
     /// The lowest thread that it has not demoted, as it does one that it picks for an ordered fence.
     Lowest,
-}
-
-/// Some adjacent clusters of one launch, to be run without the rest.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Part {
-    pub launch: usize,
-    pub first: u32,
-    pub count: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -20,7 +20,7 @@ use crate::bits::{lowest, ones};
 use crate::code::Pc;
 use crate::detect::{LINE_BYTES, Record, Traits};
 use crate::exec::{box_pieces, fill_outside};
-use crate::order::{Agent, Channel, Channels, Cut, Stamp, View};
+use crate::order::{Agent, Channel, Cut, Stamp, View};
 
 #[derive(Clone)]
 enum Source {
@@ -80,7 +80,7 @@ impl Machine<'_, '_> {
         let stamp = self.tick(at, lanes);
         self.warp_mut(at).made_progress(lanes);
         if copy.completion == Completion::Group(Queue::Copy) {
-            self.warp_mut(at).order.last_copy = Some((stamp, pc));
+            self.warp_mut(at).last_copy = Some((stamp, pc));
         }
         for lane in ones(lanes) {
             let issued = Stamp { lanes: 1 << lane, ..stamp };
@@ -110,14 +110,19 @@ impl Machine<'_, '_> {
             let warp = self.warp(at);
             let in_flight = InFlight {
                 at,
-                thread: Thread { cta: stamp.cta, warp: warp.who.warp, lane: lane as u8, copy: 0 },
+                thread: Thread {
+                    cta: stamp.cta,
+                    warp: warp.order.who.warp,
+                    lane: lane as u8,
+                    copy: 0,
+                },
                 issued,
                 pc,
                 view: warp.order.views.of(lane).clone(),
                 is_held: false,
                 point: self.last_point(at, pc, lane),
                 completed: warp.order.completed.only(1 << lane),
-                ran: warp.ran_before(1 << lane, issued.time),
+                ran: warp.order.ran_before(1 << lane, issued.time),
                 moves,
                 traits: Traits::ASYNC_PROXY.when(copy.proxy == Proxy::Async),
                 reduce,
@@ -141,9 +146,9 @@ impl Machine<'_, '_> {
     }
 
     fn launch_copy(&mut self, mut copy: InFlight) {
-        let order = &mut self.warp_mut(copy.at).order;
-        order.copies_issued += 1;
-        copy.thread.copy = order.copies_issued;
+        let warp = self.warp_mut(copy.at);
+        warp.copies_issued += 1;
+        copy.thread.copy = warp.copies_issued;
         if let Signal::Barrier(slot, offset) = copy.signal {
             self.use_barrier(copy.at, copy.issued, copy.pc, slot, offset, false);
         }

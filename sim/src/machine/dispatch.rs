@@ -4,14 +4,16 @@
 use warpsift_ir::{Idiom, Progress as Promised};
 
 use super::state::{At, Cta, Life, State, Strand, Warp};
-use super::{Choice, Halt, Machine, Part, StartOrder};
+use super::{Choice, Halt, Machine, StartOrder};
 use crate::Kind;
 use crate::code::Pc;
 use crate::detect::{Actor, Conflict, ConflictKey, Problem};
-use crate::order::{Agent, Channel, Channels, Cut, Stamp, View};
-use crate::plan::Plan;
+use crate::order::{Agent, Channels, LaunchOrder, Stamp};
+use crate::plan::{Part, Plan};
 
-const LARGE_GRID: u32 = 64;
+/// A launch with fewer clusters and less work than this is always run whole.
+pub const LARGE_GRID: u32 = 64;
+pub const LARGE_WORK: u64 = 1 << 20;
 const CLUSTERS_AFTER_A_RACE: u32 = 4;
 
 /// How far one launch has come, in clusters.
@@ -24,78 +26,26 @@ pub(super) struct Progress {
     signalled: u32,
     /// The clusters yet to start, when the chooser picks among them.
     waiting: Vec<u32>,
-    /// The launches that must have ended first, and the one that it may overtake.
-    follows: Vec<usize>,
-    overtakes: Option<usize>,
-    /// What is known at its start, once it has waited for the launch it overtook, and at its end.
-    views: [View; 3],
+    order: LaunchOrder,
     has_ended: bool,
     /// Its CTAs have been seen to wait for one that had not started.
     needs_company: bool,
 }
 
-/// The launches among `earlier` that one must follow, and the one that it may overtake.
-pub fn predecessors<'p>(
-    plan: &Plan,
-    earlier: impl DoubleEndedIterator<Item = &'p Plan>,
-) -> (Vec<usize>, Option<usize>) {
-    let on_stream = earlier.rev().find(|other| {
-        (other.launch.stream, other.launch.device) == (plan.launch.stream, plan.launch.device)
-    });
-    let on_stream = on_stream.map(|other| other.index);
-    let follows =
-        plan.launch.after.iter().copied().chain(on_stream.filter(|_| !plan.launch.dependent));
-    (
-        follows.filter(|&index| index < plan.index).collect(),
-        on_stream.filter(|_| plan.launch.dependent),
-    )
-}
-
 impl Machine<'_, '_> {
     pub(super) fn prepare_launches(&mut self) {
         let plans = self.topology.plans;
-        let nothing = View::default();
-        for (launch, plan) in plans.iter().enumerate() {
-            let (follows, overtakes) = predecessors(plan, plans[..launch].iter());
-            let local = |index: usize| index.checked_sub(plans[0].index);
-            let (follows, overtakes): (Vec<usize>, _) =
-                (follows.into_iter().filter_map(local).collect(), overtakes.and_then(local));
-            let join = |view: View, (other, stage): (usize, usize)| {
-                view.join(&self.launches[other].views[stage], Channels::ALL)
-            };
-            let start = follows
-                .iter()
-                .map(|&other| (other, 2))
-                .chain(overtakes.map(|other| (other, 0)))
-                .fold(nothing.clone(), join);
-            let waited = overtakes.map(|other| (other, 2)).into_iter().fold(start.clone(), join);
-            let end = if plans.len() > 1 {
-                waited.with(Channels::PRIMARY, self.topology.end_of(launch), &Cut::up_to(1))
-            } else {
-                nothing.clone()
-            };
+        for (plan, order) in plans.iter().zip(LaunchOrder::of_all(self.topology)) {
             if plans.len() > 1 {
-                self.detector.promises.views_at_start.push(start.clone());
+                self.detector.promises.views_at_start.push(order.at_start.clone());
             }
-            let wanted = self
-                .policy
-                .only
-                .filter(|part| part.launch == plan.index)
-                .map_or(plan.clusters, |part| part.count);
-            let waiting = if self.policy.starts == StartOrder::Chosen {
-                (0..wanted).collect()
-            } else {
-                Vec::new()
-            };
-            self.launches.push(Progress {
-                wanted,
-                waiting,
-                follows,
-                overtakes,
-                views: [start, waited, end],
-                ..Progress::default()
-            });
+            let wanted =
+                self.only.map_or(plan.clusters, |part| part.of_launch(plan.index).len() as u32);
+            let is_chosen = self.policy.starts == StartOrder::Chosen;
+            let waiting = (0..if is_chosen { wanted } else { 0 }).collect();
+            self.launches.push(Progress { wanted, waiting, order, ..Progress::default() });
         }
+        self.end_launches();
     }
 
     fn may_start(&self, launch: usize) -> bool {
@@ -106,8 +56,8 @@ impl Machine<'_, '_> {
         };
         progress.started < progress.wanted
             && progress.started - progress.finished < plan.capacity
-            && progress.follows.iter().all(|&other| self.launches[other].has_ended)
-            && progress.overtakes.is_none_or(has_signalled)
+            && progress.order.follows.iter().all(|&other| self.launches[other].has_ended)
+            && progress.order.overtakes.is_none_or(has_signalled)
     }
 
     pub(super) fn fill_window(&mut self) {
@@ -162,8 +112,8 @@ impl Machine<'_, '_> {
 
     fn start_cluster(&mut self, launch: usize) {
         let (plan, progress) = (&self.topology.plans[launch], &mut self.launches[launch]);
-        let cluster = match (self.policy.only, self.policy.starts) {
-            (Some(part), _) if part.launch == plan.index => part.first + progress.started,
+        let cluster = match (self.only, self.policy.starts) {
+            (Some(part), _) => part.of_launch(plan.index)[progress.started as usize].1,
             (_, StartOrder::Rising) => progress.started,
             (_, StartOrder::Falling) => plan.clusters - 1 - progress.started,
             (_, StartOrder::Chosen) => {
@@ -180,7 +130,7 @@ impl Machine<'_, '_> {
             }
         };
         progress.started += 1;
-        let view = progress.views[0].clone();
+        let view = progress.order.at_start.clone();
         let first = self.free_slots(plan);
         for rank in 0..plan.cluster_size {
             let (slot, id) = (
@@ -194,9 +144,9 @@ impl Machine<'_, '_> {
             cta.warps.iter_mut().zip(0..).for_each(|(state, warp)| {
                 state.start(plan, crate::order::Who { warp, ..who }, &view)
             });
-            self.shareds[slot].memory.reset(plan.shared_bytes);
+            cta.queues.fill_with(Default::default);
+            self.shareds[slot].start(plan.shared_bytes);
             self.initialise_shared(plan, slot);
-            self.start_watching_shared(slot, id, plan.shared_bytes);
             self.queues.stirred.extend((0..plan.warps).map(|warp| At { slot, warp }));
             self.slots.insert(id, slot);
             self.list(slot);
@@ -228,7 +178,8 @@ impl Machine<'_, '_> {
         let first = self.ctas.len();
         for rank in 0..plan.cluster_size as usize {
             let warps = (0..plan.warps).map(|warp| Warp::new(plan, warp)).collect();
-            self.ctas.push(Cta { launch: 0, rank, warps, life: Life::default() });
+            let queues = (0..plan.warps).map(|_| Default::default()).collect();
+            self.ctas.push(Cta { launch: 0, rank, warps, queues, life: Life::default() });
             self.shareds.push(Default::default());
         }
         self.queues.made.push((plan.index, first));
@@ -237,21 +188,17 @@ impl Machine<'_, '_> {
 
     pub(super) fn exit(&mut self, at: At, pc: Pc, lanes: u64) {
         let stamp = self.tick(at, lanes);
-        let may_be_visited = self.facts.has_async_proxy
-            || self.plan(at).cluster_size > 1
-            || !self.ctas[at.slot].life.memory_barriers.is_empty();
+        let shared = &mut self.shareds[at.slot];
+        let is_in_cluster = self.topology.plan_of(stamp.cta).cluster_size > 1;
+        if self.topology.uses.async_proxy || is_in_cluster || !shared.mbarriers.is_empty() {
+            shared.lifetime.exit(&self.ctas[at.slot].party(self.topology, at.warp, lanes));
+        }
         let Cta { warps, life, .. } = &mut self.ctas[at.slot];
         let warp = &mut warps[at.warp];
         warp.live &= !lanes;
         life.last_exit = Some(Actor::new(self.topology, stamp, pc));
-        if may_be_visited {
-            life.known_at_exit = life
-                .known_at_exit
-                .join(&warp.joined_view(lanes)[Channel::Execution])
-                .with(stamp.cta, &warp.own_past(lanes, stamp.time));
-        }
-        if let Some((copy, pc)) = warp.order.last_copy {
-            let agent = Agent::of_queue(warp.who.warp, warpsift_ir::Queue::Copy, true);
+        if let Some((copy, pc)) = warp.last_copy {
+            let agent = Agent::of_queue(warp.order.who.warp, warpsift_ir::Queue::Copy, true);
             let pending = copy.lanes & lanes & !warp.order.completed.known(agent, copy.time);
             if pending != 0 {
                 let actors =
@@ -287,19 +234,12 @@ impl Machine<'_, '_> {
             return;
         }
         for slot in slots.clone() {
-            for (stamp, pc) in std::mem::take(&mut self.ctas[slot].life.visits) {
-                let lanes = self.ctas[slot].life.known_at_exit.unknown(stamp);
-                if lanes != 0 {
-                    self.report_dead_cta(
-                        Actor::new(self.topology, Stamp { lanes, ..stamp }, pc),
-                        slot,
-                        false,
-                    );
-                }
+            for (stamp, pc) in std::mem::take(&mut self.shareds[slot].lifetime).late_visits() {
+                self.report_dead_cta(Actor::new(self.topology, stamp, pc), slot, false);
             }
-            self.slots.remove(&self.ctas[slot].warps[0].who.cta);
+            self.slots.remove(&self.ctas[slot].warps[0].order.who.cta);
         }
-        self.detector.maps.forget_cluster(self.ctas[slot].warps[0].who.cluster);
+        self.detector.maps.forget_cluster(self.ctas[slot].warps[0].order.who.cluster);
         let launch = self.ctas[slot].launch;
         self.queues.free.push((self.topology.plans[launch].index, slots.start));
         self.launches[launch].finished += 1;
@@ -311,12 +251,16 @@ impl Machine<'_, '_> {
         if self.launches[launch].finished == self.launches[launch].wanted {
             self.end_launches();
         } else if self.has_seen_enough(launch) {
-            self.halt = Some(Halt::Enough(Part {
-                launch: self.topology.plans[launch].index,
-                first: 0,
-                count: self.launches[launch].started,
-            }));
+            self.halt = Some(Halt::Enough);
         }
+    }
+
+    /// Of a run that starts them in rising order.
+    pub(super) fn clusters_started(&self) -> Part {
+        let launches = self.launches.iter().zip(self.topology.plans);
+        Part::of(launches.flat_map(|(progress, plan)| {
+            (0..progress.started).map(|cluster| (plan.index, cluster))
+        }))
     }
 
     /// The precise pass is slow, and the CTAs of a racy grid mostly repeat the first ones' race.
@@ -328,13 +272,13 @@ impl Machine<'_, '_> {
         let is_race = |(key, conflict): (&ConflictKey, &Conflict)| {
             key.cause.kind() == Kind::Race
                 && key.idiom.is_none()
+                && conflict.count > 0
                 && (conflict.reach.used || (conflict.has_suspects && trusts_suspects))
         };
+        let is_large = wanted >= LARGE_GRID || self.steps + self.lanes_operated >= LARGE_WORK;
         self.policy.leaves_early
-            && (wanted >= LARGE_GRID
-                && finished.is_multiple_of(CLUSTERS_AFTER_A_RACE)
-                && self.launches.len() == 1)
-            && !(self.detector.depends_on_schedule || self.detector.depends_on_timing)
+            && is_large
+            && finished.is_multiple_of(CLUSTERS_AFTER_A_RACE)
             && self.detector.incidents.conflicts.iter().any(is_race)
     }
 
@@ -343,7 +287,7 @@ impl Machine<'_, '_> {
         for launch in 0..self.launches.len() {
             let progress = &self.launches[launch];
             let has_ended = progress.finished == progress.wanted
-                && progress.overtakes.is_none_or(|other| self.launches[other].has_ended);
+                && progress.order.overtakes.is_none_or(|other| self.launches[other].has_ended);
             self.launches[launch].has_ended = has_ended;
         }
         for at in self.resident_warps() {
@@ -372,13 +316,12 @@ impl Machine<'_, '_> {
 
     pub(super) fn wait_for_earlier_launches(&mut self, at: At, strand: &mut Strand) {
         let progress = &self.launches[self.ctas[at.slot].launch];
-        if progress.overtakes.is_some_and(|other| !self.launches[other].has_ended) {
+        if progress.order.overtakes.is_some_and(|other| !self.launches[other].has_ended) {
             let waiting = Strand { state: State::ForEarlierLaunch, ..strand.split(strand.lanes) };
             return self.warp_mut(at).put(waiting);
         }
-        self.ctas[at.slot].warps[at.warp]
-            .order
-            .views
-            .update(strand.lanes, |_, view| view.join(&progress.views[1], Channels::ALL));
+        self.ctas[at.slot].warps[at.warp].order.views.update(strand.lanes, |_, view| {
+            view.join(&progress.order.after_waiting, Channels::ALL)
+        });
     }
 }

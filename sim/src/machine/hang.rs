@@ -5,10 +5,10 @@ use warpsift_ir::{Idiom, Progress};
 use super::address::Region;
 use super::spin::Watch;
 use super::state::{At, State, Strand};
-use super::watching::{Need, Watching};
-use super::{Halt, Machine, Next, StartOrder};
+use super::{Halt, Machine, StartOrder};
 use crate::Kind;
-use crate::detect::{Actor, Awaited, FaultKey, Hang, Problem, Waiter};
+use crate::code::Next;
+use crate::detect::{Awaited, FaultKey, Hang, Problem, Waiter};
 
 /// Spins at one step on different places are told apart up to this many, which shows a cycle.
 const SPINS_AT_ONE_STEP: usize = 2;
@@ -98,10 +98,9 @@ impl Machine<'_, '_> {
 
     /// The read that a loop most likely waits on: a strong one, and of global memory before shared.
     fn telling_watch(&self, at: At, watches: &[Watch]) -> Option<Watch> {
-        let next = &self.facts.next[self.ctas[at.slot].launch];
         let rank = |watch: &&Watch| {
             (
-                next.get(watch.pc as usize) != Some(&Next::Synchronisation),
+                self.next(at, watch.pc) != Next::Synchronisation,
                 matches!(watch.region, Region::Shared(_)),
             )
         };
@@ -138,9 +137,10 @@ impl Machine<'_, '_> {
         {
             return phase;
         }
-        let is_written = self.watch_for(watch.region, Need::Read) != Watching::Unwatched;
-        let last = is_written.then(|| self.last_change(watch.region, offset, size)).flatten();
-        let left_by = last.map(|record| Actor::of(self.topology, &record, record.lanes));
+        let is_written = !self.stays_unwritten(watch.region);
+        let last =
+            is_written.then(|| self.shadow(watch.region).last_change(offset, size)).flatten();
+        let left_by = last.map(|record| record.actor(self.topology, record.lanes));
         Awaited::Change {
             spot: self.spot(watch.region, offset, size),
             value: self.peek(watch.region, offset..offset + size),

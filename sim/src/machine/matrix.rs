@@ -15,7 +15,6 @@ use crate::exec::{multiply, operand_rows};
 use crate::order::{Agent, Channels, Stamp};
 
 const ROW_BYTES: usize = 16;
-const DIGEST_FACTOR: u32 = 0x9e37_79b1;
 
 impl Machine<'_, '_> {
     pub(super) fn matrix_op(&mut self, at: At, pc: Pc, op: &Op) {
@@ -130,17 +129,16 @@ impl Machine<'_, '_> {
     fn read_operand_rows(&mut self, at: At, pc: Pc, rows: &mut Vec<u32>) {
         let (plan, lanes) = (self.plan(at), self.warp(at).all);
         let issued = self.tick(at, lanes);
-        let digest = &mut self.warp_mut(at).order.products.0;
-        *digest = digest.wrapping_mul(DIGEST_FACTOR).wrapping_add(pc + 1);
+        self.ctas[at.slot].queues[at.warp].issue_product(pc);
         let warp = self.warp(at);
-        let view = &warp.joined_view(lanes).with(
+        let view = &warp.order.joined_view(lanes).with(
             Channels::PRIMARY,
             issued.cta,
-            &warp.own_past(lanes, issued.time),
+            &warp.order.own_past(lanes, issued.time),
         );
         let stamp = Stamp {
             lanes: 1,
-            agent: Agent::of_queue(warp.who.warp, Queue::Matrix, false),
+            agent: Agent::of_queue(warp.order.who.warp, Queue::Matrix, false),
             ..issued
         };
         let viewpoint = Viewpoint { at, view, issued: issued.time, completed: None };

@@ -10,13 +10,11 @@ mod barrier;
 mod chooser;
 mod copy;
 mod dispatch;
-mod facts;
 mod fence;
 mod hang;
 mod marked;
 mod matrix;
-mod memory_barrier;
-mod pieces;
+mod mbarrier;
 mod plain;
 mod print;
 mod probe;
@@ -25,23 +23,22 @@ mod schedule;
 mod spin;
 mod state;
 mod step;
-mod streak;
 mod unmarked;
-mod watching;
 
 use bitvec::vec::BitVec;
 use hashbrown::HashMap;
 
+pub use crate::code::Next;
 pub use chooser::*;
-pub use dispatch::predecessors;
-pub use facts::Facts;
+pub use dispatch::{LARGE_GRID, LARGE_WORK};
 pub use probe::{Event, Point, Probe, Steer, What};
 pub use state::{Pool, Position};
 
+use crate::coverage::Reasons;
 use crate::detect::{Actor, Detector, Hindsight, Incidents, Lessons, Promises};
 use crate::memory::Global;
 use crate::order::{Message, Topology};
-use crate::plan::Plan;
+use crate::plan::{Part, Plan};
 use crate::{Options, code::Pc};
 use state::{At, Cta};
 
@@ -56,8 +53,8 @@ pub enum Halt {
     Stuttered,
     /// The chooser has seen all that could follow.
     Redundant,
-    /// This much of a large grid has shown a race.
-    Enough(Part),
+    /// A part of a large grid has shown a fault.
+    Enough,
     StepLimit(Actor),
     Interrupted,
 }
@@ -65,9 +62,10 @@ pub enum Halt {
 /// What one run is given.
 pub struct Setup<'a> {
     pub plans: &'a [Plan],
-    pub facts: &'a Facts,
     pub options: &'a Options,
     pub policy: Policy,
+    /// The clusters to run, if not all.
+    pub only: Option<&'a Part>,
     pub hindsight: &'a Hindsight,
     /// From the pass before, whose conflicts the hindsight names.
     pub incidents: Incidents,
@@ -83,8 +81,9 @@ pub struct Pass {
     pub halt: Option<Halt>,
     pub incidents: Incidents,
     pub foresight: Hindsight,
-    pub depends_on_schedule: bool,
-    pub depends_on_timing: bool,
+    pub reasons: Reasons,
+    /// The clusters that it ran, if not all.
+    pub part: Option<Part>,
     /// Steps, plus the lanes of each operation: roughly, time.
     pub work: u64,
     pub printed: String,
@@ -92,9 +91,9 @@ pub struct Pass {
 
 struct Machine<'a, 'm> {
     topology: &'a Topology<'a>,
-    facts: &'a Facts,
     options: &'a Options,
     policy: Policy,
+    only: Option<&'a Part>,
     memory: &'a mut Global<'m>,
     chooser: &'a mut dyn Chooser,
     probe: Option<&'a mut Probe>,
@@ -102,7 +101,7 @@ struct Machine<'a, 'm> {
     detector: Detector<'a>,
     ctas: &'a mut Vec<Cta>,
     shareds: &'a mut Vec<state::Shared>,
-    buffers: &'a mut Vec<watching::Watcher<crate::detect::screen::BufferScreen>>,
+    buffers: &'a mut Vec<state::WatchedBuffer>,
     queues: &'a mut state::Queues,
     /// The slot of each resident CTA.
     slots: HashMap<u32, usize>,
@@ -111,7 +110,6 @@ struct Machine<'a, 'm> {
     fence_order: Message,
     fences_ordered: u32,
     copies: Vec<copy::InFlight>,
-    last_buffer: address::CachedBuffer,
     /// Some byte has changed since parked lanes were last looked at.
     has_changed: bool,
     /// Rounds in which every runnable lane has yielded, since a CTA last finished.
@@ -121,10 +119,6 @@ struct Machine<'a, 'm> {
     steps_at_last_finish: u64,
     printed: String,
     halt: Option<Halt>,
-    /// It has watched too little, so nothing that this run has found can be trusted.
-    is_void: bool,
-    /// Since the shadows last aged.
-    shadow_touches: u32,
     /// The chooser began with no thread put behind the others.
     has_fair_start: bool,
 }
@@ -132,9 +126,9 @@ struct Machine<'a, 'm> {
 pub fn run(setup: Setup, memory: &mut Global) -> Pass {
     let Setup {
         plans,
-        facts,
         options,
         policy,
+        only,
         hindsight,
         incidents,
         lessons,
@@ -143,32 +137,31 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
         probe,
         reached,
     } = setup;
-    let topology = &Topology::new(plans, facts.acquire_scopes.iter().copied());
+    let topology = &Topology::new(plans);
     pool.clear(plans, memory.buffers.len());
     let Pool { ctas, shareds, buffers, queues } = pool;
     let mut foresight = Hindsight::default();
     foresight.follows_polls = hindsight.follows_polls;
-    let before = (incidents.clone(), lessons.written.clone(), lessons.keep_every_access);
     let detector = Detector {
         topology,
         leniency: &options.leniency,
         incidents,
         taints: Default::default(),
-        promises: Promises::new(facts.makes_promises),
+        promises: Promises::new(topology.uses.promises || topology.uses.aliases),
         maps: Default::default(),
         lessons,
         hindsight,
         foresight,
         must_restart: false,
-        depends_on_schedule: false,
-        depends_on_timing: false,
+        reasons: Reasons::default(),
+        site: Default::default(),
     };
     let has_fair_start = policy.picks == Picks::Lowest && !chooser.has_demoted();
     let mut machine = Machine {
         topology,
-        facts,
         options,
         policy,
+        only,
         memory,
         chooser,
         probe,
@@ -183,7 +176,6 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
         fence_order: Message::default(),
         fences_ordered: 0,
         copies: Vec::new(),
-        last_buffer: Default::default(),
         has_changed: false,
         idle_rounds: 0,
         steps: 0,
@@ -191,23 +183,14 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
         steps_at_last_finish: 0,
         printed: String::new(),
         halt: None,
-        is_void: false,
-        shadow_touches: 0,
         has_fair_start,
     };
     machine.prepare_launches();
     machine.run_to_end();
-    let Machine { detector, halt, steps, lanes_operated, printed, is_void, .. } = machine;
-    let Detector { mut incidents, foresight, depends_on_schedule, depends_on_timing, .. } =
-        detector;
-    let (mut halt, mut work) = (halt, steps + lanes_operated);
-    if is_void {
-        // It leaves no other trace, so that reports and budgets do not depend on screens.
-        (incidents, lessons.written, lessons.keep_every_access) = before;
-        (halt, work) = (Some(Halt::Restart), 0);
-    }
-    let depends_on_schedule = depends_on_schedule || depends_on_timing;
-    Pass { halt, incidents, foresight, depends_on_schedule, depends_on_timing, work, printed }
+    let part = (machine.halt == Some(Halt::Enough)).then(|| machine.clusters_started());
+    let Machine { detector, halt, steps, lanes_operated, printed, .. } = machine;
+    let Detector { incidents, foresight, reasons, .. } = detector;
+    Pass { halt, incidents, foresight, reasons, part, work: steps + lanes_operated, printed }
 }
 
 impl<'a> Machine<'a, '_> {

@@ -2,20 +2,17 @@
 
 mod judging;
 
-use fearless_simd::dispatch;
 use smallvec::SmallVec;
 use warpsift_ir::{Access, Address, Operand, Reg};
 
 use super::address::{Region, Target};
 use super::marked::Value;
-use super::pieces::Pieces;
-use super::state::At;
-use super::watching::{Need, Watching};
+use super::state::{At, Watching};
 use super::{Machine, Touch};
 use crate::bits::{lowest, ones, span};
 use crate::code::Pc;
 use crate::detect::{
-    Accessor, Cause, Detector, Home, LINE_BYTES, Line, Mark, Record, Taint, Tainted, Traits,
+    Accessor, Cause, Detector, Home, LINE_BYTES, Line, Mark, Record, Shadow, Taint, Tainted, Traits,
 };
 use crate::order::{Cut, Stamp, View};
 
@@ -64,40 +61,15 @@ impl Machine<'_, '_> {
             Transfer { pc, stamp, address: &access.address, data, start: 0, size, element, traits };
         let mut targets = [(0, Target::Nowhere); 64];
         let targets = &mut targets[..lanes.count_ones() as usize];
-        if self.resolve_together(at, lanes, access, targets).is_none() {
-            for (target, lane) in targets.iter_mut().zip(ones(lanes)) {
-                let (address, align) =
-                    (self.address_of(at, lane, &access.address), access.align.max(1));
-                *target = (lane, self.resolve(at, pc, lane, address, size, align.into()));
-            }
+        for (target, lane) in targets.iter_mut().zip(ones(lanes)) {
+            let (address, align) =
+                (self.address_of(at, lane, &access.address), access.align.max(1));
+            *target = (lane, self.resolve(at, pc, lane, address, size, align.into()));
         }
         if self.policy.reverses_lanes && traits.has(Traits::WRITE) {
             targets.reverse();
         }
         self.transfer(at, &transfer, targets);
-    }
-
-    /// Resolves every lane, if all are aligned and go to the same memory.
-    fn resolve_together(
-        &mut self,
-        at: At,
-        lanes: u64,
-        access: &Access,
-        targets: &mut [(usize, Target)],
-    ) -> Option<()> {
-        let address = self.address_of(at, lowest(lanes), &access.address);
-        let Target::Memory(region, offset) = self.locate(at, address, access.bytes())? else {
-            return None;
-        };
-        let (mut room, first) = (Pieces::default(), (address.1, offset, self.bytes(region).len()));
-        let (warp, level, mut count) = (self.warp(at), self.plan(at).code.level, 0);
-        for piece in dispatch!(level, simd => room.find(simd, warp, lanes, access, first))? {
-            piece.each_lane(|lane, offset| {
-                targets[count] = (piece.first_lane() + lane, Target::Memory(region, offset));
-                count += 1;
-            });
-        }
-        Some(())
     }
 
     pub(super) fn transfer(&mut self, at: At, transfer: &Transfer, targets: &[(usize, Target)]) {
@@ -107,7 +79,7 @@ impl Machine<'_, '_> {
                 self.private_access(at, transfer, lane, target);
                 continue;
             };
-            if self.facts.makes_promises {
+            if self.detector.promises.exist() {
                 let mark = self.warp(at).mark(transfer.address.low, lane);
                 if known
                     .is_none_or(|(same, lanes): (Mark, u64)| same != mark || lanes >> lane & 1 == 0)
@@ -160,7 +132,7 @@ impl Machine<'_, '_> {
         lane: usize,
         address: &Address,
     ) -> (u32, u64) {
-        if !self.facts.makes_promises {
+        if !self.detector.promises.exist() {
             return (0, u64::MAX);
         }
         let (mark, now) = (self.warp(at).mark(address.low, lane), self.stamp(at, 1 << lane));

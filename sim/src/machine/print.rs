@@ -3,11 +3,12 @@
 use warpsift_ir::{Address, Space};
 
 use super::Machine;
-use super::address::{Target, generic};
+use super::address::Target;
 use super::plain::Viewpoint;
 use super::state::At;
 use crate::code::Pc;
 use crate::detect::{Record, Sink, Traits};
+use crate::memory::generic;
 
 /// A GPU's own buffer is smaller, and also drops what does not fit.
 const MOST_PRINTED: usize = 16 << 20;

@@ -124,7 +124,7 @@ impl Probe {
 
 impl Machine<'_, '_> {
     fn warp_name(&self, at: At) -> (u32, u16) {
-        (self.warp(at).who.cta, self.warp(at).who.warp)
+        (self.warp(at).order.who.cta, self.warp(at).order.who.warp)
     }
 
     #[inline]
@@ -366,7 +366,7 @@ impl Machine<'_, '_> {
             };
             let actor = Actor {
                 stamp: Stamp { lanes: 1 << lane, ..record.stamp() },
-                ..Actor::of(self.topology, record, 1 << lane)
+                ..record.actor(self.topology, 1 << lane)
             };
             let position =
                 probe.positions.get(&(warp.0, warp.1, record.pc)).cloned().unwrap_or_default();

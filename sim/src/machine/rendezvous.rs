@@ -2,17 +2,15 @@
 //! (W1 to W5). Only the barrier orders memory.
 
 use smallvec::SmallVec;
-use warpsift_ir::{
-    Barrier, Collective, CollectiveOp, OnExit, Op, Operand, Participants, Scope, Spaces,
-};
+use warpsift_ir::{Barrier, Collective, CollectiveOp, OnExit, Op, Operand, Participants};
 
 use super::Machine;
 use super::state::{At, State, Strand};
 use crate::bits::{lowest, ones};
 use crate::code::{Pc, Step, plane};
+use crate::coverage::Reason;
 use crate::detect::{Mark, Sink, Taint};
 use crate::exec::{WarpWords, exchange};
-use crate::order::{Channels, Cut, Message, Stamp, Via, View};
 
 /// The lanes that take part, by the step that each is at.
 type Meeting = [(u64, Pc)];
@@ -69,8 +67,10 @@ impl<'a> Machine<'a, '_> {
             None => return (warp.all, lanes),
             Some([]) => {
                 // Who is here together depends on the schedule, unless lanes run in lockstep.
-                self.detector.depends_on_schedule |=
-                    !self.plan(at).target.lockstep && lanes != warp.live;
+                self.detector.depend_if(
+                    !self.plan(at).target.lockstep && lanes != warp.live,
+                    Reason::WarpMembers,
+                );
                 return (lanes, lanes);
             }
             Some(words) => words,
@@ -153,29 +153,8 @@ impl<'a> Machine<'a, '_> {
     fn warp_barrier(&mut self, at: At, meeting: &Meeting, barrier: &Barrier) {
         let lanes = lanes_of(meeting);
         meeting.iter().for_each(|&(lanes, pc)| self.disclaim_scopes(at, pc, lanes));
-        let (stamp, channels) = (self.tick(at, lanes), Channels::of_spaces(barrier.fences));
-        let mut carried = Message::default();
-        if barrier.fences != Spaces::ALL {
-            self.publish(at, stamp, None, None, Via::Barrier, &mut carried);
-        }
-        let warp = self.warp_mut(at);
-        let known = warp.joined_view(lanes).with(
-            channels & Channels::PRIMARY,
-            stamp.cta,
-            &warp.own_past(lanes, stamp.time),
-        );
-        if barrier.fences == Spaces::ALL {
-            warp.order.views.set(lanes, known);
-        } else {
-            let who = warp.who;
-            warp.order.views.update(lanes, |_, view| view.join(&known, channels));
-            warp.order.observed.update(lanes, |_, observed| {
-                let mut observed = observed.clone();
-                observed.all.observe(&carried, who);
-                observed.all.give(who, Scope::Warp, Via::Barrier, known.only(channels));
-                observed
-            });
-        }
+        self.tick(at, lanes);
+        self.party(at, lanes).warp_barrier(barrier.fences);
         meeting.iter().for_each(|&(lanes, pc)| self.disclaim_scopes(at, pc, lanes));
     }
 
@@ -194,7 +173,7 @@ impl<'a> Machine<'a, '_> {
         let (mut inputs, mut outputs) = ([[0; 64]; 3], [[0; 64]; 2]);
         let time = self.ctas[at.slot].life.time;
         let warp = &mut self.ctas[at.slot].warps[at.warp];
-        warp.order.collective = (time, lanes);
+        warp.collective = (time, lanes);
         let mut is_marked = [false; 3];
         for &(lanes, own) in &parts {
             for (index, (words, &input)) in inputs.iter_mut().zip(&own.inputs).enumerate() {
@@ -277,29 +256,6 @@ impl<'a> Machine<'a, '_> {
         } else {
             combined.map(|mark| [mark; 64])
         }
-    }
-}
-
-impl super::state::Warp {
-    /// The steps of this warp that have run before these lanes' own at `time`. A collective orders no
-    /// memory, but no lane leaves it until all have come.
-    pub fn ran_before(&self, lanes: u64, time: u32) -> Cut {
-        let (mut ran, (met, members)) = (self.own_past(lanes, time), self.order.meeting);
-        if members & lanes != 0 {
-            ran.add(Stamp {
-                lanes: members,
-                cta: self.who.cta,
-                time: met,
-                agent: self.who.agent(),
-            });
-        }
-        ran
-    }
-
-    /// All that any of these lanes knows.
-    pub fn joined_view(&self, lanes: u64) -> View {
-        let views = self.order.views.among(lanes).map(|(_, view)| view.clone());
-        views.reduce(|all, view| all.join(&view, Channels::ALL)).unwrap_or_default()
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::state::{At, State, Strand, Warp};
 use super::step::Pause;
-use super::{Candidate, Halt, Machine, Next, Picks, Position, Thread};
+use super::{Candidate, Halt, Machine, Picks, Position, Thread};
 use crate::bits::{lowest, ones};
+use crate::code::Next;
 use crate::order::{Channel, Stamp};
 
 /// The chooser sees the warps of at most this many CTAs, so that a large grid costs it no more.
@@ -42,7 +43,6 @@ impl Machine<'_, '_> {
         let mut candidates = std::mem::take(&mut self.queues.candidates);
         while self.halt.is_none() {
             self.fill_window();
-            self.age_shadows();
             if (self.queues.parked.len() <= FEW_PARKED || self.policy.is_exhaustive)
                 && !self.leaves_parked()
             {
@@ -100,7 +100,7 @@ impl Machine<'_, '_> {
         let is_picked = |warp: &Warp| warp.offers.ready != 0 && !(may_demote && warp.is_demoted);
         let at = At { slot, warp: self.ctas[slot].warps.iter().position(is_picked)? };
         let strand = self.leading_strand(at)?;
-        let next = self.facts.next[self.ctas[slot].launch][strand.pc as usize];
+        let next = self.next(at, strand.pc);
         (!may_demote || next != Next::OrderedFence).then_some((at, strand.lanes))
     }
 
@@ -193,11 +193,15 @@ impl Machine<'_, '_> {
     fn list_warp(&self, at: At, candidates: &mut Vec<Candidate>) {
         let (warp, launch) = (self.warp(at), self.ctas[at.slot].launch);
         let mut offer = |strand: &Strand, lanes: u64, lane: usize| {
-            let thread =
-                Thread { cta: warp.who.cta, warp: warp.who.warp, lane: lane as u8, copy: 0 };
+            let thread = Thread {
+                cta: warp.order.who.cta,
+                warp: warp.order.who.warp,
+                lane: lane as u8,
+                copy: 0,
+            };
             candidates.push(Candidate {
                 thread,
-                next: self.facts.next[launch][strand.pc as usize],
+                next: self.next(at, strand.pc),
                 position: Position::new(),
                 task: Task::Lanes(at, lanes),
             });
@@ -215,11 +219,8 @@ impl Machine<'_, '_> {
         for strand in
             warp.strands.iter().filter(|strand| strand.state == State::Ready && !strand.has_yielded)
         {
-            let alone = if self.is_choice(launch, strand.pc) {
-                self.lanes_run_alone(at, strand)
-            } else {
-                0
-            };
+            let alone =
+                if self.is_choice(at, strand.pc) { self.lanes_run_alone(at, strand) } else { 0 };
             ones(alone).for_each(|lane| offer(strand, 1 << lane, lane));
             if let together @ 1.. = strand.lanes & !alone {
                 offer(strand, together, lowest(together));
@@ -271,7 +272,6 @@ impl Machine<'_, '_> {
 
     /// Runs some lanes, and then the rest of their warp for as long as there is nothing to choose.
     fn run_warp(&mut self, at: At, mut lanes: u64, mut is_picked: bool) {
-        let launch = self.ctas[at.slot].launch;
         self.queues.stirred.push(at);
         loop {
             let strands = &mut self.warp_mut(at).strands;
@@ -284,7 +284,7 @@ impl Machine<'_, '_> {
             } else {
                 strands[index].split(lanes)
             };
-            is_picked &= self.is_choice(launch, strand.pc);
+            is_picked &= self.is_choice(at, strand.pc);
             let pause = self.run_strand(at, strand, &mut is_picked);
             let next = if self.splits_lanes(at) {
                 let ready = self
@@ -292,9 +292,7 @@ impl Machine<'_, '_> {
                     .strands
                     .iter()
                     .filter(|strand| strand.state == State::Ready && !strand.has_yielded);
-                ready
-                    .filter(|strand| !self.is_choice(launch, strand.pc))
-                    .min_by_key(|strand| strand.pc)
+                ready.filter(|strand| !self.is_choice(at, strand.pc)).min_by_key(|strand| strand.pc)
             } else {
                 self.leading_strand(at).filter(|_| pause == Pause::ForItsWarp)
             };

@@ -58,13 +58,6 @@ impl Warp {
         self.spins_of(lanes).for_each(|spin| spin.has_progressed = true);
     }
 
-    /// Whether some loop around a step has yet to make progress in this iteration.
-    #[inline]
-    pub fn may_be_spinning(&self, lanes: u64, pc: Pc) -> bool {
-        (self.spins.iter())
-            .any(|spin| !spin.has_progressed && spin.lanes & lanes != 0 && spin.steps.contains(&pc))
-    }
-
     pub fn read_stale(&mut self, lanes: u64) {
         self.spins_of(lanes).for_each(|spin| spin.read_stale = true);
     }
@@ -262,13 +255,5 @@ impl Machine<'_, '_> {
         parked.dedup();
         self.queues.parked = parked;
         has_woken
-    }
-}
-
-impl crate::code::Code {
-    /// Whether a step lies in a loop that may spin.
-    pub fn is_in_spin(&self, pc: Pc) -> bool {
-        let innermost = self.sites[pc as usize].innermost_loop;
-        innermost.is_some_and(|id| self.loops[id as usize].spin_state.is_some())
     }
 }

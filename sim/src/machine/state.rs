@@ -6,18 +6,17 @@ use smallvec::SmallVec;
 
 use super::barrier::Counted;
 use super::marked::{MarkedBytes, RegisterMarks};
-use super::memory_barrier::Phased;
+use super::mbarrier::Phased;
 use super::schedule::Offers;
 use super::spin::{Spin, Watch};
-use super::watching::{Watcher, Watching};
 use super::{Candidate, Machine};
 use crate::bits::span;
 use crate::code::{Code, LoopId, Pc};
-use crate::detect::Actor;
-use crate::detect::screen::{BufferScreen, SharedScreen};
+use crate::detect::{Actor, Shadow};
 use crate::exec::Registers;
-use crate::order::{Classes, Clock, Cut, Message, Releases, Stamp, View, Who};
+use crate::order::{Lifetime, Party, Stamp, Topology, View, WarpOrder, Who};
 use crate::plan::Plan;
+use crate::sync;
 
 /// A warp of a resident CTA. The CTAs of a cluster have adjacent slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,48 +58,23 @@ pub(super) enum State {
     Held,
 }
 
-/// What relaxed reads have seen, for an acquire that follows them (P15).
-#[derive(Clone, Default, PartialEq)]
-pub(super) struct Observed {
-    pub all: Message,
-    /// The last place read that had a message.
-    pub last: Option<(u64, Message)>,
-}
-
 pub(super) struct Warp {
     pub registers: Registers,
     pub marks: RegisterMarks,
     pub locals: Vec<MarkedBytes>,
     pub strands: Vec<Strand>,
     pub spins: Vec<Spin>,
-    pub who: Who,
     pub all: u64,
     pub live: u64,
     pub order: WarpOrder,
     pub offers: Offers,
     /// The chooser has picked it for an ordered fence.
     pub is_demoted: bool,
-}
-
-#[derive(Default)]
-pub(super) struct WarpOrder {
-    pub views: Classes<View>,
-    pub releases: Classes<Releases>,
-    pub observed: Classes<Observed>,
-    /// The copies that each lane has waited for.
-    pub completed: Cut,
-    /// When each lane committed its open groups, for the two queues that belong to lanes.
-    pub groups: [Classes<SmallVec<[u32; 4]>>; 2],
-    /// When the warp committed each group, for the two queues that belong to warps.
-    pub commits: [Vec<u32>; 2],
     /// The last copy on the plain queue, until it is waited for (A18).
     pub last_copy: Option<(Stamp, Pc)>,
     pub copies_issued: u32,
+    /// When it last ran a collective, and on which lanes (I12).
     pub collective: (u32, u64),
-    /// The same for any step at which lanes wait for one another.
-    pub meeting: (u32, u64),
-    /// A digest of its asynchronous products so far, and what that was at each commit (A8).
-    pub products: (u32, Vec<u32>),
     /// The phases of the CTA's and the cluster's split barriers at which it has arrived.
     pub arrived: [Option<u32>; 2],
 }
@@ -110,6 +84,8 @@ pub(super) struct Cta {
     pub launch: usize,
     pub rank: usize,
     pub warps: Vec<Warp>,
+    /// By warp.
+    pub queues: Vec<sync::Queues>,
     pub life: Life,
 }
 
@@ -125,22 +101,34 @@ pub(super) struct Life {
     pub is_listed: bool,
     /// The sum over its warps.
     pub offers: Offers,
-    pub barriers: Vec<Counted>,
-    /// Used in the CTA of rank 0.
-    pub cluster_barrier: Counted,
-    pub memory_barriers: Vec<Phased>,
-    /// Accesses to its shared memory that must precede its end (C3, A18).
-    pub visits: Vec<(Stamp, Pc)>,
-    /// What its exited threads knew had run.
-    pub known_at_exit: Clock,
     pub last_exit: Option<Actor>,
     pub has_signalled: bool,
 }
 
+/// What a CTA's warps have in common, and other CTAs can reach.
 #[derive(Default)]
 pub(super) struct Shared {
     pub memory: MarkedBytes,
-    pub watcher: Watcher<SharedScreen>,
+    pub shadow: Shadow,
+    pub barriers: Vec<Counted>,
+    /// Used in the CTA of rank 0.
+    pub cluster_barrier: Counted,
+    pub mbarriers: Vec<Phased>,
+    pub lifetime: Lifetime,
+}
+
+#[derive(Default)]
+pub(super) struct WatchedBuffer {
+    pub watching: Watching,
+    pub shadow: Shadow,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Watching {
+    #[default]
+    Untouched,
+    ReadUnrecorded,
+    Shadowed,
 }
 
 #[derive(Default)]
@@ -162,7 +150,7 @@ pub(super) struct Queues {
 pub struct Pool {
     pub(super) ctas: Vec<Cta>,
     pub(super) shareds: Vec<Shared>,
-    pub(super) buffers: Vec<Watcher<BufferScreen>>,
+    pub(super) buffers: Vec<WatchedBuffer>,
     pub(super) queues: Queues,
 }
 
@@ -224,17 +212,20 @@ impl Warp {
             registers: Registers::new(plan, threads),
             strands: Vec::new(),
             spins: Vec::new(),
-            who: Who::default(),
             live: 0,
             order: WarpOrder::default(),
             offers: Offers::default(),
             is_demoted: false,
+            last_copy: None,
+            copies_issued: 0,
+            collective: (0, 0),
+            arrived: [None; 2],
         }
     }
 
     pub fn start(&mut self, plan: &Plan, who: Who, view: &View) {
-        (self.who, self.live, self.offers) = (who, self.all, Offers::default());
-        self.is_demoted = false;
+        (self.live, self.offers, self.is_demoted) = (self.all, Offers::default(), false);
+        (self.last_copy, self.copies_issued, self.collective, self.arrived) = Default::default();
         self.registers.reset(plan);
         self.marks.reset(&plan.code.undefined, self.all);
         self.locals.iter_mut().for_each(|local| local.reset(0));
@@ -247,7 +238,7 @@ impl Warp {
             turns: SmallVec::new(),
             has_yielded: false,
         });
-        self.order = WarpOrder::new(view);
+        self.order = WarpOrder::new(who, view);
     }
 
     /// Adds a strand, as part of a ready one at the same step if there is one.
@@ -265,31 +256,22 @@ impl Warp {
             None => self.strands.push(strand),
         }
     }
+}
 
-    /// What these lanes have done themselves, up to a time.
-    pub fn own_past(&self, lanes: u64, time: u32) -> Cut {
-        let mut own = self.order.completed.only(lanes);
-        own.add(Stamp { lanes, cta: self.who.cta, time, agent: self.who.agent() });
-        own
+impl Shared {
+    pub fn start(&mut self, bytes: usize) {
+        self.memory.reset(bytes);
+        self.shadow.clear(bytes);
+        self.barriers.clear();
+        self.mbarriers.clear();
+        (self.cluster_barrier, self.lifetime) = Default::default();
     }
 }
 
-impl WarpOrder {
-    fn new(view: &View) -> Self {
-        WarpOrder {
-            views: Classes::uniform(u64::MAX, view.clone()),
-            releases: Default::default(),
-            observed: Default::default(),
-            completed: Default::default(),
-            groups: Default::default(),
-            commits: Default::default(),
-            last_copy: None,
-            copies_issued: 0,
-            collective: (0, 0),
-            meeting: (0, 0),
-            products: Default::default(),
-            arrived: [None; 2],
-        }
+impl Cta {
+    /// Some lanes of one of its warps, now.
+    pub fn party<'a>(&'a mut self, topology: &'a Topology, warp: usize, lanes: u64) -> Party<'a> {
+        Party::of_warp(topology, &mut self.warps[warp].order, lanes, self.life.time)
     }
 }
 
@@ -306,8 +288,11 @@ impl Machine<'_, '_> {
 
     #[inline]
     pub(super) fn stamp(&self, at: At, lanes: u64) -> Stamp {
-        let who = self.warp(at).who;
-        Stamp { lanes, cta: who.cta, time: self.ctas[at.slot].life.time, agent: who.agent() }
+        self.warp(at).order.stamp(lanes, self.ctas[at.slot].life.time)
+    }
+
+    pub(super) fn party(&mut self, at: At, lanes: u64) -> Party<'_> {
+        self.ctas[at.slot].party(self.topology, at.warp, lanes)
     }
 
     /// Advances the CTA's time, and stamps an event of these lanes with it.

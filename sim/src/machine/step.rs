@@ -4,15 +4,13 @@ use warpsift_ir::{Guard, Message, Op, Participants, Special};
 
 use super::plain::Data;
 use super::state::{At, State, Strand};
-use super::{Halt, Machine, Next, What};
+use super::{Halt, Machine, What};
 use crate::Kind;
 use crate::bits::{lowest, ones};
-use crate::code::{Pc, Step, plane};
-use crate::detect::{Mark, Problem, Sink, Taint};
+use crate::code::{Next, OPERATION_COST, Pc, Step, plane};
+use crate::coverage::Reason;
+use crate::detect::{Mark, Problem, Sink, Site, Taint};
 use crate::order::Stamp;
-
-/// What an operation costs whatever its lanes, counted in lanes.
-pub(super) const OPERATION_COST: u64 = 24;
 
 /// Why a strand stopped running.
 #[derive(PartialEq)]
@@ -23,15 +21,16 @@ pub(super) enum Pause {
     ForTheChooser,
 }
 
-fn may_begin_streak(step: &Step) -> bool {
-    matches!(step, Step::Compute(..) | Step::Op(Op::Load { .. } | Op::Store { .. }, _))
-}
-
 impl Machine<'_, '_> {
+    #[inline]
+    pub(super) fn next(&self, at: At, pc: Pc) -> Next {
+        self.topology.next(self.plan(at), pc, &self.options.leniency)
+    }
+
     /// Whether the chooser is asked before a step.
     #[inline]
-    pub(super) fn is_choice(&self, launch: usize, pc: Pc) -> bool {
-        self.policy.preempts.is_some_and(|least| self.facts.next[launch][pc as usize] >= least)
+    pub(super) fn is_choice(&self, at: At, pc: Pc) -> bool {
+        self.policy.preempts.is_some_and(|least| self.next(at, pc) >= least)
     }
 
     /// The lanes for which a guard holds.
@@ -56,17 +55,11 @@ impl Machine<'_, '_> {
 
     /// `is_picked` lets it take one step that is the chooser's to allow.
     pub(super) fn run_strand(&mut self, at: At, mut strand: Strand, is_picked: &mut bool) -> Pause {
-        let (code, launch) = (&*self.plan(at).code, self.ctas[at.slot].launch);
+        let code = &*self.plan(at).code;
         let mut rejoin = self.rejoin_at(at, strand.pc + 1);
         let pause = loop {
-            if strand.lanes != 0
-                && !self.is_void
-                && may_begin_streak(&code.steps[strand.pc as usize])
-            {
-                self.run_streak(at, &mut strand, rejoin);
-            }
             let pc = strand.pc;
-            if pc >= rejoin || strand.lanes == 0 || self.is_void {
+            if pc >= rejoin || strand.lanes == 0 {
                 break Pause::ForItsWarp;
             }
             self.steps += 1;
@@ -79,7 +72,7 @@ impl Machine<'_, '_> {
                 Step::Op(op, guard) => {
                     let lanes = self.narrow(at, pc, strand.lanes, *guard, Sink::Branch);
                     if lanes != 0 {
-                        if self.is_choice(launch, pc) && !std::mem::take(is_picked) {
+                        if self.is_choice(at, pc) && !std::mem::take(is_picked) {
                             if self.splits_lanes(at) {
                                 let idle =
                                     Strand { pc: pc + 1, ..strand.split(strand.lanes & !lanes) };
@@ -176,6 +169,7 @@ impl Machine<'_, '_> {
     /// Runs an operation on the active lanes. Lanes that must wait leave the strand.
     pub(super) fn op(&mut self, at: At, strand: &mut Strand, lanes: u64, op: &Op) {
         let pc = strand.pc;
+        self.detector.site = Site { launch: self.plan(at).index, pc };
         self.lanes_operated += u64::from(lanes.count_ones()) + OPERATION_COST;
         self.reached[self.ctas[at.slot].launch].as_raw_mut_slice()[pc as usize / 64] |=
             1 << (pc % 64);
@@ -201,7 +195,7 @@ impl Machine<'_, '_> {
             | Op::Matrix(_)
             | Op::LoadMatrices { .. }
             | Op::StoreMatrices { .. } => self.meet(at, strand, op),
-            Op::MemoryBarrier(barrier) => self.memory_barrier(at, strand, lanes, barrier),
+            Op::MemoryBarrier(barrier) => self.mbarrier(at, strand, lanes, barrier),
             Op::Copy(copy) => self.issue_copies(at, pc, lanes, copy),
             &Op::Commit(queue) => self.commit(at, lanes, queue),
             &Op::WaitGroups { queue, keep, reads_only } => {
@@ -240,7 +234,7 @@ impl Machine<'_, '_> {
         let is_tracked = self.policy.plain_is_weak
             && !access.non_coherent
             && access.align >= access.element_bytes;
-        match self.facts.next[self.ctas[at.slot].launch][pc as usize] {
+        match self.next(at, pc) {
             Next::Synchronisation => self.strong_access(at, pc, lanes, access, data, None),
             Next::PlainAccess if is_tracked => {
                 self.strong_access(at, pc, lanes, access, data, None)
@@ -256,7 +250,7 @@ impl Machine<'_, '_> {
                 (self.steps, word, self.detector.taints.taint(Mark::CLEAN, 0b1111, Taint::Timing))
             }
             Special::ActiveMask(word) => {
-                self.detector.depends_on_timing |= !plan.target.lockstep;
+                self.detector.depend_if(!plan.target.lockstep, Reason::ActiveMask);
                 (lanes, word, Mark::CLEAN)
             }
             _ => {
@@ -264,7 +258,7 @@ impl Machine<'_, '_> {
                 warp.marks.set(output, lanes, Mark::CLEAN);
                 return warp.registers.read_special(
                     plan,
-                    warp.who.cta - first,
+                    warp.order.who.cta - first,
                     which,
                     output,
                     &[lanes],

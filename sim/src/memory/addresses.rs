@@ -2,6 +2,8 @@
 
 use warpsift_ir::Buffer;
 
+use super::Region;
+
 /// The live buffers, by rising address.
 pub struct AddressMap(Vec<Extent>);
 
@@ -21,12 +23,11 @@ impl AddressMap {
         AddressMap(extents)
     }
 
-    /// The buffer and offset of `bytes` bytes at an address, if they all lie in one.
+    /// The last buffer that starts at or below an address, the offset from it, and its size.
     #[inline]
-    pub fn locate(&self, address: u64, bytes: usize) -> Option<(usize, usize)> {
+    pub(super) fn nearest(&self, address: u64) -> Option<(Region, usize, usize)> {
         let after = self.0.partition_point(|extent| extent.address <= address);
         let extent = &self.0[after.checked_sub(1)?];
-        let offset = (address - extent.address) as usize;
-        (offset.checked_add(bytes)? <= extent.bytes).then_some((extent.buffer, offset))
+        Some((Region::Buffer(extent.buffer), (address - extent.address) as usize, extent.bytes))
     }
 }

@@ -42,11 +42,6 @@ impl<'a> Global<'a> {
         Global { buffers, addresses, committed, saved_in, epoch: 1, journal, journalled }
     }
 
-    /// The buffer and offset of `bytes` bytes at an address, if they all lie in one live buffer.
-    pub fn locate(&self, address: u64, bytes: usize) -> Option<(usize, usize)> {
-        self.addresses.locate(address, bytes)
-    }
-
     /// Must precede every write to these bytes of a buffer, or to their `unwritten` bits.
     #[inline]
     pub fn will_write(&mut self, buffer: usize, bytes: Range<usize>) {

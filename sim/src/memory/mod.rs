@@ -1,9 +1,11 @@
-//! The bytes of global memory.
+//! Where addresses lead, and the bytes of global memory.
 
 mod addresses;
 mod global;
 mod page;
+mod resolve;
 
 pub use addresses::AddressMap;
 pub use global::{Checkpoint, Global, is_written};
-pub use page::{PAGE_BYTES, SavedPage, is_zero};
+pub use page::{PAGE_BYTES, SavedPage};
+pub use resolve::{Location, Pointer, Region, generic, pointer, resolve};

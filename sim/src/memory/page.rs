@@ -14,7 +14,7 @@ pub struct SavedPage {
     unwritten: Option<Box<[u64]>>,
 }
 
-pub fn is_zero(bytes: &[u8]) -> bool {
+fn is_zero(bytes: &[u8]) -> bool {
     bytes.chunks(PAGE_BYTES).all(|page| page == &[0; PAGE_BYTES][..page.len()])
 }
 

@@ -1,12 +1,12 @@
 //! A set of known events over all CTAs.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::tree::Tree;
 use super::{Cut, Stamp};
 
 #[derive(Clone, Default)]
-pub struct Clock(Option<Rc<Known>>);
+pub struct Clock(Option<Arc<Known>>);
 
 /// One CTA is kept out of the tree, so that order within it copies no path.
 struct Known {
@@ -18,13 +18,13 @@ struct Known {
 
 impl Clock {
     fn new(home: u32, cut: Cut, others: Tree) -> Self {
-        Clock(Some(Rc::new(Known { home, cut, others })))
+        Clock(Some(Arc::new(Known { home, cut, others })))
     }
 
     /// Identity, which implies equality.
     #[inline]
     pub fn is(&self, other: &Clock) -> bool {
-        self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr)
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
     #[inline]

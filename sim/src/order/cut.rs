@@ -9,7 +9,7 @@ pub struct Agent(pub u16);
 
 impl Agent {
     const WARPS: u16 = 1024;
-    const FIRST_BARRIER: u16 = 9 * Self::WARPS;
+    const FIRST_BARRIER: u16 = (1 + 2 * Queue::COUNT) * Self::WARPS;
 
     /// A warp's operations on one queue. Their reads can complete before their writes (A4).
     pub fn of_queue(warp: u16, queue: Queue, writes: bool) -> Self {
@@ -131,7 +131,10 @@ impl Cut {
     }
 
     pub fn join(&mut self, other: &Cut) {
-        if other.floor > self.floor || !other.spans.is_empty() {
+        let follows = |last: &Span| other.spans.first().is_some_and(|next| last.agent < next.agent);
+        if self.floor == other.floor && self.spans.last().is_none_or(follows) {
+            self.spans.extend_from_slice(&other.spans);
+        } else if other.floor > self.floor || !other.spans.is_empty() {
             self.floor = self.floor.max(other.floor);
             self.merge(&other.spans);
         }

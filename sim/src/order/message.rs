@@ -1,6 +1,6 @@
 //! What a release leaves for the acquires that are in its scope (P14 to P17, G3, G7).
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use warpsift_ir::{Scope, Spaces};
 
@@ -44,10 +44,6 @@ pub struct Release {
 pub struct Releases(Vec<Release>);
 
 impl Releases {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn with(&self, new: Release) -> Self {
         let is_redundant = |old: &Release| {
             let same_kind = (old.one_space, old.assumed) == (new.one_space, new.assumed);
@@ -84,7 +80,7 @@ struct Entry {
 }
 
 #[derive(Clone, Default)]
-pub struct Message(Option<Rc<Vec<Entry>>>);
+pub struct Message(Option<Arc<Vec<Entry>>>);
 
 impl PartialEq for Message {
     fn eq(&self, other: &Self) -> bool {
@@ -103,7 +99,7 @@ impl Message {
 
     fn add(&mut self, new: Entry) {
         let key = |entry: &Entry| (entry.level, entry.domain, entry.via, entry.assumed);
-        let entries = Rc::make_mut(self.0.get_or_insert_default());
+        let entries = Arc::make_mut(self.0.get_or_insert_default());
         match entries.iter_mut().find(|old| key(old) == key(&new)) {
             Some(old) => old.view = new.view.join(&old.view, Channels::ALL),
             None => entries.push(new),
@@ -185,7 +181,7 @@ impl Message {
     pub fn forget_finished(&mut self, is_resident: impl Fn(u32) -> bool) {
         const WORTH_IT: usize = 8;
         if let Some(entries) = self.0.as_mut().filter(|entries| entries.len() > WORTH_IT) {
-            Rc::make_mut(entries)
+            Arc::make_mut(entries)
                 .retain(|entry| entry.level > Scope::Cluster || is_resident(entry.domain.0));
         }
     }

@@ -1,9 +1,11 @@
 //! Where CTAs lie relative to one another, among launches that may overlap.
 
 use smallvec::SmallVec;
-use warpsift_ir::Scope;
+use warpsift_ir::{Idiom, Scope};
 
 use super::{Agent, Clock, Stamp};
+use crate::Leniency;
+use crate::code::{Next, Pc, Uses};
 use crate::plan::Plan;
 
 /// A warp, with the groups that hold it. A cluster goes by its first CTA.
@@ -44,6 +46,7 @@ impl Who {
 /// launch, so that a clock can know a whole launch by one entry.
 pub struct Topology<'a> {
     pub plans: &'a [Plan],
+    pub uses: Uses,
     /// The first CTA of each launch, then the count of all.
     firsts: SmallVec<[u32; 2]>,
     /// The scopes at which some instruction acquires, rising.
@@ -53,7 +56,7 @@ pub struct Topology<'a> {
 }
 
 impl<'a> Topology<'a> {
-    pub fn new(plans: &'a [Plan], acquire_scopes: impl Iterator<Item = Scope>) -> Self {
+    pub fn new(plans: &'a [Plan]) -> Self {
         let mut firsts: SmallVec<[u32; 2]> = SmallVec::from_slice(&[0]);
         for plan in plans {
             firsts.push(firsts[firsts.len() - 1] + plan.ctas());
@@ -61,13 +64,14 @@ impl<'a> Topology<'a> {
         let one_device = plans.iter().all(|plan| plan.launch.device == plans[0].launch.device);
         let mut topology = Topology {
             plans,
+            uses: plans.iter().fold(Uses::default(), |all, plan| all.join(&plan.code.summary.uses)),
             firsts,
             acquire_scopes: SmallVec::new(),
             widest: if one_device { Scope::Device } else { Scope::System },
             has_clusters: plans.iter().any(|plan| plan.cluster_size > 1),
         };
-        topology.acquire_scopes = acquire_scopes.map(|scope| topology.effective(scope)).collect();
-        topology.acquire_scopes.sort();
+        topology.acquire_scopes =
+            topology.uses.acquire_scopes.iter().map(|&it| topology.effective(it)).collect();
         topology.acquire_scopes.dedup();
         topology
     }
@@ -87,6 +91,32 @@ impl<'a> Topology<'a> {
         let narrower = self.acquire_scopes.iter().copied().filter(move |&level| level < scope);
         let own = self.acquire_scopes.last().filter(|&&widest| widest >= scope).map(|_| scope);
         narrower.chain(own).filter(|&level| level > Scope::Thread)
+    }
+
+    /// Whether a message may hold something for one warp of a CTA and not for another.
+    pub(super) fn tells_warps_apart(&self) -> bool {
+        self.acquire_scopes.first().is_some_and(|&narrowest| narrowest <= Scope::Warp)
+    }
+
+    /// How far others could notice a step.
+    #[inline]
+    pub fn next(&self, plan: &Plan, pc: Pc, leniency: &Leniency) -> Next {
+        let holds = |idiom| {
+            leniency.accepts(idiom) && (idiom != Idiom::CachedPoll || self.uses.cached_polls)
+        };
+        let (next, assumed) = plan.code.summary.next[pc as usize];
+        if assumed.is_none_or(holds) { next } else { Next::PlainAccess }
+    }
+
+    /// The launch's index in the job, and the cluster within it.
+    pub fn cluster_of(&self, cta: u32) -> (usize, u32) {
+        let (launch, plan) = (self.launch_of(cta), self.plan_of(cta));
+        (plan.index, (cta - self.firsts[launch]) / plan.cluster_size)
+    }
+
+    /// The narrowest scope that holds every thread.
+    pub fn widest(&self) -> Scope {
+        self.widest
     }
 
     pub fn first_cta(&self, launch: usize) -> u32 {

@@ -3,14 +3,14 @@
 //! A join skips the subtrees that both sides share, and returns one of its inputs where it can, so
 //! that sharing survives. That keeps a chain through 100,000 CTAs linear.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Cut;
 
 const DIGIT_BITS: u32 = 3;
 const FANOUT: usize = 1 << DIGIT_BITS;
 
-type Link = Option<Rc<Node>>;
+type Link = Option<Arc<Node>>;
 
 enum Node {
     Leaf(Cut),
@@ -24,7 +24,7 @@ pub struct Tree {
 }
 
 fn address(link: &Link) -> Option<*const Node> {
-    link.as_ref().map(Rc::as_ptr)
+    link.as_ref().map(Arc::as_ptr)
 }
 
 fn digit(cta: u32, level: u32) -> usize {
@@ -38,13 +38,13 @@ fn height_for(cta: u32) -> u32 {
 fn join(a: &Link, b: &Link) -> Link {
     let (Some(left), Some(right)) = (a, b) else { return a.clone().or_else(|| b.clone()) };
     match (&**left, &**right) {
-        _ if Rc::ptr_eq(left, right) => a.clone(),
+        _ if Arc::ptr_eq(left, right) => a.clone(),
         (Node::Leaf(left), Node::Leaf(right)) if right.covers(left) => b.clone(),
         (Node::Leaf(left), Node::Leaf(right)) if left.covers(right) => a.clone(),
         (Node::Leaf(left), Node::Leaf(right)) => {
             let mut cut = left.clone();
             cut.join(right);
-            Some(Rc::new(Node::Leaf(cut)))
+            Some(Arc::new(Node::Leaf(cut)))
         }
         (Node::Branch(left), Node::Branch(right)) => {
             // Most children are shared, and are cloned only if a new node needs them.
@@ -63,7 +63,7 @@ fn join(a: &Link, b: &Link) -> Link {
             {
                 child.clone_from(shared);
             }
-            Some(Rc::new(Node::Branch(joined)))
+            Some(Arc::new(Node::Branch(joined)))
         }
         _ => unreachable!("leaves lie at one depth"),
     }
@@ -88,7 +88,7 @@ fn insert(link: &Link, height: u32, cta: u32, cut: &Cut) -> Link {
             Node::Branch(children)
         }
     };
-    Some(Rc::new(node))
+    Some(Arc::new(node))
 }
 
 impl Tree {
@@ -114,7 +114,7 @@ impl Tree {
         let lift = |link: Link| {
             let mut children: [Link; FANOUT] = Default::default();
             children[0] = Some(link?);
-            Some(Rc::new(Node::Branch(children)))
+            Some(Arc::new(Node::Branch(children)))
         };
         (self.height..height).fold(self.root.clone(), |link, _| lift(link))
     }

@@ -1,7 +1,7 @@
 //! A lane's knowledge, one clock for each kind of order.
 
 use std::ops::{BitAnd, BitOr, Index};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use warpsift_ir::Spaces;
@@ -39,17 +39,17 @@ pub enum Channel {
 const COUNT: usize = Channel::BarrierInit as usize + 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Channels(u16);
+pub struct Channels(u32);
 
 impl Channels {
-    pub const ALL: Self = Self(u16::MAX);
+    pub const ALL: Self = Self(u32::MAX);
     /// Those that a lane's own events join when it publishes them.
     pub const PRIMARY: Self = Self::of(&[Channel::Shared, Channel::Global, Channel::Execution]);
 
     pub const fn of(channels: &[Channel]) -> Self {
         match channels {
             [] => Self(0),
-            [first, rest @ ..] => Self(1 << *first as u16 | Self::of(rest).0),
+            [first, rest @ ..] => Self(1 << *first as u32 | Self::of(rest).0),
         }
     }
 
@@ -97,12 +97,12 @@ impl BitAnd for Channels {
 /// Channels that hold the same events mostly hold the very same clock, which each operation here
 /// works on once.
 #[derive(Clone, Default)]
-pub struct View(Rc<[Clock; COUNT]>);
+pub struct View(Arc<[Clock; COUNT]>);
 
 impl PartialEq for View {
     /// Identity, which implies equality.
     fn eq(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
@@ -141,7 +141,7 @@ impl View {
         match (is_mine, is_theirs) {
             (true, _) => self.clone(),
             (_, true) => other.clone(),
-            _ => View(Rc::new(std::array::from_fn(|index| {
+            _ => View(Arc::new(std::array::from_fn(|index| {
                 made.get(sources[index]).unwrap_or(&self.0[index]).clone()
             }))),
         }

@@ -83,6 +83,7 @@ fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputErro
     let mut output = arguments.output.open()?;
     let (mut options, _watch) = arguments.search.start();
     options.leaves_early = !arguments.whole_grid && arguments.folders.save.is_none();
+    options.whole_grid = arguments.whole_grid;
     let loader = arguments.input.loader();
     let cases = reading::list(&loader, &arguments.files, &options)?;
     let total = cases.len();

@@ -161,6 +161,9 @@ pub struct SearchFlags {
     /// Skip the fast pass; a verdict that it would prove may then rest on a sample of schedules
     #[arg(long, hide_short_help = true)]
     pub no_sieve: bool,
+    /// Say which pass ran each launch, why, and for how long
+    #[arg(long, hide_short_help = true)]
+    pub profile: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -179,6 +182,11 @@ impl SearchFlags {
                 Allowance::Class(idiom) => leniency.allowed.push(*idiom),
                 Allowance::Place(waiver) => leniency.waivers.push(waiver.clone()),
             }
+        }
+        if self.profile {
+            defaults.monitor.profiler.get_or_init(|| {
+                |profile| super::print_to_stderr(&crate::render::profile(&profile))
+            });
         }
         let jobs = self.jobs.or_else(|| std::thread::available_parallelism().ok());
         Options {

@@ -36,15 +36,14 @@ pub struct Site {
 
 impl Role {
     pub fn of(op: &Op) -> Option<Role> {
-        match op {
-            Op::Barrier(_) => Some(Role::Barrier),
-            Op::Fence(_) => Some(Role::Fence),
-            Op::ProxyFence(_) => Some(Role::ProxyFence),
-            Op::WaitGroups { .. } | Op::WaitForEarlierLaunches => Some(Role::Wait),
-            Op::MemoryBarrier(barrier) => {
-                matches!(barrier.op, MemoryBarrierOp::Test { .. }).then_some(Role::Wait)
-            }
-            _ => None,
+        let effects = op.effects();
+        match effects.orders? {
+            Ordering::Barrier => Some(Role::Barrier),
+            Ordering::Fence => Some(Role::Fence),
+            Ordering::ProxyFence => Some(Role::ProxyFence),
+            Ordering::Wait => Some(Role::Wait),
+            Ordering::Mbarrier => effects.polls.map(|_| Role::Wait),
+            Ordering::Commit => None,
         }
     }
 }
@@ -113,12 +112,9 @@ fn is_counted_arrive(barrier: &Barrier) -> bool {
 
 /// Whether it touches memory that other threads can reach.
 pub fn is_visible(op: &Op) -> bool {
-    match op {
-        Op::Copy(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } | Op::Call { .. } => true,
-        Op::Matrix(product) => matches!(product.b, MatrixInput::Shared { .. }),
-        Op::MemoryBarrier(_) => Role::of(op).is_none(),
-        _ => op.access().is_some_and(|it| !matches!(it.address.space, Space::Local | Space::Param)),
-    }
+    let effects = op.effects();
+    effects.touches_memory()
+        || (effects.orders == Some(Ordering::Mbarrier) && effects.polls.is_none())
 }
 
 /// The kernels that a case launches, and the functions that they may call.

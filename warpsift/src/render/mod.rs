@@ -2,6 +2,7 @@
 //!
 //! Text holds colour codes; [`plain`] takes them out.
 
+mod profile;
 mod record;
 mod sarif;
 pub mod snippet;
@@ -13,6 +14,7 @@ use std::borrow::Cow;
 use annotate_snippets::{Group, Level};
 use warpsift_ir::InputError;
 
+pub use profile::profile;
 pub use record::{Body, Failure, Record};
 pub use sarif::sarif;
 pub use text::{

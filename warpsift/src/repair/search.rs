@@ -285,18 +285,12 @@ fn shed(
 
 /// The waits and the fence that an asynchronous operation may call for.
 fn remedies_for(op: &Op) -> Vec<Remedy> {
-    let (proxy, queue) = match op {
-        Op::Copy(copy) => match copy.completion {
-            Completion::Group(queue) => (copy.proxy, Some(queue)),
-            Completion::Barrier(_) => (copy.proxy, None),
-        },
-        Op::Matrix(it) if matches!(it.b, MatrixInput::Shared { .. }) => {
-            (Proxy::Async, Some(Queue::Matrix))
-        }
-        _ => return Vec::new(),
+    let effects = op.effects();
+    let wait = match effects.completion {
+        Some(Completion::Group(queue)) => Some(Remedy::Wait(queue)),
+        Some(Completion::Barrier(_)) | None => None,
     };
-    let fence = (proxy == Proxy::Async).then_some(Remedy::ProxyFence);
-    queue.map(Remedy::Wait).into_iter().chain(fence).collect()
+    wait.into_iter().chain((effects.proxy == Proxy::Async).then_some(Remedy::ProxyFence)).collect()
 }
 
 /// A fence orders something only next to one of these.

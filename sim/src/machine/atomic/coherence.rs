@@ -14,12 +14,9 @@ impl Machine<'_, '_> {
         let Element { stamp, region, offset, .. } = *element;
         let (lane, size, line) =
             (crate::bits::lowest(stamp.lanes), transfer.element, offset / LINE_BYTES);
-        if let Some(old) = self.screened_atomic(at, operation, element) {
-            return old;
-        }
         let view = &self.warp(at).order.views.of(lane).clone();
         let viewpoint = &Viewpoint { at, view, issued: stamp.time, completed: None };
-        self.watch_for(region, Need::Shadow);
+        self.shadow(region);
         let Source { index, is_newest, mut value, observed } =
             self.choose_source(viewpoint, operation, element);
         let written = match (atomic, transfer.data) {
@@ -62,7 +59,7 @@ impl Machine<'_, '_> {
             }
             let (by, who, scope) = (
                 Some((stamp, transfer.pc)),
-                self.warp(at).who,
+                self.warp(at).order.who,
                 strength.map(|strength| strength.scope),
             );
             let write = Write {
@@ -115,35 +112,6 @@ impl Machine<'_, '_> {
         self.modified(atomic, old, operand, expected, via(region) == Via::SharedFlag)
     }
 
-    /// A relaxed atomic that always writes and carries no message needs no history, if all the others
-    /// on its bytes are the same.
-    fn screened_atomic(
-        &mut self,
-        at: At,
-        operation: &Operation,
-        element: &Element,
-    ) -> Option<Value> {
-        let Operation { access, ref transfer, atomic, strength } = *operation;
-        let (&Element { stamp, region, offset, promises, .. }, size) = (element, transfer.element);
-        let (atomic, strength) = (atomic?, strength?);
-        let is_simple = access.order == Order::Relaxed
-            && atomic.op != AtomicOp::CompareExchange
-            && strength.assumed.is_none()
-            && !access.volatile
-            && promises == 0
-            && self.warp(at).order.releases.of(crate::bits::lowest(stamp.lanes)).is_empty();
-        if !is_simple || !self.screens_atomic(at, stamp.lanes, (region, offset, size), strength) {
-            return None;
-        }
-        let mut old = self.read(region, offset, size);
-        let new = self.apply_atomic(atomic, transfer, element, &mut old)?;
-        let mut record = Record::new(stamp, transfer.pc, offset, size, transfer.traits);
-        record.current =
-            self.write((stamp, transfer.pc), region, offset, size, size, &new) << record.start;
-        self.account(at, region, offset / LINE_BYTES, &record, true);
-        Some(old)
-    }
-
     fn choose_source(
         &mut self,
         viewpoint: &Viewpoint,
@@ -186,7 +154,7 @@ impl Machine<'_, '_> {
                     .filter(|&index| only_reads(index) || has_room(index))
                     .collect()
             });
-        let choice = if choices.len() > 1 && !self.is_void {
+        let choice = if choices.len() > 1 {
             self.chooser.choose(Choice::Staleness, choices.len())
         } else {
             0

@@ -1,28 +1,15 @@
 //! Tensor maps: their fences, and a copy's read of one (A15).
 
 use warpsift_ir::address::SHARED_OFFSET_MASK;
-use warpsift_ir::{Address, Language, Scope, TensorMap, Variable};
+use warpsift_ir::{Address, Scope, TensorMap};
 
 use super::*;
 use crate::Kind;
 use crate::detect::{Conflict, Problem};
 use crate::machine::plain::line_parts;
+use crate::order::Party;
 
 impl Machine<'_, '_> {
-    pub(in crate::machine) fn release_tensor_maps(&mut self, at: At, stamp: Stamp, scope: Scope) {
-        let warp = &self.ctas[at.slot].warps[at.warp];
-        let own = warp.own_past(stamp.lanes, stamp.time);
-        for (lanes, view) in warp.order.views.among(stamp.lanes) {
-            let writes = view[Channel::Global].with(stamp.cta, &own);
-            self.detector.maps.release(warp.who, Stamp { lanes, ..stamp }, scope, writes);
-        }
-        let paths = [
-            (scope >= Scope::Device, Channel::Global, Channel::MapReleased),
-            (scope == Scope::System, Channel::Global, Channel::MapReleasedToSystem),
-        ];
-        self.cross_proxy(at, stamp, paths);
-    }
-
     pub(in crate::machine) fn acquire_tensor_maps(
         &mut self,
         at: At,
@@ -34,14 +21,12 @@ impl Machine<'_, '_> {
         address.into_iter().for_each(|address| self.use_address(at, pc, stamp.lanes, address));
         let mut left = stamp.lanes;
         while left != 0 {
-            let (warp, lane) = (self.warp(at), lowest(left));
-            let named = |lane| address.map(|address| warp.address(lane, address));
-            let peers = self.detector.maps.lanes_that_released_alike(warp.who, lane);
-            let alike = ones(left & peers & warp.order.views.class_of(lane))
+            let lane = lowest(left);
+            let named = |lane| address.map(|address| self.address_of(at, lane, address));
+            let alike = ones(left)
                 .filter(|&other| named(other) == named(lane))
                 .fold(0, |lanes, other| lanes | 1 << other);
-            let (who, map, own) = (warp.who, named(lane), warp.own_past(alike, stamp.time));
-            let view = warp.order.views.of(lane).clone();
+            let map = named(lane);
             left &= !alike;
             let lines: SmallVec<[_; 2]> = match map
                 .map(|map| self.locate(at, map, TensorMap::BYTES))
@@ -52,13 +37,9 @@ impl Machine<'_, '_> {
                     .collect(),
                 Some(_) => continue,
             };
-            self.detector.maps.acquire(
-                who,
-                Stamp { lanes: alike, ..stamp },
-                scope,
-                (&view, &own),
-                &lines,
-            );
+            let warp = &mut self.ctas[at.slot].warps[at.warp].order;
+            let party = Party::of_warp(self.topology, warp, alike, stamp.time);
+            self.detector.maps.acquire(&party, scope, &lines);
         }
     }
 
@@ -115,7 +96,7 @@ impl Machine<'_, '_> {
             Completion::Group(_) => 0,
         };
         let (warp, region) = (self.warp(at), Region::Buffer(buffer));
-        let (who, view) = (warp.who, &warp.order.views.of(lowest(issued.lanes)).clone());
+        let (who, view) = (warp.order.who, &warp.order.views.of(lowest(issued.lanes)).clone());
         let read = Stamp { agent: Agent::of_queue(who.warp, Queue::Bulk, false), ..issued };
         let viewpoint = Viewpoint { at, view, issued: issued.time, completed: None };
         let mut is_acquired = true;
@@ -126,22 +107,14 @@ impl Machine<'_, '_> {
             is_acquired &=
                 self.detector.maps.is_acquired(who, issued, view, (self.home(region), line));
         }
-        if !is_acquired && self.needs_an_acquire(at, buffer as usize) {
+        let (start, is_written) = (
+            self.memory.buffers[buffer as usize].address,
+            self.memory.was_written(buffer as usize),
+        );
+        if !is_acquired && self.plan(at).map_needs_an_acquire(start, is_written) {
             self.report_unacquired_map(at, issued, pc, region, offset);
         }
         read
-    }
-
-    /// A scenario's map stands for a kernel parameter, until a kernel writes to it.
-    fn needs_an_acquire(&self, at: At, buffer: usize) -> bool {
-        let (start, module) = (self.memory.buffers[buffer].address, &self.plan(at).launch.module);
-        let is_as_declared =
-            |variable: &Variable| variable.initial.is_some() && !self.memory.was_written(buffer);
-        let index = module.addresses.iter().position(|&address| address == start);
-        !index.map(|index| &module.program.variables[index]).is_some_and(|variable| {
-            variable.is_constant
-                || (module.program.language == Language::Scenario && is_as_declared(variable))
-        })
     }
 
     /// A write that this run has seen tells more, and is reported instead.

@@ -2,6 +2,9 @@
 
 use super::*;
 
+/// A buffer up to this size has a shadow even if it is only read.
+const SMALL_BUFFER: usize = 1 << 16;
+
 impl<'a> Machine<'a, '_> {
     pub(in crate::machine) fn read_judged(
         &mut self,
@@ -68,19 +71,49 @@ impl<'a> Machine<'a, '_> {
         record: Record,
     ) -> Tainted {
         self.account(viewpoint.at, region, line, &record, false);
-        match self.watch_for(region, Need::of(record.writes())) {
-            Watching::Untouched | Watching::Unwatched => {}
-            Watching::Screened => self.screen_record(viewpoint.at, region, line, &record),
-            Watching::Shadowed => {
-                return self.with_line(viewpoint, region, line, |detector, line, now| {
-                    if record.writes() {
-                        line.overwrite_histories(record.bytes, 0);
-                    }
-                    detector.plain(line, now, record)
-                });
-            }
+        if !record.writes() && self.stays_unwritten(region) {
+            return Tainted::new();
         }
-        Tainted::new()
+        self.shadow(region);
+        self.with_line(viewpoint, region, line, |detector, line, now| {
+            if record.writes() {
+                line.overwrite_histories(record.bytes, 0);
+            }
+            detector.plain(line, now, record)
+        })
+    }
+
+    /// Whether a memory is large and is taken not to be written, so that its reads go unrecorded.
+    pub(in crate::machine) fn stays_unwritten(&mut self, region: Region) -> bool {
+        let Region::Buffer(index) = region else { return false };
+        let (buffer, bytes) =
+            (&mut self.buffers[index as usize], self.memory.buffers[index as usize].bytes.len());
+        if buffer.watching == Watching::Untouched
+            && bytes > SMALL_BUFFER
+            && !self.policy.is_exhaustive
+            && !self.detector.lessons.written.contains(&index)
+        {
+            buffer.watching = Watching::ReadUnrecorded;
+        }
+        buffer.watching == Watching::ReadUnrecorded
+    }
+
+    /// Gives a memory its shadow. If reads have gone unrecorded, the run must start again.
+    #[inline]
+    pub(in crate::machine) fn shadow(&mut self, region: Region) -> &mut Shadow {
+        let index = match region {
+            Region::Shared(slot) => return &mut self.shareds[slot].shadow,
+            Region::Buffer(index) => index,
+        };
+        let buffer = &mut self.buffers[index as usize];
+        if buffer.watching == Watching::ReadUnrecorded {
+            self.detector.lessons.written.insert(index);
+            self.detector.must_restart = true;
+        }
+        if std::mem::replace(&mut buffer.watching, Watching::Shadowed) != Watching::Shadowed {
+            buffer.shadow.clear(self.memory.buffers[index as usize].bytes.len());
+        }
+        &mut buffer.shadow
     }
 
     /// What every access to shared state means to loops, lifetimes, the probe and the chooser.
@@ -101,7 +134,7 @@ impl<'a> Machine<'a, '_> {
             if slot != at.slot && record.agent.is_warp() {
                 self.visit(at, slot, record.stamp(), record.pc, record.lanes);
             }
-            if !self.ctas[slot].life.memory_barriers.is_empty() {
+            if !self.shareds[slot].mbarriers.is_empty() {
                 self.reuse_barrier_bytes(at, slot, line, record);
             }
         }
@@ -137,27 +170,21 @@ impl<'a> Machine<'a, '_> {
         let home = self.home(region);
         let (shadow, retired) = match region {
             Region::Buffer(index) => (&mut self.buffers[index as usize].shadow, 0),
-            Region::Shared(slot) => {
-                (&mut self.shareds[slot].watcher.shadow, self.ctas[slot].life.retired)
-            }
+            Region::Shared(slot) => (&mut self.shareds[slot].shadow, self.ctas[slot].life.retired),
         };
         let Viewpoint { at, view, issued, completed } = *viewpoint;
         let warp = &self.ctas[at.slot].warps[at.warp];
         let completed = completed.unwrap_or(&warp.order.completed);
         let now = Accessor {
-            who: warp.who,
+            who: warp.order.who,
             view,
             issued,
             completed,
-            collective: warp.order.collective,
+            collective: warp.collective,
             home,
             line,
             retired,
         };
-        let result = work(&mut self.detector, shadow.line(line), &now);
-        if let Region::Buffer(index) = region {
-            self.touched_shadow(index);
-        }
-        result
+        work(&mut self.detector, shadow.line(line), &now)
     }
 }

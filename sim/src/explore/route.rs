@@ -1,0 +1,264 @@
+//! Which pass runs a phase: the fast one, the precise one, or each on its share.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use super::runner::{Attempt, Run, Runner};
+use super::{Grade, Strategy};
+use crate::Search;
+use crate::fast::{self, Doubt, Outcome, Request, Suspect};
+use crate::incident::{Fault, FaultKey, Problem};
+use crate::machine::{Halt, LARGE_GRID, LARGE_WORK, Pass};
+use crate::order::predecessors;
+use crate::plan::{Part, Plan};
+
+/// The clusters of a racy grid mostly repeat the first ones' race.
+const CLUSTERS_FOR_EACH_DOUBT: usize = 4;
+/// The precise pass words a note better, and is this much slower where it has nothing else to add.
+const SLOWDOWN: u64 = 8;
+
+#[derive(Clone, Default, PartialEq)]
+pub enum Route {
+    #[default]
+    Untried,
+    /// The fast pass stands for every schedule.
+    Fast,
+    /// It has no doubt, but runs just two schedules. The budget allows no more.
+    Sampled,
+    Doubted(Doubts),
+    Precise,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Doubts {
+    /// What the precise pass runs. With none it starts from the first cluster, and may leave early.
+    part: Option<Part>,
+    /// No other cluster is in doubt.
+    is_all: bool,
+    /// Some doubt is between two clusters.
+    is_mutual: bool,
+    /// The fast pass may be able to run the whole phase, for the values that it leaves.
+    may_finish: bool,
+}
+
+impl Runner<'_, '_> {
+    pub(super) fn run_phase(&mut self, index: usize, attempt: &mut Attempt, run: &mut Run) {
+        let plans = &self.plans[self.phases[index].launches.clone()];
+        let is_probed = attempt
+            .extras
+            .probe
+            .as_ref()
+            .is_some_and(|probe| plans.iter().any(|it| it.index == probe.launch));
+        let only = attempt.extras.only.clone().filter(|part| part.is_among(plans));
+        if !is_probed
+            && only.is_none()
+            && (self.try_fast(index, attempt, run) || self.try_both(index, attempt, run))
+        {
+            return;
+        }
+        let pass = self.run_precise(index, attempt, only.as_ref(), self.leaves_early(attempt));
+        self.add_pass(pass, run);
+    }
+
+    fn leaves_early(&self, attempt: &Attempt) -> bool {
+        self.options.leaves_early
+            && attempt.extras.probe.is_none()
+            && attempt.schedule.strategy == Strategy::Forward
+            && self.options.leniency.waivers.is_empty()
+    }
+
+    fn run_fast(
+        &mut self,
+        index: usize,
+        interleaves: bool,
+        most_doubts: usize,
+        jobs: usize,
+    ) -> Outcome {
+        let phase = &mut self.phases[index];
+        let plans = &self.plans[phase.launches.clone()];
+        let request = Request { plans, options: self.options, interleaves, most_doubts, jobs };
+        let start = Instant::now();
+        let outcome = fast::run(request, &mut phase.fast_lessons, &mut self.memory);
+        let laps = &mut *phase.stopwatch.laps();
+        laps.fast.add_run(start);
+        outcome.all_suspects().for_each(|it| laps.remark(it.doubt.description(), Some(it.site)));
+        outcome
+            .notes
+            .keys()
+            .for_each(|(_, sites)| laps.remark(Doubt::Note.description(), sites[0]));
+        outcome
+            .reasons
+            .iter()
+            .for_each(|(reason, site)| laps.remark(reason.description(), Some(site)));
+        outcome
+    }
+
+    /// Returns whether it has settled the phase.
+    fn try_fast(&mut self, index: usize, attempt: &Attempt, run: &mut Run) -> bool {
+        let interleaves = match (&self.phases[index].route, attempt.schedule.strategy) {
+            (Route::Untried | Route::Fast, _) | (Route::Sampled, Strategy::Forward) => false,
+            (Route::Sampled, Strategy::SwappedFences) => true,
+            _ => return false,
+        };
+        let is_first = self.phases[index].route == Route::Untried;
+        let most_doubts = match is_first {
+            true if !self.leaves_early(attempt) => usize::MAX,
+            true => CLUSTERS_FOR_EACH_DOUBT,
+            false => 1,
+        };
+        let start = self.memory.checkpoint();
+        let outcome = self.run_fast(index, interleaves, most_doubts, self.options.jobs);
+        if is_first {
+            self.phases[index].route = self.choose_route(index, &outcome, run.work);
+        }
+        let is_settled = matches!(self.phases[index].route, Route::Fast | Route::Sampled)
+            && outcome.is_free_of_doubt();
+        match is_settled {
+            true => self.add_outcome(index, outcome, run),
+            false => self.undo(start, &outcome),
+        }
+        is_settled
+    }
+
+    fn undo(&mut self, start: crate::memory::Checkpoint, outcome: &Outcome) {
+        self.options.monitor.take_back_ctas(outcome.ctas_done);
+        self.memory.roll_back(start);
+    }
+
+    /// `spent` is the work of the phases before it.
+    fn choose_route(&self, index: usize, outcome: &Outcome, spent: u64) -> Route {
+        if !outcome.is_free_of_doubt() {
+            return self
+                .doubts_of(index, outcome, self.options.whole_grid)
+                .map_or(Route::Precise, Route::Doubted);
+        }
+        let is_sampling = matches!(self.options.search, Search::Budgeted | Search::Schedules(_));
+        let is_large = |work: u64| is_sampling && spent + work > self.options.budget / 3;
+        match (outcome.reasons.is_empty(), outcome.notes.is_empty()) {
+            (true, true) => Route::Fast,
+            (true, false) if is_large(SLOWDOWN * outcome.steps) => Route::Fast,
+            (false, _) if is_large(outcome.work()) => Route::Sampled,
+            _ => Route::Precise,
+        }
+    }
+
+    /// `None` if the precise pass might as well run the whole phase.
+    fn doubts_of(&self, index: usize, outcome: &Outcome, wants_all: bool) -> Option<Doubts> {
+        let plans = &self.plans[self.phases[index].launches.clone()];
+        let (clusters, ctas) = plans
+            .iter()
+            .fold((0, 0), |all, plan| (all.0 + plan.clusters, all.1 + u64::from(plan.ctas())));
+        let is_large = clusters >= LARGE_GRID
+            || outcome.work() / outcome.ctas_done.max(1) * ctas >= LARGE_WORK;
+        let is_beyond_it = outcome
+            .halt
+            .is_some_and(|halt| matches!(halt.doubt, Doubt::Unsupported | Doubt::Limit));
+        if !is_large || is_beyond_it || !outcome.reasons.is_empty() && wants_all {
+            return None;
+        }
+        let mut counts = BTreeMap::new();
+        let is_wanted = |suspect: &&Suspect| {
+            let count =
+                counts.entry((suspect.doubt, suspect.site, suspect.other.is_some())).or_insert(0);
+            *count += 1;
+            wants_all || *count <= CLUSTERS_FOR_EACH_DOUBT
+        };
+        let part = Part::of(
+            outcome
+                .all_suspects()
+                .filter(is_wanted)
+                .flat_map(|it| [it.cluster].into_iter().chain(it.other)),
+        );
+        let is_mutual = outcome.all_suspects().any(|suspect| suspect.other.is_some());
+        let is_all = outcome.is_complete()
+            && outcome
+                .all_suspects()
+                .all(|suspect| part.clusters().binary_search(&suspect.cluster).is_ok());
+        let stands_alone = |plan: &Plan| {
+            let (follows, overtakes) = predecessors(plan, &self.plans[..plan.index]);
+            part.of_launch(plan.index).is_empty()
+                || follows.into_iter().chain(overtakes).all(|other| other < plans[0].index)
+        };
+        let can_split = !outcome.communicates
+            && outcome.reasons.is_empty()
+            && plans.iter().all(stands_alone)
+            && 2 * part.clusters().len() <= clusters as usize;
+        let is_enough = !wants_all || (can_split && is_all && !is_mutual);
+        is_enough.then(|| Doubts {
+            part: can_split.then_some(part),
+            is_all,
+            is_mutual,
+            may_finish: outcome.halt.is_none(),
+        })
+    }
+
+    /// Runs the precise pass where the doubts are, and the fast pass for what is left.
+    fn try_both(&mut self, index: usize, attempt: &mut Attempt, run: &mut Run) -> bool {
+        let (start, position) = (self.memory.checkpoint(), attempt.tape.position);
+        let leaves_early = self.leaves_early(attempt);
+        while let Route::Doubted(doubts) = self.phases[index].route.clone() {
+            let is_first_schedule = attempt.schedule.strategy == Strategy::Forward;
+            let may_stop =
+                doubts.part.is_none() && is_first_schedule && (leaves_early || doubts.may_finish);
+            let mut pass = self.run_precise(index, attempt, doubts.part.as_ref(), may_stop);
+            pass.part = pass.part.or(doubts.part.clone());
+            let (has_finding, is_all) =
+                (self.will_report(&pass), doubts.is_all && doubts.part.is_some());
+            let has_stopped = pass.halt.is_some_and(|halt| halt != Halt::Enough);
+            let is_last = index + 1 == self.phases.len();
+            if pass.part.is_none()
+                || has_stopped
+                || (has_finding && leaves_early && (is_last || !is_all))
+            {
+                pass.halt =
+                    pass.halt.or(Some(Halt::Enough).filter(|_| pass.part.is_some() && !is_all));
+                self.add_pass(pass, run);
+                return true;
+            }
+            self.memory.roll_back(start);
+            let is_benign = !has_finding && pass.reasons.is_empty() && !doubts.is_mutual;
+            let mut route = Route::Precise;
+            if doubts.may_finish && (has_finding || is_benign) {
+                let jobs = if doubts.is_mutual { 1 } else { self.options.jobs };
+                let outcome = self.run_fast(index, false, usize::MAX, jobs);
+                if outcome.is_complete() && (has_finding || is_all) {
+                    pass.halt = None;
+                    self.add_outcome(index, outcome.without_notes_like(&pass.incidents), run);
+                    self.add_pass(pass, run);
+                    return true;
+                }
+                self.undo(start, &outcome);
+                route = self.doubts_of(index, &outcome, true).map_or(route, Route::Doubted);
+            }
+            self.phases[index].route = route;
+            attempt.tape.rewind(position);
+        }
+        false
+    }
+
+    fn will_report(&self, pass: &Pass) -> bool {
+        self.will_report_race(pass)
+            || pass.incidents.faults.iter().any(|(key, fault)| self.counts(key, fault))
+    }
+
+    fn add_outcome(&mut self, index: usize, outcome: Outcome, run: &mut Run) {
+        let is_sampled = self.phases[index].route == Route::Sampled;
+        // A further schedule would cost what the precise pass does.
+        let work = if is_sampled { outcome.work() } else { outcome.steps / 4 };
+        run.work += work;
+        run.open_work += if is_sampled { work } else { 0 };
+        if is_sampled {
+            run.reasons.join(&outcome.reasons);
+        }
+        let reached = self.reached[self.phases[index].launches.clone()].iter_mut();
+        reached.zip(outcome.reached).for_each(|(all, own)| *all |= own);
+        for ((idiom, sites), note) in outcome.notes {
+            let key = FaultKey { kind: note.kind(), idiom: Some(idiom), sites };
+            run.faults.push((
+                key,
+                Fault { actors: note.actors, problem: Problem::Idiom },
+                Grade::Note(idiom),
+            ));
+        }
+    }
+}

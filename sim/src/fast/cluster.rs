@@ -1,0 +1,452 @@
+//! The state of one running cluster, which is used again for the next.
+//!
+//! Its CTAs run in turn, each until all its lanes wait. Waiting lanes simply try their step again.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use hashbrown::HashMap;
+use warpsift_ir::Idiom;
+
+use super::barriers::Barriers;
+use super::clocks::Clocks;
+use super::global::Buffers;
+use super::lanes::Lanes;
+use super::local::Local;
+use super::marks::Marks;
+use super::overlay::Overlay;
+use super::places::Places;
+use super::prefetch::Strides;
+use super::reductions::Reductions;
+use super::script::{Recorder, Scripts};
+use super::setup::Setup;
+use super::shared::Shared;
+use super::step::Spins;
+use super::strong::Staged;
+use super::tiles::OperandCache;
+use super::turns::Turn;
+use super::{Doubt, Lesson, Note, Outcome, Proved, Stop, Suspect, doubt_unless};
+use crate::code::Pc;
+use crate::coverage::Reason;
+use crate::detect::TensorMaps;
+use crate::exec::Registers;
+use crate::incident::Actor;
+use crate::order::Stamp;
+use crate::plan::Plan;
+use crate::sync::Queues;
+
+/// More doubts about one cluster add nothing.
+const MOST_DOUBTS: usize = 8;
+/// The monitor is told of progress after about this many warp instructions.
+const STEPS_PER_REPORT: u64 = 1 << 18;
+
+/// What belongs to one CTA's own lanes.
+pub struct Cta {
+    pub rank: usize,
+    pub registers: Registers,
+    pub marks: Marks,
+    pub local: Local,
+    pub overlay: Overlay,
+    /// By warp. Empty unless the kernel has asynchronous operations.
+    pub queues: Vec<Queues>,
+    /// The lanes that have not exited.
+    pub live: Lanes,
+    /// Lanes that can run, and lanes that wait at their step, each by falling `Pc`.
+    pub ready: Vec<(Pc, Lanes)>,
+    pub blocked: Vec<(Pc, Lanes)>,
+    /// What `blocked` and the cluster's `changes` were when they were last tried.
+    retried: (Vec<(Pc, Lanes)>, u64),
+    /// Where a lane last exited, and which.
+    pub last_exit: (Pc, usize),
+    /// It has arrived at a split barrier, and not yet waited.
+    pub has_arrived: bool,
+    /// Some lane has a release fence for a flag to carry.
+    pub has_fenced: bool,
+}
+
+pub struct Cluster<'a> {
+    pub setup: &'a Setup<'a>,
+    pub plan: &'a Plan,
+    pub index: u32,
+    /// The one that is running, and the rest in the order in which they will.
+    pub cta: Box<Cta>,
+    others: VecDeque<Box<Cta>>,
+    /// By rank.
+    pub shareds: Vec<Shared>,
+    pub clocks: Clocks<'a>,
+    pub barriers: Barriers,
+    pub maps: TensorMaps,
+    pub reductions: Reductions,
+    /// The operation at hand, and where its lanes go outside shared memory.
+    pub pc: Pc,
+    pub places: Box<Places>,
+    spare_places: Option<Box<Places>>,
+    pub staged: Vec<u8>,
+    pub operands_of_atomics: Staged,
+    /// Those of its lanes that cannot go on with the others, if `has_leavers`.
+    pub leavers: Lanes,
+    pub has_leavers: bool,
+    /// Counts what could let a waiting lane go on.
+    pub changes: u64,
+    /// CTAs in a row that could do nothing.
+    stalled: usize,
+    pub spins: Spins,
+    pub turn: Turn,
+    pub strides: Strides,
+    pub operands: OperandCache,
+    /// By plane: the lanes in which an invariant predicate holds, once a step has asked.
+    pub truths: Vec<Option<Box<Lanes>>>,
+    pub scripts: Scripts<'a>,
+    /// While the current CTA is being recorded.
+    pub recorder: Option<Box<Recorder<'a>>>,
+    pub reached: Vec<bool>,
+    /// Warp instructions of the current cluster.
+    pub steps: u64,
+    pub doubts: Vec<Suspect>,
+    /// It has made a strong access to shared memory, or had order there that was not followed.
+    pub has_shared_flags: bool,
+    pub has_unused_order: bool,
+    /// By load: whether its value is used before its lane next arrives (A14).
+    pub settles: RefCell<HashMap<Pc, bool>>,
+    /// Of all the clusters that it has run.
+    pub outcome: Outcome,
+    /// CTAs that the monitor has not been told of, and their warp instructions.
+    untold: (u64, u64),
+}
+
+/// Why a cluster has stopped running.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pause {
+    Ended,
+    /// It has come to a strong global access, and it is not its turn.
+    ForItsTurn,
+    /// It has had its turn, and has other work to do.
+    AfterItsTurn,
+    /// All its lanes wait or spin. An idle one would do just the same again.
+    Waiting {
+        is_idle: bool,
+    },
+}
+
+impl Cta {
+    fn new(plan: &Plan, rank: usize) -> Box<Self> {
+        let has_queues = plan.code.summary.uses.async_operations;
+        Box::new(Cta {
+            rank,
+            registers: Registers::new(plan, 0..plan.threads),
+            marks: Marks::new(plan.code.planes),
+            local: Local::new(plan.threads),
+            overlay: Overlay::new(plan.warp_width),
+            queues: (0..if has_queues { plan.warps } else { 0 })
+                .map(|_| Queues::default())
+                .collect(),
+            live: Lanes::NONE,
+            ready: Vec::new(),
+            blocked: Vec::new(),
+            retried: Default::default(),
+            last_exit: (0, 0),
+            has_arrived: false,
+            has_fenced: false,
+        })
+    }
+
+    fn begin(&mut self, setup: &Setup) {
+        self.registers.reset(setup.plan);
+        self.marks.reset(&setup.plan.code.undefined, &setup.threads);
+        self.local.reset();
+        self.queues.fill_with(Queues::default);
+        (self.live, self.has_arrived, self.has_fenced) = (setup.threads, false, false);
+        self.ready.push((0, setup.threads));
+        self.retried.0.clear();
+    }
+}
+
+impl<'a> Cluster<'a> {
+    pub fn new(setup: &'a Setup<'a>) -> Self {
+        let (plan, size) = (setup.plan, setup.plan.cluster_size as usize);
+        Cluster {
+            setup,
+            plan,
+            index: 0,
+            cta: Cta::new(plan, 0),
+            others: (1..size).map(|rank| Cta::new(plan, rank)).collect(),
+            shareds: (0..size).map(|_| Shared::new(setup)).collect(),
+            clocks: Clocks::new(setup),
+            barriers: Barriers::default(),
+            maps: TensorMaps::default(),
+            reductions: Reductions::default(),
+            pc: 0,
+            places: Box::default(),
+            spare_places: None,
+            staged: Vec::new(),
+            operands_of_atomics: Staged::default(),
+            leavers: Lanes::NONE,
+            has_leavers: false,
+            changes: 0,
+            stalled: 0,
+            spins: Spins::new(plan),
+            turn: Turn::new(setup),
+            strides: Strides::new(plan.code.steps.len()),
+            operands: OperandCache::default(),
+            truths: vec![None; plan.code.planes],
+            scripts: Scripts::new(setup),
+            recorder: None,
+            reached: vec![false; plan.code.steps.len()],
+            steps: 0,
+            doubts: Vec::new(),
+            has_shared_flags: false,
+            has_unused_order: false,
+            settles: RefCell::default(),
+            outcome: Outcome::default(),
+            untold: (0, 0),
+        }
+    }
+
+    /// The running CTA's number within its launch.
+    #[inline(always)]
+    pub fn cta_number(&self) -> u32 {
+        self.index * self.plan.cluster_size + self.cta.rank as u32
+    }
+
+    pub fn assign(&mut self, index: u32) {
+        (self.index, self.steps, self.has_shared_flags, self.has_unused_order) =
+            (index, 0, false, false);
+        self.clocks.begin(index);
+    }
+
+    /// Must follow [`Self::assign`], unless a script runs it.
+    pub fn begin(&mut self) {
+        while self.cta.rank != 0 {
+            self.next_cta();
+        }
+        for cta in [&mut self.cta].into_iter().chain(&mut self.others) {
+            cta.begin(self.setup);
+        }
+        self.shareds.iter_mut().for_each(|shared| shared.begin(self.setup, self.clocks.now));
+        self.barriers.begin();
+        self.spins.begin();
+        self.stalled = 0;
+    }
+
+    fn next_cta(&mut self) {
+        if let Some(next) = self.others.pop_front() {
+            self.others.push_back(std::mem::replace(&mut self.cta, next));
+            self.clocks.tick();
+        }
+    }
+
+    pub fn run(&mut self, memory: &Buffers) -> Proved<Pause> {
+        loop {
+            let cta = &mut *self.cta;
+            if cta.ready.is_empty() {
+                std::mem::swap(&mut cta.ready, &mut cta.blocked);
+                cta.retried.0.clone_from(&cta.ready);
+                cta.retried.1 = self.changes;
+            }
+            if let Some(pause) = self.run_steps(memory)? {
+                return Ok(pause);
+            }
+            self.check_marks();
+            if self.cta.live.is_empty() && self.others.iter().all(|cta| cta.live.is_empty()) {
+                return Ok(Pause::Ended);
+            }
+            let (before, changes) = &self.cta.retried;
+            let has_moved = self.cta.blocked != *before || self.changes != *changes;
+            self.stalled = if has_moved { 0 } else { self.stalled + 1 };
+            self.next_cta();
+            if self.stalled > self.others.len() {
+                self.stalled = 0;
+                self.require_within_limits(self.steps)?;
+                return Ok(Pause::Waiting { is_idle: self.spins.take_idleness() });
+            }
+        }
+    }
+
+    /// Judges what is left once every lane has exited, and commits the writes.
+    pub fn end(&mut self, memory: &Buffers) -> Proved {
+        self.require_within_limits(self.steps)?;
+        self.check_marks();
+        for _ in 0..self.shareds.len() {
+            doubt_unless(!self.cta.has_arrived, Doubt::Barrier)?;
+            self.close_interval();
+            if self.setup.watches_shared || self.setup.lessons.contends_in_shared {
+                let verdict = self.shareds[self.cta.rank].end();
+                self.judge(verdict);
+            }
+            self.cta.overlay.commit(memory, self.plan.code.level)?;
+            self.next_cta();
+        }
+        if self.setup.summary.uses.async_proxy {
+            self.maps = TensorMaps::default();
+        }
+        if !self.doubts.is_empty() {
+            self.learn_all(self.cure())?;
+            self.outcome.suspects.extend(self.doubts.drain(..));
+        }
+        self.outcome.steps += self.steps;
+        self.untold = (self.untold.0 + self.shareds.len() as u64, self.untold.1 + self.steps);
+        if self.untold.1 >= STEPS_PER_REPORT {
+            self.tell_monitor();
+        }
+        Ok(())
+    }
+
+    /// The buffers that its CTAs have touched, and have yet to commit.
+    pub fn uncommitted_buffers(&self) -> impl Iterator<Item = u32> {
+        [&self.cta].into_iter().chain(&self.others).flat_map(|cta| cta.overlay.buffers())
+    }
+
+    fn tell_monitor(&mut self) {
+        let (ctas, _) = std::mem::take(&mut self.untold);
+        self.outcome.ctas_done += ctas;
+        self.setup.request.options.monitor.add_ctas(ctas);
+    }
+
+    /// What may order the accesses that seem to race.
+    fn cure(&self) -> Option<Lesson> {
+        let (lessons, uses) = (self.setup.lessons, &self.setup.topology.uses);
+        let contends = lessons.contends_in_global || lessons.contends_in_shared;
+        let cures = [
+            (Lesson::OrdersShared, self.has_unused_order),
+            (
+                Lesson::NarrowReleases,
+                contends && uses.narrow_releases && !lessons.follows_narrow_releases,
+            ),
+            (Lesson::ContendsInShared, self.has_shared_flags && !lessons.contends_in_shared),
+        ];
+        let races = self.doubts.iter().any(|suspect| suspect.doubt == Doubt::Race);
+        cures.into_iter().find_map(|(lesson, may_help)| (races && may_help).then_some(lesson))
+    }
+
+    /// It is of no more use after this.
+    pub fn stop(&mut self, stop: Stop, memory: &Buffers) {
+        match stop {
+            Stop::Lesson(lesson) => self.outcome.lessons.push(lesson),
+            Stop::Doubt(doubt) => {
+                self.halt(doubt);
+                // It may have gone astray for want of a lesson, which its last accesses would teach.
+                for _ in 0..self.shareds.len() {
+                    self.close_interval();
+                    if let Err(Stop::Lesson(lesson)) =
+                        self.cta.overlay.commit(memory, self.plan.code.level)
+                    {
+                        self.outcome.lessons.push(lesson);
+                    }
+                    self.next_cta();
+                }
+                self.outcome.lessons.extend(self.cure());
+            }
+        }
+    }
+
+    pub fn halt(&mut self, doubt: Doubt) {
+        self.outcome.halt = Some(self.suspect(doubt, None));
+    }
+
+    /// A lane that waits, if any does.
+    pub fn waiter(&self) -> Option<Actor> {
+        let (cta, (pc, lanes)) = [&self.cta]
+            .into_iter()
+            .chain(&self.others)
+            .find_map(|cta| Some((cta, cta.blocked.last()?)))?;
+        Some(Actor::new(self.setup.topology, self.clocks.stamp(cta.rank, lanes.lowest()?), *pc))
+    }
+
+    /// Lends out the places of the operation at hand, while its accesses are judged.
+    #[inline(always)]
+    pub fn take_places(&mut self) -> Box<Places> {
+        std::mem::replace(&mut self.places, self.spare_places.take().unwrap_or_default())
+    }
+
+    /// Returns their lanes.
+    #[inline(always)]
+    pub fn put_back_places(&mut self, places: Box<Places>) -> Lanes {
+        self.spare_places = Some(std::mem::replace(&mut self.places, places));
+        self.places.lanes
+    }
+
+    /// Any doubt so far may be cured by the lesson.
+    pub fn learn_all(&mut self, lessons: impl IntoIterator<Item = Lesson>) -> Proved {
+        self.outcome.lessons.extend(lessons);
+        self.outcome.lessons.last().map_or(Ok(()), |&lesson| Err(lesson.into()))
+    }
+
+    pub fn into_outcome(mut self) -> Outcome {
+        self.outcome.suspects.extend(self.doubts.drain(..));
+        self.tell_monitor();
+        Outcome { reached: vec![self.reached.iter().collect()], ..self.outcome }
+    }
+
+    fn suspect(&self, doubt: Doubt, other: Option<(usize, u32)>) -> Suspect {
+        Suspect {
+            cluster: (self.plan.index, self.index),
+            doubt,
+            site: self.setup.site(self.pc),
+            other,
+        }
+    }
+
+    /// The cluster goes on, so that its results and its global accesses are known.
+    #[cold]
+    pub fn doubt(&mut self, doubt: Doubt) {
+        self.doubt_with(doubt, None);
+    }
+
+    /// A race with an access whose cluster is not known.
+    #[cold]
+    pub fn doubt_unknown_party(&mut self) {
+        self.outcome.communicates = true;
+        self.doubt(Doubt::Race);
+    }
+
+    /// `other` is a CTA, as the topology numbers them.
+    #[cold]
+    pub fn doubt_with(&mut self, doubt: Doubt, other: Option<u32>) {
+        let other = other.map(|cta| self.setup.topology.cluster_of(cta));
+        let new = self.suspect(doubt, other.filter(|&it| it != (self.plan.index, self.index)));
+        let key = |it: &Suspect| (it.doubt, it.site, it.other.is_some());
+        let has_room =
+            self.doubts.iter().filter(|old| key(old).2 == key(&new).2).count() < MOST_DOUBTS;
+        if has_room && self.doubts.iter().all(|old| key(old) != key(&new)) {
+            self.doubts.push(new);
+        }
+        self.recorder = None;
+    }
+
+    #[inline(always)]
+    pub fn judge(&mut self, verdict: Result<(), Doubt>) {
+        if let Err(doubt) = verdict {
+            self.doubt(doubt);
+        }
+    }
+
+    #[inline(always)]
+    pub fn check_marks(&mut self) {
+        if self.cta.marks.take_use() {
+            self.doubt(Doubt::Uninitialised);
+        }
+    }
+
+    /// An idiom that is denied is left for the precise pass to report.
+    pub fn note(&mut self, idiom: Idiom, actors: [Option<Actor>; 2]) {
+        match self.setup.accepts(idiom) {
+            true => self.outcome.add_note(Note { idiom, actors }),
+            false => self.doubt(Doubt::Note),
+        }
+        self.recorder = None;
+    }
+
+    pub fn depend(&mut self, reason: Reason) {
+        self.outcome.reasons.add(reason, self.setup.site(self.pc));
+        self.recorder = None;
+    }
+
+    /// The lowest of these lanes of the running CTA, now.
+    pub fn stamp(&self, lanes: &Lanes) -> Stamp {
+        self.clocks.stamp(self.cta.rank, lanes.lowest().unwrap_or(0))
+    }
+
+    pub fn actor(&self, lanes: &Lanes) -> Actor {
+        Actor::new(self.setup.topology, self.stamp(lanes), self.pc)
+    }
+}

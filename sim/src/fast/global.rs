@@ -1,0 +1,173 @@
+//! Global memory, lent to all the workers at once.
+//!
+//! A buffer's first access decides how it is lent. One that is read is shared as it is, and is not
+//! tracked at all; if it is then written, the launch starts again with it tracked. One that is
+//! written is cut into [`Block`]s, each behind a lock of its own.
+
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, OnceLock};
+
+use bitvec::vec::BitVec;
+use warpsift_ir::Buffer;
+
+use super::block::{BLOCK_LINES, Block};
+use super::overlap::History;
+use super::setup::Setup;
+use super::{Lesson, Proved};
+use crate::memory::{AddressMap, Global, SavedPage};
+
+pub const NO_PANIC: &str = "no worker panics";
+
+pub struct Buffers<'m> {
+    pub addresses: &'m AddressMap,
+    loans: Vec<Loan<'m>>,
+    /// By buffer: an earlier launch has written to it.
+    pub was_written: BitVec,
+}
+
+struct Loan<'m> {
+    /// Its address on the device, and the host's addresses of its bytes.
+    address: u64,
+    extent: Range<usize>,
+    is_recorded: bool,
+    /// Until its first access.
+    unused: Mutex<Option<&'m mut Buffer>>,
+    view: OnceLock<View<'m>>,
+}
+
+enum View<'m> {
+    Read(&'m Buffer),
+    Blocks(Vec<Mutex<Block<'m>>>),
+}
+
+/// Holds the lock of the block that it was last asked for, as the next line is likely there too.
+pub struct Cursor<'l, 'm> {
+    buffers: &'l Buffers<'m>,
+    held: Option<((u32, usize), MutexGuard<'l, Block<'m>>)>,
+}
+
+impl<'m> Buffers<'m> {
+    pub fn lend(memory: &'m mut Global, setup: &Setup, history: &mut History) -> Self {
+        let was_written = (0..memory.buffers.len()).map(|it| memory.was_written(it)).collect();
+        let loan = |buffer: &'m mut Buffer| Loan {
+            address: buffer.address,
+            extent: buffer.bytes.as_ptr_range().start.addr()
+                ..buffer.bytes.as_ptr_range().end.addr(),
+            is_recorded: false,
+            unused: Mutex::new(Some(buffer)),
+            view: OnceLock::new(),
+        };
+        let loans = memory.buffers.iter_mut().map(loan).collect();
+        let mut buffers = Buffers { addresses: &memory.addresses, loans, was_written };
+        for &buffer in &setup.lessons.recorded {
+            let loan = &mut buffers.loans[buffer as usize];
+            let mut blocks = loan.blocks(buffer as usize);
+            let kept = blocks.iter_mut().zip(history.take_records(buffer));
+            kept.for_each(|(block, kept)| block.get_mut().expect(NO_PANIC).meetings = kept);
+            (loan.is_recorded, loan.view) = (true, View::Blocks(blocks).into());
+        }
+        buffers
+    }
+
+    #[inline(always)]
+    fn view(&self, index: usize, is_tracked: impl FnOnce() -> bool) -> &View<'m> {
+        let loan = &self.loans[index];
+        loan.view.get_or_init(|| match is_tracked() {
+            true => View::Blocks(loan.blocks(index)),
+            false => View::Read(loan.take()),
+        })
+    }
+
+    pub fn address(&self, buffer: usize) -> u64 {
+        self.loans[buffer].address
+    }
+
+    #[inline(always)]
+    pub fn extent(&self, buffer: usize) -> &Range<usize> {
+        &self.loans[buffer].extent
+    }
+
+    /// Its accesses go straight to memory, and each leaves a record.
+    #[inline(always)]
+    pub fn is_recorded(&self, buffer: usize) -> bool {
+        self.loans[buffer].is_recorded
+    }
+
+    /// The buffer, unless it is in blocks.
+    #[inline(always)]
+    pub fn will_read(&self, buffer: usize, setup: &Setup) -> Option<&'m Buffer> {
+        match self.view(buffer, || setup.lessons.written.contains(&(buffer as u32))) {
+            View::Read(buffer) => Some(buffer),
+            View::Blocks(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn will_write(&self, buffer: usize) -> Proved {
+        match self.view(buffer, || true) {
+            View::Read(_) => Err(Lesson::Written(buffer as u32).into()),
+            View::Blocks(_) => Ok(()),
+        }
+    }
+
+    /// A thread may have only one at a time.
+    #[inline(always)]
+    pub fn cursor(&self) -> Cursor<'_, 'm> {
+        Cursor { buffers: self, held: None }
+    }
+
+    /// Ends the loan, with what the written pages held before it.
+    pub fn give_back(self, setup: &Setup, history: &mut History) -> Vec<SavedPage> {
+        let mut saved = Vec::new();
+        for (buffer, loan) in (0..).zip(self.loans) {
+            match loan.view.into_inner() {
+                None => {}
+                Some(View::Read(_)) => history.add_reader(setup, buffer),
+                Some(View::Blocks(blocks)) => {
+                    for (number, block) in blocks.into_iter().enumerate() {
+                        let mut block = block.into_inner().expect(NO_PANIC);
+                        saved.append(&mut block.saved);
+                        history.add_block(setup, (buffer, number), block);
+                    }
+                }
+            }
+        }
+        saved
+    }
+}
+
+impl<'m> Loan<'m> {
+    fn take(&self) -> &'m mut Buffer {
+        self.unused.lock().expect(NO_PANIC).take().expect("it is lent once")
+    }
+
+    fn blocks(&self, index: usize) -> Vec<Mutex<Block<'m>>> {
+        Block::all_of(index, self.take()).map(Mutex::new).collect()
+    }
+}
+
+impl<'m> Cursor<'_, 'm> {
+    #[inline(always)]
+    pub fn is_recorded(&self, buffer: usize) -> bool {
+        self.buffers.is_recorded(buffer)
+    }
+
+    /// The block that holds a line of a buffer that is in blocks.
+    #[inline(always)]
+    pub fn block(&mut self, buffer: u32, line: u32) -> &mut Block<'m> {
+        let wanted = (buffer, line as usize / BLOCK_LINES);
+        if self.held.as_ref().is_none_or(|(held, _)| *held != wanted) {
+            self.move_to(wanted);
+        }
+        &mut self.held.as_mut().expect("it has just been locked").1
+    }
+
+    #[inline(never)]
+    fn move_to(&mut self, (buffer, block): (u32, usize)) {
+        self.held = None;
+        let Some(View::Blocks(blocks)) = self.buffers.loans[buffer as usize].view.get() else {
+            unreachable!("only buffers in blocks have lines")
+        };
+        self.held = Some(((buffer, block), blocks[block].lock().expect(NO_PANIC)));
+    }
+}

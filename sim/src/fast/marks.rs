@@ -1,0 +1,111 @@
+//! Which words of which lanes may be uninitialised (R3).
+//!
+//! A word is marked if any of its bytes is, so this marks all that the precise pass does.
+
+use std::cell::Cell;
+
+use warpsift_ir::{Arith, Guard, Reg};
+
+use super::lanes::Lanes;
+use crate::code::Computation;
+use crate::exec::Registers;
+
+pub struct Marks {
+    /// By plane: some lane is marked. Only then does its entry in `lanes` count.
+    any: Vec<bool>,
+    lanes: Vec<Lanes>,
+    marked_planes: usize,
+    /// A marked word has been used where it matters.
+    is_used: Cell<bool>,
+}
+
+impl Marks {
+    pub fn new(planes: usize) -> Self {
+        Marks {
+            any: vec![false; planes],
+            lanes: Vec::new(),
+            marked_planes: 0,
+            is_used: Cell::new(false),
+        }
+    }
+
+    pub fn reset(&mut self, undefined: &[Reg], threads: &Lanes) {
+        if std::mem::take(&mut self.marked_planes) > 0 {
+            self.any.fill(false);
+        }
+        undefined.iter().for_each(|&reg| self.assign(reg, threads, threads));
+    }
+
+    #[inline(always)]
+    pub fn any(&self, reg: Reg) -> bool {
+        self.any[reg.0 as usize]
+    }
+
+    #[inline(always)]
+    pub fn has_any(&self) -> bool {
+        self.marked_planes > 0
+    }
+
+    pub fn of(&self, reg: Reg) -> Lanes {
+        if self.any(reg) { self.lanes[reg.0 as usize] } else { Lanes::NONE }
+    }
+
+    pub fn of_any(&self, regs: impl IntoIterator<Item = Reg>) -> Lanes {
+        let marked = regs.into_iter().filter(|&reg| self.any(reg));
+        marked.fold(Lanes::NONE, |all, reg| all | self.of(reg))
+    }
+
+    #[inline(always)]
+    pub fn require(&self, reg: Reg, lanes: &Lanes) {
+        if self.any(reg) && self.of(reg).meets(lanes) {
+            self.is_used.set(true);
+        }
+    }
+
+    #[inline(always)]
+    pub fn take_use(&self) -> bool {
+        self.is_used.get() && self.is_used.take()
+    }
+
+    /// Of the lanes that were written, only those in `marked` now are.
+    #[inline(never)]
+    pub fn assign(&mut self, reg: Reg, written: &Lanes, marked: &Lanes) {
+        let (index, now) = (reg.0 as usize, (self.of(reg) - *written) | (*marked & *written));
+        self.marked_planes -= usize::from(self.any[index]);
+        self.any[index] = !now.is_empty();
+        if self.any[index] {
+            self.lanes.resize(self.lanes.len().max(index + 1), Lanes::NONE);
+            self.lanes[index] = now;
+            self.marked_planes += 1;
+        }
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self, reg: Reg, written: &Lanes) {
+        if self.any(reg) {
+            self.assign(reg, written, &Lanes::NONE);
+        }
+    }
+
+    /// Must come before the computation, which may overwrite a select's condition.
+    #[inline(always)]
+    pub fn follow(&mut self, computation: &Computation, registers: &Registers, lanes: &Lanes) {
+        if self.has_any() && computation.words.iter().any(|&word| self.any(Reg(word))) {
+            self.spread(computation, registers, lanes);
+        }
+    }
+
+    #[inline(never)]
+    fn spread(&mut self, computation: &Computation, registers: &Registers, lanes: &Lanes) {
+        let inputs = computation.inputs();
+        let marked = match (computation.op, inputs) {
+            (Arith::Select, &[condition, if_true, if_false]) => {
+                let mut chosen = *lanes;
+                registers.narrow(Guard { predicate: condition, negated: false }, &mut chosen.0);
+                self.of(condition) | (self.of(if_true) & chosen) | (self.of(if_false) - chosen)
+            }
+            _ => self.of_any(inputs.iter().copied()),
+        };
+        computation.outputs().iter().for_each(|&output| self.assign(output, lanes, &marked));
+    }
+}

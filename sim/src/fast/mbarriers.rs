@@ -1,0 +1,229 @@
+//! Operations on mbarriers, for all the lanes that name one at once.
+
+use warpsift_ir::{Address, Idiom, MemoryBarrier, MemoryBarrierOp, Operand, Queue, Reg};
+
+use super::cluster::Cluster;
+use super::global::Buffers;
+use super::lanes::Lanes;
+use super::regions::Reach;
+use super::stamps::Kind;
+use super::{Doubt, Proved, doubt_unless};
+use crate::coverage::Reason;
+use crate::memory::{Location, Region};
+use crate::order::{Clock, Phases, Stamp};
+use crate::sync::{Change, MBARRIER_BYTES, Mbarrier};
+
+pub struct Object {
+    offset: usize,
+    counts: Mbarrier,
+    order: Phases,
+}
+
+/// The rank of an mbarrier's CTA, and its offset.
+pub type Place = (usize, usize);
+
+impl Cluster<'_> {
+    pub fn mbarrier(&mut self, barrier: &MemoryBarrier, lanes: &Lanes, memory: &Buffers) -> Proved {
+        use MemoryBarrierOp::*;
+        let operands = match barrier.op {
+            Init { count: word } | ExpectBytes(word) | CompleteBytes(word) => [Some(word), None],
+            Test { parity, .. } => [Some(parity), None],
+            Arrive { count, bytes, .. } => [Some(count), Some(bytes)],
+            Invalidate | ArriveAfterCopies { .. } => [None, None],
+        };
+        let mut left = *lanes;
+        while let Some(leader) = left.lowest() {
+            let alike = self.lanes_at(&barrier.address, leader, &left);
+            let alike = operands
+                .iter()
+                .flatten()
+                .fold(alike, |alike, &it| self.lanes_like(it, leader, &alike));
+            let place = self.place_of_mbarrier(&barrier.address, leader, memory)?;
+            self.visit(place.0, &alike);
+            match barrier.op {
+                Init { count } => {
+                    self.initialise(barrier, place, self.word(count, leader), &alike)?
+                }
+                Invalidate => self.invalidate(barrier, place, &alike)?,
+                Test { parity, done } => self.test(barrier, place, (parity, done), &alike)?,
+                Arrive { .. } | ExpectBytes(_) | CompleteBytes(_) | ArriveAfterCopies { .. } => {
+                    self.change(barrier, place, &alike)?
+                }
+            }
+            left = left - alike;
+        }
+        Ok(())
+    }
+
+    pub fn place_of_mbarrier(
+        &self,
+        address: &Address,
+        lane: usize,
+        memory: &Buffers,
+    ) -> Proved<Place> {
+        match self.locate(address, lane, MBARRIER_BYTES, memory) {
+            Some(Location { region: Region::Shared(rank), offset, .. }) => {
+                doubt_unless(offset % MBARRIER_BYTES == 0, Doubt::Misaligned)
+                    .map(|()| (rank, offset))
+            }
+            _ => Err(Doubt::OutOfBounds.into()),
+        }
+    }
+
+    fn index_of(&self, (rank, offset): Place) -> Proved<usize> {
+        let mut objects = self.shareds[rank].mbarriers.iter();
+        Ok(objects.position(|object| object.offset == offset).ok_or(Doubt::Barrier)?)
+    }
+
+    /// Initialising and invalidating are plain writes by one thread, after which nothing else may
+    /// touch the bytes, or anything may.
+    fn claim_bytes(
+        &mut self,
+        address: &Address,
+        place: Place,
+        lanes: &Lanes,
+        is_live: bool,
+    ) -> Proved {
+        doubt_unless(lanes.count() == 1 && place.0 == self.cta.rank, Doubt::Unsupported)?;
+        let reach =
+            self.own_shared(Reach::new(self.pc, address, MBARRIER_BYTES, MBARRIER_BYTES), lanes);
+        let (rank, id) = (place.0, self.pattern_in(place.0, reach, lanes)?);
+        let shared = &mut self.shareds[rank];
+        shared.undefine(place.1..place.1 + MBARRIER_BYTES);
+        let bytes = shared.patterns.get(id).footprint().clone();
+        if !is_live {
+            shared.pending.busy.remove(&bytes);
+        }
+        self.record(rank, id, Kind::Write, false, lanes);
+        if is_live {
+            self.shareds[rank].pending.busy.insert(&bytes);
+        }
+        self.changes += 1;
+        Ok(())
+    }
+
+    fn initialise(
+        &mut self,
+        barrier: &MemoryBarrier,
+        place: Place,
+        count: u32,
+        lanes: &Lanes,
+    ) -> Proved {
+        let (counts, misuse) = Mbarrier::new(count);
+        doubt_unless(misuse.is_none() && self.index_of(place).is_err(), Doubt::Barrier)?;
+        self.claim_bytes(&barrier.address, place, lanes, true)?;
+        let stamp = self.stamp(lanes);
+        let order = Phases::new(self.setup.topology.who(stamp.cta, stamp.agent), (stamp, self.pc));
+        self.shareds[place.0].mbarriers.push(Object { offset: place.1, counts, order });
+        Ok(())
+    }
+
+    fn invalidate(&mut self, barrier: &MemoryBarrier, place: Place, lanes: &Lanes) -> Proved {
+        let index = self.index_of(place)?;
+        let mut object = self.shareds[place.0].mbarriers.swap_remove(index);
+        self.claim_bytes(&barrier.address, place, lanes, false)?;
+        let (pc, party) = (self.pc, self.party(lanes));
+        let is_open = |(warp, lanes)| object.order.open_use(warp, lanes, party.time).is_some();
+        let is_idle = !party.members().any(is_open) && object.order.be_used(&party, pc).is_none();
+        doubt_unless(is_idle, Doubt::Barrier)
+    }
+
+    fn test(
+        &mut self,
+        barrier: &MemoryBarrier,
+        place: Place,
+        (parity, done): (Operand, Option<Reg>),
+        lanes: &Lanes,
+    ) -> Proved {
+        let (index, parity) =
+            (self.index_of(place)?, self.word(parity, lanes.lowest().unwrap_or(0)));
+        let is_wait = done.is_none() || self.plan.code.sites[self.pc as usize].is_poll;
+        self.judge_logged_accesses();
+        let Object { counts, order, .. } = &mut self.shareds[place.0].mbarriers[index];
+        let (passes, mut party) =
+            (counts.has_passed(parity), self.clocks.party(self.cta.rank, lanes));
+        let is_early = order.be_used(&party, self.pc).is_some();
+        match passes {
+            true => {
+                order.pass(&mut party, barrier, is_wait, (place.0 << 32 | place.1) as u64 | 1 << 63)
+            }
+            false => order.fail(&party, is_wait),
+        }
+        drop(party);
+        self.judge_phases(place.0, index, is_early);
+        self.spins.has_polled |= !passes;
+        match done {
+            Some(done) => self.fill(done, lanes, passes.into()),
+            None if !passes => self.block(lanes),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn change(&mut self, barrier: &MemoryBarrier, place: Place, lanes: &Lanes) -> Proved {
+        let (index, leader) = (self.index_of(place)?, lanes.lowest().unwrap_or(0));
+        let change = Change::of(&barrier.op, |word| self.word(word, leader));
+        if let MemoryBarrierOp::ArriveAfterCopies { .. } = barrier.op {
+            self.hand_over_copies(Queue::Copy, lanes)?;
+        }
+        self.judge_logged_accesses();
+        let Object { counts, order, .. } = &mut self.shareds[place.0].mbarriers[index];
+        let before = *counts;
+        // Only the last of the lanes may end the phase.
+        let (is_partway, _) = { before }.apply(change.times(lanes.count() - 1));
+        let (completes, misuse) = counts.apply(change.times(lanes.count()));
+        doubt_unless(misuse.is_none() && !(is_partway && lanes.count() > 1), Doubt::Barrier)?;
+        let mut party = self.clocks.party(self.cta.rank, lanes);
+        let is_early = order.be_used(&party, self.pc).is_some();
+        order.arrive(&mut party, barrier);
+        drop(party);
+        let is_unwaited = before.phase > 0 && order.is_unwaited();
+        if completes {
+            order.complete();
+        }
+        if is_unwaited {
+            self.note(Idiom::UnwaitedPhase, [Some(self.actor(lanes)), None]);
+        }
+        if let MemoryBarrierOp::Arrive { token, .. } = &barrier.op
+            && let &[phase, pending] = &token[..]
+        {
+            self.fill(phase, lanes, before.phase);
+            self.fill(pending, lanes, 0);
+            let (mut counts, words) = (before, self.cta.registers.plane_mut(pending));
+            for lane in lanes.iter() {
+                words[lane] = counts.token()[1];
+                counts.apply(change);
+            }
+        }
+        self.changes += 1;
+        self.judge_phases(place.0, index, is_early);
+        Ok(())
+    }
+
+    /// Counts the bytes of a copy that one lane has issued, which lands at once.
+    pub fn land(&mut self, place: Place, lane: usize, landing: Stamp, bytes: usize) -> Proved {
+        let index = self.index_of(place)?;
+        let Object { counts, order, .. } = &mut self.shareds[place.0].mbarriers[index];
+        let party = self.clocks.thread(self.cta.rank, lane);
+        let (is_early, ran): (_, Clock) = (order.be_used(&party, self.pc).is_some(), party.ran());
+        drop(party);
+        order.land(landing, self.pc, &ran);
+        let (completes, misuse) = counts.apply(Change::of_copy(bytes));
+        if completes {
+            order.complete();
+        }
+        self.changes += 1;
+        self.judge_phases(place.0, index, is_early);
+        doubt_unless(misuse.is_none(), Doubt::Barrier)
+    }
+
+    /// `is_early` says that a use may come before the initialisation.
+    fn judge_phases(&mut self, rank: usize, index: usize, is_early: bool) {
+        if is_early {
+            self.doubt(Doubt::Race);
+        }
+        if std::mem::take(&mut self.shareds[rank].mbarriers[index].order.can_vary) {
+            self.depend(Reason::MbarrierPhases);
+        }
+    }
+}

@@ -1,0 +1,357 @@
+//! Races in a buffer in which threads meet. Each line lists who touched it and when, and accesses
+//! go straight to memory.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use warpsift_ir::Idiom;
+
+use super::Doubt;
+use super::clocks::by_warp;
+use super::cluster::Cluster;
+use super::run::{LINE_BYTES, Run};
+use super::stamps::bits_of;
+use crate::bits::lowest;
+use crate::code::Pc;
+use crate::incident::{Actor, Home, Traits};
+use crate::order::{Agent, Channel, Stamp};
+
+/// A list that has grown to a power of two this long is searched for repeats.
+const LONG_LIST: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Read,
+    /// A strong load that is no poll. It too must follow every write (P30).
+    Followed,
+    /// A read of bytes that nothing in its launch may write; `true` if only the start of the launch
+    /// can order an earlier one (P27).
+    Frozen(bool),
+    /// A copy's read of its tensor map. Nothing in its launch may write the map afterwards (A15).
+    MapRead,
+    Write,
+    /// A write of bytes that nothing else in its launch may touch.
+    Sealed,
+    /// The same bytes again, by the same step (I1).
+    EqualStore,
+    Poll,
+    StrongStore,
+    /// An atomic; `true` if it reads what it replaces (P20).
+    Update(bool),
+}
+
+/// An access to one line by adjacent threads: the `n`th has the `stride` bytes from `start` plus
+/// `n` strides, or with no stride, each has them all.
+#[derive(Clone, Copy)]
+pub struct Record {
+    pub bytes: u64,
+    cta: u32,
+    time: u32,
+    pc: Pc,
+    first: u16,
+    last: u16,
+    start: i8,
+    stride: u8,
+    role: Role,
+}
+
+#[derive(Default)]
+pub struct Line {
+    plain: SmallVec<[Record; 1]>,
+    /// Strong accesses and equal stores, in the order in which they ran. They need not follow others
+    /// of their kind, so those never scan this list.
+    joint: Vec<Record>,
+    equal: u64,
+}
+
+impl Role {
+    pub fn writes(self) -> bool {
+        use Role::*;
+        matches!(self, Write | Sealed | EqualStore | StrongStore | Update(_))
+    }
+
+    fn is_strong(self) -> bool {
+        matches!(self, Role::Poll | Role::StrongStore | Role::Update(_))
+    }
+}
+
+impl Record {
+    /// The threads that touch any of these bytes.
+    fn threads(&self, bytes: u64) -> Range<usize> {
+        let (first, bytes) = (usize::from(self.first), bytes & self.bytes);
+        let thread = |byte: usize| {
+            first + (byte as isize - isize::from(self.start)) as usize / usize::from(self.stride)
+        };
+        match self.stride {
+            0 => first..usize::from(self.last) + 1,
+            _ => thread(lowest(bytes))..thread(bytes.ilog2() as usize) + 1,
+        }
+    }
+
+    fn bytes_of(&self, thread: usize) -> u64 {
+        let start = isize::from(self.start)
+            + (thread - usize::from(self.first)) as isize * isize::from(self.stride);
+        let clamp = |byte: isize| byte.clamp(0, LINE_BYTES as isize) as usize;
+        self.bytes
+            & bits_of(clamp(start).min(LINE_BYTES - 1)..clamp(start + isize::from(self.stride)))
+    }
+
+    /// Each byte of both belongs to the same thread in both.
+    fn has_the_owners_of(&self, other: &Record) -> bool {
+        let origin = |it: &Record| i32::from(it.start) - i32::from(it.first) * i32::from(it.stride);
+        (self.cta, self.stride, origin(self)) == (other.cta, other.stride, origin(other))
+            && self.stride != 0
+    }
+
+    /// Takes in the next thread of the same instruction, if its bytes continue the pattern.
+    fn extend(&mut self, new: &Record) -> bool {
+        let step = |it: &Record| (it.cta, it.time, it.pc, it.role);
+        let (count, distance) =
+            (self.last - self.first + 1, i16::from(new.start) - i16::from(self.start));
+        if step(self) != step(new) || new.first != self.last + 1 || new.first != new.last {
+            return false;
+        } else if self.bytes == new.bytes && (count == 1 || self.stride == 0) {
+            self.stride = 0;
+        } else if count == 1 && distance >= self.stride.into() {
+            self.stride = distance as u8;
+        } else if self.stride == 0 || distance != count as i16 * i16::from(self.stride) {
+            return false;
+        }
+        (self.last, self.bytes) = (new.last, self.bytes | new.bytes);
+        true
+    }
+
+    /// Records with equal keys differ only in time, and the later stands for both.
+    fn key(&self) -> (u32, u16, u16, u64, i8, u8, Role) {
+        (self.cta, self.first, self.last, self.bytes, self.start, self.stride, self.role)
+    }
+}
+
+impl Line {
+    /// Whether these bytes were last written by a plain store of this step.
+    fn was_stored_by(&self, pc: Pc, bytes: u64) -> bool {
+        let mut writes =
+            self.plain.iter().filter(|old| old.role.writes() && old.bytes & bytes != 0);
+        let is_own = |old: &Record| (old.role, old.pc) == (Role::Write, pc);
+        writes.clone().fold(0, |all, old| all | old.bytes) & bytes == bytes && writes.all(is_own)
+    }
+
+    fn add(&mut self, new: Record) {
+        fn push(list: &mut Vec<Record>, new: Record) {
+            if list.len() >= LONG_LIST && list.len().is_power_of_two() {
+                let mut seen = std::collections::BTreeSet::new();
+                let mut latest =
+                    Vec::from_iter(list.iter().rev().copied().filter(|it| seen.insert(it.key())));
+                // Freeing little would bring the next search too soon.
+                if latest.len() < list.len() / 4 * 3 {
+                    latest.reverse();
+                    *list = latest;
+                }
+            }
+            list.push(new);
+        }
+        let is_joint = new.role.is_strong() || new.role == Role::EqualStore;
+        self.equal |= if new.role == Role::EqualStore { new.bytes } else { 0 };
+        let list = if is_joint { &mut self.joint[..] } else { &mut self.plain[..] };
+        let replaces = |old: &&mut Record| {
+            let is_observed = new.role == Role::Update(true) && matches!(old.role, Role::Update(_));
+            old.key() == new.key() || (is_observed && old.bytes == new.bytes)
+        };
+        if let Some(old) = list.last_mut().filter(replaces) {
+            *old = new;
+        } else if new.role == Role::Update(true)
+            || !list.last_mut().is_some_and(|last| last.extend(&new))
+        {
+            match is_joint {
+                true => push(&mut self.joint, new),
+                false if self.plain.len() < LONG_LIST => self.plain.push(new),
+                false => {
+                    let mut list = std::mem::take(&mut self.plain).into_vec();
+                    push(&mut list, new);
+                    self.plain = SmallVec::from_vec(list);
+                }
+            }
+        }
+    }
+}
+
+impl Cluster<'_> {
+    /// Of a run's piece in one line, now.
+    pub fn record_of(
+        &self,
+        run: &Run,
+        (line, piece): (usize, &Range<usize>),
+        role: Role,
+    ) -> Record {
+        let part = run.part(line, piece);
+        let (first, last) = (part.start / run.lane_bytes, (part.end - 1) / run.lane_bytes);
+        Record {
+            bytes: bits_of(piece.clone()),
+            cta: self.clocks.first_cta + self.cta.rank as u32,
+            time: self.clocks.now,
+            pc: self.pc,
+            first: (run.first_lane + first) as u16,
+            last: (run.first_lane + last) as u16,
+            start: (piece.start as isize - (part.start % run.lane_bytes).min(LINE_BYTES) as isize)
+                as i8,
+            stride: if run.lane_bytes > LINE_BYTES { 0 } else { run.lane_bytes as u8 },
+            role,
+        }
+    }
+
+    /// Whether a store of the bytes that memory already holds repeats one of the same step that it
+    /// does not follow.
+    pub fn is_equal_store(
+        &mut self,
+        line: &Line,
+        run: &Run,
+        place: (usize, &Range<usize>),
+    ) -> bool {
+        let new = self.record_of(run, place, Role::Write);
+        let is_twin = |old: &&Record| old.role.writes() && old.bytes & new.bytes != 0;
+        let is_own_launch =
+            |old: &Record| self.setup.topology.launch_of(old.cta) == self.setup.launch;
+        line.was_stored_by(self.pc, new.bytes)
+            && line.plain.iter().filter(is_twin).all(is_own_launch)
+            && {
+                self.clocks.settle();
+                !line
+                    .plain
+                    .iter()
+                    .filter(is_twin)
+                    .all(|old| self.follows(old, &new, Channel::Global))
+            }
+    }
+
+    /// Judges an access against the earlier ones to its line, and adds it to them.
+    pub fn judge_record(&mut self, line: &mut Line, place: (usize, usize), new: Record) {
+        let (writes, mut observed) = (new.role.writes(), 0);
+        let conflicts = |old: &Record| old.bytes & new.bytes != 0 && (writes || old.role.writes());
+        let is_twin = |old: &Record| new.role == Role::EqualStore && old.role == Role::Write;
+        for old in line.plain.iter().filter(|old| conflicts(old) && !is_twin(old)) {
+            self.judge_pair(old, &new, place);
+        }
+        let is_of_a_kind = match new.role {
+            Role::EqualStore => {
+                line.joint.first().is_none_or(|old| old.role == Role::EqualStore)
+                    && line.joint.last().is_none_or(|old| old.role == Role::EqualStore)
+            }
+            role => role.is_strong() && line.equal & new.bytes == 0,
+        };
+        let observes = self.plan.target.memory.observing_orders_location;
+        for old in line
+            .joint
+            .iter()
+            .rev()
+            .take_while(|_| !is_of_a_kind)
+            .filter(|old| old.bytes & new.bytes != 0)
+        {
+            let is_observed =
+                old.role.writes() && old.role.is_strong() && old.bytes & new.bytes & !observed == 0;
+            let may_observe = observes && matches!(old.role, Role::Poll | Role::Update(true));
+            if conflicts(old) && !is_observed {
+                self.judge_pair(old, &new, place);
+            }
+            if may_observe
+                && observed & old.bytes != old.bytes
+                && self.follows(old, &new, Channel::Global)
+            {
+                observed |= old.bytes;
+            } else if matches!(old.role, Role::StrongStore | Role::EqualStore) {
+                observed &= !old.bytes;
+            }
+        }
+        if new.role == Role::Write {
+            let remains = |old: &mut Record| {
+                old.bytes &= if matches!(old.role, Role::Frozen(_) | Role::Sealed | Role::MapRead) {
+                    u64::MAX
+                } else {
+                    !new.bytes
+                };
+                old.bytes != 0
+            };
+            line.plain.retain(remains);
+            line.joint.retain_mut(remains);
+            line.equal &= !new.bytes;
+        }
+        line.add(new);
+    }
+
+    fn judge_pair(&mut self, old: &Record, new: &Record, place: (usize, usize)) {
+        self.clocks.settle();
+        let (topology, width) = (self.setup.topology, self.plan.warp_width);
+        let warp = &self.clocks.warps(self.cta.rank)[usize::from(new.first) / width];
+        let view = warp.views.of(usize::from(new.first) % width);
+        let has_ended = || {
+            let threads = new.threads(old.bytes);
+            let views = by_warp(threads, width).flat_map(|(warp, lanes)| {
+                self.clocks.warps(self.cta.rank)[warp].views.among(lanes)
+            });
+            views.into_iter().all(|(_, view)| topology.has_ended(&view[Channel::Global], old.cta))
+        };
+        let (is_fine, doubt) = match (old.role, new.role) {
+            (_, Role::Frozen(true)) => (
+                topology.has_ended(&self.setup.order.at_start[Channel::Global], old.cta),
+                Doubt::Promise,
+            ),
+            (Role::Write, Role::MapRead) => {
+                let step = self.clocks.stamp(self.cta.rank, new.first.into());
+                let line = (Home::Buffer(place.0 as u32), place.1);
+                let is_acquired =
+                    |write| self.maps.covers(topology, (warp.who, step, view), line, write);
+                (self.stamps_of(old, old.threads(new.bytes)).all(is_acquired), Doubt::Proxy)
+            }
+            (Role::Frozen(_) | Role::Sealed | Role::MapRead, _)
+            | (_, Role::Frozen(_) | Role::Sealed | Role::MapRead) => (has_ended(), Doubt::Promise),
+            _ => (self.follows(old, new, Channel::Global), Doubt::Race),
+        };
+        let lacks_only_acquire = || {
+            new.role == Role::Followed
+                && old.role.is_strong()
+                && self.follows(old, new, Channel::Unacquired)
+        };
+        if !is_fine && lacks_only_acquire() {
+            let actor = |record: &Record, traits| {
+                let stamp = self.stamps_of(record, record.threads(old.bytes & new.bytes)).next();
+                stamp.map(|stamp| Actor { traits, ..Actor::new(topology, stamp, record.pc) })
+            };
+            self.note(Idiom::MissingAcquire, [actor(old, Traits::WRITE), actor(new, Traits::READ)]);
+        } else if !is_fine {
+            self.doubt_with(doubt, Some(old.cta));
+        }
+    }
+
+    fn stamps_of(
+        &self,
+        record: &Record,
+        threads: Range<usize>,
+    ) -> impl Iterator<Item = Stamp> + use<> {
+        let Record { cta, time, .. } = *record;
+        by_warp(threads, self.plan.warp_width).map(move |(warp, lanes)| Stamp {
+            lanes,
+            cta,
+            time,
+            agent: Agent(warp as u16),
+        })
+    }
+
+    /// Whether each thread of the new access follows the old one, where the two overlap.
+    fn follows(&self, old: &Record, new: &Record, channel: Channel) -> bool {
+        let (rank, overlap) = (self.cta.rank, old.bytes & new.bytes);
+        if old.cta == new.cta
+            && (old.time <= self.clocks.global_floor(rank) || old.has_the_owners_of(new))
+        {
+            return true;
+        }
+        let all_follow = |olds: Range<usize>, bytes: u64| {
+            let follows = |stamp| {
+                self.clocks.all_follow(rank, (new.threads(bytes), new.time), channel, stamp)
+            };
+            bytes == 0 || self.stamps_of(old, olds).all(follows)
+        };
+        let mut olds = old.threads(overlap);
+        all_follow(olds.clone(), overlap)
+            || (old.stride != 0
+                && olds.all(|it| all_follow(it..it + 1, old.bytes_of(it) & overlap)))
+    }
+}

@@ -1,0 +1,218 @@
+//! Races in shared memory that barriers of the whole CTA and of warps do not rule out.
+//!
+//! Each cell holds its last write, and the accesses since then that do not conflict with one
+//! another. What the barriers leave open is asked of the lanes' views.
+
+use warpsift_arith::CHUNK_LANES;
+
+use super::clocks::{Clocks, by_warp};
+use super::lanes::{Lanes, MAX_THREADS};
+use super::pattern::Pattern;
+use super::stamps::{Kind, Order, Stamp};
+use crate::bits::ones;
+use crate::order::{self, Agent, Channel, View};
+
+/// Unordered groups of readers that a cell tells apart, beside the latest. More are merged.
+const OLDER: usize = 3;
+const READS: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    write: Stamp,
+    latest: Stamp,
+    /// Of `latest` and the older ones: reads, or writes that commute.
+    class: u32,
+    older: u8,
+}
+
+pub struct Shadow {
+    pub order: Order,
+    cells: Vec<Cell>,
+    /// By cell, once any needs it.
+    older: Vec<[Stamp; OLDER]>,
+    /// Stamps from before this time are of an earlier cluster.
+    pub start: u32,
+    /// The last class given to equal stores of one event.
+    pub last_class: u32,
+}
+
+/// Stamps number the threads of the memory's own CTA first, and then those of the next ranks.
+pub struct Witness<'a> {
+    clocks: &'a Clocks<'a>,
+    owner: usize,
+    /// The number of the first thread of the CTA that makes the accesses.
+    first: usize,
+    /// A warp, a time and a view, with the lanes of that warp which the view knows at that time.
+    memo: Option<(usize, u32, &'a View, u64)>,
+}
+
+impl<'a> Witness<'a> {
+    pub fn new(clocks: &'a Clocks<'a>, owner: usize, rank: usize) -> Self {
+        let first = (rank + clocks.ctas() - owner) % clocks.ctas() * MAX_THREADS;
+        Witness { clocks, owner, first, memo: None }
+    }
+
+    fn rank_of(&self, thread: usize) -> usize {
+        (self.owner + thread / MAX_THREADS) % self.clocks.ctas()
+    }
+
+    #[inline(never)]
+    fn precedes(&mut self, old: Stamp, new: Stamp) -> bool {
+        let (plan, clocks) = (self.clocks.setup.plan, self.clocks);
+        if !clocks.setup.orders_shared {
+            return false;
+        }
+        let (rank, shift) = (self.rank_of(self.first), plan.warp_width.trailing_zeros());
+        let threads = usize::from(new.first) - self.first..usize::from(new.last) + 1 - self.first;
+        let own = &clocks.warps(rank)[threads.start >> shift].views;
+        let lane = threads.start & (plan.warp_width - 1);
+        let view = (threads.len() == 1 || own.are_alike(u64::MAX)).then(|| own.of(lane));
+        by_warp(usize::from(old.first)..usize::from(old.last) + 1, plan.warp_width).all(
+            |(warp, lanes)| {
+                if self.memo.is_some_and(|memo| {
+                    (memo.0, memo.1, Some(memo.2)) == (warp, old.time, view) && lanes & !memo.3 == 0
+                }) {
+                    return true;
+                }
+                let (thread, cta) = (
+                    (warp << shift) % MAX_THREADS,
+                    clocks.first_cta + self.rank_of(warp << shift) as u32,
+                );
+                let exist = crate::bits::low_bits(plan.threads.saturating_sub(thread));
+                let stamp = order::Stamp {
+                    lanes: lanes & exist,
+                    cta,
+                    time: old.time,
+                    agent: Agent((thread >> shift) as u16),
+                };
+                if let Some(view) = view {
+                    let known =
+                        !view[Channel::Shared].unknown(order::Stamp { lanes: exist, ..stamp });
+                    self.memo = Some((warp, old.time, view, known));
+                }
+                clocks.all_follow(rank, (threads.clone(), new.time), Channel::Shared, stamp)
+            },
+        )
+    }
+}
+
+fn hull(a: Stamp, b: Stamp) -> Stamp {
+    Stamp { time: a.time.max(b.time), first: a.first.min(b.first), last: a.last.max(b.last) }
+}
+
+impl Shadow {
+    pub fn new(warp_width: usize) -> Self {
+        Shadow {
+            order: Order::new(warp_width),
+            cells: Vec::new(),
+            older: Vec::new(),
+            start: 0,
+            last_class: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn is_settled(&self, old: Stamp, new: Stamp) -> bool {
+        let are_own = usize::from(old.last | new.last) < MAX_THREADS;
+        (old.time < self.start) | if are_own { self.order.precedes(old, new) } else { false }
+    }
+
+    #[inline(always)]
+    fn precedes(&self, old: Stamp, new: Stamp, witness: &mut Witness) -> bool {
+        self.is_settled(old, new) || witness.precedes(old, new)
+    }
+
+    /// Records an access, and says whether it is ordered after all that it conflicts with.
+    /// Accesses from `since` on have had no release between them.
+    pub fn touch(
+        &mut self,
+        (pattern, shift): (&Pattern, u32),
+        lanes: &Lanes,
+        (kind, by_warp): (Kind, bool),
+        since: u32,
+        witness: &mut Witness,
+    ) -> bool {
+        self.cells.resize(self.cells.len().max(pattern.hull.end >> shift), Cell::default());
+        let (mut is_ordered, count) = (true, pattern.bytes >> shift);
+        let class = match kind {
+            Kind::Read => Some(READS),
+            Kind::Write => None,
+            Kind::Joint(class) => Some(class),
+        };
+        for chunk in ones(pattern.places.shapes.all()) {
+            for lane in ones(lanes.chunks()[chunk]).map(|lane| CHUNK_LANES * chunk + lane) {
+                let thread = witness.first + lane;
+                let new = if by_warp {
+                    self.order.of_warp_around(thread)
+                } else {
+                    self.order.of_lane(thread)
+                };
+                let first = pattern.places.offset(lane) >> shift;
+                for index in first..first + count {
+                    is_ordered &= self.touch_cell(index, class, (new, since), witness);
+                }
+            }
+        }
+        is_ordered
+    }
+
+    #[inline(always)]
+    fn touch_cell(
+        &mut self,
+        index: usize,
+        class: Option<u32>,
+        (new, since): (Stamp, u32),
+        witness: &mut Witness,
+    ) -> bool {
+        let mut cell = self.cells[index];
+        let mut is_ordered = self.precedes(cell.write, new, witness);
+        if class == Some(cell.class) {
+            if cell.latest.time >= since
+                && usize::from(cell.latest.last ^ new.last) < MAX_THREADS
+                && !self.is_settled(cell.latest, new)
+            {
+                cell.latest = hull(cell.latest, new);
+            } else {
+                if !self.is_settled(cell.latest, new) {
+                    self.set_aside(index, &mut cell, new);
+                }
+                cell.latest = new;
+            }
+        } else {
+            // Whoever follows those that the new access must follow also follows the last write.
+            let mut all = Some(cell.latest).filter(|latest| latest.time >= self.start);
+            is_ordered &= self.precedes(cell.latest, new, witness);
+            for older in 0..usize::from(cell.older) {
+                let older = self.older[index][older];
+                is_ordered &= self.precedes(older, new, witness);
+                all = all.map(|all| if older.time < self.start { all } else { hull(all, older) });
+            }
+            cell = match class {
+                None => Cell { write: new, class: READS, ..Cell::default() },
+                Some(class) => {
+                    Cell { write: all.unwrap_or(cell.write), latest: new, class, older: 0 }
+                }
+            };
+        }
+        self.cells[index] = cell;
+        is_ordered
+    }
+
+    /// Keeps a cell's latest stamp among the older ones, less those that it stands for.
+    #[inline(never)]
+    fn set_aside(&mut self, index: usize, cell: &mut Cell, new: Stamp) {
+        self.older.resize(self.cells.len(), Default::default());
+        let (latest, all, mut kept) = (cell.latest, self.older[index], 0);
+        let is_covered = |old: &Stamp| latest.first <= old.first && old.last <= latest.last;
+        for old in all[..usize::from(cell.older)].iter().filter(|old| !is_covered(old)) {
+            if !self.is_settled(*old, new) {
+                self.older[index][kept] = *old;
+                kept += 1;
+            }
+        }
+        let older = &mut self.older[index];
+        older[kept.min(OLDER - 1)] =
+            if kept == OLDER { hull(older[OLDER - 1], latest) } else { latest };
+        cell.older = (kept + 1).min(OLDER) as u8;
+    }
+}

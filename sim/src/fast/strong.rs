@@ -1,0 +1,443 @@
+//! Atomics, strong stores and polls, each applied to memory at once (P13 to P20).
+//!
+//! Two strong accesses do not race if they have the same bytes and each has the other in scope. Any
+//! other strong load is judged as a plain one is, since its value matters (P30).
+
+use std::ops::Range;
+
+use fearless_simd::dispatch;
+use warpsift_ir::{Access, Atomic, AtomicOp, Idiom, Operand, Order, Reg, Scope};
+
+use super::block::{BLOCK_LINES, Block};
+use super::cluster::Cluster;
+use super::flags::{Flags, Meeting};
+use super::global::Buffers;
+use super::lanes::Lanes;
+use super::prefetch::prefetch;
+use super::records::Role;
+use super::reductions::Class;
+use super::regions::Reach;
+use super::run::{LINE_BYTES, Run};
+use super::stamps::{Kind, bits_of};
+use super::transfer::Transfer;
+use super::{Doubt, Lesson, Proved, doubt_unless};
+use crate::code::plane;
+use crate::coverage::Reason;
+use crate::incident::{Actor, Traits};
+use crate::order::{Agent, Channel, Via};
+
+/// What each lane gives and gets, one lane after another, as it would lie in memory.
+#[derive(Default)]
+pub struct Staged {
+    pub values: Vec<u8>,
+    expected: Vec<u8>,
+    pub old: Vec<u8>,
+    runs: Vec<Run>,
+}
+
+/// One instruction.
+#[derive(Clone, Copy)]
+pub struct Strong<'a> {
+    pub access: &'a Access,
+    pub atomic: Option<&'a Atomic>,
+    pub inputs: &'a [Operand],
+    pub outputs: &'a [Reg],
+    /// It commutes with others of this class, and nothing reads its result.
+    pub class: Option<Class>,
+    /// The bytes that move as one.
+    element: usize,
+    /// It is strong, or whole, only by this idiom.
+    assumed: Option<Idiom>,
+}
+
+impl Strong<'_> {
+    fn writes(&self) -> bool {
+        !self.inputs.is_empty()
+    }
+
+    fn role(&self) -> Role {
+        match self.atomic {
+            Some(_) => Role::Update(!self.outputs.is_empty() && self.class.is_none()),
+            None if self.writes() => Role::StrongStore,
+            None => Role::Poll,
+        }
+    }
+
+    /// Runs it for the lanes whose staged bytes these are. Returns whether memory has changed.
+    #[inline(always)]
+    pub fn apply(
+        &self,
+        memory: &mut [u8],
+        staged: &mut Staged,
+        bytes: Range<usize>,
+        is_shared: bool,
+    ) -> bool {
+        let old = &mut staged.old[bytes.clone()];
+        super::overlay::copy_piece(old, memory);
+        match self.atomic {
+            None if self.writes() => super::overlay::copy_piece(memory, &staged.values[bytes]),
+            None => return false,
+            Some(atomic) => {
+                let expected = staged.expected.get(bytes.clone()).unwrap_or(&[]);
+                let operands = [&staged.values[bytes], expected];
+                warpsift_arith::combine_all(atomic.op, atomic.ty, memory, operands, is_shared);
+            }
+        }
+        old.iter().zip(memory).fold(0, |changed, (old, new)| changed | (*old ^ *new)) != 0
+    }
+
+    /// Whether one lane, which has run it, wrote; and whether it acquired.
+    fn effects(&self, staged: &Staged, bytes: Range<usize>) -> (bool, bool) {
+        let is_swap = self.atomic.is_some_and(|atomic| atomic.op == AtomicOp::CompareExchange);
+        let succeeded = !is_swap || staged.old[bytes.clone()] == staged.expected[bytes];
+        let acquires = self.access.acquires_only_if.is_none_or(|wanted| wanted == succeeded);
+        (self.writes() && succeeded, self.access.order.acquires() && acquires)
+    }
+}
+
+impl Cluster<'_> {
+    pub fn strong<'o>(
+        &self,
+        access: &'o Access,
+        atomic: Option<&'o Atomic>,
+        (inputs, outputs): (&'o [Operand], &'o [Reg]),
+    ) -> Strong<'o> {
+        let (size, site) = (access.bytes(), &self.plan.code.sites[self.pc as usize]);
+        let is_vector = access.elements > 1 && size <= 16 && size.is_power_of_two();
+        let is_whole = is_vector
+            && usize::from(access.align) >= size
+            && atomic.is_none()
+            && self.setup.accepts(Idiom::WholeVector);
+        let is_blind = outputs.is_empty() || !site.result_is_read;
+        let assumed = access.assumed_strong.filter(|_| access.order == Order::Weak);
+        Strong {
+            access,
+            atomic,
+            inputs,
+            outputs,
+            class: atomic.and_then(Class::of).filter(|_| is_blind && access.scope >= Scope::Cta),
+            element: if is_whole { size } else { access.element_bytes.into() },
+            assumed: assumed.or(is_whole.then_some(Idiom::WholeVector)),
+        }
+    }
+
+    /// Packs the operands of these lanes.
+    pub fn stage(&mut self, op: &Strong, lanes: &Lanes) {
+        let (bytes, level, staged) =
+            (op.access.bytes(), self.plan.code.level, &mut self.operands_of_atomics);
+        let expected = op.atomic.map_or(&[][..], |atomic| &atomic.expected);
+        staged.old.resize(staged.old.len().max(self.plan.padded_threads() as usize * bytes), 0);
+        for (words, into) in [(op.inputs, &mut staged.values), (expected, &mut staged.expected)] {
+            words.iter().for_each(|&word| self.cta.marks.require(plane(word), lanes));
+            if !words.is_empty() {
+                Transfer::pack_into(level, (lanes, bytes), words, &self.cta.registers, into);
+            }
+        }
+    }
+
+    /// Gives the lanes what they have read.
+    pub fn deliver(&mut self, op: &Strong, lanes: &Lanes) {
+        if op.outputs.is_empty() || !self.plan.code.sites[self.pc as usize].result_is_read {
+            return op.outputs.iter().for_each(|&output| self.cta.marks.clear(output, lanes));
+        }
+        let old = std::mem::take(&mut self.operands_of_atomics.old);
+        self.load_staged(&old, op.access.bytes(), op.outputs, lanes);
+        self.operands_of_atomics.old = old;
+    }
+
+    fn begin_strong(&mut self, op: &Strong, lanes: &Lanes) -> Proved<bool> {
+        let has_size = op.element.is_power_of_two() && op.access.bytes().is_power_of_two();
+        doubt_unless(has_size && op.access.scope >= Scope::Cta, Doubt::Unsupported)?;
+        doubt_unless(!self.setup.summary.uses.promises, Doubt::Promise)?;
+        self.stage(op, lanes);
+        self.spins.has_polled |= self.setup.is_poll(self.pc);
+        let releases = op.access.order.releases() && self.follows_releases(op.access.scope);
+        self.cta.has_fenced |= releases;
+        Ok(op.writes() && self.cta.has_fenced)
+    }
+
+    /// The lanes are at `self.places`.
+    pub fn strong_in_global(
+        &mut self,
+        op: &Strong,
+        buffer: usize,
+        lanes: &Lanes,
+        memory: &Buffers,
+    ) -> Proved {
+        let size = op.access.bytes();
+        memory.will_write(buffer)?;
+        let publishes = self.begin_strong(op, lanes)?;
+        doubt_unless(self.places.are_multiples_of(size), Doubt::Unsupported)?;
+        if publishes {
+            self.will_publish()?;
+        }
+        let (mut runs, start) =
+            (std::mem::take(&mut self.operands_of_atomics.runs), memory.extent(buffer).start);
+        runs.clear();
+        let Ok(()) = self.places.for_each_run(size, |first, count, offset| {
+            prefetch(start + offset);
+            runs.push(Run::of_lanes(buffer, first, count, offset, size));
+            Ok::<_, std::convert::Infallible>(())
+        });
+        if self.setup.request.interleaves {
+            runs.reverse();
+        }
+        let (mut cursor, is_recorded) = (memory.cursor(), memory.is_recorded(buffer));
+        let mut seen = Seen::default();
+        dispatch!(self.plan.code.level, _ => {
+            for run in &runs {
+                for (line, piece) in run.pieces() {
+                    let block = cursor.block(buffer as u32, line as u32);
+                    self.strong_piece(block, &Piece { op, run, line, piece, publishes }, is_recorded, &mut seen)?;
+                }
+            }
+            Proved::Ok(())
+        })?;
+        drop(cursor);
+        self.operands_of_atomics.runs = runs;
+        if seen.contends {
+            doubt_unless(self.setup.lessons.contends_in_global, Lesson::ContendsInGlobal)?;
+            self.depend(Reason::StrongAccesses);
+        }
+        self.turn.has_written |= seen.has_changed;
+        self.changes += u64::from(seen.has_changed);
+        self.deliver(op, lanes);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn strong_piece(
+        &mut self,
+        block: &mut Block,
+        step: &Piece,
+        is_recorded: bool,
+        seen: &mut Seen,
+    ) -> Proved {
+        let Piece { op, run, line, ref piece, publishes } = *step;
+        let (index, bits) = (line % BLOCK_LINES, bits_of(piece.clone()));
+        doubt_unless(block.plain_bytes(index) & bits == 0, Lesson::Recorded(run.buffer as u32))?;
+        if is_recorded {
+            let record = self.record_of(run, (line, piece), op.role());
+            self.judge_record(block.records(index), (run.buffer, line), record);
+        }
+        let starts = bits & STARTS[op.element.ilog2() as usize];
+        let meeting = block.meetings.flags.touch(index, (bits, starts), op.class);
+        seen.contends |= meeting == Meeting::Contends;
+        let is_store = op.atomic.is_none() && op.writes();
+        if meeting == Meeting::MixesSizes {
+            self.doubt_unknown_party();
+        } else if !is_store && block.unwritten(index) & bits != 0 {
+            self.doubt(Doubt::Uninitialised);
+        }
+        let part = run.part(line, piece);
+        let staged = run.first_lane * run.lane_bytes + part.start
+            ..run.first_lane * run.lane_bytes + part.end;
+        let bytes = &mut block.line_mut(index, if op.writes() { bits } else { 0 })[piece.clone()];
+        seen.has_changed |= op.apply(bytes, &mut self.operands_of_atomics, staged.clone(), false);
+        let flags = &mut block.meetings.flags;
+        if !std::mem::replace(&mut seen.has_looked_for_notes, true)
+            || (meeting != Meeting::None && !std::mem::replace(&mut seen.has_met, true))
+            || flags.last_write.is_none()
+        {
+            self.note_assumptions(
+                flags,
+                op,
+                staged.start / run.lane_bytes,
+                meeting != Meeting::None,
+                Channel::Global,
+            );
+        }
+        if publishes || !flags.elements.is_empty() || op.access.scope < self.setup.topology.widest()
+        {
+            for (lane, byte) in staged
+                .step_by(run.lane_bytes)
+                .map(|at| at / run.lane_bytes)
+                .zip(piece.clone().step_by(run.lane_bytes))
+            {
+                let (offset, place) = (line * LINE_BYTES + byte, (run.buffer as u64) << 32);
+                self.pass_messages(
+                    flags,
+                    step.op,
+                    lane,
+                    (place, offset),
+                    (publishes, meeting != Meeting::None),
+                    Via::GlobalFlag,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// In a launch whose threads contend in shared memory.
+    pub fn strong_in_shared(
+        &mut self,
+        op: &Strong,
+        (rank, reach): (usize, Reach),
+        lanes: &Lanes,
+    ) -> Proved {
+        let publishes = self.begin_strong(op, lanes)?;
+        let (size, id) = (op.access.bytes(), self.pattern_in(rank, reach, lanes)?);
+        doubt_unless(reach.align >= op.element, Doubt::Unsupported)?;
+        if op.access.scope < Scope::Cluster && self.plan.addresses_hold_rank {
+            self.shareds[rank].has_narrow_flags = true;
+        }
+        self.shareds[rank].has_remote_flags |= rank != self.cta.rank;
+        if self.shareds[rank].has_narrow_flags && self.shareds[rank].has_remote_flags {
+            self.doubt(Doubt::Race);
+        }
+        self.record(rank, id, Kind::strong(op.element), false, lanes);
+        if op.atomic.is_some() || !op.writes() {
+            let is_defined = self.shareds[rank].is_defined(id);
+            self.judge(if is_defined { Ok(()) } else { Err(Doubt::Uninitialised) });
+        }
+        self.shareds[rank].define(id);
+        self.depend(Reason::StrongAccesses);
+        let mut flags = std::mem::take(&mut self.shareds[rank].flags);
+        let mut order = Vec::from_iter(
+            lanes
+                .iter()
+                .map(|lane| (lane, self.shareds[rank].patterns.get(id).places.offset(lane))),
+        );
+        if self.setup.request.interleaves {
+            order.reverse();
+        }
+        self.note_assumptions(&mut flags, op, order[0].0, true, Channel::Shared);
+        for (lane, offset) in order {
+            let (bytes, staged) = (
+                &mut self.shareds[rank].bytes[offset..offset + size],
+                lane * size..(lane + 1) * size,
+            );
+            self.changes += u64::from(op.apply(bytes, &mut self.operands_of_atomics, staged, true));
+            if publishes || !flags.elements.is_empty() {
+                self.pass_messages(
+                    &mut flags,
+                    op,
+                    lane,
+                    (1 << 63 | (rank as u64) << 32, offset),
+                    (publishes, false),
+                    Via::SharedFlag,
+                );
+            }
+        }
+        self.shareds[rank].flags = flags;
+        self.deliver(op, lanes);
+        Ok(())
+    }
+
+    /// An access that is strong only by an idiom gets a note, once it meets a write out of order.
+    #[inline(never)]
+    fn note_assumptions(
+        &mut self,
+        flags: &mut Flags,
+        op: &Strong,
+        lane: usize,
+        meets: bool,
+        channel: Channel,
+    ) {
+        let traits = Traits::WRITE.when(op.writes()) | Traits::ATOMIC.when(op.atomic.is_some());
+        let own = Actor { traits, ..self.actor(&Lanes::only(lane)) };
+        if let Some((write, assumed)) = flags.last_write.filter(|_| meets)
+            && let Some(idiom) = assumed.or(op.assumed)
+        {
+            self.clocks.settle();
+            if !self.clocks.all_follow(
+                self.cta.rank,
+                (lane..lane + 1, own.stamp.time),
+                channel,
+                write.stamp,
+            ) {
+                self.note(idiom, [Some(write), Some(own)]);
+            }
+        }
+        if op.writes() {
+            flags.last_write = Some((own, op.assumed));
+        }
+    }
+
+    /// Holds one lane's access to the scopes of earlier ones, and lets it release and acquire.
+    #[inline(never)]
+    fn pass_messages(
+        &mut self,
+        flags: &mut Flags,
+        op: &Strong,
+        lane: usize,
+        (memory, offset): (u64, usize),
+        (publishes, may_meet): (bool, bool),
+        via: Via,
+    ) {
+        let (Access { scope, one_space, order, .. }, size) = (*op.access, op.access.bytes());
+        let (wrote, acquires) =
+            op.effects(&self.operands_of_atomics, lane * size..(lane + 1) * size);
+        let (topology, rank) = (self.setup.topology, self.cta.rank);
+        let who = topology.who(self.clocks.first_cta + rank as u32, Agent(0));
+        let is_narrow = via == Via::GlobalFlag && scope < topology.widest();
+        for offset in (offset..offset + size).step_by(op.element) {
+            if !(is_narrow || (publishes && wrote) || flags.elements.contains_key(&(offset as u32)))
+            {
+                continue;
+            }
+            let (flag, place) =
+                (flags.elements.entry(offset as u32).or_default(), memory | offset as u64);
+            let is_in_scope = match flag.confined {
+                Some((narrowest, first)) => first.distance(who) <= narrowest.min(scope),
+                None => !(is_narrow && may_meet),
+            };
+            if !is_in_scope {
+                self.doubt_unknown_party();
+            }
+            if is_narrow {
+                let (narrowest, first) = flag.confined.unwrap_or((scope, who));
+                flag.confined = Some((narrowest.min(scope), first));
+            }
+            let seen = flag.message.clone();
+            if wrote && op.atomic.is_none() {
+                flag.message = Default::default();
+            }
+            if wrote && publishes {
+                self.judge_logged_accesses();
+                let own = (order.releases() && self.follows_releases(scope))
+                    .then_some((scope, one_space));
+                self.clocks.thread(rank, lane).publish(own, Some(place), via, &mut flag.message);
+                flag.message
+                    .forget_finished(|cta| topology.who(cta, Agent(0)).cluster == who.cluster);
+            }
+            if !op.outputs.is_empty() && !seen.is_empty() {
+                self.judge_logged_accesses();
+                self.clocks.thread(rank, lane).read_message(
+                    place,
+                    &seen,
+                    acquires.then_some((scope, one_space)),
+                );
+            }
+        }
+    }
+}
+
+/// By the logarithm of a size: the first byte of each element of a line.
+const STARTS: [u64; 7] = [
+    u64::MAX,
+    u64::MAX / 3,
+    u64::MAX / 0xf,
+    u64::MAX / 0xff,
+    u64::MAX / 0xffff,
+    u64::MAX / 0xffff_ffff,
+    1,
+];
+
+/// Some adjacent lanes of an instruction, in one line.
+struct Piece<'a> {
+    op: &'a Strong<'a>,
+    run: &'a Run,
+    line: usize,
+    piece: Range<usize>,
+    publishes: bool,
+}
+
+/// What the lanes of an instruction have met so far.
+#[derive(Default)]
+struct Seen {
+    contends: bool,
+    has_changed: bool,
+    has_looked_for_notes: bool,
+    has_met: bool,
+}

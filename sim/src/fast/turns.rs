@@ -1,0 +1,326 @@
+//! Clusters that communicate. A window of them runs on all the threads, and they take turns at
+//! their strong accesses to global memory, in the order of a queue.
+//!
+//! Between its turns a cluster makes only plain accesses, whose values no timing can change unless
+//! they race. Neither the window nor the length of a turn depends on the number of threads.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, MutexGuard};
+
+use warpsift_ir::{Idiom, Op, Progress};
+
+use super::cluster::{Cluster, Pause};
+use super::global::{Buffers, NO_PANIC};
+use super::independent::{STEPS_PER_THREAD, on_threads};
+use super::setup::Setup;
+use super::{Doubt, Outcome, Proved};
+use crate::code::{Pc, Step};
+
+const WINDOW: u32 = 32;
+const ACCESSES_PER_TURN: u32 = 64;
+/// A turn outlasts its last strong access by this many warp instructions, as another often follows.
+const TAIL_STEPS: u64 = 256;
+/// With fewer warp instructions between turns, handing a cluster to another thread costs more.
+const STEPS_WORTH_SHARING: u64 = 1024;
+/// A cluster is taken to be stuck after this many turns in which memory did not change, or after
+/// two in which it was idle.
+const FRUITLESS_TURNS: u32 = 256;
+
+/// A cluster's side of the turns.
+#[derive(Default)]
+pub struct Turn {
+    /// By step. Empty when clusters are independent.
+    is_needed: Vec<bool>,
+    /// Strong accesses that it may still make, and the step count at which it must stop.
+    left: u32,
+    ends_at: Option<u64>,
+    /// It has changed global memory with a strong access.
+    pub has_written: bool,
+}
+
+enum State {
+    /// Its cluster is new, or has been let go after a turn.
+    Runnable {
+        is_new: bool,
+    },
+    Paused(Pause),
+}
+
+struct Slot<'a> {
+    /// `None` while a thread has it.
+    cluster: Option<Box<Cluster<'a>>>,
+    state: State,
+    /// The thread that last ran it, whose cache may still hold it.
+    thread: Option<std::thread::ThreadId>,
+    /// A count of turns, from the last change of memory.
+    fruitless: (u64, u32),
+}
+
+struct Board<'a> {
+    slots: Vec<Slot<'a>>,
+    /// Whose turn it is, and who come next.
+    queue: VecDeque<usize>,
+    runnable: Vec<usize>,
+    window: u32,
+    started: u32,
+    changes: u64,
+    stuck: usize,
+    /// Warp instructions outside turns, and the stretches in which they were run.
+    free: (u64, u64),
+    in_doubt: usize,
+    sleepers: usize,
+    has_stopped: bool,
+}
+
+struct Table<'a, 'm> {
+    setup: &'a Setup<'a>,
+    memory: &'a Buffers<'m>,
+    most_doubts: usize,
+    board: Mutex<Board<'a>>,
+    has_work: Condvar,
+}
+
+impl Turn {
+    pub fn new(setup: &Setup) -> Self {
+        let code = &setup.plan.code;
+        let is_needed = |(pc, step): (Pc, &Step)| {
+            let Step::Op(op, _) = step else { return false };
+            op.access().is_some_and(|access| access.address.space.reach().global)
+                && setup.is_strong(pc)
+                && (!matches!(op, Op::Load { .. }) || setup.is_poll(pc))
+        };
+        let steps = (0..).zip(&code.steps).filter(|_| setup.lessons.contends_in_global);
+        Turn { is_needed: steps.map(is_needed).collect(), ..Turn::default() }
+    }
+}
+
+impl Cluster<'_> {
+    #[inline(always)]
+    pub fn pause_before(&mut self, pc: Pc) -> Option<Pause> {
+        let turn = &mut self.turn;
+        if !*turn.is_needed.get(pc as usize)? {
+            return turn.ends_at.filter(|&end| self.steps > end).map(|_| Pause::AfterItsTurn);
+        }
+        let Some(left) = turn.left.checked_sub(1) else { return Some(Pause::ForItsTurn) };
+        (turn.left, turn.ends_at) = (left, Some(self.steps + TAIL_STEPS));
+        None
+    }
+
+    /// Runs up to its next pause, with so many strong accesses allowed.
+    fn advance(&mut self, accesses: u32, memory: &Buffers) -> Proved<Pause> {
+        (self.turn.left, self.turn.ends_at, self.turn.has_written) = (accesses, None, false);
+        let pause = self.run(memory)?;
+        if pause == Pause::Ended {
+            self.end(memory)?;
+        }
+        Ok(pause)
+    }
+}
+
+pub fn run<'a>(setup: &'a Setup<'a>, memory: &Buffers, most_doubts: usize) -> Outcome {
+    let plan = setup.plan;
+    // The first cluster runs alone, to learn whether it needs later ones beside it.
+    let window = match plan.launch.cooperative {
+        true => plan.clusters,
+        false if setup.request.interleaves => WINDOW.min(plan.capacity),
+        false => 1,
+    };
+    let (slots, queue, runnable, free) = Default::default();
+    let mut board = Board {
+        slots,
+        queue,
+        runnable,
+        window,
+        started: 0,
+        changes: 0,
+        stuck: 0,
+        free,
+        in_doubt: 0,
+        sleepers: 0,
+        has_stopped: false,
+    };
+    board.fill_window(setup, None);
+    let table =
+        Table { setup, memory, most_doubts, board: Mutex::new(board), has_work: Condvar::new() };
+    let jobs = setup.request.jobs.min(plan.clusters as usize);
+    table.work(|Board { free: (steps, count), .. }| {
+        jobs > 1 && *steps > STEPS_PER_THREAD / 4 && steps / count > STEPS_WORTH_SHARING
+    });
+    let more = if table.lock().is_over() { 0 } else { jobs - 1 };
+    let work = || {
+        table.work(|_| false);
+        Outcome::default()
+    };
+    let outcome = Outcome { communicates: true, ..on_threads(more, work, work) };
+    let slots = table.board.into_inner().expect(NO_PANIC).slots;
+    slots
+        .into_iter()
+        .filter_map(|slot| slot.cluster)
+        .fold(outcome, |all, it| all.join(it.into_outcome()))
+}
+
+impl<'a> Board<'a> {
+    fn is_over(&self) -> bool {
+        self.has_stopped || self.queue.is_empty()
+    }
+
+    /// Starts clusters in rising order, the first of them in a slot that has become free.
+    fn fill_window(&mut self, setup: &'a Setup<'a>, mut free: Option<usize>) {
+        while self.queue.len() < self.window as usize && self.started < setup.plan.clusters {
+            let index = free.take().unwrap_or_else(|| {
+                let (cluster, state) =
+                    (Some(Box::new(Cluster::new(setup))), State::Paused(Pause::Ended));
+                self.slots.push(Slot { cluster, state, thread: None, fruitless: (0, 0) });
+                self.slots.len() - 1
+            });
+            let slot = &mut self.slots[index];
+            slot.cluster.as_mut().expect("it is at rest").assign(self.started);
+            slot.state = State::Runnable { is_new: true };
+            self.queue.push_back(index);
+            self.runnable.push(index);
+            self.started += 1;
+        }
+    }
+
+    fn note_change(&mut self) {
+        (self.changes, self.stuck) = (self.changes + 1, 0);
+    }
+
+    /// Sends the head of the queue to its back, after a turn that ended in this way.
+    fn end_turn(&mut self, setup: &'a Setup<'a>, pause: Pause, has_written: bool) {
+        let index = self.queue.pop_front().expect("someone has had the turn");
+        if has_written || pause == Pause::Ended {
+            self.note_change();
+        }
+        if pause == Pause::Ended {
+            if setup.accepts(Idiom::CoResidency) {
+                self.window = self.window.max(WINDOW.min(setup.plan.capacity));
+            }
+            return self.fill_window(setup, Some(index));
+        }
+        let slot = &mut self.slots[index];
+        if pause == Pause::AfterItsTurn {
+            slot.state = State::Runnable { is_new: false };
+            self.runnable.push(index);
+        }
+        self.queue.push_back(index);
+        let is_idle = pause == Pause::Waiting { is_idle: true };
+        let before = if slot.fruitless.0 == self.changes { slot.fruitless.1 } else { 0 };
+        slot.fruitless =
+            (self.changes, before.saturating_add(if is_idle { FRUITLESS_TURNS / 2 } else { 1 }));
+        self.stuck += usize::from(before < FRUITLESS_TURNS && slot.fruitless.1 >= FRUITLESS_TURNS);
+        if self.stuck == self.queue.len() {
+            self.widen(setup, index, is_idle);
+        }
+    }
+
+    /// Starts more clusters when no resident one can go on. That is not promised to work (F3).
+    fn widen(&mut self, setup: &'a Setup<'a>, last: usize, is_idle: bool) {
+        let (plan, cluster) =
+            (setup.plan, self.slots[last].cluster.as_mut().expect("it is at rest"));
+        if !is_idle || self.window >= plan.capacity || self.started == plan.clusters {
+            self.has_stopped = true;
+            return cluster.halt(Doubt::Barrier);
+        }
+        if plan.target.progress == Progress::Started {
+            let waiter = cluster.waiter();
+            cluster.note(Idiom::CoResidency, [waiter, None]);
+        }
+        self.window = plan.capacity.min(2 * self.window);
+        self.note_change();
+        self.fill_window(setup, None);
+    }
+
+    /// The head of the queue if it is ready for its turn, or else a cluster that can run without one.
+    fn next_task(&mut self) -> Option<usize> {
+        let head = &self.slots[self.queue[0]];
+        if head.cluster.is_some() && matches!(head.state, State::Paused(_)) {
+            return Some(self.queue[0]);
+        }
+        let thread = Some(std::thread::current().id());
+        let own = self
+            .runnable
+            .iter()
+            .take(WINDOW as usize)
+            .position(|&index| self.slots[index].thread == thread);
+        let is_urgent = self.runnable.first()? == &self.queue[0];
+        Some(self.runnable.remove(own.filter(|_| !is_urgent).unwrap_or(0)))
+    }
+}
+
+impl<'a> Table<'a, '_> {
+    fn lock(&self) -> MutexGuard<'_, Board<'a>> {
+        self.board.lock().expect(NO_PANIC)
+    }
+
+    fn work(&self, wants_help: impl Fn(&Board) -> bool) {
+        let _guard = WakeOnExit(self);
+        let mut board = self.lock();
+        while !board.is_over() && !wants_help(&board) {
+            match board.next_task() {
+                Some(index) => board = self.perform(board, index),
+                None => {
+                    board.sleepers += 1;
+                    board = self.has_work.wait(board).expect(NO_PANIC);
+                    board.sleepers -= 1;
+                }
+            }
+        }
+    }
+
+    fn perform<'t>(
+        &'t self,
+        mut board: MutexGuard<'t, Board<'a>>,
+        index: usize,
+    ) -> MutexGuard<'t, Board<'a>> {
+        let slot = &mut board.slots[index];
+        let (is_turn, is_new) = match slot.state {
+            State::Paused(Pause::Ended) => {
+                board.end_turn(self.setup, Pause::Ended, false);
+                return board;
+            }
+            State::Paused(_) => (true, false),
+            State::Runnable { is_new } => (false, is_new),
+        };
+        let mut cluster = slot.cluster.take().expect("no other thread has it");
+        if board.sleepers > 0 && !board.runnable.is_empty() {
+            self.has_work.notify_one();
+        }
+        drop(board);
+        if is_new {
+            cluster.begin();
+        }
+        let (steps, suspects) = (cluster.steps, cluster.outcome.suspects.len());
+        let quota = if self.setup.request.interleaves { 1 } else { ACCESSES_PER_TURN };
+        let pause = cluster.advance(if is_turn { quota } else { 0 }, self.memory);
+        let pause = pause.map_err(|stop| cluster.stop(stop, self.memory));
+        let mut board = self.lock();
+        board.in_doubt += usize::from(cluster.outcome.suspects.len() > suspects);
+        cluster.outcome.is_cut_short |= board.in_doubt >= self.most_doubts;
+        board.has_stopped |= pause.is_err() || cluster.outcome.is_cut_short;
+        if !is_turn {
+            board.free = (board.free.0 + cluster.steps - steps, board.free.1 + 1);
+        }
+        let (has_written, pause) = (cluster.turn.has_written, pause.unwrap_or(Pause::Ended));
+        let slot = &mut board.slots[index];
+        (slot.cluster, slot.state) = (Some(cluster), State::Paused(pause));
+        if !is_turn {
+            slot.thread = Some(std::thread::current().id());
+        } else if !board.has_stopped {
+            board.end_turn(self.setup, pause, has_written);
+        }
+        board
+    }
+}
+
+/// A thread that leaves, even by a panic, must not leave the others asleep.
+struct WakeOnExit<'t, 'a, 'm>(&'t Table<'a, 'm>);
+
+impl Drop for WakeOnExit<'_, '_, '_> {
+    fn drop(&mut self) {
+        if let Ok(mut board) = self.0.board.lock() {
+            board.has_stopped |= std::thread::panicking();
+        }
+        self.0.has_work.notify_all();
+    }
+}

@@ -1,0 +1,243 @@
+//! Runs the operations on mbarriers, lane by lane (M1 to M18).
+
+mod life;
+
+use warpsift_ir::{Idiom, MemoryBarrier, MemoryBarrierOp, Operand};
+
+use super::address::{Region, Target};
+use super::state::{At, State, Strand};
+use super::{Machine, Touch};
+use crate::Kind;
+use crate::bits::{lowest, ones};
+use crate::code::Pc;
+use crate::coverage::Reason;
+use crate::detect::{Actor, Awaited, Mark, Problem, Record, Traits};
+use crate::memory::Pointer;
+use crate::order::{Clock, Phases, Stamp};
+use crate::sync::{Change, MBARRIER_BYTES as BYTES, Mbarrier};
+
+pub(super) struct Phased {
+    offset: usize,
+    is_live: bool,
+    counts: Mbarrier,
+    order: Phases,
+    /// By warp: the phase during which its test last passed.
+    seen: Vec<u32>,
+}
+
+/// An mbarrier, by its CTA's slot and its index there.
+#[derive(Clone, Copy)]
+pub(super) struct Handle(usize, usize);
+
+impl Machine<'_, '_> {
+    fn phased(&mut self, Handle(slot, index): Handle) -> &mut Phased {
+        &mut self.shareds[slot].mbarriers[index]
+    }
+
+    /// Runs the step for the active lanes of a strand, and parks those whose blocking test fails.
+    pub(super) fn mbarrier(
+        &mut self,
+        at: At,
+        strand: &mut Strand,
+        mut rest: u64,
+        barrier: &MemoryBarrier,
+    ) {
+        let (pc, time) = (strand.pc, self.tick(at, rest));
+        self.use_address(at, pc, rest, &barrier.address);
+        while rest != 0 {
+            let address = self.address_of(at, lowest(rest), &barrier.address);
+            let lanes = ones(rest)
+                .filter(|&lane| self.address_of(at, lane, &barrier.address) == address)
+                .fold(0, |same, lane| same | 1 << lane);
+            rest &= !lanes;
+            let stamp = Stamp { lanes, ..time };
+            let place = self.barrier_place(at, pc, lowest(lanes), address);
+            place.into_iter().for_each(|(slot, _)| self.visit(at, slot, stamp, pc, lanes));
+            let writes = !matches!(barrier.op, MemoryBarrierOp::Test { .. });
+            let handle = place.and_then(|(slot, offset)| match barrier.op {
+                MemoryBarrierOp::Init { .. } => Some(self.claim_bytes(at, stamp, pc, slot, offset)),
+                _ => self.use_barrier(at, stamp, pc, slot, offset, writes),
+            });
+            let MemoryBarrierOp::Test { parity, done } = barrier.op else {
+                handle.into_iter().for_each(|it| self.change_barrier(at, stamp, pc, it, barrier));
+                continue;
+            };
+            // A broken barrier has been reported, and holds no one up.
+            let failed = handle.map_or(0, |it| self.test(at, stamp, pc, it, barrier, parity));
+            if let Some(done) = done {
+                for lane in ones(lanes) {
+                    self.warp_mut(at).set(
+                        done,
+                        lane,
+                        u32::from(failed >> lane & 1 == 0),
+                        Mark::CLEAN,
+                    );
+                }
+            } else if let Some((slot, offset)) = place.filter(|_| failed != 0) {
+                let watch = self.watch_of(Region::Shared(slot), offset..offset + BYTES, pc);
+                self.park(
+                    at,
+                    Strand { state: State::Parked([watch].into()), ..strand.split(failed) },
+                );
+            }
+        }
+    }
+
+    pub(super) fn barrier_place(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lane: usize,
+        address: Pointer,
+    ) -> Option<(usize, usize)> {
+        match self.resolve(at, pc, lane, address, BYTES, BYTES) {
+            Target::Memory(Region::Shared(slot), offset) => return Some((slot, offset)),
+            Target::Nowhere => {}
+            _ => self.misuse(self.actor(at, 1 << lane, pc), None, || {
+                "a memory barrier must lie in shared memory".into()
+            }),
+        }
+        None
+    }
+
+    pub(super) fn touch_barrier(&mut self, slot: usize, offset: usize, writes: bool) {
+        if self.policy.is_exhaustive {
+            self.chooser.touches(Touch {
+                object: self.object(Region::Shared(slot)),
+                bytes: offset..offset + BYTES,
+                writes,
+            });
+        }
+    }
+
+    fn change_barrier(
+        &mut self,
+        at: At,
+        stamp: Stamp,
+        pc: Pc,
+        handle: Handle,
+        barrier: &MemoryBarrier,
+    ) {
+        use MemoryBarrierOp::*;
+        self.warp_mut(at).made_progress(stamp.lanes);
+        let actor = self.actor(at, stamp.lanes, pc);
+        match barrier.op {
+            Init { count } => {
+                let count = self.control_word(at, pc, lowest(stamp.lanes), count);
+                let (counts, misuse) = Mbarrier::new(count);
+                self.phased(handle).counts = counts;
+                return misuse.into_iter().for_each(|text| self.misuse(actor, None, || text));
+            }
+            Invalidate => {
+                self.end_barrier(at, handle, actor, stamp.lanes);
+                return;
+            }
+            ArriveAfterCopies { .. } => {
+                self.land_held_copies(at);
+                self.warp_mut(at).last_copy = None;
+            }
+            Arrive { .. } | ExpectBytes(_) | CompleteBytes(_) | Test { .. } => {}
+        }
+        // Lanes arrive one by one, and those that fall in one phase publish together.
+        let mut batch = 0;
+        for lane in ones(stamp.lanes) {
+            let change = Change::of(&barrier.op, |word| self.control_word(at, pc, lane, word));
+            let before = self.phased(handle).counts;
+            let (completes, misuse) = self.phased(handle).counts.apply(change);
+            misuse.into_iter().for_each(|text| self.misuse(actor, None, || text.into()));
+            if let Arrive { ref token, .. } = barrier.op {
+                for (&reg, word) in token.iter().zip(before.token()) {
+                    self.warp_mut(at).set(reg, lane, word, Mark::CLEAN);
+                }
+            }
+            batch |= 1 << lane;
+            if !(completes || stamp.lanes >> lane == 1) {
+                continue;
+            }
+            let lanes = std::mem::take(&mut batch);
+            let order = &mut self.shareds[handle.0].mbarriers[handle.1].order;
+            order.arrive(&mut self.ctas[at.slot].party(self.topology, at.warp, lanes), barrier);
+            if before.phase > 0 && order.is_unwaited() {
+                let (actors, idiom) =
+                    ([Some(self.actor(at, lanes, pc)), None], Idiom::UnwaitedPhase);
+                self.detector
+                    .incidents
+                    .fault(Kind::BarrierMisuse, Some(idiom), actors, || Problem::Idiom);
+            }
+            self.settle_phase(handle, completes);
+        }
+    }
+
+    /// A copy has landed. `ran` is what had run at its issue.
+    pub(super) fn complete_bytes(
+        &mut self,
+        handle: Handle,
+        (stamp, pc): (Stamp, Pc),
+        bytes: usize,
+        ran: &Clock,
+    ) {
+        let state = self.phased(handle);
+        let (completes, _) = state.counts.apply(Change::of_copy(bytes));
+        state.order.land(stamp, pc, ran);
+        self.settle_phase(handle, completes);
+    }
+
+    fn settle_phase(&mut self, handle: Handle, completes: bool) {
+        let shared = &mut self.shareds[handle.0];
+        let Phased { offset, counts, order, .. } = &mut shared.mbarriers[handle.1];
+        if completes {
+            order.complete();
+            // Parked lanes watch bytes, so the phase is kept in the barrier's own.
+            shared.memory.bytes[*offset..][..4].copy_from_slice(&counts.phase.to_le_bytes());
+            self.has_changed = true;
+        }
+        self.detector.depend_if(order.can_vary, Reason::MbarrierPhases);
+    }
+
+    /// Returns the lanes for which the phase is not over (M12).
+    fn test(
+        &mut self,
+        at: At,
+        stamp: Stamp,
+        pc: Pc,
+        handle: Handle,
+        barrier: &MemoryBarrier,
+        parity: Operand,
+    ) -> u64 {
+        let Phased { counts, offset, .. } = *self.phased(handle);
+        let failed = ones(stamp.lanes)
+            .filter(|&lane| !counts.has_passed(self.control_word(at, pc, lane, parity)))
+            .fold(0, |failed, lane| failed | 1 << lane);
+        let (region, passed) = (Region::Shared(handle.0), stamp.lanes & !failed);
+        let record = Record::new(stamp, pc, offset, BYTES, Traits::READ);
+        self.watch(at, region, offset..offset + BYTES, &record, true);
+        let is_wait = matches!(barrier.op, MemoryBarrierOp::Test { done: None, .. })
+            || self.plan(at).code.sites[pc as usize].is_poll;
+        let place = self.place(region, offset);
+        let (cta, state) =
+            (&mut self.ctas[at.slot], &mut self.shareds[handle.0].mbarriers[handle.1]);
+        if failed != 0 {
+            state.order.fail(&cta.party(self.topology, at.warp, failed), is_wait);
+        }
+        if passed != 0 {
+            state.seen.resize(state.seen.len().max(at.warp + 1), 0);
+            state.seen[at.warp] = counts.phase;
+            state.order.pass(
+                &mut cta.party(self.topology, at.warp, passed),
+                barrier,
+                is_wait,
+                place,
+            );
+        }
+        self.detector.depend_if(state.order.can_vary, Reason::MbarrierPhases);
+        failed
+    }
+
+    pub(super) fn awaited_phase(&self, at: At, slot: usize, offset: usize) -> Option<Awaited> {
+        let state = &self.shareds[slot].mbarriers[self.find_barrier(slot, offset)?.1];
+        let Mbarrier { phase, pending, bytes, .. } = state.counts;
+        let is_late = state.seen.get(at.warp).copied().unwrap_or(0) + 2 <= phase;
+        let spot = self.spot(Region::Shared(slot), offset, BYTES);
+        Some(Awaited::Phase { spot, phase, pending, bytes, is_late })
+    }
+}

@@ -1,0 +1,117 @@
+//! The life of a memory barrier: every use must follow its start and precede its end (M17, M18).
+
+use super::*;
+use crate::bits::span;
+use crate::detect::{Cause, Instance, LINE_BYTES};
+use crate::machine::marked::Value;
+use crate::machine::plain::Viewpoint;
+use crate::order::Party;
+
+impl Machine<'_, '_> {
+    /// Initialising is a plain write to the barrier's bytes.
+    pub(super) fn claim_bytes(
+        &mut self,
+        at: At,
+        stamp: Stamp,
+        pc: Pc,
+        slot: usize,
+        offset: usize,
+    ) -> Handle {
+        let view = &self.warp(at).order.views.of(lowest(stamp.lanes)).clone();
+        let viewpoint = Viewpoint { at, view, issued: stamp.time, completed: None };
+        let record = Record::new(stamp, pc, offset, BYTES, Traits::WRITE);
+        self.write_judged(&viewpoint, Region::Shared(slot), offset, record, BYTES, &Value::ZERO);
+        let order = Phases::new(self.ctas[slot].warps[0].order.who, (stamp, pc));
+        let (barriers, counts) = (&mut self.shareds[slot].mbarriers, Mbarrier::default());
+        barriers.retain(|barrier| barrier.offset != offset);
+        barriers.push(Phased { offset, is_live: true, counts, order, seen: Vec::new() });
+        Handle(slot, barriers.len() - 1)
+    }
+
+    pub(in crate::machine) fn find_barrier(&self, slot: usize, offset: usize) -> Option<Handle> {
+        let mut barriers = self.shareds[slot].mbarriers.iter();
+        let index = barriers.position(|barrier| barrier.offset == offset && barrier.is_live)?;
+        Some(Handle(slot, index))
+    }
+
+    /// The barrier at a place, if it is live. Its initialisation must precede the use (M17).
+    pub(in crate::machine) fn use_barrier(
+        &mut self,
+        at: At,
+        stamp: Stamp,
+        pc: Pc,
+        slot: usize,
+        offset: usize,
+        writes: bool,
+    ) -> Option<Handle> {
+        self.touch_barrier(slot, offset, writes);
+        let Some(handle) = self.find_barrier(slot, offset) else {
+            let text =
+                "a memory barrier is used before it is initialised, or after it is invalidated";
+            self.misuse(self.actor(at, stamp.lanes, pc), None, || text.into());
+            return None;
+        };
+        let order = &mut self.shareds[slot].mbarriers[handle.1].order;
+        let party = Party {
+            time: stamp.time,
+            ..self.ctas[at.slot].party(self.topology, at.warp, stamp.lanes)
+        };
+        let (early, (init, init_pc)) = (order.be_used(&party, pc), order.init);
+        drop(party);
+        if let Some(Stamp { lanes, .. }) = early {
+            let writer =
+                Actor { traits: Traits::WRITE, ..Actor::new(self.topology, init, init_pc) };
+            let instance = Instance {
+                actors: [writer, self.actor(at, lanes, pc)],
+                spot: self.spot(Region::Shared(slot), offset, BYTES),
+            };
+            let index = self.detector.incidents.conflict(Cause::Unordered, None, instance);
+            self.detector.incidents.conflicts[index].reach.used = true;
+        }
+        Some(handle)
+    }
+
+    /// An ordinary access to a live barrier's bytes ends its life (M18).
+    pub(in crate::machine) fn reuse_barrier_bytes(
+        &mut self,
+        at: At,
+        slot: usize,
+        line: usize,
+        record: &Record,
+    ) {
+        let is_hit = |barrier: &Phased| {
+            barrier.is_live
+                && barrier.offset / LINE_BYTES == line
+                && span(barrier.offset % LINE_BYTES, BYTES) & record.bytes != 0
+        };
+        while let Some(index) = self.shareds[slot].mbarriers.iter().position(is_hit) {
+            let actor = record.actor(self.topology, record.lanes);
+            let init = self.phased(Handle(slot, index)).order.init;
+            if self.end_barrier(at, Handle(slot, index), actor, record.lanes)
+                && init.0.time != record.time
+            {
+                let actors = [Some(actor), Some(Actor::new(self.topology, init.0, init.1))];
+                self.detector.incidents.fault(
+                    Kind::BarrierMisuse,
+                    Some(Idiom::BarrierReuse),
+                    actors,
+                    || Problem::Idiom,
+                );
+            }
+        }
+    }
+
+    /// Returns whether every use had come before.
+    pub(super) fn end_barrier(&mut self, at: At, handle: Handle, actor: Actor, lanes: u64) -> bool {
+        self.phased(handle).is_live = false;
+        let (order, cta) = (&self.shareds[handle.0].mbarriers[handle.1].order, &self.ctas[at.slot]);
+        let open = order.open_use(&cta.warps[at.warp].order, lanes, cta.life.time);
+        let Some((stamp, pc)) = open else { return true };
+        let user = Actor::new(self.topology, stamp, pc);
+        self.misuse(actor, Some(user), || {
+            let who = if stamp.agent.is_warp() { "another thread" } else { "a copy" };
+            format!("a memory barrier's life ends while {who} may still be using it")
+        });
+        false
+    }
+}

@@ -1,0 +1,187 @@
+//! The order that an mbarrier gives, and whether every schedule sees the same phases (M10 to M18).
+//!
+//! A successful test acquires what the arrivers of that phase and of all before it released.
+
+use warpsift_ir::{MemoryBarrier, MemoryBarrierOp, Queue, Scope};
+
+use super::*;
+use crate::code::Pc;
+
+#[derive(Default)]
+pub struct Phases {
+    owner: Who,
+    pub init: (Stamp, Pc),
+    /// What has been released to it, and what is known to have run before an arrival.
+    open: (Message, Clock),
+    /// The same when the last phase completed.
+    closed: (Message, Clock),
+    /// The arrivals of this phase and of the two before it.
+    arrivals: [Vec<Stamp>; 3],
+    /// Bytes that are expected by no arrival, until one is known to follow them.
+    expectations: Vec<Stamp>,
+    /// Tests that have passed since the last phase completed.
+    passes: Vec<Stamp>,
+    /// The latest use by each lane, and the latest copy to signal it.
+    uses: Vec<(Stamp, Pc)>,
+    /// In another schedule, an arrival or a test could fall into another phase.
+    pub can_vary: bool,
+}
+
+fn add_stamp(stamps: &mut Vec<Stamp>, new: Stamp) {
+    match stamps.iter_mut().rfind(|old| (old.cta, old.agent) == (new.cta, new.agent)) {
+        Some(old) if old.time == new.time || old.lanes & !new.lanes == 0 => {
+            *old = Stamp { lanes: old.lanes | new.lanes, ..new }
+        }
+        _ => stamps.push(new),
+    }
+}
+
+impl Phases {
+    /// `owner` is a warp of the CTA that it lies in.
+    pub fn new(owner: Who, init: (Stamp, Pc)) -> Self {
+        Phases { owner, init, ..Phases::default() }
+    }
+
+    fn add_use(&mut self, new: Stamp, pc: Pc) {
+        self.uses.retain_mut(|(old, _)| {
+            if (old.cta, old.agent) == (new.cta, new.agent) {
+                old.lanes &= !new.lanes;
+            }
+            old.lanes != 0
+        });
+        self.uses.push((new, pc));
+    }
+
+    /// Returns lanes that the initialisation is not ordered before, if there are any (M17).
+    pub fn be_used(&mut self, party: &Party, pc: Pc) -> Option<Stamp> {
+        party.stamps().for_each(|stamp| self.add_use(stamp, pc));
+        let (init, mut known) = (self.init.0, None);
+        party.views().find_map(|(warp, lanes, view)| {
+            let channels = [Channel::Shared, Channel::BarrierInit];
+            if known == Some(view)
+                || channels.iter().any(|&it| view[it].unknown(init) != init.lanes)
+            {
+                known = Some(view);
+                return None;
+            }
+            let own = match (init.cta, init.agent) == (warp.who.cta, warp.who.agent()) {
+                true if init.time <= warp.barrier => u64::MAX,
+                true => init.lanes,
+                false => 0,
+            };
+            (lanes & !own != 0).then(|| warp.stamp(lanes & !own, party.time))
+        })
+    }
+
+    /// A use that may come after these lanes end its life, if there is one (M18).
+    pub fn open_use(&self, warp: &WarpOrder, lanes: u64, time: u32) -> Option<(Stamp, Pc)> {
+        let view = warp.views.of(crate::bits::lowest(lanes));
+        let known = view[Channel::Execution].with(warp.who.cta, &warp.ran_before(lanes, time));
+        let is_open = |(stamp, _): &&(Stamp, Pc)| {
+            // Another warp's lanes may be spoken for by a leader that they have met since.
+            let is_own = (stamp.cta, stamp.agent) == (warp.who.cta, warp.who.agent());
+            !known.knows(*stamp)
+                && (is_own || known.unknown(Stamp { lanes: u64::MAX, ..*stamp }) == u64::MAX)
+        };
+        let &(stamp, pc) = self.uses.iter().find(is_open)?;
+        Some((Stamp { lanes: known.unknown(stamp), ..stamp }, pc))
+    }
+
+    /// Whether no test has passed since the last phase completed (M14).
+    pub fn is_unwaited(&self) -> bool {
+        self.passes.is_empty()
+    }
+
+    /// Any operation that changes its counts, by lanes that all fall in the open phase.
+    pub fn arrive(&mut self, party: &mut Party, barrier: &MemoryBarrier) {
+        use MemoryBarrierOp::*;
+        let (message, cta) = (&mut self.open.0, party.who().cta);
+        match barrier.op {
+            ArriveAfterCopies { .. } => {
+                let mut copies = Cut::default();
+                for (stamp, writes) in party.stamps().flat_map(|it| [(it, false), (it, true)]) {
+                    let agent = Agent::of_queue(stamp.agent.0, Queue::Copy, writes);
+                    copies.add(Stamp { agent, ..stamp });
+                }
+                let view = View::default().with(Channels::PRIMARY, cta, &copies);
+                message.give(self.owner, Scope::Cta, Via::SharedFlag, view);
+            }
+            Arrive { .. } => {
+                let release = barrier.order.releases().then_some((barrier.scope, false));
+                party.publish(release, None, Via::SharedFlag, message);
+                if cta != self.owner.cta && release.is_some() {
+                    use Channel::*;
+                    let past = party.past(Channels::of(&[Shared, Freed, ProxyShared, PastBarrier]));
+                    let freed = past.plus(Freed, &past[Shared]);
+                    let freed = freed.only(Channels::of(&[Freed, ProxyShared, PastBarrier]));
+                    message.give(self.owner, Scope::Cta, Via::SharedFlag, freed);
+                }
+            }
+            Init { .. } | Invalidate | ExpectBytes(_) | CompleteBytes(_) | Test { .. } => {}
+        }
+        let ran = party.ran();
+        match barrier.op {
+            ExpectBytes(_) => self.expectations.extend(party.stamps()),
+            _ => self.expectations.retain(|&stamp| !ran.knows(stamp)),
+        }
+        self.count(party.stamps(), &ran);
+    }
+
+    /// An arrival that does not follow the whole of the last phase could have been part of it.
+    fn count(&mut self, stamps: impl Iterator<Item = Stamp>, ran: &Clock) {
+        self.open.1 = ran.join(&self.open.1);
+        self.can_vary |= self.arrivals[1].iter().any(|&old| !ran.knows(old));
+        stamps.for_each(|stamp| add_stamp(&mut self.arrivals[0], stamp));
+    }
+
+    /// A copy has landed, and publishes itself alone (A11). `ran` is what had run at its issue.
+    pub fn land(&mut self, stamp: Stamp, pc: Pc, ran: &Clock) {
+        let own = Cut::of(Stamp { lanes: u64::MAX, ..stamp });
+        let view = View::default().with(Channels::PRIMARY, stamp.cta, &own);
+        self.open.0.give(self.owner, Scope::Cta, Via::SharedFlag, view);
+        self.add_use(stamp, pc);
+        self.count(std::iter::once(stamp), ran);
+        self.open.1 = self.open.1.with(stamp.cta, &own);
+    }
+
+    pub fn complete(&mut self) {
+        // A test that this phase does not follow could have come after it, and missed its own.
+        self.can_vary |= self.passes.drain(..).any(|pass| !self.open.1.knows(pass));
+        // Had the arrivals come first, it would have ended with no bytes expected.
+        self.can_vary |= !self.expectations.is_empty();
+        self.expectations.clear();
+        self.closed = self.open.clone();
+        self.arrivals.rotate_right(1);
+        self.arrivals[0].clear();
+    }
+
+    /// Whether each lane follows the arrivals of the phase so many back.
+    fn is_followed(&self, party: &Party, back: usize) -> bool {
+        let (arrivals, mut known) = (&self.arrivals[back], None);
+        party.views().all(|(warp, lanes, view)| {
+            if known == Some(view)
+                || arrivals.iter().all(|&old| view[Channel::Execution].knows(old))
+            {
+                known = Some(view);
+                return true;
+            }
+            arrivals.iter().all(|&old| warp.knows_ran(lanes, old))
+        })
+    }
+
+    /// A test has failed. A wait that does not follow the phase before its own could have passed
+    /// on that one's parity.
+    pub fn fail(&mut self, party: &Party, is_wait: bool) {
+        self.can_vary |= !(is_wait && self.is_followed(party, 1));
+    }
+
+    /// A test has passed. `place` is a number for the mbarrier's bytes.
+    pub fn pass(&mut self, party: &mut Party, barrier: &MemoryBarrier, is_wait: bool, place: u64) {
+        self.can_vary |= !self.is_followed(party, 1 + usize::from(is_wait));
+        party.stamps().for_each(|stamp| add_stamp(&mut self.passes, stamp));
+        let (message, ran) = &self.closed;
+        let acquire = barrier.order.acquires().then_some((barrier.scope, false));
+        party.read_message(place, message, acquire);
+        party.update_views(|_, view| view.plus(Channel::Execution, ran));
+    }
+}

@@ -1,0 +1,28 @@
+//! What `--profile` prints.
+
+use warpsift_sim::{Profile, Spent};
+
+use super::printable;
+
+/// Template arguments make names far longer than this.
+const LONGEST_NAME: usize = 60;
+
+pub fn profile(profile: &Profile) -> String {
+    let names =
+        profile.kernels.iter().map(|name| String::from_iter(name.chars().take(LONGEST_NAME)));
+    let spent = |pass: &str, Spent { runs, time }: Spent| match runs {
+        0 => None,
+        1 => Some(format!("{:.3} s in the {pass} pass", time.as_secs_f64())),
+        _ => Some(format!("{:.3} s in {runs} runs of the {pass} pass", time.as_secs_f64())),
+    };
+    let passes = Vec::from_iter(
+        spent("fast", profile.fast).into_iter().chain(spent("precise", profile.precise)),
+    );
+    let passes = if passes.is_empty() { "not run".to_owned() } else { passes.join(", ") };
+    let mut text = format!("profile: `{}`: {passes}\n", Vec::from_iter(names).join("`, `"));
+    for (remark, at) in &profile.remarks {
+        let place = at.as_ref().map(|at| format!(" ({}:{})", at.file, at.line));
+        text += &format!("  {remark}{}\n", place.unwrap_or_default());
+    }
+    printable(&text).into_owned()
+}
