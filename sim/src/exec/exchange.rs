@@ -31,8 +31,9 @@ pub fn exchange(op: CollectiveOp, lanes: u64, inputs: &[WarpWords], outputs: &mu
         CollectiveOp::Match => {
             let mut left = lanes;
             while let Some(leader) = ones(left).next() {
-                let is_alike = |lane: usize| inputs.iter().all(|word| word[lane] == word[leader]);
-                let alike = lanes_where(left, is_alike);
+                let like_leader =
+                    |alike, word: &WarpWords| lanes_where(alike, |lane| word[lane] == word[leader]);
+                let alike = inputs.iter().fold(left, like_leader);
                 ones(alike).for_each(|lane| put_mask(outputs, lane, alike));
                 left &= !alike;
             }
@@ -46,7 +47,11 @@ pub fn exchange(op: CollectiveOp, lanes: u64, inputs: &[WarpWords], outputs: &mu
 }
 
 fn lanes_where(lanes: u64, holds: impl Fn(usize) -> bool) -> u64 {
-    ones(lanes).fold(0, |mask, lane| mask | u64::from(holds(lane)) << lane)
+    // Asking every lane of a half lets the compiler use vectors.
+    let half = |first: usize| {
+        (0..32).fold(0u32, |mask, lane| mask | u32::from(holds(first + lane)) << lane)
+    };
+    lanes & (u64::from(half(0)) | if lanes >> 32 == 0 { 0 } else { u64::from(half(32)) << 32 })
 }
 
 fn put_mask(outputs: &mut [WarpWords], lane: usize, mask: u64) {

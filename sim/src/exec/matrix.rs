@@ -10,7 +10,7 @@ use warpsift_ir::{MatrixProduct, Reg};
 
 use super::Registers;
 use super::multipliers::Multipliers;
-use super::shared_operands::{SharedOperands, SharedTile, Side, fetch};
+use super::shared_operands::{SharedTile, Side, fetch};
 use crate::code::plane;
 use crate::plan::Plan;
 
@@ -41,18 +41,10 @@ pub fn operand_rows(
     warp: usize,
     rows: &mut Vec<u32>,
 ) {
-    rows_of_warps(product, registers, [(first_lane, warp)].into_iter(), rows);
+    let tile = |side| SharedTile::of(product, side, registers, (first_lane, warp));
+    [Side::A, Side::B].into_iter().filter_map(tile).for_each(|tile| tile.rows(rows));
 }
 
-/// [`operand_rows`] for several warps. They follow from [`SharedOperands`], which is cheaper.
-pub fn rows_of_warps(
-    product: &MatrixProduct,
-    registers: &Registers,
-    warps: impl Iterator<Item = Warp> + Clone,
-    rows: &mut Vec<u32>,
-) {
-    SharedOperands::of(product, registers, warps).rows(rows);
-}
 
 /// Computes one warp's product. Rows that lie outside `shared` read as zero.
 pub fn multiply(

@@ -1,4 +1,4 @@
-//! What instructions compute, shared by the sieve and the precise pass.
+//! What instructions compute, shared by the fast pass and the precise one.
 
 pub mod chunk;
 mod descriptor;
@@ -6,10 +6,11 @@ mod exchange;
 mod matrix;
 mod multipliers;
 mod registers;
-pub mod shared_operands;
+mod shared_operands;
 mod tensor;
 
 pub use exchange::{WarpWords, exchange};
-pub use matrix::{multiply, multiply_warps, operand_rows, rows_of_warps};
+pub use matrix::{multiply, multiply_warps, operand_rows};
 pub use registers::Registers;
+pub use shared_operands::{SharedTile, Side};
 pub use tensor::{Piece, box_lines, box_pieces, fill_outside, swizzled_rows};

@@ -3,7 +3,6 @@
 //! An operand is made of core matrices: a row of 16 bytes from each of eight lines. That is one
 //! word for each of 32 lanes, so it is fetched as if it were a register.
 
-use smallvec::SmallVec;
 use warpsift_arith::Slab;
 use warpsift_ir::{Layout, MatrixInput, MatrixProduct};
 
@@ -119,29 +118,3 @@ pub fn fetch<'a>(shared: &[u8], rows: &[u32], room: &'a mut Vec<Slab>) -> &'a [S
     &room[..cores]
 }
 
-/// All that some warps' product reads from shared memory. The rows follow from this alone, so it is
-/// a key under which to keep their footprint. It is quick to make and to hash.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SharedOperands(SmallVec<[SharedTile; 10]>);
-
-impl SharedOperands {
-    /// Each warp is given by its first lane in `registers` and its index in the CTA.
-    pub fn of(
-        product: &MatrixProduct,
-        registers: &Registers,
-        warps: impl Iterator<Item = (usize, usize)> + Clone,
-    ) -> Self {
-        let mut tiles = SmallVec::new();
-        for side in [Side::A, Side::B] {
-            for tile in warps.clone().map_while(|at| SharedTile::of(product, side, registers, at)) {
-                tiles.extend((tiles.last() != Some(&tile)).then_some(tile));
-            }
-        }
-        SharedOperands(tiles)
-    }
-
-    /// Appends the offset of each row of 16 bytes. A row may come more than once.
-    pub fn rows(&self, rows: &mut Vec<u32>) {
-        self.0.iter().for_each(|tile| tile.rows(rows));
-    }
-}

@@ -84,7 +84,17 @@ impl Cluster<'_> {
             self.stage(op, lanes);
             let (shared, size) = (&mut self.shareds[rank], reach.bytes);
             let places = &shared.patterns.get(id).places;
-            places.for_each(lanes, |lane, offset| {
+            let left = match op.is_of_words() {
+                true => op.update_words(
+                    &mut shared.bytes[..],
+                    places,
+                    &mut self.operands_of_atomics,
+                    (true, false),
+                    &mut Default::default(),
+                ),
+                false => *lanes,
+            };
+            places.for_each(&left, |lane, offset| {
                 let (bytes, staged) =
                     (&mut shared.bytes[offset..offset + size], lane * size..(lane + 1) * size);
                 op.apply(bytes, &mut self.operands_of_atomics, staged, true);

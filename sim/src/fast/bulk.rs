@@ -53,12 +53,46 @@ fn copy_row(into: &mut [u8], from: &[u8]) {
 }
 
 impl Cluster<'_> {
-    pub fn bulk_copy(&mut self, copy: &AsyncCopy, lane: usize, memory: &Buffers) -> Proved {
-        let traits = Traits::ASYNCHRONOUS | Traits::ASYNC_PROXY.when(copy.proxy == Proxy::Async);
-        match copy.completion {
-            Completion::Barrier(barrier) => self.copy_in(copy, &barrier, lane, traits, memory),
-            Completion::Group(queue) => self.copy_out(copy, queue, lane, traits, memory),
+    pub fn bulk_copy(&mut self, copy: &AsyncCopy, lanes: &Lanes, memory: &Buffers) -> Proved {
+        let (traits, mut left) =
+            (Traits::ASYNCHRONOUS | Traits::ASYNC_PROXY.when(copy.proxy == Proxy::Async), *lanes);
+        while let Some(lane) = left.lowest() {
+            let mut issuers = Lanes::only(lane);
+            match copy.completion {
+                Completion::Barrier(barrier) => {
+                    self.copy_in(copy, &barrier, lane, traits, memory)?
+                }
+                Completion::Group(queue) => {
+                    // A whole warp often issues one store, whose copies are equal stores (I1).
+                    if self.setup.accepts_equal_stores {
+                        issuers = self.lanes_copying_alike(
+                            copy,
+                            lane,
+                            &(self.warps_around(&issuers) & left),
+                        );
+                    }
+                    self.copy_out(copy, queue, (lane, &issuers), traits, memory)?
+                }
+            }
+            left = left - issuers;
         }
+        Ok(())
+    }
+
+    fn lanes_copying_alike(&self, copy: &AsyncCopy, leader: usize, lanes: &Lanes) -> Lanes {
+        let like = |lanes: Lanes, words: &[Operand]| {
+            words.iter().fold(lanes, |alike, &word| self.lanes_like(word, leader, &alike))
+        };
+        [&copy.source, &copy.destination].into_iter().fold(
+            like(*lanes, &[copy.bytes]),
+            |alike, end| match end {
+                CopyEnd::Memory(address) => self.lanes_at(address, leader, &alike),
+                CopyEnd::Tensor { map, coordinates } => {
+                    like(self.lanes_at(map, leader, &alike), coordinates)
+                }
+                CopyEnd::Words(words) => like(alike, words),
+            },
+        )
     }
 
     fn copy_in(
@@ -151,11 +185,11 @@ impl Cluster<'_> {
         &mut self,
         copy: &AsyncCopy,
         queue: Queue,
-        lane: usize,
+        (lane, issuer): (usize, &Lanes),
         traits: Traits,
         memory: &Buffers,
     ) -> Proved {
-        let (issuer, rank) = (&Lanes::only(lane), self.cta.rank);
+        let rank = self.cta.rank;
         let moves = self.plan_moves(copy, &copy.source, &copy.destination, lane, memory)?;
         let is_global = moves.map.is_some() || moves.pieces[0].global.is_some();
         doubt_unless(
@@ -177,7 +211,8 @@ impl Cluster<'_> {
         }
         self.staged = staged;
         let stamp = self.stamp(issuer);
-        let reader = Stamp { agent: Agent::of_queue(stamp.agent.0, queue, false), ..stamp };
+        let lanes = issuer.by_warp(self.plan.warp_width).fold(0, |_, (_, lanes)| lanes);
+        let reader = Stamp { agent: Agent::of_queue(stamp.agent.0, queue, false), lanes, ..stamp };
         self.access_asynchronously(rank, moves.footprint, traits, reader, issuer);
         self.clocks.tick();
         Ok(())

@@ -16,7 +16,7 @@ use super::{Lesson, Proved};
 use crate::bits::low_bits;
 use crate::incident::Home;
 use crate::memory::{Location, Region};
-use crate::order::{Agent, Channel, Channels, Cut, Party, Stamp, View, WarpOrder, Who};
+use crate::order::{Agent, Channel, Channels, Cut, Message, Party, Stamp, View, WarpOrder, Who};
 
 pub struct Clocks<'a> {
     pub setup: &'a Setup<'a>,
@@ -28,6 +28,16 @@ pub struct Clocks<'a> {
     warps: Vec<WarpOrder>,
     is_started: bool,
     ctas: Vec<CtaClock>,
+    /// A message that has been read, and that the views have yet to be told of.
+    unread: Option<(Reading, Message)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Reading {
+    /// A rank, and a thread of that CTA.
+    pub thread: (usize, usize),
+    pub place: u64,
+    pub acquire: Option<(Scope, bool)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,13 +68,13 @@ impl<'a> Clocks<'a> {
         let warp = |_| WarpOrder::new(Who::default(), &setup.order.at_start);
         let warps = (0..size * setup.plan.warps).map(warp).collect();
         let ctas = vec![CtaClock::default(); size];
-        Clocks { setup, now: 1, first_cta: 0, warps, is_started: false, ctas }
+        Clocks { setup, now: 1, first_cta: 0, warps, is_started: false, ctas, unread: None }
     }
 
     pub fn begin(&mut self, cluster: u32) {
         let Setup { topology, launch, plan, .. } = *self.setup;
         self.first_cta = topology.first_cta(launch) + cluster * plan.cluster_size;
-        self.is_started = false;
+        (self.is_started, self.unread) = (false, None);
         let synchronised = self.tick();
         self.ctas.fill(CtaClock { synchronised, ..CtaClock::default() });
     }
@@ -106,6 +116,21 @@ impl<'a> Clocks<'a> {
         if !self.is_started || self.ctas.iter().any(|cta| cta.is_behind) {
             self.catch_up();
         }
+        if let Some((Reading { thread: (rank, thread), place, acquire }, message)) =
+            self.unread.take()
+        {
+            let Setup { topology, plan, .. } = *self.setup;
+            let warp = &mut self.warps[rank * plan.warps + thread / plan.warp_width];
+            Party::of_warp(topology, warp, 1 << (thread % plan.warp_width), 0)
+                .read_message(place, &message, acquire);
+        }
+    }
+
+    /// Of a loop's polls only the last need count, as to leave one out only loses order.
+    pub fn read_later(&mut self, reading: Reading, message: Message) {
+        self.unread.take_if(|(last, _)| *last == reading);
+        self.take_time(reading.thread.0);
+        self.unread = Some((reading, message));
     }
 
     #[inline(never)]

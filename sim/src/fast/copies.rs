@@ -32,7 +32,7 @@ impl Cluster<'_> {
                 CopyEnd::Memory(to),
                 Completion::Group(queue),
             ) => self.copy_by_lanes(copy, [from, to], queue, lanes, memory),
-            _ => lanes.iter().try_for_each(|lane| self.bulk_copy(copy, lane, memory)),
+            _ => self.bulk_copy(copy, lanes, memory),
         }
     }
 

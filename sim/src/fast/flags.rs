@@ -8,20 +8,22 @@ use warpsift_ir::{Idiom, Scope};
 use super::block::Bitmap;
 use super::reductions::Class;
 use super::run::LINE_BYTES;
+use crate::bits::low_bits;
 use crate::incident::Actor;
 use crate::order::{Message, Who};
 
 #[derive(Default)]
 pub struct Flags {
-    /// Their bytes, and the first byte of each element.
     pub touched: Bitmap,
-    starts: Bitmap,
+    /// The size of every element, until two differ. From then on, the first byte of each.
+    element: Option<usize>,
+    starts: Option<Bitmap>,
     /// What they all commute under, once there are any.
     class: Option<Option<Class>>,
     /// By offset. Most elements have nothing to keep.
     pub elements: HashMap<u32, Flag>,
-    /// A recent write, and the idiom that alone makes it strong.
-    pub last_write: Option<(Actor, Option<Idiom>)>,
+    /// Recent writes of two warps, the latest first, each with the idiom that alone makes it strong.
+    pub last_writes: [Option<(Actor, Option<Idiom>)>; 2],
 }
 
 #[derive(Default)]
@@ -51,27 +53,49 @@ impl Flags {
         }
     }
 
-    /// `starts` has the first byte of each element among `bytes`.
+    /// Whether every element is a word, with no message and no note.
+    pub fn are_bare_words(&self) -> bool {
+        let is_assumed = self.last_writes.iter().flatten().any(|(_, assumed)| assumed.is_some());
+        self.element == Some(4) && self.starts.is_none() && self.elements.is_empty() && !is_assumed
+    }
+
+    /// For elements of the one size that all have. Returns whether they contend with earlier ones.
+    #[inline(always)]
+    pub fn touch_again(&mut self, line: usize, bytes: u64, class: Option<Class>) -> bool {
+        if self.class != Some(class) {
+            self.class = Some(class.filter(|_| self.class.is_none()));
+        }
+        self.touched.add(line, bytes) & bytes != 0 && self.class == Some(None)
+    }
+
     #[inline(always)]
     pub fn touch(
         &mut self,
         line: usize,
-        (bytes, starts): (u64, u64),
+        (bytes, element): (u64, usize),
         class: Option<Class>,
     ) -> Meeting {
-        if self.class != Some(class) {
-            self.class = Some(class.filter(|_| self.class.is_none()));
+        let touched = self.touched.of(line);
+        let is_uniform = *self.element.get_or_insert(element) == element && self.starts.is_none();
+        let mixes_sizes = !is_uniform && self.add_starts(line, bytes, element);
+        match self.touch_again(line, bytes, class) {
+            _ if mixes_sizes => Meeting::MixesSizes,
+            true => Meeting::Contends,
+            false if touched & bytes != 0 => Meeting::Commutes,
+            false => Meeting::None,
         }
-        let (touched, known) = (self.touched.add(line, bytes), self.starts.add(line, starts));
-        // An element that both have must begin and end at the same bytes in both.
-        let inner = [touched & !known, bytes & !starts];
-        let both = touched & bytes;
-        match self.class {
-            _ if both == 0 => Meeting::None,
-            _ if (inner[0] ^ inner[1]) & (both | both << 1) != 0 => Meeting::MixesSizes,
-            Some(Some(_)) => Meeting::Commutes,
-            _ => Meeting::Contends,
-        }
+    }
+
+    /// Returns whether an earlier element has some of the bytes of one of these, but not all or only.
+    #[inline(never)]
+    fn add_starts(&mut self, line: usize, bytes: u64, element: usize) -> bool {
+        let first_bytes = |size: usize| u64::MAX / low_bits(size);
+        let all = self
+            .starts
+            .get_or_insert_with(|| self.touched.masked(first_bytes(self.element.unwrap_or(1))));
+        let (touched, starts) = (self.touched.of(line), bytes & first_bytes(element));
+        let (inner, both) = ([touched & !all.add(line, starts), bytes & !starts], touched & bytes);
+        (inner[0] ^ inner[1]) & (both | both << 1) != 0
     }
 }
 
@@ -79,7 +103,7 @@ impl Flags {
 mod tests {
     use super::*;
 
-    fn second_meets(first: (u64, u64), second: (u64, u64)) -> Meeting {
+    fn second_meets(first: (u64, usize), second: (u64, usize)) -> Meeting {
         let mut flags = Flags::default();
         flags.touch(0, first, None);
         flags.touch(0, second, None)
@@ -87,7 +111,7 @@ mod tests {
 
     #[test]
     fn elements_must_have_the_same_bytes() {
-        let (low, high, pair, wide) = ((0xf, 1), (0xf0, 0x10), (0xff, 0x11), (0xff, 1));
+        let (low, high, pair, wide) = ((0xf, 4), (0xf0, 4), (0xff, 4), (0xff, 8));
         assert!(second_meets(low, high) == Meeting::None);
         assert!(
             [(low, pair), (pair, high), (wide, wide)]

@@ -40,10 +40,13 @@ enum View<'m> {
     Blocks(Vec<Mutex<Block<'m>>>),
 }
 
-/// Holds the lock of the block that it was last asked for, as the next line is likely there too.
-pub struct Cursor<'l, 'm> {
+/// A buffer and a block of it.
+type Held<'l, 'm> = ((u32, usize), MutexGuard<'l, Block<'m>>);
+
+/// Holds the locks of the blocks that it was last asked for, as the next line is likely there too.
+pub struct Cursor<'l, 'm, const HELD: usize = 1> {
     buffers: &'l Buffers<'m>,
-    held: Option<((u32, usize), MutexGuard<'l, Block<'m>>)>,
+    held: [Option<Held<'l, 'm>>; HELD],
 }
 
 impl<'m> Buffers<'m> {
@@ -113,7 +116,12 @@ impl<'m> Buffers<'m> {
     /// A thread may have only one at a time.
     #[inline(always)]
     pub fn cursor(&self) -> Cursor<'_, 'm> {
-        Cursor { buffers: self, held: None }
+        self.cursor_of()
+    }
+
+    #[inline(always)]
+    pub fn cursor_of<const HELD: usize>(&self) -> Cursor<'_, 'm, HELD> {
+        Cursor { buffers: self, held: [const { None }; HELD] }
     }
 
     /// Ends the loan, with what the written pages held before it.
@@ -146,7 +154,7 @@ impl<'m> Loan<'m> {
     }
 }
 
-impl<'m> Cursor<'_, 'm> {
+impl<'m, const HELD: usize> Cursor<'_, 'm, HELD> {
     #[inline(always)]
     pub fn is_recorded(&self, buffer: usize) -> bool {
         self.buffers.is_recorded(buffer)
@@ -156,18 +164,18 @@ impl<'m> Cursor<'_, 'm> {
     #[inline(always)]
     pub fn block(&mut self, buffer: u32, line: u32) -> &mut Block<'m> {
         let wanted = (buffer, line as usize / BLOCK_LINES);
-        if self.held.as_ref().is_none_or(|(held, _)| *held != wanted) {
+        if self.held[wanted.1 % HELD].as_ref().is_none_or(|(held, _)| *held != wanted) {
             self.move_to(wanted);
         }
-        &mut self.held.as_mut().expect("it has just been locked").1
+        &mut self.held[wanted.1 % HELD].as_mut().expect("it has just been locked").1
     }
 
     #[inline(never)]
     fn move_to(&mut self, (buffer, block): (u32, usize)) {
-        self.held = None;
+        self.held[block % HELD] = None;
         let Some(View::Blocks(blocks)) = self.buffers.loans[buffer as usize].view.get() else {
             unreachable!("only buffers in blocks have lines")
         };
-        self.held = Some(((buffer, block), blocks[block].lock().expect(NO_PANIC)));
+        self.held[block % HELD] = Some(((buffer, block), blocks[block].lock().expect(NO_PANIC)));
     }
 }

@@ -7,12 +7,11 @@
 use std::ops::Range;
 
 use hashbrown::HashTable;
-use smallvec::SmallVec;
 use warpsift_arith::CHUNK_LANES;
 
-use super::footprint::hull;
 use super::lanes::Lanes;
 use super::pattern::{Pattern, PatternId, Patterns};
+use super::quick::{Contested, QuickProofs};
 use super::shadow::{Shadow, Witness};
 use super::stamps::{Cell, Kind, MAX_TIME, Order};
 use crate::bits::ones;
@@ -86,8 +85,7 @@ pub struct Interval {
     pub exact_steps: Vec<Pc>,
     order: Order,
     cells: Vec<Cell>,
-    /// By cell, for [`Self::has_only_private_writes`].
-    writers: Vec<u16>,
+    quick: QuickProofs,
     /// A cell stands for this power of two of bytes, which no access splits.
     cell_shift: u32,
 }
@@ -105,7 +103,7 @@ impl Interval {
             exact_steps: Vec::new(),
             order: Order::new(warp_width),
             cells: Vec::new(),
-            writers: Vec::new(),
+            quick: QuickProofs::new(warp_width, cell_bytes),
             cell_shift: cell_bytes.ilog2(),
         }
     }
@@ -211,7 +209,7 @@ impl Interval {
     #[inline(never)]
     fn prove(&mut self, patterns: &Patterns) -> bool {
         let contested = Contested::new(&self.events, patterns);
-        if patterns.passing() > 0 && self.has_only_private_writes(patterns, &contested) {
+        if patterns.passing() > 0 && self.quick.hold(&self.events, patterns, &contested) {
             return true;
         }
         let mut attempt = |exact| {
@@ -232,45 +230,6 @@ impl Interval {
             self.proved.insert_unique(hash, (hash, self.events[..].into()), |known| known.0);
         }
         self.order.now() < MAX_TIME
-    }
-
-    /// A quicker proof, for lists that will not come back: no lane touches what another writes.
-    fn has_only_private_writes(&mut self, patterns: &Patterns, contested: &Contested) -> bool {
-        const NOBODY: u16 = u16::MAX;
-        let accesses = self.events.iter().filter_map(|event| match *event {
-            Event::Access { pattern, kind, by_warp } => {
-                Some((patterns.get(pattern), kind, by_warp))
-            }
-            _ => None,
-        });
-        let accesses = accesses.filter(|(pattern, kind, _)| contested.has(*kind, &pattern.hull));
-        let hulls = accesses.clone().map(|(pattern, ..)| pattern.hull.clone());
-        let Some(all) = hulls.reduce(|a, b| hull(&a, &b)) else { return true };
-        let shift = self.cell_shift;
-        self.writers.resize(self.writers.len().max(all.end >> shift), NOBODY);
-        let (writers, mut is_private) = (&mut self.writers[..], true);
-        writers[all.start >> shift..all.end >> shift].fill(NOBODY);
-        for (Pattern { places, bytes, .. }, ..) in
-            accesses.clone().filter(|each| each.1 != Kind::Read)
-        {
-            for cell in 0..bytes >> shift {
-                places.for_each(&places.lanes, |lane, at| {
-                    writers[(at >> shift) + cell] = lane as u16
-                });
-            }
-        }
-        for (Pattern { places, bytes, .. }, _, by_warp) in accesses {
-            for cell in 0..bytes >> shift {
-                places.for_each(&places.lanes, |lane, at| {
-                    let writer = writers[(at >> shift) + cell];
-                    is_private &= (writer == lane as u16) | (writer == NOBODY);
-                });
-            }
-            if by_warp || !is_private {
-                return false;
-            }
-        }
-        true
     }
 
     /// Whether all the accesses that matter are ordered.
@@ -322,31 +281,4 @@ fn touch_all(
         }
     }
     is_ordered
-}
-
-/// For each kind of access in an interval: the hull of its bytes, and how many events have it.
-struct Contested(SmallVec<[(Kind, Range<usize>, usize); 4]>);
-
-impl Contested {
-    fn new(events: &[Event], patterns: &Patterns) -> Self {
-        let mut kinds = SmallVec::<[(Kind, Range<usize>, usize); 4]>::new();
-        for event in events {
-            let Event::Access { pattern, kind, .. } = *event else { continue };
-            let bytes = &patterns.get(pattern).hull;
-            match kinds.iter_mut().find(|known| known.0 == kind) {
-                Some((_, all, count)) => (*all, *count) = (hull(all, bytes), *count + 1),
-                None => kinds.push((kind, bytes.clone(), 1)),
-            }
-        }
-        Contested(kinds)
-    }
-
-    /// Whether another event may conflict with one of this kind on these bytes.
-    fn has(&self, kind: Kind, bytes: &Range<usize>) -> bool {
-        let excludes_itself = kind == Kind::Write || kind == EQUAL_THIS_TIME;
-        self.0.iter().any(|(other, theirs, count)| {
-            let conflicts = *other != kind || (excludes_itself && *count > 1);
-            conflicts && theirs.start < bytes.end && bytes.start < theirs.end
-        })
-    }
 }

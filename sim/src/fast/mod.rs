@@ -12,6 +12,7 @@ mod block;
 mod bulk;
 mod clocks;
 mod cluster;
+mod collectives;
 mod copies;
 mod flags;
 mod footprint;
@@ -30,6 +31,7 @@ mod pattern;
 mod pending;
 mod places;
 mod prefetch;
+mod quick;
 mod records;
 mod reductions;
 mod regions;
@@ -45,6 +47,7 @@ mod tiles;
 mod transfer;
 mod turns;
 mod warps;
+mod words;
 
 use warpsift_ir::{InputError, Job};
 

@@ -7,7 +7,7 @@ use super::cluster::Cluster;
 use super::lanes::Lanes;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::plane;
-use crate::exec::chunk::{equal_lanes, vector};
+use crate::exec::chunk::{chunk_span, equal_lanes, vector};
 
 impl Cluster<'_> {
     #[inline(always)]
@@ -39,7 +39,8 @@ impl Cluster<'_> {
         }
         self.cta.marks.require(reg, lanes);
         dispatch!(self.plan.code.level, simd => {
-            for (mask, chunk) in holding.chunks_mut().iter_mut().zip(self.cta.registers.chunks(reg)) {
+            let (span, words) = (chunk_span(&lanes.0), self.cta.registers.chunks(reg));
+            for (mask, chunk) in holding.chunks_mut()[span.clone()].iter_mut().zip(&words[span]) {
                 *mask &= equal_lanes(vector(simd, chunk), word);
             }
         });

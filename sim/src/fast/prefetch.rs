@@ -11,7 +11,7 @@ use crate::bits::ones;
 use crate::code::Pc;
 
 /// A smaller buffer stays in the cache.
-const SMALLEST_BUFFER: usize = 2 << 20;
+pub const SMALLEST_BUFFER: usize = 2 << 20;
 
 /// By `Pc`: the first offset that the step last touched, and how far that had moved.
 pub struct Strides(Vec<(u32, u32)>);

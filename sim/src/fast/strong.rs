@@ -9,17 +9,19 @@ use fearless_simd::dispatch;
 use warpsift_ir::{Access, Atomic, AtomicOp, Idiom, Operand, Order, Reg, Scope};
 
 use super::block::{BLOCK_LINES, Block};
+use super::clocks::Reading;
 use super::cluster::Cluster;
 use super::flags::{Flags, Meeting};
 use super::global::Buffers;
 use super::lanes::Lanes;
-use super::prefetch::prefetch;
+use super::prefetch::{SMALLEST_BUFFER, prefetch};
 use super::records::Role;
 use super::reductions::Class;
 use super::regions::Reach;
 use super::run::{LINE_BYTES, Run};
 use super::stamps::{Kind, bits_of};
 use super::transfer::Transfer;
+use super::words::InBlocks;
 use super::{Doubt, Lesson, Proved, doubt_unless};
 use crate::code::plane;
 use crate::coverage::Reason;
@@ -30,7 +32,7 @@ use crate::order::{Agent, Channel, Via};
 #[derive(Default)]
 pub struct Staged {
     pub values: Vec<u8>,
-    expected: Vec<u8>,
+    pub expected: Vec<u8>,
     pub old: Vec<u8>,
     runs: Vec<Run>,
 }
@@ -51,8 +53,12 @@ pub struct Strong<'a> {
 }
 
 impl Strong<'_> {
-    fn writes(&self) -> bool {
+    pub fn writes(&self) -> bool {
         !self.inputs.is_empty()
+    }
+
+    pub fn is_of_words(&self) -> bool {
+        (self.element, self.access.bytes()) == (4, 4)
     }
 
     fn role(&self) -> Role {
@@ -171,19 +177,47 @@ impl Cluster<'_> {
         if publishes {
             self.will_publish()?;
         }
-        let (mut runs, start) =
-            (std::mem::take(&mut self.operands_of_atomics.runs), memory.extent(buffer).start);
+        let (is_recorded, is_reversed) =
+            (memory.is_recorded(buffer), self.setup.request.interleaves);
+        let (mut seen, start) = (
+            Seen { since: self.clocks.tick() + 1, ..Seen::default() },
+            memory.extent(buffer).start,
+        );
+        let is_bare = !(is_recorded || publishes)
+            && op.assumed.is_none()
+            && op.access.scope >= self.setup.topology.widest();
+        let mut runs = std::mem::take(&mut self.operands_of_atomics.runs);
         runs.clear();
-        let Ok(()) = self.places.for_each_run(size, |first, count, offset| {
-            prefetch(start + offset);
-            runs.push(Run::of_lanes(buffer, first, count, offset, size));
-            Ok::<_, std::convert::Infallible>(())
-        });
-        if self.setup.request.interleaves {
+        if is_bare
+            && op.is_of_words()
+            && self.places.shapes.runs.count_ones() < self.places.shapes.all().count_ones() / 2
+        {
+            if memory.extent(buffer).len() >= SMALLEST_BUFFER {
+                self.places.for_each(lanes, |_, offset| prefetch(start + offset));
+            }
+            let mut words = InBlocks::new(memory, buffer, op);
+            let left = op.update_words(
+                &mut words,
+                &self.places,
+                &mut self.operands_of_atomics,
+                (false, is_reversed),
+                &mut seen,
+            );
+            seen.contends = words.contends;
+            runs.extend(
+                left.iter().map(|lane| Run::of_lane(buffer, lane, self.places.offset(lane), size)),
+            );
+        } else {
+            let Ok(()) = self.places.for_each_run(size, |first, count, offset| {
+                prefetch(start + offset);
+                runs.push(Run::of_lanes(buffer, first, count, offset, size));
+                Ok::<_, std::convert::Infallible>(())
+            });
+        }
+        if is_reversed {
             runs.reverse();
         }
-        let (mut cursor, is_recorded) = (memory.cursor(), memory.is_recorded(buffer));
-        let mut seen = Seen::default();
+        let mut cursor = memory.cursor();
         dispatch!(self.plan.code.level, _ => {
             for run in &runs {
                 for (line, piece) in run.pieces() {
@@ -220,8 +254,7 @@ impl Cluster<'_> {
             let record = self.record_of(run, (line, piece), op.role());
             self.judge_record(block.records(index), (run.buffer, line), record);
         }
-        let starts = bits & STARTS[op.element.ilog2() as usize];
-        let meeting = block.meetings.flags.touch(index, (bits, starts), op.class);
+        let meeting = block.meetings.flags.touch(index, (bits, op.element), op.class);
         seen.contends |= meeting == Meeting::Contends;
         let is_store = op.atomic.is_none() && op.writes();
         if meeting == Meeting::MixesSizes {
@@ -235,10 +268,12 @@ impl Cluster<'_> {
         let bytes = &mut block.line_mut(index, if op.writes() { bits } else { 0 })[piece.clone()];
         seen.has_changed |= op.apply(bytes, &mut self.operands_of_atomics, staged.clone(), false);
         let flags = &mut block.meetings.flags;
-        if !std::mem::replace(&mut seen.has_looked_for_notes, true)
-            || (meeting != Meeting::None && !std::mem::replace(&mut seen.has_met, true))
-            || flags.last_write.is_none()
-        {
+        let is_first_meeting =
+            meeting != Meeting::None && !std::mem::replace(&mut seen.has_met, true);
+        let is_known = |(write, _): (Actor, _)| {
+            write.stamp.time >= seen.since && write.cta == self.cta_number()
+        };
+        if is_first_meeting || (op.writes() && !flags.last_writes[0].is_some_and(is_known)) {
             self.note_assumptions(
                 flags,
                 op,
@@ -265,6 +300,7 @@ impl Cluster<'_> {
                 );
             }
         }
+        block.note_strong_access();
         Ok(())
     }
 
@@ -286,22 +322,35 @@ impl Cluster<'_> {
             self.doubt(Doubt::Race);
         }
         self.record(rank, id, Kind::strong(op.element), false, lanes);
-        if op.atomic.is_some() || !op.writes() {
-            let is_defined = self.shareds[rank].is_defined(id);
-            self.judge(if is_defined { Ok(()) } else { Err(Doubt::Uninitialised) });
+        if !self.shareds[rank].is_defined(id) {
+            self.judge(if op.atomic.is_none() && op.writes() {
+                Ok(())
+            } else {
+                Err(Doubt::Uninitialised)
+            });
+            self.shareds[rank].define(id);
         }
-        self.shareds[rank].define(id);
         self.depend(Reason::StrongAccesses);
-        let mut flags = std::mem::take(&mut self.shareds[rank].flags);
-        let mut order = Vec::from_iter(
-            lanes
-                .iter()
-                .map(|lane| (lane, self.shareds[rank].patterns.get(id).places.offset(lane))),
-        );
-        if self.setup.request.interleaves {
+        let (mut flags, is_reversed) =
+            (std::mem::take(&mut self.shareds[rank].flags), self.setup.request.interleaves);
+        self.note_assumptions(&mut flags, op, lanes.lowest().unwrap_or(0), true, Channel::Shared);
+        let (shared, mut left) = (&mut self.shareds[rank], *lanes);
+        let places = &shared.patterns.get(id).places;
+        if op.is_of_words() && !publishes && flags.elements.is_empty() {
+            let (seen, words) = (&mut Seen::default(), &mut shared.bytes[..]);
+            left = op.update_words(
+                words,
+                places,
+                &mut self.operands_of_atomics,
+                (true, is_reversed),
+                seen,
+            );
+            self.changes += u64::from(seen.has_changed);
+        }
+        let mut order = Vec::from_iter(left.iter().map(|lane| (lane, places.offset(lane))));
+        if is_reversed {
             order.reverse();
         }
-        self.note_assumptions(&mut flags, op, order[0].0, true, Channel::Shared);
         for (lane, offset) in order {
             let (bytes, staged) = (
                 &mut self.shareds[rank].bytes[offset..offset + size],
@@ -336,7 +385,16 @@ impl Cluster<'_> {
     ) {
         let traits = Traits::WRITE.when(op.writes()) | Traits::ATOMIC.when(op.atomic.is_some());
         let own = Actor { traits, ..self.actor(&Lanes::only(lane)) };
-        if let Some((write, assumed)) = flags.last_write.filter(|_| meets)
+        let is_own = |(write, _): &(Actor, _)| {
+            (write.stamp.cta, write.stamp.agent) == (own.stamp.cta, own.stamp.agent)
+        };
+        let [latest, earlier] = flags.last_writes;
+        let (other, kept) = if latest.as_ref().is_some_and(is_own) {
+            (earlier.or(latest), earlier)
+        } else {
+            (latest, latest)
+        };
+        if let Some((write, assumed)) = other.filter(|_| meets)
             && let Some(idiom) = assumed.or(op.assumed)
         {
             self.clocks.settle();
@@ -350,7 +408,7 @@ impl Cluster<'_> {
             }
         }
         if op.writes() {
-            flags.last_write = Some((own, op.assumed));
+            flags.last_writes = [Some((own, op.assumed)), kept];
         }
     }
 
@@ -403,26 +461,12 @@ impl Cluster<'_> {
             }
             if !op.outputs.is_empty() && !seen.is_empty() {
                 self.judge_logged_accesses();
-                self.clocks.thread(rank, lane).read_message(
-                    place,
-                    &seen,
-                    acquires.then_some((scope, one_space)),
-                );
+                let acquire = acquires.then_some((scope, one_space));
+                self.clocks.read_later(Reading { thread: (rank, lane), place, acquire }, seen);
             }
         }
     }
 }
-
-/// By the logarithm of a size: the first byte of each element of a line.
-const STARTS: [u64; 7] = [
-    u64::MAX,
-    u64::MAX / 3,
-    u64::MAX / 0xf,
-    u64::MAX / 0xff,
-    u64::MAX / 0xffff,
-    u64::MAX / 0xffff_ffff,
-    1,
-];
 
 /// Some adjacent lanes of an instruction, in one line.
 struct Piece<'a> {
@@ -435,9 +479,10 @@ struct Piece<'a> {
 
 /// What the lanes of an instruction have met so far.
 #[derive(Default)]
-struct Seen {
+pub struct Seen {
     contends: bool,
-    has_changed: bool,
-    has_looked_for_notes: bool,
+    pub has_changed: bool,
     has_met: bool,
+    /// The time at which it began.
+    since: u32,
 }

@@ -21,7 +21,7 @@ use super::transfer::four_rows;
 use super::{Doubt, Proved, doubt_unless};
 use crate::bits::{low_bits, ones};
 use crate::code::{Pc, plane};
-use crate::exec::{multiply_warps, rows_of_warps};
+use crate::exec::{SharedTile, Side, multiply_warps};
 use crate::incident::{Actor, Traits};
 use crate::order::{Agent, Stamp};
 use crate::sync::WARPGROUP;
@@ -34,8 +34,8 @@ const MOST_FOOTPRINTS: usize = 1 << 10;
 /// What is known of the products that read shared memory.
 #[derive(Default)]
 pub struct OperandCache {
-    /// By step and the words of its descriptors: the bytes that a warpgroup reads.
-    footprints: HashMap<(Pc, [u32; 4]), Arc<Footprint>>,
+    /// By step, factor and the words of its descriptor: the bytes that a warpgroup reads.
+    footprints: HashMap<(Pc, bool, [u32; 2]), Arc<Footprint>>,
     /// By step: another that touches its registers while it may be under way (A7).
     touchers: HashMap<Pc, Option<Pc>>,
 }
@@ -160,23 +160,16 @@ impl Cluster<'_> {
                 Doubt::Barrier,
             )?;
             let lanes = &(Lanes::first((first + WARPGROUP) * width) - Lanes::first(first * width));
-            let bytes = self.operand_bytes(product, group, lanes)?;
-            if !self.shareds[rank].defined.covers(&bytes) {
-                self.doubt(Doubt::Uninitialised);
+            let stamp = Stamp { agent: Agent::of_queue(first as u16, Queue::Matrix, false), ..self.stamp(lanes) };
+            for side in [Side::A, Side::B] {
+                let Some(bytes) = self.operand_bytes(product, side, group, lanes)? else { continue };
+                if !self.shareds[rank].defined.covers(&bytes) {
+                    self.doubt(Doubt::Uninitialised);
+                }
+                let traits = Traits::ASYNCHRONOUS | Traits::ASYNC_PROXY;
+                self.judge_pending(rank, &bytes, traits, lanes);
+                self.shareds[rank].pending.add_asynchronous(Entry { bytes, pc, traits, stamp, lanes: None });
             }
-            let traits = Traits::ASYNCHRONOUS | Traits::ASYNC_PROXY;
-            self.judge_pending(rank, &bytes, traits, lanes);
-            let stamp = Stamp {
-                agent: Agent::of_queue(first as u16, Queue::Matrix, false),
-                ..self.stamp(lanes)
-            };
-            self.shareds[rank].pending.add_asynchronous(Entry {
-                bytes,
-                pc,
-                traits,
-                stamp,
-                lanes: None,
-            });
             ones(group.indices).for_each(|warp| self.cta.queues[warp].issue_product(pc));
             let code = &self.plan.code;
             if let Some(other) = *self
@@ -193,30 +186,21 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    fn operand_bytes(
-        &mut self,
-        product: &MatrixProduct,
-        group: Warps,
-        lanes: &Lanes,
-    ) -> Proved<Arc<Footprint>> {
-        let mut key = (self.pc, [0; 4]);
-        for (input, words) in [&product.a, &product.b].into_iter().zip(key.1.chunks_mut(2)) {
-            if let MatrixInput::Shared { descriptor: [low, high], .. } = *input {
-                words.copy_from_slice(&[self.uniform(low, lanes)?, self.uniform(high, lanes)?]);
-            }
-        }
+    /// `None` for a factor in registers.
+    fn operand_bytes(&mut self, product: &MatrixProduct, side: Side, group: Warps, lanes: &Lanes) -> Proved<Option<Arc<Footprint>>> {
+        let MatrixInput::Shared { descriptor: [low, high], .. } = *side.input(product) else { return Ok(None) };
+        let key = (self.pc, side == Side::A, [self.uniform(low, lanes)?, self.uniform(high, lanes)?]);
         if let Some(bytes) = self.operands.footprints.get(&key) {
-            return Ok(bytes.clone());
+            return Ok(Some(bytes.clone()));
         }
         let mut rows = Vec::new();
-        rows_of_warps(product, &self.cta.registers, group.numbered(), &mut rows);
+        group.numbered().filter_map(|warp| SharedTile::of(product, side, &self.cta.registers, warp)).for_each(|tile| tile.rows(&mut rows));
         let rows = rows.iter().map(|&row| row as usize..row as usize + ROW_BYTES);
-        let bytes =
-            Arc::new(Footprint::within(self.plan.shared_bytes, rows).ok_or(Doubt::OutOfBounds)?);
+        let bytes = Arc::new(Footprint::within(self.plan.shared_bytes, rows).ok_or(Doubt::OutOfBounds)?);
         if self.operands.footprints.len() < MOST_FOOTPRINTS {
             self.operands.footprints.insert(key, bytes.clone());
         }
-        Ok(bytes)
+        Ok(Some(bytes))
     }
 
     /// Finds and records the rows of so many tiles, for the warps that are here.

@@ -1,24 +1,18 @@
-//! Barriers and collectives within a warp. Each waits for all its live participants at one step.
+//! Barriers within a warp, and who takes part in them and in collectives. Each waits for all its
+//! live participants at one step.
 
 use std::ops::Range;
 
-use fearless_simd::dispatch;
-use fearless_simd::prelude::*;
 use smallvec::SmallVec;
-use warpsift_arith::CHUNK_LANES;
 use warpsift_ir::*;
 
 use super::cluster::Cluster;
 use super::interval::Event;
 use super::lanes::Lanes;
-use super::places::permutes_windows;
-use super::transfer::permute;
 use super::{Doubt, Proved, doubt_unless};
 use crate::bits::{low_bits, ones};
 use crate::code::plane;
 use crate::coverage::Reason;
-use crate::exec::chunk::{ChunkMask, vector};
-use crate::exec::{WarpWords, exchange};
 
 /// The lanes of a warp, and the mask of those that meet.
 pub type Party = (Range<usize>, u64);
@@ -95,7 +89,7 @@ impl Cluster<'_> {
         }
     }
 
-    fn names_whole_warp(&self, members: &[Operand]) -> bool {
+    pub fn names_whole_warp(&self, members: &[Operand]) -> bool {
         (members.is_empty() || 32 * members.len() >= self.plan.warp_width)
             && members
                 .iter()
@@ -103,7 +97,7 @@ impl Cluster<'_> {
     }
 
     /// Splits the lanes by warp and mask. Those that lack a participant wait, and are left out.
-    fn parties(
+    pub fn parties(
         &mut self,
         members: &[Operand],
         lanes: &Lanes,
@@ -139,100 +133,5 @@ impl Cluster<'_> {
         }
         self.block(&early);
         Ok((parties, *lanes - early))
-    }
-
-    pub fn collective(&mut self, collective: &Collective, lanes: &Lanes) -> Proved {
-        let (parties, lanes) = &self.parties(&collective.members, lanes)?;
-        if self.setup.summary.uses.phases {
-            self.clocks.meet(self.cta.rank, parties);
-        }
-        let inputs: SmallVec<[Reg; 4]> =
-            collective.inputs.iter().map(|&word| plane(word)).collect();
-        let is_gather = collective.op == CollectiveOp::Gather;
-        let has_marks =
-            |count| self.cta.marks.of_any(inputs.iter().copied().take(count)).meets(lanes);
-        let (is_marked, moves_marks) = (has_marks(inputs.len()), has_marks(2));
-        let mut marked = Lanes::NONE;
-        for (warp, party) in parties.iter().cloned() {
-            if is_gather
-                && !moves_marks
-                && self.permute_warp(&inputs, collective.outputs[0], &warp, party)
-            {
-                continue;
-            }
-            let mut words = [[0; 64]; 3];
-            for (words, &input) in words.iter_mut().zip(&inputs) {
-                words[..warp.len()].copy_from_slice(&self.cta.registers.plane(input)[warp.clone()]);
-            }
-            if is_marked {
-                let mask = self.marks_after(is_gather, &inputs, &words[1], &warp, party);
-                marked.insert_in_warp(&warp, mask);
-            }
-            let mut results = [[0; 64]; 2];
-            let results = &mut results[..collective.outputs.len()];
-            exchange(collective.op, party, &words[..inputs.len()], results);
-            for (&output, results) in collective.outputs.iter().zip(results) {
-                let words = &mut self.cta.registers.plane_mut(output)[warp.clone()];
-                ones(party).for_each(|lane| words[lane] = results[lane]);
-            }
-        }
-        collective.outputs.iter().for_each(|&output| self.cta.marks.assign(output, lanes, &marked));
-        Ok(())
-    }
-
-    /// A gather moves marks as it does values. Any other collective spreads them to all.
-    fn marks_after(
-        &self,
-        is_gather: bool,
-        inputs: &[Reg],
-        sources: &WarpWords,
-        warp: &Range<usize>,
-        party: u64,
-    ) -> u64 {
-        let marks = |reg: Reg| self.cta.marks.of(reg).of_warp(warp) & party;
-        if !is_gather {
-            return if inputs.iter().any(|&input| marks(input) != 0) { party } else { 0 };
-        }
-        let (values, fallbacks) = (marks(inputs[0]), marks(inputs[2]));
-        let has = |mask: u64, lane: u32| mask.unbounded_shr(lane) & 1;
-        ones(party).fold(marks(inputs[1]), |marked, lane| {
-            let from = sources[lane];
-            let mark =
-                if has(party, from) == 1 { has(values, from) } else { fallbacks >> lane & 1 };
-            marked | mark << lane
-        })
-    }
-
-    /// Does a gather if the whole warp takes part and every lane names one of it.
-    fn permute_warp(
-        &mut self,
-        inputs: &[Reg],
-        output: Reg,
-        warp: &Range<usize>,
-        party: u64,
-    ) -> bool {
-        const WIDTH: usize = 2 * CHUNK_LANES;
-        if warp.len() != WIDTH || party != low_bits(WIDTH) {
-            return false;
-        }
-        let first = warp.start / CHUNK_LANES;
-        let pair = |reg| {
-            [self.cta.registers.chunks(reg)[first], self.cta.registers.chunks(reg)[first + 1]]
-        };
-        let (values, sources) = (pair(inputs[0]), pair(inputs[1]));
-        let results = &mut self.cta.registers.chunks_mut(output)[first..first + 2];
-        dispatch!(self.plan.code.level, simd => {
-            let highest = vector(simd, &sources[0]).max(vector(simd, &sources[1]));
-            let is_inside = highest.simd_lt(WIDTH as u32).to_bitmask() == ChunkMask::MAX.into();
-            for (result, sources) in results.iter_mut().zip(&sources).filter(|_| is_inside) {
-                result.0 = if permutes_windows(simd) {
-                    permute(simd, bytemuck::cast_slice(&values), vector(simd, sources) << 2).to_array()
-                } else {
-                    let values: &[u32; WIDTH] = bytemuck::cast_ref(&values);
-                    sources.0.map(|source| values[source as usize % WIDTH])
-                };
-            }
-            is_inside
-        })
     }
 }

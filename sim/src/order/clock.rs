@@ -48,8 +48,7 @@ impl Clock {
         let Some(known) = self.0.as_deref() else {
             return Clock::new(cta, more.clone(), Tree::default());
         };
-        let mut cut = self.cut(cta).cloned().unwrap_or_default();
-        cut.join(more);
+        let cut = self.cut(cta).map_or_else(|| more.clone(), |cut| cut.joined(more));
         let others = if known.home == cta {
             known.others.clone()
         } else {
@@ -79,8 +78,6 @@ impl Clock {
         if a.home == b.home && others.is(&b.others) && b.cut.covers(&a.cut) {
             return other.clone();
         }
-        let mut cut = a.cut.clone();
-        theirs.into_iter().for_each(|theirs| cut.join(theirs));
-        Clock::new(a.home, cut, others)
+        Clock::new(a.home, theirs.map_or_else(|| a.cut.clone(), |theirs| a.cut.joined(theirs)), others)
     }
 }

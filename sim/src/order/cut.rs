@@ -47,12 +47,19 @@ struct Span {
     agent: Agent,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Cut {
     /// Every warp is known up to this time, so a CTA barrier is one assignment. Time starts at 1.
     pub floor: u32,
     /// Lanes known further than the floor: by agent, then latest first, with no lane twice.
     spans: SmallVec<[Span; 2]>,
+}
+
+impl Clone for Cut {
+    /// The derived one copies span by span.
+    fn clone(&self) -> Self {
+        Cut { floor: self.floor, spans: SmallVec::from_slice(&self.spans) }
+    }
 }
 
 impl Cut {
@@ -101,15 +108,17 @@ impl Cut {
     }
 
     pub fn covers(&self, other: &Cut) -> bool {
-        let (mut mine, mut known) = (self.spans.iter().peekable(), (Agent(0), 0));
-        let mut knows = |span: &Span| {
-            while let Some(next) = mine.next_if(|next| next.order() <= span.order()) {
-                known = (next.agent, next.lanes | if known.0 == next.agent { known.1 } else { 0 });
+        let mut mine = &self.spans[..];
+        let knows = |span: &Span| {
+            while let [first, rest @ ..] = mine
+                && first.agent < span.agent
+            {
+                mine = rest;
             }
-            span.time <= self.floor_of(span.agent)
-                || (known.0 == span.agent && span.lanes & !known.1 == 0)
+            let later = mine.iter().take_while(|own| own.agent == span.agent && own.time >= span.time);
+            later.fold(span.lanes, |unknown, own| unknown & !own.lanes) == 0 || span.time <= self.floor_of(span.agent)
         };
-        self.floor >= other.floor && other.spans.iter().all(&mut knows)
+        self.floor >= other.floor && other.spans.iter().all(knows)
     }
 
     pub fn add(&mut self, Stamp { lanes, time, agent, .. }: Stamp) {
@@ -120,7 +129,7 @@ impl Cut {
         if self.spans.last().is_none_or(|last| last.agent < agent) {
             self.spans.push(span);
         } else {
-            self.merge(&[span]);
+            *self = Cut::merge(self.floor, &self.spans, &[span]);
         }
     }
 
@@ -135,36 +144,44 @@ impl Cut {
         if self.floor == other.floor && self.spans.last().is_none_or(follows) {
             self.spans.extend_from_slice(&other.spans);
         } else if other.floor > self.floor || !other.spans.is_empty() {
-            self.floor = self.floor.max(other.floor);
-            self.merge(&other.spans);
+            *self = self.joined(other);
         }
     }
 
-    fn merge(&mut self, others: &[Span]) {
-        let old = std::mem::take(&mut self.spans);
-        let (mut mine, mut theirs, mut taken) =
-            (old.iter().peekable(), others.iter().peekable(), 0);
-        while let Some(&span) = mine
-            .next_if(|span| theirs.peek().is_none_or(|other| span.order() <= other.order()))
-            .or_else(|| theirs.next())
-        {
-            let floor = self.floor_of(span.agent);
-            let last = self.spans.last_mut().filter(|last| last.agent == span.agent);
-            taken = if last.is_some() { taken } else { 0 };
+    pub fn joined(&self, other: &Cut) -> Cut {
+        Cut::merge(self.floor.max(other.floor), &self.spans, &other.spans)
+    }
+
+    fn merge(floor: u32, mut mine: &[Span], mut theirs: &[Span]) -> Cut {
+        let mut spans = SmallVec::<[Span; 64]>::new();
+        let (mut taken, mut last) = (0, Span { lanes: 0, time: 0, agent: Agent(u16::MAX) });
+        loop {
+            let span = match (mine, theirs) {
+                ([a, ..], [b, ..]) if b.order() < a.order() => theirs.split_off_first(),
+                ([], _) => theirs.split_off_first(),
+                _ => mine.split_off_first(),
+            };
+            let Some(&span) = span else { break };
+            taken = if last.agent == span.agent { taken } else { 0 };
             let lanes = span.lanes & !taken;
-            taken |= lanes;
-            match last {
-                _ if lanes == 0 || span.time <= floor => {}
-                Some(last) if last.time == span.time => last.lanes |= lanes,
-                _ => self.spans.push(Span { lanes, ..span }),
+            if lanes == 0 || (span.time <= floor && span.agent.is_warp()) {
+                continue;
+            } else if last.order() == span.order() {
+                spans.last_mut().into_iter().for_each(|last| last.lanes |= lanes);
+            } else {
+                spans.push(Span { lanes, ..span });
             }
+            (taken, last) = (taken | lanes, span);
         }
+        Cut { floor, spans: SmallVec::from_slice(&spans) }
     }
 }
 
 impl Span {
-    fn order(&self) -> (Agent, std::cmp::Reverse<u32>) {
-        (self.agent, std::cmp::Reverse(self.time))
+    /// By agent, and then latest first.
+    #[inline(always)]
+    fn order(&self) -> u64 {
+        u64::from(self.agent.0) << 32 | u64::from(!self.time)
     }
 }
 

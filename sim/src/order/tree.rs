@@ -21,6 +21,8 @@ enum Node {
 pub struct Tree {
     root: Link,
     height: u32,
+    /// The digits above the root, which all its CTAs have.
+    prefix: u32,
 }
 
 fn address(link: &Link) -> Option<*const Node> {
@@ -31,8 +33,8 @@ fn digit(cta: u32, level: u32) -> usize {
     (cta >> (level * DIGIT_BITS)) as usize % FANOUT
 }
 
-fn height_for(cta: u32) -> u32 {
-    (u32::BITS - cta.leading_zeros()).div_ceil(DIGIT_BITS)
+fn prefix_of(cta: u32, height: u32) -> u32 {
+    cta.unbounded_shr(height * DIGIT_BITS)
 }
 
 fn join(a: &Link, b: &Link) -> Link {
@@ -41,11 +43,7 @@ fn join(a: &Link, b: &Link) -> Link {
         _ if Arc::ptr_eq(left, right) => a.clone(),
         (Node::Leaf(left), Node::Leaf(right)) if right.covers(left) => b.clone(),
         (Node::Leaf(left), Node::Leaf(right)) if left.covers(right) => a.clone(),
-        (Node::Leaf(left), Node::Leaf(right)) => {
-            let mut cut = left.clone();
-            cut.join(right);
-            Some(Arc::new(Node::Leaf(cut)))
-        }
+        (Node::Leaf(left), Node::Leaf(right)) => Some(Arc::new(Node::Leaf(left.joined(right)))),
         (Node::Branch(left), Node::Branch(right)) => {
             // Most children are shared, and are cloned only if a new node needs them.
             let (mut joined, mut is_left, mut is_right) = (<[Link; FANOUT]>::default(), true, true);
@@ -71,11 +69,7 @@ fn join(a: &Link, b: &Link) -> Link {
 
 fn insert(link: &Link, height: u32, cta: u32, cut: &Cut) -> Link {
     let node = match link.as_deref() {
-        Some(Node::Leaf(old)) => {
-            let mut joined = old.clone();
-            joined.join(cut);
-            Node::Leaf(joined)
-        }
+        Some(Node::Leaf(old)) => Node::Leaf(old.joined(cut)),
         None if height == 0 => Node::Leaf(cut.clone()),
         node => {
             let mut children = if let Some(Node::Branch(children)) = node {
@@ -98,7 +92,7 @@ impl Tree {
 
     pub fn get(&self, cta: u32) -> Option<&Cut> {
         let (mut node, mut level) =
-            (self.root.as_deref().filter(|_| height_for(cta) <= self.height)?, self.height);
+            (self.root.as_deref().filter(|_| prefix_of(cta, self.height) == self.prefix)?, self.height);
         loop {
             match node {
                 Node::Leaf(cut) => return Some(cut),
@@ -110,26 +104,40 @@ impl Tree {
         }
     }
 
-    fn root_at(&self, height: u32) -> Link {
-        let lift = |link: Link| {
+    fn first_cta(&self) -> u32 {
+        self.prefix.unbounded_shl(self.height * DIGIT_BITS)
+    }
+
+    /// The same map, with a root that is at least this high and has room for a CTA.
+    fn reaching(&self, cta: u32, height: u32) -> Tree {
+        let mut tree = self.clone();
+        if tree.root.is_none() {
+            return Tree { root: None, height, prefix: prefix_of(cta, height) };
+        }
+        while tree.height < height || prefix_of(cta, tree.height) != tree.prefix {
             let mut children: [Link; FANOUT] = Default::default();
-            children[0] = Some(link?);
-            Some(Arc::new(Node::Branch(children)))
-        };
-        (self.height..height).fold(self.root.clone(), |link, _| lift(link))
+            children[tree.prefix as usize % FANOUT] = tree.root;
+            tree = Tree { root: Some(Arc::new(Node::Branch(children))), height: tree.height + 1, prefix: tree.prefix >> DIGIT_BITS };
+        }
+        tree
     }
 
     pub fn join(&self, other: &Tree) -> Tree {
-        let height = self.height.max(other.height);
-        Tree { root: join(&self.root_at(height), &other.root_at(height)), height }
+        if self.root.is_none() || other.root.is_none() {
+            return if other.root.is_none() { self.clone() } else { other.clone() };
+        } else if (self.height, self.prefix) == (other.height, other.prefix) {
+            return Tree { root: join(&self.root, &other.root), ..*self };
+        }
+        let own = self.reaching(other.first_cta(), other.height);
+        Tree { root: join(&own.root, &other.reaching(own.first_cta(), own.height).root), ..own }
     }
 
     pub fn with(&self, cta: u32, cut: &Cut) -> Tree {
         if cut.is_empty() || self.get(cta).is_some_and(|known| known.covers(cut)) {
             return self.clone();
         }
-        let height = self.height.max(height_for(cta));
-        Tree { root: insert(&self.root_at(height), height, cta, cut), height }
+        let tree = self.reaching(cta, 0);
+        Tree { root: insert(&tree.root, tree.height, cta, cut), ..tree }
     }
 }
 

@@ -68,7 +68,8 @@ impl Queues {
     ) -> Option<Completed> {
         let mut completed = Completed::default();
         let mut end = |warp: usize, lanes: u64, time: u32| {
-            for writes in [false, !reads_only] {
+            // A product writes only registers.
+            for writes in [false, true].into_iter().take(1 + usize::from(!reads_only && queue != Queue::Matrix)) {
                 let agent = Agent::of_queue(warp as u16, queue, writes);
                 completed.operations.add(Stamp { lanes, cta: 0, time, agent });
             }
