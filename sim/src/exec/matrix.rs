@@ -45,7 +45,6 @@ pub fn operand_rows(
     [Side::A, Side::B].into_iter().filter_map(tile).for_each(|tile| tile.rows(rows));
 }
 
-
 /// Computes one warp's product. Rows that lie outside `shared` read as zero.
 pub fn multiply(
     plan: &Plan,

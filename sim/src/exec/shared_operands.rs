@@ -117,4 +117,3 @@ pub fn fetch<'a>(shared: &[u8], rows: &[u32], room: &'a mut Vec<Slab>) -> &'a [S
     }
     &room[..cores]
 }
-

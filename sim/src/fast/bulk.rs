@@ -13,6 +13,7 @@ use super::global::Buffers;
 use super::lanes::Lanes;
 use super::overlay::Writing;
 use super::pending::Entry;
+use super::prefetch::prefetch;
 use super::records::Role;
 use super::run::{LINE_BYTES, Run};
 use super::{Doubt, Lesson, Proved, doubt_unless};
@@ -46,10 +47,15 @@ impl Moves {
 /// Rows of a swizzle are spared a call to the C library.
 #[inline(always)]
 fn copy_row(into: &mut [u8], from: &[u8]) {
-    match from.len() {
-        16 => into[..16].copy_from_slice(&from[..16]),
-        bytes => into[..bytes].copy_from_slice(from),
+    match (into.first_chunk_mut::<16>(), from.try_into()) {
+        (Some(into), Ok(row)) => *into = row,
+        _ => copy_any(into, from),
     }
+}
+
+#[inline(never)]
+fn copy_any(into: &mut [u8], from: &[u8]) {
+    into[..from.len()].copy_from_slice(from);
 }
 
 impl Cluster<'_> {
@@ -113,6 +119,7 @@ impl Cluster<'_> {
             && (copy.multicast.is_some() || owner == moves.rank);
         doubt_unless(is_valid, Doubt::Barrier)?;
         let bytes: usize = moves.pieces.iter().map(|piece| piece.bytes as usize).sum();
+        self.prefetch_pieces(&moves.pieces, memory);
         for rank in ones(ranks) {
             self.visit(rank, issuer);
             let cta = self.clocks.first_cta + rank as u32;
@@ -138,6 +145,16 @@ impl Cluster<'_> {
             self.land((rank, offset), lane, landing, bytes)?;
         }
         Ok(())
+    }
+
+    /// The lines of a box lie far apart, and each would otherwise wait for memory in turn.
+    fn prefetch_pieces(&self, pieces: &[Piece], memory: &Buffers) {
+        let first = pieces.iter().find_map(|piece| piece.global);
+        let Some(run) = first.and_then(|address| self.global_run(0, address, 1, memory).ok()) else { return };
+        let distance = memory.extent(run.buffer).start.wrapping_sub(memory.address(run.buffer) as usize);
+        for (address, bytes) in pieces.iter().filter_map(|piece| Some((piece.global? as usize, piece.bytes as usize))) {
+            (0..bytes.min(4 * LINE_BYTES)).step_by(LINE_BYTES).for_each(|at| prefetch(distance.wrapping_add(address + at)));
+        }
     }
 
     /// The bytes of one piece, which are left in `into` unless they can be lent.

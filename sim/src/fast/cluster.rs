@@ -186,7 +186,7 @@ impl<'a> Cluster<'a> {
             stalled: 0,
             spins: Spins::new(plan),
             turn: Turn::new(setup),
-            strides: Strides::new(plan.code.steps.len()),
+            strides: Strides::new(setup),
             operands: OperandCache::default(),
             truths: vec![None; plan.code.planes],
             scripts: Scripts::new(setup),

@@ -8,6 +8,7 @@ use fearless_simd::{Level, dispatch};
 use hashbrown::HashTable;
 
 use super::global::{Buffers, Cursor};
+use super::prefetch::prefetch;
 use super::run::{LINE_BYTES, Owners, Run};
 use super::stamps::{Cell, Kind, Order, Stamp, bits_of};
 use super::{Lesson, Proved, doubt_unless};
@@ -16,6 +17,9 @@ use crate::code::Pc;
 
 /// Stands for a store's `Pc` when bytes are not simply the value of one step.
 pub const SEVERAL_STORES: Pc = Pc::MAX;
+
+/// How far ahead a commit asks for the memory that it will write.
+const LINES_AHEAD: usize = 12;
 
 /// What one CTA did to 64 bytes of a buffer. The masks have a bit for each byte.
 #[derive(Clone, Copy)]
@@ -137,7 +141,12 @@ impl Overlay {
 
     pub fn commit(&mut self, memory: &Buffers, level: Level) -> Proved {
         let mut cursor = memory.cursor();
-        dispatch!(level, _ => self.lines.iter().try_for_each(#[inline(always)] |line| cursor.block(line.buffer, line.index).commit(line)))?;
+        dispatch!(level, _ => self.lines.iter().enumerate().try_for_each(#[inline(always)] |(index, line)| {
+            if let Some(later) = self.lines.get(index + LINES_AHEAD) {
+                prefetch(memory.extent(later.buffer as usize).start + later.index as usize * LINE_BYTES);
+            }
+            cursor.block(line.buffer, line.index).commit(line)
+        }))?;
         self.forget_cta();
         Ok(())
     }

@@ -16,6 +16,7 @@ use warpsift_arith::Chunk;
 use super::footprint::Footprint;
 use super::lanes::Lanes;
 use super::places::Places;
+use super::setup::Setup;
 use super::{Doubt, Proved, doubt_unless};
 use crate::bits::ones;
 use crate::code::Pc;
@@ -23,6 +24,8 @@ use crate::exec::chunk::{equal_lanes, vector};
 
 /// New patterns that a step may keep before any has come back, and more for each that does.
 const FIRST_CREDIT: u32 = 24;
+/// Clusters that take turns each have their own patterns, which would soon fill the cache.
+const FIRST_CREDIT_IN_TURNS: u32 = 1;
 const CREDIT_PER_HIT: u32 = 2;
 /// A step with no credit looks among the kept patterns only once in so many misses.
 const MISSES_PER_SEARCH: u32 = 8;
@@ -181,14 +184,16 @@ fn hash<S: Simd>(simd: S, request: &Request) -> u64 {
 }
 
 impl Patterns {
-    pub fn new(steps: usize, shared_bytes: usize, level: Level) -> Self {
+    pub fn new(setup: &Setup) -> Self {
+        let (steps, shared_bytes, level) = (setup.plan.code.steps.len(), setup.plan.shared_bytes, setup.plan.code.level);
+        let credit = if setup.lessons.contends_in_global { FIRST_CREDIT_IN_TURNS } else { FIRST_CREDIT };
         Patterns {
             all: Vec::new(),
             kept: HashTable::new(),
             kept_bytes: 0,
             passing: Vec::new(),
             free: Vec::new(),
-            by_step: vec![History { last: None, credit: FIRST_CREDIT, misses: 0 }; steps],
+            by_step: vec![History { last: None, credit, misses: 0 }; steps],
             successors: Vec::new(),
             shared_bytes,
             level,

@@ -6,6 +6,7 @@ use warpsift_arith::CHUNK_LANES;
 
 use super::places::Places;
 use super::run::LINE_BYTES;
+use super::setup::Setup;
 use super::stamps::bits_of;
 use crate::bits::ones;
 use crate::code::Pc;
@@ -13,12 +14,15 @@ use crate::code::Pc;
 /// A smaller buffer stays in the cache.
 pub const SMALLEST_BUFFER: usize = 2 << 20;
 
+const NEAR_BYTES: u32 = 256;
+
 /// By `Pc`: the first offset that the step last touched, and how far that had moved.
-pub struct Strides(Vec<(u32, u32)>);
+/// Clusters that take turns do not follow one another, so they expect only the next lines.
+pub struct Strides(Option<Vec<(u32, u32)>>);
 
 impl Strides {
-    pub fn new(steps: usize) -> Self {
-        Strides(vec![(0, 0); steps])
+    pub fn new(setup: &Setup) -> Self {
+        Strides((!setup.lessons.contends_in_global).then(|| vec![(0, 0); setup.plan.code.steps.len()]))
     }
 
     /// Expects the step to move as far again. `buffer` is the host's addresses of its bytes.
@@ -34,9 +38,11 @@ impl Strides {
             return;
         }
         let first = places.starts[places.chunks.start];
-        let (last, last_stride) = self.0[pc as usize];
-        let stride = first.wrapping_sub(last);
-        self.0[pc as usize] = (first, stride);
+        let (mut stride, mut last_stride) = (NEAR_BYTES, 0);
+        if let Some(known) = &mut self.0 {
+            (stride, last_stride) = (first.wrapping_sub(known[pc as usize].0), known[pc as usize].1);
+            known[pc as usize] = (first, stride);
+        }
         let ahead = |offset: u32| prefetch(buffer.start + offset.wrapping_add(stride) as usize);
         if places.shapes.runs == bits_of(places.chunks.clone()) {
             places.starts[places.chunks.clone()].iter().copied().for_each(ahead);

@@ -132,7 +132,8 @@ impl Contested {
         for event in events {
             let Event::Access { pattern, kind, .. } = *event else { continue };
             let (bytes, is_full) = (&patterns.get(pattern).hull, all.len() >= MOST_STRETCHES);
-            let is_near = |old: &Range<usize>| is_full || (old.start < bytes.end && bytes.start < old.end);
+            let is_near =
+                |old: &Range<usize>| is_full || (old.start < bytes.end && bytes.start < old.end);
             match all.iter_mut().rfind(|known| known.0 == kind && is_near(&known.1)) {
                 Some((_, old, count)) => (*old, *count) = (hull(old, bytes), *count + 1),
                 None => all.push((kind, bytes.clone(), 1)),
@@ -158,9 +159,12 @@ impl Contested {
     /// Whether another event may conflict with one of this kind on these bytes.
     pub fn has(&self, kind: Kind, bytes: &Range<usize>) -> bool {
         let (excludes_itself, mut alike) = (kind == Kind::Write || kind == EQUAL_THIS_TIME, 0);
-        self.0.iter().filter(|(_, theirs, _)| theirs.start < bytes.end && bytes.start < theirs.end).any(|(other, _, count)| {
-            alike += count;
-            *other != kind || (excludes_itself && alike > 1)
-        })
+        self.0
+            .iter()
+            .filter(|(_, theirs, _)| theirs.start < bytes.end && bytes.start < theirs.end)
+            .any(|(other, _, count)| {
+                alike += count;
+                *other != kind || (excludes_itself && alike > 1)
+            })
     }
 }

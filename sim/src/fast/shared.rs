@@ -57,7 +57,7 @@ impl Shared {
             bytes: vec![0; (plan.shared_bytes + 2 * WINDOW_BYTES).next_multiple_of(WINDOW_BYTES)],
             defined: ByteSet::new(plan.shared_bytes),
             era: 1,
-            patterns: Patterns::new(plan.code.steps.len(), plan.shared_bytes, plan.code.level),
+            patterns: Patterns::new(setup),
             interval: Interval::new(plan.warp_width, setup.summary.shared_grain),
             shadow: Shadow::new(plan.warp_width),
             pending: Pending::new(plan.shared_bytes),

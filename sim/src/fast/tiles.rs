@@ -160,15 +160,26 @@ impl Cluster<'_> {
                 Doubt::Barrier,
             )?;
             let lanes = &(Lanes::first((first + WARPGROUP) * width) - Lanes::first(first * width));
-            let stamp = Stamp { agent: Agent::of_queue(first as u16, Queue::Matrix, false), ..self.stamp(lanes) };
+            let stamp = Stamp {
+                agent: Agent::of_queue(first as u16, Queue::Matrix, false),
+                ..self.stamp(lanes)
+            };
             for side in [Side::A, Side::B] {
-                let Some(bytes) = self.operand_bytes(product, side, group, lanes)? else { continue };
+                let Some(bytes) = self.operand_bytes(product, side, group, lanes)? else {
+                    continue;
+                };
                 if !self.shareds[rank].defined.covers(&bytes) {
                     self.doubt(Doubt::Uninitialised);
                 }
                 let traits = Traits::ASYNCHRONOUS | Traits::ASYNC_PROXY;
                 self.judge_pending(rank, &bytes, traits, lanes);
-                self.shareds[rank].pending.add_asynchronous(Entry { bytes, pc, traits, stamp, lanes: None });
+                self.shareds[rank].pending.add_asynchronous(Entry {
+                    bytes,
+                    pc,
+                    traits,
+                    stamp,
+                    lanes: None,
+                });
             }
             ones(group.indices).for_each(|warp| self.cta.queues[warp].issue_product(pc));
             let code = &self.plan.code;
@@ -187,16 +198,29 @@ impl Cluster<'_> {
     }
 
     /// `None` for a factor in registers.
-    fn operand_bytes(&mut self, product: &MatrixProduct, side: Side, group: Warps, lanes: &Lanes) -> Proved<Option<Arc<Footprint>>> {
-        let MatrixInput::Shared { descriptor: [low, high], .. } = *side.input(product) else { return Ok(None) };
-        let key = (self.pc, side == Side::A, [self.uniform(low, lanes)?, self.uniform(high, lanes)?]);
+    fn operand_bytes(
+        &mut self,
+        product: &MatrixProduct,
+        side: Side,
+        group: Warps,
+        lanes: &Lanes,
+    ) -> Proved<Option<Arc<Footprint>>> {
+        let MatrixInput::Shared { descriptor: [low, high], .. } = *side.input(product) else {
+            return Ok(None);
+        };
+        let key =
+            (self.pc, side == Side::A, [self.uniform(low, lanes)?, self.uniform(high, lanes)?]);
         if let Some(bytes) = self.operands.footprints.get(&key) {
             return Ok(Some(bytes.clone()));
         }
         let mut rows = Vec::new();
-        group.numbered().filter_map(|warp| SharedTile::of(product, side, &self.cta.registers, warp)).for_each(|tile| tile.rows(&mut rows));
+        group
+            .numbered()
+            .filter_map(|warp| SharedTile::of(product, side, &self.cta.registers, warp))
+            .for_each(|tile| tile.rows(&mut rows));
         let rows = rows.iter().map(|&row| row as usize..row as usize + ROW_BYTES);
-        let bytes = Arc::new(Footprint::within(self.plan.shared_bytes, rows).ok_or(Doubt::OutOfBounds)?);
+        let bytes =
+            Arc::new(Footprint::within(self.plan.shared_bytes, rows).ok_or(Doubt::OutOfBounds)?);
         if self.operands.footprints.len() < MOST_FOOTPRINTS {
             self.operands.footprints.insert(key, bytes.clone());
         }

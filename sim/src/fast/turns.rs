@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard};
+use std::thread::ThreadId;
 
 use warpsift_ir::{Idiom, Op, Progress};
 
@@ -38,29 +39,34 @@ pub struct Turn {
     pub has_written: bool,
 }
 
+#[derive(Clone, Copy)]
 enum State {
-    /// Its cluster is new, or has been let go after a turn.
-    Runnable {
-        is_new: bool,
-    },
+    /// This cluster has yet to begin.
+    New(u32),
+    /// It has been let go after a turn.
+    Runnable,
+    Running,
     Paused(Pause),
 }
 
 struct Slot<'a> {
-    /// `None` while a thread has it.
+    /// From its first pause to its end, while no thread has it.
     cluster: Option<Box<Cluster<'a>>>,
     state: State,
     /// The thread that last ran it, whose cache may still hold it.
-    thread: Option<std::thread::ThreadId>,
+    thread: Option<ThreadId>,
     /// A count of turns, from the last change of memory.
     fruitless: (u64, u32),
 }
 
+#[derive(Default)]
 struct Board<'a> {
     slots: Vec<Slot<'a>>,
     /// Whose turn it is, and who come next.
     queue: VecDeque<usize>,
-    runnable: Vec<usize>,
+    runnable: VecDeque<usize>,
+    /// What ended clusters have left to be used again, and the thread that has each in its cache.
+    spare: Vec<(ThreadId, Box<Cluster<'a>>)>,
     window: u32,
     started: u32,
     changes: u64,
@@ -125,20 +131,7 @@ pub fn run<'a>(setup: &'a Setup<'a>, memory: &Buffers, most_doubts: usize) -> Ou
         false if setup.request.interleaves => WINDOW.min(plan.capacity),
         false => 1,
     };
-    let (slots, queue, runnable, free) = Default::default();
-    let mut board = Board {
-        slots,
-        queue,
-        runnable,
-        window,
-        started: 0,
-        changes: 0,
-        stuck: 0,
-        free,
-        in_doubt: 0,
-        sleepers: 0,
-        has_stopped: false,
-    };
+    let mut board = Board { window, ..Board::default() };
     board.fill_window(setup, None);
     let table =
         Table { setup, memory, most_doubts, board: Mutex::new(board), has_work: Condvar::new() };
@@ -152,11 +145,9 @@ pub fn run<'a>(setup: &'a Setup<'a>, memory: &Buffers, most_doubts: usize) -> Ou
         Outcome::default()
     };
     let outcome = Outcome { communicates: true, ..on_threads(more, work, work) };
-    let slots = table.board.into_inner().expect(NO_PANIC).slots;
-    slots
-        .into_iter()
-        .filter_map(|slot| slot.cluster)
-        .fold(outcome, |all, it| all.join(it.into_outcome()))
+    let Board { slots, spare, .. } = table.board.into_inner().expect(NO_PANIC);
+    let clusters = slots.into_iter().filter_map(|slot| slot.cluster).chain(spare.into_iter().map(|it| it.1));
+    clusters.fold(outcome, |all, it| all.join(it.into_outcome()))
 }
 
 impl<'a> Board<'a> {
@@ -167,17 +158,11 @@ impl<'a> Board<'a> {
     /// Starts clusters in rising order, the first of them in a slot that has become free.
     fn fill_window(&mut self, setup: &'a Setup<'a>, mut free: Option<usize>) {
         while self.queue.len() < self.window as usize && self.started < setup.plan.clusters {
-            let index = free.take().unwrap_or_else(|| {
-                let (cluster, state) =
-                    (Some(Box::new(Cluster::new(setup))), State::Paused(Pause::Ended));
-                self.slots.push(Slot { cluster, state, thread: None, fruitless: (0, 0) });
-                self.slots.len() - 1
-            });
-            let slot = &mut self.slots[index];
-            slot.cluster.as_mut().expect("it is at rest").assign(self.started);
-            slot.state = State::Runnable { is_new: true };
+            let slot = Slot { cluster: None, state: State::New(self.started), thread: None, fruitless: (0, 0) };
+            let index = free.take().unwrap_or(self.slots.len());
+            self.slots.splice(index..self.slots.len().min(index + 1), [slot]);
             self.queue.push_back(index);
-            self.runnable.push(index);
+            self.runnable.push_back(index);
             self.started += 1;
         }
     }
@@ -200,8 +185,8 @@ impl<'a> Board<'a> {
         }
         let slot = &mut self.slots[index];
         if pause == Pause::AfterItsTurn {
-            slot.state = State::Runnable { is_new: false };
-            self.runnable.push(index);
+            slot.state = State::Runnable;
+            self.runnable.push_back(index);
         }
         self.queue.push_back(index);
         let is_idle = pause == Pause::Waiting { is_idle: true };
@@ -232,19 +217,14 @@ impl<'a> Board<'a> {
     }
 
     /// The head of the queue if it is ready for its turn, or else a cluster that can run without one.
-    fn next_task(&mut self) -> Option<usize> {
-        let head = &self.slots[self.queue[0]];
-        if head.cluster.is_some() && matches!(head.state, State::Paused(_)) {
+    fn next_task(&mut self, thread: ThreadId) -> Option<usize> {
+        if let State::Paused(_) = self.slots[self.queue[0]].state {
             return Some(self.queue[0]);
         }
-        let thread = Some(std::thread::current().id());
-        let own = self
-            .runnable
-            .iter()
-            .take(WINDOW as usize)
-            .position(|&index| self.slots[index].thread == thread);
-        let is_urgent = self.runnable.first()? == &self.queue[0];
-        Some(self.runnable.remove(own.filter(|_| !is_urgent).unwrap_or(0)))
+        let is_own = |&index: &usize| self.slots[index].thread == Some(thread);
+        let own = self.runnable.iter().rev().take(WINDOW as usize).position(is_own);
+        let place = own.map_or(0, |own| self.runnable.len() - 1 - own);
+        self.runnable.remove(place)
     }
 }
 
@@ -255,10 +235,10 @@ impl<'a> Table<'a, '_> {
 
     fn work(&self, wants_help: impl Fn(&Board) -> bool) {
         let _guard = WakeOnExit(self);
-        let mut board = self.lock();
+        let (mut board, thread) = (self.lock(), std::thread::current().id());
         while !board.is_over() && !wants_help(&board) {
-            match board.next_task() {
-                Some(index) => board = self.perform(board, index),
+            match board.next_task(thread) {
+                Some(index) => board = self.perform(board, index, thread),
                 None => {
                     board.sleepers += 1;
                     board = self.has_work.wait(board).expect(NO_PANIC);
@@ -272,22 +252,28 @@ impl<'a> Table<'a, '_> {
         &'t self,
         mut board: MutexGuard<'t, Board<'a>>,
         index: usize,
+        thread: ThreadId,
     ) -> MutexGuard<'t, Board<'a>> {
-        let slot = &mut board.slots[index];
-        let (is_turn, is_new) = match slot.state {
+        let state = std::mem::replace(&mut board.slots[index].state, State::Running);
+        let cluster = match state {
             State::Paused(Pause::Ended) => {
                 board.end_turn(self.setup, Pause::Ended, false);
                 return board;
             }
-            State::Paused(_) => (true, false),
-            State::Runnable { is_new } => (false, is_new),
+            State::New(_) => {
+                let own = board.spare.iter().rposition(|(last, _)| *last == thread);
+                own.or(board.spare.len().checked_sub(1)).map(|place| board.spare.remove(place).1)
+            }
+            _ => board.slots[index].cluster.take(),
         };
-        let mut cluster = slot.cluster.take().expect("no other thread has it");
         if board.sleepers > 0 && !board.runnable.is_empty() {
             self.has_work.notify_one();
         }
         drop(board);
-        if is_new {
+        let mut cluster = cluster.unwrap_or_else(|| Box::new(Cluster::new(self.setup)));
+        let is_turn = matches!(state, State::Paused(_));
+        if let State::New(number) = state {
+            cluster.assign(number);
             cluster.begin();
         }
         let (steps, suspects) = (cluster.steps, cluster.outcome.suspects.len());
@@ -303,10 +289,15 @@ impl<'a> Table<'a, '_> {
         }
         let (has_written, pause) = (cluster.turn.has_written, pause.unwrap_or(Pause::Ended));
         let slot = &mut board.slots[index];
-        (slot.cluster, slot.state) = (Some(cluster), State::Paused(pause));
+        slot.state = State::Paused(pause);
         if !is_turn {
-            slot.thread = Some(std::thread::current().id());
-        } else if !board.has_stopped {
+            slot.thread = Some(thread);
+        }
+        match pause {
+            Pause::Ended => board.spare.push((thread, cluster)),
+            _ => slot.cluster = Some(cluster),
+        }
+        if is_turn && !board.has_stopped {
             board.end_turn(self.setup, pause, has_written);
         }
         board

@@ -46,8 +46,11 @@ impl Cluster<'_> {
     ) -> Proved {
         doubt_unless(barrier.half == Half::Both && barrier.vote.is_none(), Doubt::Unsupported)?;
         let is_everyone = *lanes == self.setup.threads && self.names_whole_warp(members);
-        let (parties, lanes) =
+        let (mut parties, lanes) =
             if is_everyone { (SmallVec::new(), *lanes) } else { self.parties(members, lanes)? };
+        let is_whole = |(warp, members): &Party| *members == self.setup.threads.of_warp(warp);
+        let is_everyone = lanes == self.setup.threads && parties.iter().all(is_whole);
+        parties.retain(|_| !is_everyone);
         if barrier.fences.global {
             let order = &mut self.cta.overlay.order;
             parties.iter().for_each(|(warp, members)| order.lanes_meet(warp.start, *members));

@@ -78,6 +78,10 @@ impl Clock {
         if a.home == b.home && others.is(&b.others) && b.cut.covers(&a.cut) {
             return other.clone();
         }
-        Clock::new(a.home, theirs.map_or_else(|| a.cut.clone(), |theirs| a.cut.joined(theirs)), others)
+        Clock::new(
+            a.home,
+            theirs.map_or_else(|| a.cut.clone(), |theirs| a.cut.joined(theirs)),
+            others,
+        )
     }
 }

@@ -115,8 +115,10 @@ impl Cut {
             {
                 mine = rest;
             }
-            let later = mine.iter().take_while(|own| own.agent == span.agent && own.time >= span.time);
-            later.fold(span.lanes, |unknown, own| unknown & !own.lanes) == 0 || span.time <= self.floor_of(span.agent)
+            let later =
+                mine.iter().take_while(|own| own.agent == span.agent && own.time >= span.time);
+            later.fold(span.lanes, |unknown, own| unknown & !own.lanes) == 0
+                || span.time <= self.floor_of(span.agent)
         };
         self.floor >= other.floor && other.spans.iter().all(knows)
     }

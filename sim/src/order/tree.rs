@@ -91,8 +91,10 @@ impl Tree {
     }
 
     pub fn get(&self, cta: u32) -> Option<&Cut> {
-        let (mut node, mut level) =
-            (self.root.as_deref().filter(|_| prefix_of(cta, self.height) == self.prefix)?, self.height);
+        let (mut node, mut level) = (
+            self.root.as_deref().filter(|_| prefix_of(cta, self.height) == self.prefix)?,
+            self.height,
+        );
         loop {
             match node {
                 Node::Leaf(cut) => return Some(cut),
@@ -117,7 +119,11 @@ impl Tree {
         while tree.height < height || prefix_of(cta, tree.height) != tree.prefix {
             let mut children: [Link; FANOUT] = Default::default();
             children[tree.prefix as usize % FANOUT] = tree.root;
-            tree = Tree { root: Some(Arc::new(Node::Branch(children))), height: tree.height + 1, prefix: tree.prefix >> DIGIT_BITS };
+            tree = Tree {
+                root: Some(Arc::new(Node::Branch(children))),
+                height: tree.height + 1,
+                prefix: tree.prefix >> DIGIT_BITS,
+            };
         }
         tree
     }

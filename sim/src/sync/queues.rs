@@ -69,7 +69,10 @@ impl Queues {
         let mut completed = Completed::default();
         let mut end = |warp: usize, lanes: u64, time: u32| {
             // A product writes only registers.
-            for writes in [false, true].into_iter().take(1 + usize::from(!reads_only && queue != Queue::Matrix)) {
+            for writes in [false, true]
+                .into_iter()
+                .take(1 + usize::from(!reads_only && queue != Queue::Matrix))
+            {
                 let agent = Agent::of_queue(warp as u16, queue, writes);
                 completed.operations.add(Stamp { lanes, cta: 0, time, agent });
             }
