@@ -3,7 +3,7 @@
 use warpsift_ir::{FunctionId, InputError, Job, Module};
 
 use crate::code::Code;
-use crate::explore::{Runner, explore};
+use crate::explore::{Extras, Runner, Schedule, Strategy, explore};
 use crate::memory::Global;
 use crate::plan::Planner;
 use crate::timeline::Replay;
@@ -15,7 +15,8 @@ pub struct Simulator {
 }
 
 impl Simulator {
-    /// Runs the launches and leaves in `job.buffers` what the first schedule computed.
+    /// Runs the launches and leaves in `job.buffers` what the first schedule computed, or the
+    /// second if the job is too large for more than two.
     pub fn check(&mut self, job: &mut Job, options: &Options) -> Result<Report, InputError> {
         Ok(self.illustrate(job, options, 0)?.0)
     }
@@ -64,6 +65,12 @@ impl Simulator {
         if let Some(first) = &exploration.first_result {
             runner.roll_back();
             first.restore(&mut runner.memory);
+        } else if runner.keeps_last_result()
+            && exploration.schedules > 1
+            && exploration.has_finding()
+        {
+            // The second schedule may have hung, or a witness have run since.
+            runner.run(&Schedule::of(Strategy::Forward), Extras::default());
         }
         Ok((report, replays))
     }

@@ -48,42 +48,7 @@ fn add_doubles(old: u128, value: u128, in_shared_memory: bool) -> u128 {
 
 /// Applies an atomic to each element of `memory`. The operands are laid out as it is: the values,
 /// and for a compare-and-swap those that are expected.
-#[inline(always)]
 pub fn combine_all(
-    op: AtomicOp,
-    ty: Type,
-    memory: &mut [u8],
-    [values, expected]: [&[u8]; 2],
-    in_shared_memory: bool,
-) {
-    #[inline(always)]
-    fn each_word(memory: &mut [u8], values: &[u8], new: impl Fn(u32, u32) -> u32) {
-        for (old, value) in memory.as_chunks_mut().0.iter_mut().zip(values.as_chunks().0) {
-            *old = new(u32::from_le_bytes(*old), u32::from_le_bytes(*value)).to_le_bytes();
-        }
-    }
-    match (op, ty.bytes()) {
-        (AtomicOp::Add | AtomicOp::AddFlushing, 4) if ty == Type::F32 => {
-            let flush = op == AtomicOp::AddFlushing && !in_shared_memory;
-            each_word(
-                memory,
-                values,
-                #[inline(always)]
-                |old, value| add_singles(old, value, flush),
-            );
-        }
-        (AtomicOp::Add, 4) if !ty.is_float() => each_word(memory, values, u32::wrapping_add),
-        (AtomicOp::CompareExchange, 4) if memory.len() == 4 => {
-            if memory[..4] == expected[..4] {
-                memory[..4].copy_from_slice(&values[..4]);
-            }
-        }
-        _ => combine_each(op, ty, memory, [values, expected], in_shared_memory),
-    }
-}
-
-#[inline(never)]
-fn combine_each(
     op: AtomicOp,
     ty: Type,
     memory: &mut [u8],
@@ -103,7 +68,7 @@ fn combine_each(
 
 /// A sum too small to be normal is exact, so flushing it needs no rounding.
 #[inline(always)]
-fn add_singles(old: u32, value: u32, flush: bool) -> u32 {
+pub fn add_singles(old: u32, value: u32, flush: bool) -> u32 {
     let format = Format::of(Type::F32);
     let sum = format.read(old, flush) + format.read(value, flush);
     format.write(format.read(sum.to_bits(), flush), FloatMode::default())

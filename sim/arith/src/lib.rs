@@ -17,7 +17,7 @@ mod lane;
 mod tiles;
 mod vector;
 
-pub use atomic::{combine, combine_all};
+pub use atomic::{add_singles, combine, combine_all};
 pub use fearless_simd::Level;
 pub use kernel::{CHUNK_LANES, Chunk, Kernel, Planes};
 pub use lane::{evaluate, input_words, to_f64};

@@ -104,6 +104,8 @@ pub struct Detector<'a> {
     pub foresight: Hindsight,
     /// A lesson was learnt too late for this run.
     pub must_restart: bool,
+    /// Conflicts since one was seen so often that racing lines need not keep everything.
+    pub reports_in_flood: u64,
     pub reasons: Reasons,
     /// The operation at hand.
     pub site: Site,

@@ -9,6 +9,8 @@ use crate::bits::lowest;
 
 /// Lists this short keep ordered accesses too, so that every pair of lines that races is named.
 const SHORT_LIST: usize = 32;
+/// More pairs than this, of the same two steps, tell nothing new.
+const FLOOD: u64 = 1 << 12;
 
 /// Two overlapping accesses, narrowed to one lane of the earlier.
 pub(super) struct Clash<'a> {
@@ -21,7 +23,26 @@ pub(super) struct Clash<'a> {
 
 impl Detector<'_> {
     /// Judges and records a plain access. For a write, `new.current` holds the bytes it changed.
-    pub fn plain(&mut self, line: &mut Line, now: &Accessor, mut new: Record) -> Tainted {
+    pub fn plain(&mut self, line: &mut Line, now: &Accessor, new: Record) -> Tainted {
+        self.unless_flooded(line, |detector, line| detector.judge_plain(line, now, new))
+    }
+
+    /// Once a race is sure to be reported and has been seen often, a line on which threads go on
+    /// racing keeps only each step's latest accesses. They would cost the square of their number.
+    pub(super) fn unless_flooded(
+        &mut self,
+        line: &mut Line,
+        judge: impl FnOnce(&mut Self, &mut Line) -> Tainted,
+    ) -> Tainted {
+        let before = self.reports_in_flood;
+        let tainted = judge(self, line);
+        if self.reports_in_flood != before {
+            line.keep_latest();
+        }
+        tainted
+    }
+
+    fn judge_plain(&mut self, line: &mut Line, now: &Accessor, mut new: Record) -> Tainted {
         let mut tainted = self.recall(now, &new);
         if !line.locations.is_empty() {
             self.plain_against_locations(line, now, &new, &mut tainted);
@@ -171,6 +192,12 @@ impl Detector<'_> {
         let actors = [old.actor(self.topology, old_lane), new.actor(self.topology, new_lanes)];
         let index = self.incidents.conflict(cause, idiom, Instance { actors, spot });
         let conflict = &mut self.incidents.conflicts[index];
+        let is_sure = conflict.reach.used && idiom.is_none() && cause.kind() == crate::Kind::Race;
+        if self.reports_in_flood > 0
+            || (is_sure && conflict.count > FLOOD && self.leniency.waivers.is_empty())
+        {
+            self.reports_in_flood += 1;
+        }
         let taint = Taint::Conflict(index as u32);
         let is_load = |record: &Record| {
             record.agent.is_warp()

@@ -23,6 +23,30 @@ pub struct Shadow {
     used: usize,
 }
 
+impl Line {
+    pub(super) fn keep_latest(&mut self) {
+        let kept = keep_latest(&mut self.writes, |record| record);
+        self.writes.truncate(kept);
+        let kept = keep_latest(&mut self.reads, |record| record);
+        self.reads.truncate(kept);
+        self.locations.iter_mut().for_each(|(_, location)| location.keep_latest());
+    }
+}
+
+/// Moves the last few accesses of each step to the front, in their order, and returns how many.
+pub(super) fn keep_latest<T>(items: &mut [T], record: impl Fn(&T) -> &Record) -> usize {
+    const OF_EACH_STEP: usize = 4;
+    let mut kept = 0;
+    for index in 0..items.len() {
+        let is_alike = |later: &&T| record(later).pc == record(&items[index]).pc;
+        if items[index + 1..].iter().filter(is_alike).nth(OF_EACH_STEP - 1).is_none() {
+            items.swap(kept, index);
+            kept += 1;
+        }
+    }
+    kept
+}
+
 impl Shadow {
     pub fn clear(&mut self, bytes: usize) {
         for line in &mut self.lines[..self.used] {

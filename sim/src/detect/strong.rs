@@ -5,7 +5,7 @@ use warpsift_ir::{AtomicOp, Scope};
 
 use super::excuse::Verdict;
 use super::race::Clash;
-use super::shadow::{compact, is_due};
+use super::shadow::{compact, is_due, keep_latest};
 use super::*;
 use crate::bits::{lowest, span};
 
@@ -50,6 +50,15 @@ pub struct Location {
     followed: usize,
     /// A view that knows every write so far.
     known_to: Option<View>,
+}
+
+impl Location {
+    pub(super) fn keep_latest(&mut self) {
+        for list in [&mut self.writes, &mut self.loads] {
+            let kept = keep_latest(list, |access| &access.record);
+            list.truncate(kept);
+        }
+    }
 }
 
 impl Line {
@@ -263,6 +272,10 @@ impl Detector<'_> {
 
     /// Judges and records one lane's strong access.
     pub fn strong(&mut self, line: &mut Line, now: &Accessor, new: StrongAccess) -> Tainted {
+        self.unless_flooded(line, |detector, line| detector.judge_strong(line, now, new))
+    }
+
+    fn judge_strong(&mut self, line: &mut Line, now: &Accessor, new: StrongAccess) -> Tainted {
         let (record, scope) = (&new.record, new.strength.scope);
         let mut tainted = self.recall(now, record);
         let reads = if record.writes() { &line.reads[..] } else { &[] };
@@ -282,7 +295,7 @@ impl Detector<'_> {
             location.spread =
                 location.spread.max(location.first.get_or_insert(now.who).distance(now.who));
             location.scope = location.scope.min(scope);
-            if location.spread > location.scope && !self.is_reported_often(location) {
+            if location.spread > location.scope {
                 self.against_location(location, now, record, Some(scope), &mut tainted);
             }
             location.commutes =
@@ -295,14 +308,6 @@ impl Detector<'_> {
             push(if record.writes() { &mut location.writes } else { &mut location.loads }, new);
         }
         tainted
-    }
-
-    /// A location whose scopes are too narrow would otherwise cost the square of its accesses.
-    fn is_reported_often(&self, location: &Location) -> bool {
-        let is_narrow = |(key, conflict): (&ConflictKey, &Conflict)| {
-            matches!(key.cause, Cause::NarrowScope(_)) && conflict.reach.used
-        };
-        location.writes.len() > 256 && self.incidents.conflicts.iter().any(is_narrow)
     }
 
     /// What follows from unordered accesses that do not race: stale reads, notes on what made them

@@ -152,6 +152,17 @@ impl Registers {
         });
     }
 
+    /// Gives the lanes of a mask their words from these bytes.
+    pub fn copy_in(&mut self, reg: Reg, bytes: &[u8], mask: &[u64]) {
+        let (level, chunks) = (
+            self.level,
+            self.chunks_mut(reg).iter_mut().zip(bytes.as_chunks::<{ size_of::<Chunk>() }>().0),
+        );
+        dispatch!(level, simd => for ((chunk, bytes), &lanes) in chunks.zip(chunk_masks(mask)) {
+            blend(simd, chunk, lanes, vector(simd, &bytemuck::cast(*bytes)));
+        });
+    }
+
     /// Any value but `Clock` and `ActiveMask`, which only the scheduler knows.
     pub fn read_special(
         &mut self,

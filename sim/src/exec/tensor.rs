@@ -86,8 +86,10 @@ pub fn swizzled_rows(piece: &Piece, span_bytes: u32, mut visit: impl FnMut(usize
         return visit(piece.shared as usize, 0..piece.bytes as usize);
     }
     if (piece.shared | piece.bytes).is_multiple_of(ROW_BYTES) {
-        let rows = (0..piece.bytes as usize / ROW_BYTES as usize).map(|row| row * ROW_BYTES as usize);
-        let place = |at: usize| swizzled(piece.shared.wrapping_add(at as u32), span_bytes, 0) as usize;
+        let rows =
+            (0..piece.bytes as usize / ROW_BYTES as usize).map(|row| row * ROW_BYTES as usize);
+        let place =
+            |at: usize| swizzled(piece.shared.wrapping_add(at as u32), span_bytes, 0) as usize;
         return rows.for_each(|at| visit(place(at), at..at + ROW_BYTES as usize));
     }
     let mut done = 0;

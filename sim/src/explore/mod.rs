@@ -206,7 +206,9 @@ impl Exploration {
 
     /// Keeps what the first run computed, before another overwrites it.
     pub fn keep_first_result(&mut self, runner: &Runner) {
-        self.first_result.get_or_insert_with(|| runner.snapshot());
+        if !runner.keeps_last_result() {
+            self.first_result.get_or_insert_with(|| runner.snapshot());
+        }
     }
 
     pub fn first_run(runner: &mut Runner) -> (Exploration, bool) {

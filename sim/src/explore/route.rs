@@ -60,6 +60,13 @@ impl Runner<'_, '_> {
         self.add_pass(pass, run);
     }
 
+    /// A job that is too large for more than two schedules is too large to copy, and is left with
+    /// what the second computes.
+    pub fn keeps_last_result(&self) -> bool {
+        self.options.search == Search::Budgeted
+            && self.phases.iter().any(|phase| phase.route == Route::Sampled)
+    }
+
     fn leaves_early(&self, attempt: &Attempt) -> bool {
         self.options.leaves_early
             && attempt.extras.probe.is_none()

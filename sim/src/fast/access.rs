@@ -67,7 +67,7 @@ impl Cluster<'_> {
                     Region::Param => {
                         this.load_from(&this.plan.launch.arguments, reach.bytes, outputs)
                     }
-                    Region::Buffer(number) => match memory.will_read(number, this.setup) {
+                    Region::Buffer(number) => match memory.will_read(number, this.setup)? {
                         Some(buffer) => this.load_untracked(buffer, reach.bytes, outputs),
                         None => return this.load_tracked(number, access, outputs, memory),
                     },

@@ -14,6 +14,7 @@ use super::regions::Reach;
 use super::run::Run;
 use super::stamps::Kind;
 use super::strong::Strong;
+use super::words::Update;
 use super::{Doubt, Lesson, Proved, doubt_unless};
 use crate::bits::little_endian;
 use crate::code::plane;
@@ -84,16 +85,14 @@ impl Cluster<'_> {
             self.stage(op, lanes);
             let (shared, size) = (&mut self.shareds[rank], reach.bytes);
             let places = &shared.patterns.get(id).places;
-            let left = match op.is_of_words() {
-                true => op.update_words(
-                    &mut shared.bytes[..],
-                    places,
-                    &mut self.operands_of_atomics,
-                    (true, false),
-                    &mut Default::default(),
-                ),
-                false => *lanes,
-            };
+            let mut left = *lanes;
+            if op.is_of_words() {
+                let (memory, staged, level) =
+                    (&mut shared.bytes[..], &mut self.operands_of_atomics, self.plan.code.level);
+                Update { memory, places, staged, level, is_shared: true, is_reversed: false }
+                    .run(op);
+                left = Lanes::NONE;
+            }
             places.for_each(&left, |lane, offset| {
                 let (bytes, staged) =
                     (&mut shared.bytes[offset..offset + size], lane * size..(lane + 1) * size);

@@ -18,7 +18,7 @@ use crate::code::Pc;
 use crate::memory::{PAGE_BYTES, SavedPage};
 
 pub const BLOCK_LINES: usize = 1 << 10;
-pub const BLOCK_BYTES: usize = BLOCK_LINES * LINE_BYTES;
+const BLOCK_BYTES: usize = BLOCK_LINES * LINE_BYTES;
 
 pub struct Block<'m> {
     buffer: usize,
@@ -32,8 +32,6 @@ pub struct Block<'m> {
     store: Option<Pc>,
     /// Two CTAs have stored to one byte.
     has_equal_stores: bool,
-    /// All its accesses so far are strong ones of a word, which left nothing but their values.
-    has_only_strong_words: bool,
     pub meetings: Meetings,
     pub saved: Vec<SavedPage>,
     /// A bit for each page.
@@ -107,7 +105,6 @@ impl<'m> Block<'m> {
             reduced: Vec::new(),
             store: None,
             has_equal_stores: false,
-            has_only_strong_words: false,
             meetings: Meetings::default(),
             saved: Vec::new(),
             is_saved: 0,
@@ -146,28 +143,6 @@ impl<'m> Block<'m> {
         &mut self.bytes[line * LINE_BYTES..]
     }
 
-    /// A word for a strong access that needs no judging, and whether it contends with an earlier one.
-    #[inline(always)]
-    pub fn strong_word(
-        &mut self,
-        offset: usize,
-        class: Option<Class>,
-    ) -> Option<(&mut [u8; 4], bool)> {
-        let (line, bits) = (offset / LINE_BYTES, 0xf << (offset % LINE_BYTES));
-        let is_ready =
-            self.has_only_strong_words && self.is_saved >> (offset / PAGE_BYTES) & 1 != 0;
-        (is_ready && self.unwritten(line) & bits == 0).then_some(())?;
-        let contends = self.meetings.flags.touch_again(line, bits, class);
-        Some((self.bytes[offset..].first_chunk_mut()?, contends))
-    }
-
-    /// Must follow each other strong access.
-    pub fn note_strong_access(&mut self) {
-        let has_plain =
-            !(self.read.is_empty() && self.written.is_empty() && self.reduced.is_empty());
-        self.has_only_strong_words = !has_plain && self.meetings.flags.are_bare_words();
-    }
-
     #[inline(always)]
     pub fn records(&mut self, line: usize) -> &mut records::Line {
         if self.meetings.records.is_empty() {
@@ -195,7 +170,6 @@ impl<'m> Block<'m> {
     #[inline(always)]
     pub fn commit(&mut self, line: &Line) -> Proved {
         let index = line.index as usize % BLOCK_LINES;
-        self.has_only_strong_words = false;
         let (written, read) = (self.written.of(index), self.read.of(index));
         let reduced = self.reduced_by_others(index, None) | self.meetings.flags.touched.of(index);
         let contested = line.read & (written | reduced) | line.written & (read | reduced);

@@ -25,6 +25,7 @@ use crate::order::{Agent, Stamp};
 
 const TENSOR_ALIGN: usize = 128;
 const MAP_ALIGN: usize = 64;
+const BOXES_AHEAD: usize = 2;
 
 /// What a copy moves between shared memory and its other end.
 struct Moves {
@@ -147,13 +148,21 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    /// The lines of a box lie far apart, and each would otherwise wait for memory in turn.
+    /// The lines of a box lie far apart, and a later box most often goes on along them.
     fn prefetch_pieces(&self, pieces: &[Piece], memory: &Buffers) {
         let first = pieces.iter().find_map(|piece| piece.global);
-        let Some(run) = first.and_then(|address| self.global_run(0, address, 1, memory).ok()) else { return };
-        let distance = memory.extent(run.buffer).start.wrapping_sub(memory.address(run.buffer) as usize);
-        for (address, bytes) in pieces.iter().filter_map(|piece| Some((piece.global? as usize, piece.bytes as usize))) {
-            (0..bytes.min(4 * LINE_BYTES)).step_by(LINE_BYTES).for_each(|at| prefetch(distance.wrapping_add(address + at)));
+        let Some(run) = first.and_then(|address| self.global_run(0, address, 1, memory).ok())
+        else {
+            return;
+        };
+        let distance =
+            memory.extent(run.buffer).start.wrapping_sub(memory.address(run.buffer) as usize);
+        for (address, bytes) in
+            pieces.iter().filter_map(|piece| Some((piece.global? as usize, piece.bytes as usize)))
+        {
+            (0..bytes.min(4 * LINE_BYTES))
+                .step_by(LINE_BYTES)
+                .for_each(|at| prefetch(distance.wrapping_add(address + BOXES_AHEAD * bytes + at)));
         }
     }
 
@@ -170,7 +179,7 @@ impl Cluster<'_> {
         match (piece.global, &moves.map, &copy.source) {
             (Some(address), ..) => {
                 let run = self.global_run(lane, address, into.len(), memory)?;
-                match memory.will_read(run.buffer, self.setup) {
+                match memory.will_read(run.buffer, self.setup)? {
                     Some(buffer) if is_written(buffer, run.bytes.clone()) => {
                         return Ok(&buffer.bytes[run.bytes]);
                     }
@@ -355,7 +364,7 @@ impl Cluster<'_> {
         };
         let (run, mut bytes) =
             (Run::of_lane(buffer, lane, offset, TensorMap::BYTES), [0; TensorMap::BYTES]);
-        let untracked = memory.will_read(buffer, self.setup);
+        let untracked = memory.will_read(buffer, self.setup)?;
         match untracked {
             Some(buffer) => bytes.copy_from_slice(&buffer.bytes[run.bytes.clone()]),
             None => {

@@ -28,14 +28,16 @@ pub struct Clocks<'a> {
     warps: Vec<WarpOrder>,
     is_started: bool,
     ctas: Vec<CtaClock>,
-    /// A message that has been read, and that the views have yet to be told of.
-    unread: Option<(Reading, Message)>,
+    /// By rank and thread: a message that it has read, which the views have yet to be told of.
+    unread: Vec<Option<(Reading, Message)>>,
+    /// By rank: the lanes that have one.
+    readers: Vec<Lanes>,
+    /// Some of them acquire.
+    has_acquires: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Reading {
-    /// A rank, and a thread of that CTA.
-    pub thread: (usize, usize),
     pub place: u64,
     pub acquire: Option<(Scope, bool)>,
 }
@@ -68,13 +70,24 @@ impl<'a> Clocks<'a> {
         let warp = |_| WarpOrder::new(Who::default(), &setup.order.at_start);
         let warps = (0..size * setup.plan.warps).map(warp).collect();
         let ctas = vec![CtaClock::default(); size];
-        Clocks { setup, now: 1, first_cta: 0, warps, is_started: false, ctas, unread: None }
+        Clocks {
+            setup,
+            now: 1,
+            first_cta: 0,
+            warps,
+            is_started: false,
+            ctas,
+            unread: Vec::new(),
+            readers: Vec::new(),
+            has_acquires: false,
+        }
     }
 
     pub fn begin(&mut self, cluster: u32) {
         let Setup { topology, launch, plan, .. } = *self.setup;
         self.first_cta = topology.first_cta(launch) + cluster * plan.cluster_size;
-        (self.is_started, self.unread) = (false, None);
+        self.is_started = false;
+        self.readers.clear();
         let synchronised = self.tick();
         self.ctas.fill(CtaClock { synchronised, ..CtaClock::default() });
     }
@@ -116,21 +129,55 @@ impl<'a> Clocks<'a> {
         if !self.is_started || self.ctas.iter().any(|cta| cta.is_behind) {
             self.catch_up();
         }
-        if let Some((Reading { thread: (rank, thread), place, acquire }, message)) =
-            self.unread.take()
-        {
-            let Setup { topology, plan, .. } = *self.setup;
-            let warp = &mut self.warps[rank * plan.warps + thread / plan.warp_width];
-            Party::of_warp(topology, warp, 1 << (thread % plan.warp_width), 0)
-                .read_message(place, &message, acquire);
+        if self.has_acquires {
+            self.read_all();
         }
     }
 
     /// Of a loop's polls only the last need count, as to leave one out only loses order.
-    pub fn read_later(&mut self, reading: Reading, message: Message) {
-        self.unread.take_if(|(last, _)| *last == reading);
-        self.take_time(reading.thread.0);
-        self.unread = Some((reading, message));
+    pub fn read_later(
+        &mut self,
+        (rank, thread): (usize, usize),
+        reading: Reading,
+        message: Message,
+    ) {
+        let index = rank * self.setup.plan.threads + thread;
+        self.unread.resize(self.ctas.len() * self.setup.plan.threads, None);
+        self.readers.resize(self.ctas.len(), Lanes::NONE);
+        if self.unread[index].as_ref().is_some_and(|(last, _)| *last != reading) {
+            self.read_now(rank, &Lanes::only(thread));
+        }
+        self.readers[rank].insert(thread);
+        (self.unread[index], self.ctas[rank].is_uneven) = (Some((reading, message)), true);
+        self.has_acquires |= reading.acquire.is_some();
+    }
+
+    #[inline(never)]
+    pub fn read_all(&mut self) {
+        self.has_acquires = false;
+        (0..self.readers.len()).for_each(|rank| self.read_now(rank, &self.setup.threads));
+    }
+
+    #[inline]
+    fn read_now(&mut self, rank: usize, lanes: &Lanes) {
+        let Some(due) =
+            self.readers.get(rank).map(|readers| *readers & *lanes).filter(|due| !due.is_empty())
+        else {
+            return;
+        };
+        let Setup { topology, plan, .. } = *self.setup;
+        self.readers[rank] = self.readers[rank] - due;
+        self.catch_up();
+        for thread in due.iter() {
+            let Some((Reading { place, acquire }, message)) =
+                self.unread[rank * plan.threads + thread].take()
+            else {
+                continue;
+            };
+            let warp = &mut self.warps[rank * plan.warps + thread / plan.warp_width];
+            Party::of_warp(topology, warp, 1 << (thread % plan.warp_width), 0)
+                .read_message(place, &message, acquire);
+        }
     }
 
     #[inline(never)]
@@ -183,6 +230,7 @@ impl<'a> Clocks<'a> {
     /// Lanes at a step that synchronises. Accesses that wait to be judged must have been.
     pub fn party(&mut self, rank: usize, lanes: &Lanes) -> Party<'_> {
         let time = self.take_time(rank);
+        self.read_now(rank, lanes);
         self.party_of(rank, lanes, time)
     }
 

@@ -399,9 +399,9 @@ impl<'a> Cluster<'a> {
         self.doubt(Doubt::Race);
     }
 
-    /// `other` is a CTA, as the topology numbers them.
+    /// `other` is a CTA, as the topology numbers them. Returns whether it is of another cluster.
     #[cold]
-    pub fn doubt_with(&mut self, doubt: Doubt, other: Option<u32>) {
+    pub fn doubt_with(&mut self, doubt: Doubt, other: Option<u32>) -> bool {
         let other = other.map(|cta| self.setup.topology.cluster_of(cta));
         let new = self.suspect(doubt, other.filter(|&it| it != (self.plan.index, self.index)));
         let key = |it: &Suspect| (it.doubt, it.site, it.other.is_some());
@@ -411,6 +411,7 @@ impl<'a> Cluster<'a> {
             self.doubts.push(new);
         }
         self.recorder = None;
+        new.other.is_some()
     }
 
     #[inline(always)]

@@ -56,7 +56,7 @@ impl Cluster<'_> {
 
     /// Reads a copy's source.
     pub fn fetch(&mut self, run: &Run, memory: &Buffers, into: &mut [u8]) -> Proved {
-        let is_defined = match memory.will_read(run.buffer, self.setup) {
+        let is_defined = match memory.will_read(run.buffer, self.setup)? {
             Some(buffer) => {
                 into.copy_from_slice(&buffer.bytes[run.bytes.clone()]);
                 is_written(buffer, run.bytes.clone())
@@ -129,7 +129,7 @@ impl Cluster<'_> {
         let (size, mut staged) =
             (self.shareds[self.cta.rank].patterns.get(to).bytes, std::mem::take(&mut self.staged));
         let from = match memory
-            .will_read(buffer, self.setup)
+            .will_read(buffer, self.setup)?
             .filter(|buffer| buffer.unwritten.is_none())
         {
             Some(buffer) => &buffer.bytes,

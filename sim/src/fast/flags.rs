@@ -53,21 +53,6 @@ impl Flags {
         }
     }
 
-    /// Whether every element is a word, with no message and no note.
-    pub fn are_bare_words(&self) -> bool {
-        let is_assumed = self.last_writes.iter().flatten().any(|(_, assumed)| assumed.is_some());
-        self.element == Some(4) && self.starts.is_none() && self.elements.is_empty() && !is_assumed
-    }
-
-    /// For elements of the one size that all have. Returns whether they contend with earlier ones.
-    #[inline(always)]
-    pub fn touch_again(&mut self, line: usize, bytes: u64, class: Option<Class>) -> bool {
-        if self.class != Some(class) {
-            self.class = Some(class.filter(|_| self.class.is_none()));
-        }
-        self.touched.add(line, bytes) & bytes != 0 && self.class == Some(None)
-    }
-
     #[inline(always)]
     pub fn touch(
         &mut self,
@@ -75,14 +60,15 @@ impl Flags {
         (bytes, element): (u64, usize),
         class: Option<Class>,
     ) -> Meeting {
-        let touched = self.touched.of(line);
         let is_uniform = *self.element.get_or_insert(element) == element && self.starts.is_none();
         let mixes_sizes = !is_uniform && self.add_starts(line, bytes, element);
-        match self.touch_again(line, bytes, class) {
+        let class =
+            *self.class.insert(class.filter(|_| self.class.is_none_or(|known| known == class)));
+        match self.touched.add(line, bytes) & bytes {
+            0 => Meeting::None,
             _ if mixes_sizes => Meeting::MixesSizes,
-            true => Meeting::Contends,
-            false if touched & bytes != 0 => Meeting::Commutes,
-            false => Meeting::None,
+            _ if class.is_some() => Meeting::Commutes,
+            _ => Meeting::Contends,
         }
     }
 

@@ -2,7 +2,8 @@
 //!
 //! A buffer's first access decides how it is lent. One that is read is shared as it is, and is not
 //! tracked at all; if it is then written, the launch starts again with it tracked. One that is
-//! written is cut into [`Block`]s, each behind a lock of its own.
+//! written is cut into [`Block`]s, each behind a lock of its own, unless it holds nothing but
+//! [`Words`] for atomics.
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, OnceLock};
@@ -13,6 +14,7 @@ use warpsift_ir::Buffer;
 use super::block::{BLOCK_LINES, Block};
 use super::overlap::History;
 use super::setup::Setup;
+use super::words::Words;
 use super::{Lesson, Proved};
 use crate::memory::{AddressMap, Global, SavedPage};
 
@@ -38,15 +40,13 @@ struct Loan<'m> {
 enum View<'m> {
     Read(&'m Buffer),
     Blocks(Vec<Mutex<Block<'m>>>),
+    Words(Mutex<Words<'m>>),
 }
 
-/// A buffer and a block of it.
-type Held<'l, 'm> = ((u32, usize), MutexGuard<'l, Block<'m>>);
-
-/// Holds the locks of the blocks that it was last asked for, as the next line is likely there too.
-pub struct Cursor<'l, 'm, const HELD: usize = 1> {
+/// Holds the lock of the block that it was last asked for, as the next line is likely there too.
+pub struct Cursor<'l, 'm> {
     buffers: &'l Buffers<'m>,
-    held: [Option<Held<'l, 'm>>; HELD],
+    held: Option<((u32, usize), MutexGuard<'l, Block<'m>>)>,
 }
 
 impl<'m> Buffers<'m> {
@@ -64,9 +64,12 @@ impl<'m> Buffers<'m> {
         let mut buffers = Buffers { addresses: &memory.addresses, loans, was_written };
         for &buffer in &setup.lessons.recorded {
             let loan = &mut buffers.loans[buffer as usize];
-            let mut blocks = loan.blocks(buffer as usize);
-            let kept = blocks.iter_mut().zip(history.take_records(buffer));
-            kept.for_each(|(block, kept)| block.get_mut().expect(NO_PANIC).meetings = kept);
+            let mut kept = history.take_records(buffer).into_iter();
+            let resume = |mut block: Block<'m>| {
+                block.meetings = kept.next().unwrap_or_default();
+                Mutex::new(block)
+            };
+            let blocks = Block::all_of(buffer as usize, loan.take()).map(resume).collect();
             (loan.is_recorded, loan.view) = (true, View::Blocks(blocks).into());
         }
         buffers
@@ -76,7 +79,7 @@ impl<'m> Buffers<'m> {
     fn view(&self, index: usize, is_tracked: impl FnOnce() -> bool) -> &View<'m> {
         let loan = &self.loans[index];
         loan.view.get_or_init(|| match is_tracked() {
-            true => View::Blocks(loan.blocks(index)),
+            true => View::in_blocks(index, loan.take()),
             false => View::Read(loan.take()),
         })
     }
@@ -98,11 +101,37 @@ impl<'m> Buffers<'m> {
 
     /// The buffer, unless it is in blocks.
     #[inline(always)]
-    pub fn will_read(&self, buffer: usize, setup: &Setup) -> Option<&'m Buffer> {
+    pub fn will_read(&self, buffer: usize, setup: &Setup) -> Proved<Option<&'m Buffer>> {
         match self.view(buffer, || setup.lessons.written.contains(&(buffer as u32))) {
-            View::Read(buffer) => Some(buffer),
-            View::Blocks(_) => None,
+            View::Read(buffer) => Ok(Some(buffer)),
+            View::Blocks(_) => Ok(None),
+            View::Words(_) => Err(Lesson::Mixed(buffer as u32).into()),
         }
+    }
+
+    /// For a strong access of one word for each lane, with no message. `None` if it is in blocks.
+    pub fn will_update(
+        &self,
+        buffer: usize,
+        bytes: usize,
+        setup: &Setup,
+    ) -> Proved<Option<MutexGuard<'_, Words<'m>>>> {
+        let (loan, lessons) = (&self.loans[buffer], setup.lessons);
+        let view = loan.view.get_or_init(|| {
+            let is_mixed = lessons.mixed.contains(&(buffer as u32))
+                || lessons.written.contains(&(buffer as u32));
+            let lent = loan.take();
+            match is_mixed
+                || setup.topology.plans.len() > 1
+                || lent.unwritten.as_ref().is_some_and(|bits| bits.any())
+            {
+                true => View::in_blocks(buffer, lent),
+                false => View::Words(Mutex::new(Words::new(buffer, lent, bytes))),
+            }
+        });
+        let View::Words(words) = view else { return self.will_write(buffer).map(|()| None) };
+        let words = Some(words.lock().expect(NO_PANIC)).filter(|words| words.bytes == bytes);
+        Ok(Some(words.ok_or(Lesson::Mixed(buffer as u32))?))
     }
 
     #[inline(always)]
@@ -110,18 +139,14 @@ impl<'m> Buffers<'m> {
         match self.view(buffer, || true) {
             View::Read(_) => Err(Lesson::Written(buffer as u32).into()),
             View::Blocks(_) => Ok(()),
+            View::Words(_) => Err(Lesson::Mixed(buffer as u32).into()),
         }
     }
 
     /// A thread may have only one at a time.
     #[inline(always)]
     pub fn cursor(&self) -> Cursor<'_, 'm> {
-        self.cursor_of()
-    }
-
-    #[inline(always)]
-    pub fn cursor_of<const HELD: usize>(&self) -> Cursor<'_, 'm, HELD> {
-        Cursor { buffers: self, held: [const { None }; HELD] }
+        Cursor { buffers: self, held: None }
     }
 
     /// Ends the loan, with what the written pages held before it.
@@ -131,6 +156,9 @@ impl<'m> Buffers<'m> {
             match loan.view.into_inner() {
                 None => {}
                 Some(View::Read(_)) => history.add_reader(setup, buffer),
+                Some(View::Words(words)) => {
+                    saved.append(&mut words.into_inner().expect(NO_PANIC).saved)
+                }
                 Some(View::Blocks(blocks)) => {
                     for (number, block) in blocks.into_iter().enumerate() {
                         let mut block = block.into_inner().expect(NO_PANIC);
@@ -144,17 +172,19 @@ impl<'m> Buffers<'m> {
     }
 }
 
+impl<'m> View<'m> {
+    fn in_blocks(index: usize, buffer: &'m mut Buffer) -> Self {
+        View::Blocks(Block::all_of(index, buffer).map(Mutex::new).collect())
+    }
+}
+
 impl<'m> Loan<'m> {
     fn take(&self) -> &'m mut Buffer {
         self.unused.lock().expect(NO_PANIC).take().expect("it is lent once")
     }
-
-    fn blocks(&self, index: usize) -> Vec<Mutex<Block<'m>>> {
-        Block::all_of(index, self.take()).map(Mutex::new).collect()
-    }
 }
 
-impl<'m, const HELD: usize> Cursor<'_, 'm, HELD> {
+impl<'m> Cursor<'_, 'm> {
     #[inline(always)]
     pub fn is_recorded(&self, buffer: usize) -> bool {
         self.buffers.is_recorded(buffer)
@@ -164,18 +194,18 @@ impl<'m, const HELD: usize> Cursor<'_, 'm, HELD> {
     #[inline(always)]
     pub fn block(&mut self, buffer: u32, line: u32) -> &mut Block<'m> {
         let wanted = (buffer, line as usize / BLOCK_LINES);
-        if self.held[wanted.1 % HELD].as_ref().is_none_or(|(held, _)| *held != wanted) {
+        if self.held.as_ref().is_none_or(|(held, _)| *held != wanted) {
             self.move_to(wanted);
         }
-        &mut self.held[wanted.1 % HELD].as_mut().expect("it has just been locked").1
+        &mut self.held.as_mut().expect("it has just been locked").1
     }
 
     #[inline(never)]
     fn move_to(&mut self, (buffer, block): (u32, usize)) {
-        self.held[block % HELD] = None;
+        self.held = None;
         let Some(View::Blocks(blocks)) = self.buffers.loans[buffer as usize].view.get() else {
             unreachable!("only buffers in blocks have lines")
         };
-        self.held[block % HELD] = Some(((buffer, block), blocks[block].lock().expect(NO_PANIC)));
+        self.held = Some(((buffer, block), blocks[block].lock().expect(NO_PANIC)));
     }
 }

@@ -13,7 +13,7 @@ use super::setup::Setup;
 use super::{Doubt, Outcome, Proved};
 
 /// Less work than this, in warp instructions, is not worth starting a thread for.
-pub const STEPS_PER_THREAD: u64 = 1 << 15;
+const STEPS_PER_THREAD: u64 = 1 << 15;
 const GUESSED_REPEATS: usize = 4;
 /// A worker claims this part of its fair share of what is left. Long claims keep workers out of
 /// one another's pages, and the last, short ones let them all end together.

@@ -38,6 +38,8 @@ pub enum Doubt {
 pub enum Lesson {
     /// This buffer is written after it is read, so its reads must be tracked.
     Written(u32),
+    /// This buffer has other accesses beside its atomics.
+    Mixed(u32),
     /// Threads meet in this buffer, so it must say who made each access.
     Recorded(u32),
     /// The order of strong accesses to global memory matters, so clusters take turns at them.
@@ -52,6 +54,7 @@ pub enum Lesson {
 #[derive(Clone, Default, PartialEq)]
 pub struct Lessons {
     pub(super) written: BTreeSet<u32>,
+    pub(super) mixed: BTreeSet<u32>,
     pub(super) recorded: BTreeSet<u32>,
     pub(super) contends_in_global: bool,
     pub(super) contends_in_shared: bool,
@@ -187,6 +190,7 @@ impl Lessons {
         for &lesson in &outcome.lessons {
             match lesson {
                 Lesson::Written(buffer) => _ = self.written.insert(buffer),
+                Lesson::Mixed(buffer) => _ = self.mixed.insert(buffer),
                 Lesson::Recorded(buffer) => _ = self.recorded.insert(buffer),
                 Lesson::ContendsInGlobal => self.contends_in_global = true,
                 Lesson::ContendsInShared => self.contends_in_shared = true,

@@ -185,8 +185,10 @@ fn hash<S: Simd>(simd: S, request: &Request) -> u64 {
 
 impl Patterns {
     pub fn new(setup: &Setup) -> Self {
-        let (steps, shared_bytes, level) = (setup.plan.code.steps.len(), setup.plan.shared_bytes, setup.plan.code.level);
-        let credit = if setup.lessons.contends_in_global { FIRST_CREDIT_IN_TURNS } else { FIRST_CREDIT };
+        let (steps, shared_bytes, level) =
+            (setup.plan.code.steps.len(), setup.plan.shared_bytes, setup.plan.code.level);
+        let credit =
+            if setup.lessons.contends_in_global { FIRST_CREDIT_IN_TURNS } else { FIRST_CREDIT };
         Patterns {
             all: Vec::new(),
             kept: HashTable::new(),

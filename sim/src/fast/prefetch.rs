@@ -12,7 +12,7 @@ use crate::bits::ones;
 use crate::code::Pc;
 
 /// A smaller buffer stays in the cache.
-pub const SMALLEST_BUFFER: usize = 2 << 20;
+const SMALLEST_BUFFER: usize = 2 << 20;
 
 const NEAR_BYTES: u32 = 256;
 
@@ -22,7 +22,9 @@ pub struct Strides(Option<Vec<(u32, u32)>>);
 
 impl Strides {
     pub fn new(setup: &Setup) -> Self {
-        Strides((!setup.lessons.contends_in_global).then(|| vec![(0, 0); setup.plan.code.steps.len()]))
+        Strides(
+            (!setup.lessons.contends_in_global).then(|| vec![(0, 0); setup.plan.code.steps.len()]),
+        )
     }
 
     /// Expects the step to move as far again. `buffer` is the host's addresses of its bytes.
@@ -40,7 +42,8 @@ impl Strides {
         let first = places.starts[places.chunks.start];
         let (mut stride, mut last_stride) = (NEAR_BYTES, 0);
         if let Some(known) = &mut self.0 {
-            (stride, last_stride) = (first.wrapping_sub(known[pc as usize].0), known[pc as usize].1);
+            (stride, last_stride) =
+                (first.wrapping_sub(known[pc as usize].0), known[pc as usize].1);
             known[pc as usize] = (first, stride);
         }
         let ahead = |offset: u32| prefetch(buffer.start + offset.wrapping_add(stride) as usize);

@@ -61,7 +61,11 @@ pub struct Line {
     /// Strong accesses and equal stores, in the order in which they ran. They need not follow others
     /// of their kind, so those never scan this list.
     joint: Vec<Record>,
+    /// The bytes that each of those two kinds has.
     equal: u64,
+    strong: u64,
+    /// Two clusters seem to race here. The precise pass will report that, or judge all again.
+    is_contested: bool,
 }
 
 impl Role {
@@ -133,7 +137,9 @@ impl Line {
         let mut writes =
             self.plain.iter().filter(|old| old.role.writes() && old.bytes & bytes != 0);
         let is_own = |old: &Record| (old.role, old.pc) == (Role::Write, pc);
-        writes.clone().fold(0, |all, old| all | old.bytes) & bytes == bytes && writes.all(is_own)
+        writes.clone().fold(0, |all, old| all | old.bytes) & bytes == bytes
+            && self.strong & bytes == 0
+            && writes.all(is_own)
     }
 
     fn add(&mut self, new: Record) {
@@ -152,6 +158,7 @@ impl Line {
         }
         let is_joint = new.role.is_strong() || new.role == Role::EqualStore;
         self.equal |= if new.role == Role::EqualStore { new.bytes } else { 0 };
+        self.strong |= if new.role.is_strong() { new.bytes } else { 0 };
         let list = if is_joint { &mut self.joint[..] } else { &mut self.plain[..] };
         let replaces = |old: &&mut Record| {
             let is_observed = new.role == Role::Update(true) && matches!(old.role, Role::Update(_));
@@ -225,17 +232,25 @@ impl Cluster<'_> {
 
     /// Judges an access against the earlier ones to its line, and adds it to them.
     pub fn judge_record(&mut self, line: &mut Line, place: (usize, usize), new: Record) {
+        if line.is_contested {
+            return;
+        }
         let (writes, mut observed) = (new.role.writes(), 0);
         let conflicts = |old: &Record| old.bytes & new.bytes != 0 && (writes || old.role.writes());
         let is_twin = |old: &Record| new.role == Role::EqualStore && old.role == Role::Write;
-        for old in line.plain.iter().filter(|old| conflicts(old) && !is_twin(old)) {
-            self.judge_pair(old, &new, place);
+        let (floor, is_ordinary) = (self.clocks.global_floor(self.cta.rank), |it: &Record| {
+            matches!(it.role, Role::Read | Role::Write)
+        });
+        let is_settled = |old: &Record| {
+            old.cta == new.cta && old.time <= floor && is_ordinary(old) && is_ordinary(&new)
+        };
+        for old in
+            line.plain.iter().filter(|old| conflicts(old) && !is_settled(old) && !is_twin(old))
+        {
+            line.is_contested |= self.judge_pair(old, &new, place);
         }
         let is_of_a_kind = match new.role {
-            Role::EqualStore => {
-                line.joint.first().is_none_or(|old| old.role == Role::EqualStore)
-                    && line.joint.last().is_none_or(|old| old.role == Role::EqualStore)
-            }
+            Role::EqualStore => line.strong & new.bytes == 0,
             role => role.is_strong() && line.equal & new.bytes == 0,
         };
         let observes = self.plan.target.memory.observing_orders_location;
@@ -250,7 +265,7 @@ impl Cluster<'_> {
                 old.role.writes() && old.role.is_strong() && old.bytes & new.bytes & !observed == 0;
             let may_observe = observes && matches!(old.role, Role::Poll | Role::Update(true));
             if conflicts(old) && !is_observed {
-                self.judge_pair(old, &new, place);
+                line.is_contested |= self.judge_pair(old, &new, place);
             }
             if may_observe
                 && observed & old.bytes != old.bytes
@@ -272,12 +287,37 @@ impl Cluster<'_> {
             };
             line.plain.retain(remains);
             line.joint.retain_mut(remains);
-            line.equal &= !new.bytes;
+            (line.equal, line.strong) = (line.equal & !new.bytes, line.strong & !new.bytes);
+        } else if line.plain.len() + line.joint.len() >= LONG_LIST / 4 {
+            self.forget_forerunner(line, &new);
         }
         line.add(new);
     }
 
-    fn judge_pair(&mut self, old: &Record, new: &Record, place: (usize, usize)) {
+    /// Accesses under a lock follow one another, so the latest of each kind stands for the rest.
+    fn forget_forerunner(&mut self, line: &mut Line, new: &Record) {
+        const LOOKED_AT: usize = 16;
+        if !matches!(new.role, Role::Followed | Role::StrongStore) {
+            return;
+        }
+        self.clocks.settle();
+        let list = if new.role == Role::Followed { &line.plain[..] } else { &line.joint };
+        let last = list
+            .iter()
+            .enumerate()
+            .rev()
+            .take(LOOKED_AT)
+            .find(|(_, old)| old.bytes & new.bytes != 0);
+        let is_alike = |old: &Record| (old.role, old.bytes) == (new.role, new.bytes);
+        match last.filter(|(_, old)| is_alike(old) && self.follows(old, new, Channel::Global)) {
+            Some((index, _)) if new.role == Role::Followed => _ = line.plain.remove(index),
+            Some((index, _)) => _ = line.joint.remove(index),
+            None => {}
+        }
+    }
+
+    /// Returns whether they leave a doubt between two clusters.
+    fn judge_pair(&mut self, old: &Record, new: &Record, place: (usize, usize)) -> bool {
         self.clocks.settle();
         let (topology, width) = (self.setup.topology, self.plan.warp_width);
         let warp = &self.clocks.warps(self.cta.rank)[usize::from(new.first) / width];
@@ -305,20 +345,22 @@ impl Cluster<'_> {
             | (_, Role::Frozen(_) | Role::Sealed | Role::MapRead) => (has_ended(), Doubt::Promise),
             _ => (self.follows(old, new, Channel::Global), Doubt::Race),
         };
-        let lacks_only_acquire = || {
-            new.role == Role::Followed
-                && old.role.is_strong()
-                && self.follows(old, new, Channel::Unacquired)
-        };
-        if !is_fine && lacks_only_acquire() {
+        if is_fine {
+            return false;
+        }
+        self.clocks.read_all();
+        if new.role == Role::Followed
+            && old.role.is_strong()
+            && self.follows(old, new, Channel::Unacquired)
+        {
             let actor = |record: &Record, traits| {
                 let stamp = self.stamps_of(record, record.threads(old.bytes & new.bytes)).next();
                 stamp.map(|stamp| Actor { traits, ..Actor::new(topology, stamp, record.pc) })
             };
             self.note(Idiom::MissingAcquire, [actor(old, Traits::WRITE), actor(new, Traits::READ)]);
-        } else if !is_fine {
-            self.doubt_with(doubt, Some(old.cta));
+            return false;
         }
+        self.doubt_with(doubt, Some(old.cta))
     }
 
     fn stamps_of(

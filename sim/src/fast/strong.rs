@@ -14,14 +14,14 @@ use super::cluster::Cluster;
 use super::flags::{Flags, Meeting};
 use super::global::Buffers;
 use super::lanes::Lanes;
-use super::prefetch::{SMALLEST_BUFFER, prefetch};
+use super::prefetch::prefetch;
 use super::records::Role;
 use super::reductions::Class;
 use super::regions::Reach;
 use super::run::{LINE_BYTES, Run};
 use super::stamps::{Kind, bits_of};
 use super::transfer::Transfer;
-use super::words::InBlocks;
+use super::words::Update;
 use super::{Doubt, Lesson, Proved, doubt_unless};
 use crate::code::plane;
 use crate::coverage::Reason;
@@ -58,7 +58,7 @@ impl Strong<'_> {
     }
 
     pub fn is_of_words(&self) -> bool {
-        (self.element, self.access.bytes()) == (4, 4)
+        self.element == self.access.bytes() && matches!(self.element, 4 | 8)
     }
 
     fn role(&self) -> Role {
@@ -132,7 +132,7 @@ impl Cluster<'_> {
         let (bytes, level, staged) =
             (op.access.bytes(), self.plan.code.level, &mut self.operands_of_atomics);
         let expected = op.atomic.map_or(&[][..], |atomic| &atomic.expected);
-        staged.old.resize(staged.old.len().max(self.plan.padded_threads() as usize * bytes), 0);
+        staged.old.resize(staged.old.len().max(self.plan.threads.next_multiple_of(64) * bytes), 0);
         for (words, into) in [(op.inputs, &mut staged.values), (expected, &mut staged.expected)] {
             words.iter().for_each(|&word| self.cta.marks.require(plane(word), lanes));
             if !words.is_empty() {
@@ -147,7 +147,17 @@ impl Cluster<'_> {
             return op.outputs.iter().for_each(|&output| self.cta.marks.clear(output, lanes));
         }
         let old = std::mem::take(&mut self.operands_of_atomics.old);
-        self.load_staged(&old, op.access.bytes(), op.outputs, lanes);
+        match *op.outputs {
+            [output] if op.access.bytes() == 4 => {
+                self.cta.registers.copy_in(
+                    output,
+                    &old,
+                    &lanes.0[..self.plan.threads.div_ceil(64)],
+                );
+                self.cta.marks.clear(output, lanes);
+            }
+            _ => self.load_staged(&old, op.access.bytes(), op.outputs, lanes),
+        }
         self.operands_of_atomics.old = old;
     }
 
@@ -170,54 +180,63 @@ impl Cluster<'_> {
         lanes: &Lanes,
         memory: &Buffers,
     ) -> Proved {
-        let size = op.access.bytes();
-        memory.will_write(buffer)?;
-        let publishes = self.begin_strong(op, lanes)?;
+        let (size, publishes) = (op.access.bytes(), self.begin_strong(op, lanes)?);
         doubt_unless(self.places.are_multiples_of(size), Doubt::Unsupported)?;
         if publishes {
             self.will_publish()?;
         }
-        let (is_recorded, is_reversed) =
-            (memory.is_recorded(buffer), self.setup.request.interleaves);
-        let (mut seen, start) = (
-            Seen { since: self.clocks.tick() + 1, ..Seen::default() },
-            memory.extent(buffer).start,
-        );
-        let is_bare = !(is_recorded || publishes)
-            && op.assumed.is_none()
-            && op.access.scope >= self.setup.topology.widest();
-        let mut runs = std::mem::take(&mut self.operands_of_atomics.runs);
-        runs.clear();
-        if is_bare
-            && op.is_of_words()
-            && self.places.shapes.runs.count_ones() < self.places.shapes.all().count_ones() / 2
-        {
-            if memory.extent(buffer).len() >= SMALLEST_BUFFER {
-                self.places.for_each(lanes, |_, offset| prefetch(start + offset));
+        let is_bare =
+            !publishes && op.assumed.is_none() && op.access.scope >= self.setup.topology.widest();
+        let words = match is_bare && op.is_of_words() {
+            true => memory.will_update(buffer, size, self.setup)?,
+            false => memory.will_write(buffer).map(|()| None)?,
+        };
+        let seen = match words {
+            Some(mut words) => {
+                let contends = words.prepare(&self.places, op.class);
+                let update = Update {
+                    memory: &mut words.buffer.bytes,
+                    places: &self.places,
+                    staged: &mut self.operands_of_atomics,
+                    level: self.plan.code.level,
+                    is_shared: false,
+                    is_reversed: self.setup.request.interleaves,
+                };
+                Seen { contends, has_changed: update.run(op), ..Seen::default() }
             }
-            let mut words = InBlocks::new(memory, buffer, op);
-            let left = op.update_words(
-                &mut words,
-                &self.places,
-                &mut self.operands_of_atomics,
-                (false, is_reversed),
-                &mut seen,
-            );
-            seen.contends = words.contends;
-            runs.extend(
-                left.iter().map(|lane| Run::of_lane(buffer, lane, self.places.offset(lane), size)),
-            );
-        } else {
-            let Ok(()) = self.places.for_each_run(size, |first, count, offset| {
-                prefetch(start + offset);
-                runs.push(Run::of_lanes(buffer, first, count, offset, size));
-                Ok::<_, std::convert::Infallible>(())
-            });
+            None => self.strong_in_blocks(op, buffer, publishes, memory)?,
+        };
+        if seen.contends {
+            doubt_unless(self.setup.lessons.contends_in_global, Lesson::ContendsInGlobal)?;
+            self.depend(Reason::StrongAccesses);
         }
-        if is_reversed {
+        self.turn.has_written |= seen.has_changed;
+        self.changes += u64::from(seen.has_changed);
+        self.deliver(op, lanes);
+        Ok(())
+    }
+
+    fn strong_in_blocks(
+        &mut self,
+        op: &Strong,
+        buffer: usize,
+        publishes: bool,
+        memory: &Buffers,
+    ) -> Proved<Seen> {
+        let (size, start) = (op.access.bytes(), memory.extent(buffer).start);
+        let (mut runs, is_recorded) =
+            (std::mem::take(&mut self.operands_of_atomics.runs), memory.is_recorded(buffer));
+        runs.clear();
+        let Ok(()) = self.places.for_each_run(size, |first, count, offset| {
+            prefetch(start + offset);
+            runs.push(Run::of_lanes(buffer, first, count, offset, size));
+            Ok::<_, std::convert::Infallible>(())
+        });
+        if self.setup.request.interleaves {
             runs.reverse();
         }
-        let mut cursor = memory.cursor();
+        let (mut cursor, mut seen) =
+            (memory.cursor(), Seen { since: self.clocks.tick() + 1, ..Seen::default() });
         dispatch!(self.plan.code.level, _ => {
             for run in &runs {
                 for (line, piece) in run.pieces() {
@@ -227,16 +246,8 @@ impl Cluster<'_> {
             }
             Proved::Ok(())
         })?;
-        drop(cursor);
         self.operands_of_atomics.runs = runs;
-        if seen.contends {
-            doubt_unless(self.setup.lessons.contends_in_global, Lesson::ContendsInGlobal)?;
-            self.depend(Reason::StrongAccesses);
-        }
-        self.turn.has_written |= seen.has_changed;
-        self.changes += u64::from(seen.has_changed);
-        self.deliver(op, lanes);
-        Ok(())
+        Ok(seen)
     }
 
     #[inline(always)]
@@ -300,7 +311,6 @@ impl Cluster<'_> {
                 );
             }
         }
-        block.note_strong_access();
         Ok(())
     }
 
@@ -337,15 +347,12 @@ impl Cluster<'_> {
         let (shared, mut left) = (&mut self.shareds[rank], *lanes);
         let places = &shared.patterns.get(id).places;
         if op.is_of_words() && !publishes && flags.elements.is_empty() {
-            let (seen, words) = (&mut Seen::default(), &mut shared.bytes[..]);
-            left = op.update_words(
-                words,
-                places,
-                &mut self.operands_of_atomics,
-                (true, is_reversed),
-                seen,
+            let (memory, staged, level) =
+                (&mut shared.bytes[..], &mut self.operands_of_atomics, self.plan.code.level);
+            self.changes += u64::from(
+                Update { memory, places, staged, level, is_shared: true, is_reversed }.run(op),
             );
-            self.changes += u64::from(seen.has_changed);
+            left = Lanes::NONE;
         }
         let mut order = Vec::from_iter(left.iter().map(|lane| (lane, places.offset(lane))));
         if is_reversed {
@@ -462,7 +469,7 @@ impl Cluster<'_> {
             if !op.outputs.is_empty() && !seen.is_empty() {
                 self.judge_logged_accesses();
                 let acquire = acquires.then_some((scope, one_space));
-                self.clocks.read_later(Reading { thread: (rank, lane), place, acquire }, seen);
+                self.clocks.read_later((rank, lane), Reading { place, acquire }, seen);
             }
         }
     }
@@ -479,9 +486,9 @@ struct Piece<'a> {
 
 /// What the lanes of an instruction have met so far.
 #[derive(Default)]
-pub struct Seen {
+struct Seen {
     contends: bool,
-    pub has_changed: bool,
+    has_changed: bool,
     has_met: bool,
     /// The time at which it began.
     since: u32,

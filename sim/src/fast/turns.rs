@@ -7,12 +7,13 @@
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::thread::ThreadId;
+use std::time::{Duration, Instant};
 
 use warpsift_ir::{Idiom, Op, Progress};
 
 use super::cluster::{Cluster, Pause};
 use super::global::{Buffers, NO_PANIC};
-use super::independent::{STEPS_PER_THREAD, on_threads};
+use super::independent::on_threads;
 use super::setup::Setup;
 use super::{Doubt, Outcome, Proved};
 use crate::code::{Pc, Step};
@@ -21,8 +22,11 @@ const WINDOW: u32 = 32;
 const ACCESSES_PER_TURN: u32 = 64;
 /// A turn outlasts its last strong access by this many warp instructions, as another often follows.
 const TAIL_STEPS: u64 = 256;
-/// With fewer warp instructions between turns, handing a cluster to another thread costs more.
-const STEPS_WORTH_SHARING: u64 = 1024;
+/// When clusters interleave, so many turns in a row have just one access.
+const SHORT_TURNS: u32 = 2;
+/// With less time than this between turns, handing a cluster to another thread costs more.
+const STRETCH_WORTH_SHARING: Duration = Duration::from_micros(4);
+const TIME_WORTH_THREADS: Duration = Duration::from_micros(300);
 /// A cluster is taken to be stuck after this many turns in which memory did not change, or after
 /// two in which it was idle.
 const FRUITLESS_TURNS: u32 = 256;
@@ -35,6 +39,8 @@ pub struct Turn {
     /// Strong accesses that it may still make, and the step count at which it must stop.
     left: u32,
     ends_at: Option<u64>,
+    /// Turns since it last ran without one.
+    in_a_row: u32,
     /// It has changed global memory with a strong access.
     pub has_written: bool,
 }
@@ -71,8 +77,8 @@ struct Board<'a> {
     started: u32,
     changes: u64,
     stuck: usize,
-    /// Warp instructions outside turns, and the stretches in which they were run.
-    free: (u64, u64),
+    /// The time outside turns, and the stretches that it was spent in, until threads are started.
+    free: Option<(Duration, u32)>,
     in_doubt: usize,
     sleepers: usize,
     has_stopped: bool,
@@ -131,14 +137,19 @@ pub fn run<'a>(setup: &'a Setup<'a>, memory: &Buffers, most_doubts: usize) -> Ou
         false if setup.request.interleaves => WINDOW.min(plan.capacity),
         false => 1,
     };
-    let mut board = Board { window, ..Board::default() };
+    let mut board = Board { window, free: Some(Default::default()), ..Board::default() };
     board.fill_window(setup, None);
     let table =
         Table { setup, memory, most_doubts, board: Mutex::new(board), has_work: Condvar::new() };
     let jobs = setup.request.jobs.min(plan.clusters as usize);
-    table.work(|Board { free: (steps, count), .. }| {
-        jobs > 1 && *steps > STEPS_PER_THREAD / 4 && steps / count > STEPS_WORTH_SHARING
+    table.work(|board| {
+        let (time, stretches) = board.free.unwrap_or_default();
+        jobs > 1
+            && stretches > 1
+            && time > TIME_WORTH_THREADS
+            && time > STRETCH_WORTH_SHARING * stretches
     });
+    table.lock().free = None;
     let more = if table.lock().is_over() { 0 } else { jobs - 1 };
     let work = || {
         table.work(|_| false);
@@ -146,7 +157,8 @@ pub fn run<'a>(setup: &'a Setup<'a>, memory: &Buffers, most_doubts: usize) -> Ou
     };
     let outcome = Outcome { communicates: true, ..on_threads(more, work, work) };
     let Board { slots, spare, .. } = table.board.into_inner().expect(NO_PANIC);
-    let clusters = slots.into_iter().filter_map(|slot| slot.cluster).chain(spare.into_iter().map(|it| it.1));
+    let clusters =
+        slots.into_iter().filter_map(|slot| slot.cluster).chain(spare.into_iter().map(|it| it.1));
     clusters.fold(outcome, |all, it| all.join(it.into_outcome()))
 }
 
@@ -158,7 +170,12 @@ impl<'a> Board<'a> {
     /// Starts clusters in rising order, the first of them in a slot that has become free.
     fn fill_window(&mut self, setup: &'a Setup<'a>, mut free: Option<usize>) {
         while self.queue.len() < self.window as usize && self.started < setup.plan.clusters {
-            let slot = Slot { cluster: None, state: State::New(self.started), thread: None, fruitless: (0, 0) };
+            let slot = Slot {
+                cluster: None,
+                state: State::New(self.started),
+                thread: None,
+                fruitless: (0, 0),
+            };
             let index = free.take().unwrap_or(self.slots.len());
             self.slots.splice(index..self.slots.len().min(index + 1), [slot]);
             self.queue.push_back(index);
@@ -269,6 +286,7 @@ impl<'a> Table<'a, '_> {
         if board.sleepers > 0 && !board.runnable.is_empty() {
             self.has_work.notify_one();
         }
+        let is_timed = board.free.is_some() && self.setup.request.jobs > 1;
         drop(board);
         let mut cluster = cluster.unwrap_or_else(|| Box::new(Cluster::new(self.setup)));
         let is_turn = matches!(state, State::Paused(_));
@@ -276,16 +294,21 @@ impl<'a> Table<'a, '_> {
             cluster.assign(number);
             cluster.begin();
         }
-        let (steps, suspects) = (cluster.steps, cluster.outcome.suspects.len());
-        let quota = if self.setup.request.interleaves { 1 } else { ACCESSES_PER_TURN };
-        let pause = cluster.advance(if is_turn { quota } else { 0 }, self.memory);
+        let (start, suspects) =
+            ((is_timed && !is_turn).then(Instant::now), cluster.outcome.suspects.len());
+        cluster.turn.in_a_row = if is_turn { cluster.turn.in_a_row.saturating_add(1) } else { 0 };
+        let is_short = self.setup.request.interleaves && cluster.turn.in_a_row <= SHORT_TURNS;
+        let pause = cluster.advance(
+            if is_turn && !is_short { ACCESSES_PER_TURN } else { is_turn.into() },
+            self.memory,
+        );
         let pause = pause.map_err(|stop| cluster.stop(stop, self.memory));
         let mut board = self.lock();
         board.in_doubt += usize::from(cluster.outcome.suspects.len() > suspects);
         cluster.outcome.is_cut_short |= board.in_doubt >= self.most_doubts;
         board.has_stopped |= pause.is_err() || cluster.outcome.is_cut_short;
-        if !is_turn {
-            board.free = (board.free.0 + cluster.steps - steps, board.free.1 + 1);
+        if let Some(((time, stretches), start)) = board.free.as_mut().zip(start) {
+            (*time, *stretches) = (*time + start.elapsed(), *stretches + 1);
         }
         let (has_written, pause) = (cluster.turn.has_written, pause.unwrap_or(Pause::Ended));
         let slot = &mut board.slots[index];

@@ -1,122 +1,180 @@
 //! Strong accesses of one word for each lane, which have no message to pass. They are most of the
 //! work of a hash table or a sort, so each operation has a loop of its own.
 
-use warpsift_arith::{CHUNK_LANES, combine};
-use warpsift_ir::{AtomicOp, Type};
+use std::hint::select_unpredictable;
 
-use super::block::{BLOCK_BYTES, Block};
-use super::global::Buffers;
-use super::lanes::Lanes;
+use bitvec::vec::BitVec;
+use fearless_simd::{Level, dispatch};
+use warpsift_arith::{CHUNK_LANES, add_singles, combine};
+use warpsift_ir::{AtomicOp, Buffer, Type};
+
 use super::places::Places;
-use super::run::LINE_BYTES;
-use super::strong::{Seen, Staged, Strong};
+use super::prefetch::prefetch;
+use super::reductions::Class;
+use super::strong::{Staged, Strong};
 use crate::bits::ones;
+use crate::memory::{PAGE_BYTES, SavedPage};
 
-/// Locks that one instruction may hold at once.
-const HELD_BLOCKS: usize = 64;
+/// A buffer of this size no longer stays in the cache beside everything else.
+const UNCACHED_BYTES: usize = 256 << 10;
 
-/// Where the words lie.
-pub trait Words {
-    /// `None` leaves the lane for the general rule.
-    fn word(&mut self, offset: usize) -> Option<&mut [u8; 4]>;
+/// A buffer that has no other kind of access, and that is all initialised.
+pub struct Words<'m> {
+    index: usize,
+    pub buffer: &'m mut Buffer,
+    /// Of a word: four or eight.
+    pub bytes: usize,
+    /// By word, until two accesses have contended.
+    touched: Option<BitVec<u64>>,
+    /// What they all commute under, once there are any.
+    class: Option<Option<Class>>,
+    pub saved: Vec<SavedPage>,
+    /// By page.
+    is_saved: BitVec<u64>,
 }
 
-impl Words for &mut [u8] {
-    #[inline(always)]
-    fn word(&mut self, offset: usize) -> Option<&mut [u8; 4]> {
-        self[offset..].first_chunk_mut()
-    }
-}
-
-/// A tracked buffer. Only the cluster whose turn it is may hold several of its blocks.
-pub struct InBlocks<'l, 'm, 's> {
-    cursor: super::global::Cursor<'l, 'm, HELD_BLOCKS>,
-    buffer: u32,
-    op: &'s Strong<'s>,
-    pub contends: bool,
-}
-
-impl<'l, 'm, 's> InBlocks<'l, 'm, 's> {
-    pub fn new(memory: &'l Buffers<'m>, buffer: usize, op: &'s Strong) -> Self {
-        InBlocks { cursor: memory.cursor_of(), buffer: buffer as u32, op, contends: false }
-    }
-}
-
-impl Words for &mut InBlocks<'_, '_, '_> {
-    #[inline(always)]
-    fn word(&mut self, offset: usize) -> Option<&mut [u8; 4]> {
-        let block: &mut Block = self.cursor.block(self.buffer, (offset / LINE_BYTES) as u32);
-        let (word, contends) = block.strong_word(offset % BLOCK_BYTES, self.op.class)?;
-        self.contends |= contends;
-        Some(word)
-    }
-}
-
-impl Strong<'_> {
-    /// Returns the lanes that it has left.
-    pub fn update_words(
-        &self,
-        memory: impl Words,
-        places: &Places,
-        staged: &mut Staged,
-        (is_shared, is_reversed): (bool, bool),
-        seen: &mut Seen,
-    ) -> Lanes {
-        let each = Each { memory, places, staged, is_reversed, seen };
-        match self.atomic.map(|atomic| (atomic.op, atomic.ty)) {
-            None if !self.writes() => each.run(|old, _, _| old),
-            None | Some((AtomicOp::Exchange, _)) => each.run(|_, value, _| value),
-            Some((AtomicOp::CompareExchange, _)) => each.run(|old, value, expected| {
-                std::hint::select_unpredictable(old == expected, value, old)
-            }),
-            Some((AtomicOp::Add, Type::U32 | Type::I32)) => {
-                each.run(|old, value, _| old.wrapping_add(value))
-            }
-            Some((op, ty)) => each
-                .run(|old, value, _| combine(op, ty, old.into(), value.into(), is_shared) as u32),
+impl<'m> Words<'m> {
+    pub fn new(index: usize, buffer: &'m mut Buffer, bytes: usize) -> Self {
+        let bits = |size: usize| BitVec::repeat(false, buffer.bytes.len().div_ceil(size));
+        Words {
+            index,
+            bytes,
+            touched: Some(bits(bytes)),
+            class: None,
+            saved: Vec::new(),
+            is_saved: bits(PAGE_BYTES),
+            buffer,
         }
     }
+
+    /// Must come before each access. Returns whether any two so far have contended.
+    pub fn prepare(&mut self, places: &Places, class: Option<Class>) -> bool {
+        if self.buffer.bytes.len() >= UNCACHED_BYTES && places.shapes.scattered != 0 {
+            places.for_each(&places.lanes, |_, offset| {
+                prefetch(self.buffer.bytes.as_ptr().addr() + offset)
+            });
+        }
+        if self.saved.len() < self.is_saved.len() {
+            places.for_each(&places.lanes, |_, offset| {
+                let page = offset / PAGE_BYTES;
+                if self.is_saved.as_raw_slice()[page / 64] >> (page % 64) & 1 == 0 {
+                    self.is_saved.set(page, true);
+                    let start = page * PAGE_BYTES;
+                    self.saved.push(SavedPage::new(
+                        self.index,
+                        start,
+                        &mut self.buffer.bytes[start..],
+                        None,
+                    ));
+                }
+            });
+        }
+        let class =
+            *self.class.insert(class.filter(|_| self.class.is_none_or(|known| known == class)));
+        let (mut again, shift) = (0, self.bytes.ilog2());
+        if let Some(touched) = self.touched.as_mut().map(BitVec::as_raw_mut_slice) {
+            places.for_each(&places.lanes, |_, offset| {
+                let (word, bit) =
+                    (&mut touched[offset >> shift >> 6], 1 << ((offset >> shift) % 64));
+                (again, *word) = (again | *word & bit, *word | bit);
+            });
+        }
+        self.touched.take_if(|_| again != 0 && class.is_none());
+        self.touched.is_none()
+    }
 }
 
-struct Each<'a, W> {
-    memory: W,
-    places: &'a Places,
-    staged: &'a mut Staged,
-    is_reversed: bool,
-    seen: &'a mut Seen,
+/// Where an instruction's words lie, and the order of its lanes.
+pub struct Update<'a> {
+    pub memory: &'a mut [u8],
+    pub places: &'a Places,
+    pub staged: &'a mut Staged,
+    pub level: Level,
+    pub is_shared: bool,
+    pub is_reversed: bool,
 }
 
-impl<W: Words> Each<'_, W> {
+impl Update<'_> {
+    /// Returns whether memory has changed.
+    pub fn run(self, op: &Strong) -> bool {
+        match op.access.bytes() {
+            4 => self.run_sized::<4>(op),
+            _ => self.run_sized::<8>(op),
+        }
+    }
+
+    fn run_sized<const N: usize>(self, op: &Strong) -> bool {
+        let is_shared = self.is_shared;
+        match op.atomic.map(|atomic| (atomic.op, atomic.ty)) {
+            None if !op.writes() => self.each::<N>(|old, _, _| old),
+            None | Some((AtomicOp::Exchange, _)) => self.each::<N>(|_, value, _| value),
+            Some((AtomicOp::CompareExchange, _)) => self.each::<N>(|old, value, expected| {
+                select_unpredictable(old == expected, value, old)
+            }),
+            Some((AtomicOp::Add, ty)) if !ty.is_float() => {
+                self.each::<N>(|old, value, _| old.wrapping_add(value))
+            }
+            Some((op @ (AtomicOp::Add | AtomicOp::AddFlushing), Type::F32)) if N == 4 => {
+                let flush = op == AtomicOp::AddFlushing && !is_shared;
+                self.each::<N>(
+                    #[inline(always)]
+                    |old, value, _| add_singles(old as u32, value as u32, flush).into(),
+                )
+            }
+            Some((op, ty)) => self.each::<N>(|old, value, _| {
+                combine(op, ty, old.into(), value.into(), is_shared) as u64
+            }),
+        }
+    }
+
     /// `new` takes the old word, the lane's value, and the one that it expects.
     #[inline(never)]
-    fn run(mut self, new: impl Fn(u32, u32, u32) -> u32) -> Lanes {
-        let (mut left, mut changed) = (Lanes::NONE, 0);
-        let flip = if self.is_reversed { usize::MAX } else { 0 };
-        let in_order = |bits: u64| if flip == 0 { bits } else { bits.reverse_bits() };
-        let operands = |bytes: &[u8], chunk: usize| {
-            bytes.as_chunks::<64>().0.get(chunk).map_or([0; CHUNK_LANES], |&it| bytemuck::cast(it))
+    fn each<const N: usize>(self, new: impl Fn(u64, u64, u64) -> u64) -> bool {
+        let Update { memory, places, staged, level, is_reversed, .. } = self;
+        let flip = if is_reversed { usize::MAX } else { 0 };
+        let in_order = |bits: u64| {
+            ones(if is_reversed { bits.reverse_bits() } else { bits }).map(move |it| it ^ flip)
         };
-        for chunk in ones(in_order(self.places.shapes.all())).map(|chunk| (chunk ^ flip) % 64) {
-            let (values, expected): ([u32; CHUNK_LANES], _) =
-                (operands(&self.staged.values, chunk), operands(&self.staged.expected, chunk));
-            let (offsets, olds) = (
-                &self.places.offsets[chunk].0,
-                &mut self.staged.old.as_chunks_mut::<4>().0[CHUNK_LANES * chunk..][..CHUNK_LANES],
-            );
-            for lane in ones(in_order(self.places.lanes.chunks()[chunk].into()))
-                .map(|lane| (lane ^ flip) % CHUNK_LANES)
-            {
-                let Some(word) = self.memory.word(offsets[lane] as usize) else {
-                    left.insert(CHUNK_LANES * chunk + lane);
+        let (runs, zeros) =
+            (if N == 4 { places.shapes.runs & places.whole } else { 0 }, [[0; N]; CHUNK_LANES]);
+        dispatch!(level, _ => {
+            let mut changed = 0;
+            for chunk in in_order(places.shapes.all()).map(|chunk| chunk % 64) {
+                let [values, expected] = [&staged.values, &staged.expected].map(|bytes| {
+                    *bytes.as_chunks::<N>().0.as_chunks::<CHUNK_LANES>().0.get(chunk).unwrap_or(&zeros)
+                });
+                let olds = &mut staged.old.as_chunks_mut::<N>().0.as_chunks_mut::<CHUNK_LANES>().0[chunk];
+                if runs >> chunk & 1 != 0 {
+                    let words = memory[places.starts[chunk] as usize..].as_chunks_mut::<N>().0;
+                    let words: &mut [[u8; N]; CHUNK_LANES] = words.first_chunk_mut().expect("it is in bounds");
+                    *olds = *words;
+                    for lane in 0..CHUNK_LANES {
+                        words[lane] = bytes_of(new(number(olds[lane]), number(values[lane]), number(expected[lane])));
+                    }
+                    changed |= u64::from(*olds != *words);
                     continue;
-                };
-                let old = u32::from_le_bytes(*word);
-                let new = new(old, values[lane], expected[lane]);
-                (olds[lane], *word) = (*word, new.to_le_bytes());
-                changed |= old ^ new;
+                }
+                let offsets = &places.offsets[chunk].0;
+                for lane in in_order(places.lanes.chunks()[chunk].into()).map(|lane| lane % CHUNK_LANES) {
+                    let word: &mut [u8; N] = memory[offsets[lane] as usize..].first_chunk_mut().expect("it is in bounds");
+                    olds[lane] = *word;
+                    *word = bytes_of(new(number(*word), number(values[lane]), number(expected[lane])));
+                    changed |= number(*word) ^ number(olds[lane]);
+                }
             }
-        }
-        self.seen.has_changed |= changed != 0;
-        left
+            changed != 0
+        })
     }
+}
+
+#[inline(always)]
+fn number<const N: usize>(bytes: [u8; N]) -> u64 {
+    let mut padded = [0; 8];
+    padded[..N].copy_from_slice(&bytes);
+    u64::from_le_bytes(padded)
+}
+
+#[inline(always)]
+fn bytes_of<const N: usize>(number: u64) -> [u8; N] {
+    *number.to_le_bytes().first_chunk().expect("a word has at most eight bytes")
 }

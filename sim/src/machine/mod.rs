@@ -153,6 +153,7 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
         hindsight,
         foresight,
         must_restart: false,
+        reports_in_flood: 0,
         reasons: Reasons::default(),
         site: Default::default(),
     };

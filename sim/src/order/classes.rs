@@ -40,19 +40,27 @@ impl<T: Clone + PartialEq> Classes<T> {
     }
 
     pub fn set(&mut self, lanes: u64, value: T) {
-        self.0.retain(|(class, _)| {
+        let (mut index, mut same) = (0, None);
+        while let Some((class, held)) = self.0.get_mut(index) {
             *class &= !lanes;
-            *class != 0
-        });
-        match self.0.iter_mut().find(|(_, held)| *held == value) {
-            Some((class, _)) => *class |= lanes,
+            if *class == 0 {
+                self.0.remove(index);
+                continue;
+            }
+            same = same.or((*held == value).then_some(index));
+            index += 1;
+        }
+        match same {
+            Some(index) => self.0[index].0 |= lanes,
             None => self.0.push((lanes, value)),
         }
     }
 
     pub fn update(&mut self, lanes: u64, mut change: impl FnMut(u64, &T) -> T) {
-        if let [(class, value)] = &mut self.0[..]
-            && *class & !lanes == 0
+        // A lane that has gone its own way most often stays apart.
+        let is_alone = self.0.len() == 1 || lanes.is_power_of_two() && self.0.len() > 8;
+        if let Some((class, value)) =
+            self.0.iter_mut().find(|(class, _)| is_alone && *class & !lanes == 0)
         {
             return *value = change(*class, value);
         }

@@ -108,7 +108,10 @@ impl Phases {
             }
             Arrive { .. } => {
                 let release = barrier.order.releases().then_some((barrier.scope, false));
-                party.publish(release, None, Via::SharedFlag, message);
+                // Only the owner's threads can test it, so a narrower release reaches none of them.
+                let in_scope =
+                    release.filter(|_| cta == self.owner.cta || barrier.scope > Scope::Cta);
+                party.publish(in_scope, None, Via::SharedFlag, message);
                 if cta != self.owner.cta && release.is_some() {
                     use Channel::*;
                     let past = party.past(Channels::of(&[Shared, Freed, ProxyShared, PastBarrier]));
