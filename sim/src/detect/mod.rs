@@ -104,8 +104,9 @@ pub struct Detector<'a> {
     pub foresight: Hindsight,
     /// A lesson was learnt too late for this run.
     pub must_restart: bool,
-    /// Conflicts since one was seen so often that racing lines need not keep everything.
-    pub reports_in_flood: u64,
+    /// Some race will be reported, whatever else this run shows.
+    pub has_sure_race: bool,
+    pub unordered_pairs: u64,
     pub reasons: Reasons,
     /// The operation at hand.
     pub site: Site,

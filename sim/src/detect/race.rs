@@ -9,7 +9,7 @@ use crate::bits::lowest;
 
 /// Lists this short keep ordered accesses too, so that every pair of lines that races is named.
 const SHORT_LIST: usize = 32;
-/// More pairs than this, of the same two steps, tell nothing new.
+/// More unordered pairs of lanes than this tell nothing new.
 const FLOOD: u64 = 1 << 12;
 
 /// Two overlapping accesses, narrowed to one lane of the earlier.
@@ -27,19 +27,24 @@ impl Detector<'_> {
         self.unless_flooded(line, |detector, line| detector.judge_plain(line, now, new))
     }
 
-    /// Once a race is sure to be reported and has been seen often, a line on which threads go on
+    /// Once a race is sure to be reported and many have been seen, a line on which threads go on
     /// racing keeps only each step's latest accesses. They would cost the square of their number.
     pub(super) fn unless_flooded(
         &mut self,
         line: &mut Line,
         judge: impl FnOnce(&mut Self, &mut Line) -> Tainted,
     ) -> Tainted {
-        let before = self.reports_in_flood;
+        let before = self.unordered_pairs;
         let tainted = judge(self, line);
-        if self.reports_in_flood != before {
+        if self.unordered_pairs != before && self.is_flooded() {
             line.keep_latest();
         }
         tainted
+    }
+
+    #[inline]
+    fn is_flooded(&self) -> bool {
+        self.has_sure_race && self.unordered_pairs > FLOOD
     }
 
     fn judge_plain(&mut self, line: &mut Line, now: &Accessor, mut new: Record) -> Tainted {
@@ -166,6 +171,10 @@ impl Detector<'_> {
             if let Verdict::Conflict(cause, idiom) = verdict {
                 self.report(now, &clash, cause, idiom, tainted);
             }
+            self.unordered_pairs += u64::from(racing != 0);
+            if racing != 0 && old.stride == 0 && self.is_flooded() {
+                break;
+            }
         }
         is_ordered
     }
@@ -193,11 +202,7 @@ impl Detector<'_> {
         let index = self.incidents.conflict(cause, idiom, Instance { actors, spot });
         let conflict = &mut self.incidents.conflicts[index];
         let is_sure = conflict.reach.used && idiom.is_none() && cause.kind() == crate::Kind::Race;
-        if self.reports_in_flood > 0
-            || (is_sure && conflict.count > FLOOD && self.leniency.waivers.is_empty())
-        {
-            self.reports_in_flood += 1;
-        }
+        self.has_sure_race |= is_sure && self.leniency.waivers.is_empty();
         let taint = Taint::Conflict(index as u32);
         let is_load = |record: &Record| {
             record.agent.is_warp()

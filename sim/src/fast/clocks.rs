@@ -67,7 +67,7 @@ pub fn by_warp(threads: Range<usize>, width: usize) -> impl Iterator<Item = (usi
 impl<'a> Clocks<'a> {
     pub fn new(setup: &'a Setup<'a>) -> Self {
         let size = setup.plan.cluster_size as usize;
-        let warp = |_| WarpOrder::new(Who::default(), &setup.order.at_start);
+        let warp = |_| WarpOrder::default();
         let warps = (0..size * setup.plan.warps).map(warp).collect();
         let ctas = vec![CtaClock::default(); size];
         Clocks {
@@ -187,7 +187,8 @@ impl<'a> Clocks<'a> {
             for (cta, warps) in (self.first_cta..).zip(self.warps.chunks_mut(plan.warps)) {
                 let who = topology.who(cta, Agent(0));
                 for (warp, own) in (0..).zip(warps) {
-                    let fresh = WarpOrder::new(Who { warp, ..who }, &order.at_start);
+                    let lanes = low_bits(plan.warp_width.min(plan.threads - usize::from(warp) * plan.warp_width));
+                    let fresh = WarpOrder::new(Who { warp, ..who }, lanes, &order.at_start);
                     *own = WarpOrder { barrier: own.barrier, ..fresh };
                 }
             }
@@ -336,7 +337,7 @@ impl Cluster<'_> {
     pub fn follows_releases(&self, scope: Scope) -> bool {
         let lessons = self.setup.lessons;
         (lessons.contends_in_global || lessons.contends_in_shared)
-            && (scope >= Scope::Device || lessons.follows_narrow_releases)
+            && (scope >= Scope::Device || lessons.follows_all_releases)
     }
 
     pub fn fence(&mut self, fence: &Fence, lanes: &Lanes) {

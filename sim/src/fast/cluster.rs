@@ -303,14 +303,16 @@ impl<'a> Cluster<'a> {
     }
 
     /// What may order the accesses that seem to race.
-    fn cure(&self) -> Option<Lesson> {
+    pub fn cure(&self) -> Option<Lesson> {
         let (lessons, uses) = (self.setup.lessons, &self.setup.topology.uses);
         let contends = lessons.contends_in_global || lessons.contends_in_shared;
         let cures = [
             (Lesson::OrdersShared, self.has_unused_order),
             (
-                Lesson::NarrowReleases,
-                contends && uses.narrow_releases && !lessons.follows_narrow_releases,
+                Lesson::AllReleases,
+                contends
+                    && (uses.narrow_releases || !self.setup.lessons.recorded.is_empty())
+                    && !lessons.follows_all_releases,
             ),
             (Lesson::ContendsInShared, self.has_shared_flags && !lessons.contends_in_shared),
         ];

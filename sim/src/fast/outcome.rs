@@ -47,8 +47,9 @@ pub enum Lesson {
     ContendsInShared,
     /// Accesses to shared memory are ordered by more than barriers of the CTA and of warps.
     OrdersShared,
-    /// Releases that reach no further than a cluster give order that is needed.
-    NarrowReleases,
+    /// Order is needed from releases that reach no further than a cluster, or from what a release
+    /// passes on of other CTAs. Following that costs time for each CTA of the grid.
+    AllReleases,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -59,7 +60,7 @@ pub struct Lessons {
     pub(super) contends_in_global: bool,
     pub(super) contends_in_shared: bool,
     pub(super) orders_shared: bool,
-    pub(super) follows_narrow_releases: bool,
+    pub(super) follows_all_releases: bool,
 }
 
 /// Why a cluster cannot run on.
@@ -195,7 +196,7 @@ impl Lessons {
                 Lesson::ContendsInGlobal => self.contends_in_global = true,
                 Lesson::ContendsInShared => self.contends_in_shared = true,
                 Lesson::OrdersShared => self.orders_shared = true,
-                Lesson::NarrowReleases => self.follows_narrow_releases = true,
+                Lesson::AllReleases => self.follows_all_releases = true,
             }
         }
         // What met in those buffers may have been strong accesses alone.

@@ -9,7 +9,7 @@ use super::clocks::{Clocks, by_warp};
 use super::lanes::{Lanes, MAX_THREADS};
 use super::pattern::Pattern;
 use super::stamps::{Kind, Order, Stamp};
-use crate::bits::ones;
+use crate::bits::{low_bits, ones};
 use crate::order::{self, Agent, Channel, View};
 
 /// Unordered groups of readers that a cell tells apart, beside the latest. More are merged.
@@ -42,57 +42,90 @@ pub struct Witness<'a> {
     owner: usize,
     /// The number of the first thread of the CTA that makes the accesses.
     first: usize,
-    /// A warp, a time and a view, with the lanes of that warp which the view knows at that time.
-    memo: Option<(usize, u32, &'a View, u64)>,
+    shift: u32,
+    /// The warp last asked about, and the view that all its lanes have, if they have one.
+    warp: (usize, Option<&'a View>),
+    /// Stamps that this view knows whole, by a few bits of their time.
+    known: [Stamp; 4],
 }
 
 impl<'a> Witness<'a> {
     pub fn new(clocks: &'a Clocks<'a>, owner: usize, rank: usize) -> Self {
         let first = (rank + clocks.ctas() - owner) % clocks.ctas() * MAX_THREADS;
-        Witness { clocks, owner, first, memo: None }
+        Witness {
+            clocks,
+            owner,
+            first,
+            shift: clocks.setup.plan.warp_width.ilog2(),
+            warp: (usize::MAX, None),
+            known: Default::default(),
+        }
     }
 
     fn rank_of(&self, thread: usize) -> usize {
         (self.owner + thread / MAX_THREADS) % self.clocks.ctas()
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn precedes(&mut self, old: Stamp, new: Stamp) -> bool {
-        let (plan, clocks) = (self.clocks.setup.plan, self.clocks);
+        let known = self.known[old.time as usize % 4];
+        let is_known =
+            (known.time == old.time) & (known.first <= old.first) & (old.last <= known.last);
+        (is_known && usize::from(new.first) >> self.shift == self.warp.0)
+            || self.ask_views(old, new)
+    }
+
+    #[inline(never)]
+    fn ask_views(&mut self, old: Stamp, new: Stamp) -> bool {
+        let (plan, clocks, shift) = (self.clocks.setup.plan, self.clocks, self.shift);
         if !clocks.setup.orders_shared {
             return false;
         }
-        let (rank, shift) = (self.rank_of(self.first), plan.warp_width.trailing_zeros());
-        let threads = usize::from(new.first) - self.first..usize::from(new.last) + 1 - self.first;
-        let own = &clocks.warps(rank)[threads.start >> shift].views;
-        let lane = threads.start & (plan.warp_width - 1);
-        let view = (threads.len() == 1 || own.are_alike(u64::MAX)).then(|| own.of(lane));
-        by_warp(usize::from(old.first)..usize::from(old.last) + 1, plan.warp_width).all(
-            |(warp, lanes)| {
-                if self.memo.is_some_and(|memo| {
-                    (memo.0, memo.1, Some(memo.2)) == (warp, old.time, view) && lanes & !memo.3 == 0
-                }) {
-                    return true;
-                }
-                let (thread, cta) = (
-                    (warp << shift) % MAX_THREADS,
-                    clocks.first_cta + self.rank_of(warp << shift) as u32,
-                );
-                let exist = crate::bits::low_bits(plan.threads.saturating_sub(thread));
-                let stamp = order::Stamp {
-                    lanes: lanes & exist,
-                    cta,
-                    time: old.time,
-                    agent: Agent((thread >> shift) as u16),
-                };
-                if let Some(view) = view {
-                    let known =
-                        !view[Channel::Shared].unknown(order::Stamp { lanes: exist, ..stamp });
-                    self.memo = Some((warp, old.time, view, known));
-                }
-                clocks.all_follow(rank, (threads.clone(), new.time), Channel::Shared, stamp)
-            },
-        )
+        let (rank, threads) = (
+            self.rank_of(self.first),
+            usize::from(new.first) - self.first..usize::from(new.last) + 1 - self.first,
+        );
+        if self.warp.0 != usize::from(new.first) >> shift {
+            let views = &clocks.warps(rank)[threads.start >> shift].views;
+            let view = views.only();
+            if std::mem::replace(&mut self.warp, (usize::from(new.first) >> shift, view)).1 == view
+                && view.is_some()
+            {
+                return self.precedes(old, new);
+            }
+            self.known = Default::default();
+        }
+        let stamps = |old: Stamp| {
+            by_warp(usize::from(old.first)..usize::from(old.last) + 1, plan.warp_width)
+                .map(move |(warp, lanes)| (warp, lanes, old.time))
+        };
+        let stamp = |(warp, lanes, time): (usize, u64, u32)| {
+            let (thread, cta) = (
+                (warp << shift) % MAX_THREADS,
+                clocks.first_cta + self.rank_of(warp << shift) as u32,
+            );
+            let exist = low_bits(plan.threads.saturating_sub(thread));
+            order::Stamp { lanes: lanes & exist, cta, time, agent: Agent((thread >> shift) as u16) }
+        };
+        let widened = |within: usize| Stamp {
+            first: old.first & !(within as u16 - 1),
+            last: old.last | (within as u16 - 1),
+            ..old
+        };
+        let is_known = |wide: &Stamp| {
+            self.warp.1.is_some_and(|view| {
+                stamps(*wide).map(stamp).all(|it| it.lanes == 0 || view[Channel::Shared].knows(it))
+            })
+        };
+        match [MAX_THREADS, plan.warp_width].map(widened).into_iter().find(is_known) {
+            Some(wide) => self.known[old.time as usize % 4] = wide,
+            None => {
+                return stamps(old).map(stamp).all(|it| {
+                    clocks.all_follow(rank, (threads.clone(), new.time), Channel::Shared, it)
+                });
+            }
+        }
+        true
     }
 }
 

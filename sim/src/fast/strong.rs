@@ -455,14 +455,22 @@ impl Cluster<'_> {
                 flag.confined = Some((narrowest.min(scope), first));
             }
             let seen = flag.message.clone();
-            if wrote && op.atomic.is_none() {
+            let is_brief = via == Via::GlobalFlag && !self.setup.lessons.follows_all_releases;
+            let ends_chain =
+                op.atomic.is_none_or(|atomic| is_brief && atomic.op == AtomicOp::Exchange);
+            if wrote && ends_chain {
                 flag.message = Default::default();
             }
             if wrote && publishes {
                 self.judge_logged_accesses();
                 let own = (order.releases() && self.follows_releases(scope))
                     .then_some((scope, one_space));
-                self.clocks.thread(rank, lane).publish(own, Some(place), via, &mut flag.message);
+                let mut released = Default::default();
+                self.clocks.thread(rank, lane).publish(own, Some(place), via, &mut released);
+                match is_brief {
+                    true => flag.message.join_of_cta(&released, who.cta),
+                    false => flag.message.join(&released),
+                }
                 flag.message
                     .forget_finished(|cta| topology.who(cta, Agent(0)).cluster == who.cluster);
             }

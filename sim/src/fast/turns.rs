@@ -124,6 +124,8 @@ impl Cluster<'_> {
         let pause = self.run(memory)?;
         if pause == Pause::Ended {
             self.end(memory)?;
+        } else if !self.doubts.is_empty() {
+            self.learn_all(self.cure())?;
         }
         Ok(pause)
     }

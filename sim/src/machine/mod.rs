@@ -153,7 +153,9 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
         hindsight,
         foresight,
         must_restart: false,
-        reports_in_flood: 0,
+        // A probe looks into a finding that is known already.
+        has_sure_race: probe.is_some(),
+        unordered_pairs: 0,
         reasons: Reasons::default(),
         site: Default::default(),
     };

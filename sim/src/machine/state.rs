@@ -238,7 +238,7 @@ impl Warp {
             turns: SmallVec::new(),
             has_yielded: false,
         });
-        self.order = WarpOrder::new(who, view);
+        self.order = WarpOrder::new(who, crate::bits::low_bits(plan.warp_width), view);
     }
 
     /// Adds a strand, as part of a ready one at the same step if there is one.

@@ -29,6 +29,11 @@ impl<T: Clone + PartialEq> Classes<T> {
         self.0.iter().any(|(class, _)| lanes & !class == 0)
     }
 
+    /// The value that every lane has, if they all have one.
+    pub fn only(&self) -> Option<&T> {
+        if let [(_, value)] = &self.0[..] { Some(value) } else { None }
+    }
+
     #[inline]
     pub fn of(&self, lane: usize) -> &T {
         self.among(1 << lane).next().expect("every lane is in a class").1

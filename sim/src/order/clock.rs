@@ -57,6 +57,12 @@ impl Clock {
         Clock::new(cta, cut, others)
     }
 
+    /// Only what it knows of one CTA.
+    pub fn of_cta(&self, cta: u32) -> Clock {
+        self.cut(cta)
+            .map_or_else(Clock::default, |cut| Clock::new(cta, cut.clone(), Tree::default()))
+    }
+
     #[inline]
     pub fn join(&self, other: &Clock) -> Clock {
         match (self.0.as_deref(), other.0.as_deref()) {

@@ -150,6 +150,14 @@ impl Message {
         }
     }
 
+    /// Adds only what another message tells of one CTA.
+    pub fn join_of_cta(&mut self, other: &Message, cta: u32) {
+        other
+            .entries()
+            .iter()
+            .for_each(|entry| self.add(Entry { view: entry.view.of_cta(cta), ..*entry }));
+    }
+
     /// Adds the part of another message that `who` could acquire.
     pub fn observe(&mut self, other: &Message, who: Who) {
         let in_scope =

@@ -56,12 +56,12 @@ pub fn channels_of(fence: &Fence) -> Channels {
 }
 
 impl WarpOrder {
-    pub fn new(who: Who, view: &View) -> Self {
+    pub fn new(who: Who, lanes: u64, view: &View) -> Self {
         WarpOrder {
             who,
-            views: Classes::uniform(u64::MAX, view.clone()),
-            releases: Classes::default(),
-            observed: Classes::default(),
+            views: Classes::uniform(lanes, view.clone()),
+            releases: Classes::uniform(lanes, Releases::default()),
+            observed: Classes::uniform(lanes, Observed::default()),
             completed: Cut::default(),
             meeting: (0, 0),
             barrier: 0,

@@ -162,6 +162,10 @@ impl View {
         self.merge(self, Channels(!channels.0), |_, _| Clock::default())
     }
 
+    pub fn of_cta(&self, cta: u32) -> View {
+        self.merge(self, Channels::ALL, |clock, _| clock.of_cta(cta))
+    }
+
     /// With one more clock joined into a channel.
     pub fn plus(&self, channel: Channel, clock: &Clock) -> View {
         self.merge(self, Channels::of(&[channel]), |mine, _| mine.join(clock))
