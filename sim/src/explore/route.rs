@@ -1,13 +1,13 @@
 //! Which pass runs a phase: the fast one, the precise one, or each on its share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::runner::{Attempt, Run, Runner};
 use super::{Grade, Strategy};
 use crate::Search;
 use crate::fast::{self, Doubt, Outcome, Request, Suspect};
-use crate::incident::{Fault, FaultKey, Problem};
+use crate::incident::{Fault, FaultKey, Problem, Site};
 use crate::machine::{Halt, LARGE_GRID, LARGE_WORK, Pass};
 use crate::order::predecessors;
 use crate::plan::{Part, Plan};
@@ -33,6 +33,8 @@ pub enum Route {
 pub struct Doubts {
     /// What the precise pass runs. With none it starts from the first cluster, and may leave early.
     part: Option<Part>,
+    /// What it has doubts of, and where.
+    kinds: BTreeSet<(Doubt, Site)>,
     /// No other cluster is in doubt.
     is_all: bool,
     /// Some doubt is between two clusters.
@@ -109,7 +111,7 @@ impl Runner<'_, '_> {
         };
         let is_first = self.phases[index].route == Route::Untried;
         let most_doubts = match is_first {
-            true if !self.leaves_early(attempt) => usize::MAX,
+            true if self.options.whole_grid => usize::MAX,
             true => CLUSTERS_FOR_EACH_DOUBT,
             false => 1,
         };
@@ -193,6 +195,7 @@ impl Runner<'_, '_> {
         let is_enough = !wants_all || (can_split && is_all && !is_mutual);
         is_enough.then(|| Doubts {
             part: can_split.then_some(part),
+            kinds: outcome.all_suspects().map(|suspect| (suspect.doubt, suspect.site)).collect(),
             is_all,
             is_mutual,
             may_finish: outcome.halt.is_none(),
@@ -228,14 +231,19 @@ impl Runner<'_, '_> {
             if doubts.may_finish && (has_finding || is_benign) {
                 let jobs = if doubts.is_mutual { 1 } else { self.options.jobs };
                 let outcome = self.run_fast(index, false, usize::MAX, jobs);
-                if outcome.is_complete() && (has_finding || is_all) {
+                // Later clusters may have faults of other kinds.
+                let next = self.doubts_of(index, &outcome, !has_finding);
+                let has_news = next.as_ref().is_some_and(|next| {
+                    next.part.is_some() && !next.kinds.is_subset(&doubts.kinds)
+                });
+                if outcome.is_complete() && ((has_finding && !has_news) || is_all) {
                     pass.halt = None;
                     self.add_outcome(index, outcome.without_notes_like(&pass.incidents), run);
                     self.add_pass(pass, run);
                     return true;
                 }
                 self.undo(start, &outcome);
-                route = self.doubts_of(index, &outcome, true).map_or(route, Route::Doubted);
+                route = next.filter(|_| outcome.is_complete()).map_or(route, Route::Doubted);
             }
             self.phases[index].route = route;
             attempt.tape.rewind(position);

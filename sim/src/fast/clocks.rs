@@ -187,7 +187,9 @@ impl<'a> Clocks<'a> {
             for (cta, warps) in (self.first_cta..).zip(self.warps.chunks_mut(plan.warps)) {
                 let who = topology.who(cta, Agent(0));
                 for (warp, own) in (0..).zip(warps) {
-                    let lanes = low_bits(plan.warp_width.min(plan.threads - usize::from(warp) * plan.warp_width));
+                    let lanes = low_bits(
+                        plan.warp_width.min(plan.threads - usize::from(warp) * plan.warp_width),
+                    );
                     let fresh = WarpOrder::new(Who { warp, ..who }, lanes, &order.at_start);
                     *own = WarpOrder { barrier: own.barrier, ..fresh };
                 }

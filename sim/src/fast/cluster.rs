@@ -18,12 +18,12 @@ use super::overlay::Overlay;
 use super::places::Places;
 use super::prefetch::Strides;
 use super::reductions::Reductions;
-use super::script::{Recorder, Scripts};
 use super::setup::Setup;
 use super::shared::Shared;
 use super::step::Spins;
 use super::strong::Staged;
 use super::tiles::OperandCache;
+use super::trace::{Recorder, Traces};
 use super::turns::Turn;
 use super::{Doubt, Lesson, Note, Outcome, Proved, Stop, Suspect, doubt_unless};
 use crate::code::Pc;
@@ -96,7 +96,7 @@ pub struct Cluster<'a> {
     pub operands: OperandCache,
     /// By plane: the lanes in which an invariant predicate holds, once a step has asked.
     pub truths: Vec<Option<Box<Lanes>>>,
-    pub scripts: Scripts<'a>,
+    pub traces: Traces<'a>,
     /// While the current CTA is being recorded.
     pub recorder: Option<Box<Recorder<'a>>>,
     pub reached: Vec<bool>,
@@ -189,7 +189,7 @@ impl<'a> Cluster<'a> {
             strides: Strides::new(setup),
             operands: OperandCache::default(),
             truths: vec![None; plan.code.planes],
-            scripts: Scripts::new(setup),
+            traces: Traces::new(setup),
             recorder: None,
             reached: vec![false; plan.code.steps.len()],
             steps: 0,
@@ -214,7 +214,7 @@ impl<'a> Cluster<'a> {
         self.clocks.begin(index);
     }
 
-    /// Must follow [`Self::assign`], unless a script runs it.
+    /// Must follow [`Self::assign`], unless a trace runs it.
     pub fn begin(&mut self) {
         while self.cta.rank != 0 {
             self.next_cta();
@@ -324,7 +324,12 @@ impl<'a> Cluster<'a> {
     pub fn stop(&mut self, stop: Stop, memory: &Buffers) {
         match stop {
             Stop::Lesson(lesson) => self.outcome.lessons.push(lesson),
+            Stop::Enough => {
+                self.outcome.is_cut_short = true;
+                self.outcome.lessons.extend(self.cure());
+            }
             Stop::Doubt(doubt) => {
+                self.check_marks();
                 self.halt(doubt);
                 // It may have gone astray for want of a lesson, which its last accesses would teach.
                 for _ in 0..self.shareds.len() {

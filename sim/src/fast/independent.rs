@@ -126,7 +126,7 @@ impl<'a> Pool<'a, '_> {
 impl Cluster<'_> {
     fn run_alone(&mut self, index: u32, memory: &Buffers) -> Proved {
         self.assign(index);
-        if !self.try_script(memory)? {
+        if !self.try_trace(memory)? {
             self.begin();
             self.start_recording_if_due();
             loop {

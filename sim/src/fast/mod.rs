@@ -36,7 +36,6 @@ mod records;
 mod reductions;
 mod regions;
 mod run;
-mod script;
 mod setup;
 mod shadow;
 mod shared;
@@ -44,6 +43,7 @@ mod stamps;
 mod step;
 mod strong;
 mod tiles;
+mod trace;
 mod transfer;
 mod turns;
 mod warps;
@@ -99,8 +99,8 @@ fn attempt(
     memory: &mut Global,
 ) -> Outcome {
     let (mut outcome, mut history) = (Outcome::default(), History::default());
-    for launch in 0..request.plans.len() {
-        let setup = &Setup::new(request, topology, launch, &orders[launch], lessons);
+    for (launch, order) in orders.iter().enumerate() {
+        let setup = &Setup::new(request, topology, launch, order, lessons);
         if let Err(doubt) = setup.admit() {
             return outcome.stopped_by(doubt, setup.site(0));
         }
@@ -129,6 +129,11 @@ pub fn first_doubt(job: &mut Job, options: &Options) -> Result<Option<Doubt>, In
     Ok(crate::explore::phases(&plans).into_iter().find_map(|phase| {
         let (plans, jobs) = (&plans[phase], options.jobs);
         let request = Request { plans, options, interleaves: false, most_doubts: 1, jobs };
-        run(request, &mut Lessons::default(), memory).first_doubt()
+        let start = memory.checkpoint();
+        let outcome = run(request, &mut Lessons::default(), memory);
+        outcome.first_doubt().inspect(|_| {
+            options.monitor.take_back_ctas(outcome.ctas_done);
+            memory.roll_back(start);
+        })
     }))
 }

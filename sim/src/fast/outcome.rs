@@ -68,6 +68,8 @@ pub struct Lessons {
 pub enum Stop {
     Doubt(Doubt),
     Lesson(Lesson),
+    /// It is in doubt already, and has run long.
+    Enough,
 }
 
 pub type Proved<T = ()> = Result<T, Stop>;

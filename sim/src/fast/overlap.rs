@@ -16,11 +16,14 @@ pub struct History {
     /// By buffer: the launches that read it untracked, and those that wrote to it.
     users: HashMap<u32, [Vec<usize>; 2]>,
     /// By buffer and block.
-    blocks: HashMap<(u32, usize), (Touched, Vec<(usize, Touched)>)>,
+    blocks: HashMap<(u32, usize), BlockHistory>,
     /// By recorded buffer, then block.
     records: HashMap<u32, Vec<Meetings>>,
     pub lessons: Vec<Lesson>,
 }
+
+/// What all the launches touched, and what each did that no later one stands for.
+type BlockHistory = (Touched, Vec<(usize, Touched)>);
 
 #[derive(Default)]
 struct Touched {

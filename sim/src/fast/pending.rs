@@ -52,7 +52,9 @@ pub struct Entry {
 }
 
 /// The distinct views of the lanes that make an access; with the warp, if there is only one.
-struct Viewpoint<'a>(SmallVec<[(&'a View, Option<(&'a WarpOrder, u64)>); 2]>);
+struct Viewpoint<'a>(SmallVec<[(&'a View, Option<LanesOfWarp<'a>>); 2]>);
+
+type LanesOfWarp<'a> = (&'a WarpOrder, u64);
 
 enum Verdict {
     Fine,

@@ -64,6 +64,8 @@ pub struct Line {
     /// The bytes that each of those two kinds has.
     equal: u64,
     strong: u64,
+    /// Bytes whose last write stands for earlier accesses too, which no equal store would follow.
+    absorbed: u64,
     /// Two clusters seem to race here. The precise pass will report that, or judge all again.
     is_contested: bool,
 }
@@ -138,7 +140,7 @@ impl Line {
             self.plain.iter().filter(|old| old.role.writes() && old.bytes & bytes != 0);
         let is_own = |old: &Record| (old.role, old.pc) == (Role::Write, pc);
         writes.clone().fold(0, |all, old| all | old.bytes) & bytes == bytes
-            && self.strong & bytes == 0
+            && (self.strong | self.absorbed) & bytes == 0
             && writes.all(is_own)
     }
 
@@ -277,6 +279,9 @@ impl Cluster<'_> {
             }
         }
         if new.role == Role::Write {
+            line.absorbed |=
+                line.plain.iter().chain(&line.joint).fold(0, |all, old| all | old.bytes)
+                    & new.bytes;
             let remains = |old: &mut Record| {
                 old.bytes &= if matches!(old.role, Role::Frozen(_) | Role::Sealed | Role::MapRead) {
                     u64::MAX

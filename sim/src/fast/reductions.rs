@@ -64,6 +64,9 @@ macro_rules! with_word_op {
 }
 
 impl Class {
+    /// Loads commute too. No reduction has this class.
+    pub const LOADS: Class = Class { op: AtomicOp::CompareExchange, ty: Type::U8 };
+
     pub fn of(atomic: &Atomic) -> Option<Class> {
         use AtomicOp::*;
         let unsigned = [Type::U8, Type::U16, Type::U32, Type::U64];

@@ -198,8 +198,11 @@ impl Shadow {
         witness: &mut Witness,
     ) -> bool {
         let mut cell = self.cells[index];
-        let mut is_ordered = self.precedes(cell.write, new, witness);
-        if class == Some(cell.class) {
+        // Whoever follows the accesses since the last write follows that too.
+        let is_alike = class == Some(cell.class);
+        let mut is_ordered = (!is_alike && cell.latest.time >= self.start)
+            || self.precedes(cell.write, new, witness);
+        if is_alike {
             if cell.latest.time >= since
                 && usize::from(cell.latest.last ^ new.last) < MAX_THREADS
                 && !self.is_settled(cell.latest, new)
@@ -212,7 +215,6 @@ impl Shadow {
                 cell.latest = new;
             }
         } else {
-            // Whoever follows those that the new access must follow also follows the last write.
             let mut all = Some(cell.latest).filter(|latest| latest.time >= self.start);
             is_ordered &= self.precedes(cell.latest, new, witness);
             for older in 0..usize::from(cell.older) {

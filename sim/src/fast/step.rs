@@ -14,9 +14,9 @@ use warpsift_ir::{Guard, Op, Reg, Special};
 use super::cluster::{Cluster, Pause};
 use super::global::Buffers;
 use super::lanes::Lanes;
-use super::script::Visit;
 use super::stamps::{MAX_TIME, bits_of};
-use super::{Doubt, Proved, doubt_unless};
+use super::trace::Visit;
+use super::{Doubt, Proved, Stop, doubt_unless};
 use crate::code::{Computation, LoopId, OPERATION_COST, Pc, Step, plane};
 use crate::coverage::Reason;
 use crate::exec::chunk::{ChunkMask, chunk_span};
@@ -24,6 +24,8 @@ use crate::plan::Plan;
 
 /// How many repeats of loops pass between looks at the limits, and for a loop that nothing can end.
 const REPEATS_PER_LOOK: u32 = 1 << 10;
+/// A cluster that has run this long is left, if it is in doubt and its values are not wanted.
+const STEPS_IN_DOUBT: u64 = 1 << 18;
 /// A loop that polls lets others run at least this often.
 const POLLS_PER_TURN: u32 = 64;
 
@@ -290,6 +292,9 @@ impl Cluster<'_> {
         if self.spins.repeats % REPEATS_PER_LOOK < 2 {
             self.require_within_limits(self.steps)?;
             self.require_progress(id, lanes)?;
+            let may_stop =
+                self.setup.request.most_doubts != usize::MAX && self.steps > STEPS_IN_DOUBT;
+            doubt_unless(!may_stop || self.doubts.is_empty(), Stop::Enough)?;
         }
         Ok(std::mem::take(&mut self.spins.has_polled) && self.is_spinning(id, lanes))
     }

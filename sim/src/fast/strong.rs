@@ -44,7 +44,7 @@ pub struct Strong<'a> {
     pub atomic: Option<&'a Atomic>,
     pub inputs: &'a [Operand],
     pub outputs: &'a [Reg],
-    /// It commutes with others of this class, and nothing reads its result.
+    /// It commutes with the others of this class.
     pub class: Option<Class>,
     /// The bytes that move as one.
     element: usize,
@@ -115,13 +115,15 @@ impl Cluster<'_> {
             && atomic.is_none()
             && self.setup.accepts(Idiom::WholeVector);
         let is_blind = outputs.is_empty() || !site.result_is_read;
+        let reduction =
+            atomic.and_then(Class::of).filter(|_| is_blind && access.scope >= Scope::Cta);
         let assumed = access.assumed_strong.filter(|_| access.order == Order::Weak);
         Strong {
             access,
             atomic,
             inputs,
             outputs,
-            class: atomic.and_then(Class::of).filter(|_| is_blind && access.scope >= Scope::Cta),
+            class: reduction.or(inputs.is_empty().then_some(Class::LOADS)),
             element: if is_whole { size } else { access.element_bytes.into() },
             assumed: assumed.or(is_whole.then_some(Idiom::WholeVector)),
         }

@@ -5,7 +5,7 @@ mod completion;
 use smallvec::SmallVec;
 use warpsift_ir::{Barrier, Half, Idiom, Instance, OnExit, Op, Participants, Scope};
 
-use super::state::{At, Shared, State, Strand};
+use super::state::{At, LaneGroup, Shared, State};
 use super::{Machine, Touch, What};
 use crate::Kind;
 use crate::bits::{lowest, ones};
@@ -61,11 +61,11 @@ impl<'a> Machine<'a, '_> {
         }
     }
 
-    fn which(&self, at: At, strand: &Strand) -> Which {
-        match self.barrier_at(at, strand.pc).participants {
+    fn which(&self, at: At, group: &LaneGroup) -> Which {
+        match self.barrier_at(at, group.pc).participants {
             Participants::Cta { number, .. } => Which {
                 slot: at.slot,
-                number: Some(self.warp(at).word(number, lowest(strand.lanes))),
+                number: Some(self.warp(at).word(number, lowest(group.lanes))),
             },
             _ => Which { slot: self.cluster_of(at.slot).start, number: None },
         }
@@ -82,51 +82,51 @@ impl<'a> Machine<'a, '_> {
             .fault(Kind::BarrierMisuse, None, [Some(actor), other], || Problem::Misuse(text()));
     }
 
-    pub(super) fn reach_barrier(&mut self, at: At, strand: Strand, barrier: &Barrier) {
+    pub(super) fn reach_barrier(&mut self, at: At, group: LaneGroup, barrier: &Barrier) {
         let code = &self.plan(at).code;
-        if barrier.instance != Instance::Any && strand.lanes != self.warp(at).live {
-            let is_past = |other: &&Strand| {
+        if barrier.instance != Instance::Any && group.lanes != self.warp(at).live {
+            let is_past = |other: &&LaneGroup| {
                 other.state == State::Ready
-                    && other.pc > strand.pc
-                    && other.position(code) > strand.position(code)
-                    && code.skips_barrier(strand.pc, other.pc)
+                    && other.pc > group.pc
+                    && other.position(code) > group.position(code)
+                    && code.skips_barrier(group.pc, other.pc)
             };
-            if let Some(other) = self.warp(at).strands.iter().find(is_past) {
-                let actors = [Some(self.actor(at, strand.lanes, strand.pc)), None];
+            if let Some(other) = self.warp(at).groups.iter().find(is_past) {
+                let actors = [Some(self.actor(at, group.lanes, group.pc)), None];
                 let lanes = other.lanes;
                 self.detector.incidents.fault(Kind::DivergentBarrier, None, actors, || {
                     Problem::SplitWarp { skipping: Some(lanes) }
                 });
             }
         }
-        self.disclaim_scopes(at, strand.pc, strand.lanes);
-        self.warp_mut(at).put(Strand { state: State::Gathering, ..strand });
+        self.disclaim_scopes(at, group.pc, group.lanes);
+        self.warp_mut(at).put(LaneGroup { state: State::Gathering, ..group });
         self.try_to_arrive(at);
     }
 
     /// Counts a warp if all its live lanes have gathered (B2).
     pub(super) fn try_to_arrive(&mut self, at: At) {
         let warp = self.warp(at);
-        let Some(first) = warp.strands.iter().min_by_key(|strand| strand.pc) else { return };
-        if warp.strands.iter().any(|strand| strand.state != State::Gathering) {
+        let Some(first) = warp.groups.iter().min_by_key(|group| group.pc) else { return };
+        if warp.groups.iter().any(|group| group.state != State::Gathering) {
             return;
         }
-        let first = Strand { state: State::Gathering, turns: SmallVec::new(), ..*first };
+        let first = LaneGroup { state: State::Gathering, turns: SmallVec::new(), ..*first };
         let (barrier, which) = (self.barrier_at(at, first.pc), self.which(at, &first));
         if barrier.on_exit == OnExit::Hangs && warp.live != warp.all {
             return;
         }
-        if let Some(other) = warp.strands.iter().find(|other| other.pc != first.pc).cloned() {
+        if let Some(other) = warp.groups.iter().find(|other| other.pc != first.pc).cloned() {
             let is_aligned = [barrier, self.barrier_at(at, other.pc)]
                 .iter()
                 .any(|barrier| barrier.instance != Instance::Any);
             if is_aligned {
                 let actors =
-                    [&first, &other].map(|strand| Some(self.actor(at, strand.lanes, strand.pc)));
+                    [&first, &other].map(|group| Some(self.actor(at, group.lanes, group.pc)));
                 self.detector.incidents.fault(Kind::DivergentBarrier, None, actors, || {
                     Problem::SplitWarp { skipping: None }
                 });
-            } else if self.warp(at).strands.iter().any(|other| self.which(at, other) != which) {
+            } else if self.warp(at).groups.iter().any(|other| self.which(at, other) != which) {
                 return;
             }
         }
@@ -137,7 +137,7 @@ impl<'a> Machine<'a, '_> {
                 return self.wake(at, 1, |_| true);
             }
         };
-        self.warp_mut(at).strands.iter_mut().for_each(|strand| strand.state = State::AtBarrier);
+        self.warp_mut(at).groups.iter_mut().for_each(|group| group.state = State::AtBarrier);
         if barrier.half == Half::Wait {
             let phase = which.of(self.shareds).counts.phase;
             match self.warp(at).arrived[which.level()] {
@@ -160,15 +160,15 @@ impl<'a> Machine<'a, '_> {
     fn count_of(
         &mut self,
         at: At,
-        strand: &Strand,
+        group: &LaneGroup,
         barrier: &Barrier,
     ) -> Result<Option<u32>, String> {
         let Participants::Cta { number, count } = barrier.participants else { return Ok(None) };
-        let is_uniform = |word| self.warp(at).lanes_alike(word, strand.lanes) == strand.lanes;
+        let is_uniform = |word| self.warp(at).lanes_alike(word, group.lanes) == group.lanes;
         if !(is_uniform(number) && count.is_none_or(is_uniform)) {
             return Err("the lanes of one warp give a barrier different numbers or counts".into());
         }
-        let mut word = |operand| self.control_word(at, strand.pc, lowest(strand.lanes), operand);
+        let mut word = |operand| self.control_word(at, group.pc, lowest(group.lanes), operand);
         let (number, count) = (word(number), count.map(word));
         sync::check_operands(number, count, &self.plan(at).target).map(|()| count)
     }
@@ -212,8 +212,8 @@ impl<'a> Machine<'a, '_> {
     }
 
     fn count_votes(&mut self, at: At, which: Which) {
-        for index in 0..self.warp(at).strands.len() {
-            let Strand { pc, lanes, .. } = self.warp(at).strands[index];
+        for index in 0..self.warp(at).groups.len() {
+            let LaneGroup { pc, lanes, .. } = self.warp(at).groups[index];
             let Some(vote) = self.barrier_at(at, pc).vote else { continue };
             let warp = &self.ctas[at.slot].warps[at.warp];
             let Counted { counts: sync::Barrier { tally, .. }, marks: [mark, _], .. } =
@@ -246,8 +246,8 @@ impl<'a> Machine<'a, '_> {
         self.misuse(actor, Some(other), || text.into());
     }
 
-    pub(super) fn awaited_at_barrier(&mut self, at: At, strand: &Strand) -> Awaited {
-        let which = self.which(at, strand);
+    pub(super) fn awaited_at_barrier(&mut self, at: At, group: &LaneGroup) -> Awaited {
+        let which = self.which(at, group);
         Awaited::Warps {
             number: which.number,
             arrived: which.of(self.shareds).counts.arrivals.len(),

@@ -14,7 +14,7 @@ use super::address::{Region, Target};
 use super::marked::Value;
 use super::plain::Viewpoint;
 use super::probe::Point;
-use super::state::{At, State, Strand};
+use super::state::{At, LaneGroup, State};
 use super::{Machine, Thread};
 use crate::bits::{lowest, ones};
 use crate::code::Pc;

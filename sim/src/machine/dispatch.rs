@@ -3,7 +3,7 @@
 
 use warpsift_ir::{Idiom, Progress as Promised};
 
-use super::state::{At, Cta, Life, State, Strand, Warp};
+use super::state::{At, Cta, LaneGroup, Life, State, Warp};
 use super::{Choice, Halt, Machine, StartOrder};
 use crate::Kind;
 use crate::code::Pc;
@@ -291,7 +291,7 @@ impl Machine<'_, '_> {
             self.launches[launch].has_ended = has_ended;
         }
         for at in self.resident_warps() {
-            self.wake(at, 0, |strand| strand.state == State::ForEarlierLaunch);
+            self.wake(at, 0, |group| group.state == State::ForEarlierLaunch);
         }
     }
 
@@ -314,14 +314,15 @@ impl Machine<'_, '_> {
             u32::from(!std::mem::replace(&mut cta.life.has_signalled, true));
     }
 
-    pub(super) fn wait_for_earlier_launches(&mut self, at: At, strand: &mut Strand) {
+    pub(super) fn wait_for_earlier_launches(&mut self, at: At, group: &mut LaneGroup) {
         let progress = &self.launches[self.ctas[at.slot].launch];
         if progress.order.overtakes.is_some_and(|other| !self.launches[other].has_ended) {
-            let waiting = Strand { state: State::ForEarlierLaunch, ..strand.split(strand.lanes) };
+            let waiting = LaneGroup { state: State::ForEarlierLaunch, ..group.split(group.lanes) };
             return self.warp_mut(at).put(waiting);
         }
-        self.ctas[at.slot].warps[at.warp].order.views.update(strand.lanes, |_, view| {
-            view.join(&progress.order.after_waiting, Channels::ALL)
-        });
+        self.ctas[at.slot].warps[at.warp]
+            .order
+            .views
+            .update(group.lanes, |_, view| view.join(&progress.order.after_waiting, Channels::ALL));
     }
 }

@@ -4,7 +4,7 @@ use warpsift_ir::{Idiom, Progress};
 
 use super::address::Region;
 use super::spin::Watch;
-use super::state::{At, State, Strand};
+use super::state::{At, LaneGroup, State};
 use super::{Halt, Machine, StartOrder};
 use crate::Kind;
 use crate::code::Next;
@@ -64,19 +64,16 @@ impl Machine<'_, '_> {
         for at in self.resident_warps() {
             hang.exited += (self.warp(at).all & !self.warp(at).live).count_ones() as usize;
             hang.last_exit = hang.last_exit.or(self.ctas[at.slot].life.last_exit);
-            for strand in self.warp(at).strands.clone() {
-                let watch = if let State::Parked(watches) = &strand.state {
+            for group in self.warp(at).groups.clone() {
+                let watch = if let State::Parked(watches) = &group.state {
                     self.telling_watch(at, watches)
                 } else {
                     None
                 };
-                let actor = self.actor(
-                    at,
-                    strand.lanes,
-                    watch.as_ref().map_or(strand.pc, |watch| watch.pc),
-                );
-                let threads = strand.lanes.count_ones() as usize;
-                hang.add(Waiter { actor, threads, awaited: self.awaited(at, &strand, watch) });
+                let actor =
+                    self.actor(at, group.lanes, watch.as_ref().map_or(group.pc, |watch| watch.pc));
+                let threads = group.lanes.count_ones() as usize;
+                hang.add(Waiter { actor, threads, awaited: self.awaited(at, &group, watch) });
             }
         }
         let spins = |waiter: &Waiter| {
@@ -107,23 +104,23 @@ impl Machine<'_, '_> {
         watches.iter().min_by_key(rank).cloned()
     }
 
-    fn awaited(&mut self, at: At, strand: &Strand, watch: Option<Watch>) -> Awaited {
+    fn awaited(&mut self, at: At, group: &LaneGroup, watch: Option<Watch>) -> Awaited {
         let warp = self.warp(at);
         let lanes_in = |state: &State| {
-            warp.strands
+            warp.groups
                 .iter()
                 .filter(|other| other.state == *state)
                 .fold(0, |lanes, other| lanes | other.lanes)
         };
-        match (&strand.state, watch) {
+        match (&group.state, watch) {
             (_, Some(watch)) => self.awaited_value(at, &watch),
             (State::Parked(_), None) => Awaited::Nothing,
             (&State::Meeting(mask), _) => Awaited::Lanes {
-                missing: mask & warp.all & !lanes_in(&strand.state)
-                    | mask & warp.live & !strand.lanes,
+                missing: mask & warp.all & !lanes_in(&group.state)
+                    | mask & warp.live & !group.lanes,
             },
-            (State::Gathering, _) => Awaited::Lanes { missing: warp.all & !strand.lanes },
-            (State::AtBarrier, _) => self.awaited_at_barrier(at, strand),
+            (State::Gathering, _) => Awaited::Lanes { missing: warp.all & !group.lanes },
+            (State::AtBarrier, _) => self.awaited_at_barrier(at, group),
             (State::ForWarpgroup, _) => Awaited::Warpgroup,
             (State::ForEarlierLaunch, _) => Awaited::EarlierLaunch,
             (State::Ready | State::Held, _) => Awaited::OwnWarp,

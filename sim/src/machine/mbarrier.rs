@@ -5,7 +5,7 @@ mod life;
 use warpsift_ir::{Idiom, MemoryBarrier, MemoryBarrierOp, Operand};
 
 use super::address::{Region, Target};
-use super::state::{At, State, Strand};
+use super::state::{At, LaneGroup, State};
 use super::{Machine, Touch};
 use crate::Kind;
 use crate::bits::{lowest, ones};
@@ -34,15 +34,15 @@ impl Machine<'_, '_> {
         &mut self.shareds[slot].mbarriers[index]
     }
 
-    /// Runs the step for the active lanes of a strand, and parks those whose blocking test fails.
+    /// Runs the step for the active lanes of a lane group, and parks those whose blocking test fails.
     pub(super) fn mbarrier(
         &mut self,
         at: At,
-        strand: &mut Strand,
+        group: &mut LaneGroup,
         mut rest: u64,
         barrier: &MemoryBarrier,
     ) {
-        let (pc, time) = (strand.pc, self.tick(at, rest));
+        let (pc, time) = (group.pc, self.tick(at, rest));
         self.use_address(at, pc, rest, &barrier.address);
         while rest != 0 {
             let address = self.address_of(at, lowest(rest), &barrier.address);
@@ -77,7 +77,7 @@ impl Machine<'_, '_> {
                 let watch = self.watch_of(Region::Shared(slot), offset..offset + BYTES, pc);
                 self.park(
                     at,
-                    Strand { state: State::Parked([watch].into()), ..strand.split(failed) },
+                    LaneGroup { state: State::Parked([watch].into()), ..group.split(failed) },
                 );
             }
         }

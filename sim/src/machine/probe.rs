@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use warpsift_ir::Op;
 
 use super::address::Region;
-use super::state::{At, State, Strand};
+use super::state::{At, LaneGroup, State};
 use super::{Machine, Position};
 use crate::bits::ones;
 use crate::code::Pc;
@@ -128,17 +128,17 @@ impl Machine<'_, '_> {
     }
 
     #[inline]
-    pub(super) fn probed_op(&mut self, at: At, strand: &mut Strand, lanes: u64, op: &Op) {
+    pub(super) fn probed_op(&mut self, at: At, group: &mut LaneGroup, lanes: u64, op: &Op) {
         if self.probe.is_some() {
-            self.watch_op(at, strand, lanes, op)
+            self.watch_op(at, group, lanes, op)
         } else {
-            self.op(at, strand, lanes, op)
+            self.op(at, group, lanes, op)
         }
     }
 
     #[cold]
-    fn watch_op(&mut self, at: At, strand: &mut Strand, mut lanes: u64, op: &Op) {
-        let (pc, name, plan) = (strand.pc, self.warp_name(at), self.plan(at));
+    fn watch_op(&mut self, at: At, group: &mut LaneGroup, mut lanes: u64, op: &Op) {
+        let (pc, name, plan) = (group.pc, self.warp_name(at), self.plan(at));
         let is_logged = !matches!(
             op,
             Op::Special { .. }
@@ -153,11 +153,11 @@ impl Machine<'_, '_> {
                 | Op::DeclareScope(_)
         ) && op.access().is_none();
         if is_logged {
-            self.trace_strand(at, &Strand { lanes, ..strand.clone() }, What::Runs);
+            self.trace_group(at, &LaneGroup { lanes, ..group.clone() }, What::Runs);
         }
         let probe = self.probe.as_deref_mut().expect("only a probe leads here");
         if !probe.sites.contains(&Site { launch: plan.index, pc }) {
-            return self.op(at, strand, lanes, op);
+            return self.op(at, group, lanes, op);
         }
         let counts = probe.executions.entry((name.0, name.1, pc)).or_insert([0; 64]);
         if let Steer::Hold { held, until } = probe.steer
@@ -172,17 +172,17 @@ impl Machine<'_, '_> {
             let slow = if (until.cta, until.warp) == name && op.access().is_some() {
                 1 << held.lane
             } else {
-                strand.lanes
+                group.lanes
             };
             lanes &= !slow;
             self.ctas[at.slot].warps[at.warp]
-                .put(Strand { state: State::Held, ..strand.split(slow) });
+                .put(LaneGroup { state: State::Held, ..group.split(slow) });
         }
         if lanes == 0 {
             return;
         }
         ones(lanes).for_each(|lane| counts[lane] += 1);
-        probe.positions.insert((name.0, name.1, pc), strand.position(&plan.code));
+        probe.positions.insert((name.0, name.1, pc), group.position(&plan.code));
         let steered = match probe.steer {
             Steer::Hold { until: point, .. } | Steer::Show { reader: point, .. } => {
                 Some(point).filter(|&point| probe.is_among(point, name, pc, lanes))
@@ -193,7 +193,7 @@ impl Machine<'_, '_> {
             .or(probe.point(name, pc, crate::bits::lowest(lanes)))
             .filter(|_| !matches!(op, Op::Copy(_)));
         let probed = self.begin_probed(point);
-        self.op(at, strand, lanes, op);
+        self.op(at, group, lanes, op);
         self.end_probed(probed);
     }
 
@@ -273,7 +273,7 @@ impl Machine<'_, '_> {
         self.copies.iter_mut().for_each(|copy| copy.is_held = false);
         if let Some(&slot) = self.slots.get(&held.cta) {
             for warp in 0..self.ctas[slot].warps.len() {
-                self.wake(At { slot, warp }, 0, |strand| strand.state == State::Held);
+                self.wake(At { slot, warp }, 0, |group| group.state == State::Held);
             }
         }
         true
@@ -290,24 +290,24 @@ impl Machine<'_, '_> {
     }
 
     #[inline]
-    pub(super) fn trace(&mut self, at: At, strand: usize, what: What) {
+    pub(super) fn trace(&mut self, at: At, group: usize, what: What) {
         if self.probe.is_some() {
-            self.trace_strand(at, &self.warp(at).strands[strand].clone(), what);
+            self.trace_group(at, &self.warp(at).groups[group].clone(), what);
         }
     }
 
-    pub(super) fn trace_strand(&mut self, at: At, strand: &Strand, what: What) {
+    pub(super) fn trace_group(&mut self, at: At, group: &LaneGroup, what: What) {
         let warp = self.warp_name(at);
         if self
             .probe
             .as_ref()
             .is_some_and(|probe| probe.warps.contains(&warp) || what == What::Fails)
         {
-            let position = strand.position(&self.plan(at).code);
+            let position = group.position(&self.plan(at).code);
             self.log(Event {
-                actor: self.actor(at, strand.lanes, strand.pc),
+                actor: self.actor(at, group.lanes, group.pc),
                 warp,
-                lanes: strand.lanes,
+                lanes: group.lanes,
                 position,
                 what,
                 views: self.warp(at).order.views.clone(),

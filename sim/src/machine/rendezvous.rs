@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use warpsift_ir::{Barrier, Collective, CollectiveOp, OnExit, Op, Operand, Participants};
 
 use super::Machine;
-use super::state::{At, State, Strand};
+use super::state::{At, LaneGroup, State};
 use crate::bits::{lowest, ones};
 use crate::code::{Pc, Step, plane};
 use crate::coverage::Reason;
@@ -24,7 +24,7 @@ impl<'a> Machine<'a, '_> {
     }
 
     /// Runs the step for the lanes whose partners are all here, and leaves the others waiting.
-    pub(super) fn meet(&mut self, at: At, strand: &mut Strand, op: &Op) {
+    pub(super) fn meet(&mut self, at: At, group: &mut LaneGroup, op: &Op) {
         let members: Option<&[Operand]> = match op {
             Op::Collective(collective) => Some(&collective.members),
             Op::Barrier(barrier) => match &barrier.participants {
@@ -33,7 +33,7 @@ impl<'a> Machine<'a, '_> {
             },
             _ => None,
         };
-        let (pc, mut rest, mut is_anyone_waiting) = (strand.pc, strand.lanes, false);
+        let (pc, mut rest, mut is_anyone_waiting) = (group.pc, group.lanes, false);
         members
             .into_iter()
             .flatten()
@@ -44,7 +44,7 @@ impl<'a> Machine<'a, '_> {
             if mask & self.awaitable(at, op) == lanes {
                 self.hold_meeting(at, &[(lanes, pc)]);
             } else {
-                let waiting = Strand { state: State::Meeting(mask), ..strand.split(lanes) };
+                let waiting = LaneGroup { state: State::Meeting(mask), ..group.split(lanes) };
                 self.warp_mut(at).put(waiting);
                 is_anyone_waiting = true;
             }
@@ -100,11 +100,11 @@ impl<'a> Machine<'a, '_> {
     /// Completes every meeting whose last lane has come, or has exited.
     pub(super) fn try_meetings(&mut self, at: At) {
         let mut index = 0;
-        while let Some(strand) = self.warp(at).strands.get(index) {
+        while let Some(group) = self.warp(at).groups.get(index) {
             index += 1;
-            let (State::Meeting(mask), pc) = (strand.state.clone(), strand.pc) else { continue };
+            let (State::Meeting(mask), pc) = (group.state.clone(), group.pc) else { continue };
             let op = self.op_at(at, pc);
-            let is_partner = |other: &&Strand| {
+            let is_partner = |other: &&LaneGroup| {
                 other.state == State::Meeting(mask)
                     && match (op, self.op_at(at, other.pc)) {
                         (Op::Collective(a), Op::Collective(b)) => {
@@ -117,7 +117,7 @@ impl<'a> Machine<'a, '_> {
             };
             let meeting: SmallVec<[(u64, Pc); 2]> = self
                 .warp(at)
-                .strands
+                .groups
                 .iter()
                 .filter(is_partner)
                 .map(|other| (other.lanes, other.pc))
@@ -125,7 +125,7 @@ impl<'a> Machine<'a, '_> {
             let lanes = lanes_of(&meeting);
             if mask & self.awaitable(at, op) & !lanes == 0 {
                 self.hold_meeting(at, &meeting);
-                self.wake(at, 1, |strand| strand.lanes & lanes != 0);
+                self.wake(at, 1, |group| group.lanes & lanes != 0);
                 index = 0;
             }
         }

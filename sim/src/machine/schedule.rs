@@ -1,6 +1,6 @@
 //! The event loop: what can run, and what to do when nothing can.
 
-use super::state::{At, State, Strand, Warp};
+use super::state::{At, LaneGroup, State, Warp};
 use super::step::Pause;
 use super::{Candidate, Halt, Machine, Picks, Position, Thread};
 use crate::bits::{lowest, ones};
@@ -99,9 +99,9 @@ impl Machine<'_, '_> {
         };
         let is_picked = |warp: &Warp| warp.offers.ready != 0 && !(may_demote && warp.is_demoted);
         let at = At { slot, warp: self.ctas[slot].warps.iter().position(is_picked)? };
-        let strand = self.leading_strand(at)?;
-        let next = self.next(at, strand.pc);
-        (!may_demote || next != Next::OrderedFence).then_some((at, strand.lanes))
+        let group = self.leading_group(at)?;
+        let next = self.next(at, group.pc);
+        (!may_demote || next != Next::OrderedFence).then_some((at, group.lanes))
     }
 
     /// A probe steers the run off its tape, so its lanes must be able to go on.
@@ -113,28 +113,28 @@ impl Machine<'_, '_> {
         self.policy.splits_lanes && !self.plan(at).target.lockstep
     }
 
-    /// The strand that a warp runs next: the earliest, so that its lanes rejoin. In lockstep, one
+    /// The lane group that a warp runs next: the earliest, so that its lanes rejoin. In lockstep, one
     /// that spins holds the others up (F1).
     #[inline]
-    fn leading_strand(&self, at: At) -> Option<&Strand> {
+    fn leading_group(&self, at: At) -> Option<&LaneGroup> {
         let lockstep = self.plan(at).target.lockstep;
-        let competes = |strand: &&Strand| match strand.state {
-            State::Ready => lockstep || !strand.has_yielded,
+        let competes = |group: &&LaneGroup| match group.state {
+            State::Ready => lockstep || !group.has_yielded,
             State::Parked(_) | State::Held => lockstep,
             _ => false,
         };
-        let earliest = self.warp(at).strands.iter().filter(competes).min_by_key(|strand| strand.pc);
-        earliest.filter(|strand| strand.state == State::Ready && !strand.has_yielded)
+        let earliest = self.warp(at).groups.iter().filter(competes).min_by_key(|group| group.pc);
+        earliest.filter(|group| group.state == State::Ready && !group.has_yielded)
     }
 
     fn update_offers(&mut self, at: At) {
         let has = |has_yielded: bool| {
             let is_such =
-                |strand: &Strand| strand.state == State::Ready && strand.has_yielded == has_yielded;
-            self.warp(at).strands.iter().any(is_such)
+                |group: &LaneGroup| group.state == State::Ready && group.has_yielded == has_yielded;
+            self.warp(at).groups.iter().any(is_such)
         };
         let can_run =
-            has(false) && (!self.plan(at).target.lockstep || self.leading_strand(at).is_some());
+            has(false) && (!self.plan(at).target.lockstep || self.leading_group(at).is_some());
         let favoured = (can_run && !self.warp(at).is_demoted).into();
         let new = Offers { ready: can_run.into(), favoured, yielded: has(true).into() };
         let old = std::mem::replace(&mut self.warp_mut(at).offers, new);
@@ -192,7 +192,7 @@ impl Machine<'_, '_> {
 
     fn list_warp(&self, at: At, candidates: &mut Vec<Candidate>) {
         let (warp, launch) = (self.warp(at), self.ctas[at.slot].launch);
-        let mut offer = |strand: &Strand, lanes: u64, lane: usize| {
+        let mut offer = |group: &LaneGroup, lanes: u64, lane: usize| {
             let thread = Thread {
                 cta: warp.order.who.cta,
                 warp: warp.order.who.warp,
@@ -201,48 +201,48 @@ impl Machine<'_, '_> {
             };
             candidates.push(Candidate {
                 thread,
-                next: self.next(at, strand.pc),
+                next: self.next(at, group.pc),
                 position: Position::new(),
                 task: Task::Lanes(at, lanes),
             });
             if let Some(last) = candidates.last_mut().filter(|_| self.policy.wants_positions) {
                 last.position.push(launch as u32);
-                last.position.extend(strand.position(&self.plan(at).code));
+                last.position.extend(group.position(&self.plan(at).code));
             }
         };
         if !self.splits_lanes(at) {
             return self
-                .leading_strand(at)
+                .leading_group(at)
                 .into_iter()
-                .for_each(|strand| offer(strand, strand.lanes, 0));
+                .for_each(|group| offer(group, group.lanes, 0));
         }
-        for strand in
-            warp.strands.iter().filter(|strand| strand.state == State::Ready && !strand.has_yielded)
+        for group in
+            warp.groups.iter().filter(|group| group.state == State::Ready && !group.has_yielded)
         {
             let alone =
-                if self.is_choice(at, strand.pc) { self.lanes_run_alone(at, strand) } else { 0 };
-            ones(alone).for_each(|lane| offer(strand, 1 << lane, lane));
-            if let together @ 1.. = strand.lanes & !alone {
-                offer(strand, together, lowest(together));
+                if self.is_choice(at, group.pc) { self.lanes_run_alone(at, group) } else { 0 };
+            ones(alone).for_each(|lane| offer(group, 1 << lane, lane));
+            if let together @ 1.. = group.lanes & !alone {
+                offer(group, together, lowest(together));
             }
         }
     }
 
     /// Lanes gain nothing by coming one at a time to a step at which they wait for one another. Those
     /// that test one barrier are alike, but for the first, which may go on to speak for the warp (M12).
-    fn lanes_run_alone(&self, at: At, strand: &Strand) -> u64 {
+    fn lanes_run_alone(&self, at: At, group: &LaneGroup) -> u64 {
         use warpsift_ir::{MemoryBarrierOp, Op};
-        match self.op_at(at, strand.pc) {
+        match self.op_at(at, group.pc) {
             Op::Barrier(_) | Op::Matrix(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => {
                 0
             }
             Op::MemoryBarrier(barrier)
                 if matches!(barrier.op, MemoryBarrierOp::Test { .. })
-                    && strand.lanes.count_ones() > 2 =>
+                    && group.lanes.count_ones() > 2 =>
             {
-                strand.lanes & 1
+                group.lanes & 1
             }
-            _ => strand.lanes,
+            _ => group.lanes,
         }
     }
 
@@ -274,30 +274,30 @@ impl Machine<'_, '_> {
     fn run_warp(&mut self, at: At, mut lanes: u64, mut is_picked: bool) {
         self.queues.stirred.push(at);
         loop {
-            let strands = &mut self.warp_mut(at).strands;
-            let index = strands
+            let groups = &mut self.warp_mut(at).groups;
+            let index = groups
                 .iter()
-                .position(|strand| strand.lanes & lanes != 0)
-                .expect("a candidate's lanes are in a strand");
-            let strand = if strands[index].lanes == lanes {
-                strands.swap_remove(index)
+                .position(|group| group.lanes & lanes != 0)
+                .expect("a candidate's lanes are in a group");
+            let group = if groups[index].lanes == lanes {
+                groups.swap_remove(index)
             } else {
-                strands[index].split(lanes)
+                groups[index].split(lanes)
             };
-            is_picked &= self.is_choice(at, strand.pc);
-            let pause = self.run_strand(at, strand, &mut is_picked);
+            is_picked &= self.is_choice(at, group.pc);
+            let pause = self.run_group(at, group, &mut is_picked);
             let next = if self.splits_lanes(at) {
                 let ready = self
                     .warp(at)
-                    .strands
+                    .groups
                     .iter()
-                    .filter(|strand| strand.state == State::Ready && !strand.has_yielded);
-                ready.filter(|strand| !self.is_choice(at, strand.pc)).min_by_key(|strand| strand.pc)
+                    .filter(|group| group.state == State::Ready && !group.has_yielded);
+                ready.filter(|group| !self.is_choice(at, group.pc)).min_by_key(|group| group.pc)
             } else {
-                self.leading_strand(at).filter(|_| pause == Pause::ForItsWarp)
+                self.leading_group(at).filter(|_| pause == Pause::ForItsWarp)
             };
             match next.filter(|_| self.halt.is_none() && !self.detector.must_restart) {
-                Some(strand) => lanes = strand.lanes,
+                Some(group) => lanes = group.lanes,
                 None => return self.try_to_retire(at.slot),
             }
         }
@@ -311,8 +311,8 @@ impl Machine<'_, '_> {
                 let warps = 0..self.ctas[slot].warps.len();
                 self.queues.stirred.extend(warps.map(|warp| At { slot, warp }));
             }
-            let strands = self.ctas[slot].warps.iter_mut().flat_map(|warp| &mut warp.strands);
-            strands.for_each(|strand| has_yielded |= std::mem::take(&mut strand.has_yielded));
+            let groups = self.ctas[slot].warps.iter_mut().flat_map(|warp| &mut warp.groups);
+            groups.for_each(|group| has_yielded |= std::mem::take(&mut group.has_yielded));
         }
         if has_yielded {
             self.idle_rounds += 1;

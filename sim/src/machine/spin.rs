@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::address::Region;
-use super::state::{At, State, Strand, Warp};
+use super::state::{At, LaneGroup, State, Warp};
 use super::{Halt, Machine, What};
 use crate::bits::{Digest, ones};
 use crate::code::{LoopId, Pc};
@@ -106,36 +106,35 @@ impl Machine<'_, '_> {
     }
 
     /// Begins an iteration, and returns the one that these lanes have just ended.
-    fn next_iteration(&mut self, at: At, strand: &Strand, id: LoopId) -> (Option<Spin>, Digest) {
+    fn next_iteration(&mut self, at: At, group: &LaneGroup, id: LoopId) -> (Option<Spin>, Digest) {
         let looping = &self.plan(at).code.loops[id as usize];
         let warp = self.warp_mut(at);
         let words = looping.spin_state.iter().flatten().flat_map(|&reg| {
             let plane = warp.registers.plane(reg);
-            ones(strand.lanes).map(move |lane| u64::from(plane[lane]) << 8 | lane as u64)
+            ones(group.lanes).map(move |lane| u64::from(plane[lane]) << 8 | lane as u64)
         });
         let registers = words.fold(Digest::default(), Digest::word);
-        let ended = warp
-            .spins
-            .iter()
-            .position(|spin| spin.id == id && strand.lanes & !spin.lanes == 0)
-            .map(|index| {
-                let spin = &mut warp.spins[index];
-                let watches = if spin.lanes == strand.lanes {
-                    std::mem::take(&mut spin.watches)
-                } else {
-                    spin.watches.clone()
-                };
-                Spin { steps: 0..0, watches, idle: None, ..*spin }
-            });
+        let ended =
+            warp.spins.iter().position(|spin| spin.id == id && group.lanes & !spin.lanes == 0).map(
+                |index| {
+                    let spin = &mut warp.spins[index];
+                    let watches = if spin.lanes == group.lanes {
+                        std::mem::take(&mut spin.watches)
+                    } else {
+                        spin.watches.clone()
+                    };
+                    Spin { steps: 0..0, watches, idle: None, ..*spin }
+                },
+            );
         warp.spins.retain_mut(|spin| {
             let is_outer = spin.id != id && spin.steps.contains(&looping.steps.start);
-            spin.lanes &= if is_outer { u64::MAX } else { !strand.lanes };
+            spin.lanes &= if is_outer { u64::MAX } else { !group.lanes };
             spin.lanes != 0
         });
         warp.spins.push(Spin {
             id,
             steps: looping.steps.clone(),
-            lanes: strand.lanes,
+            lanes: group.lanes,
             registers,
             watches: Vec::new(),
             has_progressed: false,
@@ -148,31 +147,31 @@ impl Machine<'_, '_> {
         (ended, registers)
     }
 
-    pub(super) fn enter_loop(&mut self, at: At, strand: &Strand, id: LoopId) {
-        self.next_iteration(at, strand, id);
+    pub(super) fn enter_loop(&mut self, at: At, group: &LaneGroup, id: LoopId) {
+        self.next_iteration(at, group, id);
     }
 
-    /// Takes a strand back to its loop's header, where it may have parked or yielded.
-    pub(super) fn repeat_loop(&mut self, at: At, strand: &mut Strand, id: LoopId) {
+    /// Takes a lane group back to its loop's header, where it may have parked or yielded.
+    pub(super) fn repeat_loop(&mut self, at: At, group: &mut LaneGroup, id: LoopId) {
         let loops = &self.plan(at).code.loops;
         let looping = &loops[id as usize];
         let turns =
-            strand.turns.iter().find(|turn| turn.0 == id).map_or(0, |turn| turn.1).wrapping_add(1);
-        strand.turns.retain(|&mut (outer, _)| {
-            outer != id && loops[outer as usize].steps.contains(&strand.pc)
+            group.turns.iter().find(|turn| turn.0 == id).map_or(0, |turn| turn.1).wrapping_add(1);
+        group.turns.retain(|&mut (outer, _)| {
+            outer != id && loops[outer as usize].steps.contains(&group.pc)
         });
-        strand.turns.push((id, turns));
-        strand.pc = looping.steps.start;
-        strand.has_yielded |= turns % TURNS_WHILE_WORKING == 0;
+        group.turns.push((id, turns));
+        group.pc = looping.steps.start;
+        group.has_yielded |= turns % TURNS_WHILE_WORKING == 0;
         if looping.spin_state.is_none() {
             return;
         }
-        let (Some(ended), registers) = self.next_iteration(at, strand, id) else { return };
+        let (Some(ended), registers) = self.next_iteration(at, group, id) else { return };
         let is_idle = !ended.has_progressed && ended.registers == registers;
-        strand.has_yielded |= ended.polls && !is_idle && turns % TURNS_WHILE_POLLING == 0;
+        group.has_yielded |= ended.polls && !is_idle && turns % TURNS_WHILE_POLLING == 0;
         let leaves_parked = self.leaves_parked();
         let next = self.warp_mut(at).spins.last_mut().expect("an iteration has just begun");
-        next.reads_newest = is_idle || strand.has_yielded;
+        next.reads_newest = is_idle || group.has_yielded;
         match ended.barrier {
             None if is_idle && ended.read_stale && leaves_parked => {
                 self.halt = Some(Halt::Redundant)
@@ -180,16 +179,16 @@ impl Machine<'_, '_> {
             _ if !is_idle || ended.read_stale => {}
             Some(is_cluster) => {
                 next.idle = Some((is_cluster, ended.watches));
-                strand.has_yielded = true;
+                group.has_yielded = true;
             }
-            None => strand.state = State::Parked(ended.watches.into()),
+            None => group.state = State::Parked(ended.watches.into()),
         }
     }
 
-    pub(super) fn park(&mut self, at: At, strand: Strand) {
+    pub(super) fn park(&mut self, at: At, group: LaneGroup) {
         let warp = self.warp_mut(at);
-        warp.put(strand);
-        let index = warp.strands.len() - 1;
+        warp.put(group);
+        let index = warp.groups.len() - 1;
         self.trace(at, index, What::Parks);
         self.queues.parked.push(at);
         self.queues.stirred.push(at);
@@ -202,7 +201,7 @@ impl Machine<'_, '_> {
         let mut all = Some(Vec::new());
         for &at in warps {
             let warp = self.warp_mut(at);
-            let (pc, live) = (warp.strands[0].pc, warp.live);
+            let (pc, live) = (warp.groups[0].pc, warp.live);
             let mut is_idle = false;
             for spin in warp.spins.iter_mut().filter(|spin| spin.steps.contains(&pc)) {
                 spin.barrier = spin.barrier.max(Some(is_cluster));
@@ -224,16 +223,18 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn park_warp(&mut self, at: At, watches: &Rc<[Watch]>) {
-        for strand in std::mem::take(&mut self.warp_mut(at).strands) {
-            self.park(at, Strand { state: State::Parked(watches.clone()), ..strand });
+        for group in std::mem::take(&mut self.warp_mut(at).groups) {
+            self.park(at, LaneGroup { state: State::Parked(watches.clone()), ..group });
         }
     }
 
     /// Whether another cluster could be what some parked lanes wait for.
     pub(super) fn waits_on_global_memory(&self) -> bool {
         let is_global = |watch: &Watch| matches!(watch.region, Region::Buffer(_));
-        let mut strands = self.queues.parked.iter().flat_map(|&at| &self.warp(at).strands);
-        strands.any(|strand| matches!(&strand.state, State::Parked(watches) if watches.iter().any(is_global)))
+        let mut groups = self.queues.parked.iter().flat_map(|&at| &self.warp(at).groups);
+        groups.any(
+            |group| matches!(&group.state, State::Parked(watches) if watches.iter().any(is_global)),
+        )
     }
 
     /// Returns whether anyone woke.
@@ -244,13 +245,13 @@ impl Machine<'_, '_> {
         let mut parked = std::mem::take(&mut self.queues.parked);
         let mut has_woken = false;
         parked.retain(|&at| {
-            let is_stirred = |strand: &&Strand| matches!(&strand.state, State::Parked(watches) if !watches.iter().all(|watch| self.holds(watch)));
-            let stirred = self.warp(at).strands.iter().filter(is_stirred).fold(0, |lanes, strand| lanes | strand.lanes);
+            let is_stirred = |group: &&LaneGroup| matches!(&group.state, State::Parked(watches) if !watches.iter().all(|watch| self.holds(watch)));
+            let stirred = self.warp(at).groups.iter().filter(is_stirred).fold(0, |lanes, group| lanes | group.lanes);
             if stirred != 0 {
-                self.wake(at, 0, |strand| strand.lanes & stirred != 0);
+                self.wake(at, 0, |group| group.lanes & stirred != 0);
                 has_woken = true;
             }
-            self.warp(at).strands.iter().any(|strand| matches!(strand.state, State::Parked(_)))
+            self.warp(at).groups.iter().any(|group| matches!(group.state, State::Parked(_)))
         });
         parked.dedup();
         self.queues.parked = parked;

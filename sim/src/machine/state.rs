@@ -1,4 +1,4 @@
-//! Resident CTAs, their warps, and the strands of lanes within a warp.
+//! Resident CTAs, their warps, and the lane groups of lanes within a warp.
 
 use std::rc::Rc;
 
@@ -31,7 +31,7 @@ pub type Position = SmallVec<[u32; 6]>;
 
 /// Lanes of one warp that are at the same step.
 #[derive(Clone)]
-pub(super) struct Strand {
+pub(super) struct LaneGroup {
     pub lanes: u64,
     pub pc: Pc,
     pub state: State,
@@ -62,7 +62,7 @@ pub(super) struct Warp {
     pub registers: Registers,
     pub marks: RegisterMarks,
     pub locals: Vec<MarkedBytes>,
-    pub strands: Vec<Strand>,
+    pub groups: Vec<LaneGroup>,
     pub spins: Vec<Spin>,
     pub all: u64,
     pub live: u64,
@@ -174,7 +174,7 @@ impl Pool {
     }
 }
 
-impl Strand {
+impl LaneGroup {
     pub fn position(&self, code: &Code) -> Position {
         let mut position = Position::from_slice(&[self.pc]);
         let innermost = code.sites[self.pc as usize].innermost_loop;
@@ -186,11 +186,11 @@ impl Strand {
         position
     }
 
-    /// Moves some of its lanes to a strand of their own.
+    /// Moves some of its lanes to a lane group of their own.
     #[inline]
-    pub fn split(&mut self, lanes: u64) -> Strand {
+    pub fn split(&mut self, lanes: u64) -> LaneGroup {
         self.lanes &= !lanes;
-        Strand {
+        LaneGroup {
             lanes,
             state: self.state.clone(),
             turns: SmallVec::from_slice(&self.turns),
@@ -210,7 +210,7 @@ impl Warp {
                 if plan.code.local_bytes > 0 { threads.len() } else { 0 }
             ],
             registers: Registers::new(plan, threads),
-            strands: Vec::new(),
+            groups: Vec::new(),
             spins: Vec::new(),
             live: 0,
             order: WarpOrder::default(),
@@ -230,8 +230,8 @@ impl Warp {
         self.marks.reset(&plan.code.undefined, self.all);
         self.locals.iter_mut().for_each(|local| local.reset(0));
         self.spins.clear();
-        self.strands.clear();
-        self.strands.push(Strand {
+        self.groups.clear();
+        self.groups.push(LaneGroup {
             lanes: self.all,
             pc: 0,
             state: State::Ready,
@@ -241,19 +241,19 @@ impl Warp {
         self.order = WarpOrder::new(who, crate::bits::low_bits(plan.warp_width), view);
     }
 
-    /// Adds a strand, as part of a ready one at the same step if there is one.
+    /// Adds a lane group, as part of a ready one at the same step if there is one.
     #[inline]
-    pub fn put(&mut self, strand: Strand) {
-        let joins = |other: &&mut Strand| {
-            other.pc == strand.pc && other.state == State::Ready && strand.state == State::Ready
+    pub fn put(&mut self, group: LaneGroup) {
+        let joins = |other: &&mut LaneGroup| {
+            other.pc == group.pc && other.state == State::Ready && group.state == State::Ready
         };
-        match self.strands.iter_mut().find(joins) {
-            _ if strand.lanes == 0 => {}
+        match self.groups.iter_mut().find(joins) {
+            _ if group.lanes == 0 => {}
             Some(other) => {
-                other.lanes |= strand.lanes;
-                other.has_yielded &= strand.has_yielded;
+                other.lanes |= group.lanes;
+                other.has_yielded &= group.has_yielded;
             }
-            None => self.strands.push(strand),
+            None => self.groups.push(group),
         }
     }
 }
@@ -309,20 +309,20 @@ impl Machine<'_, '_> {
         first..first + self.topology.plans[cta.launch].cluster_size as usize
     }
 
-    /// Makes the matching strands of a warp ready, `advance` steps on.
-    pub(super) fn wake(&mut self, at: At, advance: Pc, is_woken: impl Fn(&Strand) -> bool) {
+    /// Makes the matching lane groups of a warp ready, `advance` steps on.
+    pub(super) fn wake(&mut self, at: At, advance: Pc, is_woken: impl Fn(&LaneGroup) -> bool) {
         let warp = self.warp_mut(at);
-        if let [only] = &mut warp.strands[..]
+        if let [only] = &mut warp.groups[..]
             && only.state != State::Ready
             && is_woken(only)
         {
             (only.pc, only.state) = (only.pc + advance, State::Ready);
         }
         while let Some(index) =
-            warp.strands.iter().position(|strand| strand.state != State::Ready && is_woken(strand))
+            warp.groups.iter().position(|group| group.state != State::Ready && is_woken(group))
         {
-            let strand = warp.strands.swap_remove(index);
-            warp.put(Strand { pc: strand.pc + advance, state: State::Ready, ..strand });
+            let group = warp.groups.swap_remove(index);
+            warp.put(LaneGroup { pc: group.pc + advance, state: State::Ready, ..group });
         }
         self.queues.stirred.push(at);
         self.list(at.slot);

@@ -1,9 +1,9 @@
-//! Runs a strand, step by step, until it must give way.
+//! Runs a lane group, step by step, until it must give way.
 
 use warpsift_ir::{Guard, Message, Op, Participants, Special};
 
 use super::plain::Data;
-use super::state::{At, State, Strand};
+use super::state::{At, LaneGroup, State};
 use super::{Halt, Machine, What};
 use crate::Kind;
 use crate::bits::{lowest, ones};
@@ -12,7 +12,7 @@ use crate::coverage::Reason;
 use crate::detect::{Mark, Problem, Sink, Site, Taint};
 use crate::order::Stamp;
 
-/// Why a strand stopped running.
+/// Why a lane group stopped running.
 #[derive(PartialEq)]
 pub(super) enum Pause {
     /// It waits, has exited, or has caught up with other lanes. Its warp may go on.
@@ -43,92 +43,97 @@ impl Machine<'_, '_> {
         mask[0]
     }
 
-    /// The first step at which a strand could join another, or should let another catch up.
+    /// The first step at which a lane group could join another, or should let another catch up.
     fn rejoin_at(&self, at: At, pc: Pc) -> Pc {
         let ready = self
             .warp(at)
-            .strands
+            .groups
             .iter()
             .filter(|other| other.state == State::Ready && !other.has_yielded);
         ready.map(|other| other.pc).filter(|&other| other >= pc).min().unwrap_or(Pc::MAX)
     }
 
     /// `is_picked` lets it take one step that is the chooser's to allow.
-    pub(super) fn run_strand(&mut self, at: At, mut strand: Strand, is_picked: &mut bool) -> Pause {
+    pub(super) fn run_group(
+        &mut self,
+        at: At,
+        mut group: LaneGroup,
+        is_picked: &mut bool,
+    ) -> Pause {
         let code = &*self.plan(at).code;
-        let mut rejoin = self.rejoin_at(at, strand.pc + 1);
+        let mut rejoin = self.rejoin_at(at, group.pc + 1);
         let pause = loop {
-            let pc = strand.pc;
-            if pc >= rejoin || strand.lanes == 0 {
+            let pc = group.pc;
+            if pc >= rejoin || group.lanes == 0 {
                 break Pause::ForItsWarp;
             }
             self.steps += 1;
             match &code.steps[pc as usize] {
                 Step::Compute(computation, guard) => {
-                    let lanes = self.narrow(at, pc, strand.lanes, *guard, Sink::Branch);
+                    let lanes = self.narrow(at, pc, group.lanes, *guard, Sink::Branch);
                     let warp = &mut self.ctas[at.slot].warps[at.warp];
                     warp.compute(computation, lanes, &mut self.detector.taints);
                 }
                 Step::Op(op, guard) => {
-                    let lanes = self.narrow(at, pc, strand.lanes, *guard, Sink::Branch);
+                    let lanes = self.narrow(at, pc, group.lanes, *guard, Sink::Branch);
                     if lanes != 0 {
                         if self.is_choice(at, pc) && !std::mem::take(is_picked) {
                             if self.splits_lanes(at) {
                                 let idle =
-                                    Strand { pc: pc + 1, ..strand.split(strand.lanes & !lanes) };
+                                    LaneGroup { pc: pc + 1, ..group.split(group.lanes & !lanes) };
                                 self.warp_mut(at).put(idle);
                             }
                             break Pause::ForTheChooser;
                         }
-                        let strands = self.warp(at).strands.len();
-                        self.probed_op(at, &mut strand, lanes, op);
-                        if strands != 0 || !self.warp(at).strands.is_empty() {
+                        let groups = self.warp(at).groups.len();
+                        self.probed_op(at, &mut group, lanes, op);
+                        if groups != 0 || !self.warp(at).groups.is_empty() {
                             rejoin = self.rejoin_at(at, pc + 1);
                         }
                     }
                 }
-                &Step::Jump(target) => strand.pc = target - 1,
+                &Step::Jump(target) => group.pc = target - 1,
                 &Step::Branch(guard, target) => {
                     let sink = if code.sites[pc as usize].is_assertion {
                         Sink::Assertion { failed: false }
                     } else {
                         Sink::Branch
                     };
-                    let taken = self.narrow(at, pc, strand.lanes, Some(guard), sink);
+                    let taken = self.narrow(at, pc, group.lanes, Some(guard), sink);
                     if sink != Sink::Branch {
-                        self.note_failing_side(at, pc, strand.lanes, taken, guard, target);
+                        self.note_failing_side(at, pc, group.lanes, taken, guard, target);
                     }
-                    if taken == strand.lanes {
-                        strand.pc = target - 1;
+                    if taken == group.lanes {
+                        group.pc = target - 1;
                     } else if taken != 0 {
-                        let other = Strand { pc: target, ..strand.split(taken) };
+                        let other = LaneGroup { pc: target, ..group.split(taken) };
                         self.warp_mut(at).put(other);
                         rejoin = rejoin.min(target);
                     }
                 }
-                &Step::Enter(id) => self.enter_loop(at, &strand, id),
+                &Step::Enter(id) => self.enter_loop(at, &group, id),
                 &Step::Repeat(id) => {
-                    self.repeat_loop(at, &mut strand, id);
-                    self.check_limits(at, &strand);
-                    if strand.state != State::Ready {
-                        self.park(at, strand);
+                    self.repeat_loop(at, &mut group, id);
+                    self.check_limits(at, &group);
+                    if group.state != State::Ready {
+                        self.park(at, group);
                         return Pause::ForItsWarp;
                     }
-                    if strand.has_yielded || self.halt.is_some() {
+                    if group.has_yielded || self.halt.is_some() {
                         break Pause::ForTheChooser;
                     }
-                    rejoin = self.rejoin_at(at, strand.pc);
+                    rejoin = self.rejoin_at(at, group.pc);
                     continue;
                 }
                 Step::Exit => {
-                    self.trace_strand(at, &strand, What::Exits);
-                    self.exit(at, pc, std::mem::take(&mut strand.lanes));
+                    self.trace_group(at, &group, What::Exits);
+                    self.exit(at, pc, std::mem::take(&mut group.lanes));
                     return Pause::ForItsWarp;
                 }
             }
-            strand.pc += 1;
+            group.pc += 1;
         };
-        self.warp_mut(at).put(strand);
+        self.warp_mut(at).put(group);
         pause
     }
 
@@ -157,18 +162,18 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn check_limits(&mut self, at: At, strand: &Strand) {
+    fn check_limits(&mut self, at: At, group: &LaneGroup) {
         let allowed = self.options.step_limit.saturating_mul(self.slots.len().min(4) as u64);
         if self.steps - self.steps_at_last_finish > allowed
             || self.ctas[at.slot].life.time > u32::MAX / 2
         {
-            self.halt = Some(Halt::StepLimit(self.actor(at, strand.lanes, strand.pc)));
+            self.halt = Some(Halt::StepLimit(self.actor(at, group.lanes, group.pc)));
         }
     }
 
-    /// Runs an operation on the active lanes. Lanes that must wait leave the strand.
-    pub(super) fn op(&mut self, at: At, strand: &mut Strand, lanes: u64, op: &Op) {
-        let pc = strand.pc;
+    /// Runs an operation on the active lanes. Lanes that must wait leave the lane group.
+    pub(super) fn op(&mut self, at: At, group: &mut LaneGroup, lanes: u64, op: &Op) {
+        let pc = group.pc;
         self.detector.site = Site { launch: self.plan(at).index, pc };
         self.lanes_operated += u64::from(lanes.count_ones()) + OPERATION_COST;
         self.reached[self.ctas[at.slot].launch].as_raw_mut_slice()[pc as usize / 64] |=
@@ -188,23 +193,23 @@ impl Machine<'_, '_> {
             Op::Fence(fence) => self.fence(at, pc, lanes, fence),
             &Op::ProxyFence(fence) => self.proxy_fence(at, pc, lanes, fence),
             Op::Barrier(barrier) if !matches!(barrier.participants, Participants::Warp { .. }) => {
-                self.reach_barrier(at, strand.split(lanes), barrier);
+                self.reach_barrier(at, group.split(lanes), barrier);
             }
             Op::Barrier(_)
             | Op::Collective(_)
             | Op::Matrix(_)
             | Op::LoadMatrices { .. }
-            | Op::StoreMatrices { .. } => self.meet(at, strand, op),
-            Op::MemoryBarrier(barrier) => self.mbarrier(at, strand, lanes, barrier),
+            | Op::StoreMatrices { .. } => self.meet(at, group, op),
+            Op::MemoryBarrier(barrier) => self.mbarrier(at, group, lanes, barrier),
             Op::Copy(copy) => self.issue_copies(at, pc, lanes, copy),
             &Op::Commit(queue) => self.commit(at, lanes, queue),
             &Op::WaitGroups { queue, keep, reads_only } => {
-                if !self.wait_for_groups(at, strand, queue, keep as usize, reads_only) {
-                    strand.lanes = 0;
+                if !self.wait_for_groups(at, group, queue, keep as usize, reads_only) {
+                    group.lanes = 0;
                 }
             }
             Op::LaunchDependents => self.signal_dependents(at.slot),
-            Op::WaitForEarlierLaunches => self.wait_for_earlier_launches(at, strand),
+            Op::WaitForEarlierLaunches => self.wait_for_earlier_launches(at, group),
             Op::BeginRestrict { promise, pointer, outputs } => {
                 self.begin_restrict(at, lanes, *promise, pointer, outputs)
             }
@@ -216,9 +221,7 @@ impl Machine<'_, '_> {
                 let now = self.tick(at, lanes);
                 self.detector.promises.begin(promise, now, None);
             }
-            Op::Assert { condition, message } => {
-                self.assert(at, strand, plane(*condition), message)
-            }
+            Op::Assert { condition, message } => self.assert(at, group, plane(*condition), message),
             Op::Print { format, arguments } => {
                 ones(lanes).for_each(|lane| self.print(at, pc, lane, format, arguments))
             }
@@ -294,15 +297,15 @@ impl Machine<'_, '_> {
     fn assert(
         &mut self,
         at: At,
-        strand: &mut Strand,
+        group: &mut LaneGroup,
         predicate: warpsift_ir::Reg,
         message: &Message,
     ) {
-        let pc = strand.pc;
+        let pc = group.pc;
         let failed = self.narrow(
             at,
             pc,
-            strand.lanes,
+            group.lanes,
             Some(Guard { predicate, negated: true }),
             Sink::Assertion { failed: false },
         );
@@ -318,8 +321,8 @@ impl Machine<'_, '_> {
         };
         let actors = [Some(self.actor(at, failed, pc)), None];
         self.detector.incidents.fault(Kind::Assertion, None, actors, || Problem::Assertion(text));
-        let failing = strand.split(failed);
-        self.trace_strand(at, &failing, What::Fails);
+        let failing = group.split(failed);
+        self.trace_group(at, &failing, What::Fails);
         self.exit(at, pc, failed);
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use arbitrary::{Result, Unstructured};
 
 const CELLS: usize = 128;
-/// Enough for the sieve to run some from the script of another.
+/// Enough for the fast pass to run some from the script of another.
 const MOST_CTAS: usize = 32;
 
 /// A scenario in which CTAs exchange values through shared and global memory.

@@ -20,7 +20,7 @@ pub use readers::reader_survives;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Passed {
     pub is_clean: bool,
-    /// The sieve proved it, or one run covered all schedules.
+    /// The fast pass proved it, or one run covered all schedules.
     pub took_shortcut: bool,
 }
 
@@ -43,25 +43,25 @@ fn holds(
     load(&text).and_then(|case| property(&case)).map_err(|problem| format!("{problem}\n\n{text}"))
 }
 
-/// Whatever the sieve proves, the precise pass finds clean under all schedules, with the same notes
+/// Whatever the fast pass proves, the precise pass finds clean under all schedules, with the same notes
 /// and the same final memory.
-pub fn sieve_agrees(bytes: &[u8]) -> Result<Passed, String> {
+pub fn fast_pass_agrees(bytes: &[u8]) -> Result<Passed, String> {
     holds(kernel(&mut Unstructured::new(bytes)), |case| {
         let options =
             case.options(&Options { witnesses: false, sieve: false, ..Options::default() });
-        let mut sieved = case.job.clone();
+        let mut fast = case.job.clone();
         let is_proved =
-            first_doubt(&mut sieved, &options).map_err(|error| error.to_string())?.is_none();
+            first_doubt(&mut fast, &options).map_err(|error| error.to_string())?.is_none();
         let (report, precise) = check(case, &options)?;
         let is_clean = report.verdict == Verdict::Clean;
         if is_proved && !(is_clean && report.notes.is_empty() && report.coverage == Coverage::All) {
             return Err(format!(
-                "the sieve passed what the precise pass did not: {}",
+                "the fast pass passed what the precise pass did not: {}",
                 summary(&report)
             ));
         }
         let differs =
-            sieved.buffers.iter().zip(&precise.job.buffers).find(|(a, b)| a.bytes != b.bytes);
+            fast.buffers.iter().zip(&precise.job.buffers).find(|(a, b)| a.bytes != b.bytes);
         match differs.filter(|_| is_proved) {
             Some((buffer, _)) => Err(format!("the two passes leave `{}` differently", buffer.name)),
             None => Ok(Passed { is_clean, took_shortcut: is_proved }),

@@ -2,7 +2,7 @@
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
-use warpsift::properties::{Passed, reduction_agrees, sieve_agrees};
+use warpsift::properties::{Passed, fast_pass_agrees, reduction_agrees};
 
 fn passes(count: u64, property: fn(&[u8]) -> Result<Passed, String>) -> Vec<Passed> {
     let count = std::env::var("WARPSIFT_CASES").map_or(count, |count| count.parse().unwrap());
@@ -37,8 +37,8 @@ fn assert_varied(passed: &[Passed]) {
 }
 
 #[test]
-fn the_sieve_never_passes_what_the_precise_pass_flags() {
-    assert_varied(&passes(3000, sieve_agrees));
+fn the_fast_pass_never_passes_what_the_precise_pass_flags() {
+    assert_varied(&passes(3000, fast_pass_agrees));
 }
 
 #[test]

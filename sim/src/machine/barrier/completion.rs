@@ -64,10 +64,10 @@ impl Machine<'_, '_> {
 
         let is_waiting = |arrival: &&Arrival| {
             let at = self.warp_of(which, arrival);
-            let is_here = |strand: &Strand| {
-                strand.state == State::AtBarrier && self.which(at, strand) == which
+            let is_here = |group: &LaneGroup| {
+                group.state == State::AtBarrier && self.which(at, group) == which
             };
-            arrival.waits || (!is_counted && self.warp(at).strands.iter().any(is_here))
+            arrival.waits || (!is_counted && self.warp(at).groups.iter().any(is_here))
         };
         let mut waiters: SmallVec<[At; 8]> = arrivals
             .iter()
@@ -107,8 +107,8 @@ impl Machine<'_, '_> {
 
     /// Lets a warp past the last phase.
     pub(super) fn depart(&mut self, at: At, which: Which) {
-        for index in 0..self.warp(at).strands.len() {
-            let Strand { lanes, pc, .. } = self.warp(at).strands[index];
+        for index in 0..self.warp(at).groups.len() {
+            let LaneGroup { lanes, pc, .. } = self.warp(at).groups[index];
             let barrier = self.barrier_at(at, pc);
             let (cta, counted) = (&mut self.ctas[at.slot], which.of(self.shareds));
             let party = &mut cta.party(self.topology, at.warp, lanes);

@@ -21,25 +21,25 @@ impl Machine<'_, '_> {
         self.ctas[at.slot].queues[at.warp].commit(queue, lanes, time);
         if queue == Queue::Matrix {
             for warp in Queues::warpgroup_of(at.warp, self.plan(at).warps) {
-                self.wake(At { warp, ..at }, 0, |strand| strand.state == State::ForWarpgroup);
+                self.wake(At { warp, ..at }, 0, |group| group.state == State::ForWarpgroup);
             }
         }
     }
 
-    /// Returns whether the strand goes on; if not, it has been left waiting for its warpgroup.
+    /// Returns whether the lane group goes on; if not, it has been left waiting for its warpgroup.
     pub(in crate::machine) fn wait_for_groups(
         &mut self,
         at: At,
-        strand: &Strand,
+        group: &LaneGroup,
         queue: Queue,
         keep: usize,
         reads_only: bool,
     ) -> bool {
-        let (cta, lanes) = (&mut self.ctas[at.slot], strand.lanes);
+        let (cta, lanes) = (&mut self.ctas[at.slot], group.lanes);
         let Some(completed) =
             Queues::wait(&mut cta.queues, (at.warp, lanes), queue, keep, reads_only)
         else {
-            self.warp_mut(at).put(Strand { state: State::ForWarpgroup, ..strand.clone() });
+            self.warp_mut(at).put(LaneGroup { state: State::ForWarpgroup, ..group.clone() });
             return false;
         };
         cta.party(self.topology, at.warp, lanes).complete(
@@ -48,7 +48,7 @@ impl Machine<'_, '_> {
             &completed.ran,
         );
         if completed.is_mismatched {
-            self.misuse(self.actor(at, lanes, strand.pc), None, || {
+            self.misuse(self.actor(at, lanes, group.pc), None, || {
                 "the warps of a warpgroup wait for different matrix products".into()
             });
         }

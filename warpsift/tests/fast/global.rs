@@ -102,7 +102,7 @@ fn a_reduced_word_may_not_be_read() {
 #[test]
 fn float_sums_depend_on_their_order() {
     twins(
-        Race,
+        Schedule,
         "global sum: f32[2]
         kernel k grid 2 block 1 { atomic_add(sum[bug ? 0 : cta], 0.1) }",
     );
@@ -150,13 +150,13 @@ fn an_address_must_be_aligned() {
 }
 
 #[test]
-fn a_poll_depends_on_the_schedule() {
+fn a_poll_of_what_another_cta_stores_depends_on_the_schedule() {
     twins(
         Schedule,
         "global flag: i32 = 1
-        kernel k block 1 {
-            spin until load(flag, acquire) == 1 when bug
-            assert load(flag, acquire) == 1
+        kernel k grid 2 block 1 {
+            if bug && cta == 0 { store(flag, 1, release) }
+            spin until load(flag, acquire) == 1
         }",
     );
 }

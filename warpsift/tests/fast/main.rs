@@ -4,8 +4,8 @@ mod asynchronous;
 mod global;
 mod random;
 mod reports;
-mod scripts;
 mod shared;
+mod traces;
 mod values;
 mod workloads;
 

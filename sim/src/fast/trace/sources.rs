@@ -1,7 +1,7 @@
-//! Where a script gets each lane's value of each plane.
+//! Where a trace gets each lane's value of each plane.
 //!
-//! A value that can differ between CTAs is computed by the script. Any other is left out, until a
-//! cue needs it: it is then saved from the recorded CTA, as a plane of constants.
+//! A value that can differ between CTAs is computed by the trace. Any other is left out, until a
+//! step needs it: it is then saved from the recorded CTA, as a plane of constants.
 
 use hashbrown::HashMap;
 use warpsift_ir::Reg;
@@ -38,7 +38,7 @@ impl Sources {
         !self.varying(reg, lanes).is_empty()
     }
 
-    /// Those of the lanes whose value the script has not computed.
+    /// Those of the lanes whose value the trace has not computed.
     pub fn left_out(&self, reg: Reg, lanes: &Lanes) -> Lanes {
         self.planes[reg.0 as usize].left_out & *lanes
     }
@@ -53,7 +53,7 @@ impl Sources {
         (*varying, *left_out) = (*varying - *lanes, *left_out | *lanes);
     }
 
-    /// The script has copied these lanes back from a saved plane.
+    /// The trace has copied these lanes back from a saved plane.
     pub fn set_restored(&mut self, reg: Reg, lanes: &Lanes) {
         let left_out = &mut self.planes[reg.0 as usize].left_out;
         *left_out = *left_out - *lanes;

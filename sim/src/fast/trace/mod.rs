@@ -1,18 +1,18 @@
-//! Runs a CTA from the script of an earlier one.
+//! Runs a CTA from the trace of an earlier one.
 //!
 //! Most of what a CTA does is the same in every CTA: loop counts, which lanes take a branch, and
-//! which bytes of shared memory each touches. A script leaves all that out, with the proof that
+//! which bytes of shared memory each touches. A trace leaves all that out, with the proof that
 //! shared memory has no race, and keeps only the steps whose values can differ. Where such a value
-//! steered the recorded CTA, the script checks that it steers this one the same way. If it does not,
-//! the CTA starts again without a script. Global accesses are checked in full either way.
+//! steered the recorded CTA, the trace checks that it steers this one the same way. If it does not,
+//! the CTA starts again without a trace. Global accesses are checked in full either way.
 
-mod cues;
 mod optional;
 mod recorder;
 mod sources;
+mod steps;
 
-use self::cues::Script;
 pub use self::recorder::{Recorder, Visit};
+use self::steps::Trace;
 use super::Proved;
 use super::cluster::Cluster;
 use super::global::Buffers;
@@ -20,14 +20,14 @@ use super::setup::Setup;
 
 /// With fewer CTAs for each thread, recording costs more than it saves.
 const FEWEST_CTAS: usize = 32;
-/// A script is dropped once it has failed this many more times than it lately succeeded.
+/// A trace is dropped once it has failed this many more times than it lately succeeded.
 const MOST_CREDIT: u32 = 3;
 /// One that ran fewer CTAs was not worth recording.
 const FEWEST_HITS: u32 = 8;
 
-/// Decides when to record, and when to give up a script.
-pub struct Scripts<'a> {
-    script: Option<Script<'a>>,
+/// Decides when to record, and when to give up a trace.
+pub struct Traces<'a> {
+    trace: Option<Trace<'a>>,
     credit: u32,
     hits: u32,
     /// CTAs to run before the next recording, and how many that was last time.
@@ -37,11 +37,11 @@ pub struct Scripts<'a> {
     is_recording: bool,
 }
 
-impl<'a> Scripts<'a> {
+impl<'a> Traces<'a> {
     /// The first CTA is not recorded, as it is often at an edge of the data.
     pub fn new(setup: &Setup) -> Self {
         let (plan, lessons) = (setup.plan, setup.lessons);
-        // A script that fails is undone, so its accesses must not go straight to memory.
+        // A trace that fails is undone, so its accesses must not go straight to memory.
         let is_plain = !(setup.watches_shared
             || lessons.contends_in_global
             || lessons.contends_in_shared
@@ -50,11 +50,11 @@ impl<'a> Scripts<'a> {
             && plan.cluster_size == 1;
         let is_worthwhile = is_plain && plan.ctas() as usize >= FEWEST_CTAS * setup.request.jobs;
         let wait = if is_worthwhile { 1 } else { u32::MAX };
-        Scripts { script: None, credit: 0, hits: 0, wait, patience: 1, is_recording: false }
+        Traces { trace: None, credit: 0, hits: 0, wait, patience: 1, is_recording: false }
     }
 
-    fn adopt(&mut self, script: Script<'a>) {
-        (self.script, self.credit, self.hits) = (Some(script), MOST_CREDIT, 0);
+    fn adopt(&mut self, trace: Trace<'a>) {
+        (self.trace, self.credit, self.hits) = (Some(trace), MOST_CREDIT, 0);
     }
 
     fn back_off(&mut self) {
@@ -64,44 +64,44 @@ impl<'a> Scripts<'a> {
 }
 
 impl<'a> Cluster<'a> {
-    /// Returns whether the script could run the current CTA.
-    pub fn try_script(&mut self, memory: &Buffers) -> Proved<bool> {
-        let Some(mut script) = self.scripts.script.take() else { return Ok(false) };
-        let (steps, scripts) = (self.perform(&mut script, memory)?, &mut self.scripts);
+    /// Returns whether the trace could run the current CTA.
+    pub fn try_trace(&mut self, memory: &Buffers) -> Proved<bool> {
+        let Some(mut trace) = self.traces.trace.take() else { return Ok(false) };
+        let (steps, traces) = (self.perform(&mut trace, memory)?, &mut self.traces);
         if steps.is_some() {
-            scripts.credit = MOST_CREDIT.min(scripts.credit + 1);
-            scripts.hits += 1;
+            traces.credit = MOST_CREDIT.min(traces.credit + 1);
+            traces.hits += 1;
         } else {
-            scripts.credit -= 1;
+            traces.credit -= 1;
         }
-        if scripts.credit > 0 {
-            scripts.script = Some(script);
-        } else if scripts.hits < FEWEST_HITS {
-            scripts.back_off();
+        if traces.credit > 0 {
+            traces.trace = Some(trace);
+        } else if traces.hits < FEWEST_HITS {
+            traces.back_off();
         }
         self.steps = steps.unwrap_or(0);
         Ok(steps.is_some())
     }
 
     pub fn start_recording_if_due(&mut self) {
-        if self.scripts.wait > 0 {
-            self.scripts.wait -= 1;
-        } else if self.scripts.script.is_none() {
+        if self.traces.wait > 0 {
+            self.traces.wait -= 1;
+        } else if self.traces.trace.is_none() {
             self.cta.registers.drop_added_planes();
             self.recorder = Some(Box::new(Recorder::new(self.setup)));
-            self.scripts.is_recording = true;
+            self.traces.is_recording = true;
         }
     }
 
     /// Must come before the CTA's last interval is closed.
     pub fn end_recording(&mut self) {
-        if std::mem::take(&mut self.scripts.is_recording) {
+        if std::mem::take(&mut self.traces.is_recording) {
             let recorder = self.recorder.take();
-            let script = recorder.and_then(|recorder| recorder.finish(self, self.steps));
+            let trace = recorder.and_then(|recorder| recorder.finish(self, self.steps));
             self.close_interval();
-            match script.filter(|_| self.doubts.is_empty()) {
-                Some(script) => self.scripts.adopt(script),
-                None => self.scripts.back_off(),
+            match trace.filter(|_| self.doubts.is_empty()) {
+                Some(trace) => self.traces.adopt(trace),
+                None => self.traces.back_off(),
             }
         }
     }

@@ -1,7 +1,7 @@
-//! Writes a script by watching one CTA, which is checked as any other is.
+//! Writes a trace by watching one CTA, which is checked as any other is.
 //!
-//! `None` gives the script up. That happens at anything whose checks could come out differently in
-//! another CTA, and that a script does not repeat: a shared address that varies, or a value that
+//! `None` gives the trace up. That happens at anything whose checks could come out differently in
+//! another CTA, and that a trace does not repeat: a shared address that varies, or a value that
 //! may be uninitialised.
 
 use hashbrown::HashMap;
@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 use warpsift_arith::Kernel;
 use warpsift_ir::*;
 
-use super::cues::{Cast, CastId, Cue, Script};
 use super::optional::OptionalSteps;
 use super::sources::Sources;
+use super::steps::{LaneSet, LaneSetId, Trace, TraceStep};
 use crate::code::{Computation, Pc, Step, plane};
 use crate::fast::cluster::Cluster;
 use crate::fast::lanes::{LaneWords, Lanes};
@@ -19,8 +19,8 @@ use crate::fast::pattern::PatternId;
 use crate::fast::regions::Reach;
 use crate::fast::setup::Setup;
 
-const MAX_CUES: usize = 1 << 14;
-const MAX_CASTS: usize = 1 << 10;
+const MAX_STEPS: usize = 1 << 14;
+const MAX_LANE_SETS: usize = 1 << 10;
 
 /// A step that is about to run.
 pub struct Visit<'l> {
@@ -32,12 +32,12 @@ pub struct Visit<'l> {
 }
 
 pub struct Recorder<'a> {
-    pub(super) script: Script<'a>,
+    pub(super) trace: Trace<'a>,
     pub(super) sources: Sources,
     pub(super) optional: OptionalSteps,
     /// By their lanes, and those that were live.
-    casts: HashMap<[LaneWords; 2], CastId>,
-    /// Logged reductions cannot be undone, so from the first on, the script must run to its end.
+    lane_sets: HashMap<[LaneWords; 2], LaneSetId>,
+    /// Logged reductions cannot be undone, so from the first on, the trace must run to its end.
     may_have_reduced: bool,
 }
 
@@ -51,30 +51,31 @@ fn words_of(op: &Op) -> [SmallVec<[Reg; 8]>; 2] {
     [inputs, outputs]
 }
 
-/// A script follows no marks, so it may use no value that could be uninitialised.
+/// A trace follows no marks, so it may use no value that could be uninitialised.
 pub(super) fn require_unmarked(cluster: &Cluster, regs: &[Reg], lanes: &Lanes) -> Option<()> {
     (!cluster.cta.marks.of_any(regs.iter().copied()).meets(lanes)).then_some(())
 }
 
 impl<'a> Recorder<'a> {
     pub(super) fn new(setup: &Setup) -> Self {
-        let chosen = Cast::new(Lanes::NONE, Lanes::NONE);
+        let chosen = LaneSet::new(Lanes::NONE, Lanes::NONE);
         Recorder {
-            script: Script { cues: Vec::new(), casts: vec![chosen], steps: 0 },
+            trace: Trace { steps: Vec::new(), lane_sets: vec![chosen], instructions: 0 },
             sources: Sources::new(setup.plan.code.planes),
             optional: OptionalSteps::new(setup),
-            casts: HashMap::new(),
+            lane_sets: HashMap::new(),
             may_have_reduced: false,
         }
     }
 
-    pub(super) fn finish(mut self, cluster: &Cluster, steps: u64) -> Option<Script<'a>> {
+    pub(super) fn finish(mut self, cluster: &Cluster, steps: u64) -> Option<Trace<'a>> {
         self.optional.close_interval(&cluster.shareds[0])?;
-        Some(Script { steps: steps - self.optional.steps_taken, ..self.script })
+        Some(Trace { instructions: steps - self.optional.steps_taken, ..self.trace })
     }
 
     pub(super) fn observe(&mut self, cluster: &mut Cluster<'a>, visit: &Visit) -> Option<()> {
-        (self.script.cues.len() < MAX_CUES && self.casts.len() < MAX_CASTS).then_some(())?;
+        (self.trace.steps.len() < MAX_STEPS && self.lane_sets.len() < MAX_LANE_SETS)
+            .then_some(())?;
         if self.optional.covers(visit) {
             return Some(());
         }
@@ -100,10 +101,10 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub(super) fn cast(&mut self, cluster: &Cluster, lanes: &Lanes) -> CastId {
-        *self.casts.entry([lanes.0, cluster.cta.live.0]).or_insert_with(|| {
-            self.script.casts.push(Cast::new(*lanes, cluster.cta.live));
-            self.script.casts.len() as CastId - 1
+    pub(super) fn lane_set(&mut self, cluster: &Cluster, lanes: &Lanes) -> LaneSetId {
+        *self.lane_sets.entry([lanes.0, cluster.cta.live.0]).or_insert_with(|| {
+            self.trace.lane_sets.push(LaneSet::new(*lanes, cluster.cta.live));
+            self.trace.lane_sets.len() as LaneSetId - 1
         })
     }
 
@@ -116,8 +117,8 @@ impl<'a> Recorder<'a> {
     ) -> Option<()> {
         let among = self.sources.varying(guard.predicate, lanes);
         let (passing, among) =
-            (self.cast(cluster, &(*passing & among)), self.cast(cluster, &among));
-        self.script.cues.push(Cue::Expect { guard, among, passing });
+            (self.lane_set(cluster, &(*passing & among)), self.lane_set(cluster, &among));
+        self.trace.steps.push(TraceStep::Expect { guard, among, passing });
         (!self.may_have_reduced).then_some(())
     }
 
@@ -126,7 +127,7 @@ impl<'a> Recorder<'a> {
         Some(inputs.iter().any(|&input| self.sources.varies(input, lanes)))
     }
 
-    /// Makes the script hold the values that these planes have now.
+    /// Makes the trace hold the values that these planes have now.
     pub(super) fn supply(
         &mut self,
         cluster: &mut Cluster,
@@ -139,8 +140,8 @@ impl<'a> Recorder<'a> {
                 let saved = self.sources.save(&mut cluster.cta.registers, reg, &missing)?;
                 let (op, words) = (Arith::Move, [saved.0, reg.0][..].into());
                 let kernel = Kernel::new(op, cluster.plan.code.level)?;
-                let cast = self.cast(cluster, &missing);
-                self.script.cues.push(Cue::Compute(Computation { op, kernel, words }, cast));
+                let set = self.lane_set(cluster, &missing);
+                self.trace.steps.push(TraceStep::Compute(Computation { op, kernel, words }, set));
                 self.sources.set_restored(reg, &missing);
             }
         }
@@ -149,16 +150,16 @@ impl<'a> Recorder<'a> {
 
     fn compute(&mut self, cluster: &mut Cluster, step: &Computation, lanes: &Lanes) -> Option<()> {
         if self.any_varies(cluster, step.inputs(), lanes)? {
-            let (computation, cast) =
-                (self.adapt(cluster, step, lanes)?, self.cast(cluster, lanes));
-            self.script.cues.push(Cue::Compute(computation, cast));
+            let (computation, set) =
+                (self.adapt(cluster, step, lanes)?, self.lane_set(cluster, lanes));
+            self.trace.steps.push(TraceStep::Compute(computation, set));
         } else {
             step.outputs().iter().for_each(|&output| self.sources.set_left_out(output, lanes));
         }
         Some(())
     }
 
-    /// The computation as a cue of these lanes has it, with saved planes for the inputs left out.
+    /// The computation as a step of these lanes has it, with saved planes for the inputs left out.
     pub(super) fn adapt(
         &mut self,
         cluster: &mut Cluster,
@@ -201,24 +202,24 @@ impl<'a> Recorder<'a> {
             inputs.remove(1);
         }
         let varies = self.any_varies(cluster, &inputs, lanes)?;
-        let cue = match (op, space) {
+        let traced = match (op, space) {
             (Op::Load { access, outputs }, Some(Space::Shared)) => {
                 inputs.clear();
-                Cue::LoadShared(self.pattern(cluster, Reach::of(pc, access), lanes)?, outputs)
+                TraceStep::LoadShared(self.pattern(cluster, Reach::of(pc, access), lanes)?, outputs)
             }
             (Op::Store { access, inputs: data }, Some(Space::Shared)) => {
                 inputs.remove(0);
                 let pattern = self.pattern(cluster, Reach::of(pc, access), lanes)?;
                 (!varies || cluster.shareds[0].patterns.get(pattern).lanes_are_disjoint())
                     .then_some(())?;
-                Cue::StoreShared(pattern, data, self.cast(cluster, lanes))
+                TraceStep::StoreShared(pattern, data, self.lane_set(cluster, lanes))
             }
             (Op::LoadMatrices { rows, outputs }, _) => {
                 inputs.clear();
                 let warps = cluster.whole_warps(lanes).ok()?;
                 let (reach, givers) = warps.rows(pc, rows, outputs.len());
                 let (transposed, rows) = (rows.transposed, self.pattern(cluster, reach, &givers)?);
-                Cue::LoadMatrices { rows, transposed, outputs, warps }
+                TraceStep::LoadMatrices { rows, transposed, outputs, warps }
             }
             (Op::Barrier(barrier), _) if barrier.vote.is_none() => {
                 return (!varies).then(|| self.meet(cluster, pc, op, barrier, lanes))?;
@@ -229,20 +230,20 @@ impl<'a> Recorder<'a> {
             }
             _ => {
                 self.admit(cluster, pc, op, space)?;
-                Cue::Op(pc, op, self.cast(cluster, lanes))
+                TraceStep::Op(pc, op, self.lane_set(cluster, lanes))
             }
         };
         self.supply(cluster, &inputs, lanes)?;
-        self.script.cues.push(cue);
+        self.trace.steps.push(traced);
         outputs.iter().for_each(|&output| self.sources.set_varying(output, lanes));
         Some(())
     }
 
-    /// Whether the operation can be a [`Cue::Op`].
+    /// Whether the operation can be a [`TraceStep::Op`].
     fn admit(&mut self, cluster: &Cluster, pc: Pc, op: &Op, space: Option<Space>) -> Option<()> {
         let is_apart = matches!(space, Some(Space::Global | Space::Local | Space::Param));
         match op {
-            // It may load what is not initialised, and so end the script.
+            // It may load what is not initialised, and so end the trace.
             Op::Load { .. } => (is_apart && !self.may_have_reduced).then_some(()),
             Op::Store { .. } => is_apart.then_some(()),
             Op::Atomic(_) => {
@@ -272,12 +273,12 @@ impl<'a> Recorder<'a> {
     ) -> Option<()> {
         if let Participants::Warp { .. } = barrier.participants {
             self.supply(cluster, &words_of(op)[0], lanes)?;
-            let cast = self.cast(cluster, lanes);
-            self.script.cues.push(Cue::Op(pc, op, cast));
+            let set = self.lane_set(cluster, lanes);
+            self.trace.steps.push(TraceStep::Op(pc, op, set));
             return Some(());
         }
         if cluster.setup.summary.barrier_spaces[pc as usize].global {
-            self.script.cues.push(Cue::Meet);
+            self.trace.steps.push(TraceStep::Meet);
         }
         self.pass_barrier(cluster, pc)
     }

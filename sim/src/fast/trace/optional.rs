@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use warpsift_ir::{Guard, Op, Operand, Reg};
 
-use super::cues::{CHOSEN, Cue};
 use super::recorder::{Recorder, Visit, require_unmarked};
+use super::steps::{CHOSEN, TraceStep};
 use crate::code::{Pc, Step, plane};
 use crate::fast::cluster::Cluster;
 use crate::fast::interval::Interval;
@@ -20,7 +20,7 @@ use crate::fast::shared::Shared;
 const MAX_STEPS: usize = 32;
 
 pub struct OptionalSteps {
-    /// Those that the recorded CTA may be running now. They are in the script already.
+    /// Those that the recorded CTA may be running now. They are in the trace already.
     current: Range<Pc>,
     /// The warp instructions that it has spent in all of them.
     pub steps_taken: u64,
@@ -85,7 +85,7 @@ impl<'a> Recorder<'a> {
                     require_unmarked(cluster, computation.outputs(), lanes)?;
                     written.extend(computation.outputs());
                 }
-                // A script does not note which steps are reached, so this one must have been.
+                // A trace does not note which steps are reached, so this one must have been.
                 Step::Op(Op::Store { access, inputs }, _) if cluster.reached[pc as usize] => {
                     require_unmarked(cluster, &planes(inputs), lanes)?;
                     (!written.contains(&plane(access.address.low))).then_some(())?;
@@ -107,20 +107,20 @@ impl<'a> Recorder<'a> {
         guard: Guard,
         Choice { steps, patterns }: Choice,
     ) -> Option<()> {
-        let (lanes, mut patterns, mut cues) = (visit.lanes, patterns.into_iter(), Vec::new());
+        let (lanes, mut patterns, mut traced) = (visit.lanes, patterns.into_iter(), Vec::new());
         self.supply(cluster, &[guard.predicate], lanes)?;
         for step in &cluster.plan.code.steps[steps.start as usize..steps.end as usize] {
-            cues.push(match step {
+            traced.push(match step {
                 Step::Op(Op::Store { inputs, .. }, _) => {
                     self.supply(cluster, &planes(inputs), lanes)?;
                     let pattern = patterns.next()?;
                     self.optional.stores.push((cluster.shareds[0].interval.events.len(), pattern));
-                    Cue::StoreShared(pattern, inputs, CHOSEN)
+                    TraceStep::StoreShared(pattern, inputs, CHOSEN)
                 }
                 Step::Compute(computation, _) => {
                     // The lanes that skip it keep their values.
                     self.supply(cluster, computation.outputs(), lanes)?;
-                    Cue::Compute(self.adapt(cluster, computation, lanes)?, CHOSEN)
+                    TraceStep::Compute(self.adapt(cluster, computation, lanes)?, CHOSEN)
                 }
                 _ => return None,
             });
@@ -128,9 +128,14 @@ impl<'a> Recorder<'a> {
         let is_branch = steps.start != visit.pc;
         let guard = Guard { negated: guard.negated != is_branch, ..guard };
         self.optional.current = if is_branch { steps } else { 0..0 };
-        let (among, steps) = (self.cast(cluster, lanes), self.optional.current.len() as u64);
-        self.script.cues.push(Cue::Choose { guard, among, cues: cues.len(), steps });
-        self.script.cues.append(&mut cues);
+        let (among, steps) = (self.lane_set(cluster, lanes), self.optional.current.len() as u64);
+        self.trace.steps.push(TraceStep::Choose {
+            guard,
+            among,
+            count: traced.len(),
+            instructions: steps,
+        });
+        self.trace.steps.append(&mut traced);
         Some(())
     }
 }

@@ -1,6 +1,6 @@
-//! A CTA that runs from an earlier one's script is held to all that it would be without.
+//! A CTA that runs from an earlier one's trace is held to all that it would be without.
 //!
-//! Each bug is in a late CTA of a grid that is large enough for scripts.
+//! Each bug is in a late CTA of a grid that is large enough for traces.
 
 use warpsift_sim::Doubt::*;
 

@@ -1,6 +1,6 @@
-//! Whatever the sieve proves, the precise pass finds clean, with no note and the same memory.
+//! Whatever the fast pass proves, the precise pass finds clean, with no note and the same memory.
 //!
-//! The largest grid is one in which CTAs run from scripts.
+//! The largest grid is one in which CTAs run from traces.
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};

@@ -1,4 +1,4 @@
-//! No finding depends on whether the sieve has proved the launches around it.
+//! No finding depends on whether the fast pass has proved the launches around it.
 
 use warpsift_sim::{Options, Search};
 

@@ -111,7 +111,7 @@ fn equal_stores_are_given_up_when_their_idiom_is_denied() {
 #[test]
 fn reductions_of_different_kinds_do_not_commute() {
     twins(
-        Race,
+        Schedule,
         "kernel k block 64 {
             shared s: u32[2]
             if tid < 2 { s[tid] = 0 }
@@ -140,7 +140,7 @@ fn a_lanes_own_reduction_does_not_hide_its_plain_store() {
 #[test]
 fn an_atomic_whose_result_is_used_must_be_ordered() {
     twins(
-        Race,
+        Schedule,
         "kernel k block 32 {
             shared s: u32[32]
             s[tid] = 0
@@ -212,7 +212,7 @@ fn a_barrier_needs_every_lane() {
 #[test]
 fn a_barrier_does_not_excuse_lanes_that_have_exited() {
     twins(
-        Barrier,
+        Note,
         "kernel k block 64 {
             if bug && warp == 1 { exit }
             barrier cta
@@ -227,6 +227,7 @@ fn a_shuffle_needs_every_lane_of_its_mask() {
         "global out: i32[32]
         kernel k block 32 {
             if lane < 16 { assert shuffle_xor(lane, 1, mask=(bug ? 0x1ffff : 0xffff)) == lane ^ 1 }
+            barrier warp
             out[tid] = 1
         }",
     );

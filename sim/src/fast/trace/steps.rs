@@ -1,4 +1,4 @@
-//! What a script holds, and how it is run.
+//! What a trace holds, and how it is run.
 
 use std::ops::Range;
 
@@ -15,20 +15,20 @@ use crate::fast::pattern::PatternId;
 use crate::fast::tiles::Warps;
 use crate::fast::transfer::Transfer;
 
-/// An index into [`Script::casts`].
-pub type CastId = u32;
-/// The lanes that the last [`Cue::Choose`] picked.
-pub const CHOSEN: CastId = 0;
+/// An index into [`Trace::lane_sets`].
+pub type LaneSetId = u32;
+/// The lanes that the last [`TraceStep::Choose`] picked.
+pub const CHOSEN: LaneSetId = 0;
 
-pub struct Script<'a> {
-    pub cues: Vec<Cue<'a>>,
-    pub casts: Vec<Cast>,
+pub struct Trace<'a> {
+    pub steps: Vec<TraceStep<'a>>,
+    pub lane_sets: Vec<LaneSet>,
     /// Warp instructions, but for those of chosen lanes.
-    pub steps: u64,
+    pub instructions: u64,
 }
 
-/// The lanes that run a cue.
-pub struct Cast {
+/// The lanes that run a step.
+pub struct LaneSet {
     pub lanes: Lanes,
     live: Lanes,
     chunks: Range<usize>,
@@ -36,23 +36,24 @@ pub struct Cast {
     owns_chunks: bool,
 }
 
-pub enum Cue<'a> {
-    Compute(Computation, CastId),
-    /// Ends the script, unless the guard holds for just the lanes of `passing`.
+pub enum TraceStep<'a> {
+    Compute(Computation, LaneSetId),
+    /// Ends the trace, unless the guard holds for just the lanes of `passing`.
     Expect {
         guard: Guard,
-        among: CastId,
-        passing: CastId,
+        among: LaneSetId,
+        passing: LaneSetId,
     },
-    /// Picks the lanes for which the guard holds, for the next `cues`. Those stand for `steps`.
+    /// Picks the lanes for which the guard holds, for the next `count` steps. Those stand for
+    /// `instructions`.
     Choose {
         guard: Guard,
-        among: CastId,
-        cues: usize,
-        steps: u64,
+        among: LaneSetId,
+        count: usize,
+        instructions: u64,
     },
     LoadShared(PatternId, &'a [Reg]),
-    StoreShared(PatternId, &'a [Operand], CastId),
+    StoreShared(PatternId, &'a [Operand], LaneSetId),
     LoadMatrices {
         rows: PatternId,
         transposed: bool,
@@ -61,25 +62,25 @@ pub enum Cue<'a> {
     },
     /// A barrier that orders the CTA's global accesses.
     Meet,
-    /// It does not touch shared memory, and runs as it would without a script.
-    Op(Pc, &'a Op, CastId),
+    /// It does not touch shared memory, and runs as it would without a trace.
+    Op(Pc, &'a Op, LaneSetId),
 }
 
-impl Cast {
+impl LaneSet {
     pub fn new(lanes: Lanes, live: Lanes) -> Self {
         let chunks = chunk_span(&lanes.0);
         let are_whole = lanes.chunks()[chunks.clone()].iter().all(|&mask| mask == ChunkMask::MAX);
-        Cast { lanes, live, chunks, owns_chunks: are_whole || lanes == live }
+        LaneSet { lanes, live, chunks, owns_chunks: are_whole || lanes == live }
     }
 }
 
 impl Cluster<'_> {
-    /// Gives the warp instructions, or `None` if the CTA departs from the script and is undone.
-    pub(super) fn perform(&mut self, script: &mut Script, memory: &Buffers) -> Proved<Option<u64>> {
+    /// Gives the warp instructions, or `None` if the CTA departs from the trace and is undone.
+    pub(super) fn perform(&mut self, trace: &mut Trace, memory: &Buffers) -> Proved<Option<u64>> {
         self.cta.marks.reset(&[], &Lanes::NONE);
         self.cta.local.reset();
         self.shareds[0].set_initial_bytes(self.setup);
-        let steps = dispatch!(self.plan.code.level, simd => self.follow(simd, script, memory))?;
+        let steps = dispatch!(self.plan.code.level, simd => self.follow(simd, trace, memory))?;
         if steps.is_none() {
             self.cta.overlay.forget_cta();
             self.close_interval();
@@ -91,37 +92,37 @@ impl Cluster<'_> {
     fn follow<S: Simd>(
         &mut self,
         simd: S,
-        script: &mut Script,
+        trace: &mut Trace,
         memory: &Buffers,
     ) -> Proved<Option<u64>> {
-        let (mut cues, casts, mut total) =
-            (script.cues.iter(), &mut script.casts[..], script.steps);
+        let (mut left, lane_sets, mut total) =
+            (trace.steps.iter(), &mut trace.lane_sets[..], trace.instructions);
         let level = self.plan.code.level;
-        while let Some(cue) = cues.next() {
-            match *cue {
-                Cue::Compute(ref computation, cast) => {
-                    let Cast { lanes, chunks, owns_chunks, .. } = &casts[cast as usize];
+        while let Some(traced) = left.next() {
+            match *traced {
+                TraceStep::Compute(ref computation, set) => {
+                    let LaneSet { lanes, chunks, owns_chunks, .. } = &lane_sets[set as usize];
                     let masks = (!owns_chunks).then(|| &lanes.chunks()[chunks.clone()]);
                     self.cta.registers.compute_chunks(computation, chunks.clone(), masks);
                 }
-                Cue::Expect { guard, among, passing } => {
-                    let mut lanes = casts[among as usize].lanes;
+                TraceStep::Expect { guard, among, passing } => {
+                    let mut lanes = lane_sets[among as usize].lanes;
                     self.cta.registers.narrow(guard, &mut lanes.0);
-                    if lanes != casts[passing as usize].lanes {
+                    if lanes != lane_sets[passing as usize].lanes {
                         return Ok(None);
                     }
                 }
-                Cue::Choose { guard, among, cues: count, steps } => {
-                    let Cast { mut lanes, live, ref chunks, .. } = casts[among as usize];
+                TraceStep::Choose { guard, among, count, instructions } => {
+                    let LaneSet { mut lanes, live, ref chunks, .. } = lane_sets[among as usize];
                     self.cta.registers.narrow(guard, &mut lanes.0);
-                    total += steps * self.count_warps(simd, &lanes);
-                    casts[CHOSEN as usize] =
-                        Cast { lanes, live, chunks: chunks.clone(), owns_chunks: false };
+                    total += instructions * self.count_warps(simd, &lanes);
+                    lane_sets[CHOSEN as usize] =
+                        LaneSet { lanes, live, chunks: chunks.clone(), owns_chunks: false };
                     if lanes.is_empty() {
-                        cues = cues.as_slice()[count..].iter();
+                        left = left.as_slice()[count..].iter();
                     }
                 }
-                Cue::LoadShared(pattern, outputs) => {
+                TraceStep::LoadShared(pattern, outputs) => {
                     let pattern = self.shareds[0].patterns.get(pattern);
                     let transfer = Transfer::of(pattern, &pattern.places.lanes, level);
                     transfer.load_inline(
@@ -131,21 +132,21 @@ impl Cluster<'_> {
                         &mut self.cta.registers,
                     );
                 }
-                Cue::StoreShared(pattern, inputs, cast) => {
+                TraceStep::StoreShared(pattern, inputs, set) => {
                     let shared = &mut self.shareds[0];
                     let (pattern, lanes) =
-                        (shared.patterns.get(pattern), &casts[cast as usize].lanes);
+                        (shared.patterns.get(pattern), &lane_sets[set as usize].lanes);
                     let transfer = Transfer::of(pattern, lanes, level);
                     transfer.store_inline(simd, &mut shared.bytes, inputs, &self.cta.registers);
                 }
-                Cue::LoadMatrices { rows, transposed, outputs, warps } => {
+                TraceStep::LoadMatrices { rows, transposed, outputs, warps } => {
                     self.move_matrices(rows, transposed, outputs, warps);
                 }
-                Cue::Meet => self.cta.overlay.order.cta_meets(),
-                Cue::Op(pc, op, cast) => {
-                    let cast = &casts[cast as usize];
-                    self.cta.live = cast.live;
-                    self.execute_apart(pc, op, &cast.lanes, memory)?;
+                TraceStep::Meet => self.cta.overlay.order.cta_meets(),
+                TraceStep::Op(pc, op, set) => {
+                    let set = &lane_sets[set as usize];
+                    self.cta.live = set.live;
+                    self.execute_apart(pc, op, &set.lanes, memory)?;
                     if self.cta.marks.has_any() {
                         return Ok(None);
                     }

@@ -91,7 +91,7 @@ fn a_bulk_copy_lands_only_at_the_wait() {
 #[test]
 fn a_bulk_copy_over_bytes_that_were_read_needs_a_proxy_fence() {
     twins(
-        Proxy,
+        Note,
         "global x: i32[2][32] = iota
         kernel k block 32 {
             shared s: i32[32]
