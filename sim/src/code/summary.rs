@@ -28,6 +28,8 @@ pub struct Uses {
     pub acquire_fences: bool,
     /// Some strong load is judged by its value (P30).
     pub followed_loads: bool,
+    /// Some loop polls with a load, which may see an old value where an atomic would not.
+    pub polling_loads: bool,
     /// Some loop polls with a load that bypasses the cache (I8).
     pub cached_polls: bool,
     /// `restrict` pointers, or accesses within an alias scope.
@@ -182,6 +184,7 @@ impl Uses {
             return None;
         }
         self.cached_polls |= is_poll && access.assumed_strong == Some(Idiom::CachedPoll);
+        self.polling_loads |= matches!(op, Op::Load { .. }) && is_poll;
         // A poll's value is followed too, once an assertion has failed.
         self.followed_loads |= matches!(op, Op::Load { .. }) && !is_poll;
         self.narrow_releases |= access.order.releases() && access.scope < Scope::Device;
@@ -200,6 +203,7 @@ impl Uses {
         Uses {
             acquire_fences: self.acquire_fences | other.acquire_fences,
             followed_loads: self.followed_loads | other.followed_loads,
+            polling_loads: self.polling_loads | other.polling_loads,
             cached_polls: self.cached_polls | other.cached_polls,
             promises: self.promises | other.promises,
             aliases: self.aliases | other.aliases,

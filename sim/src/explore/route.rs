@@ -9,11 +9,13 @@ use crate::Search;
 use crate::fast::{self, Doubt, Outcome, Request, Suspect};
 use crate::incident::{Fault, FaultKey, Problem, Site};
 use crate::machine::{Halt, LARGE_GRID, LARGE_WORK, Pass};
+use crate::memory::Checkpoint;
 use crate::order::predecessors;
 use crate::plan::{Part, Plan};
 
 /// The clusters of a racy grid mostly repeat the first ones' race.
 const CLUSTERS_FOR_EACH_DOUBT: usize = 4;
+const WORK_WITH_STALE_VALUES: u64 = 1 << 17;
 /// The precise pass words a note better, and is this much slower where it has nothing else to add.
 const SLOWDOWN: u64 = 8;
 
@@ -58,7 +60,8 @@ impl Runner<'_, '_> {
         {
             return;
         }
-        let pass = self.run_precise(index, attempt, only.as_ref(), self.leaves_early(attempt));
+        let pass =
+            self.run_precise(index, attempt, only.as_ref(), (self.leaves_early(attempt), None));
         self.add_pass(pass, run);
     }
 
@@ -103,12 +106,15 @@ impl Runner<'_, '_> {
     }
 
     /// Returns whether it has settled the phase.
-    fn try_fast(&mut self, index: usize, attempt: &Attempt, run: &mut Run) -> bool {
+    fn try_fast(&mut self, index: usize, attempt: &mut Attempt, run: &mut Run) -> bool {
         let interleaves = match (&self.phases[index].route, attempt.schedule.strategy) {
             (Route::Untried | Route::Fast, _) | (Route::Sampled, Strategy::Forward) => false,
             (Route::Sampled, Strategy::SwappedFences) => true,
             _ => return false,
         };
+        if interleaves && self.try_stale_values(index, attempt, run) {
+            return true;
+        }
         let is_first = self.phases[index].route == Route::Untried;
         let most_doubts = match is_first {
             true if self.options.whole_grid => usize::MAX,
@@ -129,7 +135,26 @@ impl Runner<'_, '_> {
         is_settled
     }
 
-    fn undo(&mut self, start: crate::memory::Checkpoint, outcome: &Outcome) {
+    /// In the fast pass a poll sees the newest value, so the precise pass runs the start of the launch
+    /// with older ones. Returns whether that has shown a fault.
+    fn try_stale_values(&mut self, index: usize, attempt: &mut Attempt, run: &mut Run) -> bool {
+        let plans = &self.plans[self.phases[index].launches.clone()];
+        if !plans.iter().any(|plan| plan.code.summary.uses.polling_loads) {
+            return false;
+        }
+        let (start, position) = (self.memory.checkpoint(), attempt.tape.position);
+        let pass = self.run_precise(index, attempt, None, (false, Some(WORK_WITH_STALE_VALUES)));
+        let has_finding = self.will_report(&pass);
+        if has_finding {
+            self.add_pass(pass, run);
+        } else {
+            self.memory.roll_back(start);
+            attempt.tape.rewind(position);
+        }
+        has_finding
+    }
+
+    fn undo(&mut self, start: Checkpoint, outcome: &Outcome) {
         self.options.monitor.take_back_ctas(outcome.ctas_done);
         self.memory.roll_back(start);
     }
@@ -210,7 +235,7 @@ impl Runner<'_, '_> {
             let is_first_schedule = attempt.schedule.strategy == Strategy::Forward;
             let may_stop =
                 doubts.part.is_none() && is_first_schedule && (leaves_early || doubts.may_finish);
-            let mut pass = self.run_precise(index, attempt, doubts.part.as_ref(), may_stop);
+            let mut pass = self.run_precise(index, attempt, doubts.part.as_ref(), (may_stop, None));
             pass.part = pass.part.or(doubts.part.clone());
             let (has_finding, is_all) =
                 (self.will_report(&pass), doubts.is_all && doubts.part.is_some());

@@ -265,7 +265,7 @@ impl<'a, 'm> Runner<'a, 'm> {
         index: usize,
         attempt: &mut Attempt,
         only: Option<&Part>,
-        leaves_early: bool,
+        (leaves_early, work_limit): (bool, Option<u64>),
     ) -> Pass {
         let launches = self.phases[index].launches.clone();
         let plans = &self.plans[launches.clone()];
@@ -273,7 +273,8 @@ impl<'a, 'm> Runner<'a, 'm> {
         let may_reorder = plans.iter().all(|plan| {
             plan.target.progress != Progress::Rising && plan.clusters <= MOST_REORDERED
         });
-        let policy = Policy { leaves_early, ..attempt.schedule.policy(is_small, may_reorder) };
+        let policy =
+            Policy { leaves_early, work_limit, ..attempt.schedule.policy(is_small, may_reorder) };
         let probe =
             attempt.extras.probe.as_deref_mut().filter(|probe| launches.contains(&probe.launch));
         let start = Instant::now();
@@ -362,7 +363,10 @@ impl<'a, 'm> Runner<'a, 'm> {
             } else if may_repeat && !hindsight.has_suspects() && self.needs_hindsight(&pass) {
                 is_partial = pass.halt == Some(Halt::Enough);
                 hindsight = pass.foresight;
-            } else if pass.halt == Some(Halt::Enough) && !self.will_report_race(&pass) {
+            } else if pass.halt == Some(Halt::Enough)
+                && policy.leaves_early
+                && !self.will_report_race(&pass)
+            {
                 // It stopped at a read whose race is with a CTA that had yet to run.
                 policy.leaves_early = false;
                 if std::mem::take(&mut is_partial) {

@@ -98,6 +98,8 @@ pub struct Policy {
     pub wants_positions: bool,
     /// A large grid may be left once it has shown a fault.
     pub leaves_early: bool,
+    /// It is left after about this much work in any case.
+    pub work_limit: Option<u64>,
 }
 
 /// What is known of the chooser's picks among warps, so that it need not be shown them all.

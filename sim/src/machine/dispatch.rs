@@ -250,7 +250,7 @@ impl Machine<'_, '_> {
             .fetch_add(slots.len() as u64, std::sync::atomic::Ordering::Relaxed);
         if self.launches[launch].finished == self.launches[launch].wanted {
             self.end_launches();
-        } else if self.has_seen_enough(launch) {
+        } else if self.has_seen_enough(self.has_finished_some(launch)) {
             self.halt = Some(Halt::Enough);
         }
     }
@@ -263,9 +263,14 @@ impl Machine<'_, '_> {
         }))
     }
 
-    /// The precise pass is slow, and the CTAs of a racy grid mostly repeat the first ones' race.
-    fn has_seen_enough(&self, launch: usize) -> bool {
+    fn has_finished_some(&self, launch: usize) -> bool {
         let Progress { wanted, finished, .. } = self.launches[launch];
+        wanted >= LARGE_GRID && finished.is_multiple_of(CLUSTERS_AFTER_A_RACE)
+    }
+
+    /// The precise pass is slow, and the rest of a racy launch mostly repeats its first race.
+    pub(super) fn has_seen_enough(&self, has_finished_some: bool) -> bool {
+        let work = self.steps + self.lanes_operated;
         // A first pass may stop at a mere suspect, for the second to confirm.
         let trusts_suspects =
             !self.detector.hindsight.has_suspects() && !self.detector.hindsight.is_wary;
@@ -275,11 +280,9 @@ impl Machine<'_, '_> {
                 && conflict.count > 0
                 && (conflict.reach.used || (conflict.has_suspects && trusts_suspects))
         };
-        let is_large = wanted >= LARGE_GRID || self.steps + self.lanes_operated >= LARGE_WORK;
-        self.policy.leaves_early
-            && is_large
-            && finished.is_multiple_of(CLUSTERS_AFTER_A_RACE)
-            && self.detector.incidents.conflicts.iter().any(is_race)
+        let may_leave = self.policy.leaves_early && (has_finished_some || work >= LARGE_WORK);
+        self.policy.work_limit.is_some_and(|limit| work > limit)
+            || (may_leave && self.detector.incidents.conflicts.iter().any(is_race))
     }
 
     /// A launch ends only after the one that it overtook.

@@ -168,6 +168,8 @@ impl Machine<'_, '_> {
             || self.ctas[at.slot].life.time > u32::MAX / 2
         {
             self.halt = Some(Halt::StepLimit(self.actor(at, group.lanes, group.pc)));
+        } else if self.has_seen_enough(false) {
+            self.halt = Some(Halt::Enough);
         }
     }
 

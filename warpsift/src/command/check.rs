@@ -37,7 +37,7 @@ pub struct Arguments {
     /// schedules instead.
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Run every CTA of a large grid, even when the first ones have shown a race
+    /// Check every CTA of a large grid in full, even once some have shown a fault
     #[arg(long)]
     whole_grid: bool,
     #[command(flatten)]

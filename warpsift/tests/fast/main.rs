@@ -4,6 +4,7 @@ mod asynchronous;
 mod global;
 mod random;
 mod reports;
+mod routes;
 mod shared;
 mod traces;
 mod values;
