@@ -2,11 +2,14 @@
 
 mod bits;
 mod code;
+mod coverage;
 mod detect;
 mod exec;
 mod explain;
 mod explore;
+mod fast;
 mod fix;
+mod incident;
 mod machine;
 mod memory;
 mod options;
@@ -14,15 +17,16 @@ mod order;
 mod plan;
 mod portion;
 mod report;
-mod sieve;
 mod simulator;
+mod sync;
 pub mod timeline;
 
 pub use explain::rerun::Rerun;
+pub use explore::{Profile, Spent};
+pub use fast::{Doubt, first_doubt};
 pub use fix::*;
 pub use options::*;
 pub use portion::{Portion, Remark};
 pub use report::*;
-pub use sieve::{Doubt, first_doubt};
 pub use simulator::Simulator;
 pub use warpsift_arith::Level as SimdLevel;

@@ -9,6 +9,8 @@ use crate::bits::lowest;
 
 /// Lists this short keep ordered accesses too, so that every pair of lines that races is named.
 const SHORT_LIST: usize = 32;
+/// More unordered pairs of lanes than this tell nothing new.
+const FLOOD: u64 = 1 << 12;
 
 /// Two overlapping accesses, narrowed to one lane of the earlier.
 pub(super) struct Clash<'a> {
@@ -21,7 +23,31 @@ pub(super) struct Clash<'a> {
 
 impl Detector<'_> {
     /// Judges and records a plain access. For a write, `new.current` holds the bytes it changed.
-    pub fn plain(&mut self, line: &mut Line, now: &Accessor, mut new: Record) -> Tainted {
+    pub fn plain(&mut self, line: &mut Line, now: &Accessor, new: Record) -> Tainted {
+        self.unless_flooded(line, |detector, line| detector.judge_plain(line, now, new))
+    }
+
+    /// Once a race is sure to be reported and many have been seen, a line on which threads go on
+    /// racing keeps only each step's latest accesses. They would cost the square of their number.
+    pub(super) fn unless_flooded(
+        &mut self,
+        line: &mut Line,
+        judge: impl FnOnce(&mut Self, &mut Line) -> Tainted,
+    ) -> Tainted {
+        let before = self.unordered_pairs;
+        let tainted = judge(self, line);
+        if self.unordered_pairs != before && self.is_flooded() {
+            line.keep_latest();
+        }
+        tainted
+    }
+
+    #[inline]
+    fn is_flooded(&self) -> bool {
+        self.has_sure_race && self.unordered_pairs > FLOOD
+    }
+
+    fn judge_plain(&mut self, line: &mut Line, now: &Accessor, mut new: Record) -> Tainted {
         let mut tainted = self.recall(now, &new);
         if !line.locations.is_empty() {
             self.plain_against_locations(line, now, &new, &mut tainted);
@@ -145,6 +171,10 @@ impl Detector<'_> {
             if let Verdict::Conflict(cause, idiom) = verdict {
                 self.report(now, &clash, cause, idiom, tainted);
             }
+            self.unordered_pairs += u64::from(racing != 0);
+            if racing != 0 && old.stride == 0 && self.is_flooded() {
+                break;
+            }
         }
         is_ordered
     }
@@ -168,10 +198,11 @@ impl Detector<'_> {
             offset: now.line * LINE_BYTES + lowest(own_bytes),
             size: own_bytes.count_ones() as usize,
         };
-        let actors =
-            [Actor::of(self.topology, old, old_lane), Actor::of(self.topology, new, new_lanes)];
+        let actors = [old.actor(self.topology, old_lane), new.actor(self.topology, new_lanes)];
         let index = self.incidents.conflict(cause, idiom, Instance { actors, spot });
         let conflict = &mut self.incidents.conflicts[index];
+        let is_sure = conflict.reach.used && idiom.is_none() && cause.kind() == crate::Kind::Race;
+        self.has_sure_race |= is_sure && self.leniency.waivers.is_empty();
         let taint = Taint::Conflict(index as u32);
         let is_load = |record: &Record| {
             record.agent.is_warp()

@@ -5,7 +5,7 @@ use warpsift_ir::{AtomicOp, Scope};
 
 use super::excuse::Verdict;
 use super::race::Clash;
-use super::shadow::{compact, is_due};
+use super::shadow::{compact, is_due, keep_latest};
 use super::*;
 use crate::bits::{lowest, span};
 
@@ -53,10 +53,11 @@ pub struct Location {
 }
 
 impl Location {
-    /// About how many bytes it takes.
-    pub(super) fn weight(&self) -> usize {
-        let accesses = self.writes.capacity() + self.loads.capacity();
-        size_of::<Location>() + accesses * size_of::<StrongAccess>() + self.history.weight()
+    pub(super) fn keep_latest(&mut self) {
+        for list in [&mut self.writes, &mut self.loads] {
+            let kept = keep_latest(list, |access| &access.record);
+            list.truncate(kept);
+        }
     }
 }
 
@@ -190,8 +191,10 @@ impl Detector<'_> {
                 {
                     // In another schedule the read comes first, and observes nothing.
                     let stamp = old.record.stamp();
-                    self.depends_on_schedule |=
-                        now.follows(stamp) & new.lanes_touching(location.bytes) != stamp.lanes;
+                    self.depend_if(
+                        now.follows(stamp) & new.lanes_touching(location.bytes) != stamp.lanes,
+                        Reason::StrongAccesses,
+                    );
                     continue;
                 }
             } else if is_ordinary {
@@ -226,7 +229,7 @@ impl Detector<'_> {
             // Atomics of different sizes still run one after the other (P25).
             let both_atomic =
                 old.record.traits.has(Traits::ATOMIC) && new.traits.has(Traits::ATOMIC);
-            detector.depends_on_schedule |= both_atomic && !is_same_size;
+            detector.depend_if(both_atomic && !is_same_size, Reason::StrongAccesses);
             let old = if old.record.traits.has(Traits::ATOMIC) {
                 old.record
             } else {
@@ -269,6 +272,10 @@ impl Detector<'_> {
 
     /// Judges and records one lane's strong access.
     pub fn strong(&mut self, line: &mut Line, now: &Accessor, new: StrongAccess) -> Tainted {
+        self.unless_flooded(line, |detector, line| detector.judge_strong(line, now, new))
+    }
+
+    fn judge_strong(&mut self, line: &mut Line, now: &Accessor, new: StrongAccess) -> Tainted {
         let (record, scope) = (&new.record, new.strength.scope);
         let mut tainted = self.recall(now, record);
         let reads = if record.writes() { &line.reads[..] } else { &[] };
@@ -288,7 +295,7 @@ impl Detector<'_> {
             location.spread =
                 location.spread.max(location.first.get_or_insert(now.who).distance(now.who));
             location.scope = location.scope.min(scope);
-            if location.spread > location.scope && !self.is_reported_often(location) {
+            if location.spread > location.scope {
                 self.against_location(location, now, record, Some(scope), &mut tainted);
             }
             location.commutes =
@@ -303,14 +310,6 @@ impl Detector<'_> {
         tainted
     }
 
-    /// A location whose scopes are too narrow would otherwise cost the square of its accesses.
-    fn is_reported_often(&self, location: &Location) -> bool {
-        let is_narrow = |(key, conflict): (&ConflictKey, &Conflict)| {
-            matches!(key.cause, Cause::NarrowScope(_)) && conflict.reach.used
-        };
-        location.writes.len() > 256 && self.incidents.conflicts.iter().any(is_narrow)
-    }
-
     /// What follows from unordered accesses that do not race: stale reads, notes on what made them
     /// strong, and a dependence on the schedule.
     fn among_morally_strong(
@@ -321,7 +320,7 @@ impl Detector<'_> {
         tainted: &mut Tainted,
     ) {
         let writes = new.record.writes();
-        let decides_coverage = !self.depends_on_schedule && location.commutes.is_none();
+        let decides_coverage = !self.depends_on_order() && location.commutes.is_none();
         let mut judge = |detector: &mut Self, old: &StrongAccess| {
             detector.judge_strong_pair(now, old, new, tainted)
         };
@@ -389,8 +388,10 @@ impl Detector<'_> {
             self.report(now, &clash, Cause::Unordered, Some(Idiom::Lockstep), tainted);
             return false;
         }
-        self.depends_on_schedule |=
-            old.strength.commutes.is_none() || old.strength.commutes != new.strength.commutes;
+        self.depend_if(
+            old.strength.commutes.is_none() || old.strength.commutes != new.strength.commutes,
+            Reason::StrongAccesses,
+        );
         if let Some(idiom) = old.strength.assumed.or(new.strength.assumed) {
             self.report(now, &clash, Cause::Unordered, Some(idiom), tainted);
         }

@@ -3,9 +3,8 @@
 use warpsift_ir::{Buffer, Expectation, InputError, Job};
 
 use crate::explore::{Exploration, Extras, Runner, Schedule, Strategy, explore};
-use crate::machine::{Halt, Part};
 use crate::memory::Global;
-use crate::plan::Plan;
+use crate::plan::{Part, Plan};
 use crate::{Options, Report, Simulator};
 
 /// A job that has findings, as it stood before the first launch that could have a part in them.
@@ -31,7 +30,7 @@ impl<'a> Rerun<'a> {
             buffers: runner.memory.buffers,
             expectations: runner.expectations,
             first: runner.first_open_launch(),
-            part: if let Some(Halt::Enough(part)) = exploration.halt { Some(part) } else { None },
+            part: exploration.last_part.clone(),
             work: exploration.open_work,
             schedules: exploration.schedules,
         }
@@ -51,7 +50,7 @@ impl<'a> Rerun<'a> {
         }
     }
 
-    /// Whether only the first CTAs are run, and under one schedule.
+    /// Whether only some CTAs are run, and under one schedule.
     pub fn is_partial(&self) -> bool {
         self.part.is_some()
     }
@@ -73,9 +72,12 @@ impl<'a> Rerun<'a> {
         let plans = simulator.planner.plan(&job, options)?;
         let expectations = if self.is_partial() { &[] } else { &job.expectations[..] };
         let runner = &mut Runner::new(&plans, options, Global::new(&mut job.buffers), expectations);
-        let mut exploration = match self.part {
+        let mut exploration = match &self.part {
             Some(part) => {
-                let only = Some(Part { launch: part.launch - self.first, ..part });
+                let clusters = part.clusters().iter();
+                let only = Some(Part::of(
+                    clusters.map(|&(launch, cluster)| (launch - self.first, cluster)),
+                ));
                 let mut exploration = run_alone(runner, &Schedule::of(Strategy::Forward), only);
                 exploration.coverage = crate::Coverage::Sampled;
                 exploration

@@ -4,12 +4,12 @@ use warpsift_ir::{Idiom, Progress, Reg};
 
 use super::address::Region;
 use super::spin::Watch;
-use super::state::{At, State, Strand};
-use super::watching::{Need, Watching};
-use super::{Halt, Machine, Next, StartOrder};
+use super::state::{At, LaneGroup, State};
+use super::{Halt, Machine, StartOrder};
 use crate::Kind;
 use crate::bits::lowest;
-use crate::detect::{Actor, Awaited, FaultKey, Hang, Problem, Waiter};
+use crate::code::Next;
+use crate::detect::{Awaited, FaultKey, Hang, Problem, Waiter};
 
 /// Spins at one step on different places are told apart up to this many, which shows a cycle.
 const SPINS_AT_ONE_STEP: usize = 2;
@@ -66,19 +66,16 @@ impl Machine<'_, '_> {
         for at in self.resident_warps() {
             hang.exited += (self.warp(at).all & !self.warp(at).live).count_ones() as usize;
             hang.last_exit = hang.last_exit.or(self.ctas[at.slot].life.last_exit);
-            for strand in self.warp(at).strands.clone() {
-                let watch = if let State::Parked(watches) = &strand.state {
+            for group in self.warp(at).groups.clone() {
+                let watch = if let State::Parked(watches) = &group.state {
                     self.telling_watch(at, watches)
                 } else {
                     None
                 };
-                let actor = self.actor(
-                    at,
-                    strand.lanes,
-                    watch.as_ref().map_or(strand.pc, |watch| watch.pc),
-                );
-                let threads = strand.lanes.count_ones() as usize;
-                hang.add(Waiter { actor, threads, awaited: self.awaited(at, &strand, watch) });
+                let actor =
+                    self.actor(at, group.lanes, watch.as_ref().map_or(group.pc, |watch| watch.pc));
+                let threads = group.lanes.count_ones() as usize;
+                hang.add(Waiter { actor, threads, awaited: self.awaited(at, &group, watch) });
             }
         }
         let spins = |waiter: &Waiter| {
@@ -100,33 +97,32 @@ impl Machine<'_, '_> {
 
     /// The read that a loop most likely waits on: a strong one, and of global memory before shared.
     fn telling_watch(&self, at: At, watches: &[Watch]) -> Option<Watch> {
-        let next = &self.facts.next[self.ctas[at.slot].launch];
         let rank = |watch: &&Watch| {
             (
-                next.get(watch.pc as usize) != Some(&Next::Synchronisation),
+                self.next(at, watch.pc) != Next::Synchronisation,
                 matches!(watch.region, Region::Shared(_)),
             )
         };
         watches.iter().min_by_key(rank).cloned()
     }
 
-    fn awaited(&mut self, at: At, strand: &Strand, watch: Option<Watch>) -> Awaited {
+    fn awaited(&mut self, at: At, group: &LaneGroup, watch: Option<Watch>) -> Awaited {
         let warp = self.warp(at);
         let lanes_in = |state: &State| {
-            warp.strands
+            warp.groups
                 .iter()
                 .filter(|other| other.state == *state)
                 .fold(0, |lanes, other| lanes | other.lanes)
         };
-        match (&strand.state, watch) {
-            (_, Some(watch)) => self.awaited_value(at, lowest(strand.lanes), &watch),
+        match (&group.state, watch) {
+            (_, Some(watch)) => self.awaited_value(at, lowest(group.lanes), &watch),
             (State::Parked(_), None) => Awaited::Nothing,
             (&State::Meeting(mask), _) => Awaited::Lanes {
-                missing: mask & warp.all & !lanes_in(&strand.state)
-                    | mask & warp.live & !strand.lanes,
+                missing: mask & warp.all & !lanes_in(&group.state)
+                    | mask & warp.live & !group.lanes,
             },
-            (State::Gathering, _) => Awaited::Lanes { missing: warp.all & !strand.lanes },
-            (State::AtBarrier, _) => self.awaited_at_barrier(at, strand),
+            (State::Gathering, _) => Awaited::Lanes { missing: warp.all & !group.lanes },
+            (State::AtBarrier, _) => self.awaited_at_barrier(at, group),
             (State::ForWarpgroup, _) => Awaited::Warpgroup,
             (State::ForEarlierLaunch, _) => Awaited::EarlierLaunch,
             (State::Ready | State::Held, _) => Awaited::OwnWarp,
@@ -140,9 +136,10 @@ impl Machine<'_, '_> {
         {
             return phase;
         }
-        let is_written = self.watch_for(watch.region, Need::Read) != Watching::Unwatched;
-        let last = is_written.then(|| self.last_change(watch.region, offset, size)).flatten();
-        let left_by = last.map(|record| Actor::of(self.topology, &record, record.lanes));
+        let is_written = !self.stays_unwritten(watch.region);
+        let last =
+            is_written.then(|| self.shadow(watch.region).last_change(offset, size)).flatten();
+        let left_by = last.map(|record| record.actor(self.topology, record.lanes));
         let planes = (0..self.plan(at).code.planes as u32).map(Reg);
         Awaited::Change {
             registers: planes.map(|plane| self.warp(at).registers.plane(plane)[lane]).collect(),

@@ -2,17 +2,15 @@
 //! (W1 to W5). Only the barrier orders memory.
 
 use smallvec::SmallVec;
-use warpsift_ir::{
-    Barrier, Collective, CollectiveOp, OnExit, Op, Operand, Participants, Scope, Spaces,
-};
+use warpsift_ir::{Barrier, Collective, CollectiveOp, OnExit, Op, Operand, Participants};
 
 use super::Machine;
-use super::state::{At, State, Strand};
+use super::state::{At, LaneGroup, State};
 use crate::bits::{lowest, ones};
 use crate::code::{Pc, Step, plane};
+use crate::coverage::Reason;
 use crate::detect::{Mark, Sink, Taint};
 use crate::exec::{WarpWords, exchange};
-use crate::order::{Channels, Cut, Message, Stamp, Via, View};
 
 /// The lanes that take part, by the step that each is at.
 type Meeting = [(u64, Pc)];
@@ -26,7 +24,7 @@ impl<'a> Machine<'a, '_> {
     }
 
     /// Runs the step for the lanes whose partners are all here, and leaves the others waiting.
-    pub(super) fn meet(&mut self, at: At, strand: &mut Strand, op: &Op) {
+    pub(super) fn meet(&mut self, at: At, group: &mut LaneGroup, op: &Op) {
         let members: Option<&[Operand]> = match op {
             Op::Collective(collective) => Some(&collective.members),
             Op::Barrier(barrier) => match &barrier.participants {
@@ -35,7 +33,7 @@ impl<'a> Machine<'a, '_> {
             },
             _ => None,
         };
-        let (pc, mut rest, mut is_anyone_waiting) = (strand.pc, strand.lanes, false);
+        let (pc, mut rest, mut is_anyone_waiting) = (group.pc, group.lanes, false);
         members
             .into_iter()
             .flatten()
@@ -46,7 +44,7 @@ impl<'a> Machine<'a, '_> {
             if mask & self.awaitable(at, op) == lanes {
                 self.hold_meeting(at, &[(lanes, pc)]);
             } else {
-                let waiting = Strand { state: State::Meeting(mask), ..strand.split(lanes) };
+                let waiting = LaneGroup { state: State::Meeting(mask), ..group.split(lanes) };
                 self.warp_mut(at).put(waiting);
                 is_anyone_waiting = true;
             }
@@ -69,8 +67,10 @@ impl<'a> Machine<'a, '_> {
             None => return (warp.all, lanes),
             Some([]) => {
                 // Who is here together depends on the schedule, unless lanes run in lockstep.
-                self.detector.depends_on_schedule |=
-                    !self.plan(at).target.lockstep && lanes != warp.live;
+                self.detector.depend_if(
+                    !self.plan(at).target.lockstep && lanes != warp.live,
+                    Reason::WarpMembers,
+                );
                 return (lanes, lanes);
             }
             Some(words) => words,
@@ -100,11 +100,11 @@ impl<'a> Machine<'a, '_> {
     /// Completes every meeting whose last lane has come, or has exited.
     pub(super) fn try_meetings(&mut self, at: At) {
         let mut index = 0;
-        while let Some(strand) = self.warp(at).strands.get(index) {
+        while let Some(group) = self.warp(at).groups.get(index) {
             index += 1;
-            let (State::Meeting(mask), pc) = (strand.state.clone(), strand.pc) else { continue };
+            let (State::Meeting(mask), pc) = (group.state.clone(), group.pc) else { continue };
             let op = self.op_at(at, pc);
-            let is_partner = |other: &&Strand| {
+            let is_partner = |other: &&LaneGroup| {
                 other.state == State::Meeting(mask)
                     && match (op, self.op_at(at, other.pc)) {
                         (Op::Collective(a), Op::Collective(b)) => {
@@ -117,7 +117,7 @@ impl<'a> Machine<'a, '_> {
             };
             let meeting: SmallVec<[(u64, Pc); 2]> = self
                 .warp(at)
-                .strands
+                .groups
                 .iter()
                 .filter(is_partner)
                 .map(|other| (other.lanes, other.pc))
@@ -125,7 +125,7 @@ impl<'a> Machine<'a, '_> {
             let lanes = lanes_of(&meeting);
             if mask & self.awaitable(at, op) & !lanes == 0 {
                 self.hold_meeting(at, &meeting);
-                self.wake(at, 1, |strand| strand.lanes & lanes != 0);
+                self.wake(at, 1, |group| group.lanes & lanes != 0);
                 index = 0;
             }
         }
@@ -153,29 +153,8 @@ impl<'a> Machine<'a, '_> {
     fn warp_barrier(&mut self, at: At, meeting: &Meeting, barrier: &Barrier) {
         let lanes = lanes_of(meeting);
         meeting.iter().for_each(|&(lanes, pc)| self.disclaim_scopes(at, pc, lanes));
-        let (stamp, channels) = (self.tick(at, lanes), Channels::of_spaces(barrier.fences));
-        let mut carried = Message::default();
-        if barrier.fences != Spaces::ALL {
-            self.publish(at, stamp, None, None, Via::Barrier, &mut carried);
-        }
-        let warp = self.warp_mut(at);
-        let known = warp.joined_view(lanes).with(
-            channels & Channels::PRIMARY,
-            stamp.cta,
-            &warp.own_past(lanes, stamp.time),
-        );
-        if barrier.fences == Spaces::ALL {
-            warp.order.views.set(lanes, known);
-        } else {
-            let who = warp.who;
-            warp.order.views.update(lanes, |_, view| view.join(&known, channels));
-            warp.order.observed.update(lanes, |_, observed| {
-                let mut observed = observed.clone();
-                observed.all.observe(&carried, who);
-                observed.all.give(who, Scope::Warp, Via::Barrier, known.only(channels));
-                observed
-            });
-        }
+        self.tick(at, lanes);
+        self.party(at, lanes).warp_barrier(barrier.fences);
         meeting.iter().for_each(|&(lanes, pc)| self.disclaim_scopes(at, pc, lanes));
     }
 
@@ -194,7 +173,7 @@ impl<'a> Machine<'a, '_> {
         let (mut inputs, mut outputs) = ([[0; 64]; 3], [[0; 64]; 2]);
         let time = self.ctas[at.slot].life.time;
         let warp = &mut self.ctas[at.slot].warps[at.warp];
-        warp.order.collective = (time, lanes);
+        warp.collective = (time, lanes);
         let mut is_marked = [false; 3];
         for &(lanes, own) in &parts {
             for (index, (words, &input)) in inputs.iter_mut().zip(&own.inputs).enumerate() {
@@ -277,29 +256,6 @@ impl<'a> Machine<'a, '_> {
         } else {
             combined.map(|mark| [mark; 64])
         }
-    }
-}
-
-impl super::state::Warp {
-    /// The steps of this warp that have run before these lanes' own at `time`. A collective orders no
-    /// memory, but no lane leaves it until all have come.
-    pub fn ran_before(&self, lanes: u64, time: u32) -> Cut {
-        let (mut ran, (met, members)) = (self.own_past(lanes, time), self.order.meeting);
-        if members & lanes != 0 {
-            ran.add(Stamp {
-                lanes: members,
-                cta: self.who.cta,
-                time: met,
-                agent: self.who.agent(),
-            });
-        }
-        ran
-    }
-
-    /// All that any of these lanes knows.
-    pub fn joined_view(&self, lanes: u64) -> View {
-        let views = self.order.views.among(lanes).map(|(_, view)| view.clone());
-        views.reduce(|all, view| all.join(&view, Channels::ALL)).unwrap_or_default()
     }
 }
 

@@ -1,20 +1,18 @@
-//! Runs a strand, step by step, until it must give way.
+//! Runs a lane group, step by step, until it must give way.
 
 use warpsift_ir::{Guard, Message, Op, Participants, Special};
 
 use super::plain::Data;
-use super::state::{At, State, Strand};
-use super::{Halt, Machine, Next, What};
+use super::state::{At, LaneGroup, State};
+use super::{Halt, Machine, What};
 use crate::Kind;
 use crate::bits::{lowest, ones};
-use crate::code::{Pc, Step, plane};
-use crate::detect::{Mark, Problem, Sink, Taint};
+use crate::code::{Next, OPERATION_COST, Pc, Step, plane};
+use crate::coverage::Reason;
+use crate::detect::{Mark, Problem, Sink, Site, Taint};
 use crate::order::Stamp;
 
-/// What an operation costs whatever its lanes, counted in lanes.
-pub(super) const OPERATION_COST: u64 = 24;
-
-/// Why a strand stopped running.
+/// Why a lane group stopped running.
 #[derive(PartialEq)]
 pub(super) enum Pause {
     /// It waits, has exited, or has caught up with other lanes. Its warp may go on.
@@ -23,15 +21,16 @@ pub(super) enum Pause {
     ForTheChooser,
 }
 
-fn may_begin_streak(step: &Step) -> bool {
-    matches!(step, Step::Compute(..) | Step::Op(Op::Load { .. } | Op::Store { .. }, _))
-}
-
 impl Machine<'_, '_> {
+    #[inline]
+    pub(super) fn next(&self, at: At, pc: Pc) -> Next {
+        self.topology.next(self.plan(at), pc, &self.options.leniency)
+    }
+
     /// Whether the chooser is asked before a step.
     #[inline]
-    pub(super) fn is_choice(&self, launch: usize, pc: Pc) -> bool {
-        self.policy.preempts.is_some_and(|least| self.facts.next[launch][pc as usize] >= least)
+    pub(super) fn is_choice(&self, at: At, pc: Pc) -> bool {
+        self.policy.preempts.is_some_and(|least| self.next(at, pc) >= least)
     }
 
     /// The lanes for which a guard holds.
@@ -44,98 +43,97 @@ impl Machine<'_, '_> {
         mask[0]
     }
 
-    /// The first step at which a strand could join another, or should let another catch up.
+    /// The first step at which a lane group could join another, or should let another catch up.
     fn rejoin_at(&self, at: At, pc: Pc) -> Pc {
         let ready = self
             .warp(at)
-            .strands
+            .groups
             .iter()
             .filter(|other| other.state == State::Ready && !other.has_yielded);
         ready.map(|other| other.pc).filter(|&other| other >= pc).min().unwrap_or(Pc::MAX)
     }
 
     /// `is_picked` lets it take one step that is the chooser's to allow.
-    pub(super) fn run_strand(&mut self, at: At, mut strand: Strand, is_picked: &mut bool) -> Pause {
-        let (code, launch) = (&*self.plan(at).code, self.ctas[at.slot].launch);
-        let mut rejoin = self.rejoin_at(at, strand.pc + 1);
+    pub(super) fn run_group(
+        &mut self,
+        at: At,
+        mut group: LaneGroup,
+        is_picked: &mut bool,
+    ) -> Pause {
+        let code = &*self.plan(at).code;
+        let mut rejoin = self.rejoin_at(at, group.pc + 1);
         let pause = loop {
-            if strand.lanes != 0
-                && !self.is_void
-                && may_begin_streak(&code.steps[strand.pc as usize])
-            {
-                self.run_streak(at, &mut strand, rejoin);
-            }
-            let pc = strand.pc;
-            if pc >= rejoin || strand.lanes == 0 || self.is_void {
+            let pc = group.pc;
+            if pc >= rejoin || group.lanes == 0 {
                 break Pause::ForItsWarp;
             }
             self.steps += 1;
             match &code.steps[pc as usize] {
                 Step::Compute(computation, guard) => {
-                    let lanes = self.narrow(at, pc, strand.lanes, *guard, Sink::Branch);
+                    let lanes = self.narrow(at, pc, group.lanes, *guard, Sink::Branch);
                     let warp = &mut self.ctas[at.slot].warps[at.warp];
                     warp.compute(computation, lanes, &mut self.detector.taints);
                 }
                 Step::Op(op, guard) => {
-                    let lanes = self.narrow(at, pc, strand.lanes, *guard, Sink::Branch);
+                    let lanes = self.narrow(at, pc, group.lanes, *guard, Sink::Branch);
                     if lanes != 0 {
-                        if self.is_choice(launch, pc) && !std::mem::take(is_picked) {
+                        if self.is_choice(at, pc) && !std::mem::take(is_picked) {
                             if self.splits_lanes(at) {
                                 let idle =
-                                    Strand { pc: pc + 1, ..strand.split(strand.lanes & !lanes) };
+                                    LaneGroup { pc: pc + 1, ..group.split(group.lanes & !lanes) };
                                 self.warp_mut(at).put(idle);
                             }
                             break Pause::ForTheChooser;
                         }
-                        let strands = self.warp(at).strands.len();
-                        self.probed_op(at, &mut strand, lanes, op);
-                        if strands != 0 || !self.warp(at).strands.is_empty() {
+                        let groups = self.warp(at).groups.len();
+                        self.probed_op(at, &mut group, lanes, op);
+                        if groups != 0 || !self.warp(at).groups.is_empty() {
                             rejoin = self.rejoin_at(at, pc + 1);
                         }
                     }
                 }
-                &Step::Jump(target) => strand.pc = target - 1,
+                &Step::Jump(target) => group.pc = target - 1,
                 &Step::Branch(guard, target) => {
                     let sink = if code.sites[pc as usize].is_assertion {
                         Sink::Assertion { failed: false }
                     } else {
                         Sink::Branch
                     };
-                    let taken = self.narrow(at, pc, strand.lanes, Some(guard), sink);
+                    let taken = self.narrow(at, pc, group.lanes, Some(guard), sink);
                     if sink != Sink::Branch {
-                        self.note_failing_side(at, pc, strand.lanes, taken, guard, target);
+                        self.note_failing_side(at, pc, group.lanes, taken, guard, target);
                     }
-                    if taken == strand.lanes {
-                        strand.pc = target - 1;
+                    if taken == group.lanes {
+                        group.pc = target - 1;
                     } else if taken != 0 {
-                        let other = Strand { pc: target, ..strand.split(taken) };
+                        let other = LaneGroup { pc: target, ..group.split(taken) };
                         self.warp_mut(at).put(other);
                         rejoin = rejoin.min(target);
                     }
                 }
-                &Step::Enter(id) => self.enter_loop(at, &strand, id),
+                &Step::Enter(id) => self.enter_loop(at, &group, id),
                 &Step::Repeat(id) => {
-                    self.repeat_loop(at, &mut strand, id);
-                    self.check_limits(at, &strand);
-                    if strand.state != State::Ready {
-                        self.park(at, strand);
+                    self.repeat_loop(at, &mut group, id);
+                    self.check_limits(at, &group);
+                    if group.state != State::Ready {
+                        self.park(at, group);
                         return Pause::ForItsWarp;
                     }
-                    if strand.has_yielded || self.halt.is_some() {
+                    if group.has_yielded || self.halt.is_some() {
                         break Pause::ForTheChooser;
                     }
-                    rejoin = self.rejoin_at(at, strand.pc);
+                    rejoin = self.rejoin_at(at, group.pc);
                     continue;
                 }
                 Step::Exit => {
-                    self.trace_strand(at, &strand, What::Exits);
-                    self.exit(at, pc, std::mem::take(&mut strand.lanes));
+                    self.trace_group(at, &group, What::Exits);
+                    self.exit(at, pc, std::mem::take(&mut group.lanes));
                     return Pause::ForItsWarp;
                 }
             }
-            strand.pc += 1;
+            group.pc += 1;
         };
-        self.warp_mut(at).put(strand);
+        self.warp_mut(at).put(group);
         pause
     }
 
@@ -164,18 +162,21 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn check_limits(&mut self, at: At, strand: &Strand) {
+    fn check_limits(&mut self, at: At, group: &LaneGroup) {
         let allowed = self.options.step_limit.saturating_mul(self.slots.len().min(4) as u64);
         if self.steps - self.steps_at_last_finish > allowed
             || self.ctas[at.slot].life.time > u32::MAX / 2
         {
-            self.halt = Some(Halt::StepLimit(self.actor(at, strand.lanes, strand.pc)));
+            self.halt = Some(Halt::StepLimit(self.actor(at, group.lanes, group.pc)));
+        } else if self.has_seen_enough(false) {
+            self.halt = Some(Halt::Enough);
         }
     }
 
-    /// Runs an operation on the active lanes. Lanes that must wait leave the strand.
-    pub(super) fn op(&mut self, at: At, strand: &mut Strand, lanes: u64, op: &Op) {
-        let pc = strand.pc;
+    /// Runs an operation on the active lanes. Lanes that must wait leave the lane group.
+    pub(super) fn op(&mut self, at: At, group: &mut LaneGroup, lanes: u64, op: &Op) {
+        let pc = group.pc;
+        self.detector.site = Site { launch: self.plan(at).index, pc };
         self.lanes_operated += u64::from(lanes.count_ones()) + OPERATION_COST;
         self.reached[self.ctas[at.slot].launch].as_raw_mut_slice()[pc as usize / 64] |=
             1 << (pc % 64);
@@ -194,23 +195,23 @@ impl Machine<'_, '_> {
             Op::Fence(fence) => self.fence(at, pc, lanes, fence),
             &Op::ProxyFence(fence) => self.proxy_fence(at, pc, lanes, fence),
             Op::Barrier(barrier) if !matches!(barrier.participants, Participants::Warp { .. }) => {
-                self.reach_barrier(at, strand.split(lanes), barrier);
+                self.reach_barrier(at, group.split(lanes), barrier);
             }
             Op::Barrier(_)
             | Op::Collective(_)
             | Op::Matrix(_)
             | Op::LoadMatrices { .. }
-            | Op::StoreMatrices { .. } => self.meet(at, strand, op),
-            Op::MemoryBarrier(barrier) => self.memory_barrier(at, strand, lanes, barrier),
+            | Op::StoreMatrices { .. } => self.meet(at, group, op),
+            Op::MemoryBarrier(barrier) => self.mbarrier(at, group, lanes, barrier),
             Op::Copy(copy) => self.issue_copies(at, pc, lanes, copy),
             &Op::Commit(queue) => self.commit(at, lanes, queue),
             &Op::WaitGroups { queue, keep, reads_only } => {
-                if !self.wait_for_groups(at, strand, queue, keep as usize, reads_only) {
-                    strand.lanes = 0;
+                if !self.wait_for_groups(at, group, queue, keep as usize, reads_only) {
+                    group.lanes = 0;
                 }
             }
             Op::LaunchDependents => self.signal_dependents(at.slot),
-            Op::WaitForEarlierLaunches => self.wait_for_earlier_launches(at, strand),
+            Op::WaitForEarlierLaunches => self.wait_for_earlier_launches(at, group),
             Op::BeginRestrict { promise, pointer, outputs } => {
                 self.begin_restrict(at, lanes, *promise, pointer, outputs)
             }
@@ -222,9 +223,7 @@ impl Machine<'_, '_> {
                 let now = self.tick(at, lanes);
                 self.detector.promises.begin(promise, now, None);
             }
-            Op::Assert { condition, message } => {
-                self.assert(at, strand, plane(*condition), message)
-            }
+            Op::Assert { condition, message } => self.assert(at, group, plane(*condition), message),
             Op::Print { format, arguments } => {
                 ones(lanes).for_each(|lane| self.print(at, pc, lane, format, arguments))
             }
@@ -240,7 +239,7 @@ impl Machine<'_, '_> {
         let is_tracked = self.policy.plain_is_weak
             && !access.non_coherent
             && access.align >= access.element_bytes;
-        match self.facts.next[self.ctas[at.slot].launch][pc as usize] {
+        match self.next(at, pc) {
             Next::Synchronisation => self.strong_access(at, pc, lanes, access, data, None),
             Next::PlainAccess if is_tracked => {
                 self.strong_access(at, pc, lanes, access, data, None)
@@ -256,7 +255,7 @@ impl Machine<'_, '_> {
                 (self.steps, word, self.detector.taints.taint(Mark::CLEAN, 0b1111, Taint::Timing))
             }
             Special::ActiveMask(word) => {
-                self.detector.depends_on_timing |= !plan.target.lockstep;
+                self.detector.depend_if(!plan.target.lockstep, Reason::ActiveMask);
                 (lanes, word, Mark::CLEAN)
             }
             _ => {
@@ -264,7 +263,7 @@ impl Machine<'_, '_> {
                 warp.marks.set(output, lanes, Mark::CLEAN);
                 return warp.registers.read_special(
                     plan,
-                    warp.who.cta - first,
+                    warp.order.who.cta - first,
                     which,
                     output,
                     &[lanes],
@@ -300,15 +299,15 @@ impl Machine<'_, '_> {
     fn assert(
         &mut self,
         at: At,
-        strand: &mut Strand,
+        group: &mut LaneGroup,
         predicate: warpsift_ir::Reg,
         message: &Message,
     ) {
-        let pc = strand.pc;
+        let pc = group.pc;
         let failed = self.narrow(
             at,
             pc,
-            strand.lanes,
+            group.lanes,
             Some(Guard { predicate, negated: true }),
             Sink::Assertion { failed: false },
         );
@@ -324,8 +323,8 @@ impl Machine<'_, '_> {
         };
         let actors = [Some(self.actor(at, failed, pc)), None];
         self.detector.incidents.fault(Kind::Assertion, None, actors, || Problem::Assertion(text));
-        let failing = strand.split(failed);
-        self.trace_strand(at, &failing, What::Fails);
+        let failing = group.split(failed);
+        self.trace_group(at, &failing, What::Fails);
         self.exit(at, pc, failed);
     }
 }

@@ -1,12 +1,12 @@
 //! A set of known events over all CTAs.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::tree::Tree;
 use super::{Cut, Stamp};
 
 #[derive(Clone, Default)]
-pub struct Clock(Option<Rc<Known>>);
+pub struct Clock(Option<Arc<Known>>);
 
 /// One CTA is kept out of the tree, so that order within it copies no path.
 struct Known {
@@ -18,13 +18,13 @@ struct Known {
 
 impl Clock {
     fn new(home: u32, cut: Cut, others: Tree) -> Self {
-        Clock(Some(Rc::new(Known { home, cut, others })))
+        Clock(Some(Arc::new(Known { home, cut, others })))
     }
 
     /// Identity, which implies equality.
     #[inline]
     pub fn is(&self, other: &Clock) -> bool {
-        self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr)
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
     #[inline]
@@ -48,14 +48,19 @@ impl Clock {
         let Some(known) = self.0.as_deref() else {
             return Clock::new(cta, more.clone(), Tree::default());
         };
-        let mut cut = self.cut(cta).cloned().unwrap_or_default();
-        cut.join(more);
+        let cut = self.cut(cta).map_or_else(|| more.clone(), |cut| cut.joined(more));
         let others = if known.home == cta {
             known.others.clone()
         } else {
             known.others.with(known.home, &known.cut)
         };
         Clock::new(cta, cut, others)
+    }
+
+    /// Only what it knows of one CTA.
+    pub fn of_cta(&self, cta: u32) -> Clock {
+        self.cut(cta)
+            .map_or_else(Clock::default, |cut| Clock::new(cta, cut.clone(), Tree::default()))
     }
 
     #[inline]
@@ -79,8 +84,10 @@ impl Clock {
         if a.home == b.home && others.is(&b.others) && b.cut.covers(&a.cut) {
             return other.clone();
         }
-        let mut cut = a.cut.clone();
-        theirs.into_iter().for_each(|theirs| cut.join(theirs));
-        Clock::new(a.home, cut, others)
+        Clock::new(
+            a.home,
+            theirs.map_or_else(|| a.cut.clone(), |theirs| a.cut.joined(theirs)),
+            others,
+        )
     }
 }

@@ -40,7 +40,7 @@ pub struct Arguments {
     /// schedules instead.
     #[arg(long, value_name = "I/N", conflicts_with = "write_baseline")]
     shard: Option<Shard>,
-    /// Run every CTA of a large grid, even when the first ones have shown a race
+    /// Check every CTA of a large grid in full, even once some have shown a fault
     #[arg(long)]
     whole_grid: bool,
     #[command(flatten)]
@@ -88,6 +88,7 @@ fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputErro
     let (options, _watch) = arguments.search.start();
     let mut options = arguments.record.apply(options);
     options.leaves_early = !arguments.whole_grid && arguments.folders.save.is_none();
+    options.whole_grid = arguments.whole_grid;
     let loader = arguments.input.loader();
     let cases = reading::list(&loader, &arguments.files, &options)?;
     let total = cases.len();

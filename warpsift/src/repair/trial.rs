@@ -71,7 +71,6 @@ impl Trials<'_> {
                 budget,
                 step_limit,
                 sieve: true,
-                screens: true,
                 witnesses: false,
                 leaves_early: false,
                 shard: None,
