@@ -15,7 +15,7 @@ use crate::plan::{Part, Plan};
 
 /// The clusters of a racy grid mostly repeat the first ones' race.
 const CLUSTERS_FOR_EACH_DOUBT: usize = 4;
-const WORK_WITH_STALE_VALUES: u64 = 1 << 17;
+const WORK_OF_A_START: u64 = 1 << 17;
 /// The precise pass words a note better, and is this much slower where it has nothing else to add.
 const SLOWDOWN: u64 = 8;
 
@@ -26,9 +26,18 @@ pub enum Route {
     /// The fast pass stands for every schedule.
     Fast,
     /// It has no doubt, but runs just two schedules. The budget allows no more.
-    Sampled,
+    Sampled(Trial),
     Doubted(Doubts),
     Precise,
+}
+
+/// What the precise pass runs of a sampled phase. In the fast pass a poll sees the newest value, and
+/// warps keep in step, so that none is early or late for a phase of a barrier.
+#[derive(Clone, PartialEq)]
+pub enum Trial {
+    Nothing,
+    Start,
+    Only(Part),
 }
 
 #[derive(Clone, PartialEq)]
@@ -69,7 +78,7 @@ impl Runner<'_, '_> {
     /// what the second computes.
     pub fn keeps_last_result(&self) -> bool {
         self.options.search == Search::Budgeted
-            && self.phases.iter().any(|phase| phase.route == Route::Sampled)
+            && self.phases.iter().any(|phase| matches!(phase.route, Route::Sampled(_)))
     }
 
     fn leaves_early(&self, attempt: &Attempt) -> bool {
@@ -108,11 +117,11 @@ impl Runner<'_, '_> {
     /// Returns whether it has settled the phase.
     fn try_fast(&mut self, index: usize, attempt: &mut Attempt, run: &mut Run) -> bool {
         let interleaves = match (&self.phases[index].route, attempt.schedule.strategy) {
-            (Route::Untried | Route::Fast, _) | (Route::Sampled, Strategy::Forward) => false,
-            (Route::Sampled, Strategy::SwappedFences) => true,
+            (Route::Untried | Route::Fast, _) | (Route::Sampled(_), Strategy::Forward) => false,
+            (Route::Sampled(_), Strategy::SwappedFences) => true,
             _ => return false,
         };
-        if interleaves && self.try_stale_values(index, attempt, run) {
+        if interleaves && self.fails_trial(index, attempt, run) {
             return true;
         }
         let is_first = self.phases[index].route == Route::Untried;
@@ -126,7 +135,7 @@ impl Runner<'_, '_> {
         if is_first {
             self.phases[index].route = self.choose_route(index, &outcome, run.work);
         }
-        let is_settled = matches!(self.phases[index].route, Route::Fast | Route::Sampled)
+        let is_settled = matches!(self.phases[index].route, Route::Fast | Route::Sampled(_))
             && outcome.is_free_of_doubt();
         match is_settled {
             true => self.add_outcome(index, outcome, run),
@@ -135,23 +144,43 @@ impl Runner<'_, '_> {
         is_settled
     }
 
-    /// In the fast pass a poll sees the newest value, so the precise pass runs the start of the launch
-    /// with older ones. Returns whether that has shown a fault.
-    fn try_stale_values(&mut self, index: usize, attempt: &mut Attempt, run: &mut Run) -> bool {
-        let plans = &self.plans[self.phases[index].launches.clone()];
-        if !plans.iter().any(|plan| plan.code.summary.uses.polling_loads) {
+    fn fails_trial(&mut self, index: usize, attempt: &mut Attempt, run: &mut Run) -> bool {
+        let (part, work_limit) = match &self.phases[index].route {
+            Route::Sampled(Trial::Start) => (None, Some(WORK_OF_A_START)),
+            Route::Sampled(Trial::Only(part)) => (Some(part.clone()), None),
+            _ => return false,
+        };
+        let start = self.memory.checkpoint();
+        let mut pass = self.run_precise(index, attempt, part.as_ref(), (false, work_limit));
+        if !self.will_report(&pass) {
+            self.memory.roll_back(start);
             return false;
         }
-        let (start, position) = (self.memory.checkpoint(), attempt.tape.position);
-        let pass = self.run_precise(index, attempt, None, (false, Some(WORK_WITH_STALE_VALUES)));
-        let has_finding = self.will_report(&pass);
-        if has_finding {
-            self.add_pass(pass, run);
-        } else {
-            self.memory.roll_back(start);
-            attempt.tape.rewind(position);
+        pass.halt = pass.halt.or(part.as_ref().map(|_| Halt::Enough));
+        pass.part = pass.part.or(part);
+        self.add_pass(pass, run);
+        true
+    }
+
+    fn choose_trial(&self, index: usize, outcome: &Outcome) -> Trial {
+        let plans = &self.plans[self.phases[index].launches.clone()];
+        match outcome.first_with_open_phases.map(|cluster| Part::of([cluster])) {
+            Some(part) if self.stands_alone(plans, &part, outcome) => Trial::Only(part),
+            None if !plans.iter().any(|plan| plan.code.summary.uses.polling_loads) => {
+                Trial::Nothing
+            }
+            _ => Trial::Start,
         }
-        has_finding
+    }
+
+    /// Whether some clusters of a phase do the same without the rest.
+    fn stands_alone(&self, plans: &[Plan], part: &Part, outcome: &Outcome) -> bool {
+        let needs_no_other = |plan: &Plan| {
+            let (follows, overtakes) = predecessors(plan, &self.plans[..plan.index]);
+            part.of_launch(plan.index).is_empty()
+                || follows.into_iter().chain(overtakes).all(|other| other < plans[0].index)
+        };
+        !outcome.communicates && plans.iter().all(needs_no_other)
     }
 
     fn undo(&mut self, start: Checkpoint, outcome: &Outcome) {
@@ -171,7 +200,9 @@ impl Runner<'_, '_> {
         match (outcome.reasons.is_empty(), outcome.notes.is_empty()) {
             (true, true) => Route::Fast,
             (true, false) if is_large(SLOWDOWN * outcome.steps) => Route::Fast,
-            (false, _) if is_large(outcome.work()) => Route::Sampled,
+            (false, _) if is_large(outcome.work()) => {
+                Route::Sampled(self.choose_trial(index, outcome))
+            }
             _ => Route::Precise,
         }
     }
@@ -208,14 +239,8 @@ impl Runner<'_, '_> {
             && outcome
                 .all_suspects()
                 .all(|suspect| part.clusters().binary_search(&suspect.cluster).is_ok());
-        let stands_alone = |plan: &Plan| {
-            let (follows, overtakes) = predecessors(plan, &self.plans[..plan.index]);
-            part.of_launch(plan.index).is_empty()
-                || follows.into_iter().chain(overtakes).all(|other| other < plans[0].index)
-        };
-        let can_split = !outcome.communicates
-            && outcome.reasons.is_empty()
-            && plans.iter().all(stands_alone)
+        let can_split = outcome.reasons.is_empty()
+            && self.stands_alone(plans, &part, outcome)
             && 2 * part.clusters().len() <= clusters as usize;
         let is_enough = !wants_all || (can_split && is_all && !is_mutual);
         is_enough.then(|| Doubts {
@@ -271,7 +296,7 @@ impl Runner<'_, '_> {
                 route = next.filter(|_| outcome.is_complete()).map_or(route, Route::Doubted);
             }
             self.phases[index].route = route;
-            attempt.tape.rewind(position);
+            attempt.tape.erase_from(position);
         }
         false
     }
@@ -282,7 +307,7 @@ impl Runner<'_, '_> {
     }
 
     fn add_outcome(&mut self, index: usize, outcome: Outcome, run: &mut Run) {
-        let is_sampled = self.phases[index].route == Route::Sampled;
+        let is_sampled = matches!(self.phases[index].route, Route::Sampled(_));
         // A further schedule would cost what the precise pass does.
         let work = if is_sampled { outcome.work() } else { outcome.steps / 4 };
         run.work += work;

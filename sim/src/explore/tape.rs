@@ -20,6 +20,12 @@ impl<'a> Tape<'a> {
         (self.position, self.is_live) = (position, false);
     }
 
+    /// For a run that will go another way, and so cannot use those answers.
+    pub fn erase_from(&mut self, position: usize) {
+        self.choices.truncate(position);
+        self.rewind(position);
+    }
+
     fn next(&mut self, ask: impl FnOnce(&mut dyn Chooser) -> Option<usize>) -> Option<usize> {
         self.is_live = self.position == self.choices.len();
         if self.is_live {

@@ -8,7 +8,7 @@ use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, Step, plane};
 use crate::coverage::Reason;
 use crate::incident::Actor;
-use crate::order::{Channel, Gathering, Stamp};
+use crate::order::{Channel, Gathering, Party, Stamp};
 use crate::sync::{self, Arrival, Tally};
 
 #[derive(Default)]
@@ -30,8 +30,9 @@ struct Standing {
     /// It waits at a CTA barrier with a count, or has been let past one with this vote.
     is_waiting: bool,
     released: Option<Tally>,
-    /// The phase of the cluster's barrier at which it has arrived.
+    /// The phase of the cluster's barrier at which it has arrived, and whether that step waits too.
     arrived: Option<u32>,
+    waits_for_cluster: bool,
     has_exited: bool,
 }
 
@@ -47,6 +48,21 @@ impl Barriers {
             self.counted.len() - 1
         })
     }
+}
+
+/// Membership is fixed only if no warp could have taken another's place in the last phase.
+fn is_fixed(counts: &sync::Barrier, party: &Party) -> bool {
+    let mut known = None;
+    party.views().all(|(warp, _, view)| {
+        let mut unknown = counts
+            .replaceable()
+            .filter(|&old| known != Some(view) && !view[Channel::Execution].knows(old))
+            .peekable();
+        let knows_all = unknown.peek().is_none();
+        let is_fixed = unknown.all(|old| old.agent == warp.who.agent());
+        known = if knows_all { Some(view) } else { known };
+        is_fixed
+    })
 }
 
 impl Cluster<'_> {
@@ -70,21 +86,38 @@ impl Cluster<'_> {
         let had_arrived =
             std::mem::replace(&mut self.cta.has_arrived, barrier.half == Half::Arrive);
         let is_in_turn = had_arrived == (barrier.half == Half::Wait);
-        let is_known = number < self.plan.target.limits.barriers_per_cta;
-        doubt_unless(
-            is_known && is_in_turn && (barrier.half == Half::Both || number == 0),
-            Doubt::Barrier,
-        )?;
-        doubt_unless(
-            self.barriers.counted.is_empty() || !self.has_arrivals(number),
-            Doubt::Barrier,
-        )?;
+        doubt_unless(is_in_turn && (barrier.half == Half::Both || number == 0), Doubt::Barrier)?;
+        self.require_free(number, lanes)?;
         self.meet_as_a_cta(self.setup.summary.barrier_spaces[self.pc as usize]);
         if let Some(vote) = barrier.vote {
             let result = self.tally(vote, lanes).result(vote.op);
             self.fill(vote.result, lanes, result);
         }
         Ok(())
+    }
+
+    /// For a phase of all the live lanes, which is not counted.
+    #[inline(always)]
+    fn require_free(&mut self, number: u32, lanes: &Lanes) -> Proved {
+        let exists = number < self.plan.target.limits.barriers_per_cta;
+        let is_free =
+            self.barriers.counted.is_empty() || self.follows_counted_phases(number, lanes);
+        doubt_unless(exists && is_free, Doubt::Barrier)
+    }
+
+    /// Whether none of these lanes could fall into an earlier phase of the barrier, which had a count.
+    #[inline(never)]
+    fn follows_counted_phases(&mut self, number: u32, lanes: &Lanes) -> bool {
+        let own = Some((self.cta.rank, number));
+        let Some(index) = self.barriers.counted.iter().position(|it| it.0 == own) else {
+            return true;
+        };
+        let counts = &mut self.barriers.counted[index].1.counts;
+        let is_free = counts.arrivals.is_empty()
+            && (counts.last.0.is_empty()
+                || is_fixed(counts, &self.clocks.observe(self.cta.rank, lanes)));
+        counts.complete();
+        is_free
     }
 
     fn has_arrivals(&self, number: u32) -> bool {
@@ -155,11 +188,9 @@ impl Cluster<'_> {
                 .for_each(|(pc, lanes)| self.resume(pc + 1, lanes));
         }
         self.changes += 1;
+        doubt_unless(!self.cta.has_arrived, Doubt::Barrier)?;
+        self.require_free(self.uniform(number, lanes)?, &all)?;
         if all == self.setup.threads {
-            let number = self.uniform(number, lanes)?;
-            let is_free =
-                number < self.plan.target.limits.barriers_per_cta && !self.has_arrivals(number);
-            doubt_unless(is_free && !self.cta.has_arrived, Doubt::Barrier)?;
             self.meet_as_a_cta(barrier.fences);
             return Ok(());
         }
@@ -172,7 +203,7 @@ impl Cluster<'_> {
             it.instance != Instance::Same && it.half == Half::Both && it.vote.is_none()
         };
         let is_like = |(pc, lanes): &&(Pc, Lanes)| match &self.plan.code.steps[*pc as usize] {
-            Step::Op(Op::Barrier(other), _) if *pc != self.pc && is_loose(other) => {
+            Step::Op(Op::Barrier(other), None) if *pc != self.pc && is_loose(other) => {
                 matches!(other.participants, Participants::Cta { number: theirs, count: None }
                     if self.uniform(theirs, lanes) == Ok(number))
                     && other.fences == barrier.fences
@@ -187,7 +218,7 @@ impl Cluster<'_> {
     /// B6: what the exited threads wrote is not published.
     fn meet_without_the_exited(&mut self, barrier: &Barrier, lanes: &Lanes) -> Proved {
         let is_plain = barrier.on_exit == OnExit::Excused && barrier.half == Half::Both;
-        doubt_unless(is_plain && !self.cta.has_arrived, Doubt::Barrier)?;
+        doubt_unless(is_plain, Doubt::Barrier)?;
         let (pc, thread) = self.cta.last_exit;
         let exit = Actor::new(self.setup.topology, self.clocks.stamp(self.cta.rank, thread), pc);
         self.note(Idiom::EarlyExit, [Some(self.actor(lanes)), Some(exit)]);
@@ -252,7 +283,7 @@ impl Cluster<'_> {
             Stamp { lanes, ..self.clocks.stamp(self.cta.rank, warp * self.plan.warp_width) };
         let Barrier { instance, fences, half, vote, .. } = *barrier;
         let is_wait = |step: &Step| {
-            matches!(step, Step::Op(Op::Barrier(next), _) if next.half == Half::Wait
+            matches!(step, Step::Op(Op::Barrier(next), None) if next.half == Half::Wait
                 && next.participants == barrier.participants)
         };
         let waits = half == Half::Both || is_wait(&self.plan.code.steps[self.pc as usize + 1]);
@@ -311,18 +342,8 @@ impl Cluster<'_> {
         self.judge_logged_accesses();
         let Counted { counts, order } = &mut self.barriers.counted[index].1;
         counts.tally = Tally { yes: counts.tally.yes + yes, no: counts.tally.no + no };
-        let (mut party, mut known) = (self.clocks.party(self.cta.rank, lanes), None);
-        // Membership is fixed only if no warp could have taken another's place in the last phase.
-        let is_fixed = party.views().all(|(warp, _, view)| {
-            let mut unknown = counts
-                .replaceable()
-                .filter(|&old| known != Some(view) && !view[Channel::Execution].knows(old))
-                .peekable();
-            let knows_all = unknown.peek().is_none();
-            let is_fixed = unknown.all(|old| old.agent == warp.who.agent());
-            known = if knows_all { Some(view) } else { known };
-            is_fixed
-        });
+        let mut party = self.clocks.party(self.cta.rank, lanes);
+        let is_fixed = is_fixed(counts, &party);
         order.arrive(&mut party, barrier.fences);
         drop(party);
         self.changes += 1;
@@ -374,12 +395,14 @@ impl Cluster<'_> {
         let (index, mut batch) = (self.barriers.find(None), Lanes::NONE);
         for (warp, members) in lanes.by_warp(width).filter(|_| barrier.half != Half::Wait) {
             let phase = self.barriers.counted[index].1.counts.phase;
-            if self.standing(rank, warp).arrived.is_some() {
-                // A warp that waits comes here again; one that only arrives must not.
-                doubt_unless(barrier.half == Half::Both, Doubt::Barrier)?;
+            let standing = self.standing(rank, warp);
+            if standing.arrived.is_some() {
+                // A warp that waits comes here again; one that has only arrived must not.
+                doubt_unless(standing.waits_for_cluster, Doubt::Barrier)?;
                 continue;
             }
-            self.standing(rank, warp).arrived = Some(phase);
+            (standing.arrived, standing.waits_for_cluster) =
+                (Some(phase), barrier.half == Half::Both);
             let arrival = self.arrival(barrier, (warp, members), None);
             let clash =
                 self.barriers.counted[index].1.counts.arrive(arrival, self.plan.padded_threads());

@@ -136,6 +136,7 @@ impl Cluster<'_> {
             }
             self.staged = staged;
             self.shareds[rank].defined.insert(&moves.footprint);
+            self.shareds[rank].flags.forget_within(&moves.footprint);
             self.access_asynchronously(
                 rank,
                 moves.footprint.clone(),

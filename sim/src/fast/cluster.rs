@@ -446,6 +446,9 @@ impl<'a> Cluster<'a> {
 
     pub fn depend(&mut self, reason: Reason) {
         self.outcome.reasons.add(reason, self.setup.site(self.pc));
+        if matches!(reason, Reason::MbarrierPhases | Reason::BarrierMembers) {
+            self.outcome.add_open_phases(Some((self.plan.index, self.index)));
+        }
         self.recorder = None;
     }
 

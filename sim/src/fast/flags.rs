@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 use warpsift_ir::{Idiom, Scope};
 
 use super::block::Bitmap;
+use super::footprint::Footprint;
 use super::reductions::Class;
 use super::run::LINE_BYTES;
 use crate::bits::low_bits;
@@ -29,8 +30,32 @@ pub struct Flags {
 #[derive(Default)]
 pub struct Flag {
     pub message: Message,
-    /// The narrowest scope of any access, and who made that one, if it leaves out some threads.
-    pub confined: Option<(Scope, Who)>,
+    /// Once the scope of an access has left out some threads.
+    confined: Option<Confinement>,
+}
+
+struct Confinement {
+    first: Who,
+    /// The scope that holds all who have made an access, and the narrowest that any has given.
+    spread: Scope,
+    narrowest: Scope,
+}
+
+impl Flag {
+    /// Adds an access, and says whether each so far has all the others in its scope. Those before
+    /// the first narrow one are not known.
+    pub fn admits(&mut self, who: Who, scope: Scope, is_narrow: bool, may_meet: bool) -> bool {
+        let Some(Confinement { first, spread, narrowest }) = &mut self.confined else {
+            self.confined = is_narrow.then_some(Confinement {
+                first: who,
+                spread: Scope::Cta,
+                narrowest: scope,
+            });
+            return !(is_narrow && may_meet);
+        };
+        (*spread, *narrowest) = (first.distance(who).max(*spread), scope.min(*narrowest));
+        spread <= narrowest
+    }
 }
 
 /// How a strong access meets earlier ones.
@@ -51,6 +76,11 @@ impl Flags {
                 .into_iter()
                 .for_each(|flag| flag.message = Message::default());
         }
+    }
+
+    /// The same for shared memory, whose flags keep nothing else.
+    pub fn forget_within(&mut self, written: &Footprint) {
+        self.elements.retain(|&offset, _| !written.has(offset as usize));
     }
 
     #[inline(always)]

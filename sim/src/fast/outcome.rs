@@ -101,6 +101,8 @@ pub struct Outcome {
     pub operations: u64,
     pub ctas_done: u64,
     pub reasons: Reasons,
+    /// The first cluster in which a warp could have fallen into another phase of a barrier.
+    pub first_with_open_phases: Option<(usize, u32)>,
     /// The earliest cluster's example of each.
     pub notes: BTreeMap<(Idiom, [Option<Site>; 2]), Note>,
     pub suspects: BTreeSet<Suspect>,
@@ -266,6 +268,10 @@ impl Outcome {
         }
     }
 
+    pub(super) fn add_open_phases(&mut self, cluster: Option<(usize, u32)>) {
+        self.first_with_open_phases = self.first_with_open_phases.into_iter().chain(cluster).min();
+    }
+
     pub(super) fn add_note(&mut self, note: Note) {
         let key = (note.idiom, note.actors.map(|actor| actor.map(|actor| actor.site)));
         let ctas = |note: &Note| note.actors.map(|actor| actor.map(|actor| actor.stamp.cta));
@@ -291,6 +297,7 @@ impl Outcome {
         self.operations += other.operations;
         self.ctas_done += other.ctas_done;
         self.reasons.join(&other.reasons);
+        self.add_open_phases(other.first_with_open_phases);
         other.notes.into_values().for_each(|note| self.add_note(note));
         self.suspects.append(&mut other.suspects);
         self.halt = self.halt.or(other.halt);

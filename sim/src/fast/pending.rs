@@ -82,16 +82,15 @@ impl Pending {
         if self.copies.drain(..).next().is_none() { Ok(()) } else { Err(Doubt::InFlight) }
     }
 
-    /// Whoever follows the new access follows those that it replaces.
+    /// It stands only for earlier accesses of its own agent, since a copy publishes itself alone (A11).
     pub fn add_asynchronous(&mut self, new: Entry) {
         let agent = |entry: &Entry| (entry.stamp.cta, entry.stamp.agent, entry.stamp.lanes);
         self.asynchronous.retain(|old| {
-            let is_later = new.writes() || (!old.writes() && agent(old) == agent(&new));
+            let is_later = agent(old) == agent(&new)
+                && old.lanes == new.lanes
+                && (new.writes() || !old.writes());
             !(is_later && (Arc::ptr_eq(&new.bytes, &old.bytes) || new.bytes.covers(&old.bytes)))
         });
-        if new.writes() && new.traits.has(Traits::ASYNC_PROXY) {
-            self.generic.retain(|_, old| !new.bytes.covers(&old.bytes));
-        }
         self.asynchronous.push(new);
     }
 }

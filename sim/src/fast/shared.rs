@@ -120,6 +120,14 @@ impl Shared {
         }
     }
 
+    /// A write that is not strong ends what the flags in its bytes would pass on.
+    #[inline(always)]
+    fn forget_messages(&mut self, written: PatternId) {
+        if !self.flags.elements.is_empty() {
+            self.flags.forget_within(self.patterns.get(written).footprint());
+        }
+    }
+
     pub fn undefine(&mut self, bytes: Range<usize>) {
         self.defined.set_range(bytes, false);
         self.era += 1;
@@ -399,10 +407,7 @@ impl Cluster<'_> {
         if inputs.iter().any(|&input| cta.marks.any(plane(input))) {
             shared.store_marks(id, lanes, inputs, &cta.marks);
         }
-        if !shared.flags.elements.is_empty() {
-            let written = shared.patterns.get(id).footprint();
-            shared.flags.elements.retain(|&offset, _| !written.has(offset as usize));
-        }
+        shared.forget_messages(id);
         if kind.is_none() {
             self.doubt(Doubt::Race);
         }
@@ -413,6 +418,7 @@ impl Cluster<'_> {
     /// For a write to the CTA's own memory that moves its own bytes. No two lanes may share any.
     pub fn define_disjoint(&mut self, pattern: PatternId) {
         self.shareds[self.cta.rank].define(pattern);
+        self.shareds[self.cta.rank].forget_messages(pattern);
         if !self.shareds[self.cta.rank].patterns.get(pattern).lanes_are_disjoint() {
             self.doubt(Doubt::Race);
         }

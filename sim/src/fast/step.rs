@@ -170,7 +170,7 @@ impl Cluster<'_> {
                 Step::Repeat(id) => {
                     let header = self.plan.code.loops[*id as usize].steps.start;
                     if self.gives_way(*id, &lanes)? {
-                        insert(&mut self.cta.blocked, header, &std::mem::take(&mut lanes));
+                        self.set_spinners_aside(header, &std::mem::take(&mut lanes));
                         Pc::MAX
                     } else {
                         header
@@ -297,6 +297,22 @@ impl Cluster<'_> {
             doubt_unless(!may_stop || self.doubts.is_empty(), Stop::Enough)?;
         }
         Ok(std::mem::take(&mut self.spins.has_polled) && self.is_spinning(id, lanes))
+    }
+
+    /// In lockstep, lanes that spin hold up the rest of their warps (F1).
+    #[inline(never)]
+    fn set_spinners_aside(&mut self, header: Pc, lanes: &Lanes) {
+        insert(&mut self.cta.blocked, header, lanes);
+        if self.plan.target.lockstep {
+            let (warps, cta) = (self.warps_around(lanes), &mut *self.cta);
+            cta.ready.retain_mut(|(pc, others)| {
+                if others.meets(&warps) {
+                    insert(&mut cta.blocked, *pc, &(*others & warps));
+                    *others = *others - warps;
+                }
+                !others.is_empty()
+            });
+        }
     }
 
     fn state_of(&self, id: LoopId, lanes: &Lanes) -> Option<u64> {

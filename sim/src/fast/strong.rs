@@ -61,9 +61,10 @@ impl Strong<'_> {
         self.element == self.access.bytes() && matches!(self.element, 4 | 8)
     }
 
-    fn role(&self) -> Role {
+    /// `observes` if, on this target, to read a write orders it before what follows the read (P20).
+    fn role(&self, observes: bool) -> Role {
         match self.atomic {
-            Some(_) => Role::Update(!self.outputs.is_empty() && self.class.is_none()),
+            Some(_) => Role::Update(observes && !self.outputs.is_empty() && self.class.is_none()),
             None if self.writes() => Role::StrongStore,
             None => Role::Poll,
         }
@@ -264,7 +265,8 @@ impl Cluster<'_> {
         let (index, bits) = (line % BLOCK_LINES, bits_of(piece.clone()));
         doubt_unless(block.plain_bytes(index) & bits == 0, Lesson::Recorded(run.buffer as u32))?;
         if is_recorded {
-            let record = self.record_of(run, (line, piece), op.role());
+            let role = op.role(self.plan.target.memory.observing_orders_location);
+            let record = self.record_of(run, (line, piece), role);
             self.judge_record(block.records(index), (run.buffer, line), record);
         }
         let meeting = block.meetings.flags.touch(index, (bits, op.element), op.class);
@@ -445,16 +447,8 @@ impl Cluster<'_> {
             }
             let (flag, place) =
                 (flags.elements.entry(offset as u32).or_default(), memory | offset as u64);
-            let is_in_scope = match flag.confined {
-                Some((narrowest, first)) => first.distance(who) <= narrowest.min(scope),
-                None => !(is_narrow && may_meet),
-            };
-            if !is_in_scope {
+            if !flag.admits(who, scope, is_narrow, may_meet) {
                 self.doubt_unknown_party();
-            }
-            if is_narrow {
-                let (narrowest, first) = flag.confined.unwrap_or((scope, who));
-                flag.confined = Some((narrowest.min(scope), first));
             }
             let seen = flag.message.clone();
             let is_brief = via == Via::GlobalFlag && !self.setup.lessons.follows_all_releases;

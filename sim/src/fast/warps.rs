@@ -45,6 +45,9 @@ impl Cluster<'_> {
         lanes: &Lanes,
     ) -> Proved {
         doubt_unless(barrier.half == Half::Both && barrier.vote.is_none(), Doubt::Unsupported)?;
+        let are_all_live =
+            barrier.on_exit == OnExit::Excused || self.cta.live == self.setup.threads;
+        doubt_unless(are_all_live, Doubt::Barrier)?;
         let is_everyone = *lanes == self.setup.threads && self.names_whole_warp(members);
         let (mut parties, lanes) =
             if is_everyone { (SmallVec::new(), *lanes) } else { self.parties(members, lanes)? };

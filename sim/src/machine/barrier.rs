@@ -183,16 +183,13 @@ impl<'a> Machine<'a, '_> {
         let (cta, counted) = (&mut self.ctas[at.slot], which.of(self.shareds));
         counted.order.arrive(&mut cta.party(self.topology, at.warp, lanes), fences);
         let warp = &mut cta.warps[at.warp];
+        // Membership is fixed only if no warp could have taken another's place in the last phase.
+        let view = &warp.order.views.of(lowest(lanes))[Channel::Execution];
+        self.detector.depend_if(
+            counted.counts.replaceable().any(|old| old.agent != stamp.agent && !view.knows(old)),
+            Reason::BarrierMembers,
+        );
         if count.is_some() {
-            // Membership is fixed only if no warp could have taken another's place in the last phase.
-            let view = &warp.order.views.of(lowest(lanes))[Channel::Execution];
-            self.detector.depend_if(
-                counted
-                    .counts
-                    .replaceable()
-                    .any(|old| old.agent != stamp.agent && !view.knows(old)),
-                Reason::BarrierMembers,
-            );
             warp.made_progress(lanes);
         } else {
             warp.arrived[which.level()] = Some(counted.counts.phase);

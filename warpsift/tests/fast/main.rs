@@ -1,5 +1,6 @@
 //! The fast pass alone: what it proves, why it gives up, and that it agrees with the precise pass.
 
+mod agreement;
 mod asynchronous;
 mod global;
 mod random;
