@@ -3,18 +3,28 @@
 //! Each check turns arbitrary bytes into a scenario, so a failure prints a file that
 //! `warpsift check` runs as it stands.
 
+mod handovers;
 mod kernels;
+mod programs;
 mod protocols;
 mod readers;
+mod template;
+
+use std::collections::BTreeSet;
 
 use arbitrary::Unstructured;
+use warpsift_ir::Job;
 
-use crate::sim::{Coverage, Options, Report, Search, Verdict, first_doubt};
+use crate::sim::{Coverage, Doubt, Options, Report, Search, Verdict, first_doubt};
 use crate::{Case, Input, Loader};
 
 pub use kernels::kernel;
+pub use programs::program;
 pub use protocols::protocol;
 pub use readers::reader_survives;
+
+/// Of the precise pass, against a claim that all schedules are clean.
+const SCHEDULES: u64 = 12;
 
 /// What a program that passed turned out to be, so that a test can see that both kinds occur.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,12 +70,55 @@ pub fn fast_pass_agrees(bytes: &[u8]) -> Result<Passed, String> {
                 summary(&report)
             ));
         }
-        let differs =
-            fast.buffers.iter().zip(&precise.job.buffers).find(|(a, b)| a.bytes != b.bytes);
-        match differs.filter(|_| is_proved) {
-            Some((buffer, _)) => Err(format!("the two passes leave `{}` differently", buffer.name)),
-            None => Ok(Passed { is_clean, took_shortcut: is_proved }),
+        if is_proved {
+            require_same_values(&fast, &precise.job)?;
         }
+        Ok(Passed { is_clean, took_shortcut: is_proved })
+    })
+}
+
+/// The fast pass changes no verdict, class of note or value of a program that synchronises, and
+/// the number of jobs changes nothing.
+pub fn routes_agree(bytes: &[u8]) -> Result<Passed, String> {
+    holds(program(&mut Unstructured::new(bytes)), |case| {
+        let base = case.options(&Options { witnesses: false, jobs: 1, ..Options::default() });
+        let doubt = first_doubt(&mut case.job.clone(), &base).map_err(|error| error.to_string())?;
+        // With no budget every launch counts as large, and the fast pass is trusted furthest.
+        let large = Options { budget: 0, ..base.clone() };
+        let (fast, with_fast) = check(case, &large)?;
+        let is_for_all = fast.coverage == Coverage::All;
+        let like_it = match is_for_all {
+            true => Options { search: Search::Schedules(SCHEDULES), ..base },
+            false => large.clone(),
+        };
+        let (precise, with_precise) = check(case, &Options { sieve: false, ..like_it })?;
+        let is_clean = precise.verdict == Verdict::Clean;
+        let classes =
+            |report: &Report| BTreeSet::from_iter(report.notes.iter().map(|note| note.class));
+        if fast.verdict != precise.verdict
+            || (is_clean && is_for_all && classes(&fast) != classes(&precise))
+        {
+            return Err(format!(
+                "with the fast pass: {}\nwithout it: {}",
+                summary(&fast),
+                summary(&precise)
+            ));
+        }
+        if is_clean && is_for_all {
+            require_same_values(&with_fast.job, &with_precise.job)?;
+        }
+        if check(case, &Options { jobs: 2, ..large })?.0 != fast {
+            return Err("the report depends on the number of jobs".into());
+        }
+        let is_cleared = matches!(doubt, None | Some(Doubt::Note | Doubt::Schedule));
+        Ok(Passed { is_clean, took_shortcut: is_clean && is_cleared })
+    })
+}
+
+fn require_same_values(fast: &Job, precise: &Job) -> Result<(), String> {
+    let differs = fast.buffers.iter().zip(&precise.buffers).find(|(a, b)| a.bytes != b.bytes);
+    differs.map_or(Ok(()), |(buffer, _)| {
+        Err(format!("the two passes leave `{}` differently", buffer.name))
     })
 }
 

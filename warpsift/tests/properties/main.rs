@@ -2,13 +2,13 @@
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
-use warpsift::properties::{Passed, fast_pass_agrees, reduction_agrees};
+use warpsift::properties::{Passed, fast_pass_agrees, reduction_agrees, routes_agree};
 
 fn passes(count: u64, property: fn(&[u8]) -> Result<Passed, String>) -> Vec<Passed> {
     let count = std::env::var("WARPSIFT_CASES").map_or(count, |count| count.parse().unwrap());
     let (mut passed, mut failures) = (Vec::new(), Vec::new());
     for seed in 0..count {
-        let mut bytes = [0; 256];
+        let mut bytes = [0; 2048];
         ChaCha8Rng::seed_from_u64(seed).fill_bytes(&mut bytes);
         match property(&bytes) {
             Ok(pass) => passed.push(pass),
@@ -26,22 +26,27 @@ fn passes(count: u64, property: fn(&[u8]) -> Result<Passed, String>) -> Vec<Pass
 }
 
 /// A property says little unless many programs fall on each side of it.
-fn assert_varied(passed: &[Passed]) {
+fn assert_varied(passed: &[Passed], percent: usize) {
     let share =
         |wanted: fn(&&Passed) -> bool| passed.iter().filter(wanted).count() * 100 / passed.len();
     let shares = [share(|pass| pass.took_shortcut), share(|pass| !pass.is_clean)];
     assert!(
-        shares.iter().all(|&share| share >= 5),
+        shares.iter().all(|&share| share >= percent),
         "shortcuts and findings, in percent: {shares:?}"
     );
 }
 
 #[test]
 fn the_fast_pass_never_passes_what_the_precise_pass_flags() {
-    assert_varied(&passes(3000, fast_pass_agrees));
+    assert_varied(&passes(3000, fast_pass_agrees), 5);
+}
+
+#[test]
+fn the_fast_pass_changes_no_verdict_or_value_of_programs_that_synchronise() {
+    assert_varied(&passes(300, routes_agree), 25);
 }
 
 #[test]
 fn the_reduced_search_and_a_single_run_agree_with_brute_force() {
-    assert_varied(&passes(600, reduction_agrees));
+    assert_varied(&passes(600, reduction_agrees), 5);
 }

@@ -1,0 +1,145 @@
+//! Random programs that synchronise: correct ones, and those that a small mutation has disturbed.
+//!
+//! The CTAs of a grid work in teams, each of them a cluster or just some neighbours. A kernel is a
+//! few [chains of handovers](super::handovers) and well-known patterns, one after another.
+
+use std::fmt::Write;
+
+use arbitrary::{Result, Unstructured};
+
+use super::handovers::chain;
+use super::template::{mutate, vary};
+
+/// A grid of this many clusters is large, so that the precise pass gets only some of them.
+const MANY_TEAMS: usize = 64;
+
+/// What a pattern needs of a [`Shape`], and its text.
+type Pattern = (fn(&Shape) -> bool, &'static str);
+
+const PATTERNS: &[Pattern] = &[
+    (|_| true, include_str!("patterns/counters.txt")),
+    (|_| true, include_str!("patterns/early_exit.txt")),
+    (|_| true, include_str!("patterns/last_block.txt")),
+    (|_| true, include_str!("patterns/lock.txt")),
+    (|_| true, include_str!("patterns/look_back.txt")),
+    (|_| true, include_str!("patterns/tiles.txt")),
+    (|it| it.is_nvidia, include_str!("patterns/bulk_pipeline.txt")),
+    (|it| it.is_nvidia, include_str!("patterns/copy_pipeline.txt")),
+    (|it| it.is_nvidia, include_str!("patterns/mbarrier_life.txt")),
+    (|it| it.is_nvidia, include_str!("patterns/named_barriers.txt")),
+    (|it| it.is_nvidia && it.warps > 4, include_str!("patterns/products.txt")),
+    (|it| it.cluster > 1, include_str!("patterns/exchange.txt")),
+    (|it| it.cluster > 1, include_str!("patterns/multicast.txt")),
+];
+
+/// A barrier for a team that is no cluster.
+const MEET: &str = "
+fn meet(count) {
+    barrier cta
+    if tid == 0 {
+        let goal = (atomic_add(*count, 1, release) / TEAM + 1) * TEAM
+        spin until load(*count, acquire) >= goal
+    }
+    barrier cta
+}
+";
+
+pub struct Shape {
+    pub is_nvidia: bool,
+    /// In a CTA.
+    pub warps: usize,
+    /// The CTAs of a team, and of a cluster: the same, or one.
+    pub team: usize,
+    pub cluster: usize,
+}
+
+pub fn program(bytes: &mut Unstructured) -> Result<String> {
+    let is_nvidia = bytes.ratio(7, 8)?;
+    let team = *bytes.choose(&[1, 1, 2, 2, 2, 4])?;
+    let cluster = if is_nvidia && bytes.ratio(2, 3)? { team } else { 1 };
+    let warps = *bytes.choose(if is_nvidia { &[2, 3, 4, 5, 5][..] } else { &[2, 3] })?;
+    let shape = &Shape { is_nvidia, warps, team, cluster };
+    let teams = if bytes.ratio(1, 16)? { MANY_TEAMS } else { bytes.int_in_range(1..=2)? };
+    let mutations = *bytes.choose(&[0, 0, 1, 1, 1, 2])?;
+    let in_one_team = format!("team == {}", bytes.choose_index(teams)?);
+    let condition = Some(&*in_one_team).filter(|_| teams == MANY_TEAMS);
+    let mut text = format!(
+        "target {}\n$(|||||||||strict)\nconst TEAM = {team}\nconst TEAMS = {teams}\nconst CTAS = TEAM * TEAMS\n\
+         global input: u32[8][64] = iota\nglobal g: u32[TEAMS][512] = ?(iota|uninitialised)\n",
+        if is_nvidia { "sm_90" } else { "gfx942" },
+    );
+    text += MEET;
+    for launch in 0..*bytes.choose(&[1, 1, 1, 1, 2, 2, 3])? {
+        text += &kernel(shape, launch, bytes)?;
+    }
+    let scope = match (team, cluster) {
+        (1, _) => "$(cta|device)",
+        (_, 1) => "$(device|device|system)",
+        _ => "$(cluster|cluster|device)",
+    };
+    let text = text.replace("SCOPE", scope);
+    mutate(&vary(&text, bytes)?, mutations, condition, bytes)
+}
+
+/// Lines that start with `global` or `shared` declare, and those with `init` are run by one thread
+/// before all the rest.
+fn kernel(shape: &Shape, launch: usize, bytes: &mut Unstructured) -> Result<String> {
+    let [mut globals, mut variables, mut initial, mut body] = [const { String::new() }; 4];
+    for part in 0..*bytes.choose(&[1, 1, 2])? {
+        let patterns = Vec::from_iter(PATTERNS.iter().filter(|(fits, _)| fits(shape)));
+        let text = match bytes.arbitrary()? {
+            true => chain(shape, bytes)?,
+            false => bytes.choose(&patterns)?.1.to_owned(),
+        };
+        for line in text.replace('#', &format!("{launch}{part}")).lines() {
+            let _ = match line.split_once(' ') {
+                Some(("global", _)) => writeln!(globals, "{line}"),
+                Some(("shared", _)) => writeln!(variables, "    {line}"),
+                Some(("init", statement)) => writeln!(initial, "        {statement}"),
+                _ => writeln!(body, "{line}"),
+            };
+        }
+    }
+    let (order, start) = match (launch, bytes.int_in_range(0..=3)?) {
+        (0, _) | (_, 0) => (String::new(), ""),
+        (_, 1) if shape.is_nvidia => (
+            "dependent".to_owned(),
+            "?(dependency_wait()|sleep()|dependency_wait() when warp == 0)",
+        ),
+        (_, 2) => (format!("stream {launch}"), ""),
+        _ => (format!("stream {launch} ?(after k{}|)", launch - 1), ""),
+    };
+    let publish = match shape.cluster {
+        1 => "?(barrier cta|barrier warp)",
+        _ => {
+            "$(?(barrier cluster|barrier cta)|barrier cta; ?(fence mbarrier_init|fence none); barrier cluster arrive relaxed; barrier cluster wait)"
+        }
+    };
+    let meet = match (shape.team, shape.cluster) {
+        (1, _) => "barrier cta".to_owned(),
+        (_, 1) => format!("meet(&met{launch}[team])"),
+        _ => "barrier cluster".to_owned(),
+    };
+    let Shape { warps, cluster, .. } = shape;
+    Ok(format!(
+        "
+{globals}global met{launch}: u32[TEAMS]
+global out{launch}: u32[CTAS][192]
+kernel k{launch} grid CTAS cluster {cluster} block {warps} * warp_width {order} {{
+    shared s: u32[512]
+{variables}    let team = cta / TEAM
+    let member = cta % TEAM
+    let v = u32(tid + cta)
+    $(|launch_dependents())
+    {start}
+    for i in 0..?(8|0) {{ if tid < 64 {{ s[64 * i + tid] = v + i }} }}
+    if tid == 0 {{
+{initial}    }}
+    {publish}
+{body}    $(|||for i in 0..40 {{ v = 3 * v + 1 }})
+    out{launch}[cta][tid] = v
+}}
+"
+    )
+    .replace("MEET", &meet))
+}
