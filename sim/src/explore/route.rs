@@ -31,13 +31,15 @@ pub enum Route {
     Precise,
 }
 
-/// What the precise pass runs of a sampled phase. In the fast pass a poll sees the newest value, and
-/// warps keep in step, so that none is early or late for a phase of a barrier.
+/// What the precise pass runs of a sampled phase.
 #[derive(Clone, PartialEq)]
 pub enum Trial {
     Nothing,
-    Start,
-    Only(Part),
+    /// Its start, in the second schedule, since in the fast pass a poll sees the newest value.
+    StaleValues,
+    /// A part or else its start, in both schedules, since in the fast pass warps keep in step, and
+    /// none is early or late for a phase of a barrier.
+    OpenPhases(Option<Part>),
 }
 
 #[derive(Clone, PartialEq)]
@@ -121,7 +123,7 @@ impl Runner<'_, '_> {
             (Route::Sampled(_), Strategy::SwappedFences) => true,
             _ => return false,
         };
-        if interleaves && self.fails_trial(index, attempt, run) {
+        if self.fails_trial(index, attempt, run) {
             return true;
         }
         let is_first = self.phases[index].route == Route::Untried;
@@ -134,6 +136,10 @@ impl Runner<'_, '_> {
         let outcome = self.run_fast(index, interleaves, most_doubts, self.options.jobs);
         if is_first {
             self.phases[index].route = self.choose_route(index, &outcome, run.work);
+            if let Route::Sampled(Trial::OpenPhases(_)) = self.phases[index].route {
+                self.undo(start, &outcome);
+                return self.try_fast(index, attempt, run);
+            }
         }
         let is_settled = matches!(self.phases[index].route, Route::Fast | Route::Sampled(_))
             && outcome.is_free_of_doubt();
@@ -145,12 +151,13 @@ impl Runner<'_, '_> {
     }
 
     fn fails_trial(&mut self, index: usize, attempt: &mut Attempt, run: &mut Run) -> bool {
-        let (part, work_limit) = match &self.phases[index].route {
-            Route::Sampled(Trial::Start) => (None, Some(WORK_OF_A_START)),
-            Route::Sampled(Trial::Only(part)) => (Some(part.clone()), None),
+        let part = match (&self.phases[index].route, attempt.schedule.strategy) {
+            (Route::Sampled(Trial::StaleValues), Strategy::SwappedFences) => None,
+            (Route::Sampled(Trial::OpenPhases(part)), _) => part.clone(),
             _ => return false,
         };
-        let start = self.memory.checkpoint();
+        let (start, work_limit) =
+            (self.memory.checkpoint(), part.is_none().then_some(WORK_OF_A_START));
         let mut pass = self.run_precise(index, attempt, part.as_ref(), (false, work_limit));
         if !self.will_report(&pass) {
             self.memory.roll_back(start);
@@ -158,6 +165,13 @@ impl Runner<'_, '_> {
         }
         pass.halt = pass.halt.or(part.as_ref().map(|_| Halt::Enough));
         pass.part = pass.part.or(part);
+        if pass.halt == Some(Halt::Enough) && !self.options.leaves_early {
+            // The values of the whole phase are wanted.
+            self.memory.roll_back(start);
+            let outcome = self.run_fast(index, false, usize::MAX, self.options.jobs);
+            pass.halt = pass.halt.filter(|_| !outcome.is_complete());
+            self.add_outcome(index, outcome.without_notes_like(&pass.incidents), run);
+        }
         self.add_pass(pass, run);
         true
     }
@@ -165,11 +179,13 @@ impl Runner<'_, '_> {
     fn choose_trial(&self, index: usize, outcome: &Outcome) -> Trial {
         let plans = &self.plans[self.phases[index].launches.clone()];
         match outcome.first_with_open_phases.map(|cluster| Part::of([cluster])) {
-            Some(part) if self.stands_alone(plans, &part, outcome) => Trial::Only(part),
-            None if !plans.iter().any(|plan| plan.code.summary.uses.polling_loads) => {
-                Trial::Nothing
+            Some(part) => {
+                Trial::OpenPhases(self.stands_alone(plans, &part, outcome).then_some(part))
             }
-            _ => Trial::Start,
+            None if plans.iter().any(|plan| plan.code.summary.uses.polling_loads) => {
+                Trial::StaleValues
+            }
+            None => Trial::Nothing,
         }
     }
 

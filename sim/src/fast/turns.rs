@@ -24,6 +24,8 @@ const ACCESSES_PER_TURN: u32 = 64;
 const TAIL_STEPS: u64 = 256;
 /// When clusters interleave, so many turns in a row have just one access.
 const SHORT_TURNS: u32 = 2;
+/// The last of them starts with this many turns, so that its polls fail and it runs their retries.
+const HEAD_START: u32 = 8;
 /// With less time than this between turns, handing a cluster to another thread costs more.
 const STRETCH_WORTH_SHARING: Duration = Duration::from_micros(4);
 const TIME_WORTH_THREADS: Duration = Duration::from_micros(300);
@@ -75,6 +77,8 @@ struct Board<'a> {
     spare: Vec<(ThreadId, Box<Cluster<'a>>)>,
     window: u32,
     started: u32,
+    /// Further turns for which the head of the queue stays there, unless it waits.
+    head_start: u32,
     changes: u64,
     stuck: usize,
     /// The time outside turns, and the stretches that it was spent in, until threads are started.
@@ -141,6 +145,11 @@ pub fn run<'a>(setup: &'a Setup<'a>, memory: &Buffers, most_doubts: usize) -> Ou
     };
     let mut board = Board { window, free: Some(Default::default()), ..Board::default() };
     board.fill_window(setup, None);
+    // Two others are left to interleave.
+    if setup.request.interleaves && board.queue.len() > 2 {
+        board.queue.rotate_right(1);
+        board.head_start = HEAD_START;
+    }
     let table =
         Table { setup, memory, most_doubts, board: Mutex::new(board), has_work: Condvar::new() };
     let jobs = setup.request.jobs.min(plan.clusters as usize);
@@ -193,6 +202,8 @@ impl<'a> Board<'a> {
     /// Sends the head of the queue to its back, after a turn that ended in this way.
     fn end_turn(&mut self, setup: &'a Setup<'a>, pause: Pause, has_written: bool) {
         let index = self.queue.pop_front().expect("someone has had the turn");
+        let stays = self.head_start > 0 && matches!(pause, Pause::ForItsTurn | Pause::AfterItsTurn);
+        self.head_start = if stays { self.head_start - 1 } else { 0 };
         if has_written || pause == Pause::Ended {
             self.note_change();
         }
@@ -206,6 +217,9 @@ impl<'a> Board<'a> {
         if pause == Pause::AfterItsTurn {
             slot.state = State::Runnable;
             self.runnable.push_back(index);
+        }
+        if stays {
+            return self.queue.push_front(index);
         }
         self.queue.push_back(index);
         let is_idle = pause == Pause::Waiting { is_idle: true };

@@ -148,3 +148,45 @@ fn a_test_that_passes_only_while_warps_keep_in_step_is_tried_in_the_precise_pass
     }";
     found_by_both(Kind::Race, source);
 }
+
+#[test]
+fn warps_that_can_take_the_place_of_others_at_a_barrier_are_tried_in_the_precise_pass() {
+    let source = "global out: u32[100][32]
+    kernel k grid 100 block 128 {
+        shared s: u32[32]
+        s[lane] = 0 when warp == 0
+        barrier cta
+        for round in 0..3 {
+            if warp == 1 {
+                if round > 0 { barrier cta id=2 count=64 }
+                s[lane] = u32(round)
+                barrier cta arrive id=1 count=64
+            } else if warp == 0 {
+                barrier cta id=1 count=64
+                out[cta][lane] += s[31 - lane]
+                if round < 2 { barrier cta arrive id=2 count=64 }
+            } else if bug && cta == 99 {
+                barrier cta id=1 count=64
+            }
+        }
+    }";
+    found_by_both(Kind::Race, source);
+}
+
+#[test]
+fn the_retry_of_a_look_back_is_reached() {
+    let source = "global status: u32[40]
+    kernel k grid 40 block 1 {
+        let v = u32(cta)
+        for i in 0..3000 { v = 3 * v + 1 }
+        fence seq_cst cta
+        store(status[cta], v | 1, relaxed)
+        if cta > 0 {
+            let seen = load(status[cta - 1], relaxed)
+            while seen == 0 {
+                if bug { seen = load(status[cta - 1], relaxed, cta) } else { seen = load(status[cta - 1], relaxed) }
+            }
+        }
+    }";
+    found_by_both(Kind::Race, source);
+}
