@@ -11,8 +11,12 @@ pub enum Reason {
     MbarrierPhases,
     BarrierMembers,
     WarpMembers,
+    LoadBuffering,
+    UntriedLoadBuffering,
+    LanesAtWait,
     ActiveMask,
     Clock,
+    Multiprocessor,
 }
 
 /// With the first step that gives each.
@@ -20,9 +24,10 @@ pub enum Reason {
 pub struct Reasons(BTreeMap<Reason, Site>);
 
 impl Reason {
-    /// No search tries all the values of a clock, or all the ways in which lanes run together.
-    pub fn is_timing(self) -> bool {
-        matches!(self, Reason::ActiveMask | Reason::Clock)
+    /// Not even an exhaustive search tries all that could come of it.
+    pub fn is_beyond_search(self) -> bool {
+        use Reason::*;
+        matches!(self, UntriedLoadBuffering | LanesAtWait | ActiveMask | Clock | Multiprocessor)
     }
 
     pub fn description(self) -> &'static str {
@@ -32,8 +37,15 @@ impl Reason {
             Reason::MbarrierPhases => "an arrival or a wait can fall into another phase",
             Reason::BarrierMembers => "other warps can meet at a barrier",
             Reason::WarpMembers => "other lanes can meet at a warp instruction with no mask",
+            Reason::LoadBuffering => "a read can be overtaken by a later write",
+            Reason::UntriedLoadBuffering => {
+                "the model lets a later write overtake a read across an acquire, a fence, a \
+                 barrier or a loop"
+            }
+            Reason::LanesAtWait => "lanes that test a memory barrier can see different phases",
             Reason::ActiveMask => "the code reads which lanes are running",
             Reason::Clock => "the code reads a clock",
+            Reason::Multiprocessor => "the code reads which multiprocessor it runs on",
         }
     }
 }
@@ -41,6 +53,14 @@ impl Reason {
 impl Reasons {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn contains(&self, reason: Reason) -> bool {
+        self.0.contains_key(&reason)
+    }
+
+    pub fn beyond_search(&self) -> Option<(Reason, Site)> {
+        self.iter().find(|(reason, _)| reason.is_beyond_search())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Reason, Site)> {

@@ -31,6 +31,8 @@ pub enum Coverage {
     All,
     /// A loop that is not idle can go round more than [`MAX_ROUNDS`] times.
     Rounds,
+    /// The model allows load buffering of a kind that the machine does not run.
+    Orders,
     /// The search was stopped, and there is no answer.
     Stopped,
 }

@@ -80,6 +80,21 @@ impl Code {
         })
     }
 
+    /// Whether a write that does not depend on a read can follow it, in its own lane or behind a
+    /// barrier. All that follows a branch on its value depends on it (P31).
+    pub fn precedes_independent_write(&self, read: Pc) -> bool {
+        !self.follow(read, Paths::All, |pc, holders| {
+            let is_dependent = holds(holders, &self.flow.reads[pc]);
+            let Some(effects) = self.op(pc).map(Op::effects) else {
+                let is_branch = matches!(self.steps[pc], Step::Branch(..));
+                return if is_branch && is_dependent { Path::Passes } else { Path::GoesOn };
+            };
+            let meets = matches!(effects.orders, Some(Ordering::Barrier | Ordering::Mbarrier));
+            let writes = effects.writes_memory() && !is_dependent;
+            if meets || writes { Path::Fails } else { Path::GoesOn }
+        })
+    }
+
     /// Shows `judge` each step that can follow the load. Returns whether no path fails.
     fn follow(
         &self,

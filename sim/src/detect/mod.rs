@@ -162,7 +162,7 @@ impl Detector<'_> {
 
     /// A search could find another order of some steps.
     pub fn depends_on_order(&self) -> bool {
-        self.reasons.iter().any(|(reason, _)| !reason.is_timing())
+        self.reasons.iter().any(|(reason, _)| !reason.is_beyond_search())
     }
 
     fn unknown(&self, now: &Accessor, channel: Channel, stamp: Stamp) -> u64 {

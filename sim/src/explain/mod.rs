@@ -149,6 +149,12 @@ pub fn describe(
                 Some("the two orders were not compared, so no value is shown".to_owned())
             }
             (_, _) if !first.depends_on_schedule => None,
+            _ if first.delays_a_read => {
+                Some("it shows when a write overtakes an earlier relaxed read of its thread".into())
+            }
+            _ if first.schedule.lags => {
+                Some("it shows when a lane falls behind its warp at a memory barrier".into())
+            }
             (_, strategy) => Some(format!("it shows when {}", strategy.description()))
                 .filter(|_| strategy != Strategy::Forward),
         };

@@ -104,7 +104,7 @@ pub fn alone(job: &Job, plans: &[Plan], options: &Options, number: u64) -> Repor
     /// About how many choices a small kernel makes.
     const LENGTH: u32 = 64;
     let schedule = match number.checked_sub(1) {
-        Some(index) => Schedule::numbered(index, options.seed, LENGTH),
+        Some(index) => Schedule::numbered(index, options.seed, LENGTH, false),
         None => Schedule::of(Strategy::Forward),
     };
     let mut buffers = job.buffers.clone();

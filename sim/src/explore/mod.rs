@@ -35,7 +35,7 @@ pub use schedule::{Schedule, Strategy};
 pub use snapshot::Snapshot;
 pub use token::Token;
 
-use crate::coverage::Reasons;
+use crate::coverage::{Reason, Reasons};
 use crate::detect::{Conflict, ConflictKey, Fault, FaultKey, Problem};
 use crate::machine::Halt;
 use crate::plan::Part;
@@ -64,6 +64,7 @@ pub struct Found {
     /// As [`Run::open_work`]. Schedules are compared by it, as only the first runs every launch.
     open_work: u64,
     pub depends_on_schedule: bool,
+    pub delays_a_read: bool,
     /// All that was run of its launch, if the rest was left.
     pub part: Option<Part>,
 }
@@ -152,6 +153,7 @@ impl Exploration {
         if run.halt == Some(Halt::Redundant) {
             return;
         }
+        let delays_a_read = schedule.reorders && run.reasons.contains(Reason::LoadBuffering);
         // A failed assertion in a run with a race is that race's witness (R1).
         let is_explained = run.is_explained;
         // Starting more CTAs did not help, so their residency is beside the point.
@@ -193,6 +195,7 @@ impl Exploration {
                         work: run.work,
                         open_work: run.open_work,
                         depends_on_schedule: !run.reasons.is_empty(),
+                        delays_a_read,
                         part,
                     },
                 );
@@ -227,6 +230,23 @@ impl Exploration {
             .any(|(key, found)| matches!(key, Key::Conflict(_)) && found.grade.is_finding())
     }
 
+    /// Returns whether it ran every schedule that it has. Where that leaves some out, it adds a
+    /// default search, which tries a few of those.
+    fn search_exhaustively(&mut self, runner: &mut Runner, plain_is_weak: bool) -> bool {
+        let (first_work, retries_polls) = (self.work, runner.options.search == Search::BruteForce);
+        let schedule =
+            Schedule { plain_is_weak, retries_polls, ..Schedule::of(Strategy::Recorded) };
+        // Delaying reads multiplies the schedules, so it waits until a run has shown a use for it.
+        let is_done = self.exhaust(runner, &schedule)
+            && (!self.reasons.contains(Reason::LoadBuffering)
+                || self.exhaust(runner, &Schedule { reorders: true, ..schedule }));
+        if !is_done || self.reasons.beyond_search().is_some() {
+            self.work = first_work;
+            self.sample(runner, None);
+        }
+        is_done
+    }
+
     /// Returns whether it ran every schedule.
     fn exhaust(&mut self, runner: &mut Runner, schedule: &Schedule) -> bool {
         let mut search = exhaustive::Exhaustive::new(runner.options.search != Search::BruteForce);
@@ -255,14 +275,8 @@ pub fn explore(runner: &mut Runner) -> Exploration {
             !exploration.has_race()
         }
         Search::Exhaustive | Search::BruteForce => {
-            exploration.exhaust(
-                runner,
-                &Schedule {
-                    plain_is_weak,
-                    retries_polls: options.search == Search::BruteForce,
-                    ..Schedule::of(Strategy::Recorded)
-                },
-            ) && (plain_is_weak || !exploration.has_race())
+            exploration.search_exhaustively(runner, plain_is_weak)
+                && (plain_is_weak || !exploration.has_race())
         }
         Search::Budgeted if !depends_on_schedule => !exploration.has_race(),
         Search::Schedules(_) if !depends_on_schedule && !exploration.has_race() => true,
@@ -274,8 +288,7 @@ pub fn explore(runner: &mut Runner) -> Exploration {
             false
         }
     };
-    let is_complete =
-        is_complete && !exploration.reasons.iter().any(|(reason, _)| reason.is_timing());
+    let is_complete = is_complete && exploration.reasons.beyond_search().is_none();
     exploration.coverage = if is_complete { Coverage::All } else { Coverage::Sampled };
     exploration
 }

@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 
 use super::{Exploration, Extras, Runner, Schedule, Strategy, add_reached};
 use crate::Options;
+use crate::coverage::Reason;
 
 const MOST_SCHEDULES: u64 = 128;
 /// Once there is a finding, further schedules only look for others.
@@ -25,6 +26,7 @@ struct Opening<'a> {
     /// About how many choices a run makes.
     length: u32,
     has_finding: bool,
+    phases_vary: bool,
 }
 
 impl Opening<'_> {
@@ -57,27 +59,33 @@ impl Exploration {
             next: 0,
             length: 0,
             has_finding: self.has_finding(),
+            phases_vary: false,
         };
         while opening.left(self) > 0 {
             self.keep_first_result(runner);
             self.run_ahead(runner, &mut opening);
         }
         if let Some(wanted) = wanted.filter(|&wanted| wanted > longest && self.halt.is_none()) {
-            let schedule = |number| Schedule::numbered(number - 1, options.seed, opening.length);
+            let schedule = |number| {
+                Schedule::numbered(number - 1, options.seed, opening.length, opening.phases_vary)
+            };
             self.sample_blocks(runner, longest..wanted, schedule);
         }
     }
 
     /// Runs schedules, up to the first that teaches something.
     fn run_ahead(&mut self, runner: &mut Runner, opening: &mut Opening) {
-        let Opening { options, next: first, length, cost, .. } = *opening;
+        if opening.next <= ADVERSARIAL {
+            opening.phases_vary = self.reasons.contains(Reason::MbarrierPhases);
+        }
+        let Opening { options, next: first, length, cost, phases_vary, .. } = *opening;
         // The random ones need the length that an adversarial one measures.
         let alike = if first < ADVERSARIAL { ADVERSARIAL - first } else { u64::MAX };
         let count = opening.left(self).min(alike);
         let (before, mut reached) = (runner.learnt(), runner.reached.clone());
         let mut after = None;
         let work = |runner: &mut Runner, number| {
-            let schedule = Schedule::numbered(first + number, options.seed, length);
+            let schedule = Schedule::numbered(first + number, options.seed, length, phases_vary);
             let run = runner.run(&schedule, Extras::default());
             let learnt = runner.has_learnt_since(&before).then(|| runner.learnt());
             (schedule, run, runner.reached.clone(), learnt)

@@ -79,6 +79,9 @@ pub struct Schedule {
     pub plain_is_weak: bool,
     /// A recorded run tries a failed poll again, as brute force does.
     pub retries_polls: bool,
+    /// As in a [`Policy`].
+    pub reorders: bool,
+    pub lags: bool,
     pub tape: Vec<u32>,
 }
 
@@ -90,12 +93,15 @@ impl Schedule {
             length: 0,
             plain_is_weak: false,
             retries_polls: false,
+            reorders: false,
+            lags: false,
             tape: Vec::new(),
         }
     }
 
-    /// The adversarial schedules in turn, and then random ones.
-    pub fn numbered(index: u64, seed: u64, length: u32) -> Self {
+    /// The adversarial schedules in turn, and then random ones. A lane falls behind only where
+    /// `phases_vary`, as it can miss no phase otherwise.
+    pub fn numbered(index: u64, seed: u64, length: u32, phases_vary: bool) -> Self {
         if let Some(&strategy) = Strategy::ADVERSARIAL.get(index as usize) {
             return Schedule::of(strategy);
         }
@@ -103,6 +109,8 @@ impl Schedule {
         Schedule {
             seed: Digest(seed).word(index).word(0).0 >> 32,
             length,
+            reorders: index % 2 == 1,
+            lags: phases_vary && index % 4 == 3,
             ..Schedule::of(strategy)
         }
     }
@@ -114,6 +122,8 @@ impl Schedule {
             preempts: Some(Next::Synchronisation),
             window: WINDOW,
             staleness: STALENESS,
+            lags: self.lags,
+            reorders: self.reorders,
             ..Policy::default()
         };
         let flag = |bit: u32| self.seed >> bit & 1 == 1;
@@ -161,6 +171,7 @@ impl Schedule {
                 is_exhaustive: true,
                 never_wakes: !self.retries_polls,
                 plain_is_weak: self.plain_is_weak,
+                reorders: self.reorders,
                 ..Policy::default()
             },
         }

@@ -9,6 +9,9 @@ use crate::bits::Digest;
 
 /// Raised whenever the same token could come to mean another run.
 const VERSION: &str = "1";
+/// Bits of the first number, above those of the strategy.
+const REORDERS: u64 = 64;
+const LAGS: u64 = 128;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Token {
@@ -74,11 +77,23 @@ impl Token {
     }
 
     pub fn encode(&self) -> String {
-        let Schedule { strategy, seed, length, plain_is_weak, retries_polls, ref tape } =
-            self.schedule;
+        let Schedule {
+            strategy,
+            seed,
+            length,
+            plain_is_weak,
+            retries_polls,
+            reorders,
+            lags,
+            ref tape,
+        } = self.schedule;
         let mut bytes = [&self.input.to_le_bytes()[..], &self.finding.to_le_bytes()].concat();
         let head = [
-            4 * strategy as u64 + 2 * u64::from(retries_polls) + u64::from(plain_is_weak),
+            LAGS * u64::from(lags)
+                + REORDERS * u64::from(reorders)
+                + 4 * strategy as u64
+                + 2 * u64::from(retries_polls)
+                + u64::from(plain_is_weak),
             seed,
             length.into(),
         ];
@@ -114,13 +129,16 @@ impl Token {
         let mut numbers =
             numbers.collect::<Result<Vec<u64>, _>>().map_err(|_| damaged())?.into_iter();
         let [kind, seed, length] = std::array::from_fn(|_| numbers.next().unwrap_or(0));
-        let strategy = *Strategy::ALL.get(kind as usize / 4).ok_or_else(damaged)?;
+        let strategy =
+            *Strategy::ALL.get((kind & !(REORDERS | LAGS)) as usize / 4).ok_or_else(damaged)?;
         let schedule = Schedule {
             strategy,
             seed,
             length: length as u32,
             plain_is_weak: kind & 1 != 0,
             retries_polls: kind & 2 != 0,
+            reorders: kind & REORDERS != 0,
+            lags: kind & LAGS != 0,
             tape: numbers.map(|choice| choice as u32).collect(),
         };
         Ok(Token {
@@ -140,6 +158,7 @@ mod tests {
         let schedule = Schedule {
             seed: 77,
             plain_is_weak: true,
+            reorders: true,
             tape: vec![0, 300, 1],
             ..Schedule::of(Strategy::Recorded)
         };

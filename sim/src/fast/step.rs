@@ -444,6 +444,9 @@ impl Cluster<'_> {
                 }
             }
             _ => {
+                if which == Special::Multiprocessor {
+                    self.depend(Reason::Multiprocessor);
+                }
                 let (cta, mask) = (self.cta_number(), &lanes.0[..plan.threads.div_ceil(64)]);
                 self.cta.registers.read_special(plan, cta, which, output, mask);
             }

@@ -8,6 +8,7 @@ use warpsift_arith::combine;
 use warpsift_ir::{Access, Atomic, AtomicOp, Idiom, Order, Scope};
 
 use super::address::{Region, Target};
+use super::cycles::Link;
 use super::marked::Value;
 use super::plain::{Data, Transfer, Viewpoint};
 use super::state::At;
@@ -43,6 +44,7 @@ struct Element<'a> {
 /// What it reads, or what it follows in coherence order.
 struct Source {
     index: usize,
+    by: Option<Stamp>,
     is_newest: bool,
     value: Value,
     /// `None` unless the two are morally strong.

@@ -34,6 +34,10 @@ pub enum Choice {
     Staleness,
     /// Which waiting cluster starts.
     Start,
+    /// Whether a read is put off.
+    Delay,
+    /// Which lane of a warp falls behind.
+    Laggard,
 }
 
 /// Something that can run, named in the same way in every schedule.
@@ -86,6 +90,10 @@ pub struct Policy {
     pub reverses_lanes: bool,
     /// A copy that signals a barrier is a candidate of its own, instead of landing at once.
     pub delays_copies: bool,
+    /// Writes may overtake a read, and CTAs share multiprocessors.
+    pub reorders: bool,
+    /// A lane of each warp falls behind at memory barriers. It counts only with `reorders`.
+    pub lags: bool,
     /// How many older writes a load may return.
     pub staleness: usize,
     /// A write may also fall before earlier ones in coherence order. Private steps are no choice,

@@ -2,11 +2,11 @@
 
 mod life;
 
-use warpsift_ir::{Idiom, MemoryBarrier, MemoryBarrierOp, Operand};
+use warpsift_ir::{Idiom, MemoryBarrier, MemoryBarrierOp, Op, Operand};
 
 use super::address::{Region, Target};
 use super::state::{At, LaneGroup, State};
-use super::{Machine, Touch};
+use super::{Choice, Machine, Touch};
 use crate::Kind;
 use crate::bits::{lowest, ones};
 use crate::code::Pc;
@@ -15,6 +15,9 @@ use crate::detect::{Actor, Awaited, Mark, Problem, Record, Traits};
 use crate::memory::Pointer;
 use crate::order::{Clock, Phases, Stamp};
 use crate::sync::{Change, MBARRIER_BYTES as BYTES, Mbarrier};
+
+/// How often a lane falls behind. Without a bound, lanes that spin could starve it.
+const MOST_LAGS: u32 = 64;
 
 pub(super) struct Phased {
     offset: usize,
@@ -81,6 +84,28 @@ impl Machine<'_, '_> {
                 );
             }
         }
+    }
+
+    /// Keeps one lane from a test until no other thread can run, so that it misses its phase if
+    /// anything lets it (M12). Returns that lane.
+    pub(super) fn lag(&mut self, at: At, group: &mut LaneGroup, lanes: u64, op: &Op) -> u64 {
+        let is_test =
+            matches!(op, Op::MemoryBarrier(it) if matches!(it.op, MemoryBarrierOp::Test { .. }));
+        if !(is_test && self.policy.lags)
+            || self.plan(at).target.lockstep
+            || lanes.is_power_of_two()
+        {
+            return 0;
+        }
+        let (lane, lags) = self.warp(at).laggard.unwrap_or_else(|| {
+            let choice = self.chooser.choose(Choice::Laggard, lanes.count_ones() as usize);
+            (ones(lanes).nth(choice).expect("it is one of them"), 0)
+        });
+        let late = if lags < MOST_LAGS { lanes & 1 << lane } else { 0 };
+        let warp = self.warp_mut(at);
+        warp.laggard = Some((lane, lags + u32::from(late != 0)));
+        warp.put(LaneGroup { has_yielded: true, ..group.split(late) });
+        late
     }
 
     pub(super) fn barrier_place(
@@ -191,7 +216,13 @@ impl Machine<'_, '_> {
             shared.memory.bytes[*offset..][..4].copy_from_slice(&counts.phase.to_le_bytes());
             self.has_changed = true;
         }
-        self.detector.depend_if(order.can_vary, Reason::MbarrierPhases);
+        self.judge_phases(handle);
+    }
+
+    fn judge_phases(&mut self, handle: Handle) {
+        let Phases { can_vary, lanes_can_differ, .. } = self.phased(handle).order;
+        self.detector.depend_if(can_vary, Reason::MbarrierPhases);
+        self.detector.depend_if(lanes_can_differ && self.policy.is_exhaustive, Reason::LanesAtWait);
     }
 
     /// Returns the lanes for which the phase is not over (M12).
@@ -229,7 +260,7 @@ impl Machine<'_, '_> {
                 place,
             );
         }
-        self.detector.depend_if(state.order.can_vary, Reason::MbarrierPhases);
+        self.judge_phases(handle);
         failed
     }
 

@@ -9,6 +9,8 @@ mod atomic;
 mod barrier;
 mod chooser;
 mod copy;
+mod cycles;
+mod delay;
 mod dispatch;
 mod fence;
 mod hang;
@@ -35,7 +37,7 @@ pub use probe::{Event, Point, Probe, Steer, What};
 pub use state::{Pool, Position};
 
 use crate::coverage::Reasons;
-use crate::detect::{Actor, Detector, Hindsight, Incidents, Lessons, Promises};
+use crate::detect::{Actor, Detector, Hindsight, Incidents, Lessons, Promises, Site};
 use crate::memory::Global;
 use crate::order::{Message, Topology};
 use crate::plan::{Part, Plan};
@@ -51,7 +53,7 @@ pub enum Halt {
     Restart,
     /// Lanes that polled too early would have gone on. Another run has them poll later.
     Stuttered,
-    /// The chooser has seen all that could follow.
+    /// The chooser has seen all that could follow, or the run has left the model.
     Redundant,
     /// A part of a large grid has shown a fault.
     Enough,
@@ -103,6 +105,8 @@ struct Machine<'a, 'm> {
     shareds: &'a mut Vec<state::Shared>,
     buffers: &'a mut Vec<state::WatchedBuffer>,
     queues: &'a mut state::Queues,
+    overtakable: &'a mut HashMap<Site, bool>,
+    chains: cycles::Chains,
     /// The slot of each resident CTA.
     slots: HashMap<u32, usize>,
     launches: smallvec::SmallVec<[dispatch::Progress; 1]>,
@@ -139,7 +143,7 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
     } = setup;
     let topology = &Topology::new(plans);
     pool.clear(plans, memory.buffers.len());
-    let Pool { ctas, shareds, buffers, queues } = pool;
+    let Pool { ctas, shareds, buffers, queues, overtakable } = pool;
     let mut foresight = Hindsight::default();
     foresight.follows_polls = hindsight.follows_polls;
     let detector = Detector {
@@ -174,6 +178,8 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
         shareds,
         buffers,
         queues,
+        overtakable,
+        chains: Default::default(),
         slots: HashMap::new(),
         launches: Default::default(),
         fence_order: Message::default(),

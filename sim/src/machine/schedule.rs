@@ -228,8 +228,9 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// Lanes gain nothing by coming one at a time to a step at which they wait for one another. Those
-    /// that test one barrier are alike, but for the first, which may go on to speak for the warp (M12).
+    /// Lanes gain nothing by coming one at a time to a step at which they wait for one another. Of
+    /// those that test one barrier only the first goes alone, as a warp has too many subsets. Where
+    /// that could matter, the run gives a reason, and a sample lets any lane fall behind (M12).
     fn lanes_run_alone(&self, at: At, group: &LaneGroup) -> u64 {
         use warpsift_ir::{MemoryBarrierOp, Op};
         match self.op_at(at, group.pc) {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 
 use super::barrier::Counted;
+use super::delay::{Delayed, Fencers};
 use super::marked::{MarkedBytes, RegisterMarks};
 use super::mbarrier::Phased;
 use super::schedule::Offers;
@@ -12,7 +13,7 @@ use super::spin::{Spin, Watch};
 use super::{Candidate, Machine};
 use crate::bits::span;
 use crate::code::{Code, LoopId, Pc};
-use crate::detect::{Actor, Shadow};
+use crate::detect::{Actor, Shadow, Site};
 use crate::exec::Registers;
 use crate::order::{Lifetime, Party, Stamp, Topology, View, WarpOrder, Who};
 use crate::plan::Plan;
@@ -64,6 +65,9 @@ pub(super) struct Warp {
     pub locals: Vec<MarkedBytes>,
     pub groups: Vec<LaneGroup>,
     pub spins: Vec<Spin>,
+    pub delayed: Vec<Delayed>,
+    /// The lane that falls behind at memory barriers, and how often it has.
+    pub laggard: Option<(usize, u32)>,
     pub all: u64,
     pub live: u64,
     pub order: WarpOrder,
@@ -103,6 +107,7 @@ pub(super) struct Life {
     pub offers: Offers,
     pub last_exit: Option<Actor>,
     pub has_signalled: bool,
+    pub fencers: Fencers,
 }
 
 /// What a CTA's warps have in common, and other CTAs can reach.
@@ -152,6 +157,8 @@ pub struct Pool {
     pub(super) shareds: Vec<Shared>,
     pub(super) buffers: Vec<WatchedBuffer>,
     pub(super) queues: Queues,
+    /// The reads that have been asked about: whether a later write may overtake each.
+    pub(super) overtakable: hashbrown::HashMap<Site, bool>,
 }
 
 impl Pool {
@@ -212,6 +219,8 @@ impl Warp {
             registers: Registers::new(plan, threads),
             groups: Vec::new(),
             spins: Vec::new(),
+            delayed: Vec::new(),
+            laggard: None,
             live: 0,
             order: WarpOrder::default(),
             offers: Offers::default(),
@@ -230,6 +239,8 @@ impl Warp {
         self.marks.reset(&plan.code.undefined, self.all);
         self.locals.iter_mut().for_each(|local| local.reset(0));
         self.spins.clear();
+        self.delayed.clear();
+        self.laggard = None;
         self.groups.clear();
         self.groups.push(LaneGroup {
             lanes: self.all,

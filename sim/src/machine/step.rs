@@ -64,7 +64,10 @@ impl Machine<'_, '_> {
         let mut rejoin = self.rejoin_at(at, group.pc + 1);
         let pause = loop {
             let pc = group.pc;
-            if pc >= rejoin || group.lanes == 0 {
+            if (self.policy.reorders && self.divert(at, &mut group))
+                || pc >= rejoin
+                || group.lanes == 0
+            {
                 break Pause::ForItsWarp;
             }
             self.steps += 1;
@@ -86,7 +89,10 @@ impl Machine<'_, '_> {
                             break Pause::ForTheChooser;
                         }
                         let groups = self.warp(at).groups.len();
-                        self.probed_op(at, &mut group, lanes, op);
+                        match self.policy.reorders {
+                            true => self.reordered_op(at, &mut group, lanes, op),
+                            false => self.probed_op(at, &mut group, lanes, op),
+                        }
                         if groups != 0 || !self.warp(at).groups.is_empty() {
                             rejoin = self.rejoin_at(at, pc + 1);
                         }
@@ -135,6 +141,15 @@ impl Machine<'_, '_> {
         };
         self.warp_mut(at).put(group);
         pause
+    }
+
+    /// Runs an operation on the lanes that neither put it off nor fall behind.
+    #[inline(never)]
+    fn reordered_op(&mut self, at: At, group: &mut LaneGroup, lanes: u64, op: &Op) {
+        let lanes = lanes & !self.delay(at, group.pc, lanes, op) & !self.lag(at, group, lanes, op);
+        if lanes != 0 {
+            self.probed_op(at, group, lanes, op);
+        }
     }
 
     /// Tells the conflicts behind an assertion's condition that it is about to fail.
@@ -259,15 +274,16 @@ impl Machine<'_, '_> {
                 (lanes, word, Mark::CLEAN)
             }
             _ => {
+                let is_placement = which == Special::Multiprocessor;
+                self.detector.depend_if(is_placement, Reason::Multiprocessor);
+                // Neighbours share a multiprocessor, if two fit on one (F9).
+                let shares = is_placement
+                    && self.policy.reorders
+                    && plan.capacity * plan.cluster_size > plan.target.limits.multiprocessors;
                 let warp = self.warp_mut(at);
+                let cta = (warp.order.who.cta - first) >> u32::from(shares);
                 warp.marks.set(output, lanes, Mark::CLEAN);
-                return warp.registers.read_special(
-                    plan,
-                    warp.order.who.cta - first,
-                    which,
-                    output,
-                    &[lanes],
-                );
+                return warp.registers.read_special(plan, cta, which, output, &[lanes]);
             }
         };
         ones(lanes).for_each(|lane| {

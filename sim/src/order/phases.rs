@@ -25,6 +25,8 @@ pub struct Phases {
     uses: Vec<(Stamp, Pc)>,
     /// In another schedule, an arrival or a test could fall into another phase.
     pub can_vary: bool,
+    /// That is so of a test that several lanes made together, so that some of them could.
+    pub lanes_can_differ: bool,
 }
 
 fn add_stamp(stamps: &mut Vec<Stamp>, new: Stamp) {
@@ -149,7 +151,10 @@ impl Phases {
 
     pub fn complete(&mut self) {
         // A test that this phase does not follow could have come after it, and missed its own.
-        self.can_vary |= self.passes.drain(..).any(|pass| !self.open.1.knows(pass));
+        for pass in self.passes.drain(..).filter(|&pass| !self.open.1.knows(pass)) {
+            self.can_vary = true;
+            self.lanes_can_differ |= !pass.lanes.is_power_of_two();
+        }
         // Had the arrivals come first, it would have ended with no bytes expected.
         self.can_vary |= !self.expectations.is_empty();
         self.expectations.clear();
@@ -175,12 +180,21 @@ impl Phases {
     /// A test has failed. A wait that does not follow the phase before its own could have passed
     /// on that one's parity.
     pub fn fail(&mut self, party: &Party, is_wait: bool) {
-        self.can_vary |= !(is_wait && self.is_followed(party, 1));
+        if !(is_wait && self.is_followed(party, 1)) {
+            self.test_can_vary(party);
+        }
+    }
+
+    fn test_can_vary(&mut self, party: &Party) {
+        self.can_vary = true;
+        self.lanes_can_differ |= party.stamps().any(|stamp| !stamp.lanes.is_power_of_two());
     }
 
     /// A test has passed. `place` is a number for the mbarrier's bytes.
     pub fn pass(&mut self, party: &mut Party, barrier: &MemoryBarrier, is_wait: bool, place: u64) {
-        self.can_vary |= !self.is_followed(party, 1 + usize::from(is_wait));
+        if !self.is_followed(party, 1 + usize::from(is_wait)) {
+            self.test_can_vary(party);
+        }
         party.stamps().for_each(|stamp| add_stamp(&mut self.passes, stamp));
         let (message, ran) = &self.closed;
         let acquire = barrier.order.acquires().then_some((barrier.scope, false));

@@ -2,7 +2,8 @@
 //!
 //! The machine must produce no outcome that the model forbids, and every outcome that it allows
 //! apart from some named gaps. The `-machine` models state those as further axioms, so each excuses
-//! exactly the executions that it describes.
+//! exactly the executions that it describes. Where the machine finds no race and claims every
+//! schedule, no gap excuses it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -69,8 +70,11 @@ impl Oracle {
             Some(values.map(|(name, value)| format!(" {name}={value};")).collect::<String>())
         };
         let produced = &run.outcomes.states;
-        Ok(if run.outcomes.coverage != Coverage::All {
-            Some("the machine did not try every schedule".to_owned())
+        let claims_all = run.outcomes.coverage == Coverage::All && !run.races;
+        let (required, must_race) =
+            if claims_all { (&allowed, may_race) } else { (&required, must_race) };
+        Ok(if run.outcomes.coverage == Coverage::Stopped {
+            Some("the machine did not finish its search".to_owned())
         } else if allowed.coverage != Coverage::All {
             None
         } else if let Some(state) = first_of(produced, &allowed.states) {

@@ -30,8 +30,11 @@ pub fn run_on_machine(
     };
     let report = Simulator::default().check(&mut lowered.job, &options)?;
     let states = report.outcomes.iter().filter_map(|bytes| lowered.outcome(test, bytes)).collect();
-    let is_complete = report.stopped.is_none() && report.coverage == sim::Coverage::All;
-    let coverage = if is_complete { Coverage::All } else { Coverage::Stopped };
+    let coverage = match report.coverage {
+        _ if report.stopped.is_some() => Coverage::Stopped,
+        sim::Coverage::All => Coverage::All,
+        sim::Coverage::Sampled => Coverage::Orders,
+    };
     let found = |kind| report.findings.iter().any(|finding| finding.kind == kind);
     Ok(MachineRun {
         outcomes: Outcomes { states, coverage },

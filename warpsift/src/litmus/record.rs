@@ -32,7 +32,7 @@ pub struct Failure<'a> {
 fn coverage_name(coverage: Coverage) -> &'static str {
     match coverage {
         Coverage::All => "all",
-        Coverage::Rounds => "bounded",
+        Coverage::Rounds | Coverage::Orders => "bounded",
         Coverage::Stopped => "stopped",
     }
 }

@@ -54,8 +54,8 @@ pub fn comparison(heading: &str, test: &Test, rulings: &[Ruling]) -> String {
 fn answer_word(ruling: &Ruling) -> &'static str {
     match (ruling.answer.coverage, ruling.answer.holds) {
         (Coverage::Stopped, _) => "unknown",
-        (Coverage::Rounds, true) => "true (bounded)",
-        (Coverage::Rounds, false) => "false (bounded)",
+        (Coverage::Rounds | Coverage::Orders, true) => "true (bounded)",
+        (Coverage::Rounds | Coverage::Orders, false) => "false (bounded)",
         (Coverage::All, true) => "true",
         (Coverage::All, false) => "false",
     }
@@ -122,6 +122,7 @@ fn reasons(test: &Test, ruling: &Ruling) -> Vec<String> {
         Coverage::Rounds => {
             vec![format!("a loop that is not idle was followed for only {MAX_ROUNDS} more rounds")]
         }
+        Coverage::Orders => vec!["the machine left out some load buffering".to_owned()],
         Coverage::Stopped => vec!["the search reached its limit first".to_owned()],
     };
     if let Some(execution) = ruling.execution() {

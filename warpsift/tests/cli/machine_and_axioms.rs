@@ -47,6 +47,33 @@ fn the_machine_follows_the_models_where_it_once_did_not() {
 }
 
 #[test]
+fn the_machine_claims_all_schedules_only_if_it_has_run_all_load_buffering() {
+    let reads = ["ld.relaxed.gpu r0, A", "ld.acquire.gpu r0, A", "atom.relaxed.gpu.add r0, A, 2"];
+    let betweens = ["ld r1, 0", "fence.sc.cta", "fence.acq_rel.gpu", "st.relaxed.gpu z, r0"];
+    let writes = ["st.relaxed.gpu B, 1", "st.release.gpu B, 1", "st.relaxed.gpu B, r0"];
+    let threads = reads.iter().flat_map(|read| {
+        betweens.iter().flat_map(move |between| writes.map(|write| [*read, *between, write]))
+    });
+    let threads = Vec::from_iter(threads);
+    let oracles = ["sm_90", "gfx942"].map(|target| Oracle::new(target).unwrap());
+    let pairs = threads
+        .iter()
+        .enumerate()
+        .flat_map(|(index, first)| threads[index..].iter().map(move |second| (first, second)));
+    for (index, (first, second)) in pairs.enumerate() {
+        let row = |(first, second): (&&str, &&str)| {
+            let first = first.replace('A', "x").replace('B', "y");
+            format!("{first} | {} ;\n", second.replace('A', "y").replace('B', "x"))
+        };
+        let rows = String::from_iter(first.iter().zip(second).map(row));
+        let cta = usize::from(index % 5 != 0);
+        let text = format!("PTX t {{}} P0@cta 0,gpu 0 | P1@cta {cta},gpu 0 ;\n{rows}");
+        let test = read(&Input::new("t.litmus", &text)).unwrap();
+        assert_eq!(oracles[index % 2].disagreement(&test, Placement::Warps), Ok(None), "{text}");
+    }
+}
+
+#[test]
 fn the_machine_follows_the_ptx_model_on_the_published_tests() {
     let Some(folder) = crate::skip::shared("litmus") else { return };
     let table = std::fs::read_to_string(folder.join("expected.tsv")).unwrap();

@@ -3,6 +3,7 @@
 
 mod accepting;
 mod bad_input;
+mod coverage;
 mod everyday_input;
 mod findings;
 mod first_look;

@@ -17,13 +17,19 @@ impl Machine<'_, '_> {
         let view = &self.warp(at).order.views.of(lane).clone();
         let viewpoint = &Viewpoint { at, view, issued: stamp.time, completed: None };
         self.shadow(region);
-        let Source { index, is_newest, mut value, observed } =
+        let Source { index, by, is_newest, mut value, observed } =
             self.choose_source(viewpoint, operation, element);
         let written = match (atomic, transfer.data) {
             (Some(atomic), _) => self.apply_atomic(atomic, transfer, element, &mut value),
             (None, Data::From(_)) => Some(element.operand.clone()),
             (None, Data::Into(_)) => None,
         };
+        if self.policy.is_exhaustive {
+            let (reads, writes) = (matches!(transfer.data, Data::Into(_)), written.is_some());
+            let is_early = reads && self.reads_early(at, transfer.pc, lane, access);
+            let read_from = by.filter(|_| reads);
+            self.extend_chains(at, Link { stamp, region, offset, read_from, writes, is_early });
+        }
         let traits = Traits::WRITE.when(written.is_some())
             | Traits::ATOMIC.when(atomic.is_some())
             | Traits::VOLATILE.when(access.volatile);
@@ -174,6 +180,7 @@ impl Machine<'_, '_> {
             }
             Source {
                 index: choices[choice],
+                by: write.by.map(|(stamp, _)| stamp),
                 is_newest: choice == 0,
                 value: if choice == 0 { newest } else { Value::scalar(write.value, write.marks) },
                 observed: is_strong.then(|| (write.link, write.message.clone())),
