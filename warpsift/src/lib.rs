@@ -56,6 +56,7 @@ pub mod scenario;
 
 mod case;
 mod load;
+mod looks;
 mod parallel;
 mod process;
 

@@ -11,8 +11,9 @@ use warpsift_models::passes::Passes;
 use warpsift_models::targets;
 use warpsift_readers::launch::{Code, FirstLook, Kernels, LaunchFile, find_kernel, load_target};
 use warpsift_readers::{Input, has_extension, ptx, sift};
-use warpsift_sim::Simulator;
+use warpsift_sim::{Options, Simulator};
 
+use crate::looks::Look;
 use crate::{Case, Heading, Outcome, nvcc};
 
 /// What a CUDA source is compiled for when no target is named.
@@ -41,6 +42,9 @@ type Threads = usize;
 pub struct Pending {
     pub heading: Heading,
     load: Box<dyn FnOnce(Heading, Threads) -> Result<Case, InputError> + Send>,
+    /// Of a first look, with the heading before it added its flags.
+    look: Option<(Heading, Look)>,
+    settings: Vec<(String, String)>,
 }
 
 impl Pending {
@@ -48,7 +52,24 @@ impl Pending {
         heading: Heading,
         load: impl FnOnce(Heading, Threads) -> Result<Case, InputError> + Send + 'static,
     ) -> Self {
-        Pending { heading, load: Box::new(load) }
+        Pending { heading, load: Box::new(load), look: None, settings: Vec::new() }
+    }
+
+    fn of_look(bare: Heading, look: Look) -> Self {
+        let (mut heading, own) = (bare.clone(), look.clone());
+        heading.flags.extend(look.flags());
+        let pending = Pending::new(heading, move |heading, threads| own.case(heading, threads));
+        Pending { look: Some((bare, look)), ..pending }
+    }
+
+    pub(crate) fn is_first_look(&self) -> bool {
+        self.look.is_some()
+    }
+
+    /// If part of its launch is made up, tries other guesses, and keeps the one that shows a fault.
+    pub fn with_best_guess(self, options: &Options) -> Self {
+        let Some((bare, look)) = self.look else { return self };
+        Pending { settings: self.settings, ..Pending::of_look(bare, look.most_telling(options)) }
     }
 
     pub(crate) fn failed(heading: Heading, error: InputError) -> Self {
@@ -56,10 +77,7 @@ impl Pending {
     }
 
     fn with_settings(self, loader: &Loader) -> Self {
-        let (load, settings) = (self.load, loader.settings.clone());
-        Pending::new(self.heading, |heading, threads| {
-            Ok(Case { settings, ..load(heading, threads)? })
-        })
+        Pending { settings: loader.settings.clone(), ..self }
     }
 
     pub fn read(self) -> Result<Case, InputError> {
@@ -68,13 +86,13 @@ impl Pending {
 
     /// As [`Self::read`], with up to this many threads to fill large buffers.
     pub fn read_on(self, threads: usize) -> Result<Case, InputError> {
-        (self.load)(self.heading, threads)
+        Ok(Case { settings: self.settings, ..(self.load)(self.heading, threads)? })
     }
 
     /// As [`Self::read`], but a failure is the case's outcome.
     pub fn load(self) -> Result<Case, Box<Outcome>> {
-        (self.load)(self.heading.clone(), 1)
-            .map_err(|error| Box::new(Outcome { heading: self.heading, result: Err(error) }))
+        let heading = self.heading.clone();
+        self.read().map_err(|error| Box::new(Outcome { heading, result: Err(error) }))
     }
 }
 
@@ -338,35 +356,12 @@ impl Request {
                 heading.add_name(&format!("kernel={}", function.name));
                 look.kernel = Some(function.symbol.clone());
             }
-            add_first_look_flags(&mut heading, &look);
-            let target = target.clone();
-            Pending::new(heading, move |heading, threads| {
-                look.preview(&whole, kernel, &target, Simulator::admit)?;
-                let (job, assumptions) = look.job(&whole, kernel, target, threads)?;
-                Ok(Case::new(Heading { assumptions, ..heading }, job))
-            })
+            let (target, assumptions) = (target.clone(), Vec::new());
+            Pending::of_look(
+                heading,
+                Look { kernels: whole, kernel, target, given: look, assumptions },
+            )
         };
         Ok(kernels.into_iter().map(pending).collect())
     }
-}
-
-fn add_first_look_flags(heading: &mut Heading, look: &FirstLook) {
-    let shape = |axes: [u32; 3]| {
-        let used = axes.iter().rposition(|&extent| extent != 1).unwrap_or(0);
-        Vec::from_iter(axes[..=used].iter().map(u32::to_string)).join(",")
-    };
-    let flags = [
-        ("--kernel", look.kernel.clone()),
-        ("--grid", look.grid.map(shape)),
-        ("--block", look.block.map(shape)),
-        ("--cluster", look.cluster.map(shape)),
-        ("--shared-bytes", look.shared_bytes.map(|bytes| bytes.to_string())),
-    ];
-    let arguments = look.arguments.iter().map(|argument| ("--arg", Some(argument.clone())));
-    for (flag, value) in flags.into_iter().chain(arguments) {
-        if let Some(value) = value {
-            heading.add_flag(flag, &value);
-        }
-    }
-    heading.flags.extend(look.cooperative.then(|| "--cooperative".to_owned()));
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use warpsift_ir::{
     FunctionId, InputError, Job, Module, Parameter, Program, Space, Target, Type, VariableId,
+    volume,
 };
 
 use super::arguments::parameters_of;
@@ -17,7 +18,7 @@ use super::usage::{self, Usage};
 use super::{Argument, Call, Fill, Number, add_launch, counted, fill, outline, type_name};
 
 const DEFAULT_CTAS: u32 = 4;
-const DEFAULT_THREADS: u32 = 256;
+pub(super) const DEFAULT_THREADS: u32 = 256;
 /// A tiled kernel needs rows at least as long as its tiles, however few its threads.
 const LEAST_TILED_EXTENT: u64 = 1024;
 /// For a count of rounds or taps: enough to loop, and within most fixed arrays.
@@ -36,13 +37,13 @@ pub struct FirstLook {
     pub shared_bytes: Option<u32>,
     pub cooperative: bool,
     /// In order, or as `INDEX=VALUE`. A value is a number, `DTYPE[LEN]`, `DTYPE[LEN]:FILL`,
-    /// `FILE.npy`, or `_` for one that is made up.
+    /// `FILE.npy`, `_` for one that is made up, or `_:FILL` for a made-up buffer with this fill.
     pub arguments: Vec<String>,
 }
 
 /// A program, with all that a first look at any of its kernels needs of the whole of it.
 pub struct Kernels {
-    module: Arc<Module>,
+    pub(super) module: Arc<Module>,
     globals: Vec<VariableId>,
     global_bytes: u64,
     /// If any shared memory is dynamic, the most that the rest can take.
@@ -64,6 +65,12 @@ impl Kernels {
 
     pub fn program(&self) -> &Program {
         &self.module.program
+    }
+
+    /// The compiler chose the block, and works in tiles: every integer is then a size.
+    pub(super) fn is_tiled(&self, kernel: FunctionId) -> bool {
+        let compiled = self.program().function(kernel).kernel.as_ref();
+        compiled.is_some_and(|it| it.required_block.is_some())
     }
 }
 
@@ -122,13 +129,13 @@ impl FirstLook {
         let (function, parameters) =
             (module.program.function(kernel), parameters_of(module, kernel));
         let given = self.assign(&function.name, parameters)?;
-        let is_tiled = function.kernel.as_ref().is_some_and(|k| k.required_block.is_some());
+        let is_tiled = kernels.is_tiled(kernel);
         let mut maker = Maker::new(&call, is_tiled, &given, job, room, &mut assumptions);
-        for (index, usage) in usage::of(function, parameters).into_iter().enumerate() {
+        for (index, usage) in usage::of(function, parameters).usages.into_iter().enumerate() {
             let (name, parameter) = (name_of(index, &parameters[index]), &parameters[index]);
             call.arguments.push(match given[index] {
                 None => maker.make_up(&name, parameter, usage)?,
-                Some(text) => maker.parse(&name, text, parameter).map_err(|mut error| {
+                Some(text) => maker.parse(&name, text, parameter, usage).map_err(|mut error| {
                     error.message = format!("in `--arg {text}`: {}", error.message);
                     error
                 })?,
@@ -142,7 +149,7 @@ impl FirstLook {
     }
 
     /// The call, with no arguments yet.
-    fn shape(
+    pub(super) fn shape(
         &self,
         kernels: &Kernels,
         kernel: FunctionId,
@@ -173,7 +180,7 @@ impl FirstLook {
     }
 
     /// The text given for each parameter.
-    fn assign(
+    pub(super) fn assign(
         &self,
         kernel: &str,
         parameters: &[Parameter],
@@ -200,10 +207,23 @@ impl FirstLook {
 }
 
 /// A parameter's name in the source, or `argN` where the compiler kept none.
-fn name_of(index: usize, parameter: &Parameter) -> String {
+pub(super) fn name_of(index: usize, parameter: &Parameter) -> String {
     let name = parameter.name.trim_start_matches('%');
     let is_own = name.starts_with(char::is_alphabetic) && !name.contains("_param_");
     if is_own { name.to_owned() } else { format!("arg{index}") }
+}
+
+/// The value of a made-up size or stride.
+pub(super) fn extent_of(call: &Call, is_tiled: bool) -> u64 {
+    let extents = [0, 1, 2].map(|axis| u64::from(call.grid[axis]) * u64::from(call.block[axis]));
+    let least = if is_tiled || extents[1..] != [1, 1] { LEAST_TILED_EXTENT } else { 1 };
+    extents.into_iter().fold(least, u64::max)
+}
+
+/// Of an integer that is wide enough to be a size.
+pub(super) fn largest_value(parameter: &Parameter) -> Option<u64> {
+    let ty = parameter.ty.filter(|ty| !ty.is_float() && ty.bits() > 8)?;
+    Some((1 << (ty.bits().min(64) - 1)) - 1)
 }
 
 /// The size of the buffers so far.
@@ -226,9 +246,7 @@ struct Maker<'a> {
     job: &'a mut Job,
     room: &'a mut Room,
     assumptions: &'a mut Vec<String>,
-    /// The compiler chose the block, and works in tiles: every integer is then a size.
     is_tiled: bool,
-    /// The value of a made-up size or stride.
     extent: u64,
     /// The length of a made-up buffer.
     elements: u64,
@@ -243,11 +261,8 @@ impl<'a> Maker<'a> {
         room: &'a mut Room,
         assumptions: &'a mut Vec<String>,
     ) -> Self {
-        let extents =
-            [0, 1, 2].map(|axis| u64::from(call.grid[axis]) * u64::from(call.block[axis]));
-        let threads = extents.into_iter().fold(1, u64::saturating_mul);
-        let least = if is_tiled || threads != extents[0] { LEAST_TILED_EXTENT } else { 1 };
-        let extent = extents.into_iter().fold(least, u64::max);
+        let threads = volume(call.grid).saturating_mul(volume(call.block));
+        let extent = extent_of(call, is_tiled);
         let integers = given.iter().flatten().filter_map(|text| text.parse::<u32>().ok());
         let longest = integers.map(u64::from).fold(extent.max(LEAST_TILED_EXTENT), u64::max);
         let roomy = longest.saturating_mul(longest).max(threads.saturating_mul(64));
@@ -280,6 +295,18 @@ impl<'a> Maker<'a> {
         Ok(Argument::Address(self.job.add_buffer(name, ty, contents).address))
     }
 
+    fn made_up_buffer(
+        &mut self,
+        name: &str,
+        usage: Usage,
+        fill: Fill,
+        holding: &str,
+    ) -> Result<Argument, InputError> {
+        let (ty, len) = (usage.element(), self.elements);
+        self.assumptions.push(format!("`{name}` is {}[{len}], of {holding}", type_name(ty)));
+        self.buffer(name, ty, len, fill)
+    }
+
     fn make_up(
         &mut self,
         name: &str,
@@ -294,14 +321,12 @@ impl<'a> Maker<'a> {
                 Usage { scatters: true, .. } => (Fill::Iota, "0, 1, 2 and so on"),
                 _ => (Fill::Hash, "whole numbers from 0 to 7"),
             };
-            let (ty, len) = (usage.element(), self.elements);
-            self.assumptions.push(format!("`{name}` is {}[{len}], of {holding}", type_name(ty)));
-            return self.buffer(name, ty, len, fill);
+            return self.made_up_buffer(name, usage, fill, holding);
         }
-        let value = match parameter.ty {
-            Some(ty) if ty.is_float() || ty.bits() <= 8 => 1,
+        let value = match largest_value(parameter) {
             Some(_) if !usage.is_extent && !self.is_tiled => SMALL_COUNT,
-            Some(ty) => self.extent.min((1 << (ty.bits().min(64) - 1)) - 1),
+            Some(largest) => self.extent.min(largest),
+            None if parameter.ty.is_some() => 1,
             None => Err(InputError::new(format!("`{name}` is a struct, which cannot be made up"))
                 .with_help("write a launch file, and give its `fields` there"))?,
         };
@@ -314,9 +339,14 @@ impl<'a> Maker<'a> {
         name: &str,
         text: &str,
         parameter: &Parameter,
+        usage: Usage,
     ) -> Result<Argument, InputError> {
+        let fill_of =
+            |text| Number::parse(text).map(Fill::Constant).map_or_else(|| Fill::named(text), Ok);
         let argument = if let Some(number) = Number::parse(text) {
             Argument::Number(number)
+        } else if let Some(fill) = text.strip_prefix("_:") {
+            self.made_up_buffer(name, usage, fill_of(fill)?, &format!("the fill `{fill}`"))?
         } else if crate::has_extension(text, &["npy"]) {
             let array = Array::open(Path::new(text))?;
             self.add(name, array.element, array.bytes, || array.read())?
@@ -326,9 +356,7 @@ impl<'a> Maker<'a> {
                     "expected a number, `DTYPE[LEN]`, `DTYPE[LEN]:FILL`, a .npy file or `_`",
                 )
             })?;
-            let constant = Number::parse(fill).map(Fill::Constant);
-            let fill = constant.map_or_else(|| Fill::named(fill), Ok)?;
-            self.buffer(name, super::type_named(dtype)?, len, fill)?
+            self.buffer(name, super::type_named(dtype)?, len, fill_of(fill)?)?
         };
         argument.encode(parameter).map(Argument::Bytes)
     }

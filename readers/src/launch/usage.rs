@@ -4,7 +4,8 @@
 //! It only chooses inputs: no verdict rests on it.
 
 use warpsift_ir::{
-    Access, Address, Arith, Function, Op, Operand, Order, Parameter, Reg, Space, Special, Type, Use,
+    Access, Address, Arith, Function, IntegerOp, Op, Operand, Order, Parameter, Reg, Space,
+    Special, Type, Use,
 };
 
 /// Enough for a value to come round nested loops.
@@ -17,12 +18,30 @@ pub struct Usage {
     pub may_synchronise: bool,
     /// Its values choose where a plain store to global memory goes.
     pub scatters: bool,
+    /// They choose a place there that is read and then written.
+    pub updates: bool,
     /// Its values go into some address.
     pub indexes: bool,
     /// A number that bounds a thread's index, or goes into a global address.
     pub is_extent: bool,
+    /// A number that is compared, as the bound of a loop is.
+    pub is_compared: bool,
+    /// A number that goes into the address of a store to global memory.
+    pub places_stores: bool,
+    /// The parameters whose values choose where it is read.
+    read_by: u64,
     element_bytes: Option<u8>,
     float: Option<Type>,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    /// One for each parameter.
+    pub usages: Vec<Usage>,
+    /// Whether the index along y, and along z, goes into an address other than as part of a linear
+    /// index, for which one axis does as well.
+    pub thread_axes: [bool; 2],
+    pub cta_axes: [bool; 2],
 }
 
 impl Usage {
@@ -47,6 +66,10 @@ struct Flow {
     /// The parameters that are numbers.
     numbers: u64,
     has_thread_index: bool,
+    /// One bit for each axis: of the thread's and of the CTA's index, and of the block's and of the
+    /// grid's extent.
+    indices: [u8; 2],
+    extents: [u8; 2],
     float: Option<Type>,
 }
 
@@ -58,6 +81,8 @@ impl Flow {
             copied_from: self.copied_from | other.copied_from,
             numbers: self.numbers | other.numbers,
             has_thread_index: self.has_thread_index || other.has_thread_index,
+            indices: [0, 1].map(|level| self.indices[level] | other.indices[level]),
+            extents: [0, 1].map(|level| self.extents[level] | other.extents[level]),
             float: self.float.or(other.float),
         }
     }
@@ -68,22 +93,26 @@ struct Tracer<'a> {
     usages: Vec<Usage>,
     registers: Vec<Flow>,
     scratch: Flow,
+    /// All that goes into addresses.
+    addresses: Flow,
 }
 
-/// One for each parameter.
-pub fn of(kernel: &Function, parameters: &[Parameter]) -> Vec<Usage> {
+pub fn of(kernel: &Function, parameters: &[Parameter]) -> Survey {
     let mut tracer = Tracer {
         parameters,
         usages: vec![Usage::default(); parameters.len()],
         registers: vec![Flow::default(); kernel.register_count as usize],
         scratch: Flow::default(),
+        addresses: Flow::default(),
     };
     let instructions = kernel.blocks.iter().flat_map(|block| &block.instructions);
     let mut ops: Vec<Op> = instructions.map(|instruction| instruction.op.clone()).collect();
     for _ in 0..PASSES {
         ops.iter_mut().for_each(|op| tracer.trace(op));
     }
-    tracer.usages
+    let [thread_axes, cta_axes] =
+        tracer.addresses.indices.map(|axes| [1, 2].map(|axis| axes >> axis & 1 == 1));
+    Survey { usages: tracer.usages, thread_axes, cta_axes }
 }
 
 /// The float types that an operation reads and writes.
@@ -119,6 +148,7 @@ impl Tracer<'_> {
 
     fn access(&mut self, access: &Access) -> Flow {
         let address = self.read([&access.address.low, &access.address.high]);
+        self.addresses = self.addresses.join(address);
         self.note(address.computed_from, |usage| usage.indexes = true);
         self.note(address.numbers, |usage| usage.is_extent |= address.points_into != 0);
         self.note(address.points_into, |usage| {
@@ -144,12 +174,35 @@ impl Tracer<'_> {
     fn compute(&mut self, op: Arith, inputs: Flow) -> Flow {
         let [reads, writes] = floats(op);
         self.note(inputs.copied_from, |usage| usage.float = usage.float.or(reads));
-        let bounds = matches!(op, Arith::Compare { .. }) && inputs.has_thread_index;
-        self.note(inputs.numbers, |usage| usage.is_extent |= bounds);
+        if matches!(op, Arith::Compare { .. }) {
+            self.note(inputs.numbers, |usage| {
+                (usage.is_compared, usage.is_extent) =
+                    (true, usage.is_extent || inputs.has_thread_index)
+            });
+        }
         match op {
             Arith::Move | Arith::Select | Arith::PermuteBytes => inputs,
             _ => Flow { copied_from: 0, float: writes, ..inputs },
         }
+    }
+
+    /// An index that is multiplied by its own level's width is part of a linear index.
+    fn inputs(&self, op: Arith, inputs: &[Operand]) -> Flow {
+        use IntegerOp::*;
+        let Arith::Integer(Mul | MulAdd | MulWide | MulAddWide, ty) = op else {
+            return self.read(inputs);
+        };
+        let (factors, added) = inputs.split_at(2 * ty.words());
+        let mut product = self.read(factors);
+        for factor in factors.chunks(ty.words()).map(|words| self.read(words)) {
+            match factor.extents.map(|axes| axes & 1 == 1) {
+                _ if factor.has_thread_index => {}
+                [true, false] => product.indices[0] = 0,
+                [false, true] => product.indices[1] = 0,
+                _ => {}
+            }
+        }
+        product.join(self.read(added))
     }
 
     fn trace(&mut self, op: &mut Op) {
@@ -158,8 +211,10 @@ impl Tracer<'_> {
                 self.write(outputs, self.parameter_at(&access.address));
             }
             Op::Load { access, outputs } => {
-                let from = self.access(access).points_into;
-                self.note(from, |usage| usage.is_read = true);
+                let Flow { points_into: from, computed_from: keys, .. } = self.access(access);
+                self.note(from, |usage| {
+                    (usage.is_read, usage.read_by) = (true, usage.read_by | keys)
+                });
                 let loaded = Flow { computed_from: from, copied_from: from, ..Flow::default() };
                 self.write(outputs, if from == 0 { self.scratch } else { loaded });
             }
@@ -170,11 +225,22 @@ impl Tracer<'_> {
                 self.note(into, |usage| usage.float = usage.float.or(float));
             }
             Op::Compute { op, inputs, outputs } => {
-                let flow = self.compute(*op, self.read(&*inputs));
+                let flow = self.compute(*op, self.inputs(*op, inputs));
                 self.write(outputs, flow);
             }
-            Op::Special { which: Special::ThreadId(_) | Special::CtaId(_), output } => {
-                self.write(&[*output], Flow { has_thread_index: true, ..Flow::default() });
+            Op::Special { which, output } => {
+                let (indices, extents) = match *which {
+                    Special::ThreadId(axis) => ([1 << axis, 0], [0; 2]),
+                    Special::CtaId(axis) => ([0, 1 << axis], [0; 2]),
+                    Special::BlockDim(axis) => ([0; 2], [1 << axis, 0]),
+                    Special::GridDim(axis) => ([0; 2], [0, 1 << axis]),
+                    _ => return,
+                };
+                let has_thread_index = indices != [0; 2];
+                self.write(
+                    &[*output],
+                    Flow { has_thread_index, indices, extents, ..Flow::default() },
+                );
             }
             Op::Collective(collective) => {
                 self.write(&collective.outputs, self.read(collective.inputs.first()));
@@ -200,6 +266,11 @@ impl Tracer<'_> {
             return;
         }
         self.note(address.computed_from, |usage| usage.scatters = true);
+        self.note(address.numbers, |usage| usage.places_stores = true);
+        let written = self.usages.iter().zip(0..u64::BITS);
+        let written = written.filter(|(_, bit)| address.points_into >> bit & 1 == 1);
+        let read_by = written.fold(0, |keys, (usage, _)| keys | usage.read_by);
+        self.note(address.computed_from & read_by, |usage| usage.updates = true);
         let float = value.float.filter(|ty| ty.bytes() == access.element_bytes.into());
         self.note(address.points_into, |usage| usage.float = usage.float.or(float));
     }

@@ -183,7 +183,7 @@ fn check(
     folders: &Folders,
     replays: Option<&mut Vec<Replay>>,
 ) -> Outcome {
-    let mut case = match reading::load(pending, options) {
+    let mut case = match reading::load(reading::best_guess(pending, options), options) {
         Ok(case) => case,
         Err(outcome) => return *outcome,
     };

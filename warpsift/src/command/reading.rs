@@ -55,6 +55,19 @@ pub fn list(
     Ok(listed.into_iter().flatten().chain(unread).collect())
 }
 
+/// As [`Pending::with_best_guess`], whose launches have buffers to fill.
+pub fn best_guess(pending: Pending, options: &Options) -> Pending {
+    if !pending.is_first_look() {
+        return pending;
+    }
+    let (heading, own) = (pending.heading.clone(), options.clone());
+    let work = move |sender: Sender<_>| drop(sender.send(pending.with_best_guess(&own)));
+    let stopped = || InputError::new("stopped before its launch was chosen");
+    until_stopped(&options.monitor, work)
+        .and_then(|mut chosen| chosen.pop().ok_or_else(stopped))
+        .unwrap_or_else(|error| Pending::failed(heading, error))
+}
+
 /// As [`Pending::load`], but a stop makes the outcome inconclusive.
 pub fn load(pending: Pending, options: &Options) -> Result<Case, Box<Outcome>> {
     let (heading, monitor, jobs) = (pending.heading.clone(), &options.monitor, options.jobs);

@@ -53,6 +53,80 @@ fn made_up_indices_do_not_collide_but_given_ones_can() {
     assert_eq!(folder.run("check scatter.ptx --arg i32[1024]:hash --arg 2=1").status, 0);
 }
 
+/// `rows` of threads swap words through shared memory, once for each `step` below `n`.
+fn swapping(row: &str, step: &str, barriers: [&str; 2]) -> String {
+    let [first, second] = barriers;
+    format!(
+        ".version 8.0
+        .target sm_80
+        .address_size 64
+        .visible .entry swap(.param .u64 out, .param .u32 n) {{
+            .reg .pred %p;
+            .reg .b32 %r<9>;
+            .reg .b64 %rd<3>;
+            .shared .align 4 .b8 tile[1024];
+            ld.param.u64 %rd0, [out];
+            ld.param.u32 %r0, [n];
+            mov.u32 %r1, %tid.x;
+            mov.u32 %r2, {row};
+            mad.lo.s32 %r1, %r2, 16, %r1;
+            mov.u32 %r2, %ctaid.x;
+            mad.lo.s32 %r3, %r2, 256, %r1;
+            mov.u32 %r4, tile;
+            mad.lo.s32 %r5, %r1, 4, %r4;
+            xor.b32 %r6, %r5, {};
+        again:
+            st.shared.u32 [%r5], %r3;
+            {first}
+            ld.shared.u32 %r7, [%r6];
+            mad.wide.u32 %rd1, %r3, 4, %rd0;
+            st.global.u32 [%rd1], %r7;
+            {second}
+            add.s32 %r3, %r3, {step};
+            setp.lt.s32 %p, %r3, %r0;
+            @%p bra again;
+            ret;
+        }}",
+        if row == "0" { 4 } else { 64 }
+    )
+}
+
+#[test]
+fn a_loop_is_run_twice_and_its_finding_replays() {
+    let (folder, barrier) = (Folder::new(), "bar.sync 0;");
+    folder.write("bug.ptx", swapping("0", "1024", [barrier, ""]));
+    let run = folder.run("check bug.ptx");
+    assert!(run.status == 1 && run.stdout.contains("`n` is 2048"), "{run:?}");
+    let replay = run.stdout.lines().find_map(|line| line.split_once("replay: warpsift "));
+    assert!(folder.run(replay.unwrap().1).stdout.contains("error[race]"), "{run:?}");
+    assert_eq!(folder.run("check bug.ptx --arg n=1024").status, 0);
+
+    folder.write("fix.ptx", swapping("0", "1024", [barrier, barrier]));
+    let run = folder.run("check fix.ptx");
+    assert!(run.status == 0 && run.stdout.contains("also clean if `n` is 2048"), "{run:?}");
+}
+
+#[test]
+fn each_axis_that_is_read_has_an_extent() {
+    let (folder, barrier) = (Folder::new(), "bar.sync 0;");
+    folder.write("bug.ptx", swapping("%tid.y", "1024", ["", barrier]));
+    let run = folder.run("check bug.ptx");
+    assert!(run.status == 1 && run.stdout.contains("--block 16,16"), "{run:?}");
+    folder.write("fix.ptx", swapping("%tid.y", "1024", [barrier, barrier]));
+    let run = folder.run("check fix.ptx");
+    assert!(run.status == 0 && run.stdout.contains("[16, 16, 1] threads"), "{run:?}");
+}
+
+#[test]
+fn keys_repeat_where_a_place_is_updated() {
+    let folder = Folder::new();
+    let update = "ld.global.u32 %r4, [%rd5]; add.s32 %r4, %r4, 1; st.global";
+    folder.write("count.ptx", SCATTER.replace("st.global", update));
+    let run = folder.run("check count.ptx");
+    assert!(run.status == 1 && run.stdout.contains("with distinct keys"), "{run:?}");
+    assert_eq!(folder.run("check count.ptx --arg _:iota").status, 0);
+}
+
 #[test]
 fn given_arguments_are_used_and_nothing_is_assumed() {
     let folder = Folder::new();
