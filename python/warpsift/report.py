@@ -108,6 +108,9 @@ class Report:
     verdict: Literal["clean", "findings", "inconclusive"]
     coverage: Literal["all", "sampled"]
     schedules: int
+    contents: Literal["any", "given"]
+    depends_on: Label | None
+    untried: Label | None
     findings: list[Finding]
     notes: list[Note]
     unreached: list[Label]

@@ -1,6 +1,6 @@
 //! Why one run of a launch does not stand for every schedule. With no reason, it does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::incident::Site;
 
@@ -19,9 +19,14 @@ pub enum Reason {
     Multiprocessor,
 }
 
-/// With the first step that gives each.
 #[derive(Clone, Default)]
-pub struct Reasons(BTreeMap<Reason, Site>);
+pub struct Reasons {
+    /// With the first step that gives each.
+    first: BTreeMap<Reason, Site>,
+    /// Steps that were harmless for the values that they had: writes with no order, and choices
+    /// among marked values. These call for no other schedule.
+    by_value: BTreeSet<Site>,
+}
 
 impl Reason {
     /// Not even an exhaustive search tries all that could come of it.
@@ -52,11 +57,11 @@ impl Reason {
 
 impl Reasons {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.first.is_empty()
     }
 
     pub fn contains(&self, reason: Reason) -> bool {
-        self.0.contains_key(&reason)
+        self.first.contains_key(&reason)
     }
 
     pub fn beyond_search(&self) -> Option<(Reason, Site)> {
@@ -64,15 +69,29 @@ impl Reasons {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Reason, Site)> {
-        self.0.iter().map(|(&reason, &site)| (reason, site))
+        self.first.iter().map(|(&reason, &site)| (reason, site))
     }
 
     pub fn add(&mut self, reason: Reason, site: Site) {
-        let first = self.0.entry(reason).or_insert(site);
+        let first = self.first.entry(reason).or_insert(site);
         *first = site.min(*first);
     }
 
     pub fn join(&mut self, other: &Reasons) {
         other.iter().for_each(|(reason, site)| self.add(reason, site));
+        self.join_values(other);
+    }
+
+    pub fn join_values(&mut self, other: &Reasons) {
+        self.by_value.extend(&other.by_value);
+    }
+
+    #[inline(never)]
+    pub fn rest_on_values(&mut self, site: Site) {
+        self.by_value.insert(site);
+    }
+
+    pub fn rests_on_values(&self, site: Site) -> bool {
+        self.by_value.contains(&site)
     }
 }

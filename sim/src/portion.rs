@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use warpsift_ir::Idiom;
 
 use crate::explore::Grade;
-use crate::{Coverage, Finding, Kind, Label, Note, Report, Stopped, Verdict};
+use crate::{Coverage, Extent, Finding, Kind, Label, Note, Report, Stopped, Verdict};
 
 const NOTES_PER_CLASS: usize = 4;
 
@@ -19,6 +19,8 @@ pub(crate) type Line = (String, u32);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Portion {
     pub(crate) coverage: Coverage,
+    #[serde(default)]
+    pub(crate) extent: Extent,
     /// Of the opening, which every shard runs.
     pub(crate) common_schedules: u64,
     pub(crate) own_schedules: u64,
@@ -131,6 +133,7 @@ impl Portion {
     pub fn of_no_run(stopped: Stopped) -> Self {
         Portion {
             coverage: Coverage::Sampled,
+            extent: Extent::default(),
             common_schedules: 0,
             own_schedules: 0,
             printed: String::new(),
@@ -174,6 +177,7 @@ impl Portion {
         };
         if let Some(fullest) = portions.iter_mut().max_by_key(|portion| portion.common_schedules) {
             report.schedules = fullest.common_schedules;
+            report.extent = std::mem::take(&mut fullest.extent);
             report.printed = std::mem::take(&mut fullest.printed);
         }
         let own = portions.iter().map(|portion| portion.own_schedules);
@@ -204,6 +208,9 @@ impl Portion {
             ([], Some(_)) => Verdict::Inconclusive,
             _ => Verdict::Findings,
         };
+        if report.verdict != Verdict::Clean {
+            report.extent = Extent::default();
+        }
         (report, texts)
     }
 }

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use warpsift_ir::cfg::{Cfg, Groups};
 use warpsift_ir::{Access, Op, Operand, Reg, Space, Use};
 
+use super::contents::Carriers;
 use super::graph::{always_fails, fixed_offset, is_pure, register};
 use super::rejoin::Rejoining;
 use super::slice::Dependences;
@@ -29,10 +30,15 @@ pub struct Flow {
     fails: BitVec,
     dependences: OnceLock<Dependences>,
     rejoining: OnceLock<Rejoining>,
+    pub(super) carriers: OnceLock<Carriers>,
 }
 
 pub fn is_slot(reg: Reg) -> bool {
     reg.0 >= FIRST_SLOT
+}
+
+pub fn slot_word(slot: Reg) -> usize {
+    (slot.0 - FIRST_SLOT) as usize
 }
 
 fn slots(access: &Access) -> impl Iterator<Item = Reg> + use<> {

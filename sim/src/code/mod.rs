@@ -6,11 +6,12 @@
 //! every operand is a register: constants have planes of their own, and `Operand::Undefined` reads
 //! one of the `undefined` planes.
 //!
-//! `decode` lists the stages. `spins`, `rejoin`, `values` and `products` answer the machine's
+//! `decode` lists the stages. `spins`, `rejoin`, `values`, `products` and `contents` answer the machine's
 //! questions about the result.
 
 mod barriers;
 mod calls;
+mod contents;
 mod decode;
 mod flatten;
 mod flow;

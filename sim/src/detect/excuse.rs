@@ -266,6 +266,10 @@ impl<'a> Detector<'a> {
         if !(copies == 0 || is_one_step || (copies == 2 && !now.is_shared())) {
             return None;
         }
+        for write in [twin, other] {
+            let launch = self.topology.plan_of(write.cta).index;
+            self.reasons.rest_on_values(Site { launch, pc: write.pc });
+        }
         if twin.traits.has(Traits::ABSORBING) && !self.lessons.keep_every_access {
             self.lessons.keep_every_access = true;
             self.must_restart = true;

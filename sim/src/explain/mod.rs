@@ -8,6 +8,7 @@ mod calls;
 mod clues;
 mod conflict;
 mod elements;
+mod extent;
 mod fault;
 mod handover;
 mod hang;
@@ -268,6 +269,7 @@ pub fn report(runner: &mut Runner, exploration: &mut Exploration) -> Report {
     let reach = Reach::of(runner, &exploration.blocks);
     let portion = Portion {
         coverage: exploration.coverage,
+        extent: extent::of(runner, exploration),
         common_schedules: exploration.schedules,
         own_schedules: exploration.schedules_in_blocks,
         printed: std::mem::take(&mut exploration.printed),

@@ -328,8 +328,9 @@ impl Runner<'_, '_> {
         let work = if is_sampled { outcome.work() } else { outcome.steps / 4 };
         run.work += work;
         run.open_work += if is_sampled { work } else { 0 };
-        if is_sampled {
-            run.reasons.join(&outcome.reasons);
+        match is_sampled {
+            true => run.reasons.join(&outcome.reasons),
+            false => run.reasons.join_values(&outcome.reasons),
         }
         let reached = self.reached[self.phases[index].launches.clone()].iter_mut();
         reached.zip(outcome.reached).for_each(|(all, own)| *all |= own);

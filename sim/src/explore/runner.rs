@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use bitvec::vec::BitVec;
 use hashbrown::HashMap;
-use warpsift_ir::{Expectation, Progress};
+use warpsift_ir::{Expectation, Idiom, Progress};
 
 use super::phases::phases;
 use super::profile::{Profile, Stopwatch};
@@ -18,7 +18,7 @@ use super::{Grade, Reached, Sampler, Schedule, Snapshot, expect};
 use crate::coverage::Reasons;
 use crate::detect::{
     Cause, Conflict, ConflictKey, Fault, FaultKey, Hindsight, Home, Incidents, Lessons, Problem,
-    Spot,
+    Site, Spot,
 };
 use crate::explain::is_waived;
 use crate::machine::{self, Chooser, Halt, Pass, Policy, Pool, Probe, Setup};
@@ -312,6 +312,10 @@ impl<'a, 'm> Runner<'a, 'm> {
                 } else {
                     grade
                 });
+            }
+            let writes = |site: &Site| self.plans[site.launch].code.writes_memory(site.pc);
+            if key.sites.iter().all(writes) || key.idiom == Some(Idiom::WideAtomic) {
+                key.sites.into_iter().for_each(|site| run.reasons.rest_on_values(site));
             }
             run.conflicts.extend((conflict.count > 0).then_some((key, conflict, grade)));
         }

@@ -225,6 +225,7 @@ impl Cluster<'_> {
             let role = match writing {
                 Writing::Alone => Role::Sealed,
                 _ if is_equal && self.is_equal_store(records, run, (line, &piece)) => {
+                    self.rest_on_values(self.pc);
                     Role::EqualStore
                 }
                 _ => Role::Write,

@@ -167,8 +167,9 @@ impl<'m> Block<'m> {
         (bytes.first_chunk().copied().unwrap_or_else(padded), unwritten)
     }
 
+    /// Returns whether another CTA has stored the same bytes.
     #[inline(always)]
-    pub fn commit(&mut self, line: &Line) -> Proved {
+    pub fn commit(&mut self, line: &Line) -> Proved<bool> {
         let index = line.index as usize % BLOCK_LINES;
         let (written, read) = (self.written.of(index), self.read.of(index));
         let reduced = self.reduced_by_others(index, None) | self.meetings.flags.touched.of(index);
@@ -178,7 +179,7 @@ impl<'m> Block<'m> {
             self.read.add(index, line.read);
         }
         if line.written == 0 {
-            return Ok(());
+            return Ok(false);
         }
         let is_only_store = self.store.is_none_or(|store| store == line.store);
         self.store = Some(if is_only_store { line.store } else { SEVERAL_STORES });
@@ -190,7 +191,7 @@ impl<'m> Block<'m> {
         }
         self.written.add(index, line.written);
         self.write(index, &line.data, line.written);
-        Ok(())
+        Ok(line.written & written != 0)
     }
 
     pub fn reduce(&mut self, partial: &Partial) -> Proved {

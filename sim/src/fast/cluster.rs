@@ -274,6 +274,15 @@ impl<'a> Cluster<'a> {
                 self.judge(verdict);
             }
             self.cta.overlay.commit(memory, self.plan.code.level)?;
+            while let Some(pc) = self
+                .cta
+                .overlay
+                .equal_stores
+                .pop_first()
+                .or_else(|| self.cta.marks.choices.pop_first())
+            {
+                self.rest_on_values(pc);
+            }
             self.next_cta();
         }
         if self.setup.summary.uses.async_proxy {
@@ -442,6 +451,10 @@ impl<'a> Cluster<'a> {
             false => self.doubt(Doubt::Note),
         }
         self.recorder = None;
+    }
+
+    pub fn rest_on_values(&mut self, pc: Pc) {
+        self.outcome.reasons.rest_on_values(self.setup.site(pc));
     }
 
     pub fn depend(&mut self, reason: Reason) {

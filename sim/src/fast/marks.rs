@@ -3,11 +3,12 @@
 //! A word is marked if any of its bytes is, so this marks all that the precise pass does.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 
 use warpsift_ir::{Arith, Guard, Reg};
 
 use super::lanes::Lanes;
-use crate::code::Computation;
+use crate::code::{Computation, Pc};
 use crate::exec::Registers;
 
 pub struct Marks {
@@ -17,6 +18,8 @@ pub struct Marks {
     marked_planes: usize,
     /// A marked word has been used where it matters.
     is_used: Cell<bool>,
+    /// Steps that have selected among words of which some were marked.
+    pub choices: BTreeSet<Pc>,
 }
 
 impl Marks {
@@ -26,6 +29,7 @@ impl Marks {
             lanes: Vec::new(),
             marked_planes: 0,
             is_used: Cell::new(false),
+            choices: BTreeSet::new(),
         }
     }
 
@@ -89,17 +93,26 @@ impl Marks {
 
     /// Must come before the computation, which may overwrite a select's condition.
     #[inline(always)]
-    pub fn follow(&mut self, computation: &Computation, registers: &Registers, lanes: &Lanes) {
+    pub fn follow(
+        &mut self,
+        pc: Pc,
+        computation: &Computation,
+        registers: &Registers,
+        lanes: &Lanes,
+    ) {
         if self.has_any() && computation.words.iter().any(|&word| self.any(Reg(word))) {
-            self.spread(computation, registers, lanes);
+            self.spread(pc, computation, registers, lanes);
         }
     }
 
     #[inline(never)]
-    fn spread(&mut self, computation: &Computation, registers: &Registers, lanes: &Lanes) {
+    fn spread(&mut self, pc: Pc, computation: &Computation, registers: &Registers, lanes: &Lanes) {
         let inputs = computation.inputs();
         let marked = match (computation.op, inputs) {
             (Arith::Select, &[condition, if_true, if_false]) => {
+                if self.of_any([if_true, if_false]).meets(lanes) {
+                    self.choices.insert(pc);
+                }
                 let mut chosen = *lanes;
                 registers.narrow(Guard { predicate: condition, negated: false }, &mut chosen.0);
                 self.of(condition) | (self.of(if_true) & chosen) | (self.of(if_false) - chosen)

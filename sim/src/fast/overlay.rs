@@ -69,6 +69,8 @@ pub struct Overlay {
     recent: usize,
     pub order: Order,
     cells: Vec<Cell>,
+    /// Steps whose stores have no order, and have been equal.
+    pub equal_stores: std::collections::BTreeSet<u32>,
 }
 
 #[inline(always)]
@@ -136,6 +138,7 @@ impl Overlay {
             recent: 0,
             order: Order::new(warp_width),
             cells: Vec::new(),
+            equal_stores: Default::default(),
         }
     }
 
@@ -145,7 +148,10 @@ impl Overlay {
             if let Some(later) = self.lines.get(index + LINES_AHEAD) {
                 prefetch(memory.extent(later.buffer as usize).start + later.index as usize * LINE_BYTES);
             }
-            cursor.block(line.buffer, line.index).commit(line)
+            if cursor.block(line.buffer, line.index).commit(line)? {
+                self.equal_stores.insert(line.store);
+            }
+            Proved::Ok(())
         }))?;
         self.forget_cta();
         Ok(())
@@ -349,6 +355,7 @@ impl Overlay {
                 cell.end_joint_writes(&self.order);
             }
             let stamp = self.order.of_lane(owners.lane(index << shift));
+            self.equal_stores.extend(cell.unordered_equal_store(&self.order, kind, stamp));
             doubt_unless(
                 cell.touch(&self.order, kind, stamp),
                 Lesson::Recorded(self.lines[slot].buffer),

@@ -395,7 +395,8 @@ impl Cluster<'_> {
             inputs,
             &cta.registers,
         );
-        let kind = match pattern.lanes_are_disjoint() {
+        let are_disjoint = pattern.lanes_are_disjoint();
+        let kind = match are_disjoint {
             true => Some(if_equal.filter(|&kind| kind != EQUAL_THIS_TIME).unwrap_or(Kind::Write)),
             false => if_equal.filter(|_| shared.holds(pattern, lanes, inputs, &cta.registers)),
         };
@@ -410,6 +411,8 @@ impl Cluster<'_> {
         shared.forget_messages(id);
         if kind.is_none() {
             self.doubt(Doubt::Race);
+        } else if !are_disjoint {
+            self.rest_on_values(reach.pc);
         }
         self.record(rank, id, kind.unwrap_or(Kind::Write), false, lanes);
         Ok(())

@@ -208,6 +208,13 @@ impl Cell {
         }
     }
 
+    /// The step of a store that is about to join equal ones which do not precede it.
+    #[inline(always)]
+    pub fn unordered_equal_store(&self, order: &Order, kind: Kind, new: Stamp) -> Option<u32> {
+        let pc = self.class & !(3 << 30);
+        (kind == Kind::equal_stores(pc) && !order.precedes(self.joint, new)).then_some(pc)
+    }
+
     /// No later write commutes with the joint writes so far.
     pub fn end_joint_writes(&mut self, order: &Order) {
         self.write = order.merge(std::mem::take(&mut self.joint), self.write);

@@ -120,13 +120,13 @@ impl Cluster<'_> {
             pc = match &code[pc as usize] {
                 Step::Compute(computation, None) => {
                     let cta = &mut *self.cta;
-                    cta.marks.follow(computation, &cta.registers, &lanes);
+                    cta.marks.follow(pc, computation, &cta.registers, &lanes);
                     let masks = (!group.owns_chunks).then(|| &lanes.chunks()[group.chunks.clone()]);
                     cta.registers.compute_chunks(computation, group.chunks.clone(), masks);
                     pc + 1
                 }
                 Step::Compute(computation, Some(guard)) => {
-                    self.compute_guarded(computation, *guard, &lanes);
+                    self.compute_guarded(pc, computation, *guard, &lanes);
                     pc + 1
                 }
                 Step::Op(op, guard) => {
@@ -278,9 +278,9 @@ impl Cluster<'_> {
     }
 
     #[inline(never)]
-    fn compute_guarded(&mut self, step: &Computation, guard: Guard, lanes: &Lanes) {
+    fn compute_guarded(&mut self, pc: Pc, step: &Computation, guard: Guard, lanes: &Lanes) {
         let (lanes, cta) = (&self.passing(guard, lanes), &mut *self.cta);
-        cta.marks.follow(step, &cta.registers, lanes);
+        cta.marks.follow(pc, step, &cta.registers, lanes);
         let mask = &lanes.0[..self.plan.threads.div_ceil(64)];
         cta.registers.compute(step, mask, *lanes == cta.live);
     }

@@ -251,14 +251,19 @@ impl Warp {
             .for_each(|(index, &reg)| self.set(reg, lane, value.words[index], value.marks[index]));
     }
 
+    /// Returns whether its values have decided which marks it passes on.
     #[inline(always)]
-    pub fn compute(&mut self, computation: &Computation, lanes: u64, taints: &mut Taints) {
+    pub fn compute(&mut self, computation: &Computation, lanes: u64, taints: &mut Taints) -> bool {
+        let mut chooses = false;
         if self.marks.any_among(&computation.words) {
+            chooses = Taints::looks_at_values(computation.op)
+                && computation.inputs().iter().any(|&input| self.marks.lanes(input) & lanes != 0);
             self.propagate(computation, lanes, taints);
         }
         if lanes != 0 {
             self.registers.compute(computation, &[lanes], lanes == self.live);
         }
+        chooses
     }
 
     /// Marks the outputs of a computation that is about to run.

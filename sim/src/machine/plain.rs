@@ -115,8 +115,9 @@ impl Machine<'_, '_> {
     }
 
     /// Whether two lanes of one instruction can touch the same bytes with nothing to judge (I1).
-    fn may_share_bytes(&self, at: At, transfer: &Transfer, first: usize, other: usize) -> bool {
+    fn may_share_bytes(&mut self, at: At, transfer: &Transfer, first: usize, other: usize) -> bool {
         let Data::From(words) = transfer.data else { return true };
+        self.detector.reasons.rest_on_values(self.detector.site);
         let warp = self.warp(at);
         let is_equal = |&word: &Operand| warp.word(word, first) == warp.word(word, other);
         words.iter().all(is_equal) && self.detector.accepts(warpsift_ir::Idiom::EqualStores)

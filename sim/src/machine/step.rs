@@ -75,7 +75,10 @@ impl Machine<'_, '_> {
                 Step::Compute(computation, guard) => {
                     let lanes = self.narrow(at, pc, group.lanes, *guard, Sink::Branch);
                     let warp = &mut self.ctas[at.slot].warps[at.warp];
-                    warp.compute(computation, lanes, &mut self.detector.taints);
+                    if warp.compute(computation, lanes, &mut self.detector.taints) {
+                        let site = Site { launch: self.plan(at).index, pc };
+                        self.detector.reasons.rest_on_values(site);
+                    }
                 }
                 Step::Op(op, guard) => {
                     let lanes = self.narrow(at, pc, group.lanes, *guard, Sink::Branch);

@@ -167,6 +167,7 @@ impl CaseView {
         if !report.unreached.is_empty() {
             parts.push(Section::of_places("No run reached these", &report.unreached));
         }
+        parts.extend(render::limit(&report.extent).map(|text| Section::of_places(&text, &[])));
         let (summary, is_clean) = (render::summary(report), report.verdict == Verdict::Clean);
         CaseView { title, summary, is_clean, is_open: true, parts }
     }

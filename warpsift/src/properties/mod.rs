@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use arbitrary::Unstructured;
 use warpsift_ir::Job;
 
-use crate::sim::{Coverage, Doubt, Options, Report, Search, Verdict, first_doubt};
+use crate::sim::{Contents, Coverage, Doubt, Options, Report, Search, Verdict, first_doubt};
 use crate::{Case, Input, Loader};
 
 pub use kernels::kernel;
@@ -112,6 +112,31 @@ pub fn routes_agree(bytes: &[u8]) -> Result<Passed, String> {
         }
         let is_cleared = matches!(doubt, None | Some(Doubt::Note | Doubt::Schedule));
         Ok(Passed { is_clean, took_shortcut: is_clean && is_cleared })
+    })
+}
+
+/// A kernel that is called clean for any contents of its buffers, when they hold zeros and so its
+/// values are most often equal, is as clean when they hold others.
+pub fn other_contents_agree(bytes: &[u8]) -> Result<Passed, String> {
+    let source = &mut Unstructured::new(bytes);
+    let (sieve, synchronises) = source.arbitrary().unwrap_or_default();
+    holds(if synchronises { program(source) } else { kernel(source) }, |case| {
+        let options = Options { witnesses: false, sieve, budget: 0, ..Options::default() };
+        let with = |contents: &[u8]| {
+            let mut case = case.clone();
+            let all = case.job.buffers.iter_mut().flat_map(|buffer| &mut buffer.bytes);
+            all.zip(contents.iter().cycle()).for_each(|(byte, new)| *byte = *new);
+            check(&case, &options).map(|(report, _)| report)
+        };
+        let zeros = with(&[0])?;
+        let is_for_any = zeros.extent.contents == Contents::Any;
+        if is_for_any {
+            let other = with(bytes)?;
+            if (other.verdict, other.coverage) != (Verdict::Clean, Coverage::All) {
+                return Err(format!("other contents give {}", summary(&other)));
+            }
+        }
+        Ok(Passed { is_clean: zeros.verdict == Verdict::Clean, took_shortcut: is_for_any })
     })
 }
 

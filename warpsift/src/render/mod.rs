@@ -18,8 +18,8 @@ pub use profile::profile;
 pub use record::{Body, Failure, Record};
 pub use sarif::sarif;
 pub use text::{
-    around_remarks, effect, finding, headline, missing, note, outcome, remark, replay_command,
-    summary, title,
+    around_remarks, effect, finding, headline, limit, missing, note, outcome, remark,
+    replay_command, summary, title,
 };
 pub use timeline::replay;
 

@@ -4,7 +4,10 @@ use annotate_snippets::{Group, Level};
 use indexmap::{IndexMap, IndexSet};
 use warpsift_ir::file_name;
 use warpsift_readers::launch::counted;
-use warpsift_sim::{Coverage, Finding, Label, Note, Remark, Report, Stopped, Verdict};
+use warpsift_sim::{
+    Contents, Coverage, Dependence, Extent, Finding, Label, Location, Note, Remark, Report,
+    Stopped, Verdict,
+};
 
 use super::printable;
 use super::snippet::{self, Mark, draw};
@@ -49,6 +52,9 @@ pub fn around_remarks(
     }
     let blocks =
         assumptions(heading).into_iter().chain(remarks).chain(unreached(&report.unreached));
+    let limit = limit(&report.extent);
+    let blocks =
+        blocks.chain(limit.map(|it| draw(&[Group::with_title(Level::NOTE.primary_title(it))])));
     let body: String = blocks.filter(|block| !block.is_empty()).map(|block| block + "\n").collect();
     format!("{printed}{body}{}: {}\n", title(heading), summary(report))
 }
@@ -217,6 +223,18 @@ fn unreached(labels: &[Label]) -> Option<String> {
     (!labels.is_empty()).then(|| draw(&[Group::with_title(Level::NOTE.primary_title(message))]))
 }
 
+/// What keeps a clean verdict from all schedules, or from any contents.
+pub fn limit(extent: &Extent) -> Option<String> {
+    let line = |at: &Location| format!("{}:{}", printable(&at.file), at.line);
+    let untried = extent.untried.as_deref().map(|Label { location, label }| {
+        format!("no search tries all that can come of {}, where {label}", line(location))
+    });
+    untried.or(extent.depends_on.as_deref().map(|Dependence { at, read }| {
+        let (read, effect, at) = (line(read), &at.label, line(&at.location));
+        format!("other contents were not checked: a value read on {read} {effect} on {at}")
+    }))
+}
+
 /// The verdict, and what it covers.
 pub fn summary(report: &Report) -> String {
     let runs = counted(report.schedules, "schedule");
@@ -229,7 +247,10 @@ pub fn summary(report: &Report) -> String {
     let verdict = match (report.verdict, report.coverage) {
         (Verdict::Inconclusive, _) => "inconclusive: stopped early, with no finding so far".into(),
         (Verdict::Clean, _) if known > 0 => covered("no new finding".into()),
-        (Verdict::Clean, Coverage::All) => "clean under all schedules, for this input".into(),
+        (Verdict::Clean, Coverage::All) => match report.extent.contents {
+            Contents::Any => "clean under all schedules, for any contents of the buffers".into(),
+            Contents::Given => "clean under all schedules, for this input".into(),
+        },
         (Verdict::Clean, Coverage::Sampled) => {
             format!("clean in a sample of {runs}, which is not all of them")
         }

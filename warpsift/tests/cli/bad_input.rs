@@ -26,7 +26,10 @@ fn assert_edit_refused(from: &str, to: &str, at: &str, words: &str) {
 #[test]
 fn the_unedited_launch_is_clean() {
     let run = Folder::new().run("check launch.toml");
-    assert_eq!(run.stdout, "launch.toml: clean under all schedules, for this input\n");
+    assert_eq!(
+        run.stdout,
+        "launch.toml: clean under all schedules, for any contents of the buffers\n"
+    );
     assert_eq!((run.status, run.stderr.as_str()), (0, ""));
 }
 

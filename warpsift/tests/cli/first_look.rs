@@ -132,7 +132,10 @@ fn given_arguments_are_used_and_nothing_is_assumed() {
     let folder = Folder::new();
     let flags = "--grid 2 --block 64 --arg i32[128]:iota --arg i32[128] --save final";
     let run = folder.run(&format!("check kernel.ptx {flags}"));
-    assert_eq!(run.stdout, "kernel.ptx: clean under all schedules, for this input\n");
+    assert_eq!(
+        run.stdout,
+        "kernel.ptx: clean under all schedules, for any contents of the buffers\n"
+    );
     assert_eq!(folder.words("final/arg1.npy"), reversed());
 }
 

@@ -3,6 +3,7 @@
 
 mod accepting;
 mod bad_input;
+mod contents;
 mod coverage;
 mod everyday_input;
 mod findings;

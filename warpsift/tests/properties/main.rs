@@ -2,7 +2,9 @@
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
-use warpsift::properties::{Passed, fast_pass_agrees, reduction_agrees, routes_agree};
+use warpsift::properties::{
+    Passed, fast_pass_agrees, other_contents_agree, reduction_agrees, routes_agree,
+};
 
 fn passes(count: u64, property: fn(&[u8]) -> Result<Passed, String>) -> Vec<Passed> {
     let count = std::env::var("WARPSIFT_CASES").map_or(count, |count| count.parse().unwrap());
@@ -44,6 +46,11 @@ fn the_fast_pass_never_passes_what_the_precise_pass_flags() {
 #[test]
 fn the_fast_pass_changes_no_verdict_or_value_of_programs_that_synchronise() {
     assert_varied(&passes(300, routes_agree), 25);
+}
+
+#[test]
+fn a_verdict_for_any_contents_holds_for_others() {
+    assert_varied(&passes(1000, other_contents_agree), 5);
 }
 
 #[test]
