@@ -126,6 +126,8 @@ pub enum Cause {
     },
     /// Morally strong and unordered (P30).
     Stale,
+    /// Two such writes, whose order decides what is left (P31).
+    Overwrite,
     NonCoherent,
     Promise(PromiseId),
 }
@@ -172,6 +174,12 @@ pub struct Reach {
     pub branched: bool,
     /// Global memory or an assertion.
     pub escaped: bool,
+    /// Global memory, in the loop that it can end.
+    pub drives_work: bool,
+    /// Atomics, from a load that may be old by design.
+    pub fed_atomics: bool,
+    /// A branch that decides the conflict's store, where threads store different values.
+    pub guards_store: bool,
     /// An assertion that failed, or an output that is wrong.
     pub failed: bool,
     /// Where it was stored, when that is being followed.
@@ -355,6 +363,18 @@ impl Incidents {
         self.faults
             .entry(FaultKey { kind, idiom, sites })
             .or_insert_with(|| Fault { actors, problem: problem() });
+    }
+
+    /// A test and then a store lose no update while all threads store the same.
+    pub fn excuse_equal_stores(&mut self) {
+        let overwrites = self
+            .conflicts
+            .iter()
+            .filter(|(key, conflict)| key.cause == Cause::Overwrite && conflict.count > 0);
+        let differing = Vec::from_iter(overwrites.flat_map(|(key, _)| key.sites));
+        for (key, conflict) in &mut self.conflicts {
+            conflict.reach.guards_store &= key.sites.iter().any(|site| differing.contains(site));
+        }
     }
 
     /// Readies the incidents of one pass for the next, which sees them all again.

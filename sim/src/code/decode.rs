@@ -53,6 +53,7 @@ impl Code {
         if self.add_enters() {
             self.flow = Flow::new(&mut self.steps);
         }
+        self.classify_strong_accesses();
     }
 
     /// Fails with an operation that does not exist.

@@ -10,6 +10,7 @@
 //! questions about the result.
 
 mod barriers;
+mod butterfly;
 mod calls;
 mod contents;
 mod decode;
@@ -27,6 +28,7 @@ mod rejoin;
 mod slice;
 mod spins;
 mod storage;
+mod strong;
 mod structure;
 mod summary;
 #[cfg(test)]
@@ -40,6 +42,8 @@ use smallvec::SmallVec;
 use warpsift_arith::{Kernel, Level};
 use warpsift_ir::{AliasScopes, Arith, Guard, Op, Origin, Reg, VariableId};
 
+pub use butterfly::Butterfly;
+pub use strong::BlindWrite;
 pub use summary::{Next, Summary, Uses};
 
 pub type Pc = u32;
@@ -137,6 +141,11 @@ pub struct Site {
     /// A strong load or an atomic whose value reaches, through registers, a branch that can end a
     /// loop around it (P30). So too a test of a memory barrier, and a first try before the loop.
     pub is_poll: bool,
+    /// A strong read whose value P30 judges: no mere poll, and no guess for a compare-and-swap.
+    pub is_followed: bool,
+    /// A strong read that a followed load may run ahead of, as nothing between waits for it (I6).
+    pub can_be_passed: bool,
+    pub blind_write: Option<BlindWrite>,
     /// A branch with one side that does nothing but fail an assertion.
     pub is_assertion: bool,
 }

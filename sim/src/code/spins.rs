@@ -21,7 +21,8 @@ impl Code {
         innermost.is_some_and(|id| self.loops[id as usize].spin_state.is_some())
     }
 
-    /// Sets `Site::is_poll` and `Loop::spin_state`. The steps must not have their planes yet.
+    /// Sets `Site::is_poll` and `Loop::spin_state`, and marks as followed the polls that drive work.
+    /// The steps must not have their planes yet.
     pub(super) fn find_spins(&mut self, sources: &Sources) {
         if self.loops.is_empty() {
             return;
@@ -32,9 +33,14 @@ impl Code {
             let exits = Slice::of_exits(self, id);
             let mut polls = exits.members.clone();
             polls.retain(|&pc| self.polled_address(pc).is_some());
+            let is_load = |pc: usize| self.op(pc).is_some_and(|op| op.access().is_some());
+            let works = |&&pc: &&usize| is_load(pc) && self.drives_work(pc);
+            let mut working = Vec::from_iter(polls.iter().filter(works).copied());
+            working.extend(self.first_tries(id, &exits, &working, &reads, sources));
             polls.extend(self.first_tries(id, &exits, &polls, &reads, sources));
             self.loops[id].spin_state = self.spin_state(id, exits);
             polls.into_iter().for_each(|pc| self.sites[pc].is_poll = true);
+            working.into_iter().for_each(|pc| self.sites[pc].is_followed = true);
         }
     }
 

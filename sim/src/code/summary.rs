@@ -4,7 +4,8 @@ use smallvec::SmallVec;
 use warpsift_ir::*;
 
 use super::barriers::spaces_ordered;
-use super::{Code, Invariant, Step};
+use super::butterfly::find_butterflies;
+use super::{BlindWrite, Butterfly, Code, Invariant, Pc, Step};
 
 #[derive(Default)]
 pub struct Summary {
@@ -17,6 +18,8 @@ pub struct Summary {
     /// A power of two that divides the offset and size of every access to shared memory.
     pub shared_grain: usize,
     pub uses: Uses,
+    /// By store.
+    pub butterflies: hashbrown::HashMap<Pc, Butterfly>,
 }
 
 /// The features that cost something to follow, and which most kernels lack.
@@ -28,6 +31,8 @@ pub struct Uses {
     pub acquire_fences: bool,
     /// Some strong load is judged by its value (P30).
     pub followed_loads: bool,
+    /// Enough of its kinds of blind write to answer [`Self::overwrites`].
+    blind_writes: SmallVec<[BlindWrite; 3]>,
     /// Some loop polls with a load, which may see an old value where an atomic would not.
     pub polling_loads: bool,
     /// Some loop polls with a load that bypasses the cache (I8).
@@ -72,7 +77,7 @@ impl Summary {
             next: vec![Default::default(); code.steps.len()],
             barrier_spaces: spaces_ordered(code),
             shared_grain: 16,
-            uses: Uses::default(),
+            ..Summary::default()
         };
         code.invariants.iter().for_each(|invariant| summary.note_invariant(invariant));
         for (pc, (step, site)) in code.steps.iter().zip(&code.sites).enumerate() {
@@ -82,6 +87,7 @@ impl Summary {
             summary.shared_grain = summary.shared_grain.min(grain_of(op));
             summary.uses.note(op, &effects, site);
         }
+        summary.butterflies = find_butterflies(code, &summary);
         summary
     }
 
@@ -173,22 +179,44 @@ impl Uses {
                     matches!(barrier.op, MemoryBarrierOp::ArriveAfterCopies { .. });
                 effects.polls.map(|_| barrier.scope)
             }
-            _ => op.access().and_then(|access| self.note_access(op, access, site.is_poll)),
+            _ => op.access().and_then(|access| self.note_access(op, access, site)),
         };
         self.add_scopes(acquires);
     }
 
     /// Returns the scope at which it acquires, or is judged as if it had.
-    fn note_access(&mut self, op: &Op, access: &Access, is_poll: bool) -> Option<Scope> {
+    fn note_access(&mut self, op: &Op, access: &Access, site: &super::Site) -> Option<Scope> {
+        let is_poll = site.is_poll;
         if access.order == Order::Weak && access.assumed_strong.is_none() {
             return None;
         }
         self.cached_polls |= is_poll && access.assumed_strong == Some(Idiom::CachedPoll);
         self.polling_loads |= matches!(op, Op::Load { .. }) && is_poll;
-        // A poll's value is followed too, once an assertion has failed.
-        self.followed_loads |= matches!(op, Op::Load { .. }) && !is_poll;
+        self.followed_loads |= site.is_followed;
+        self.add_blind_writes(site.blind_write);
         self.narrow_releases |= access.order.releases() && access.scope < Scope::Device;
-        (access.order.acquires() || self.followed_loads).then_some(access.scope)
+        (access.order.acquires() || self.assumes_acquires()).then_some(access.scope)
+    }
+
+    fn add_blind_writes(&mut self, writes: impl IntoIterator<Item = BlindWrite>) {
+        for write in writes {
+            if !self.overwrites() && !self.blind_writes.contains(&write) {
+                self.blind_writes.push(write);
+            }
+        }
+    }
+
+    /// Whether a blind store could replace another blind write's value with a different one (P31).
+    pub fn overwrites(&self) -> bool {
+        self.blind_writes.iter().any(|write| match write {
+            BlindWrite::Store { constant, .. } => constant.is_none() || self.blind_writes.len() > 1,
+            BlindWrite::Sum | BlindWrite::Update => false,
+        })
+    }
+
+    /// Whether some rule asks what a missing acquire would have given (I6).
+    pub fn assumes_acquires(&self) -> bool {
+        self.followed_loads || self.overwrites()
     }
 
     fn add_scopes(&mut self, scopes: impl IntoIterator<Item = Scope>) {
@@ -200,6 +228,7 @@ impl Uses {
     /// Of kernels that may run together.
     pub fn join(mut self, other: &Uses) -> Uses {
         self.add_scopes(other.acquire_scopes.iter().copied());
+        self.add_blind_writes(other.blind_writes.iter().copied());
         Uses {
             acquire_fences: self.acquire_fences | other.acquire_fences,
             followed_loads: self.followed_loads | other.followed_loads,
@@ -213,6 +242,7 @@ impl Uses {
             copy_arrivals: self.copy_arrivals | other.copy_arrivals,
             narrow_releases: self.narrow_releases | other.narrow_releases,
             acquire_scopes: self.acquire_scopes,
+            blind_writes: self.blind_writes,
         }
     }
 }

@@ -9,22 +9,24 @@ use super::graph::register;
 use super::{Code, Pc, Settled, Step};
 
 /// The registers that hold the value, or something computed from it.
-type Holders = BTreeSet<Reg>;
+pub(super) type Holders = BTreeSet<Reg>;
 
 /// On which of the paths that meet a register must hold the value, to hold it after them.
 #[derive(Clone, Copy, PartialEq)]
-enum Paths {
+pub(super) enum Paths {
     All,
     Any,
 }
 
-enum Path {
+pub(super) enum Path {
     GoesOn,
+    /// It goes on, and what the step writes holds the value too.
+    Derives,
     Passes,
     Fails,
 }
 
-fn holds(holders: &Holders, words: &[Operand]) -> bool {
+pub(super) fn holds(holders: &Holders, words: &[Operand]) -> bool {
     words.iter().filter_map(|&word| register(word)).any(|reg| holders.contains(&reg))
 }
 
@@ -46,18 +48,20 @@ impl Code {
         Settled { settles, feeds_collective }
     }
 
-    /// Whether a load's value can reach the expected value of a compare-and-swap, and reaches no
-    /// other store (I16).
+    /// Whether a load's value can reach the expected value of a compare-and-swap whose result is
+    /// used, and reaches no other store until that result has been tested (I16).
     pub fn is_cas_guess(&self, load: Pc) -> bool {
-        let mut is_expected = false;
+        let (mut swaps, mut tests) = (BTreeSet::new(), BTreeSet::new());
         let is_never_stored = self.follow(load, Paths::Any, |pc, holders| {
             let reads = &self.flow.reads[pc];
             match self.op(pc) {
-                _ if holders.is_empty() => return Path::Passes,
+                _ if holders.is_empty() || tests.contains(&pc) => return Path::Passes,
                 Some(Op::Atomic(atomic)) if atomic.op == AtomicOp::CompareExchange => {
-                    let after_address_and_value = &reads[2 + atomic.value.len()..];
-                    is_expected |=
-                        holds(holders, &after_address_and_value[..atomic.expected.len()]);
+                    let expected = &reads[2 + atomic.value.len()..][..atomic.expected.len()];
+                    if holds(holders, expected) && self.sites[pc].result_is_read && swaps.insert(pc)
+                    {
+                        tests.extend(self.first_tests(pc));
+                    }
                 }
                 Some(op) if op.effects().writes_memory() && holds(holders, reads) => {
                     return Path::Fails;
@@ -66,7 +70,27 @@ impl Code {
             }
             Path::GoesOn
         });
-        is_never_stored && is_expected
+        is_never_stored && !swaps.is_empty()
+    }
+
+    /// On each path, the first branch on a step's result.
+    fn first_tests(&self, step: usize) -> Vec<usize> {
+        let mut tests = Vec::new();
+        self.follow(step as Pc, Paths::Any, |pc, holders| match self.steps[pc] {
+            _ if holders.is_empty() => Path::Passes,
+            Step::Branch(..) if holds(holders, &self.flow.reads[pc]) => {
+                tests.push(pc);
+                Path::Passes
+            }
+            _ => Path::GoesOn,
+        });
+        tests
+    }
+
+    /// Whether a step follows another with no branch between.
+    pub fn runs_straight(&self, from: Pc, to: Pc) -> bool {
+        let is_straight = |step: &Step| matches!(step, Step::Compute(..) | Step::Op(..));
+        from < to && self.steps[from as usize..to as usize].iter().all(is_straight)
     }
 
     /// Whether a clock's value decides nothing but how a wait passes its time.
@@ -96,7 +120,7 @@ impl Code {
     }
 
     /// Shows `judge` each step that can follow the load. Returns whether no path fails.
-    fn follow(
+    pub(super) fn follow(
         &self,
         load: Pc,
         paths: Paths,
@@ -122,6 +146,7 @@ impl Code {
                 Path::Passes => continue,
                 // A later trip's load completes after this one's, so it stands in for it.
                 Path::GoesOn if pc == load => holders.extend(loaded),
+                Path::Derives => holders.extend(&self.flow.writes[pc]),
                 Path::GoesOn => self.pass_on(pc, &mut holders),
             }
             let successors = self.successors(pc);

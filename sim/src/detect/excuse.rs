@@ -68,7 +68,11 @@ impl<'a> Detector<'a> {
     fn judge_non_coherent(&self, clash: &Clash) -> Verdict {
         let launch = self.topology.launch_of(clash.new.cta);
         match self.promises.views_at_start.get(launch) {
-            Some(start) if self.topology.has_ended(&start[Channel::Global], clash.old.cta) => {
+            Some(start)
+                if self.topology.unknown(&start[Channel::Global], clash.old.stamp())
+                    & clash.old_lane
+                    == 0 =>
+            {
                 Verdict::Fine
             }
             _ => Verdict::Conflict(Cause::NonCoherent, None),
@@ -202,8 +206,11 @@ impl<'a> Detector<'a> {
             .any(|(load, other)| other.traits.has(Traits::ATOMIC) && self.is_cas_guess(load))
         {
             Some(Idiom::CasGuess)
+        } else if own_warp && self.is_updated_by_one_lane(now, old, new) {
+            Some(Idiom::ConvergedWarp)
         } else {
-            let is_own_read = overwrites_own_memory
+            let is_own_read = new.writes()
+                && (overwrites_own_memory || !now.is_shared())
                 && old.cta == now.who.cta
                 && old.agent.is_warp()
                 && !old.writes();
@@ -212,6 +219,24 @@ impl<'a> Detector<'a> {
                 && self.settled(old).settles)
                 .then_some(Idiom::SettledRead)
         }
+    }
+
+    /// I10: a whole warp loads a word, and just one lane stores it, with no branch between.
+    fn is_updated_by_one_lane(&mut self, now: &Accessor, old: &Record, new: &Record) -> bool {
+        let (load, store) = if new.writes() { (old, new) } else { (new, old) };
+        let pair = (self.topology.launch_of(old.cta), load.pc, store.pc);
+        if self.splits_lanes {
+            return self.lessons.converged.contains(&pair);
+        }
+        let is_update = !old.writes()
+            && (old.stride, old.lanes) == (0, now.convergence.running)
+            && now.convergence.is_whole
+            && new.lanes.is_power_of_two()
+            && self.code_of(old).runs_straight(old.pc, new.pc);
+        if is_update {
+            self.lessons.converged.insert(pair);
+        }
+        is_update
     }
 
     /// I1 and I2. If the pair is excused by two unordered stores of equal bytes, says whether those

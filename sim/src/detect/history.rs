@@ -110,7 +110,7 @@ impl Detector<'_> {
         ];
         let is_known = |stamp: Stamp| {
             self.precedes(stamp, now, lane)
-                || (in_lockstep && now.is_own_warp(stamp))
+                || (in_lockstep && now.is_in_step_with(stamp, lane))
                 || assumed
                     .iter()
                     .any(|&(channel, holds)| holds && self.unknown(now, channel, stamp) == 0)

@@ -21,21 +21,23 @@ pub enum Taint {
     Promise(u32),
 }
 
-/// The mark of one word: a bit for each uninitialised byte, a bit for each tainted byte, and a set
-/// of taints.
+/// The mark of one word: a bit for each uninitialised byte, a bit for each tainted byte, one that
+/// says whether the uninitialised bytes were last computed with, and a set of taints.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mark(u32);
 
 const UNDEFINED: u32 = 0x0f;
 const TAINTED: u32 = 0xf0;
-const BYTES: u32 = UNDEFINED | TAINTED;
+const COMPUTED: u32 = 0x100;
+const BYTES: u32 = UNDEFINED | TAINTED | COMPUTED;
 
 impl Mark {
     pub const CLEAN: Mark = Mark(0);
     pub const UNDEFINED: Mark = Mark(UNDEFINED);
 
     fn new(bytes: u32, set: u32) -> Self {
-        Mark(if bytes == 0 { 0 } else { set << 8 | bytes })
+        let bytes = if bytes & UNDEFINED == 0 { bytes & TAINTED } else { bytes };
+        Mark(if bytes == 0 { 0 } else { set << 9 | bytes })
     }
 
     pub fn undefined_at(bytes: u32) -> Self {
@@ -51,12 +53,24 @@ impl Mark {
     }
 
     pub fn set(self) -> u32 {
-        self.0 >> 8
+        self.0 >> 9
+    }
+
+    /// Its uninitialised bytes were last an operand, and not copied or packed as padding is.
+    pub fn is_computed(self) -> bool {
+        self.0 & COMPUTED != 0
+    }
+
+    fn computed(self, is_computed: bool) -> Self {
+        Mark::new(
+            self.0 & (UNDEFINED | TAINTED) | if is_computed { COMPUTED } else { 0 },
+            self.set(),
+        )
     }
 
     /// Only these of its four bytes.
     pub fn keep(self, bytes: u32) -> Self {
-        Mark::new(self.0 & ((bytes & 15) * 0x11), self.set())
+        Mark::new(self.0 & (((bytes & 15) * 0x11) | COMPUTED), self.set())
     }
 
     /// Byte `from` alone, moved to byte `to`.
@@ -67,7 +81,7 @@ impl Mark {
     /// What arithmetic makes of it: all four bytes are affected.
     pub fn spread(self) -> Self {
         let whole = |nibble: u32| if self.0 & nibble == 0 { 0 } else { nibble };
-        Mark::new(whole(UNDEFINED) | whole(TAINTED), self.set())
+        Mark::new(whole(UNDEFINED) | whole(TAINTED) | COMPUTED, self.set())
     }
 }
 
@@ -179,7 +193,8 @@ impl Taints {
                     marks[input]
                         .keep(!(0..4).filter(decides).fold(0, |bytes, byte| bytes | 1 << byte))
                 });
-                self.union(a, b)
+                let both = self.union(a, b);
+                both.computed(bitwise == Xor || (bitwise == And && both.is_computed()))
             }
             Arith::Integer(shift @ (ShiftLeft | ShiftRight), ty) if is_exact(words) => {
                 let (amount, width) = (values[words].min(128) as usize, ty.bytes());
@@ -191,7 +206,7 @@ impl Taints {
                 };
                 let near = self.gather(marks, |to| source(to, amount / 8));
                 let far = self.gather(marks, |to| source(to, amount.div_ceil(8)));
-                self.union(near, far)
+                self.union(near, far).computed(true)
             }
             Arith::Convert { from, to, mode }
                 if !from.is_float() && !to.is_float() && mode == Default::default() =>
@@ -229,7 +244,7 @@ impl Taints {
 
     fn without_promises(&mut self, mark: Mark) -> Mark {
         let set = self.only(mark.set(), |taint| !matches!(taint, Taint::Promise(_)));
-        Mark::new(mark.0 & if set == 0 { UNDEFINED } else { BYTES }, set)
+        Mark::new(mark.0 & if set == 0 { UNDEFINED | COMPUTED } else { BYTES }, set)
     }
 
     /// A word made of the bytes that `source` names among `marks`.

@@ -5,10 +5,12 @@
 //! has gone by the time the race is seen, so the read is kept as a suspect and the same schedule is
 //! run again with its value marked.
 
+mod convergence;
 mod excuse;
 mod history;
 mod maps;
 mod marks;
+mod overwrites;
 mod race;
 mod record;
 mod restrict;
@@ -21,9 +23,11 @@ use smallvec::SmallVec;
 use warpsift_ir::Idiom;
 
 pub use crate::incident::*;
+pub use convergence::Convergence;
 pub use history::{History, Write};
 pub use maps::TensorMaps;
 pub use marks::{Mark, Taint, Taints};
+pub use overwrites::{Overwrites, Recorded, class_of_overwrite};
 pub use record::{LINE_BYTES, Record, words_of};
 pub use restrict::Promises;
 pub use shadow::{Line, Shadow};
@@ -46,6 +50,7 @@ pub struct Accessor<'a> {
     pub completed: &'a Cut,
     /// When the warp last ran a collective, and on which lanes (I12).
     pub collective: (u32, u64),
+    pub convergence: &'a Convergence,
     pub home: Home,
     pub line: usize,
     /// The time up to which every possible accessor knows the warps of the CTA that owns it.
@@ -88,6 +93,9 @@ pub struct Lessons {
     settled: HashMap<(usize, Pc), crate::code::Settled>,
     pub touchers: HashMap<(usize, Pc), Option<Pc>>,
     guesses: HashMap<(usize, Pc), bool>,
+    may_be_old: HashMap<(usize, Pc), bool>,
+    /// A whole warp has run each of these loads, and one lane then the store (I10).
+    pub converged: HashSet<(usize, Pc, Pc)>,
 }
 
 pub struct Detector<'a> {
@@ -107,6 +115,8 @@ pub struct Detector<'a> {
     /// Some race will be reported, whatever else this run shows.
     pub has_sure_race: bool,
     pub unordered_pairs: u64,
+    /// This schedule parts lanes that no branch has parted.
+    pub splits_lanes: bool,
     pub reasons: Reasons,
     /// The operation at hand.
     pub site: Site,
@@ -133,6 +143,11 @@ impl Accessor<'_> {
 
     fn is_own_warp(&self, stamp: Stamp) -> bool {
         stamp.cta == self.who.cta && stamp.agent == self.who.agent()
+    }
+
+    /// Whether lanes that run in step would order a stamp before this lane (G15).
+    fn is_in_step_with(&self, stamp: Stamp, lane: u64) -> bool {
+        self.is_own_warp(stamp) && self.convergence.have_met(stamp.lanes | lane, stamp.time)
     }
 
     /// The lanes that the stamp precedes in program order.

@@ -210,7 +210,14 @@ impl Detector<'_> {
         };
         let is_about_strength =
             matches!(idiom, Some(Idiom::VolatileFlag | Idiom::CachedPoll | Idiom::WholeVector));
-        if cause.kind() == crate::Kind::Restrict
+        let is_one_store = (old.pc, old.agent, old.cta, old.time)
+            == (new.pc, new.agent, new.cta, new.time)
+            && new.agent.is_warp()
+            && (old.traits | new.traits) == Traits::WRITE;
+        if is_one_store && now.is_shared() && idiom.is_none() && cause == Cause::Unordered {
+            // The caller marks the stored bytes, so that only their use makes this a finding (I4).
+            tainted.push((bytes, new_lanes, taint));
+        } else if cause.kind() == crate::Kind::Restrict
             || is_about_strength
             || !(is_load(old) || is_load(new))
         {

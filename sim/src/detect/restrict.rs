@@ -2,7 +2,8 @@
 //!
 //! Each call's promise is an instance, with the view at its entry and the time of its exit. A
 //! conflicting access from outside must precede the entry or follow the exit; a barrier in between
-//! does not help. An alias scope has no marked ends, so the barriers that disclaim it stand in.
+//! does not help. An alias scope lasts from its declaration to its last access. One that is never
+//! declared has no ends, so the barriers that disclaim it stand in.
 
 use warpsift_ir::{AliasScopes, PromiseId};
 
@@ -18,9 +19,9 @@ struct Call {
     promise: PromiseId,
     /// Its warp, its lanes and when it began.
     begun: Stamp,
-    /// `None` for an alias scope that no barrier has disclaimed yet.
+    /// `None` for an undeclared alias scope that no barrier has disclaimed yet.
     entry: Option<View>,
-    /// When lanes left; for an alias scope, when they last left a barrier that disclaims it.
+    /// When lanes left; for an alias scope, their last access or barrier that disclaims it.
     exits: ByLanes,
     is_scope: bool,
 }
@@ -62,6 +63,20 @@ impl Promises {
         });
         open.push((begun.lanes, index));
         Taint::Promise(index)
+    }
+
+    pub fn declare_scope(&mut self, promise: PromiseId, begun: Stamp, entry: View) {
+        self.begin(promise, begun, None);
+        let call = self.calls.last_mut().expect("it has just begun");
+        call.entry = Some(entry);
+    }
+
+    /// Lanes make an access within an alias scope, which lasts at least until now.
+    pub fn access_scope(&mut self, promise: PromiseId, now: Stamp) {
+        let is_declared = |&(_, index): &(u64, u32)| self.calls[index as usize].begun.time != 0;
+        if self.open_calls(promise, now).iter().any(is_declared) {
+            self.end(promise, now);
+        }
     }
 
     fn open_calls(&self, promise: PromiseId, now: Stamp) -> ByLanes {

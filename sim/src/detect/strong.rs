@@ -8,6 +8,10 @@ use super::race::Clash;
 use super::shadow::{compact, is_due, keep_latest};
 use super::*;
 use crate::bits::{lowest, span};
+use crate::code::BlindWrite;
+
+/// A write counts as observed only by one of so many latest accesses, which only loses order.
+const READS_LOOKED_AT: usize = 1 << 12;
 
 /// Writes with the same key give one result in any order. Its words are a value, or a type.
 pub type Commutes = Option<(AtomicOp, [u32; 4])>;
@@ -18,8 +22,10 @@ pub struct Strength {
     pub scope: Scope,
     /// It is strong, or whole, only by this idiom.
     pub assumed: Option<Idiom>,
-    /// Its value is judged by P30: it is a load, and no poll.
+    /// Its value is judged by P30.
     pub is_followed: bool,
+    /// It writes back what it read, so no load is stale for having missed it.
+    pub keeps_value: bool,
     /// It gives the same result in any order with others of this key, and its own is unused.
     pub commutes: Commutes,
 }
@@ -50,6 +56,26 @@ pub struct Location {
     followed: usize,
     /// A view that knows every write so far.
     known_to: Option<View>,
+    overwrites: Option<Box<Overwrites<Linked>>>,
+}
+
+/// A write, and its place in its chain.
+#[derive(Clone, Copy)]
+struct Linked(Record, Option<(u32, u32)>);
+
+impl Recorded for Linked {
+    fn key(&self) -> impl Ord + use<> {
+        self.0.key()
+    }
+
+    fn absorb(&mut self, Linked(new, link): &Self) -> bool {
+        let step = |record: &Record| (record.cta, record.agent, record.pc, record.time);
+        let is_same_step = step(&self.0) == step(new);
+        if is_same_step {
+            (self.0.lanes, self.1) = (self.0.lanes | new.lanes, *link);
+        }
+        is_same_step
+    }
 }
 
 impl Location {
@@ -83,6 +109,7 @@ impl Line {
             commutes: None,
             followed: 0,
             known_to: None,
+            overwrites: None,
         };
         self.locations.push((bytes, Box::new(location)));
         self.locations.len() - 1
@@ -151,10 +178,7 @@ impl Detector<'_> {
         let mut furthest = HashMap::new();
         for read in location.loads.iter().chain(&location.writes).filter(|read| read.seen.is_some())
         {
-            let stamp = read.record.stamp();
-            let known = stamp.lanes & !self.unknown(now, now.space(), stamp);
-            let is_own = lanes & !now.follows(stamp) == 0 && stamp.time < now.issued;
-            if let Some((chain, place)) = read.seen.filter(|_| known != 0 || is_own) {
+            if let Some((chain, place)) = read.seen.filter(|_| self.is_before(read, now, lanes)) {
                 furthest
                     .entry(chain)
                     .and_modify(|most: &mut u32| *most = place.max(*most))
@@ -255,6 +279,7 @@ impl Detector<'_> {
         for location in line.locations_over(new.bytes) {
             let conflicts = self.incidents.conflicts.len();
             self.against_location(location, now, new, None, tainted);
+            location.overwrites.take_if(|_| new.writes());
             let is_long = location.writes.len() + location.loads.len() > 64;
             if new.writes()
                 && is_long
@@ -301,6 +326,7 @@ impl Detector<'_> {
             location.commutes =
                 new.strength.commutes.filter(|&key| is_first || location.commutes == Some(key));
             self.among_morally_strong(location, now, &new, &mut tainted);
+            self.judge_overwrite(location, now, &new, &mut tainted);
             location.followed += usize::from(new.strength.is_followed);
             if record.writes() {
                 location.known_to = None;
@@ -349,6 +375,77 @@ impl Detector<'_> {
         }
     }
 
+    /// P31.
+    fn judge_overwrite(
+        &mut self,
+        location: &mut Location,
+        now: &Accessor,
+        new: &StrongAccess,
+        tainted: &mut Tainted,
+    ) {
+        let (record, plan) = (&new.record, self.topology.plan_of(new.record.cta));
+        let is_judged =
+            record.agent.is_warp() && self.topology.uses.overwrites() && !self.leniency.letter;
+        let Some(kind) = plan.code.sites[record.pc as usize].blind_write.filter(|_| is_judged)
+        else {
+            return;
+        };
+        let stored = new.strength.commutes.filter(|_| matches!(kind, BlindWrite::Store { .. }));
+        let stored = stored.map(|(_, value)| bytemuck::cast(value));
+        let mut overwrites = location.overwrites.take().unwrap_or_default();
+        let judge = |Linked(old, link): &Linked, _| {
+            let (stamp, lane) = (old.stamp(), record.lanes);
+            let unknown = self.unknown(now, now.space(), stamp) & !(now.follows(stamp) & lane);
+            let is_in_step = plan.target.lockstep
+                && old.traits.has(Traits::VOLATILE)
+                && record.traits.has(Traits::VOLATILE)
+                && stamp.time < now.issued
+                && now.is_in_step_with(stamp, lane);
+            if unknown == 0
+                || is_in_step
+                || location.spread > location.scope
+                || self.has_observed(location, now, lane, *link)
+            {
+                return;
+            }
+            let idiom = class_of_overwrite(
+                [(self.topology.plan_of(old.cta), old.pc), (plan, record.pc)],
+                self.unknown(now, Channel::Unacquired, stamp) & unknown == 0,
+            );
+            let old_lane = 1 << lowest(unknown);
+            let clash = Clash { old, old_lane, new: record, new_lanes: lane, bytes: record.bytes };
+            self.report(now, &clash, Cause::Overwrite, idiom, tainted);
+        };
+        overwrites.add(Linked(*record, new.link), (record.bytes, stored), judge);
+        location.overwrites = Some(overwrites);
+    }
+
+    /// Whether some read before this lane observed a write, or a later one of its chain (P20).
+    fn has_observed(
+        &self,
+        location: &Location,
+        now: &Accessor,
+        lane: u64,
+        link: Option<(u32, u32)>,
+    ) -> bool {
+        let Some((chain, place)) = link else { return false };
+        let since = |list: &[StrongAccess]| {
+            let mut recent = list.iter().rev().take(READS_LOOKED_AT);
+            recent.any(|read| {
+                read.seen.is_some_and(|seen| seen.0 == chain && seen.1 >= place)
+                    && self.is_before(read, now, lane)
+            })
+        };
+        since(&location.loads) || since(&location.writes)
+    }
+
+    /// Whether some lane of a read precedes these lanes.
+    fn is_before(&self, read: &StrongAccess, now: &Accessor, lanes: u64) -> bool {
+        let stamp = read.record.stamp();
+        stamp.lanes & !self.unknown(now, now.space(), stamp) != 0
+            || (lanes & !now.follows(stamp) == 0 && stamp.time < now.issued)
+    }
+
     /// Returns whether they are unordered.
     fn judge_strong_pair(
         &mut self,
@@ -381,7 +478,7 @@ impl Detector<'_> {
         let both_volatile =
             old.record.traits.has(Traits::VOLATILE) && new.record.traits.has(Traits::VOLATILE);
         if both_volatile
-            && now.is_own_warp(stamp)
+            && now.is_in_step_with(Stamp { lanes: unknown, ..stamp }, lane)
             && self.topology.plan_of(stamp.cta).target.lockstep
             && stamp.time < now.issued
         {
@@ -395,7 +492,9 @@ impl Detector<'_> {
         if let Some(idiom) = old.strength.assumed.or(new.strength.assumed) {
             self.report(now, &clash, Cause::Unordered, Some(idiom), tainted);
         }
-        if (old.strength.is_followed || new.strength.is_followed) && !self.leniency.letter {
+        let write = if old.record.writes() { old } else { new };
+        let is_followed = old.strength.is_followed || new.strength.is_followed;
+        if is_followed && !write.strength.keeps_value && !self.leniency.letter {
             let lacks_only_acquire =
                 old.record.writes() && self.unknown(now, Channel::Unacquired, stamp) & unknown == 0;
             self.report(

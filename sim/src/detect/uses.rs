@@ -1,7 +1,10 @@
 //! What happens when a marked value is used (R3, I4, P30).
 
+use warpsift_ir::Op;
+
 use super::*;
 use crate::Kind;
+use crate::code::{Code, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sink {
@@ -14,7 +17,7 @@ pub enum Sink {
     /// A count, a mask or a size.
     Synchronisation,
     SharedStore,
-    /// `undefined` says that a whole element is uninitialised.
+    /// `undefined` says that more than padding is uninitialised.
     GlobalStore {
         spot: Spot,
         undefined: bool,
@@ -35,28 +38,27 @@ impl Detector<'_> {
                         .conflicts
                         .get_index_mut(index as usize)
                         .expect("a taint names a conflict");
-                    let reach = &mut conflict.reach;
+                    let (key, reach) = (*key, &mut conflict.reach);
                     is_raced |= key.idiom.is_none();
-                    reach.used = true;
+                    // What lanes have raced to store is used only once it leaves shared memory.
+                    reach.used |= sink != Sink::SharedStore || key.sites[0] != key.sites[1];
                     match sink {
-                        Sink::Branch if key.cause == Cause::Stale && !reach.polled => {
-                            reach.branched = true;
-                            let is_poll_of = |site: &Site| {
-                                site.launch == actor.site.launch
-                                    && is_load(code, site.pc)
-                                    && code.can_end_loop_around(pc, site.pc)
-                            };
-                            reach.polled = key.sites.iter().any(is_poll_of);
-                        }
                         Sink::Assertion { failed } => {
                             (reach.escaped, reach.failed) = (true, reach.failed || failed)
                         }
-                        Sink::GlobalStore { spot, .. } => {
-                            reach.escaped = true;
-                            reach.stored.extend(self.hindsight.follows_polls.then_some(spot));
+                        Sink::GlobalStore { spot, .. } if self.hindsight.follows_polls => {
+                            reach.stored.push(spot)
                         }
                         Sink::Print => reach.escaped = true,
                         _ => {}
+                    }
+                    if key.cause == Cause::Stale {
+                        follow_stale_value(
+                            (code, self.lessons),
+                            key.sites,
+                            (sink, actor.site),
+                            reach,
+                        );
                     }
                 }
                 Taint::Unwritten(index) => {
@@ -120,9 +122,42 @@ impl Detector<'_> {
     }
 }
 
-fn is_load(code: &crate::code::Code, pc: Pc) -> bool {
-    matches!(
-        code.steps.get(pc as usize),
-        Some(crate::code::Step::Op(warpsift_ir::Op::Load { .. }, _))
-    )
+/// Adds a use to what has become of a value that a strong read need not have returned (P30).
+fn follow_stale_value(
+    (code, lessons): (&Code, &mut Lessons),
+    sites: [Site; 2],
+    (sink, Site { launch, pc }): (Sink, Site),
+    reach: &mut Reach,
+) {
+    let own = sites.into_iter().filter(|site| site.launch == launch).map(|site| site.pc);
+    let is_load = |&pc: &Pc| {
+        code.sites[pc as usize].is_followed
+            || matches!(code.steps[pc as usize], Step::Op(Op::Load { .. }, _))
+    };
+    let mut loads = own.clone().filter(is_load);
+    match sink {
+        Sink::Branch if !reach.polled => {
+            let is_guarded_store = |store: Pc| {
+                matches!(code.steps[store as usize], Step::Op(Op::Store { .. }, _))
+                    && code.decides(pc, store)
+            };
+            reach.branched = true;
+            reach.polled = loads.any(|load| code.can_end_loop_around(pc, load));
+            reach.guards_store = reach.guards_store || own.into_iter().any(is_guarded_store);
+        }
+        Sink::GlobalStore { .. } => {
+            let may_be_old = |load: Pc| {
+                *lessons.may_be_old.entry((launch, load)).or_insert_with(|| code.may_be_old(load))
+            };
+            if code.writes_atomically(pc) && loads.clone().any(may_be_old) {
+                reach.fed_atomics = true;
+                return;
+            }
+            let works =
+                |load: Pc| code.sites[load as usize].is_followed && code.is_in_loop_of(pc, load);
+            reach.escaped = true;
+            reach.drives_work |= !code.swaps(pc) && loads.any(works);
+        }
+        _ => {}
+    }
 }

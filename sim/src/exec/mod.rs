@@ -6,11 +6,13 @@ mod exchange;
 mod matrix;
 mod multipliers;
 mod registers;
+mod rounding;
 mod shared_operands;
 mod tensor;
 
 pub use exchange::{WarpWords, exchange};
 pub use matrix::{multiply, multiply_warps, operand_rows};
 pub use registers::Registers;
+pub use rounding::rounded_away;
 pub use shared_operands::{SharedTile, Side};
 pub use tensor::{Piece, box_lines, box_pieces, fill_outside, swizzled_rows};

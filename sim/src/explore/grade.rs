@@ -27,12 +27,15 @@ impl Grade {
     pub fn of_conflict(key: &ConflictKey, reach: &Reach, leniency: &Leniency) -> Grade {
         let by_idiom = Grade::of_idiom(key.idiom, leniency);
         match key.cause {
-            Cause::Stale if reach.failed => by_idiom,
+            Cause::Stale if reach.failed || reach.drives_work => by_idiom,
             Cause::Stale if reach.polled => Grade::Silent,
+            Cause::Stale if reach.escaped || reach.guards_store => by_idiom,
+            Cause::Stale if reach.fed_atomics => {
+                Grade::of_idiom(key.idiom.or(Some(Idiom::OldAtomic)), leniency)
+            }
             Cause::Stale if reach.branched => {
                 Grade::of_idiom(Some(Idiom::UnorderedBranch), leniency)
             }
-            Cause::Stale if reach.escaped => by_idiom,
             Cause::Stale => Grade::Silent,
             _ if reach.used => by_idiom,
             _ if leniency.accepts(Idiom::UnusedRead) => Grade::Silent,

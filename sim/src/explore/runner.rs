@@ -18,7 +18,7 @@ use super::{Grade, Reached, Sampler, Schedule, Snapshot, expect};
 use crate::coverage::Reasons;
 use crate::detect::{
     Cause, Conflict, ConflictKey, Fault, FaultKey, Hindsight, Home, Incidents, Lessons, Problem,
-    Site, Spot,
+    Reach, Site, Spot,
 };
 use crate::explain::is_waived;
 use crate::machine::{self, Chooser, Halt, Pass, Policy, Pool, Probe, Setup};
@@ -152,7 +152,9 @@ impl<'a, 'm> Runner<'a, 'm> {
     /// Whether a run would now go otherwise than it would have then.
     pub fn has_learnt_since(&self, then: &Learnt) -> bool {
         // These only ever grow, and the other lessons only save time.
-        let extent = |lessons: &Lessons| (lessons.written.len(), lessons.keep_every_access);
+        let extent = |lessons: &Lessons| {
+            (lessons.written.len(), lessons.keep_every_access, lessons.converged.len())
+        };
         let differs = |(now, then): (&Phase, &Phase)| {
             (extent(&now.lessons), &now.route, &now.fast_lessons)
                 != (extent(&then.lessons), &then.route, &then.fast_lessons)
@@ -299,19 +301,14 @@ impl<'a, 'm> Runner<'a, 'm> {
             let grade = Grade::of_conflict(&key, &conflict.reach, leniency);
             is_open |= grade.is_finding();
             // A settled conflict's reads were not followed, so this run may not show what it does.
-            let settled = self.settled.get(&key).filter(|_| !conflict.reach.failed);
-            run.is_explained |=
-                conflict.count > 0 && self.explains(&key, settled.copied().unwrap_or(grade));
-            let grade = settled.map_or(grade, |&settled| settled.min(grade));
+            let settled = self.settled_grade(&key, &conflict);
+            run.is_explained |= conflict.count > 0 && self.explains(&key, settled.unwrap_or(grade));
+            let grade = settled.map_or(grade, |settled| settled.min(grade));
             if conflict.reach.polled
                 || (conflict.reach.used && key.cause != Cause::Stale)
                 || grade.is_finding()
             {
-                self.settled.entry(key).or_insert(if conflict.reach.polled {
-                    Grade::Silent
-                } else {
-                    grade
-                });
+                self.settled.entry(key).or_insert(grade);
             }
             let writes = |site: &Site| self.plans[site.launch].code.writes_memory(site.pc);
             if key.sites.iter().all(writes) || key.idiom == Some(Idiom::WideAtomic) {
@@ -402,10 +399,15 @@ impl<'a, 'm> Runner<'a, 'm> {
         }
     }
 
+    fn settled_grade(&self, key: &ConflictKey, conflict: &Conflict) -> Option<Grade> {
+        let shows_more = conflict.reach.failed || conflict.reach.drives_work;
+        self.settled.get(key).copied().filter(|_| !shows_more)
+    }
+
     fn needs_hindsight(&self, pass: &Pass) -> bool {
         let is_open = |(key, conflict): (&ConflictKey, &Conflict)| {
-            let is_known =
-                if key.cause == Cause::Stale { conflict.reach.polled } else { conflict.reach.used };
+            let Reach { used, drives_work, .. } = conflict.reach;
+            let is_known = if key.cause == Cause::Stale { drives_work } else { used };
             conflict.has_suspects
                 && (pass.foresight.follows_polls || !is_known && !self.settled.contains_key(key))
         };
@@ -423,7 +425,7 @@ impl<'a, 'm> Runner<'a, 'm> {
     pub(super) fn will_report_race(&self, pass: &Pass) -> bool {
         pass.incidents.conflicts.iter().any(|(key, conflict)| {
             let grade = Grade::of_conflict(key, &conflict.reach, &self.options.leniency);
-            let grade = self.settled.get(key).map_or(grade, |&settled| settled.min(grade));
+            let grade = self.settled_grade(key, conflict).map_or(grade, |it| it.min(grade));
             conflict.count > 0 && self.explains(key, grade)
         })
     }

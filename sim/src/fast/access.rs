@@ -2,7 +2,7 @@
 
 use fearless_simd::dispatch;
 use warpsift_ir::address::PARAM_WINDOW;
-use warpsift_ir::{Access, Buffer, Operand, Reg, Space};
+use warpsift_ir::{Access, Buffer, Idiom, Operand, Reg, Space};
 
 use super::block::BLOCK_LINES;
 use super::cluster::Cluster;
@@ -16,6 +16,7 @@ use super::stamps::{Kind, bits_of};
 use super::transfer::{Transfer, Word};
 use super::{Doubt, Lesson, Proved, doubt_unless};
 use crate::code::plane;
+use crate::exec::rounded_away;
 use crate::memory::{Region, is_written};
 
 impl Cluster<'_> {
@@ -27,7 +28,7 @@ impl Cluster<'_> {
         lanes: &Lanes,
         memory: &Buffers,
     ) -> Proved {
-        let is_poll = self.setup.is_poll(self.pc);
+        let is_poll = self.setup.is_unfollowed(self.pc);
         if access.address.space == Space::Shared && !is_poll {
             let reach = self.own_shared(Reach::of(self.pc, access), lanes);
             return self.load_shared((self.cta.rank, reach), outputs, lanes);
@@ -247,11 +248,30 @@ impl Cluster<'_> {
         memory: &Buffers,
     ) -> Proved {
         let is_strong = self.setup.is_strong(self.pc);
+        let lanes = match self.setup.summary.butterflies.is_empty() {
+            true => lanes,
+            false => &self.without_rounded_away((access, inputs), lanes),
+        };
         if access.address.space == Space::Shared && !is_strong {
             let reach = self.own_shared(Reach::of(self.pc, access), lanes);
             return self.store_shared((self.cta.rank, reach), inputs, lanes);
         }
         self.store_anywhere(access, is_strong, inputs, lanes, memory)
+    }
+
+    /// Leaves out the lanes whose store of a sum is replaced by one that is rounded otherwise (I3).
+    #[inline(never)]
+    fn without_rounded_away(&mut self, store: (&Access, &[Operand]), lanes: &Lanes) -> Lanes {
+        let Some(butterfly) = self.setup.summary.butterflies.get(&self.pc) else { return *lanes };
+        let (width, mut kept) = (self.plan.warp_width, *lanes);
+        for (warp, own) in lanes.by_warp(width) {
+            let replaced = rounded_away(butterfly, store, &self.cta.registers, (warp * width, own));
+            kept.remove_in_warp(warp, width, replaced);
+        }
+        if kept != *lanes {
+            self.note(Idiom::ReductionRounding, [Some(self.actor(&(*lanes - kept))), None]);
+        }
+        kept
     }
 
     #[inline(never)]
@@ -299,11 +319,12 @@ impl Cluster<'_> {
     ) -> Proved {
         memory.will_write(buffer)?;
         inputs.iter().for_each(|&input| self.cta.marks.require(plane(input), &self.places.lanes));
-        let writing = match (self.setup.summary.uses.promises, self.setup.accepts_equal_stores) {
-            (true, _) => Writing::Alone,
-            (false, true) => Writing::EqualTo(self.pc),
-            (false, false) => Writing::As(Kind::Write),
-        };
+        let writing =
+            match (self.setup.summary.uses.promises, self.setup.accepts_equal_stores_of(self.pc)) {
+                (true, _) => Writing::Alone,
+                (false, true) => Writing::EqualTo(self.pc),
+                (false, false) => Writing::As(Kind::Write),
+            };
         let level = self.plan.code.level;
         if memory.is_recorded(buffer) {
             let (mut data, mut cursor, places) =

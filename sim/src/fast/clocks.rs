@@ -16,7 +16,9 @@ use super::{Lesson, Proved};
 use crate::bits::low_bits;
 use crate::incident::Home;
 use crate::memory::{Location, Region};
-use crate::order::{Agent, Channel, Channels, Cut, Message, Party, Stamp, View, WarpOrder, Who};
+use crate::order::{
+    Agent, Channel, Channels, Cut, Message, Party, Reading, Stamp, View, WarpOrder, Who,
+};
 
 pub struct Clocks<'a> {
     pub setup: &'a Setup<'a>,
@@ -34,12 +36,6 @@ pub struct Clocks<'a> {
     readers: Vec<Lanes>,
     /// Some of them acquire.
     has_acquires: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub struct Reading {
-    pub place: u64,
-    pub acquire: Option<(Scope, bool)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -110,6 +106,15 @@ impl<'a> Clocks<'a> {
         self.ctas.len()
     }
 
+    /// The time up to which a CTA's barriers have ordered its accesses to a space.
+    pub fn floor(&self, rank: usize, space: Channel) -> u32 {
+        if space == Channel::Shared {
+            self.ctas[rank].shared_floor
+        } else {
+            self.global_floor(rank)
+        }
+    }
+
     pub fn global_floor(&self, rank: usize) -> u32 {
         self.ctas[rank].global_floor
     }
@@ -169,14 +174,12 @@ impl<'a> Clocks<'a> {
         self.readers[rank] = self.readers[rank] - due;
         self.catch_up();
         for thread in due.iter() {
-            let Some((Reading { place, acquire }, message)) =
-                self.unread[rank * plan.threads + thread].take()
-            else {
+            let Some((reading, message)) = self.unread[rank * plan.threads + thread].take() else {
                 continue;
             };
             let warp = &mut self.warps[rank * plan.warps + thread / plan.warp_width];
             Party::of_warp(topology, warp, 1 << (thread % plan.warp_width), 0)
-                .read_message(place, &message, acquire);
+                .read_message(reading, &message);
         }
     }
 

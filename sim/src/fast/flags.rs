@@ -7,6 +7,7 @@ use warpsift_ir::{Idiom, Scope};
 
 use super::block::Bitmap;
 use super::footprint::Footprint;
+use super::overwrites::Overwrites;
 use super::reductions::Class;
 use super::run::LINE_BYTES;
 use crate::bits::low_bits;
@@ -23,6 +24,8 @@ pub struct Flags {
     class: Option<Option<Class>>,
     /// By offset. Most elements have nothing to keep.
     pub elements: HashMap<u32, Flag>,
+    /// By line of shared memory. A buffer keeps these with its records.
+    pub overwrites: HashMap<usize, Overwrites>,
     /// Recent writes of two warps, the latest first, each with the idiom that alone makes it strong.
     pub last_writes: [Option<(Actor, Option<Idiom>)>; 2],
 }

@@ -27,6 +27,7 @@ mod operands;
 mod outcome;
 mod overlap;
 mod overlay;
+mod overwrites;
 mod pattern;
 mod pending;
 mod places;

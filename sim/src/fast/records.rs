@@ -9,6 +9,7 @@ use warpsift_ir::Idiom;
 use super::Doubt;
 use super::clocks::by_warp;
 use super::cluster::Cluster;
+use super::overwrites::Overwrites;
 use super::run::{LINE_BYTES, Run};
 use super::stamps::bits_of;
 use crate::bits::lowest;
@@ -22,7 +23,7 @@ const LONG_LIST: usize = 32;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Read,
-    /// A strong load that is no poll. It too must follow every write (P30).
+    /// A strong load that is followed. It too must follow every write (P30).
     Followed,
     /// A read of bytes that nothing in its launch may write; `true` if only the start of the launch
     /// can order an earlier one (P27).
@@ -45,9 +46,9 @@ pub enum Role {
 #[derive(Clone, Copy)]
 pub struct Record {
     pub bytes: u64,
-    cta: u32,
+    pub cta: u32,
     time: u32,
-    pc: Pc,
+    pub pc: Pc,
     first: u16,
     last: u16,
     start: i8,
@@ -68,6 +69,7 @@ pub struct Line {
     absorbed: u64,
     /// Two clusters seem to race here. The precise pass will report that, or judge all again.
     is_contested: bool,
+    pub overwrites: Option<Box<Overwrites>>,
 }
 
 impl Role {
@@ -110,7 +112,7 @@ impl Record {
     }
 
     /// Takes in the next thread of the same instruction, if its bytes continue the pattern.
-    fn extend(&mut self, new: &Record) -> bool {
+    pub fn extend(&mut self, new: &Record) -> bool {
         let step = |it: &Record| (it.cta, it.time, it.pc, it.role);
         let (count, distance) =
             (self.last - self.first + 1, i16::from(new.start) - i16::from(self.start));
@@ -128,7 +130,7 @@ impl Record {
     }
 
     /// Records with equal keys differ only in time, and the later stands for both.
-    fn key(&self) -> (u32, u16, u16, u64, i8, u8, Role) {
+    pub fn key(&self) -> (u32, u16, u16, u64, i8, u8, Role) {
         (self.cta, self.first, self.last, self.bytes, self.start, self.stride, self.role)
     }
 }
@@ -290,6 +292,7 @@ impl Cluster<'_> {
                 };
                 old.bytes != 0
             };
+            line.overwrites.iter_mut().for_each(|overwrites| overwrites.forget(new.bytes));
             line.plain.retain(remains);
             line.joint.retain_mut(remains);
             (line.equal, line.strong) = (line.equal & !new.bytes, line.strong & !new.bytes);
@@ -358,14 +361,29 @@ impl Cluster<'_> {
             && old.role.is_strong()
             && self.follows(old, new, Channel::Unacquired)
         {
-            let actor = |record: &Record, traits| {
-                let stamp = self.stamps_of(record, record.threads(old.bytes & new.bytes)).next();
-                stamp.map(|stamp| Actor { traits, ..Actor::new(topology, stamp, record.pc) })
-            };
-            self.note(Idiom::MissingAcquire, [actor(old, Traits::WRITE), actor(new, Traits::READ)]);
+            self.note_pair(Idiom::MissingAcquire, [(old, Traits::WRITE), (new, Traits::READ)]);
             return false;
         }
         self.doubt_with(doubt, Some(old.cta))
+    }
+
+    pub fn note_pair(&mut self, idiom: Idiom, pair: [(&Record, Traits); 2]) {
+        let actors = pair.map(|(record, traits)| {
+            let stamp =
+                self.stamps_of(record, record.threads(pair[0].0.bytes & pair[1].0.bytes)).next();
+            stamp.map(|stamp| Actor { traits, ..Actor::new(self.setup.topology, stamp, record.pc) })
+        });
+        self.note(idiom, actors);
+    }
+
+    /// Whether each thread of the new access follows some thread of a read, where the two overlap.
+    pub fn follows_any(&self, read: &Record, new: &Record, channel: Channel) -> bool {
+        let (readers, writers) = (read.threads(new.bytes), new.threads(read.bytes));
+        let is_own = read.cta == new.cta
+            && read.stride == 0
+            && readers.start <= writers.start
+            && writers.end <= readers.end;
+        is_own || self.follows(read, new, channel)
     }
 
     fn stamps_of(
@@ -383,10 +401,10 @@ impl Cluster<'_> {
     }
 
     /// Whether each thread of the new access follows the old one, where the two overlap.
-    fn follows(&self, old: &Record, new: &Record, channel: Channel) -> bool {
+    pub fn follows(&self, old: &Record, new: &Record, channel: Channel) -> bool {
         let (rank, overlap) = (self.cta.rank, old.bytes & new.bytes);
         if old.cta == new.cta
-            && (old.time <= self.clocks.global_floor(rank) || old.has_the_owners_of(new))
+            && (old.time <= self.clocks.floor(rank, channel) || old.has_the_owners_of(new))
         {
             return true;
         }

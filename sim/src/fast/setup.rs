@@ -122,6 +122,24 @@ impl<'a> Setup<'a> {
         self.is_strong(pc) && self.plan.code.sites[pc as usize].is_poll
     }
 
+    /// Whether a strong load may return any value, as a poll's or a guess's may (P30).
+    #[inline(always)]
+    pub fn is_unfollowed(&self, pc: Pc) -> bool {
+        self.is_strong(pc) && !self.plan.code.sites[pc as usize].is_followed
+    }
+
+    /// Whether two equal stores of a step need no order, and no note (I1).
+    #[inline(always)]
+    pub fn accepts_equal_stores_of(&self, pc: Pc) -> bool {
+        let is_assumed = || match &self.plan.code.steps[pc as usize] {
+            Step::Op(Op::Store { access, .. }, _) => {
+                access.assumed_strong.is_some() || access.elements > 1
+            }
+            _ => false,
+        };
+        self.accepts_equal_stores && !(self.is_strong(pc) && is_assumed())
+    }
+
     /// Whether an earlier launch of the topology has surely ended before this one starts.
     pub fn follows(&self, launch: usize) -> bool {
         self.order.at_start[Channel::Global].cut(self.topology.end_of(launch)).is_some()

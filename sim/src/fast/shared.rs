@@ -386,7 +386,7 @@ impl Cluster<'_> {
             && inputs.iter().all(|&input| self.setup.summary.constant(plane(input)).is_some());
         // A constant is equal from one run of its step to the next as well.
         let if_equal = if is_constant { Kind::equal_stores(reach.pc) } else { EQUAL_THIS_TIME };
-        let if_equal = self.setup.accepts_equal_stores.then_some(if_equal);
+        let if_equal = self.setup.accepts_equal_stores_of(reach.pc).then_some(if_equal);
         let (id, is_widened) = self.pattern_for_store(rank, reach, lanes)?;
         let (shared, cta) = (&mut self.shareds[rank], &*self.cta);
         let pattern = shared.patterns.get(id);

@@ -9,13 +9,13 @@ use fearless_simd::dispatch;
 use warpsift_ir::{Access, Atomic, AtomicOp, Idiom, Operand, Order, Reg, Scope};
 
 use super::block::{BLOCK_LINES, Block};
-use super::clocks::Reading;
 use super::cluster::Cluster;
 use super::flags::{Flags, Meeting};
 use super::global::Buffers;
 use super::lanes::Lanes;
+use super::overwrites::Overwrites;
 use super::prefetch::prefetch;
-use super::records::Role;
+use super::records::{Record, Role};
 use super::reductions::Class;
 use super::regions::Reach;
 use super::run::{LINE_BYTES, Run};
@@ -23,10 +23,10 @@ use super::stamps::{Kind, bits_of};
 use super::transfer::Transfer;
 use super::words::Update;
 use super::{Doubt, Lesson, Proved, doubt_unless};
-use crate::code::plane;
+use crate::code::{BlindWrite, plane};
 use crate::coverage::Reason;
 use crate::incident::{Actor, Traits};
-use crate::order::{Agent, Channel, Via};
+use crate::order::{Agent, Channel, Reading, Via};
 
 /// What each lane gives and gets, one lane after another, as it would lie in memory.
 #[derive(Default)]
@@ -50,6 +50,10 @@ pub struct Strong<'a> {
     element: usize,
     /// It is strong, or whole, only by this idiom.
     assumed: Option<Idiom>,
+    /// An atomic that only loads, and is judged as a load is too (P30).
+    is_followed: bool,
+    /// `None` if it reads, or if no store of these launches can replace what it writes (P31).
+    blind_write: Option<BlindWrite>,
 }
 
 impl Strong<'_> {
@@ -127,6 +131,8 @@ impl Cluster<'_> {
             class: reduction.or(inputs.is_empty().then_some(Class::LOADS)),
             element: if is_whole { size } else { access.element_bytes.into() },
             assumed: assumed.or(is_whole.then_some(Idiom::WholeVector)),
+            is_followed: site.is_followed,
+            blind_write: site.blind_write.filter(|_| self.setup.topology.uses.overwrites()),
         }
     }
 
@@ -185,6 +191,12 @@ impl Cluster<'_> {
     ) -> Proved {
         let (size, publishes) = (op.access.bytes(), self.begin_strong(op, lanes)?);
         doubt_unless(self.places.are_multiples_of(size), Doubt::Unsupported)?;
+        let needs_records =
+            op.is_followed || matches!(op.blind_write, Some(BlindWrite::Store { .. }));
+        doubt_unless(
+            !needs_records || memory.is_recorded(buffer),
+            Lesson::Recorded(buffer as u32),
+        )?;
         if publishes {
             self.will_publish()?;
         }
@@ -264,10 +276,25 @@ impl Cluster<'_> {
         let Piece { op, run, line, ref piece, publishes } = *step;
         let (index, bits) = (line % BLOCK_LINES, bits_of(piece.clone()));
         doubt_unless(block.plain_bytes(index) & bits == 0, Lesson::Recorded(run.buffer as u32))?;
+        let part = run.part(line, piece);
+        let staged = run.first_lane * run.lane_bytes + part.start
+            ..run.first_lane * run.lane_bytes + part.end;
         if is_recorded {
-            let role = op.role(self.plan.target.memory.observing_orders_location);
-            let record = self.record_of(run, (line, piece), role);
-            self.judge_record(block.records(index), (run.buffer, line), record);
+            let own = op.role(self.plan.target.memory.observing_orders_location);
+            let records = block.records(index);
+            for role in op.is_followed.then_some(Role::Followed).into_iter().chain([own]) {
+                let record = self.record_of(run, (line, piece), role);
+                self.judge_record(records, (run.buffer, line), record);
+            }
+            if op.blind_write.is_some() || records.overwrites.is_some() {
+                let record = self.record_of(run, (line, piece), own);
+                self.order_blind_writes(
+                    records.overwrites.get_or_insert_default(),
+                    op,
+                    (record, staged.clone()),
+                    Channel::Global,
+                );
+            }
         }
         let meeting = block.meetings.flags.touch(index, (bits, op.element), op.class);
         seen.contends |= meeting == Meeting::Contends;
@@ -277,9 +304,6 @@ impl Cluster<'_> {
         } else if !is_store && block.unwritten(index) & bits != 0 {
             self.doubt(Doubt::Uninitialised);
         }
-        let part = run.part(line, piece);
-        let staged = run.first_lane * run.lane_bytes + part.start
-            ..run.first_lane * run.lane_bytes + part.end;
         let bytes = &mut block.line_mut(index, if op.writes() { bits } else { 0 })[piece.clone()];
         seen.has_changed |= op.apply(bytes, &mut self.operands_of_atomics, staged.clone(), false);
         let flags = &mut block.meetings.flags;
@@ -318,6 +342,24 @@ impl Cluster<'_> {
         Ok(())
     }
 
+    /// Adds the lanes whose staged bytes these are to a line's blind writes, or to its reads.
+    #[inline(never)]
+    fn order_blind_writes(
+        &mut self,
+        line: &mut Overwrites,
+        op: &Strong,
+        (record, staged): (Record, Range<usize>),
+        space: Channel,
+    ) {
+        if op.blind_write.is_some() {
+            let values = std::mem::take(&mut self.operands_of_atomics.values);
+            self.judge_overwrite(line, record, (&values[staged], op.element), space);
+            self.operands_of_atomics.values = values;
+        } else if !op.outputs.is_empty() {
+            line.add_read(record);
+        }
+    }
+
     /// In a launch whose threads contend in shared memory.
     pub fn strong_in_shared(
         &mut self,
@@ -344,10 +386,31 @@ impl Cluster<'_> {
             });
             self.shareds[rank].define(id);
         }
+        self.judge(if op.is_followed { Err(Doubt::Race) } else { Ok(()) });
         self.depend(Reason::StrongAccesses);
         let (mut flags, is_reversed) =
             (std::mem::take(&mut self.shareds[rank].flags), self.setup.request.interleaves);
         self.note_assumptions(&mut flags, op, lanes.lowest().unwrap_or(0), true, Channel::Shared);
+        if op.blind_write.is_some() || !flags.overwrites.is_empty() {
+            let places = &self.shareds[rank].patterns.get(id).places;
+            let runs = Vec::from_iter(
+                lanes.iter().map(|lane| Run::of_lane(0, lane, places.offset(lane), size)),
+            );
+            self.clocks.tick();
+            for run in runs {
+                let (line, piece) = run.pieces().next().expect("an access has bytes");
+                if op.blind_write.is_some() || flags.overwrites.contains_key(&line) {
+                    let (record, start) =
+                        (self.record_of(&run, (line, &piece), op.role(true)), run.first_lane * size);
+                    self.order_blind_writes(
+                        flags.overwrites.entry(line).or_default(),
+                        op,
+                        (record, start..start + piece.len()),
+                        Channel::Shared,
+                    );
+                }
+            }
+        }
         let (shared, mut left) = (&mut self.shareds[rank], *lanes);
         let places = &shared.patterns.get(id).places;
         if op.is_of_words() && !publishes && flags.elements.is_empty() {
@@ -473,7 +536,12 @@ impl Cluster<'_> {
             if !op.outputs.is_empty() && !seen.is_empty() {
                 self.judge_logged_accesses();
                 let acquire = acquires.then_some((scope, one_space));
-                self.clocks.read_later((rank, lane), Reading { place, acquire }, seen);
+                let can_be_passed = self.plan.code.sites[self.pc as usize].can_be_passed;
+                self.clocks.read_later(
+                    (rank, lane),
+                    Reading { place, acquire, can_be_passed },
+                    seen,
+                );
             }
         }
     }

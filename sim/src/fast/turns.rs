@@ -103,7 +103,7 @@ impl Turn {
             let Step::Op(op, _) = step else { return false };
             op.access().is_some_and(|access| access.address.space.reach().global)
                 && setup.is_strong(pc)
-                && (!matches!(op, Op::Load { .. }) || setup.is_poll(pc))
+                && (!matches!(op, Op::Load { .. }) || setup.is_unfollowed(pc))
         };
         let steps = (0..).zip(&code.steps).filter(|_| setup.lessons.contends_in_global);
         Turn { is_needed: steps.map(is_needed).collect(), ..Turn::default() }

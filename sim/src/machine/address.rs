@@ -1,13 +1,13 @@
 //! From addresses to bytes: bounds, alignment, and the lifetime of another CTA's memory (R4, C3).
 
-use warpsift_ir::{Address, Space};
+use warpsift_ir::{Address, Op, Space};
 
 use super::Machine;
 use super::marked::{Value, overwrite};
 use super::state::At;
 use crate::Kind;
 use crate::bits::{little_endian, ones, span};
-use crate::code::{Pc, plane};
+use crate::code::{Pc, Step, plane};
 use crate::detect::{Actor, Home, Mark, Problem, Sink, Spot};
 use crate::memory::{self, Pointer};
 use crate::order::{Lifetime, Stamp};
@@ -242,9 +242,17 @@ impl Machine<'_, '_> {
         value: &Value,
     ) -> u64 {
         let undefined = value.undefined(spot.size);
+        // An unwritten field of a vector is padding too, if a lane copies it with written ones.
+        let is_copied = matches!(
+            self.topology.plan_of(stamp.cta).code.steps[pc as usize],
+            Step::Op(Op::Store { .. }, _)
+        );
+        let element = if is_copied { spot.size } else { element };
         let elements = (0..spot.size).step_by(element).map(|start| span(start, element));
-        let wholly =
-            elements.filter(|bytes| bytes & !undefined == 0).fold(0, |all, bytes| all | bytes);
+        let words = (0..spot.size.div_ceil(4)).filter(|&word| value.marks[word].is_computed());
+        let computed = words.map(|word| span(4 * word, 4) & undefined);
+        let wholly = elements.filter(|bytes| bytes & !undefined == 0).chain(computed);
+        let wholly = wholly.fold(0, |all, bytes| all | bytes);
         for word in ones(span(0, spot.size.div_ceil(4))) {
             let mark = value.marks[word].keep((span(0, spot.size) >> (4 * word)) as u32);
             let sink = match spot.home {

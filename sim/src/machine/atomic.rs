@@ -18,7 +18,7 @@ use crate::code::{Next, Pc};
 use crate::detect::{
     Commutes, LINE_BYTES, Mark, Record, Sink, Strength, StrongAccess, Traits, Write,
 };
-use crate::order::{Channels, Message, Party, Stamp, Via};
+use crate::order::{Channels, Message, Party, Reading, Stamp, Via};
 
 const STEPS_PER_LANE: u64 = 4;
 
@@ -86,7 +86,8 @@ impl Machine<'_, '_> {
                 .assumed_strong
                 .filter(|_| access.order == Order::Weak)
                 .or(is_whole.then_some(Idiom::WholeVector)),
-            is_followed: is_load && (!site.is_poll || self.detector.hindsight.follows_polls),
+            is_followed: site.is_followed || (is_load && self.detector.hindsight.follows_polls),
+            keeps_value: atomic.is_some() && self.plan(at).code.keeps_value(pc),
             commutes: commutes.and_then(|atomic| key_of(atomic.op, atomic.ty)),
         });
         let traits = Traits::WRITE.when(!is_load)
@@ -208,7 +209,9 @@ impl Machine<'_, '_> {
             if let Some((region, offset)) = from {
                 let acquire = acquires.then_some((access.scope, access.one_space));
                 let place = self.place(region, offset);
-                self.party(at, 1 << lane).read_message(place, &seen, acquire);
+                let can_be_passed = self.plan(at).code.sites[transfer.pc as usize].can_be_passed;
+                self.party(at, 1 << lane)
+                    .read_message(Reading { place, acquire, can_be_passed }, &seen);
             }
         }
     }
@@ -292,6 +295,7 @@ impl Machine<'_, '_> {
             scope: Scope::Device,
             assumed: None,
             is_followed: false,
+            keeps_value: false,
             commutes: key_of(op, ty),
         };
         self.shadow(region);

@@ -8,7 +8,7 @@ use super::{Choice, Halt, Machine, StartOrder};
 use crate::Kind;
 use crate::code::Pc;
 use crate::detect::{Actor, Conflict, ConflictKey, Problem};
-use crate::order::{Agent, Channels, LaunchOrder, Stamp};
+use crate::order::{Agent, Channel, Channels, LaunchOrder, Stamp, View};
 use crate::plan::{Part, Plan};
 
 /// A launch with fewer clusters and less work than this is always run whole.
@@ -27,6 +27,8 @@ pub(super) struct Progress {
     /// The clusters yet to start, when the chooser picks among them.
     waiting: Vec<u32>,
     order: LaunchOrder,
+    /// What its threads had acquired when they exited, if a launch follows it (P18, P28).
+    acquired: Option<View>,
     has_ended: bool,
     /// Its CTAs have been seen to wait for one that had not started.
     needs_company: bool,
@@ -43,6 +45,11 @@ impl Machine<'_, '_> {
                 self.only.map_or(plan.clusters, |part| part.of_launch(plan.index).len() as u32);
             let is_chosen = self.policy.starts == StartOrder::Chosen;
             let waiting = (0..if is_chosen { wanted } else { 0 }).collect();
+            let acquires =
+                |other: &usize| !plans[*other].code.summary.uses.acquire_scopes.is_empty();
+            for other in order.follows.iter().copied().chain(order.overtakes).filter(acquires) {
+                self.launches[other].acquired.get_or_insert_default();
+            }
             self.launches.push(Progress { wanted, waiting, order, ..Progress::default() });
         }
         self.end_launches();
@@ -193,8 +200,11 @@ impl Machine<'_, '_> {
         if self.topology.uses.async_proxy || is_in_cluster || !shared.mbarriers.is_empty() {
             shared.lifetime.exit(&self.ctas[at.slot].party(self.topology, at.warp, lanes));
         }
-        let Cta { warps, life, .. } = &mut self.ctas[at.slot];
+        let Cta { warps, life, launch, .. } = &mut self.ctas[at.slot];
         let warp = &mut warps[at.warp];
+        if let Some(acquired) = &mut self.launches[*launch].acquired {
+            *acquired = acquired.join(&warp.order.joined_view(lanes), Channels::PRIMARY);
+        }
         warp.live &= !lanes;
         life.last_exit = Some(Actor::new(self.topology, stamp, pc));
         if let Some((copy, pc)) = warp.last_copy {
@@ -291,10 +301,33 @@ impl Machine<'_, '_> {
             let progress = &self.launches[launch];
             let has_ended = progress.finished == progress.wanted
                 && progress.order.overtakes.is_none_or(|other| self.launches[other].has_ended);
-            self.launches[launch].has_ended = has_ended;
+            if has_ended && !std::mem::replace(&mut self.launches[launch].has_ended, true) {
+                self.pass_on_acquires(launch);
+            }
         }
         for at in self.resident_warps() {
             self.wake(at, 0, |group| group.state == State::ForEarlierLaunch);
+        }
+    }
+
+    /// What a launch knew at its end is known to those after it, through every proxy.
+    fn pass_on_acquires(&mut self, ended: usize) {
+        let Progress { order, acquired, .. } = &self.launches[ended];
+        let known = order.after_waiting.join(&acquired.clone().unwrap_or_default(), Channels::ALL);
+        let global = &known[Channel::Global];
+        let known = known
+            .plus(Channel::ProxyGlobal, global)
+            .plus(Channel::MapReleasedToSystem, global)
+            .plus(Channel::MapReleased, global);
+        for later in ended + 1..self.launches.len() {
+            let order = &mut self.launches[later].order;
+            if order.follows.contains(&ended) {
+                order.at_start = order.at_start.join(&known, Channels::ALL);
+                self.detector.promises.views_at_start[later] = order.at_start.clone();
+            }
+            if order.follows.contains(&ended) || order.overtakes == Some(ended) {
+                order.after_waiting = order.after_waiting.join(&known, Channels::ALL);
+            }
         }
     }
 

@@ -160,6 +160,7 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
         // A probe looks into a finding that is known already.
         has_sure_race: probe.is_some(),
         unordered_pairs: 0,
+        splits_lanes: policy.splits_lanes,
         reasons: Reasons::default(),
         site: Default::default(),
     };
@@ -198,7 +199,8 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
     machine.run_to_end();
     let part = (machine.halt == Some(Halt::Enough)).then(|| machine.clusters_started());
     let Machine { detector, halt, steps, lanes_operated, printed, .. } = machine;
-    let Detector { incidents, foresight, reasons, .. } = detector;
+    let Detector { mut incidents, foresight, reasons, .. } = detector;
+    incidents.excuse_equal_stores();
     Pass { halt, incidents, foresight, reasons, part, work: steps + lanes_operated, printed }
 }
 

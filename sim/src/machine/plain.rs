@@ -305,7 +305,8 @@ impl Machine<'_, '_> {
             Data::From(words)
                 if self.store_unmarked(at, transfer, words, region, line, &mut record) =>
             {
-                self.judge(&viewpoint, region, line, record);
+                let tainted = self.judge(&viewpoint, region, line, record);
+                self.taint_stored(region, line, &tainted);
             }
             Data::From(words) => {
                 for (lane, start) in record.starts() {
@@ -315,7 +316,8 @@ impl Machine<'_, '_> {
                         self.write(by, region, base + start, size, transfer.element, &value)
                             << start;
                 }
-                self.judge(&viewpoint, region, line, record);
+                let tainted = self.judge(&viewpoint, region, line, record);
+                self.taint_stored(region, line, &tainted);
             }
             Data::Into(regs) => {
                 let tainted = self.judge(&viewpoint, region, line, record);

@@ -79,6 +79,7 @@ pub(super) struct Warp {
     pub copies_issued: u32,
     /// When it last ran a collective, and on which lanes (I12).
     pub collective: (u32, u64),
+    pub convergence: crate::detect::Convergence,
     /// The phases of the CTA's and the cluster's split barriers at which it has arrived.
     pub arrived: [Option<u32>; 2],
 }
@@ -228,6 +229,7 @@ impl Warp {
             last_copy: None,
             copies_issued: 0,
             collective: (0, 0),
+            convergence: Default::default(),
             arrived: [None; 2],
         }
     }
@@ -235,6 +237,7 @@ impl Warp {
     pub fn start(&mut self, plan: &Plan, who: Who, view: &View) {
         (self.live, self.offers, self.is_demoted) = (self.all, Offers::default(), false);
         (self.last_copy, self.copies_issued, self.collective, self.arrived) = Default::default();
+        self.convergence = Default::default();
         self.registers.reset(plan);
         self.marks.reset(&plan.code.undefined, self.all);
         self.locals.iter_mut().for_each(|local| local.reset(0));

@@ -1,6 +1,6 @@
 //! Runs a lane group, step by step, until it must give way.
 
-use warpsift_ir::{Guard, Message, Op, Participants, Special};
+use warpsift_ir::{Guard, Idiom, Message, Op, Participants, Special};
 
 use super::plain::Data;
 use super::state::{At, LaneGroup, State};
@@ -10,6 +10,7 @@ use crate::bits::{lowest, ones};
 use crate::code::{Next, OPERATION_COST, Pc, Step, plane};
 use crate::coverage::Reason;
 use crate::detect::{Mark, Problem, Sink, Site, Taint};
+use crate::exec::rounded_away;
 use crate::order::Stamp;
 
 /// Why a lane group stopped running.
@@ -115,6 +116,8 @@ impl Machine<'_, '_> {
                     if taken == group.lanes {
                         group.pc = target - 1;
                     } else if taken != 0 {
+                        let time = self.ctas[at.slot].life.time;
+                        self.warp_mut(at).convergence.part(group.lanes, time);
                         let other = LaneGroup { pc: target, ..group.split(taken) };
                         self.warp_mut(at).put(other);
                         rejoin = rejoin.min(target);
@@ -198,9 +201,15 @@ impl Machine<'_, '_> {
         self.lanes_operated += u64::from(lanes.count_ones()) + OPERATION_COST;
         self.reached[self.ctas[at.slot].launch].as_raw_mut_slice()[pc as usize / 64] |=
             1 << (pc % 64);
+        let warp = self.warp_mut(at);
+        (warp.convergence.running, warp.convergence.is_whole) =
+            (group.lanes, group.lanes == warp.live);
         match op {
             Op::Load { access, outputs } => self.access(at, pc, lanes, access, Data::Into(outputs)),
-            Op::Store { access, inputs } => self.access(at, pc, lanes, access, Data::From(inputs)),
+            Op::Store { access, inputs } => {
+                let lanes = lanes & !self.rounded_away(at, pc, lanes, (access, inputs));
+                self.access(at, pc, lanes, access, Data::From(inputs))
+            }
             Op::Atomic(atomic) => self.strong_access(
                 at,
                 pc,
@@ -239,7 +248,10 @@ impl Machine<'_, '_> {
             }
             &Op::DeclareScope(promise) => {
                 let now = self.tick(at, lanes);
-                self.detector.promises.begin(promise, now, None);
+                let Machine { ctas, detector, .. } = self;
+                for (lanes, view) in ctas[at.slot].warps[at.warp].order.views.among(lanes) {
+                    detector.promises.declare_scope(promise, Stamp { lanes, ..now }, view.clone());
+                }
             }
             Op::Assert { condition, message } => self.assert(at, group, plane(*condition), message),
             Op::Print { format, arguments } => {
@@ -254,6 +266,13 @@ impl Machine<'_, '_> {
     }
 
     fn access(&mut self, at: At, pc: Pc, lanes: u64, access: &warpsift_ir::Access, data: Data) {
+        if let Some(aliases) = &self.plan(at).code.sites[pc as usize].aliases {
+            // Its own stamp is the next.
+            let now = self.stamp(at, lanes);
+            for &scope in &aliases.within {
+                self.detector.promises.access_scope(scope, Stamp { time: now.time + 1, ..now });
+            }
+        }
         let is_tracked = self.policy.plain_is_weak
             && !access.non_coherent
             && access.align >= access.element_bytes;
@@ -264,6 +283,25 @@ impl Machine<'_, '_> {
             }
             _ => self.plain_access(at, pc, lanes, access, data),
         }
+    }
+
+    /// The lanes whose store of a sum is replaced by one that is rounded otherwise (I3).
+    fn rounded_away(
+        &mut self,
+        at: At,
+        pc: Pc,
+        lanes: u64,
+        store: (&warpsift_ir::Access, &[warpsift_ir::Operand]),
+    ) -> u64 {
+        let plan = self.plan(at);
+        let Some(butterfly) = plan.code.summary.butterflies.get(&pc) else { return 0 };
+        let replaced = rounded_away(butterfly, store, &self.warp(at).registers, (0, lanes));
+        if replaced != 0 {
+            let (actors, idiom) =
+                ([Some(self.actor(at, replaced, pc)), None], Idiom::ReductionRounding);
+            self.detector.incidents.fault(Kind::Race, Some(idiom), actors, || Problem::Idiom);
+        }
+        replaced
     }
 
     fn special(&mut self, at: At, lanes: u64, which: Special, output: warpsift_ir::Reg) {

@@ -27,7 +27,7 @@ pub use gathering::Gathering;
 pub use launches::{LaunchOrder, predecessors};
 pub use lifetime::Lifetime;
 pub use message::{Message, Release, Releases, Via};
-pub use party::{Party, WarpOrder, channels_of};
+pub use party::{Party, Reading, WarpOrder, channels_of};
 pub use phases::Phases;
 pub use topology::{Topology, Who};
 pub use view::{Channel, Channels, View};

@@ -34,6 +34,15 @@ pub struct Observed {
 /// The scope of a release or an acquire, and whether it orders only its own space (G3).
 pub type Strength = (Scope, bool);
 
+/// How a message is read.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Reading {
+    pub place: u64,
+    pub acquire: Option<Strength>,
+    /// As [`crate::code::Site::can_be_passed`].
+    pub can_be_passed: bool,
+}
+
 pub struct Party<'a> {
     pub topology: &'a Topology<'a>,
     pub warps: &'a mut [WarpOrder],
@@ -269,7 +278,8 @@ impl<'a> Party<'a> {
     }
 
     /// Its lanes have read a message at a place, with an acquire or with none.
-    pub fn read_message(&mut self, place: u64, message: &Message, acquire: Option<Strength>) {
+    pub fn read_message(&mut self, reading: Reading, message: &Message) {
+        let Reading { place, acquire, can_be_passed } = reading;
         let (uses, all) = (&self.topology.uses, Channels::of_spaces(Spaces::ALL));
         if let Some((scope, one_space)) = acquire {
             let take = |message: &Message, who, view: &View| {
@@ -291,7 +301,7 @@ impl<'a> Party<'a> {
         if message.is_empty() {
             return;
         }
-        if acquire.is_none() && uses.followed_loads {
+        if acquire.is_none() && !can_be_passed && uses.assumes_acquires() {
             self.update_views(|who, view| {
                 let would = message.acquire(&View::default(), who, Scope::System, false, |_| all);
                 let would = would[Channel::Global].join(&would[Channel::Unacquired]);

@@ -198,7 +198,7 @@ impl Phases {
         party.stamps().for_each(|stamp| add_stamp(&mut self.passes, stamp));
         let (message, ran) = &self.closed;
         let acquire = barrier.order.acquires().then_some((barrier.scope, false));
-        party.read_message(place, message, acquire);
+        party.read_message(Reading { place, acquire, can_be_passed: false }, message);
         party.update_views(|_, view| view.plus(Channel::Execution, ran));
     }
 }

@@ -12,7 +12,9 @@ use crate::{Finding, Hazard};
 /// What the order between two accesses lacks.
 pub fn missing(cause: Cause) -> &'static str {
     match cause {
-        Cause::Unordered | Cause::Stale | Cause::MixedSize => "nothing orders them",
+        Cause::Unordered | Cause::Stale | Cause::Overwrite | Cause::MixedSize => {
+            "nothing orders them"
+        }
         Cause::Unfenced => "no fence",
         Cause::NarrowScope(_) => "scope too narrow",
         Cause::Proxy | Cause::TensorMap { .. } => "no proxy fence",

@@ -1,6 +1,8 @@
 //! One element of a strong access, and its place among the writes to its location (P21, P23).
 
 use super::*;
+use crate::code::BlindWrite;
+use crate::coverage::Reason;
 
 impl Machine<'_, '_> {
     pub(super) fn strong_element(
@@ -40,6 +42,7 @@ impl Machine<'_, '_> {
         let observes = matches!(transfer.data, Data::Into([_, ..]));
         let (mut link, message) =
             observed.map_or((None, Message::default()), |(link, message)| (Some(link), message));
+        let read = link;
         if observes {
             seen.join(&message);
         }
@@ -60,9 +63,15 @@ impl Machine<'_, '_> {
             }
             let (value, marks) = new.as_scalar();
             let value = value & u128::MAX >> (128 - 8 * size);
-            if let Some(strength) = strength.as_mut().filter(|_| atomic.is_none()) {
+            let blind_write = self.plan(at).code.sites[transfer.pc as usize].blind_write;
+            let stores = matches!(blind_write, Some(BlindWrite::Store { .. }));
+            if let Some(strength) = strength.as_mut().filter(|_| stores) {
                 strength.commutes = Some((AtomicOp::Exchange, bytemuck::cast(value)));
             }
+            self.detector.depend_if(
+                stores && atomic.is_some() && access.order.acquires(),
+                Reason::StrongAccesses,
+            );
             let (by, who, scope) = (
                 Some((stamp, transfer.pc)),
                 self.warp(at).order.who,
@@ -92,6 +101,15 @@ impl Machine<'_, '_> {
         }
         let tainted =
             self.with_line(viewpoint, region, line, |detector, line, now| match strength {
+                // An atomic that only loads is judged as a load first (P30).
+                Some(strength) if strength.is_followed && record.writes() => {
+                    let load = Record { traits: Traits::READ, current: 0, ..record };
+                    let access = StrongAccess { record: load, strength, link: read, seen: None };
+                    let tainted = detector.strong(line, now, access);
+                    let strength = Strength { is_followed: false, ..strength };
+                    detector.strong(line, now, StrongAccess { record, strength, link, seen: link });
+                    tainted
+                }
                 Some(strength) => {
                     let seen = link.filter(|_| observes);
                     detector.strong(line, now, StrongAccess { record, strength, link, seen })

@@ -62,6 +62,23 @@ impl<'a> Machine<'a, '_> {
         }
     }
 
+    /// Marks the bytes of shared memory that lanes have raced to store.
+    #[inline]
+    pub(in crate::machine) fn taint_stored(
+        &mut self,
+        region: Region,
+        line: usize,
+        tainted: &Tainted,
+    ) {
+        let Region::Shared(slot) = region else { return };
+        for &(bytes, _, taint) in tainted {
+            let marks = &mut self.shareds[slot].memory.marks[line * LINE_BYTES / 4..];
+            for (word, mark) in marks.iter_mut().take(LINE_BYTES / 4).enumerate() {
+                *mark = self.detector.taints.taint(*mark, (bytes >> (4 * word)) as u32, taint);
+            }
+        }
+    }
+
     /// Shows a plain access, already made if it is a write, to the detectors.
     pub(in crate::machine) fn judge(
         &mut self,
@@ -181,6 +198,7 @@ impl<'a> Machine<'a, '_> {
             issued,
             completed,
             collective: warp.collective,
+            convergence: &warp.convergence,
             home,
             line,
             retired,
