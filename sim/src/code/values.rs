@@ -132,7 +132,7 @@ impl Code {
         let mut at_joins = BTreeMap::<usize, Holders>::new();
         let mut pending = BTreeMap::from([(load + 1, loaded.iter().copied().collect())]);
         while let Some((pc, mut holders)) = pending.pop_first() {
-            if predecessors[pc].len() > 1 {
+            if pc == 0 || predecessors[pc].len() > 1 {
                 if let Some(known) = at_joins.get(&pc) {
                     holders = merge(known, &holders, paths);
                     if holders == *known {
