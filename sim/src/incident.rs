@@ -365,6 +365,11 @@ impl Incidents {
             .or_insert_with(|| Fault { actors, problem: problem() });
     }
 
+    /// A note with no more to say than its class does.
+    pub fn note(&mut self, idiom: Idiom, actors: [Option<Actor>; 2]) {
+        self.fault(crate::NoteClass::of(idiom).kind, Some(idiom), actors, || Problem::Idiom);
+    }
+
     /// A test and then a store lose no update while all threads store the same.
     pub fn excuse_equal_stores(&mut self) {
         let overwrites = self

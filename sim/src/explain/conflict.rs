@@ -111,10 +111,12 @@ impl<'a> Pair<'a> {
         match self.cause {
             Cause::Unordered | Cause::Unfenced if self.is_unfinished() => Reason::InFlight,
             Cause::Unfenced => Reason::Unfenced,
-            Cause::Unordered | Cause::Stale if self.has_flag() || self.lacks_fence() => {
+            Cause::Unordered | Cause::Stale | Cause::Overwrite
+                if self.has_flag() || self.lacks_fence() =>
+            {
                 Reason::Unfenced
             }
-            Cause::Unordered | Cause::Stale => Reason::Unordered,
+            Cause::Unordered | Cause::Stale | Cause::Overwrite => Reason::Unordered,
             Cause::NarrowScope(_) => Reason::NarrowScope,
             Cause::MixedSize => Reason::MixedSize,
             Cause::Proxy => Reason::Proxy,
@@ -310,7 +312,7 @@ impl<'a> Pair<'a> {
     fn explain_cause(&self, finding: &mut Finding) {
         let program = self.names.program(self.actors[1].site);
         let detail = match self.cause {
-            Cause::Stale => {
+            Cause::Stale | Cause::Overwrite => {
                 "both accesses are volatile or atomic, so this is no data race, but \
                  nothing orders them"
             }

@@ -168,17 +168,7 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
             words(message, ["", ""], "")
         }
         Problem::Idiom | Problem::Hang(_) => {
-            let actions = match key.idiom {
-                Some(Idiom::EarlyExit) => ["waits here", "has exited here"],
-                Some(Idiom::BarrierReuse) => {
-                    ["reuses the bytes here", "initialised the barrier here"]
-                }
-                Some(Idiom::MatrixRegisters) => {
-                    ["starts the product here", "touches its registers here"]
-                }
-                Some(Idiom::CopyAtExit) => ["starts the copy here", ""],
-                _ => ["arrives here", ""],
-            };
+            let actions = key.idiom.map_or(["", ""], |idiom| crate::NoteClass::of(idiom).actions);
             words(key.idiom.map_or("", Idiom::summary), actions, "")
         }
     }

@@ -240,7 +240,7 @@ fn remark(runner: &mut Runner, group: &Group, input: u32, opening: u64) -> Remar
     let fixed = [Strategy::Forward].iter().chain(Strategy::ADVERSARIAL);
     let turn = fixed.zip(1..).find(|(strategy, _)| **strategy == schedule.strategy);
     finding.clues.schedules = (group.topic.block == 0).then(|| turn.map_or(opening, |it| it.1));
-    finding.replay = Token { input, finding: group.id(), schedule }.encode();
+    finding.replay = Token { input: Some(input), finding: group.id(), schedule }.encode();
     Remark::Finding(Box::new(finding))
 }
 

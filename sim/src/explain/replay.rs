@@ -5,27 +5,49 @@ use warpsift_ir::InputError;
 use super::rerun::run_alone;
 use super::witness::{Search, TOO_LARGE_TO_REPEAT};
 use super::{Group, describe, groups, identity, names, timeline};
-use crate::explore::{Exploration, Incident, Runner, Schedule, Strategy, Token};
+use crate::explore::{Exploration, Extras, Incident, Runner, Schedule, Strategy, Token, explore};
 use crate::timeline::Replay;
 use crate::{Finding, Report};
 
+const AGAIN: &str =
+    "give the flags of the check too, or run `warpsift check` again for a new token";
+
 pub fn replay(runner: &mut Runner, text: &str) -> Result<Replay, InputError> {
     let token = Token::decode(text)?;
+    let Some(input) = token.input else { return search_afresh(runner, &token, text) };
     // This commits the leading launches that every schedule runs alike, as the check did.
     let (mut exploration, _) = Exploration::first_run(runner);
     runner.roll_back();
-    let again = "give the flags of the check too, or run `warpsift check` again for a new token";
-    if Token::fingerprint(runner) != token.input {
+    if Token::fingerprint(runner) != input {
         let message = "this token is for another input, target or set of flags";
-        return Err(InputError::new(message).with_help(again));
+        return Err(InputError::new(message).with_help(AGAIN));
     }
     if token.schedule != Schedule::of(Strategy::Forward) {
         exploration = run_alone(runner, &token.schedule, None);
     }
 
     let groups = groups(runner, &exploration);
-    let group = group_of(runner, &groups, &token).ok_or_else(|| {
-        InputError::new("this token's schedule does not show its finding").with_help(again)
+    let group = group_of(&groups, &token).ok_or_else(|| {
+        InputError::new("this token's schedule does not show its finding").with_help(AGAIN)
+    })?;
+    Ok(draw(runner, group, text))
+}
+
+/// A token of an earlier version names its finding by lines, and its schedule is only one more to try.
+fn search_afresh(runner: &mut Runner, token: &Token, text: &str) -> Result<Replay, InputError> {
+    let mut exploration = explore(runner);
+    let run = runner.run(&token.schedule, Extras::default());
+    exploration.add(runner.options, &token.schedule, run);
+    let is_meant = |group: &&Group| {
+        let mut lines = group
+            .members
+            .iter()
+            .map(|found| identity::by_lines_alone(names(runner), &found.incident));
+        group.topic.grade.is_finding() && lines.any(|lines| lines == token.finding)
+    };
+    let groups = groups(runner, &exploration);
+    let group = groups.iter().find(is_meant).ok_or_else(|| {
+        InputError::new("this input does not show the token's finding").with_help(AGAIN)
     })?;
     Ok(draw(runner, group, text))
 }
@@ -42,7 +64,7 @@ pub fn of_report(
     }
     let groups = groups(runner, exploration);
     let drawn = |finding: &Finding| {
-        let group = group_of(runner, &groups, &Token::decode(&finding.replay).ok()?)?;
+        let group = group_of(&groups, &Token::decode(&finding.replay).ok()?)?;
         let is_wanted = !runner.options.monitor.should_stop();
         let mut replay = is_wanted.then(|| draw(runner, group, &finding.replay))?;
         let Finding { help, fix, effects, .. } = finding.clone();
@@ -52,18 +74,8 @@ pub fn of_report(
     report.findings.iter().take(most).map_while(drawn).collect()
 }
 
-fn group_of<'g, 'a>(
-    runner: &Runner,
-    groups: &'g [Group<'a>],
-    token: &Token,
-) -> Option<&'g Group<'a>> {
-    let findings = || groups.iter().filter(|group| group.topic.grade.is_finding());
-    let is_by_lines = |group: &&Group| {
-        let mut members = group.members.iter();
-        members
-            .any(|found| identity::by_lines_alone(names(runner), &found.incident) == token.finding)
-    };
-    findings().find(|group| group.id() == token.finding).or_else(|| findings().find(is_by_lines))
+fn group_of<'g, 'a>(groups: &'g [Group<'a>], token: &Token) -> Option<&'g Group<'a>> {
+    groups.iter().find(|group| group.topic.grade.is_finding() && group.id() == token.finding)
 }
 
 fn draw(runner: &mut Runner, group: &Group, token: &str) -> Replay {

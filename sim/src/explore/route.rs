@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use super::runner::{Attempt, Run, Runner};
 use super::{Grade, Strategy};
-use crate::Search;
 use crate::fast::{self, Doubt, Outcome, Request, Suspect};
 use crate::incident::{Fault, FaultKey, Problem, Site};
 use crate::machine::{Halt, LARGE_GRID, LARGE_WORK, Pass};
 use crate::memory::Checkpoint;
 use crate::order::predecessors;
 use crate::plan::{Part, Plan};
+use crate::{NoteClass, Search};
 
 /// The clusters of a racy grid mostly repeat the first ones' race.
 const CLUSTERS_FOR_EACH_DOUBT: usize = 4;
@@ -335,7 +335,7 @@ impl Runner<'_, '_> {
         let reached = self.reached[self.phases[index].launches.clone()].iter_mut();
         reached.zip(outcome.reached).for_each(|(all, own)| *all |= own);
         for ((idiom, sites), note) in outcome.notes {
-            let key = FaultKey { kind: note.kind(), idiom: Some(idiom), sites };
+            let key = FaultKey { kind: NoteClass::of(idiom).kind, idiom: Some(idiom), sites };
             run.faults.push((
                 key,
                 Fault { actors: note.actors, problem: Problem::Idiom },

@@ -8,14 +8,15 @@ use super::{Runner, Schedule, Strategy};
 use crate::bits::Digest;
 
 /// Raised whenever the same token could come to mean another run.
-const VERSION: &str = "1";
+const VERSION: u32 = 2;
 /// Bits of the first number, above those of the strategy.
 const REORDERS: u64 = 64;
 const LAGS: u64 = 128;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Token {
-    pub input: u32,
+    /// `None` for an earlier version, whose fingerprint and schedule may mean nothing now.
+    pub input: Option<u32>,
     pub finding: u16,
     pub schedule: Schedule,
 }
@@ -32,9 +33,8 @@ impl Token {
     pub fn fingerprint(runner: &Runner) -> u32 {
         let text = |digest: Digest, text: &str| digest.bytes(text.as_bytes());
         let leniency = &runner.options.leniency;
-        let accepted =
-            warpsift_ir::Idiom::ALL.iter().map(|&idiom| u64::from(leniency.accepts(idiom)));
-        let mut digest = accepted.fold(Digest::default(), Digest::word);
+        let denied = warpsift_ir::Idiom::ALL.iter().filter(|&&idiom| !leniency.accepts(idiom));
+        let mut digest = denied.map(|idiom| idiom.name()).fold(Digest::default(), text);
         for plan in runner.plans {
             let launch = &plan.launch;
             digest = [launch.grid, launch.block, launch.cluster]
@@ -44,7 +44,6 @@ impl Token {
             digest = digest
                 .bytes(&launch.arguments)
                 .word(plan.shared_bytes as u64)
-                .word(plan.code.steps.len() as u64)
                 .word(launch.kernel.0.into());
             digest = digest
                 .word(launch.stream.into())
@@ -87,7 +86,7 @@ impl Token {
             lags,
             ref tape,
         } = self.schedule;
-        let mut bytes = [&self.input.to_le_bytes()[..], &self.finding.to_le_bytes()].concat();
+        let mut bytes = [&self.input.unwrap_or(0).to_le_bytes()[..], &self.finding.to_le_bytes()].concat();
         let head = [
             LAGS * u64::from(lags)
                 + REORDERS * u64::from(reorders)
@@ -112,11 +111,11 @@ impl Token {
         };
         let (version, body) = text
             .split_once('-')
-            .filter(|(version, _)| version.parse::<u32>().is_ok())
+            .and_then(|(version, body)| Some((version.parse::<u32>().ok()?, body)))
             .ok_or_else(damaged)?;
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             let message = format!(
-                "this token is of version {version}, and this warpsift reads version {VERSION}"
+                "this token is of version {version}, and this warpsift reads up to version {VERSION}"
             );
             return Err(
                 InputError::new(message).with_help("run `warpsift check` again for a new token")
@@ -142,7 +141,7 @@ impl Token {
             tape: numbers.map(|choice| choice as u32).collect(),
         };
         Ok(Token {
-            input: u32::from_le_bytes([a, b, c, d]),
+            input: (version == VERSION).then_some(u32::from_le_bytes([a, b, c, d])),
             finding: u16::from_le_bytes([e, f]),
             schedule,
         })
@@ -162,13 +161,13 @@ mod tests {
             tape: vec![0, 300, 1],
             ..Schedule::of(Strategy::Recorded)
         };
-        let token = Token { input: 0xdead_beef, finding: 9, schedule };
+        let token = Token { input: Some(0xdead_beef), finding: 9, schedule };
         assert_eq!(Token::decode(&token.encode()), Ok(token.clone()));
         assert!(
-            Token::decode(&token.encode().replacen('1', "2", 1))
+            Token::decode(&token.encode().replacen('2', "3", 1))
                 .unwrap_err()
                 .message
-                .contains("version 2")
+                .contains("version 3")
         );
         assert!(["", "1-", "1-!!!!!!!!", "hello"].iter().all(|text| Token::decode(text).is_err()));
     }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use bitvec::vec::BitVec;
 use warpsift_ir::{Buffer, Idiom};
 
-use crate::Kind;
 use crate::coverage::Reasons;
 use crate::incident::{Actor, Incidents, Site};
 
@@ -149,19 +148,6 @@ impl Doubt {
             Doubt::Note => "the code relies on an idiom",
             Doubt::Unsupported => "only the precise pass runs this instruction",
             Doubt::Limit => "a limit was reached",
-        }
-    }
-}
-
-impl Note {
-    /// What it would be if its class were denied.
-    pub fn kind(&self) -> Kind {
-        match self.idiom {
-            Idiom::EarlyExit => Kind::DivergentBarrier,
-            Idiom::UnwaitedPhase => Kind::BarrierMisuse,
-            Idiom::CoResidency => Kind::Deadlock,
-            Idiom::MissingAcquire => Kind::StaleRead,
-            _ => Kind::Race,
         }
     }
 }

@@ -7,7 +7,7 @@ use super::state::{At, Cta, LaneGroup, Life, State, Warp};
 use super::{Choice, Halt, Machine, StartOrder};
 use crate::Kind;
 use crate::code::Pc;
-use crate::detect::{Actor, Conflict, ConflictKey, Problem};
+use crate::detect::{Actor, Conflict, ConflictKey};
 use crate::order::{Agent, Channel, Channels, LaunchOrder, Stamp, View};
 use crate::plan::{Part, Plan};
 
@@ -213,12 +213,7 @@ impl Machine<'_, '_> {
             if pending != 0 {
                 let actors =
                     [Some(Actor::new(self.topology, Stamp { lanes: pending, ..copy }, pc)), None];
-                self.detector.incidents.fault(
-                    Kind::DeadCtaAccess,
-                    Some(Idiom::CopyAtExit),
-                    actors,
-                    || Problem::Idiom,
-                );
+                self.detector.incidents.note(Idiom::CopyAtExit, actors);
             }
         }
         if warp.live != 0 {

@@ -7,10 +7,9 @@ use super::Machine;
 use super::address::{Region, Target};
 use super::plain::{Data, Transfer, Viewpoint};
 use super::state::At;
-use crate::Kind;
 use crate::bits::{ones, span};
 use crate::code::{Pc, plane};
-use crate::detect::{LINE_BYTES, Mark, Problem, Record, Sink, Traits};
+use crate::detect::{LINE_BYTES, Mark, Record, Sink, Traits};
 use crate::exec::{multiply, operand_rows};
 use crate::order::{Agent, Channels, Stamp};
 
@@ -160,9 +159,7 @@ impl Machine<'_, '_> {
         let toucher = self.detector.lessons.touchers.entry((self.ctas[at.slot].launch, pc));
         if let Some(other) = *toucher.or_insert_with(|| plan.code.touches_product_registers(pc)) {
             let actors = [pc, other].map(|pc| Some(self.actor(at, lanes, pc)));
-            self.detector
-                .incidents
-                .fault(Kind::Race, Some(Idiom::MatrixRegisters), actors, || Problem::Idiom);
+            self.detector.incidents.note(Idiom::MatrixRegisters, actors);
         }
     }
 

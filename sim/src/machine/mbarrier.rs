@@ -7,11 +7,10 @@ use warpsift_ir::{Idiom, MemoryBarrier, MemoryBarrierOp, Op, Operand};
 use super::address::{Region, Target};
 use super::state::{At, LaneGroup, State};
 use super::{Choice, Machine, Touch};
-use crate::Kind;
 use crate::bits::{lowest, ones};
 use crate::code::Pc;
 use crate::coverage::Reason;
-use crate::detect::{Actor, Awaited, Mark, Problem, Record, Traits};
+use crate::detect::{Actor, Awaited, Mark, Record, Traits};
 use crate::memory::Pointer;
 use crate::order::{Clock, Phases, Stamp};
 use crate::sync::{Change, MBARRIER_BYTES as BYTES, Mbarrier};
@@ -185,9 +184,7 @@ impl Machine<'_, '_> {
             if before.phase > 0 && order.is_unwaited() {
                 let (actors, idiom) =
                     ([Some(self.actor(at, lanes, pc)), None], Idiom::UnwaitedPhase);
-                self.detector
-                    .incidents
-                    .fault(Kind::BarrierMisuse, Some(idiom), actors, || Problem::Idiom);
+                self.detector.incidents.note(idiom, actors);
             }
             self.settle_phase(handle, completes);
         }

@@ -299,7 +299,7 @@ impl Machine<'_, '_> {
         if replaced != 0 {
             let (actors, idiom) =
                 ([Some(self.actor(at, replaced, pc)), None], Idiom::ReductionRounding);
-            self.detector.incidents.fault(Kind::Race, Some(idiom), actors, || Problem::Idiom);
+            self.detector.incidents.note(idiom, actors);
         }
         replaced
     }

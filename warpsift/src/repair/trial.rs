@@ -128,19 +128,6 @@ impl Trials<'_> {
     }
 }
 
-/// A note of such a class is a fault that is let pass.
 fn stands_in_for_order(class: Idiom) -> bool {
-    use Idiom::*;
-    matches!(
-        class,
-        EarlyExit
-            | MissingAcquire
-            | FedCollective
-            | SettledRead
-            | UnfencedCopy
-            | UnorderedBranch
-            | NarrowRemoteArrive
-            | Lockstep
-            | MatrixRows
-    )
+    warpsift_sim::NoteClass::of(class).stands_in_for_order
 }

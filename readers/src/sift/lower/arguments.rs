@@ -22,6 +22,7 @@ const BUILT_INS: &[BuiltIn] = &[
     ("store", |this, arguments| this.store(arguments)),
     ("min", |this, arguments| this.of_two(Binary::Min, arguments)),
     ("max", |this, arguments| this.of_two(Binary::Max, arguments)),
+    ("fma", |this, arguments| this.fused_multiply_add(arguments)),
     ("popcount", |this, arguments| this.popcount(arguments)),
     ("bitcast", |this, arguments| this.bitcast(arguments)),
     ("view", |this, arguments| this.view(arguments)),
@@ -245,6 +246,20 @@ impl<'a> Lowering<'a> {
         let (first, _) = self.next_value(arguments, "two numbers")?;
         let (second, _) = self.next_value(arguments, "two numbers")?;
         self.operate(operator, &first, &second, arguments.span)
+    }
+
+    fn fused_multiply_add(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Value<'a>> {
+        const WANTED: &str = "three numbers, all `f32` or all `f64`";
+        let Scalar { ty, mut words } = self.next_scalar(arguments, WANTED)?;
+        for _ in 0..2 {
+            let next = self.next_scalar(arguments, WANTED)?;
+            if next.ty != ty || !matches!(ty, Type::F32 | Type::F64) {
+                return Err(self.error(arguments.span, format!("`fma` takes {WANTED}")));
+            }
+            words.extend(next.words);
+        }
+        let op = warpsift_ir::Arith::Float(warpsift_ir::FloatOp::Fma, ty, Default::default());
+        Ok(Scalar { ty, words: self.builder.compute(op, &words) }.into())
     }
 
     fn popcount(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Value<'a>> {

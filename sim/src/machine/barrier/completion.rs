@@ -94,8 +94,7 @@ impl Machine<'_, '_> {
         if !is_everyone && first.count.is_none() && which.number.is_some() {
             let actors =
                 [Some(Actor::new(self.topology, first.stamp, first.pc)), Some(life.last_exit?)];
-            let idiom = Some(Idiom::EarlyExit);
-            self.detector.incidents.fault(Kind::DivergentBarrier, idiom, actors, || Problem::Idiom);
+            self.detector.incidents.note(Idiom::EarlyExit, actors);
         }
         (is_everyone && alike.iter().all(|arrival| arrival.waits)).then_some(())?;
         let outlasts_barriers = uses.async_proxy || uses.promises || uses.aliases;

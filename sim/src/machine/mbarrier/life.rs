@@ -91,12 +91,7 @@ impl Machine<'_, '_> {
                 && init.0.time != record.time
             {
                 let actors = [Some(actor), Some(Actor::new(self.topology, init.0, init.1))];
-                self.detector.incidents.fault(
-                    Kind::BarrierMisuse,
-                    Some(Idiom::BarrierReuse),
-                    actors,
-                    || Problem::Idiom,
-                );
+                self.detector.incidents.note(Idiom::BarrierReuse, actors);
             }
         }
     }

@@ -1,0 +1,44 @@
+//! What each class of note means to a report. [`Idiom`] has its name, its rule and its summary.
+
+use warpsift_ir::Idiom;
+
+use crate::Kind;
+
+pub struct NoteClass {
+    /// The finding that it is once denied.
+    pub kind: Kind,
+    /// What each thread does, where the note is not about a pair of accesses.
+    pub actions: [&'static str; 2],
+    /// It lets a missing order pass, so a repair must not bring one about.
+    pub stands_in_for_order: bool,
+}
+
+impl NoteClass {
+    pub fn of(idiom: Idiom) -> Self {
+        use Idiom::*;
+        use Kind::*;
+        let accesses = ["accesses it here"; 2];
+        let (kind, actions, stands_in_for_order) = match idiom {
+            EqualStores | UnusedRead | VolatileFlag | CachedPoll | WholeVector | CasGuess
+            | WideAtomic | PinnedWait => (Race, accesses, false),
+            FedCollective | MatrixRows | NarrowRemoteArrive | UnfencedCopy | SettledRead
+            | Lockstep | ConvergedWarp => (Race, accesses, true),
+            MissingAcquire | UnorderedBranch | OldAtomic => (StaleRead, accesses, true),
+            UnorderedStores => (Race, ["writes here"; 2], true),
+            ReductionRounding => (Race, ["stores its sum here", ""], false),
+            MatrixRegisters => {
+                (Race, ["starts the product here", "touches its registers here"], false)
+            }
+            UpdateInPlace | RestrictAtomics => (Restrict, accesses, false),
+            EarlyExit => (DivergentBarrier, ["waits here", "has exited here"], true),
+            UnwaitedPhase => (BarrierMisuse, ["arrives here", ""], false),
+            BarrierReuse => {
+                (BarrierMisuse, ["reuses the bytes here", "initialised the barrier here"], false)
+            }
+            CopyAtExit => (DeadCtaAccess, ["starts the copy here", ""], false),
+            LaunchOrder | CoResidency => (Deadlock, ["waits here", ""], false),
+            PaddingStored => (Uninitialised, ["stores it here", ""], false),
+        };
+        NoteClass { kind, actions, stands_in_for_order }
+    }
+}
