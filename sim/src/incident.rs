@@ -136,6 +136,7 @@ impl Cause {
     pub fn kind(self) -> Kind {
         match self {
             Cause::Stale => Kind::StaleRead,
+            Cause::Overwrite => Kind::LostWrite,
             Cause::NonCoherent | Cause::Promise(_) => Kind::Restrict,
             _ => Kind::Race,
         }

@@ -24,7 +24,7 @@ impl NoteClass {
             FedCollective | MatrixRows | NarrowRemoteArrive | UnfencedCopy | SettledRead
             | Lockstep | ConvergedWarp => (Race, accesses, true),
             MissingAcquire | UnorderedBranch | OldAtomic => (StaleRead, accesses, true),
-            UnorderedStores => (Race, ["writes here"; 2], true),
+            UnorderedStores => (LostWrite, ["writes here"; 2], true),
             ReductionRounding => (Race, ["stores its sum here", ""], false),
             MatrixRegisters => {
                 (Race, ["starts the product here", "touches its registers here"], false)

@@ -113,6 +113,7 @@ named! {
         DivergentBarrier "divergent-barrier",
         Race "race",
         StaleRead "stale-read",
+        LostWrite "lost-write",
         Restrict "restrict",
         BarrierMisuse "barrier-misuse",
         DeadCtaAccess "dead-cta-access",

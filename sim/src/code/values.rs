@@ -87,10 +87,13 @@ impl Code {
         tests
     }
 
-    /// Whether a step follows another with no branch between.
+    /// Whether a step follows another with no branch between, but for one that skips it.
     pub fn runs_straight(&self, from: Pc, to: Pc) -> bool {
-        let is_straight = |step: &Step| matches!(step, Step::Compute(..) | Step::Op(..));
-        from < to && self.steps[from as usize..to as usize].iter().all(is_straight)
+        let between = self.steps.get(from as usize..to as usize).unwrap_or(&[]);
+        let mut turns =
+            between.iter().filter(|step| !matches!(step, Step::Compute(..) | Step::Op(..)));
+        let skips = |step: &Step| matches!(*step, Step::Branch(_, target) if target > to);
+        from < to && turns.next().is_none_or(skips) && turns.next().is_none()
     }
 
     /// Whether a clock's value decides nothing but how a wait passes its time.

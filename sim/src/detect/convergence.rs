@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 pub struct Convergence {
     /// The lanes that are at the running step, whatever its guard.
     pub running: u64,
-    /// They are all that the warp has left.
-    pub is_whole: bool,
+    /// Those that have not exited.
+    pub live: u64,
     /// The groups that branches have parted, each with the last time at which it was one.
     parted: SmallVec<[(u64, u32); 2]>,
 }

@@ -221,7 +221,7 @@ impl<'a> Detector<'a> {
         }
     }
 
-    /// I10: a whole warp loads a word, and just one lane stores it, with no branch between.
+    /// I10: a whole warp loads a word, and just one lane stores it, with no other branch between.
     fn is_updated_by_one_lane(&mut self, now: &Accessor, old: &Record, new: &Record) -> bool {
         let (load, store) = if new.writes() { (old, new) } else { (new, old) };
         let pair = (self.topology.launch_of(old.cta), load.pc, store.pc);
@@ -229,8 +229,8 @@ impl<'a> Detector<'a> {
             return self.lessons.converged.contains(&pair);
         }
         let is_update = !old.writes()
-            && (old.stride, old.lanes) == (0, now.convergence.running)
-            && now.convergence.is_whole
+            && (old.stride, old.lanes) == (0, old.lanes | now.convergence.live)
+            && old.lanes.count_ones() > 1
             && new.lanes.is_power_of_two()
             && self.code_of(old).runs_straight(old.pc, new.pc);
         if is_update {

@@ -495,8 +495,7 @@ impl Detector<'_> {
         let write = if old.record.writes() { old } else { new };
         let is_followed = old.strength.is_followed || new.strength.is_followed;
         if is_followed && !write.strength.keeps_value && !self.leniency.letter {
-            let lacks_only_acquire =
-                old.record.writes() && self.unknown(now, Channel::Unacquired, stamp) & unknown == 0;
+            let lacks_only_acquire = self.unknown(now, Channel::Unacquired, stamp) & unknown == 0;
             self.report(
                 now,
                 &clash,

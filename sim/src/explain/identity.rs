@@ -106,8 +106,8 @@ impl<'a> Chain<'a> {
 }
 
 /// Names a finding among those of one schedule, wherever its files lie.
-pub fn in_token<'a>(kind: Kind, lines: impl Iterator<Item = &'a Line>) -> u16 {
-    (lines.map(|line| u64::from(line.1)).fold(Digest(kind as u64), Digest::word).0 >> 48) as u16
+pub fn in_token<'a>(kind: u64, lines: impl Iterator<Item = &'a Line>) -> u16 {
+    (lines.map(|line| u64::from(line.1)).fold(Digest(kind), Digest::word).0 >> 48) as u16
 }
 
 /// What the tokens of 0.1.0 name a finding by: the innermost line of each access in the user's own
@@ -135,13 +135,17 @@ pub fn by_lines_alone(names: Names, incident: &Incident) -> u16 {
     };
     let mut lines = Vec::from_iter(sites(incident).into_iter().map(line));
     lines.sort();
-    in_token(incident.kind(), lines.iter())
+    // It numbered the kinds without `lost-write`.
+    let kind = incident.kind();
+    in_token(kind as u64 - u64::from(kind > Kind::LostWrite), lines.iter())
 }
 
 /// As [`crate::Finding::id`]. `subject` stands in for the lines of a finding that has none.
 pub fn fingerprint(names: Names, kind: Kind, sites: &[Site], subject: &str) -> String {
-    let is_pair =
-        matches!(kind, Kind::DivergentBarrier | Kind::Race | Kind::StaleRead | Kind::Restrict);
+    let is_pair = matches!(
+        kind,
+        Kind::DivergentBarrier | Kind::Race | Kind::StaleRead | Kind::LostWrite | Kind::Restrict
+    );
     let sites = &sites[..sites.len().min(1 + usize::from(is_pair))];
     let chains = Vec::from_iter(sites.iter().map(|&site| Chain::of(names, site)));
     let side = |(lines, site): (&[(&SourceFile, u32)], &Site)| {

@@ -357,11 +357,14 @@ impl Cluster<'_> {
             return false;
         }
         self.clocks.read_all();
-        if new.role == Role::Followed
-            && old.role.is_strong()
-            && self.follows(old, new, Channel::Unacquired)
+        let is_stale =
+            |load: &Record, write: &Record| load.role == Role::Followed && write.role.is_strong();
+        if (is_stale(new, old) || is_stale(old, new)) && self.follows(old, new, Channel::Unacquired)
         {
-            self.note_pair(Idiom::MissingAcquire, [(old, Traits::WRITE), (new, Traits::READ)]);
+            self.note_pair(
+                Idiom::MissingAcquire,
+                [old, new].map(|it| (it, Traits::WRITE.when(it.role.writes()))),
+            );
             return false;
         }
         self.doubt_with(doubt, Some(old.cta))

@@ -280,7 +280,7 @@ impl Machine<'_, '_> {
         let trusts_suspects =
             !self.detector.hindsight.has_suspects() && !self.detector.hindsight.is_wary;
         let is_race = |(key, conflict): (&ConflictKey, &Conflict)| {
-            key.cause.kind() == Kind::Race
+            matches!(key.cause.kind(), Kind::Race | Kind::LostWrite)
                 && key.idiom.is_none()
                 && conflict.count > 0
                 && (conflict.reach.used || (conflict.has_suspects && trusts_suspects))

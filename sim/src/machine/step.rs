@@ -202,8 +202,7 @@ impl Machine<'_, '_> {
         self.reached[self.ctas[at.slot].launch].as_raw_mut_slice()[pc as usize / 64] |=
             1 << (pc % 64);
         let warp = self.warp_mut(at);
-        (warp.convergence.running, warp.convergence.is_whole) =
-            (group.lanes, group.lanes == warp.live);
+        (warp.convergence.running, warp.convergence.live) = (group.lanes, warp.live);
         match op {
             Op::Load { access, outputs } => self.access(at, pc, lanes, access, Data::Into(outputs)),
             Op::Store { access, inputs } => {

@@ -53,6 +53,9 @@ fn description(rule: &str) -> &'static str {
         Kind::DivergentBarrier => "threads that must meet at one barrier do not",
         Kind::Race => "two accesses to the same bytes, one of them a write, are not ordered",
         Kind::StaleRead => "a load can return an older value than the program intends",
+        Kind::LostWrite => {
+            "a volatile or atomic store can erase a write that it is not ordered with"
+        }
         Kind::Restrict => "bytes change behind a promise that they will not",
         Kind::BarrierMisuse => "a barrier is used against its rules",
         Kind::DeadCtaAccess => "shared memory is accessed while its CTA may not be running",
