@@ -66,15 +66,17 @@ impl Counters {
 
     pub fn apply(&self, program: &mut Program, target: &Target) {
         let spaces = Spaces { shared: true, global: target.memory.pinned_wait_orders_global };
-        let assumed = |order| {
-            Op::Fence(Fence {
-                spaces,
-                assumed: Some(Idiom::PinnedWait),
-                ..Fence::new(order, Scope::Cta)
-            })
+        let fence = |order, scope, covers| {
+            let assumed = Some(Idiom::PinnedWait);
+            Op::Fence(Fence { spaces, assumed, covers, ..Fence::new(order, scope) })
         };
-        let has_waits =
-            self.marks.values().flatten().any(|mark| matches!(mark.event, Event::LdsWait(_)));
+        let assumed = |order| fence(order, Scope::Cta, Covers::Everything);
+        let has_direct_loads = self.direct_loads_are_marked.is_some();
+        let has_waits = self.marks.values().flatten().any(|mark| match mark.event {
+            Event::Pin => false,
+            Event::LdsWait(_) => true,
+            Event::VectorWait(_) => has_direct_loads,
+        });
         for (&(function, block), marks) in &self.marks {
             let block = &mut program.functions[function.0 as usize].blocks[block.0 as usize];
             let (mut insertions, mut releases) = (Vec::new(), Vec::new());
@@ -84,8 +86,19 @@ impl Counters {
                         insertions.push((before, assumed(Order::Acquire), origin))
                     }
                     Event::Pin => {}
-                    Event::VectorWait(keep) => insertions
-                        .extend(self.vector_wait(keep).into_iter().map(|op| (before, op, origin))),
+                    Event::VectorWait(keep) => {
+                        let mut ops = self.vector_wait(keep);
+                        if !ops.is_empty() {
+                            ops.push(fence(Order::Release, Scope::Cta, Covers::Copies));
+                        }
+                        if keep == 0
+                            && spaces.global
+                            && precedes_flag(&block.instructions, &marks[..=index])
+                        {
+                            ops.push(fence(Order::Release, Scope::Device, Covers::StrongAccesses));
+                        }
+                        insertions.extend(ops.into_iter().map(|op| (before, op, origin)));
+                    }
                     Event::LdsWait(keep) => {
                         let covered = covered_by_wait(&block.instructions, &marks[..=index], keep);
                         releases.extend(covered.map(|end| (end, assumed(Order::Release), origin)));
@@ -198,6 +211,21 @@ fn covered_by_wait(instructions: &[Instruction], marks: &[Mark], keep: u32) -> O
         .find(|&at| is_visible(&instructions[at]) || at >= wait && is_barrier(&instructions[at]));
     let stop = stop.unwrap_or(instructions.len());
     (!instructions[stop.min(wait)..wait].iter().any(is_barrier)).then_some(stop)
+}
+
+/// Whether the last of `marks`, a wait, is pinned behind the accesses before it, and the next access
+/// may be the write of a flag.
+fn precedes_flag(instructions: &[Instruction], marks: &[Mark]) -> bool {
+    let (Some(wait), Some(pin)) = (marks.last(), marks.iter().rfind(|it| it.event == Event::Pin))
+    else {
+        return false;
+    };
+    let next = instructions[wait.before..].iter().find(|it| is_visible(it) || is_barrier(it));
+    let is_flag = |next: &Instruction| {
+        next.op.effects().writes.global
+            && next.op.access().is_some_and(|it| it.order != Order::Weak)
+    };
+    !instructions[pin.before..wait.before].iter().any(is_visible) && next.is_none_or(is_flag)
 }
 
 /// Whether no access lies between the pin before a wait and the pin after its barrier.

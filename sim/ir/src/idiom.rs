@@ -57,7 +57,7 @@ idioms! {
     LaunchOrder "launch-order" "F6" "CTAs rely on starting in rising order",
     CoResidency "co-residency" "F6" "CTAs must be resident together, but the launch is not cooperative",
     PinnedWait "pinned-wait" "G12" "a counter wait and a bare barrier stand in for fences",
-    Lockstep "lockstep" "G15" "volatile accesses rely on a warp's lanes running in lockstep",
+    Lockstep "lockstep" "G15" "volatile accesses, or fences with no flag, rely on a warp's lanes running in lockstep",
     RestrictAtomics "restrict-atomics" "N3" "threads share bytes through a restrict pointer by atomics",
     PaddingStored "padding-stored" "R3" "a partly uninitialised element or copied vector is written to global memory",
     OldAtomic "old-atomic" "P30" "an atomic load may return an old value, which reaches only other atomics",

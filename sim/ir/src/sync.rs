@@ -30,6 +30,17 @@ pub struct Fence {
     /// The hardware's order and not the model's: it pairs only with another such fence, and what
     /// rests on it is a note of this class (G12, G13).
     pub assumed: Option<Idiom>,
+    pub covers: Covers,
+}
+
+/// What a release passes on. A wait on one of the hardware's counters completes only some accesses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Covers {
+    Everything,
+    /// The copies that have been waited for (G16).
+    Copies,
+    /// Volatile and atomic accesses, for any reader of a flag (G13).
+    StrongAccesses,
 }
 
 impl Fence {
@@ -41,6 +52,7 @@ impl Fence {
             one_space: false,
             barrier_init_only: false,
             assumed: None,
+            covers: Covers::Everything,
         }
     }
 }

@@ -197,6 +197,14 @@ impl<'a> Detector<'a> {
             clash,
         ) {
             Some(Idiom::PinnedWait)
+        } else if own_warp
+            && now.convergence.have_fenced(
+                clash.old_lane | clash.new_lanes,
+                old.time,
+                now.is_shared(),
+            )
+        {
+            Some(Idiom::Lockstep)
         } else if overwrites_own_memory && self.knows(now, Channel::Freed, clash) {
             Some(Idiom::NarrowRemoteArrive)
         } else if leaves_neighbour(old, new) || leaves_neighbour(new, old) {

@@ -53,7 +53,7 @@ impl Group<'_> {
     /// Names it among the findings of one schedule, wherever its files lie.
     pub fn id(&self) -> u16 {
         let Topic { kind, lines, calls, .. } = &self.topic;
-        identity::in_token(*kind, lines.iter().chain(calls.iter().flatten()))
+        identity::in_token(*kind as u64, lines.iter().chain(calls.iter().flatten()))
     }
 
     /// Where it points, or else what it is about.

@@ -20,6 +20,9 @@ impl Machine<'_, '_> {
     pub(super) fn fence(&mut self, at: At, pc: Pc, lanes: u64, fence: &Fence) {
         let time = self.tick(at, lanes).time;
         self.disclaim_scopes(at, pc, lanes);
+        if self.plan(at).target.lockstep && fence.scope >= Scope::Warp && fence.assumed.is_none() {
+            self.warp_mut(at).convergence.fence(fence, lanes, time);
+        }
         if fence.order.acquires() {
             self.party(at, lanes).acquire_fence(fence);
         }
@@ -82,6 +85,7 @@ impl Machine<'_, '_> {
                 channels,
                 one_space: false,
                 assumed: false,
+                covers: warpsift_ir::Covers::Everything,
             };
             order.publish(topology, who, lanes, &release, Via::GlobalFlag);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warpsift_ir::{Scope, Spaces};
+use warpsift_ir::{Covers, Scope, Spaces};
 
 use super::{Channel, Channels, Cut, Topology, View, Who};
 
@@ -37,6 +37,7 @@ pub struct Release {
     pub one_space: bool,
     /// It gives only the order that the hardware is assumed to (G12).
     pub assumed: bool,
+    pub covers: Covers,
 }
 
 /// A lane's release fences that no later one has made redundant.
@@ -46,7 +47,8 @@ pub struct Releases(Vec<Release>);
 impl Releases {
     pub fn with(&self, new: Release) -> Self {
         let is_redundant = |old: &Release| {
-            let same_kind = (old.one_space, old.assumed) == (new.one_space, new.assumed);
+            let same_kind = (old.one_space, old.assumed, old.covers)
+                == (new.one_space, new.assumed, new.covers);
             same_kind
                 && new.only_at.is_none_or(|_| old.only_at == new.only_at)
                 && old.scope <= new.scope
@@ -121,11 +123,11 @@ impl Message {
         via: Via,
     ) {
         use Channel::*;
-        let Release { scope, mut channels, assumed, .. } = *release;
+        let Release { scope, mut channels, mut assumed, covers, .. } = *release;
         if release.one_space {
             channels = channels & Channels::of_spaces(via.own_space());
         }
-        let own = release.own.only(lanes);
+        let own = release.own.only(if covers == Covers::Copies { 0 } else { lanes });
         let only_init = channels == Channels::of(&[BarrierInit]);
         let mut view = release.view.with(
             if only_init { channels } else { channels & Channels::PRIMARY },
@@ -133,7 +135,10 @@ impl Message {
             &own,
         );
         view = view.only(channels);
-        if assumed {
+        if covers == Covers::StrongAccesses {
+            view = view.plus(Unacquired, &view[Global]).only(Channels::of(&[Unacquired]));
+            assumed = false;
+        } else if assumed {
             view = view.plus(AssumedShared, &view[Shared]).plus(AssumedGlobal, &view[Global]);
             view = view.only(Channels::of(&[AssumedShared, AssumedGlobal]));
         }

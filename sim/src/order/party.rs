@@ -4,7 +4,7 @@
 //! and of any number in the fast one. Each lane still acts for itself alone.
 
 use smallvec::SmallVec;
-use warpsift_ir::{Fence, Queue, Scope, Spaces};
+use warpsift_ir::{Covers, Fence, Queue, Scope, Spaces};
 
 use super::*;
 
@@ -222,6 +222,7 @@ impl<'a> Party<'a> {
             channels,
             one_space,
             assumed,
+            covers: fence.covers,
         });
     }
 
@@ -267,6 +268,7 @@ impl<'a> Party<'a> {
             channels,
             one_space,
             assumed: false,
+            covers: Covers::Everything,
         };
         for (who, view, own) in self.pasts(|warp, lanes| warp.own_past(lanes, self.time)) {
             message.publish(self.topology, who, u64::MAX, &release(view.clone(), own), via);
