@@ -22,6 +22,8 @@ pub(super) enum Path {
     GoesOn,
     /// It goes on, and what the step writes holds the value too.
     Derives,
+    /// It goes on with what an earlier trip of the loop around the step may have left, and no more.
+    Confirms,
     Passes,
     Fails,
 }
@@ -55,7 +57,8 @@ impl Code {
         let is_never_stored = self.follow(load, Paths::Any, |pc, holders| {
             let reads = &self.flow.reads[pc];
             match self.op(pc) {
-                _ if holders.is_empty() || tests.contains(&pc) => return Path::Passes,
+                _ if holders.is_empty() => return Path::Passes,
+                _ if tests.contains(&pc) => return Path::Confirms,
                 Some(Op::Atomic(atomic)) if atomic.op == AtomicOp::CompareExchange => {
                     let expected = &reads[2 + atomic.value.len()..][..atomic.expected.len()];
                     if holds(holders, expected) && self.sites[pc].result_is_read && swaps.insert(pc)
@@ -149,6 +152,12 @@ impl Code {
                 Path::Passes => continue,
                 // A later trip's load completes after this one's, so it stands in for it.
                 Path::GoesOn if pc == load => holders.extend(loaded),
+                Path::Confirms => {
+                    let Some(body) = self.loops_around(pc).next().map(|id| self.body(id)) else {
+                        continue;
+                    };
+                    holders.retain(|&reg| self.dependences().writers(reg, body.clone()).is_empty());
+                }
                 Path::Derives => holders.extend(&self.flow.writes[pc]),
                 Path::GoesOn => self.pass_on(pc, &mut holders),
             }

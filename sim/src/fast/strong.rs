@@ -400,8 +400,10 @@ impl Cluster<'_> {
             for run in runs {
                 let (line, piece) = run.pieces().next().expect("an access has bytes");
                 if op.blind_write.is_some() || flags.overwrites.contains_key(&line) {
-                    let (record, start) =
-                        (self.record_of(&run, (line, &piece), op.role(true)), run.first_lane * size);
+                    let (record, start) = (
+                        self.record_of(&run, (line, &piece), op.role(true)),
+                        run.first_lane * size,
+                    );
                     self.order_blind_writes(
                         flags.overwrites.entry(line).or_default(),
                         op,
