@@ -126,7 +126,7 @@ pub enum Cause {
     },
     /// Morally strong and unordered (P30).
     Stale,
-    /// Two such writes, whose order decides what is left (P31).
+    /// Two such writes, whose order decides what is left (P32).
     Overwrite,
     NonCoherent,
     Promise(PromiseId),

@@ -61,7 +61,7 @@ idioms! {
     RestrictAtomics "restrict-atomics" "N3" "threads share bytes through a restrict pointer by atomics",
     PaddingStored "padding-stored" "R3" "a partly uninitialised element or copied vector is written to global memory",
     OldAtomic "old-atomic" "P30" "an atomic load may return an old value, which reaches only other atomics",
-    UnorderedStores "unordered-stores" "P31" "the order of two strong writes decides what a place is left with",
+    UnorderedStores "unordered-stores" "P32" "the order of two strong writes decides what a place is left with",
     ReductionRounding "reduction-rounding" "I3" "lanes store sums of one reduction that differ by a fused rounding; in Triton, `enable_fp_fusion=False` makes them equal",
     ConvergedWarp "converged-warp" "I10" "a whole warp loads a word, and one lane then stores it with no warp barrier between",
 }

@@ -1,5 +1,5 @@
 //! What each strong access is for: the reads whose values are judged (P30), and the writes that take
-//! no notice of what they replace (P31).
+//! no notice of what they replace (P32).
 
 use warpsift_ir::{AtomicOp, Op, Operand, Order, Ordering};
 

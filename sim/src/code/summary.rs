@@ -206,7 +206,7 @@ impl Uses {
         }
     }
 
-    /// Whether a blind store could replace another blind write's value with a different one (P31).
+    /// Whether a blind store could replace another blind write's value with a different one (P32).
     pub fn overwrites(&self) -> bool {
         self.blind_writes.iter().any(|write| match write {
             BlindWrite::Store { constant, .. } => constant.is_none() || self.blind_writes.len() > 1,

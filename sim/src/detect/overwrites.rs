@@ -1,4 +1,4 @@
-//! Strong writes that do not race, but whose order decides what a place is left with (P31). Both
+//! Strong writes that do not race, but whose order decides what a place is left with (P32). Both
 //! passes keep them this way.
 
 use std::collections::BTreeSet;

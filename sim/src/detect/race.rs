@@ -63,8 +63,10 @@ impl Detector<'_> {
             line.reads.push(new);
             return tainted;
         }
-        let may_absorb =
-            !self.lessons.keep_every_access && line.writes.len() + line.reads.len() >= SHORT_LIST;
+        // A copy publishes only itself (A11), so it stands for no earlier access.
+        let may_absorb = new.agent.is_warp()
+            && !self.lessons.keep_every_access
+            && line.writes.len() + line.reads.len() >= SHORT_LIST;
         let mut absorbed = false;
         let mut replace = |old: &mut Record| {
             let is_retired = old.time <= now.retired && old.agent.is_warp();
@@ -216,7 +218,7 @@ impl Detector<'_> {
             && (old.traits | new.traits) == Traits::WRITE;
         if is_one_store && now.is_shared() && idiom.is_none() && cause == Cause::Unordered {
             // The caller marks the stored bytes, so that only their use makes this a finding (I4).
-            tainted.push((bytes, new_lanes, taint));
+            tainted.push((bytes & (new.current | !old.current), new_lanes, taint));
         } else if cause.kind() == crate::Kind::Restrict
             || is_about_strength
             || !(is_load(old) || is_load(new))

@@ -375,7 +375,7 @@ impl Detector<'_> {
         }
     }
 
-    /// P31.
+    /// P32.
     fn judge_overwrite(
         &mut self,
         location: &mut Location,
@@ -392,6 +392,9 @@ impl Detector<'_> {
         };
         let stored = new.strength.commutes.filter(|_| matches!(kind, BlindWrite::Store { .. }));
         let stored = stored.map(|(_, value)| bytemuck::cast(value));
+        if stored.is_some() {
+            self.reasons.rest_on_values(self.site);
+        }
         let mut overwrites = location.overwrites.take().unwrap_or_default();
         let judge = |Linked(old, link): &Linked, _| {
             let (stamp, lane) = (old.stamp(), record.lanes);

@@ -92,6 +92,8 @@ pub struct Exploration {
     pub cut_after: Option<u64>,
     pub coverage: Coverage,
     pub halt: Option<Halt>,
+    /// As [`Run::has_open_doubt`], of any run.
+    has_open_doubt: bool,
     /// The exhaustive search ran out of steps.
     pub is_exhausted: bool,
     pub printed: String,
@@ -138,6 +140,7 @@ impl Exploration {
 
     pub fn add(&mut self, options: &Options, schedule: &Schedule, run: Run) {
         self.work += run.work;
+        self.has_open_doubt |= run.has_open_doubt;
         self.reasons.join(&run.reasons);
         self.last_part = self.last_part.take().or(run
             .parts

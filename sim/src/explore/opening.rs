@@ -39,7 +39,12 @@ impl Opening<'_> {
             Some(_) => u64::MAX,
             None => {
                 let unspent = self.options.budget.saturating_sub(exploration.work);
-                (unspent / self.cost.max(1)).max(u64::from(self.next == 0))
+                // Whatever they cost, the schedules that reverse warps must settle such a doubt.
+                let least = match exploration.has_open_doubt && !self.has_finding {
+                    true => Strategy::LastWarpsAhead as u64,
+                    false => 1,
+                };
+                (unspent / self.cost.max(1)).max(least.saturating_sub(self.next))
             }
         };
         affordable.min(self.wanted.unwrap_or(most).saturating_sub(self.next + 1))

@@ -143,6 +143,7 @@ impl Runner<'_, '_> {
         }
         let is_settled = matches!(self.phases[index].route, Route::Fast | Route::Sampled(_))
             && outcome.is_free_of_doubt();
+        run.has_open_doubt |= interleaves && !is_settled;
         match is_settled {
             true => self.add_outcome(index, outcome, run),
             false => self.undo(start, &outcome),

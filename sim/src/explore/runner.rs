@@ -98,6 +98,8 @@ pub struct Run {
     /// It has a race or the like, which explains whatever else went wrong in it (R1). One that the
     /// user allows explains nothing, since it will not be a finding.
     pub is_explained: bool,
+    /// The fast pass had a doubt with later warps and lanes first.
+    pub has_open_doubt: bool,
 }
 
 impl Run {

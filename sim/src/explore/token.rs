@@ -86,7 +86,8 @@ impl Token {
             lags,
             ref tape,
         } = self.schedule;
-        let mut bytes = [&self.input.unwrap_or(0).to_le_bytes()[..], &self.finding.to_le_bytes()].concat();
+        let mut bytes =
+            [&self.input.unwrap_or(0).to_le_bytes()[..], &self.finding.to_le_bytes()].concat();
         let head = [
             LAGS * u64::from(lags)
                 + REORDERS * u64::from(reorders)

@@ -1,4 +1,4 @@
-//! Holds a blind strong write to the earlier ones of its line (P31).
+//! Holds a blind strong write to the earlier ones of its line (P32).
 
 use std::hash::BuildHasher;
 

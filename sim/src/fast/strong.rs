@@ -52,7 +52,7 @@ pub struct Strong<'a> {
     assumed: Option<Idiom>,
     /// An atomic that only loads, and is judged as a load is too (P30).
     is_followed: bool,
-    /// `None` if it reads, or if no store of these launches can replace what it writes (P31).
+    /// `None` if it reads, or if no store of these launches can replace what it writes (P32).
     blind_write: Option<BlindWrite>,
 }
 

@@ -190,3 +190,20 @@ fn the_retry_of_a_look_back_is_reached() {
     }";
     found_by_both(Kind::Race, source);
 }
+
+#[test]
+fn a_race_that_needs_the_last_warp_first_is_found() {
+    let source = "kernel k grid 80 block 64 {
+        shared sum: u32
+        shared lock: u32
+        if tid == 0 { lock = 0; sum = 0 }
+        barrier cta
+        if bug && tid == 0 { sum = 1 }
+        if lane == 0 {
+            spin until atomic_cas(lock, 0, 1, acquire, cta) == 0
+            sum += 1
+            store(lock, 0, release, cta)
+        }
+    }";
+    found_by_both(Kind::Race, source);
+}
