@@ -1,5 +1,7 @@
 //! The entry point: checks jobs, and keeps decoded kernels from one job to the next.
 
+use std::time::Instant;
+
 use warpsift_ir::{FunctionId, InputError, Job, Module};
 
 use crate::code::Code;
@@ -7,7 +9,7 @@ use crate::explore::{Extras, Runner, Schedule, Strategy, explore};
 use crate::memory::Global;
 use crate::plan::Planner;
 use crate::timeline::Replay;
-use crate::{Options, Report, Rerun, explain};
+use crate::{Options, Report, Rerun, Spent, explain};
 
 #[derive(Default)]
 pub struct Simulator {
@@ -70,7 +72,9 @@ impl Simulator {
         let mut report = explain::report(runner, &mut exploration);
         if !report.findings.is_empty() {
             runner.roll_back();
-            amend(&mut report, &Rerun::new(runner, &exploration));
+            let (start, rerun) = (Instant::now(), Rerun::new(runner, &exploration));
+            amend(&mut report, &rerun);
+            runner.charge_help(Spent { runs: rerun.checks.get(), time: start.elapsed() });
         }
         let replays = explain::replay::of_report(runner, &exploration, &report, most);
         options

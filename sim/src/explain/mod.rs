@@ -47,6 +47,8 @@ pub struct Group<'a> {
     topic: Topic,
     members: Vec<&'a Found>,
     wants_witness: bool,
+    /// How many of its block want one.
+    witnesses: u64,
 }
 
 impl Group<'_> {
@@ -106,7 +108,12 @@ fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>
         let topic = Topic { kind, grade, lines, calls, is_effect: false, is_conflict, block };
         match groups.entry(key) {
             Entry::Vacant(entry) => {
-                entry.insert(Group { topic, members: vec![found], wants_witness: false });
+                entry.insert(Group {
+                    topic,
+                    members: vec![found],
+                    wants_witness: false,
+                    witnesses: 1,
+                });
             }
             Entry::Occupied(mut entry) if topic.is_plain() && !entry.get().topic.is_plain() => {
                 entry.get_mut().topic = topic;
@@ -119,8 +126,10 @@ fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>
     let is_finding =
         |group: &&mut Group| group.topic.grade.is_finding() && group.waiver(runner).is_none();
     let findings = groups.iter_mut().filter(is_finding).collect();
-    for group in Topic::reported(findings, |group| &group.topic).into_iter().take(MOST_WITNESSES) {
-        group.wants_witness = runner.options.witnesses;
+    let reported = Topic::reported(findings, |group| &group.topic);
+    let witnesses = reported.len().min(MOST_WITNESSES);
+    for group in reported.into_iter().take(witnesses) {
+        (group.wants_witness, group.witnesses) = (runner.options.witnesses, witnesses as u64);
     }
     groups
 }
@@ -136,7 +145,9 @@ pub fn describe(
         Incident::Fault(key, fault) => (fault::finding(names(runner), key, fault), None),
         Incident::Conflict(key, _) => {
             let examples = examples(group);
-            let evidence = if wants_witness { Search::new(runner).best(&examples) } else { None };
+            let evidence = wants_witness
+                .then(|| Search::new(runner).best(&examples, group.witnesses))
+                .flatten();
             (
                 conflict::Pair::new(names(runner), key.cause, &examples[0].1, evidence.as_ref())
                     .finding(),

@@ -1,5 +1,7 @@
 //! Runs a job again: with a change, to see whether that cures it, or under one schedule alone.
 
+use std::cell::Cell;
+
 use warpsift_ir::{Buffer, Expectation, InputError, Job};
 
 use crate::explore::{Exploration, Extras, Runner, Schedule, Strategy, explore};
@@ -20,6 +22,7 @@ pub struct Rerun<'a> {
     pub work: u64,
     /// How many its opening had.
     pub schedules: u64,
+    pub(crate) checks: Cell<u64>,
 }
 
 impl<'a> Rerun<'a> {
@@ -33,6 +36,7 @@ impl<'a> Rerun<'a> {
             part: exploration.last_part.clone(),
             work: exploration.open_work,
             schedules: exploration.schedules,
+            checks: Cell::new(0),
         }
     }
 
@@ -62,6 +66,7 @@ impl<'a> Rerun<'a> {
         mut job: Job,
         options: &Options,
     ) -> Result<(Report, u64), InputError> {
+        self.checks.set(self.checks.get() + 1);
         job.launches.drain(..self.first);
         for launch in &mut job.launches {
             launch.after =

@@ -9,7 +9,7 @@ use crate::explore::{Extras, Found, Runner, Schedule, Snapshot, Strategy};
 use crate::machine::{Event, Point, Position, Probe, Steer, What};
 use crate::plan::Part;
 
-/// Beyond this, a run is repeated only if one cluster of it is enough.
+/// Beyond this, a run is repeated only if one cluster of it is enough. A report's witnesses share it.
 const LARGE_RUN: u64 = 1_000_000;
 /// Beyond this, a whole run is repeated neither for a witness nor for the picture of a fault.
 pub(super) const TOO_LARGE_TO_REPEAT: u64 = 60_000_000;
@@ -105,8 +105,8 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
         Trial { events: probe.events, faults, result: self.runner.snapshot() }
     }
 
-    /// The most telling evidence among these examples.
-    pub fn best(&mut self, examples: &[(&Found, Instance)]) -> Option<Evidence> {
+    /// The most telling evidence among these examples, for one of so many witnesses.
+    pub fn best(&mut self, examples: &[(&Found, Instance)], witnesses: u64) -> Option<Evidence> {
         let mut best: Option<Evidence> = None;
         for (found, instance) in examples {
             let budget = self.runner.options.witness_budget;
@@ -121,7 +121,8 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
             });
             let stands_alone =
                 a == b && !found.depends_on_schedule && self.runner.phase_of(a.0).len() == 1;
-            self.only = ((found.work > LARGE_RUN || found.part.is_some()) && stands_alone)
+            self.only = ((found.work > LARGE_RUN / witnesses || found.part.is_some())
+                && stands_alone)
                 .then(|| Part::of([a]))
                 .or(found.part.clone());
             if found.work > TOO_LARGE_TO_REPEAT && self.only.is_none() {

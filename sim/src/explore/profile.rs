@@ -12,6 +12,8 @@ pub struct Profile {
     pub kernels: Vec<String>,
     pub fast: Spent,
     pub precise: Spent,
+    /// On changed copies of the job, from this phase on.
+    pub help: Spent,
     /// What slowed the fast pass, what it could not rule out, and why one run is not enough.
     pub remarks: Vec<(String, Option<Location>)>,
 }
@@ -30,6 +32,7 @@ pub struct Stopwatch(Arc<Mutex<Laps>>);
 pub struct Laps {
     pub fast: Spent,
     pub precise: Spent,
+    pub help: Spent,
     pub remarks: Vec<(&'static str, Option<Site>)>,
 }
 

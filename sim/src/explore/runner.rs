@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 use warpsift_ir::{Expectation, Idiom, Progress};
 
 use super::phases::phases;
-use super::profile::{Profile, Stopwatch};
+use super::profile::{Profile, Spent, Stopwatch};
 use super::route::Route;
 use super::tape::Tape;
 use super::{Grade, Reached, Sampler, Schedule, Snapshot, expect};
@@ -188,8 +188,14 @@ impl<'a, 'm> Runner<'a, 'm> {
                 .map(|(text, site)| (text.to_string(), site.map(|it| names.location(it))));
             let (kernels, remarks) =
                 (plans.iter().map(name).collect(), lessons.chain(remarks).collect());
-            Profile { kernels, fast: laps.fast, precise: laps.precise, remarks }
+            Profile { kernels, fast: laps.fast, precise: laps.precise, help: laps.help, remarks }
         })
+    }
+
+    pub fn charge_help(&self, spent: Spent) {
+        if let Some(phase) = self.phases.get(self.first_open).or(self.phases.last()) {
+            phase.stopwatch.laps().help = spent;
+        }
     }
 
     pub fn snapshot(&self) -> Snapshot {

@@ -10,14 +10,17 @@ const LONGEST_NAME: usize = 60;
 pub fn profile(profile: &Profile) -> String {
     let names =
         profile.kernels.iter().map(|name| String::from_iter(name.chars().take(LONGEST_NAME)));
-    let spent = |pass: &str, Spent { runs, time }: Spent| match runs {
+    let spent = |(what, Spent { runs, time }): (&str, Spent)| match runs {
         0 => None,
-        1 => Some(format!("{:.3} s in the {pass} pass", time.as_secs_f64())),
-        _ => Some(format!("{:.3} s in {runs} runs of the {pass} pass", time.as_secs_f64())),
+        1 => Some(format!("{:.3} s in {what}", time.as_secs_f64())),
+        _ => Some(format!("{:.3} s in {runs} runs of {what}", time.as_secs_f64())),
     };
-    let passes = Vec::from_iter(
-        spent("fast", profile.fast).into_iter().chain(spent("precise", profile.precise)),
-    );
+    let passes = [
+        ("the fast pass", profile.fast),
+        ("the precise pass", profile.precise),
+        ("the check of help", profile.help),
+    ];
+    let passes = Vec::from_iter(passes.into_iter().filter_map(spent));
     let passes = if passes.is_empty() { "not run".to_owned() } else { passes.join(", ") };
     let mut text = format!("profile: `{}`: {passes}\n", Vec::from_iter(names).join("`, `"));
     for (remark, at) in &profile.remarks {

@@ -117,3 +117,20 @@ fn with_no_source_at_hand_a_cure_is_still_placed_between_its_lines() {
     let text = folder.run("check racy.toml").stdout;
     assert_says(&text, &["put `bar.sync 0` before line", "between lines 5 and 7"]);
 }
+
+#[test]
+fn a_profile_counts_the_check_of_help_apart() {
+    let folder = Folder::new();
+    folder.write(
+        "a.sift",
+        "global out: i32[64]
+        kernel swap block 64 {
+            shared a: i32[64]
+            a[tid] = 1
+            out[tid] = a[tid ^ 32]
+        }",
+    );
+    assert_says(&folder.run("check a.sift --profile").stderr, &[" s in the check of help"]);
+    folder.edit("a.sift", "= 1\n", "= 1\nbarrier cta\n");
+    assert_says(&folder.run("check a.sift --profile").stderr, &[" s in the fast pass\n"]);
+}
