@@ -27,7 +27,7 @@ pub struct Options {
     /// Look for a witness of each finding.
     pub witnesses: bool,
     /// The work, in steps, after which no further example of a finding is tried for a witness that
-    /// changes an output.
+    /// changes an output. A report's findings share it.
     pub witness_budget: u64,
     /// Leave a large grid of independent CTAs once its first ones have shown a race. The buffers
     /// are then unfinished, and the report says so.

@@ -109,7 +109,7 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
     pub fn best(&mut self, examples: &[(&Found, Instance)], witnesses: u64) -> Option<Evidence> {
         let mut best: Option<Evidence> = None;
         for (found, instance) in examples {
-            let budget = self.runner.options.witness_budget;
+            let budget = self.runner.options.witness_budget / witnesses;
             if self.work > if found.part.is_some() { found.work } else { budget }
                 || self.runner.options.monitor.should_stop()
                 || best.as_ref().is_some_and(|best| best.strength() >= 2)

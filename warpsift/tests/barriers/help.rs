@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use warpsift::repair::with_fix;
-use warpsift::sim::{Finding, Options, Report, TextEdit};
+use warpsift::sim::{Finding, Kind, Options, Report, TextEdit};
 use warpsift::{Case, Input, Loader};
 
 use crate::{scenario, skip};
@@ -51,7 +51,11 @@ impl Tally {
             self.helped += cured;
             self.in_source += cured * usize::from(reloaded.is_some());
             let mut fixed = reloaded.unwrap_or_else(|| with_fix(case, cause).unwrap());
-            let after = fixed.check(&Options::default()).result.unwrap();
+            let mut after = fixed.check(&Options::default()).result.unwrap();
+            // Code that was not compiled again keeps what its compiler made of a false promise.
+            after
+                .findings
+                .retain(|it| (cause.kind, it.kind) != (Kind::Restrict, Kind::WrongOutput));
             let is_left = |it: &Finding| after.findings.iter().any(|new| new.id == it.id);
             // An edit of a finding's own line would give it another id, so they are counted too.
             if cause.with_effects().any(is_left)
