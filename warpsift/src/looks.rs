@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use warpsift_ir::{FunctionId, InputError, Space, Target};
 use warpsift_readers::launch::{FirstLook, Guess, Guesser, Kernels};
-use warpsift_sim::{Finding, Kind, Options, Search, Simulator, Verdict};
+use warpsift_sim::{Finding, Hazard, Kind, Options, Search, Simulator, Verdict};
 
 use crate::{Case, Heading};
 
@@ -30,6 +30,12 @@ enum Trial {
     Faulty,
     /// With why it says nothing of the kernel.
     Unsuited(&'static str),
+}
+
+/// Two stores meet in global memory, or two updates in place.
+fn is_between_outputs(finding: &Finding) -> bool {
+    let is_one_line = matches!(&finding.accesses[..], [a, b] if a.location.line == b.location.line);
+    finding.space == Some(Space::Global) && (finding.hazard == Some(Hazard::Waw) || is_one_line)
 }
 
 impl Look {
@@ -109,7 +115,7 @@ impl Look {
                 }
                 Trial::Clean => format!("it is also clean if {what}"),
                 Trial::Unsuited(why) => {
-                    format!("it is not meant for a launch where {what}: that {why}")
+                    format!("a launch where {what} is not judged, as it {why}")
                 }
             });
         }
@@ -126,7 +132,7 @@ impl Look {
             Kind::OutOfBounds | Kind::Misaligned => Some("goes out of bounds"),
             Kind::Uninitialised => Some("reads what nothing has written"),
             Kind::Assertion => Some("fails an assertion"),
-            _ if may_overlap && finding.space == Some(Space::Global) => {
+            _ if may_overlap && is_between_outputs(finding) => {
                 Some("lays outputs over one another")
             }
             _ => None,

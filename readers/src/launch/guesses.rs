@@ -20,7 +20,7 @@ pub struct Guess {
     pub assumptions: Vec<String>,
     /// To be said of its findings.
     pub caveat: Option<String>,
-    /// Made-up strides may lay the outputs of different CTAs over one another.
+    /// The guess alone may lay threads' outputs over one another, as a row longer than its pitch does.
     pub may_overlap: bool,
 }
 
@@ -45,11 +45,6 @@ impl<'a> Guesser<'a> {
         let given = look.assign("", parameters).unwrap_or_default();
         let open = (0..given.len()).filter(|&index| given[index].is_none());
         open.map(|index| (index, &parameters[index], self.survey.usages[index])).collect()
-    }
-
-    fn guess(&self, from: &FirstLook, look: FirstLook, assumptions: Vec<String>) -> Guess {
-        let strides = self.open(from).into_iter().filter(|(.., usage)| usage.places_stores);
-        Guess { look, assumptions, caveat: None, may_overlap: strides.count() > 1 }
     }
 
     /// Launches with an extent along each axis that goes into an address, the likeliest first. There
@@ -82,7 +77,12 @@ impl<'a> Guesser<'a> {
             ];
             let (block, grid) = (block.or(look.block), grid.or(look.grid));
             let shaped = FirstLook { block, grid, ..look.clone() };
-            self.guess(look, shaped, assumptions.into_iter().flatten().collect())
+            Guess {
+                look: shaped,
+                assumptions: assumptions.into_iter().flatten().collect(),
+                caveat: None,
+                may_overlap: self.survey.stores_have_every_axis,
+            }
         };
         blocks.into_iter().map(shaped).collect()
     }
@@ -120,7 +120,7 @@ impl<'a> Guesser<'a> {
                 scaled.arguments.push(format!("{index}={value}"));
                 assumptions.push(format!("`{}` is {value}", name_of(index, parameter)));
             }
-            Some(self.guess(look, scaled, assumptions))
+            Some(Guess { look: scaled, assumptions, caveat: None, may_overlap: true })
         };
         let [twice, more] = MULTIPLES;
         [(twice, false), (twice, true), (more, false)].into_iter().filter_map(scaled).collect()

@@ -26,8 +26,6 @@ pub struct Usage {
     pub is_extent: bool,
     /// A number that is compared, as the bound of a loop is.
     pub is_compared: bool,
-    /// A number that goes into the address of a store to global memory.
-    pub places_stores: bool,
     /// The parameters whose values choose where it is read.
     read_by: u64,
     element_bytes: Option<u8>,
@@ -42,6 +40,8 @@ pub struct Survey {
     /// index, for which one axis does as well.
     pub thread_axes: [bool; 2],
     pub cta_axes: [bool; 2],
+    /// Each of those goes into the address of every store to global memory.
+    pub stores_have_every_axis: bool,
 }
 
 impl Usage {
@@ -95,6 +95,8 @@ struct Tracer<'a> {
     scratch: Flow,
     /// All that goes into addresses.
     addresses: Flow,
+    /// The indices that go into the addresses of all stores to global memory.
+    stored_indices: [u8; 2],
 }
 
 pub fn of(kernel: &Function, parameters: &[Parameter]) -> Survey {
@@ -104,15 +106,19 @@ pub fn of(kernel: &Function, parameters: &[Parameter]) -> Survey {
         registers: vec![Flow::default(); kernel.register_count as usize],
         scratch: Flow::default(),
         addresses: Flow::default(),
+        stored_indices: [0; 2],
     };
     let instructions = kernel.blocks.iter().flat_map(|block| &block.instructions);
     let mut ops: Vec<Op> = instructions.map(|instruction| instruction.op.clone()).collect();
     for _ in 0..PASSES {
+        tracer.stored_indices = [u8::MAX; 2];
         ops.iter_mut().for_each(|op| tracer.trace(op));
     }
     let [thread_axes, cta_axes] =
         tracer.addresses.indices.map(|axes| [1, 2].map(|axis| axes >> axis & 1 == 1));
-    Survey { usages: tracer.usages, thread_axes, cta_axes }
+    let lacks = |level: usize| tracer.addresses.indices[level] & !tracer.stored_indices[level] > 1;
+    let stores_have_every_axis = !lacks(0) && !lacks(1);
+    Survey { usages: tracer.usages, thread_axes, cta_axes, stores_have_every_axis }
 }
 
 /// The float types that an operation reads and writes.
@@ -266,7 +272,8 @@ impl Tracer<'_> {
             return;
         }
         self.note(address.computed_from, |usage| usage.scatters = true);
-        self.note(address.numbers, |usage| usage.places_stores = true);
+        self.stored_indices =
+            [0, 1].map(|level| self.stored_indices[level] & address.indices[level]);
         let written = self.usages.iter().zip(0..u64::BITS);
         let written = written.filter(|(_, bit)| address.points_into >> bit & 1 == 1);
         let read_by = written.fold(0, |keys, (usage, _)| keys | usage.read_by);

@@ -118,6 +118,18 @@ fn each_axis_that_is_read_has_an_extent() {
 }
 
 #[test]
+fn outputs_that_overlap_count_only_if_a_store_ignores_an_axis() {
+    let folder = Folder::new();
+    let row = ".reg .b32 %y; mov.u32 %y, %ctaid.y; mad.lo.s32 %y, %y, 64, %r4;
+        mul.wide.s32 %rd2, %y, 4;";
+    let rows = SCATTER.replace("mul.wide.s32 %rd2, %r4, 4;", row);
+    folder.write("pitch.ptx", rows.replace("%rd4, %r5", "%rd4, %y"));
+    assert_eq!(folder.run("check pitch.ptx").status, 0);
+    folder.write("split.ptx", rows.replace("%rd4, %r5", "%rd4, %r4").replace("], %r4;", "], %y;"));
+    assert_eq!(folder.run("check split.ptx").status, 1);
+}
+
+#[test]
 fn keys_repeat_where_a_place_is_updated() {
     let folder = Folder::new();
     let update = "ld.global.u32 %r4, [%rd5]; add.s32 %r4, %r4, 1; st.global";
