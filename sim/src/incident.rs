@@ -228,6 +228,10 @@ pub enum Awaited {
     },
     Warpgroup,
     EarlierLaunch,
+    /// For each lane.
+    Registers {
+        lacking: u32,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -266,6 +270,13 @@ pub enum Problem {
         size: usize,
         space: warpsift_ir::Space,
         within: Option<(Home, usize, i64)>,
+    },
+    /// Out of the shared or local variable that the address came from, and at this offset from it.
+    Overrun {
+        variable: warpsift_ir::VariableId,
+        bytes: usize,
+        offset: i64,
+        size: usize,
     },
     Misaligned {
         address: u64,

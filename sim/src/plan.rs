@@ -1,11 +1,14 @@
 //! A launch, held to its target's limits and paired with its decoded kernel.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU16;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use hashbrown::HashMap;
 use warpsift_ir::{
-    FunctionId, InputError, Job, Language, Launch, Module, Target, coordinates, volume,
+    FunctionId, InputError, Job, Language, Launch, Module, Space, Target, VariableId, coordinates,
+    volume,
 };
 
 use crate::Options;
@@ -28,6 +31,12 @@ pub struct Plan {
     pub shared_bytes: usize,
     /// An address of shared memory can mean that of another CTA (C4).
     pub addresses_hold_rank: bool,
+    /// So must one that can only mean the CTA's own (V1).
+    pub own_addresses_hold_rank: bool,
+    /// The addresses of the constant variables that the kernel names (V2).
+    pub constants: Vec<u64>,
+    /// For each lane (F10).
+    pub registers_at_start: Option<u32>,
     /// How many clusters can be resident at once (F8).
     pub capacity: u32,
 }
@@ -55,17 +64,20 @@ impl Part {
     }
 }
 
+/// A module's address, its kernel, and the size of the stack.
+type CodeKey = (usize, FunctionId, Option<u32>);
+
 /// Decodes each kernel once. The weak pointer keeps a module's address from being reused.
 #[derive(Default)]
 pub struct Planner {
-    decoded: HashMap<(usize, FunctionId), (Weak<Module>, Arc<Code>)>,
+    decoded: HashMap<CodeKey, (Weak<Module>, Arc<Code>)>,
 }
 
 impl Planner {
     pub fn plan(&mut self, job: &Job, options: &Options) -> Result<Vec<Plan>, InputError> {
         self.decoded.retain(|_, (module, _)| module.strong_count() > 0);
         let plan = |(index, launch): (usize, &Launch)| {
-            let code = self.decode(launch, options)?;
+            let code = self.decode(launch, job.target.limits.stack_bytes, options)?;
             Plan::new(launch, index, &job.target, code).map_err(|message| {
                 let mut error = InputError::new(message);
                 error.at = launch.written_at.clone().map(Box::new);
@@ -75,12 +87,18 @@ impl Planner {
         job.launches.iter().enumerate().map(plan).collect()
     }
 
-    fn decode(&mut self, launch: &Launch, options: &Options) -> Result<Arc<Code>, InputError> {
-        let key = (Arc::as_ptr(&launch.module) as usize, launch.kernel);
+    fn decode(
+        &mut self,
+        launch: &Launch,
+        stack_bytes: Option<u32>,
+        options: &Options,
+    ) -> Result<Arc<Code>, InputError> {
+        let key = (Arc::as_ptr(&launch.module) as usize, launch.kernel, stack_bytes);
         if let Some((_, code)) = self.decoded.get(&key) {
             return Ok(code.clone());
         }
-        let code = Arc::new(Code::decode(&launch.module, launch.kernel, options.simd)?);
+        let code =
+            Arc::new(Code::decode(&launch.module, launch.kernel, options.simd, stack_bytes)?);
         self.decoded.insert(key, (Arc::downgrade(&launch.module), code.clone()));
         Ok(code)
     }
@@ -137,6 +155,12 @@ fn check_kernel(launch: &Launch) -> Result<(), String> {
             ));
         }
     }
+    if let Some(most) = kernel.max_cluster.filter(|&most| volume(launch.cluster) > most.into()) {
+        let size = volume(launch.cluster);
+        return Err(format!(
+            "`{name}` was compiled for clusters of at most {most} CTAs, not {size}"
+        ));
+    }
     match kernel.max_threads.filter(|&most| volume(launch.block) > most.into()) {
         Some(most) => Err(format!(
             "`{name}` was compiled for at most {most} threads, not {}",
@@ -154,6 +178,20 @@ impl Plan {
     /// The threads of a CTA, in whole warps.
     pub fn padded_threads(&self) -> u32 {
         (self.warps * self.warp_width) as u32
+    }
+
+    /// The offsets that an address of shared or local memory may reach (R4).
+    #[inline(always)]
+    pub fn bounds(&self, space: Space, variable: Option<NonZeroU16>) -> Range<usize> {
+        match (self.code.variable(space, variable), space) {
+            (Some(placed), Space::Local) => placed.bytes.clone(),
+            (None, Space::Local) => 0..self.code.local_bytes,
+            (Some(dynamic), _) if dynamic.bytes.is_empty() => {
+                dynamic.bytes.start..self.shared_bytes
+            }
+            (Some(placed), _) => placed.bytes.clone(),
+            (None, _) => 0..self.shared_bytes,
+        }
     }
 
     fn new(
@@ -187,7 +225,14 @@ impl Plan {
             ));
         }
         let kernel = launch.module.program.function(launch.kernel).kernel.as_ref();
+        let addresses_hold_rank =
+            cluster_size > 1 && kernel.is_some_and(|it| it.addresses_hold_rank);
+        let address = |id: &VariableId| launch.module.addresses[id.0 as usize];
+        // The assembler gives a kernel no more than its warps ever grow to.
+        let most = code.summary.most_registers.unwrap_or(u32::MAX);
         Ok(Plan {
+            constants: code.constants.iter().map(address).collect(),
+            registers_at_start: kernel.and_then(|it| Some(it.max_registers?.min(most))),
             launch: launch.clone(),
             index,
             target: target.clone(),
@@ -198,8 +243,9 @@ impl Plan {
             cluster_size,
             clusters,
             shared_bytes,
-            addresses_hold_rank: cluster_size > 1
-                && kernel.is_some_and(|it| it.addresses_hold_rank),
+            addresses_hold_rank,
+            own_addresses_hold_rank: addresses_hold_rank
+                && launch.module.program.language == Language::Ptx,
             capacity,
         })
     }

@@ -116,6 +116,7 @@ named! {
         LostWrite "lost-write",
         Restrict "restrict",
         BarrierMisuse "barrier-misuse",
+        InvalidOperation "invalid-operation",
         DeadCtaAccess "dead-cta-access",
         OutOfBounds "out-of-bounds",
         Misaligned "misaligned",

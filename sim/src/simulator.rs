@@ -30,7 +30,7 @@ impl Simulator {
 
     /// The shared memory that a CTA of this kernel needs, apart from a launch's dynamic bytes.
     pub fn shared_bytes(module: &Module, kernel: FunctionId) -> Result<usize, InputError> {
-        Ok(Code::decode(module, kernel, crate::SimdLevel::baseline())?.shared_bytes(0))
+        Ok(Code::decode(module, kernel, crate::SimdLevel::baseline(), None)?.shared_bytes(0))
     }
 
     /// Runs the schedule of a finding's token, and leaves `job.buffers` in no particular state.

@@ -13,6 +13,7 @@ mod module;
 mod parse;
 mod paths;
 mod pointers;
+mod restrictions;
 mod syntax;
 mod types;
 mod variables;

@@ -38,6 +38,7 @@ pub enum Absent {
 pub struct Module<'a> {
     pub input: &'a Input,
     pub target: &'a Target,
+    pub outline: &'a Outline<'a>,
     pub symbols: HashMap<&'a str, Result<Global, Absent>>,
     pub variables: Vec<Variable>,
     pub reserved_scratch: Option<VariableId>,
@@ -58,6 +59,7 @@ impl<'a> Module<'a> {
         let mut module = Module {
             input,
             target,
+            outline,
             symbols: HashMap::new(),
             variables: Vec::new(),
             reserved_scratch: None,

@@ -10,7 +10,9 @@ use crate::Input;
 /// A module with its function bodies still unread.
 #[derive(Default)]
 pub struct Outline<'a> {
+    pub version: f32,
     pub target: &'a str,
+    pub is_for_debugging: bool,
     pub files: Vec<(u32, String)>,
     pub variables: Vec<Declaration<'a>>,
     pub functions: Vec<Header<'a>>,
@@ -37,6 +39,10 @@ pub struct Header<'a> {
     pub required_block: Option<[u32; 3]>,
     pub max_threads: Option<u32>,
     pub required_cluster: Option<[u32; 3]>,
+    pub max_cluster: Option<u32>,
+    pub max_registers: Option<u32>,
+    /// On each multiprocessor.
+    pub min_ctas: Option<u32>,
     /// With its braces.
     pub body: Option<&'a str>,
 }

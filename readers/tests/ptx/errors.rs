@@ -1,8 +1,9 @@
 //! What is wrong or not modelled is named, at its place.
 
 use warpsift_ir::InputError;
+use warpsift_readers::Input;
 
-use crate::{kernel, module};
+use crate::{kernel, module, read_input};
 
 /// The text that it points at, its message and its help.
 fn parts(error: InputError) -> (String, String, String) {
@@ -91,5 +92,39 @@ fn bad_declarations_are_refused() {
     ] {
         let message = module(text).unwrap_err().message;
         assert!(message.contains(says), "{message}");
+    }
+}
+
+#[test]
+fn what_the_assembler_refuses_is_an_error() {
+    for (body, place, says) in [
+        ("fma.f32 r0, r0, r0, r0;", "fma.f32", "needs `.rn` or `.rz`"),
+        ("add.sat.f64 d0, d0, d0;", "sat", "is not allowed"),
+        ("cvt.f16.f32 h0, r0;", "cvt.f16.f32", "needs `.rn`"),
+        ("ld.acquire.gpu.local.u32 r0, [d0];", "local", "is not allowed"),
+        ("red.shared.add.v2.f32 [r0], {r1, r2};", "shared", "is not allowed"),
+        ("fence.mbarrier_init.release.cta;", "fence.mbarrier_init.release.cta", "needs `.cluster`"),
+        ("mbarrier.init.shared::cluster.b64 [r0], 1;", "shared::cluster", "is not allowed"),
+        ("mbarrier.arrive.shared::cluster.b64 d0, [r0];", "d0", "has no result"),
+        ("setmaxnreg.dec.sync.aligned.u32 20;", "20", "is not allowed"),
+        ("tensormap.replace.tile.elemtype.b1024.b32 [d0], r0;", "r0", "expected a constant"),
+    ] {
+        let (found, message, _) = parts(kernel(body).unwrap_err());
+        assert!(found == place && message.contains(says), "{found}: {message}");
+    }
+}
+
+#[test]
+fn an_instruction_needs_a_target_that_has_it() {
+    for (body, without, with) in [
+        ("cp.async.wait_all;", "sm_75", "sm_80"),
+        ("fence.sc.cluster;", "sm_89", "sm_90"),
+        ("wgmma.fence.sync.aligned;", "sm_90", "sm_90a"),
+    ] {
+        let read = |target| {
+            let text = format!(".version 8.0\n.target {target}\n.entry k() {{ {body} }}");
+            read_input(&Input::new("test.ptx", &text))
+        };
+        assert!(read(with).is_ok() && read(without).unwrap_err().message.contains(with));
     }
 }

@@ -85,6 +85,10 @@ pub struct TensorMap {
 
 impl TensorMap {
     pub const BYTES: usize = 128;
+    /// Of a map itself.
+    pub const ALIGNMENT: usize = 64;
+    /// Of the tensor's address and strides, and of a box's rows and start.
+    pub const UNIT_BYTES: u64 = 16;
     pub const ADDRESS_AT: usize = 0;
     pub const STRIDES_AT: usize = 8;
     pub const DIMS_AT: usize = 40;
@@ -106,6 +110,24 @@ impl TensorMap {
         [U8, U16, U32, I32, U64, I64, F16, F32, F32, F64, Bf16, Tf32, Tf32]
     };
     pub const SWIZZLES: [u32; 4] = [0, 32, 64, 128];
+
+    /// The first rule of a tiled map that it breaks.
+    pub fn flaw(&self) -> Option<&'static str> {
+        let is_whole = |bytes: u64| bytes.is_multiple_of(Self::UNIT_BYTES);
+        let row = u64::from(self.box_dims[0]) * self.element.bytes() as u64;
+        let are_strides =
+            self.strides[..self.rank - 1].iter().all(|&it| is_whole(it) && it < 1 << 40);
+        let rules = [
+            (is_whole(self.address), "a tensor must start at a multiple of 16 bytes"),
+            (are_strides, "a tensor's strides must be multiples of 16 bytes, below 2^40"),
+            (is_whole(row), "a box's rows must be a multiple of 16 bytes"),
+            (
+                self.swizzle_bytes == 0 || row <= self.swizzle_bytes.into(),
+                "a box's rows must be no longer than its swizzle",
+            ),
+        ];
+        rules.into_iter().find(|&(is_kept, _)| !is_kept).map(|(_, rule)| rule)
+    }
 
     pub fn encode(&self) -> [u8; Self::BYTES] {
         let mut bytes = [0; Self::BYTES];

@@ -286,6 +286,12 @@ impl Line {
                     Message::InMemory(address) => address.to_string(),
                 }])
             }
+            Op::Require { condition, rule, .. } => {
+                self.part("require").with([condition]).with([format!("{rule:?}")])
+            }
+            Op::SetRegisters { count, grows } => {
+                self.part(if *grows { "grow_registers" } else { "shrink_registers" }).with([count])
+            }
             Op::Print { format, arguments } => self.part("print").with([format, arguments]),
             Op::Commit(_)
             | Op::MatrixFence

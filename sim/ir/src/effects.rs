@@ -161,6 +161,8 @@ impl Op {
             | Op::EndRestrict(_)
             | Op::DeclareScope(_)
             | Op::Assert { .. }
+            | Op::Require { .. }
+            | Op::SetRegisters { .. }
             | Op::Print { .. }
             | Op::Sleep => none,
         }

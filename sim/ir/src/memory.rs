@@ -1,5 +1,7 @@
 //! Memory accesses: where they go, and how strongly they are ordered.
 
+use std::num::NonZeroU16;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Idiom, Operand, Operands, Regs, Type};
@@ -29,6 +31,8 @@ pub struct Address {
     pub low: Operand,
     pub high: Operand,
     pub offset: i32,
+    /// Decoding's number for the one variable that it was computed from (R4). Readers leave it out.
+    pub variable: Option<NonZeroU16>,
 }
 
 impl Space {
@@ -44,7 +48,7 @@ impl Address {
     pub fn new(space: Space, words: &[Operand], offset: i32) -> Self {
         let high =
             words.get(1).copied().filter(|_| space.is_wide()).unwrap_or(Operand::Constant(0));
-        Address { space, low: words[0], high, offset }
+        Address { space, low: words[0], high, offset, variable: None }
     }
 }
 

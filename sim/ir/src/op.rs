@@ -109,6 +109,18 @@ pub enum Op {
         condition: Operand,
         message: Message,
     },
+    /// A false condition breaks a rule of the instruction that follows. The lane goes on.
+    Require {
+        condition: Operand,
+        rule: &'static str,
+        is_of_alignment: bool,
+    },
+    /// Gives the warp this many registers for each lane. One that `grows` waits until the other
+    /// warps of its CTA have given up enough (F10).
+    SetRegisters {
+        count: u32,
+        grows: bool,
+    },
     /// C's `printf`, from a format string and its arguments laid out at their natural alignment.
     Print {
         format: Address,
@@ -287,6 +299,7 @@ impl Op {
                 }
                 visitor.reads([condition])
             }
+            Op::Require { condition, .. } => visitor.reads([condition]),
             Op::Print { format, arguments } => visitor.address(format).address(arguments),
             Op::ProxyFence(ProxyFence::TensorMapAcquire(_, Some(map))) => visitor.address(map),
             Op::Fence(_)
@@ -298,8 +311,32 @@ impl Op {
             | Op::WaitForEarlierLaunches
             | Op::EndRestrict(_)
             | Op::DeclareScope(_)
+            | Op::SetRegisters { .. }
             | Op::Sleep => visitor,
         };
+    }
+
+    /// Visits the addresses of the data and the memory barriers that it touches.
+    pub fn visit_addresses(&mut self, mut visit: impl FnMut(&mut Address)) {
+        match self {
+            Op::Load { access, .. } | Op::Store { access, .. } => visit(&mut access.address),
+            Op::Atomic(atomic) => visit(&mut atomic.access.address),
+            Op::MemoryBarrier(barrier) => visit(&mut barrier.address),
+            Op::LoadMatrices { rows, .. } | Op::StoreMatrices { rows, .. } => {
+                visit(&mut rows.address)
+            }
+            Op::Copy(copy) => {
+                for end in [&mut copy.source, &mut copy.destination] {
+                    if let CopyEnd::Memory(address) = end {
+                        visit(address);
+                    }
+                }
+                if let Completion::Barrier(address) = &mut copy.completion {
+                    visit(address);
+                }
+            }
+            _ => {}
+        }
     }
 
     /// The access of a load, a store or an atomic.

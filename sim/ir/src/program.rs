@@ -84,6 +84,9 @@ pub struct Kernel {
     pub required_block: Option<[u32; 3]>,
     pub max_threads: Option<u32>,
     pub required_cluster: Option<[u32; 3]>,
+    pub max_cluster: Option<u32>,
+    /// For each lane at its start. Without it, [`crate::Op::SetRegisters`] does nothing (F10).
+    pub max_registers: Option<u32>,
     /// Its generic and cluster addresses of shared memory hold a CTA's rank (C4). Otherwise they
     /// all mean the CTA's own memory, whatever the size of the cluster.
     pub addresses_hold_rank: bool,
@@ -117,7 +120,8 @@ pub struct Variable {
     /// Its first bytes; zeros follow. `None` leaves it uninitialised.
     pub initial: Option<Vec<u8>>,
     pub pointers: Vec<InitialPointer>,
-    /// It lies in constant memory, where a tensor map needs no acquire (A15).
+    /// It lies in constant memory, which no kernel that names it may write (V2), and where a tensor
+    /// map needs no acquire (A15).
     pub is_constant: bool,
     pub declared: Declared,
 }

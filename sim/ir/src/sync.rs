@@ -175,6 +175,18 @@ pub enum MemoryBarrierOp {
     },
 }
 
+impl MemoryBarrierOp {
+    /// Whether it may be done to another CTA's barrier (V1).
+    pub fn reaches_peers(&self) -> bool {
+        use MemoryBarrierOp::*;
+        match self {
+            Arrive { token, .. } => token.is_empty(),
+            ExpectBytes(_) | CompleteBytes(_) => true,
+            Init { .. } | Invalidate | ArriveAfterCopies { .. } | Test { .. } => false,
+        }
+    }
+}
+
 /// An exchange between the lanes of a warp. It orders no memory (W3).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Collective {

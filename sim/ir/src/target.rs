@@ -48,6 +48,9 @@ pub struct Limits {
     pub grid: [u32; 3],
     pub ctas_per_cluster: u32,
     pub barriers_per_cta: u32,
+    /// Of each thread, for recursive calls (V7). Without it, only warpsift's own limit holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack_bytes: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

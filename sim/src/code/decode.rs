@@ -13,8 +13,14 @@ use super::structure::make_loops_natural;
 use super::{Code, Summary, liveness};
 
 impl Code {
-    pub fn decode(module: &Module, kernel: FunctionId, level: Level) -> Result<Self, InputError> {
-        let (mut graph, storage) = flatten(module, kernel)?;
+    /// `stack_bytes` is the target's.
+    pub fn decode(
+        module: &Module,
+        kernel: FunctionId,
+        level: Level,
+        stack_bytes: Option<u32>,
+    ) -> Result<Self, InputError> {
+        let (mut graph, storage) = flatten(module, kernel, stack_bytes)?;
         optimise(&mut graph, module.program.function(kernel).kernel.as_ref(), &storage.locals);
         make_loops_natural(&mut graph)
             .map_err(|(message, source)| located(module, message, source.origin))?;
@@ -32,7 +38,8 @@ impl Code {
             undefined: lives.at_entry,
             loops,
             shared: storage.shared,
-
+            locals: storage.locals,
+            constants: storage.constants,
             local_bytes: storage.local_bytes,
             level,
             summary: Summary::default(),

@@ -16,8 +16,9 @@ use super::calls::{self, CallGraph};
 use super::fresh::{Prologue, forget_earlier_calls};
 use super::graph::{End, Graph, Node, Role, Source, UNDEFINED, assign, asynchronous_product};
 use super::products::held_registers;
+use super::provenance::find_variables;
 use super::recursion::Stack;
-use super::storage::Storage;
+use super::storage::{Slot, Storage};
 
 /// Instructions, blocks and registers, each counted once for every call that is inlined.
 const MAX_SIZE: usize = 8_000_000;
@@ -53,12 +54,18 @@ struct Flattener<'a> {
     prologues: Vec<Prologue>,
     /// By entry into a cycle, and function.
     routines: HashMap<(usize, FunctionId), usize>,
-    /// The offsets of the variables of the body being copied, unless it is recursive.
-    locals: HashMap<VariableId, u32>,
+    /// The variables of the body being copied, unless it is recursive.
+    locals: HashMap<VariableId, Slot>,
+    /// The nodes that take the low word of a variable's address, by block and index.
+    roots: Vec<((usize, usize), Slot)>,
     size: usize,
 }
 
-pub fn flatten(module: &Module, kernel: FunctionId) -> Result<(Graph, Storage), InputError> {
+pub fn flatten(
+    module: &Module,
+    kernel: FunctionId,
+    stack_bytes: Option<u32>,
+) -> Result<(Graph, Storage), InputError> {
     let origin = module.program.function(kernel).origin;
     let mut call_graph = CallGraph::new(&module.program, kernel);
     let storage = Storage::new(&module.program, std::mem::take(&mut call_graph.variables))
@@ -68,11 +75,12 @@ pub fn flatten(module: &Module, kernel: FunctionId) -> Result<(Graph, Storage), 
         call_graph,
         graph: Graph::new(),
         storage,
-        stack: Stack::default(),
+        stack: Stack::new(stack_bytes),
         pending: VecDeque::new(),
         prologues: Vec::new(),
         routines: HashMap::new(),
         locals: HashMap::new(),
+        roots: Vec::new(),
         size: 0,
     };
     let body = flattener.reserve(kernel, Context::default(), origin)?;
@@ -81,9 +89,14 @@ pub fn flatten(module: &Module, kernel: FunctionId) -> Result<(Graph, Storage), 
     while let Some(body) = flattener.pending.pop_front() {
         flattener.copy_callee(&body)?;
     }
-    let Flattener { mut graph, mut storage, stack, prologues, .. } = flattener;
+    let Flattener { mut graph, mut storage, stack, prologues, roots, .. } = flattener;
     forget_earlier_calls(&mut graph, &prologues, &stack.entries());
     stack.link(&mut graph, &mut storage);
+    let numbered = |(node, slot)| Some((node, storage.number(slot)?));
+    let roots: Vec<_> = roots.into_iter().filter_map(numbered).collect();
+    if !roots.is_empty() {
+        find_variables(&mut graph, roots);
+    }
     Ok((graph, storage))
 }
 
@@ -232,7 +245,7 @@ impl Flattener<'_> {
         match node.op {
             Op::Call { .. } => return self.call(body, block, &node),
             Op::AddressOf { variable, outputs } => {
-                let words = self.address(body, variable, outputs);
+                let words = self.address(body, block, variable, outputs);
                 for op in words.map_err(|message| located(self.module, message, source.origin))? {
                     let word = Node { guard: node.guard, ..Node::new(op, source) };
                     self.graph.blocks[block].nodes.push(word);
@@ -249,25 +262,35 @@ impl Flattener<'_> {
         Ok(block)
     }
 
-    fn address(&mut self, body: &Body, id: VariableId, to: [Reg; 2]) -> Result<[Op; 2], String> {
+    fn address(
+        &mut self,
+        body: &Body,
+        block: usize,
+        id: VariableId,
+        to: [Reg; 2],
+    ) -> Result<[Op; 2], String> {
         let program = &self.module.program;
-        let address = match (program.variable(id).space, body.recursion) {
-            (Space::Shared, _) => self.storage.shared_offset(id).into(),
+        let slot = match (program.variable(id).space, body.recursion) {
+            (Space::Shared, _) => Some(self.storage.shared_slot(id)),
             (Space::Local, Some((_, routine))) => {
                 let low = self.stack.local_address(routine, program, id, to[0]);
                 return Ok([low, assign(to[1], 0)]);
             }
             (Space::Local, None) => match self.locals.get(&id) {
-                Some(&offset) => offset.into(),
+                Some(&slot) => Some(slot),
                 None => {
-                    let offset = self.storage.add_local(program, id)?;
-                    self.locals.insert(id, offset);
-                    offset.into()
+                    let slot = self.storage.add_local(program, id)?;
+                    self.locals.insert(id, slot);
+                    Some(slot)
                 }
             },
-            _ => self.module.addresses[id.0 as usize],
+            _ => None,
         };
-        let [low, high] = Operand::wide(address);
+        self.roots.extend(slot.map(|slot| ((block, self.graph.blocks[block].nodes.len()), slot)));
+        let [low, high] = Operand::wide(match slot {
+            Some(slot) => self.storage.offset(slot) as u64,
+            None => self.module.addresses[id.0 as usize],
+        });
         Ok([assign(to[0], low), assign(to[1], high)])
     }
 

@@ -23,6 +23,7 @@ mod liveness;
 mod optimise;
 mod planes;
 mod products;
+mod provenance;
 mod recursion;
 mod rejoin;
 mod slice;
@@ -36,11 +37,12 @@ mod tests;
 mod tidy;
 mod values;
 
+use std::num::NonZeroU16;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 use warpsift_arith::{Kernel, Level};
-use warpsift_ir::{AliasScopes, Arith, Guard, Op, Origin, Reg, VariableId};
+use warpsift_ir::{AliasScopes, Arith, Guard, Op, Origin, Reg, Space, VariableId};
 
 pub use butterfly::Butterfly;
 pub use strong::BlindWrite;
@@ -65,7 +67,10 @@ pub struct Code {
     /// The shared variables that the kernel can reach, by rising offset. Dynamic ones come last,
     /// with an empty range.
     pub shared: Vec<Placed>,
-
+    /// Likewise, each inlined call's own. `Address::variable` counts these from 1, then `shared`.
+    pub locals: Vec<Placed>,
+    /// The variables in constant memory that it can reach.
+    pub constants: Vec<VariableId>,
     /// For each lane, the frames of recursive calls included.
     pub local_bytes: usize,
     pub level: Level,
@@ -174,6 +179,19 @@ impl Code {
     /// A CTA's static variables and its dynamic bytes, exactly (R4).
     pub fn shared_bytes(&self, dynamic: u32) -> usize {
         self.shared.last().map_or(0, |last| last.bytes.end) + dynamic as usize
+    }
+
+    /// The variable that an address came from, if that lies in the address's own space (R4).
+    #[inline(always)]
+    pub fn variable(&self, space: Space, number: Option<NonZeroU16>) -> Option<&Placed> {
+        let index = usize::from(number?.get() - 1);
+        match space {
+            Space::Local => self.locals.get(index),
+            Space::Shared | Space::Cluster => {
+                self.shared.get(index.checked_sub(self.locals.len())?)
+            }
+            Space::Generic | Space::Global | Space::Param => None,
+        }
     }
 }
 

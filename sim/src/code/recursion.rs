@@ -15,14 +15,20 @@ use super::graph::{End, Graph, Source, UNDEFINED, assign, compute};
 use super::liveness;
 use super::storage::{self, Storage};
 
-/// For each lane. A GPU's default is 1,024.
-const STACK_BYTES: usize = 16 << 10;
+/// For each lane. Frames here are larger than a GPU's, whose stack is counted apart (V7).
+const LEAST_STACK_BYTES: usize = 16 << 10;
+const MOST_STACK_BYTES: usize = 8 << 20;
+const BYTES_PER_GPU_BYTE: usize = 16;
+/// On a GPU, this is also the unit of a frame.
+const RETURN_ADDRESS_BYTES: usize = 8;
+const SUB: Arith = Arith::Integer(IntegerOp::Sub, Type::U32);
 const ADD: Arith = Arith::Integer(IntegerOp::Add, Type::U32);
 
 #[derive(Default)]
 pub struct Stack {
-    /// The start of the newest frame, and its end.
-    pointers: Option<[Reg; 2]>,
+    bytes_on_gpu: Option<u32>,
+    /// The start of the newest frame, its end, and the bytes that are left of the GPU's stack.
+    pointers: Option<[Reg; 3]>,
     routines: Vec<Routine>,
     calls: Vec<Call>,
     align: usize,
@@ -63,11 +69,20 @@ fn store(base: Reg, offset: usize, value: Operand) -> Op {
 impl Routine {
     /// The offset of the call's number in a frame. A frame that is too large never fits.
     fn number_at(&self) -> usize {
-        self.local_bytes.min(STACK_BYTES).next_multiple_of(4)
+        self.local_bytes.min(MOST_STACK_BYTES).next_multiple_of(4)
     }
 }
 
 impl Stack {
+    pub fn new(bytes_on_gpu: Option<u32>) -> Self {
+        Stack { bytes_on_gpu, ..Stack::default() }
+    }
+
+    fn bytes(&self) -> usize {
+        let wanted = BYTES_PER_GPU_BYTE * self.bytes_on_gpu.unwrap_or(0) as usize;
+        wanted.clamp(LEAST_STACK_BYTES, MOST_STACK_BYTES)
+    }
+
     pub fn add_routine(
         &mut self,
         graph: &mut Graph,
@@ -75,7 +90,7 @@ impl Stack {
         inputs: Vec<Reg>,
         results: Vec<Reg>,
     ) -> usize {
-        self.pointers.get_or_insert_with(|| [graph.new_reg(), graph.new_reg()]);
+        self.pointers.get_or_insert_with(|| std::array::from_fn(|_| graph.new_reg()));
         let (locals, returns) = (Vec::new(), Vec::new());
         self.routines.push(Routine {
             entry,
@@ -99,7 +114,7 @@ impl Stack {
 
     /// Computes the address of the running call's copy of a variable.
     pub fn local_address(&mut self, routine: usize, of: &Program, id: VariableId, to: Reg) -> Op {
-        let [frame, _] = self.pointers.expect("a routine exists");
+        let [frame, ..] = self.pointers.expect("a routine exists");
         let routine = &mut self.routines[routine];
         let known = routine.locals.iter().find(|&&(local, _)| local == id);
         let offset = known.map(|&(_, offset)| offset).unwrap_or_else(|| {
@@ -108,7 +123,7 @@ impl Stack {
             routine.locals.push((id, start));
             start
         });
-        self.align = self.align.max(of.variable(id).align.min(STACK_BYTES));
+        self.align = self.align.max(of.variable(id).align.min(LEAST_STACK_BYTES));
         compute(ADD, &[frame.into(), (offset as u32).into()], to)
     }
 
@@ -117,9 +132,10 @@ impl Stack {
         let Some(pointers) = self.pointers else { return };
         self.align = self.align.max(4);
         let base = storage.local_bytes.next_multiple_of(self.align);
-        storage.local_bytes = base + STACK_BYTES;
+        storage.local_bytes = base + self.bytes();
         let entry_source = graph.blocks[0].end_source;
-        pointers.iter().for_each(|&reg| graph.push(0, assign(reg, base as u32), entry_source));
+        pointers[..2].iter().for_each(|&reg| graph.push(0, assign(reg, base as u32), entry_source));
+        graph.push(0, assign(pointers[2], self.bytes_on_gpu.unwrap_or(u32::MAX)), entry_source);
 
         let live = liveness::live_in_from(graph, &self.entries());
         for call in std::mem::take(&mut self.calls) {
@@ -130,7 +146,7 @@ impl Stack {
         }
         for routine in &self.routines {
             let source = graph.blocks[routine.entry].end_source;
-            let stores = forget_bytes(pointers[0].into(), 0..routine.number_at());
+            let stores = forget_bytes(pointers[0].into(), 0..routine.number_at().min(self.bytes()));
             stores.for_each(|op| graph.push(routine.entry, op, source));
             let (number, source) = (graph.new_reg(), graph.blocks[routine.exit].end_source);
             graph.push(routine.exit, load(pointers[0], routine.number_at(), number), source);
@@ -148,11 +164,16 @@ impl Stack {
         mut saved: Vec<Reg>,
         limit: usize,
     ) {
-        let [frame, top] = self.pointers.expect("a routine exists");
-        let routine = &mut self.routines[call.routine];
+        let [frame, top, room] = self.pointers.expect("a routine exists");
+        let (stack_bytes, routine) = (self.bytes(), &mut self.routines[call.routine]);
         let node = graph.blocks[call.block].nodes.pop().expect("see `Call`");
         let Op::Call { arguments, results, .. } = node.op else { unreachable!("see `Call`") };
         saved.retain(|reg| !results.contains(reg));
+        // The least that any assembler needs. The kernel's own stack has room for the first frame.
+        let least = RETURN_ADDRESS_BYTES + routine.number_at() + usize::from(!saved.is_empty());
+        let least =
+            if call.is_reentrant { least.next_multiple_of(RETURN_ADDRESS_BYTES) } else { 0 };
+        let least = Operand::from(least as u32);
         saved.push(frame);
         let slots = || saved.iter().copied().zip((routine.number_at() + 4..).step_by(4));
         let bytes = (routine.number_at() + 4 + 4 * saved.len()).next_multiple_of(self.align);
@@ -162,14 +183,22 @@ impl Stack {
         let copies: Vec<_> = arguments.iter().map(|_| graph.new_reg()).collect();
         let mut ops = vec![store(top, routine.number_at(), (routine.returns.len() as u32).into())];
         ops.extend(slots().map(|(reg, offset)| store(top, offset, reg.into())));
-        ops.extend([assign(frame, top), grown]);
+        ops.extend([assign(frame, top), grown, compute(SUB, &[room.into(), least], room)]);
         ops.extend(copies.iter().zip(arguments).map(|(&copy, value)| assign(copy, value)));
         ops.extend(routine.inputs.iter().zip(copies).map(|(&input, copy)| assign(input, copy)));
         let enter = block_of(graph, ops, routine.entry, node.source);
-        check_room(graph, call.block, top, limit.saturating_sub(bytes - 1), enter, node.source);
+        let fits_gpu = graph.new_block(End::Exit, node.source);
+        let text = "recursion overflows the thread's stack; its size is `cudaLimitStackSize`, or \
+                    `limits.stack_bytes` of the target";
+        check_room(graph, call.block, [least, room.into()], (fits_gpu, text), node.source);
+        let last = Operand::from(limit.saturating_sub(bytes) as u32);
+        let text =
+            format!("recursion overflowed warpsift's stack of {stack_bytes} bytes for each lane");
+        let sizes = if bytes > limit { [1.into(), 0.into()] } else { [top.into(), last] };
+        check_room(graph, fits_gpu, sizes, (enter, &text), node.source);
 
         let returned = routine.results.iter().copied().chain(std::iter::repeat(UNDEFINED));
-        let mut ops = vec![assign(top, frame)];
+        let mut ops = vec![assign(top, frame), compute(ADD, &[room.into(), least], room)];
         ops.extend(slots().map(|(reg, offset)| load(top, offset, reg)));
         ops.extend(results.iter().zip(returned).map(|(&result, value)| assign(result, value)));
         routine.returns.push(block_of(graph, ops, after, node.source));
@@ -182,13 +211,17 @@ fn block_of(graph: &mut Graph, ops: Vec<Op>, next: usize, source: Source) -> usi
     block
 }
 
-/// Ends `block` by going to `then` where `top` is below `bound`, and by failing elsewhere.
-fn check_room(graph: &mut Graph, block: usize, top: Reg, bound: usize, then: usize, at: Source) {
+/// Ends `block` by going to `then` where the first size is at most the second, and by failing elsewhere.
+fn check_room(
+    graph: &mut Graph,
+    block: usize,
+    sizes: [Operand; 2],
+    (then, text): (usize, &str),
+    at: Source,
+) {
     let fits = graph.new_reg();
-    let below = Arith::Compare { test: Comparison::LT, ty: Type::U32, flush: false };
-    graph.push(block, compute(below, &[top.into(), (bound as u32).into()], fits), at);
-    let text =
-        format!("recursion overflowed warpsift's stack of {STACK_BYTES} bytes for each lane");
-    let otherwise = failing_block(graph, &text, at);
+    let at_most = Arith::Compare { test: Comparison::LE, ty: Type::U32, flush: false };
+    graph.push(block, compute(at_most, &sizes, fits), at);
+    let otherwise = failing_block(graph, text, at);
     graph.end(block, End::Branch { condition: fits.into(), then, otherwise }, at);
 }

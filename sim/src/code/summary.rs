@@ -17,6 +17,8 @@ pub struct Summary {
     pub barrier_spaces: Vec<Spaces>,
     /// A power of two that divides the offset and size of every access to shared memory.
     pub shared_grain: usize,
+    /// The largest count of registers that a warp grows to.
+    pub most_registers: Option<u32>,
     pub uses: Uses,
     /// By store.
     pub butterflies: hashbrown::HashMap<Pc, Butterfly>,
@@ -86,6 +88,9 @@ impl Summary {
             summary.next[pc] = next_of(op, &effects);
             summary.shared_grain = summary.shared_grain.min(grain_of(op));
             summary.uses.note(op, &effects, site);
+            if let Op::SetRegisters { count, grows: true } = *op {
+                summary.most_registers = summary.most_registers.max(Some(count));
+            }
         }
         summary.butterflies = find_butterflies(code, &summary);
         summary

@@ -15,4 +15,6 @@ pub use matrix::{multiply, multiply_warps, operand_rows};
 pub use registers::Registers;
 pub use rounding::rounded_away;
 pub use shared_operands::{SharedTile, Side};
-pub use tensor::{Piece, box_lines, box_pieces, fill_outside, swizzled_rows};
+pub use tensor::{
+    Piece, box_flaw, box_lines, box_pieces, fill_outside, round_to_tf32, swizzled_rows,
+};

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use warpsift_ir::TensorMap;
+use warpsift_ir::{AsyncCopy, AtomicOp, CopyEnd, TensorMap, Type};
+
+use crate::Kind;
 
 /// A swizzle moves whole rows of this size.
 pub const ROW_BYTES: u32 = 16;
@@ -106,4 +108,54 @@ pub fn fill_outside(map: &TensorMap, bytes: &mut [u8]) {
     // Repeated, this is a NaN in every float type.
     let pattern = if map.fills_with_nan { 0x7ff7_u16 } else { 0 }.to_le_bytes();
     bytes.iter_mut().zip(pattern.into_iter().cycle()).for_each(|(byte, fill)| *byte = fill);
+}
+
+/// What a load through a map of TF32 does to its elements: to nearest, with ties to even.
+pub fn round_to_tf32(bytes: &mut [u8]) {
+    const DROPPED: u32 = 0x1fff;
+    for element in bytes.as_chunks_mut().0 {
+        let bits = u32::from_le_bytes(*element);
+        let rounded = match f32::from_bits(bits).is_nan() {
+            true => i32::MAX as u32,
+            false => bits + DROPPED / 2 + (bits >> 13 & 1),
+        };
+        *element = (rounded & !DROPPED).to_le_bytes();
+    }
+}
+
+/// The rule that a copy of the box at `coordinates` breaks, if any (V3, V4).
+pub fn box_flaw(
+    copy: &AsyncCopy,
+    map: &TensorMap,
+    coordinates: &[i32],
+) -> Option<(Kind, &'static str)> {
+    let is_store = matches!(copy.destination, CopyEnd::Tensor { .. });
+    let start = i64::from(coordinates[0]) * map.element.bytes() as i64;
+    let rule = if let Some(rule) = map.flaw() {
+        rule
+    } else if start % TensorMap::UNIT_BYTES as i64 != 0 {
+        return Some((
+            Kind::Misaligned,
+            "a box must start a multiple of 16 bytes into its tensor's row",
+        ));
+    } else if is_store && coordinates.iter().any(|&coordinate| coordinate < 0) {
+        "a box that is stored cannot start at a negative coordinate"
+    } else if copy.reduce.is_some_and(|(op, _)| !reduces(op, map.element)) {
+        "this reduction does not exist for the type of the tensor's elements"
+    } else {
+        return None;
+    };
+    Some((Kind::InvalidOperation, rule))
+}
+
+fn reduces(op: AtomicOp, element: Type) -> bool {
+    use Type::*;
+    match op {
+        AtomicOp::Add | AtomicOp::AddFlushing => {
+            element.is_float() || matches!(element, U32 | I32 | U64)
+        }
+        AtomicOp::Min | AtomicOp::Max => matches!(element, U32 | I32 | U64 | I64 | F16 | Bf16),
+        AtomicOp::Increment | AtomicOp::Decrement => element == U32,
+        _ => matches!(element, U32 | I32 | U64),
+    }
 }

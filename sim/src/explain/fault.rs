@@ -70,6 +70,19 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
                 "",
             )
         }
+        Problem::Overrun { variable, bytes, offset, size } => {
+            let site = actor.expect("an access has a thread").site;
+            let variable = names.program(site).variable(variable);
+            finding.space = Some(variable.space);
+            if variable.bytes.is_none() {
+                let change = |bytes| {
+                    (JobChange::DynamicShared { launch: site.launch, bytes }, String::new())
+                };
+                finding.clues.change = needed_room(bytes, offset, size).map(change);
+            }
+            let name = format!("`{}`", variable.name);
+            words(outside(&name, bytes, offset, size), [here, ""], "")
+        }
         Problem::Misaligned { address, align, space } => {
             finding.space = Some(space);
             let message = format!(
@@ -196,11 +209,7 @@ fn out_of_bounds(
         };
     };
     let launch = actor.map_or(0, |actor| actor.site.launch);
-    // An access that is further out has a wrong index, which no more room would mend.
-    let end = usize::try_from(offset)
-        .ok()
-        .map(|it| it + size)
-        .filter(|&end| end > bytes && end <= 2 * bytes);
+    let end = needed_room(bytes, offset, size);
     let name = match home {
         Home::Shared(_) => {
             let dynamic = names.plans[launch].launch.dynamic_shared_bytes as usize;
@@ -231,14 +240,25 @@ fn out_of_bounds(
             format!("`{name}`")
         }
     };
+    if offset >= 0 && offset as usize + size <= bytes {
+        return format!("{access} goes to the shared memory of a CTA that is not in the cluster");
+    }
+    outside(&name, bytes, offset, size)
+}
+
+/// An access that is further out has a wrong index, which no more room would mend.
+fn needed_room(bytes: usize, offset: i64, size: usize) -> Option<usize> {
+    let end = usize::try_from(offset).ok()? + size;
+    (end > bytes && end <= 2 * bytes).then_some(end)
+}
+
+fn outside(name: &str, bytes: usize, offset: i64, size: usize) -> String {
+    let access = format!("an access of {}", counted(size as u64, "byte"));
     match offset {
         ..0 => format!(
             "{access} begins {} before the start of {name}",
             counted(offset.unsigned_abs(), "byte")
         ),
-        _ if offset as usize + size <= bytes => {
-            format!("{access} goes to the shared memory of a CTA that is not in the cluster")
-        }
         _ => format!(
             "{access} at offset {offset} runs past the end of {name}, which has {}",
             counted(bytes as u64, "byte")

@@ -81,6 +81,10 @@ pub fn describe(names: Names, hang: &Hang, idiom: Option<Idiom>, finding: &mut F
             Awaited::Phase { pending: ..=0, .. } => {
                 Some("a phase that expects exactly the bytes that its copies bring")
             }
+            Awaited::Registers { .. } => Some(
+                "registers that other warps give up: a CTA has only those that it started with, \
+                 and a warp that exits keeps its own",
+            ),
             _ => None,
         }),
     };
@@ -298,6 +302,9 @@ fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
         }
         Awaited::Warpgroup => {
             "waits here for the other warps of its warpgroup to commit their products".into()
+        }
+        Awaited::Registers { lacking } => {
+            format!("waits here for {lacking} more registers a thread than its CTA has free")
         }
         Awaited::EarlierLaunch => "waits here for the earlier launch to end".into(),
     }

@@ -135,9 +135,10 @@ pub fn by_lines_alone(names: Names, incident: &Incident) -> u16 {
     };
     let mut lines = Vec::from_iter(sites(incident).into_iter().map(line));
     lines.sort();
-    // It numbered the kinds without `lost-write`.
+    // It numbered the kinds without those that came later.
     let kind = incident.kind();
-    in_token(kind as u64 - u64::from(kind > Kind::LostWrite), lines.iter())
+    let later = [Kind::LostWrite, Kind::InvalidOperation].into_iter().filter(|&later| later < kind).count();
+    in_token(kind as u64 - later as u64, lines.iter())
 }
 
 /// As [`crate::Finding::id`]. `subject` stands in for the lines of a finding that has none.

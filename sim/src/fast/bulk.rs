@@ -18,13 +18,12 @@ use super::records::Role;
 use super::run::{LINE_BYTES, Run};
 use super::{Doubt, Lesson, Proved, doubt_unless};
 use crate::bits::ones;
-use crate::exec::{Piece, box_lines, fill_outside, swizzled_rows};
+use crate::exec::{Piece, box_flaw, box_lines, fill_outside, round_to_tf32, swizzled_rows};
 use crate::incident::{Home, Traits};
-use crate::memory::{Location, Region, is_written, pointer};
+use crate::memory::{Location, Pointer, Region, is_written, pointer};
 use crate::order::{Agent, Stamp};
 
 const TENSOR_ALIGN: usize = 128;
-const MAP_ALIGN: usize = 64;
 const BOXES_AHEAD: usize = 2;
 
 /// What a copy moves between shared memory and its other end.
@@ -178,6 +177,10 @@ impl Cluster<'_> {
         memory: &Buffers<'m>,
     ) -> Proved<&'b [u8]> {
         match (piece.global, &moves.map, &copy.source) {
+            (Some(address), Some(TensorMap { element: Type::Tf32, .. }), _) => {
+                self.fetch(&self.global_run(lane, address, into.len(), memory)?, memory, into)?;
+                round_to_tf32(into);
+            }
             (Some(address), ..) => {
                 let run = self.global_run(lane, address, into.len(), memory)?;
                 match memory.will_read(run.buffer, self.setup)? {
@@ -196,7 +199,7 @@ impl Cluster<'_> {
                 }
             }
             (None, None, source) => {
-                let (rank, start) =
+                let (rank, start, _) =
                     self.shared_end(source, lane, (into.len(), copy.align.into()), memory)?;
                 let footprint = Arc::new(Footprint::of(start..start + into.len()));
                 doubt_unless(rank == self.cta.rank, Doubt::Unsupported)?;
@@ -260,20 +263,20 @@ impl Cluster<'_> {
         shared.pending.add_asynchronous(Entry { bytes, pc: self.pc, traits, stamp, lanes: None });
     }
 
-    /// The rank and the offset of an end that must lie in shared memory.
+    /// The rank, the offset and the limit of an end that must lie in shared memory.
     fn shared_end(
         &self,
         end: &CopyEnd,
         lane: usize,
         (bytes, align): (usize, usize),
         memory: &Buffers,
-    ) -> Proved<(usize, usize)> {
+    ) -> Proved<(usize, usize, usize)> {
         let CopyEnd::Memory(address) = end else { return Err(Doubt::Unsupported.into()) };
         self.require_address(address, &Lanes::only(lane));
         match self.locate(address, lane, bytes, memory).ok_or(Doubt::OutOfBounds)? {
-            Location { region: Region::Shared(rank), offset, .. } => {
+            Location { region: Region::Shared(rank), offset, limit, .. } => {
                 doubt_unless((offset | bytes).is_multiple_of(align.max(1)), Doubt::Misaligned)
-                    .map(|()| (rank, offset))
+                    .map(|()| (rank, offset, limit))
             }
             _ => Err(Doubt::Unsupported.into()),
         }
@@ -291,12 +294,13 @@ impl Cluster<'_> {
         let CopyEnd::Tensor { map, coordinates } = other else {
             let (bytes, align) = (self.uniform(copy.bytes, issuer)?, copy.align.max(1));
             doubt_unless(bytes > 0 && copy.bytes_read.is_none(), Doubt::Unsupported)?;
-            let (rank, start) =
+            let (rank, start, _) =
                 self.shared_end(shared, lane, (bytes as usize, align.into()), memory)?;
             let global = match other {
                 CopyEnd::Memory(address) => {
                     self.require_address(address, issuer);
-                    let (space, address) = pointer(&self.cta.registers, address, lane);
+                    let Pointer { space, address, .. } =
+                        pointer(&self.cta.registers, address, lane);
                     (space == Space::Global).then_some(address)
                 }
                 _ => None,
@@ -312,13 +316,14 @@ impl Cluster<'_> {
         };
         let map =
             self.read_tensor_map(map, lane, memory)?.filter(|map| map.rank == coordinates.len());
-        let (map, (rank, start)) = (
+        let (map, (rank, start, limit)) = (
             map.ok_or(Doubt::OutOfBounds)?,
             self.shared_end(shared, lane, (0, TENSOR_ALIGN), memory)?,
         );
         let coordinate = |&word| self.uniform(word, issuer).map(u32::cast_signed);
         let coordinates: SmallVec<[i32; 5]> =
             coordinates.iter().map(coordinate).collect::<Proved<_>>()?;
+        doubt_unless(box_flaw(copy, &map, &coordinates).is_none(), Doubt::Restriction)?;
         let mut pieces = Vec::new();
         box_lines(&map, &coordinates, start as u32, |piece| pieces.push(piece));
         let end = pieces.last().map_or(start, |last| (last.shared + last.bytes) as usize);
@@ -326,13 +331,13 @@ impl Cluster<'_> {
         let footprint = match bytes == end - start
             && bytes.is_multiple_of(map.swizzle_bytes.max(1) as usize)
         {
-            true => (end <= self.plan.shared_bytes).then(|| Footprint::of(start..end)),
+            true => (end <= limit).then(|| Footprint::of(start..end)),
             false => {
                 let mut rows = Vec::new();
                 pieces.iter().for_each(|piece| {
                     swizzled_rows(piece, map.swizzle_bytes, |at, row| rows.push(at..at + row.len()))
                 });
-                Footprint::within(self.plan.shared_bytes, rows.into_iter())
+                Footprint::within(limit, rows.into_iter())
             }
         };
         Ok(Moves {
@@ -353,7 +358,7 @@ impl Cluster<'_> {
         self.require_address(address, &Lanes::only(lane));
         let Location { region, offset, .. } =
             self.locate(address, lane, TensorMap::BYTES, memory).ok_or(Doubt::OutOfBounds)?;
-        doubt_unless(offset.is_multiple_of(MAP_ALIGN), Doubt::Misaligned)?;
+        doubt_unless(offset.is_multiple_of(TensorMap::ALIGNMENT), Doubt::Misaligned)?;
         let buffer = match region {
             Region::Param => {
                 return Ok(self.plan.launch.arguments[offset..]

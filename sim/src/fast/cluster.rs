@@ -33,7 +33,7 @@ use crate::exec::Registers;
 use crate::incident::Actor;
 use crate::order::Stamp;
 use crate::plan::Plan;
-use crate::sync::Queues;
+use crate::sync::{Queues, RegisterPool};
 
 /// More doubts about one cluster add nothing.
 const MOST_DOUBTS: usize = 8;
@@ -49,6 +49,7 @@ pub struct Cta {
     pub overlay: Overlay,
     /// By warp. Empty unless the kernel has asynchronous operations.
     pub queues: Vec<Queues>,
+    pub pool: RegisterPool,
     /// The lanes that have not exited.
     pub live: Lanes,
     /// Lanes that can run, and lanes that wait at their step, each by falling `Pc`.
@@ -140,6 +141,7 @@ impl Cta {
             queues: (0..if has_queues { plan.warps } else { 0 })
                 .map(|_| Queues::default())
                 .collect(),
+            pool: RegisterPool::default(),
             live: Lanes::NONE,
             ready: Vec::new(),
             blocked: Vec::new(),
@@ -155,6 +157,7 @@ impl Cta {
         self.marks.reset(&setup.plan.code.undefined, &setup.threads);
         self.local.reset();
         self.queues.fill_with(Queues::default);
+        self.pool = RegisterPool::default();
         (self.live, self.has_arrived, self.has_fenced) = (setup.threads, false, false);
         self.ready.push((0, setup.threads));
         self.retried.0.clear();

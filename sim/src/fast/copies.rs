@@ -18,7 +18,7 @@ use super::stamps::Kind;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::plane;
 use crate::incident::Traits;
-use crate::memory::{Location, Region, is_written, pointer, resolve};
+use crate::memory::{Location, Pointer, Region, is_written, pointer, resolve};
 use crate::order::{Agent, Stamp};
 use crate::sync::{Completed, Queues};
 
@@ -45,8 +45,9 @@ impl Cluster<'_> {
         bytes: usize,
         memory: &Buffers,
     ) -> Proved<Run> {
-        match resolve((self.plan, 0), memory.addresses, (Space::Global, address), bytes) {
-            Some(Location { region: Region::Buffer(buffer), offset, limit }) => {
+        match resolve((self.plan, 0), memory.addresses, Pointer::new(Space::Global, address), bytes)
+        {
+            Some(Location { region: Region::Buffer(buffer), offset, limit, .. }) => {
                 doubt_unless(u32::try_from(limit).is_ok(), Doubt::Limit)?;
                 Ok(Run::of_lane(buffer, lane, offset, bytes))
             }
@@ -103,7 +104,7 @@ impl Cluster<'_> {
             },
         )?;
         for lane in (*lanes - whole).iter() {
-            let ((space, address), size) =
+            let (Pointer { space, address, .. }, size) =
                 (pointer(&self.cta.registers, from, lane), self.word(sizes, lane) as usize);
             let mut data = [0; 16];
             if size > 0 {

@@ -15,7 +15,7 @@ use super::block::{BLOCK_LINES, Block};
 use super::overlap::History;
 use super::setup::Setup;
 use super::words::Words;
-use super::{Lesson, Proved};
+use super::{Doubt, Lesson, Proved};
 use crate::memory::{AddressMap, Global, SavedPage};
 
 pub const NO_PANIC: &str = "no worker panics";
@@ -32,6 +32,7 @@ struct Loan<'m> {
     address: u64,
     extent: Range<usize>,
     is_recorded: bool,
+    is_constant: bool,
     /// Until its first access.
     unused: Mutex<Option<&'m mut Buffer>>,
     view: OnceLock<View<'m>>,
@@ -57,6 +58,7 @@ impl<'m> Buffers<'m> {
             extent: buffer.bytes.as_ptr_range().start.addr()
                 ..buffer.bytes.as_ptr_range().end.addr(),
             is_recorded: false,
+            is_constant: setup.plan.constants.contains(&buffer.address),
             unused: Mutex::new(Some(buffer)),
             view: OnceLock::new(),
         };
@@ -71,6 +73,9 @@ impl<'m> Buffers<'m> {
             };
             let blocks = Block::all_of(buffer as usize, loan.take()).map(resume).collect();
             (loan.is_recorded, loan.view) = (true, View::Blocks(blocks).into());
+        }
+        for loan in buffers.loans.iter().filter(|loan| loan.is_constant) {
+            loan.view.get_or_init(|| View::Read(loan.take()));
         }
         buffers
     }
@@ -137,6 +142,7 @@ impl<'m> Buffers<'m> {
     #[inline(always)]
     pub fn will_write(&self, buffer: usize) -> Proved {
         match self.view(buffer, || true) {
+            View::Read(_) if self.loans[buffer].is_constant => Err(Doubt::Restriction.into()),
             View::Read(_) => Err(Lesson::Written(buffer as u32).into()),
             View::Blocks(_) => Ok(()),
             View::Words(_) => Err(Lesson::Mixed(buffer as u32).into()),

@@ -39,6 +39,7 @@ impl Cluster<'_> {
                 .flatten()
                 .fold(alike, |alike, &it| self.lanes_like(it, leader, &alike));
             let place = self.place_of_mbarrier(&barrier.address, leader, memory)?;
+            doubt_unless(place.0 == self.cta.rank || barrier.op.reaches_peers(), Doubt::Barrier)?;
             self.visit(place.0, &alike);
             match barrier.op {
                 Init { count } => {
@@ -84,7 +85,7 @@ impl Cluster<'_> {
         lanes: &Lanes,
         is_live: bool,
     ) -> Proved {
-        doubt_unless(lanes.count() == 1 && place.0 == self.cta.rank, Doubt::Unsupported)?;
+        doubt_unless(lanes.count() == 1, Doubt::Unsupported)?;
         let reach =
             self.own_shared(Reach::new(self.pc, address, MBARRIER_BYTES, MBARRIER_BYTES), lanes);
         let (rank, id) = (place.0, self.pattern_in(place.0, reach, lanes)?);

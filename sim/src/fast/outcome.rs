@@ -16,6 +16,8 @@ pub enum Doubt {
     OutOfBounds,
     Misaligned,
     Assertion,
+    /// An instruction is used against its rules.
+    Restriction,
     /// A barrier or a collective is misused, or lacks a participant.
     Barrier,
     /// An asynchronous operation may still be under way.
@@ -139,6 +141,7 @@ impl Doubt {
             Doubt::Uninitialised => "an uninitialised value may be used",
             Doubt::OutOfBounds => "an access may be out of bounds",
             Doubt::Misaligned => "an access may be misaligned",
+            Doubt::Restriction => "an instruction may be used against its rules",
             Doubt::Assertion => "an assertion fails",
             Doubt::Barrier => "threads may wait for ever, or misuse a barrier",
             Doubt::InFlight => "an asynchronous operation may still be under way",

@@ -5,6 +5,7 @@
 //! not come back gets passing ones, which last until its interval has been checked.
 
 use std::cell::{Cell, OnceCell};
+use std::num::NonZeroU16;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, mask32x16, u32x16};
 use hashbrown::HashTable;
 use warpsift_arith::Chunk;
+use warpsift_ir::Space;
 
 use super::footprint::Footprint;
 use super::lanes::Lanes;
@@ -21,6 +23,7 @@ use super::{Doubt, Proved, doubt_unless};
 use crate::bits::ones;
 use crate::code::Pc;
 use crate::exec::chunk::{equal_lanes, vector};
+use crate::plan::Plan;
 
 /// New patterns that a step may keep before any has come back, and more for each that does.
 const FIRST_CREDIT: u32 = 24;
@@ -41,6 +44,7 @@ pub struct Request<'a> {
     /// The addresses are the same whenever this step runs.
     pub invariant: bool,
     pub offset: u32,
+    pub variable: Option<NonZeroU16>,
     pub lanes: &'a Lanes,
     pub bytes: usize,
     pub align: usize,
@@ -79,7 +83,6 @@ pub struct Patterns {
     by_step: Vec<History>,
     /// By a hash of a step and its last pattern: the kept one that came next. Only a guess.
     successors: Vec<Option<PatternId>>,
-    shared_bytes: usize,
     pub level: Level,
 }
 
@@ -118,6 +121,13 @@ impl Pattern {
     #[inline(always)]
     fn is(&self, request: &Request, level: Level) -> bool {
         self.places.lanes == *request.lanes && self.agrees_with(request, level)
+    }
+
+    /// Another step may have made it, from the address of another variable.
+    #[inline(always)]
+    pub fn is_in_bounds(&self, request: &Request, plan: &Plan) -> bool {
+        let bounds = plan.bounds(Space::Shared, request.variable);
+        bounds.start <= self.hull.start && self.hull.end <= bounds.end
     }
 
     /// It has all of the request's lanes, and maybe more.
@@ -185,8 +195,7 @@ fn hash<S: Simd>(simd: S, request: &Request) -> u64 {
 
 impl Patterns {
     pub fn new(setup: &Setup) -> Self {
-        let (steps, shared_bytes, level) =
-            (setup.plan.code.steps.len(), setup.plan.shared_bytes, setup.plan.code.level);
+        let (steps, level) = (setup.plan.code.steps.len(), setup.plan.code.level);
         let credit =
             if setup.lessons.contends_in_global { FIRST_CREDIT_IN_TURNS } else { FIRST_CREDIT };
         Patterns {
@@ -197,7 +206,6 @@ impl Patterns {
             free: Vec::new(),
             by_step: vec![History { last: None, credit, misses: 0 }; steps],
             successors: Vec::new(),
-            shared_bytes,
             level,
         }
     }
@@ -218,12 +226,12 @@ impl Patterns {
     }
 
     /// Gives up on a request that is out of bounds or misaligned.
-    pub fn find(&mut self, request: &Request) -> Proved<PatternId> {
+    pub fn find(&mut self, request: &Request, plan: &Plan) -> Proved<PatternId> {
         let history = &mut self.by_step[request.pc as usize];
         history.misses = history.misses.wrapping_add(1);
         let History { last, credit, misses } = *history;
         if credit == 0 && misses > MISSES_PER_SEARCH && !misses.is_multiple_of(MISSES_PER_SEARCH) {
-            return self.add(request, 0);
+            return self.add(request, 0, plan);
         }
         let is_it = |id: &PatternId| self.get(*id).is(request, self.level);
         let slot = last.map(|last| (request.pc as usize * 61 + last as usize) % SUCCESSORS);
@@ -232,7 +240,9 @@ impl Patterns {
             Some(id) => id,
             None => {
                 let hash = dispatch!(self.level, simd => hash(simd, request));
-                let Some(&id) = self.kept.find(hash, is_it) else { return self.add(request, hash) };
+                let Some(&id) = self.kept.find(hash, is_it) else {
+                    return self.add(request, hash, plan);
+                };
                 if let Some(slot) = slot {
                     self.successors.resize(SUCCESSORS, None);
                     self.successors[slot] = Some(id);
@@ -240,12 +250,13 @@ impl Patterns {
                 id
             }
         };
+        doubt_unless(self.get(id).is_in_bounds(request, plan), Doubt::OutOfBounds)?;
         let credit = credit.saturating_add(CREDIT_PER_HIT);
         self.by_step[request.pc as usize] = History { last: Some(id), credit, misses: 0 };
         Ok(id)
     }
 
-    fn add(&mut self, request: &Request, hash: u64) -> Proved<PatternId> {
+    fn add(&mut self, request: &Request, hash: u64, plan: &Plan) -> Proved<PatternId> {
         let id = self.free.pop().unwrap_or_else(|| {
             self.all.push(Pattern::default());
             self.all.len() as PatternId - 1
@@ -253,7 +264,7 @@ impl Patterns {
         let (pattern, history) =
             (&mut self.all[id as usize], &mut self.by_step[request.pc as usize]);
         dispatch!(self.level, simd => pattern.build(simd, request));
-        doubt_unless(pattern.hull.end <= self.shared_bytes, Doubt::OutOfBounds)?;
+        doubt_unless(pattern.is_in_bounds(request, plan), Doubt::OutOfBounds)?;
         doubt_unless(pattern.any_bits as usize & (request.align - 1) == 0, Doubt::Misaligned)?;
         pattern.hash = hash;
         pattern.is_kept = history.credit > 0 && self.kept_bytes < MAX_KEPT_BYTES;

@@ -168,6 +168,15 @@ impl Places {
         bytemuck::cast_slice::<Chunk, u32>(&self.offsets)[lane] as usize
     }
 
+    /// Whether no offset is below this one.
+    pub fn are_from(&self, first: usize) -> bool {
+        let is_from = |chunk: usize| match self.common_offset(chunk) {
+            Some(offset) => offset >= first,
+            None => self.offsets[chunk].0.iter().all(|&offset| offset as usize >= first),
+        };
+        first == 0 || ones(self.shapes.all()).all(is_from)
+    }
+
     /// Whether a power of two divides every offset.
     pub fn are_multiples_of(&self, bytes: usize) -> bool {
         let offsets = ones(self.shapes.all()).flat_map(|chunk| &self.offsets[chunk].0);

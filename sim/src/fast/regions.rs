@@ -49,7 +49,8 @@ impl<'a> Reach<'a> {
         let (Reach { pc, bytes, align, .. }, low) = (self, plane(self.address.low));
         let (addresses, invariant) = (registers.chunks(low), summary.is_invariant(low));
         let offset = (self.address.offset as u32).wrapping_sub(self.rank_bits);
-        Request { pc, addresses, invariant, offset, lanes, bytes, align }
+        let variable = self.address.variable;
+        Request { pc, addresses, invariant, offset, variable, lanes, bytes, align }
     }
 }
 
@@ -81,8 +82,11 @@ impl Cluster<'_> {
         self.require_address(reach.address, lanes);
         if self.plan.cluster_size == 1 {
             return reach;
+        } else if self.plan.own_addresses_hold_rank {
+            return Reach { rank_bits: (self.cta.rank as u32) << RANK_SHIFT, ..reach };
         }
-        let (_, address) = pointer(&self.cta.registers, reach.address, lanes.lowest().unwrap_or(0));
+        let address =
+            pointer(&self.cta.registers, reach.address, lanes.lowest().unwrap_or(0)).address;
         let named = (address as u32 >> RANK_SHIFT).min(self.plan.cluster_size - 1);
         Reach { rank_bits: named << RANK_SHIFT, ..reach }
     }
@@ -132,7 +136,7 @@ impl Cluster<'_> {
         leader: usize,
         memory: &Buffers,
     ) -> Proved<Option<(Region, u32)>> {
-        let Some(Location { region, offset, limit }) =
+        let Some(Location { region, offset, first, limit }) =
             self.locate(reach.address, leader, reach.bytes, memory)
         else {
             return Ok(None);
@@ -146,7 +150,9 @@ impl Cluster<'_> {
             .wrapping_add_signed(reach.address.offset.into());
         let (start, places) = (address.wrapping_sub(offset as u64), &mut self.places);
         let is_aligned = dispatch!(self.plan.code.level, simd => place(simd, places, reach, (lows, highs), lanes, start, last));
-        if let Region::Buffer(buffer) = region {
+        if region == Region::Local {
+            doubt_unless(self.places.are_from(first), Doubt::OutOfBounds)?;
+        } else if let Region::Buffer(buffer) = region {
             self.strides.follow(reach.pc, &self.places, reach.bytes, memory.extent(buffer));
         }
         doubt_unless(is_aligned, Doubt::Misaligned)

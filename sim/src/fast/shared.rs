@@ -200,7 +200,7 @@ impl Cluster<'_> {
         self.make_room(rank);
         let request = &reach.request(&self.cta.registers, self.setup.summary, lanes);
         let patterns = &mut self.shareds[rank].patterns;
-        patterns.repeated(request).map_or_else(|| patterns.find(request), Ok)
+        patterns.repeated(request).map_or_else(|| patterns.find(request, self.plan), Ok)
     }
 
     /// The same for an access that only the CTA's own shared memory can take.
@@ -364,9 +364,11 @@ impl Cluster<'_> {
         if let Some(pattern) = shared.patterns.repeated(request) {
             return Ok((pattern, false));
         }
-        let Some(pattern) = shared.recent_superset(request).filter(|_| !self.setup.watches_shared)
-        else {
-            return Ok((shared.patterns.find(request)?, false));
+        let may_serve = |&id: &PatternId| {
+            !self.setup.watches_shared && shared.patterns.get(id).is_in_bounds(request, self.plan)
+        };
+        let Some(pattern) = shared.recent_superset(request).filter(may_serve) else {
+            return Ok((shared.patterns.find(request, self.plan)?, false));
         };
         let is_widened = shared.patterns.get(pattern).places.lanes != *lanes;
         if is_widened {

@@ -21,6 +21,7 @@ use crate::code::{Computation, LoopId, OPERATION_COST, Pc, Step, plane};
 use crate::coverage::Reason;
 use crate::exec::chunk::{ChunkMask, chunk_span};
 use crate::plan::Plan;
+use crate::sync::Refusal;
 
 /// How many repeats of loops pass between looks at the limits, and for a loop that nothing can end.
 const REPEATS_PER_LOOK: u32 = 1 << 10;
@@ -401,10 +402,13 @@ impl Cluster<'_> {
             Op::Print { .. } => return Err(Doubt::Unsupported.into()),
             &Op::Commit(queue) => self.commit(queue, lanes),
             Op::WaitForEarlierLaunches => self.wait_for_earlier_launches(lanes),
-            Op::Assert { condition, .. } => {
+            &Op::SetRegisters { count, grows } => return self.set_registers(count, grows, lanes),
+            Op::Assert { condition, .. } | Op::Require { condition, .. } => {
                 let failing =
                     self.passing(Guard { predicate: plane(*condition), negated: true }, lanes);
-                doubt_unless(failing.is_empty(), Doubt::Assertion)?;
+                let is_assertion = matches!(op, Op::Assert { .. });
+                let doubt = if is_assertion { Doubt::Assertion } else { Doubt::Restriction };
+                doubt_unless(failing.is_empty(), doubt)?;
             }
             // A product's registers are judged on the code, and promises by never being needed.
             Op::MatrixFence | Op::EndRestrict(_) | Op::DeclareScope(_) => {}
@@ -415,6 +419,18 @@ impl Cluster<'_> {
             }
             Op::Compute { .. } | Op::AddressOf { .. } | Op::Call { .. } => {
                 unreachable!("decoding removes these")
+            }
+        }
+        Ok(())
+    }
+
+    fn set_registers(&mut self, count: u32, grows: bool, lanes: &Lanes) -> Proved {
+        let width = self.plan.warp_width;
+        for (warp, members) in lanes.by_warp(width) {
+            match self.cta.pool.set(self.plan, warp, count, grows) {
+                Ok(()) => self.changes += 1,
+                Err(Refusal::TooFew) => self.block(&Lanes::in_warp(warp, width, members)),
+                Err(Refusal::WrongWay(_)) => return Err(Doubt::Restriction.into()),
             }
         }
         Ok(())

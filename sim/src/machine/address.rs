@@ -1,5 +1,6 @@
 //! From addresses to bytes: bounds, alignment, and the lifetime of another CTA's memory (R4, C3).
 
+use warpsift_ir::address::RANK_SHIFT;
 use warpsift_ir::{Address, Op, Space};
 
 use super::Machine;
@@ -72,7 +73,7 @@ impl Machine<'_, '_> {
         align: usize,
     ) -> Target {
         match self.locate(at, address, size) {
-            Some(target) if address.1 as usize & (align - 1) == 0 => target,
+            Some(target) if address.address as usize & (align - 1) == 0 => target,
             found => self.refuse(at, pc, lane, address, size, found.map(|_| align)),
         }
     }
@@ -83,11 +84,21 @@ impl Machine<'_, '_> {
         at: At,
         pc: Pc,
         lane: usize,
-        (space, address): Pointer,
+        Pointer { space, address, variable }: Pointer,
         size: usize,
         align: Option<usize>,
     ) -> Target {
         let actors = [Some(self.actor(at, 1 << lane, pc)), None];
+        let as_peers = Pointer { space: Space::Cluster, address, variable };
+        if space == Space::Shared && align.is_none() && self.locate(at, as_peers, size).is_some() {
+            let text = format!(
+                "an instruction that reaches only its own CTA's shared memory is given an address \
+                 in that of rank {}",
+                address >> RANK_SHIFT
+            );
+            self.break_rule(at, pc, 1 << lane, Kind::InvalidOperation, &text);
+            return Target::Nowhere;
+        }
         let space = if space == Space::Cluster { Space::Shared } else { space };
         if let Some(align) = align {
             self.detector.incidents.fault(Kind::Misaligned, None, actors, || Problem::Misaligned {
@@ -97,14 +108,21 @@ impl Machine<'_, '_> {
             });
             return Target::Nowhere;
         }
-        let (cta, shared_bytes, buffers) =
-            (self.warp(at).order.who.cta, self.plan(at).shared_bytes, &self.memory.buffers);
+        let (cta, plan, buffers) =
+            (self.warp(at).order.who.cta, self.plan(at), &self.memory.buffers);
         self.detector.incidents.fault(Kind::OutOfBounds, None, actors, || {
-            let within = match space {
-                // The rank is dropped, and a negative offset keeps its sign.
-                Space::Shared => {
-                    Some((Home::Shared(cta), shared_bytes, i64::from((address as i32) << 8 >> 8)))
+            // A shared address loses its rank, and a negative offset keeps its sign.
+            let rank_bits = if space == Space::Shared { 32 - RANK_SHIFT } else { 0 };
+            let offset = i64::from((address as i32) << rank_bits >> rank_bits);
+            if let Some(placed) = plan.code.variable(space, variable) {
+                let bounds = plan.bounds(space, variable);
+                let (bytes, offset) = (bounds.len(), offset - bounds.start as i64);
+                if offset < 0 || offset as usize + size > bytes {
+                    return Problem::Overrun { variable: placed.variable, bytes, offset, size };
                 }
+            }
+            let within = match space {
+                Space::Shared => Some((Home::Shared(cta), plan.shared_bytes, offset)),
                 Space::Global => {
                     let offsets = (0..).zip(buffers.iter()).map(|(index, buffer)| {
                         (

@@ -19,7 +19,7 @@ use super::{Machine, Thread};
 use crate::bits::{lowest, ones};
 use crate::code::Pc;
 use crate::detect::{LINE_BYTES, Record, Traits};
-use crate::exec::{box_pieces, fill_outside};
+use crate::exec::{box_flaw, box_pieces, fill_outside, round_to_tf32};
 use crate::order::{Agent, Channel, Cut, Stamp, View};
 
 #[derive(Clone)]
@@ -43,6 +43,8 @@ struct Move {
 struct Planned {
     moves: SmallVec<[Move; 2]>,
     reduce: Option<(AtomicOp, Type)>,
+    /// To TF32.
+    rounds: bool,
     map_read: Option<Stamp>,
 }
 
@@ -63,6 +65,7 @@ pub(super) struct InFlight {
     moves: SmallVec<[Move; 2]>,
     traits: Traits,
     reduce: Option<(AtomicOp, Type)>,
+    rounds: bool,
     signal: Signal,
     /// Its read of a tensor map in global memory.
     map_read: Option<Stamp>,
@@ -84,7 +87,7 @@ impl Machine<'_, '_> {
         }
         for lane in ones(lanes) {
             let issued = Stamp { lanes: 1 << lane, ..stamp };
-            let Planned { moves, reduce, map_read } = self.plan_moves(at, issued, pc, copy);
+            let Planned { moves, reduce, rounds, map_read } = self.plan_moves(at, issued, pc, copy);
             let signal = match &copy.completion {
                 Completion::Group(queue) => Signal::Group(*queue),
                 Completion::Barrier(address) => {
@@ -126,6 +129,7 @@ impl Machine<'_, '_> {
                 moves,
                 traits: Traits::ASYNC_PROXY.when(copy.proxy == Proxy::Async),
                 reduce,
+                rounds,
                 signal,
                 map_read,
             };
@@ -246,6 +250,9 @@ impl Machine<'_, '_> {
                             copy.pc,
                             Some(self.spot(region, offset + done, size)),
                         );
+                    }
+                    if copy.rounds {
+                        round_to_tf32(&mut value.bytes_mut()[..size]);
                     }
                     value
                 }

@@ -44,8 +44,10 @@ impl Machine<'_, '_> {
         let blames_order = self.policy.starts != StartOrder::Rising
             && !self.policy.is_exhaustive
             && self.topology.plans[0].target.progress == Progress::Started;
-        // On a GPU a failed assertion ends the whole launch, so no one is left waiting for its lane.
-        if !self.detector.incidents.faults.keys().any(|key| key.kind == Kind::Assertion) {
+        // On a GPU these end the whole launch, so no one is left waiting.
+        let ends_launch =
+            |key: &FaultKey| matches!(key.kind, Kind::Assertion | Kind::InvalidOperation);
+        if !self.detector.incidents.faults.keys().any(ends_launch) {
             self.record_hang((waits_for_room && blames_order).then_some(Idiom::LaunchOrder));
         }
         self.halt = Some(Halt::Hung);
@@ -124,6 +126,7 @@ impl Machine<'_, '_> {
             (State::Gathering, _) => Awaited::Lanes { missing: warp.all & !group.lanes },
             (State::AtBarrier, _) => self.awaited_at_barrier(at, group),
             (State::ForWarpgroup, _) => Awaited::Warpgroup,
+            (State::ForRegisters, _) => self.awaited_registers(at, group.pc),
             (State::ForEarlierLaunch, _) => Awaited::EarlierLaunch,
             (State::Ready | State::Held, _) => Awaited::OwnWarp,
         }

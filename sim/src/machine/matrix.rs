@@ -7,10 +7,12 @@ use super::Machine;
 use super::address::{Region, Target};
 use super::plain::{Data, Transfer, Viewpoint};
 use super::state::At;
+use crate::Kind;
 use crate::bits::{ones, span};
 use crate::code::{Pc, plane};
 use crate::detect::{LINE_BYTES, Mark, Record, Sink, Traits};
 use crate::exec::{multiply, operand_rows};
+use crate::memory::Pointer;
 use crate::order::{Agent, Channels, Stamp};
 
 const ROW_BYTES: usize = 16;
@@ -42,7 +44,14 @@ impl Machine<'_, '_> {
             self.use_address(at, pc, span(8 * matrix, 8), &rows.address);
             let starts: [Target; 8] = std::array::from_fn(|row| {
                 let address = self.address_of(at, 8 * matrix + row, &rows.address);
-                self.resolve(at, pc, 8 * matrix + row, address, ROW_BYTES, ROW_BYTES)
+                let start = self.resolve(at, pc, 8 * matrix + row, address, ROW_BYTES, ROW_BYTES);
+                let is_own =
+                    matches!(start, Target::Memory(of, _) if of == Region::Shared(at.slot));
+                if !is_own && start != Target::Nowhere {
+                    let text = "the rows of a matrix must lie in the CTA's own shared memory";
+                    self.break_rule(at, pc, 1 << (8 * matrix + row), Kind::InvalidOperation, text);
+                }
+                start
             });
             let target = |row: usize, byte: usize| match starts[row] {
                 Target::Memory(region, offset) => Target::Memory(region, offset + byte),
@@ -92,6 +101,8 @@ impl Machine<'_, '_> {
         }
         operand_rows(product, &self.warp(at).registers, 0, at.warp, &mut rows);
         if !rows.is_empty() {
+            let descriptors = self.require_warpgroup(at, pc, product);
+            self.ctas[at.slot].queues[at.warp].issue_product(pc ^ descriptors);
             self.read_operand_rows(at, pc, &mut rows);
         }
         let poisoned = self.poisoned_product(at, product, &words, &rows);
@@ -128,7 +139,6 @@ impl Machine<'_, '_> {
     fn read_operand_rows(&mut self, at: At, pc: Pc, rows: &mut Vec<u32>) {
         let (plan, lanes) = (self.plan(at), self.warp(at).all);
         let issued = self.tick(at, lanes);
-        self.ctas[at.slot].queues[at.warp].issue_product(pc);
         let warp = self.warp(at);
         let view = &warp.order.joined_view(lanes).with(
             Channels::PRIMARY,
@@ -144,7 +154,7 @@ impl Machine<'_, '_> {
         if let Some(&outside) =
             rows.iter().find(|&&row| row as usize + ROW_BYTES > plan.shared_bytes)
         {
-            self.refuse(at, pc, 0, (Space::Shared, outside.into()), ROW_BYTES, None);
+            self.refuse(at, pc, 0, Pointer::new(Space::Shared, outside.into()), ROW_BYTES, None);
             rows.retain(|&row| row as usize + ROW_BYTES <= plan.shared_bytes);
         }
         rows.sort_unstable();

@@ -7,6 +7,7 @@ use warpsift_ir::{Idiom, MemoryBarrier, MemoryBarrierOp, Op, Operand};
 use super::address::{Region, Target};
 use super::state::{At, LaneGroup, State};
 use super::{Choice, Machine, Touch};
+use crate::Kind;
 use crate::bits::{lowest, ones};
 use crate::code::Pc;
 use crate::coverage::Reason;
@@ -54,6 +55,11 @@ impl Machine<'_, '_> {
             rest &= !lanes;
             let stamp = Stamp { lanes, ..time };
             let place = self.barrier_place(at, pc, lowest(lanes), address);
+            if place.is_some_and(|(slot, _)| slot != at.slot) && !barrier.op.reaches_peers() {
+                let text = "another CTA's memory barrier takes only counts of bytes, and arrivals \
+                            with no result";
+                self.break_rule(at, pc, lanes, Kind::BarrierMisuse, text);
+            }
             place.into_iter().for_each(|(slot, _)| self.visit(at, slot, stamp, pc, lanes));
             let writes = !matches!(barrier.op, MemoryBarrierOp::Test { .. });
             let handle = place.and_then(|(slot, offset)| match barrier.op {

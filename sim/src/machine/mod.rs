@@ -21,6 +21,7 @@ mod plain;
 mod print;
 mod probe;
 mod rendezvous;
+mod restrictions;
 mod schedule;
 mod spin;
 mod state;

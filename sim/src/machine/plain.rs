@@ -251,7 +251,7 @@ impl Machine<'_, '_> {
                     at,
                     transfer.pc,
                     lane,
-                    (warpsift_ir::Space::Param, offset as u64),
+                    crate::memory::Pointer::new(warpsift_ir::Space::Param, offset as u64),
                     size,
                     None,
                 );

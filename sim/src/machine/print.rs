@@ -1,6 +1,6 @@
 //! Device `printf`, and strings in memory.
 
-use warpsift_ir::{Address, Space};
+use warpsift_ir::Address;
 
 use super::Machine;
 use super::address::Target;
@@ -8,21 +8,16 @@ use super::plain::Viewpoint;
 use super::state::At;
 use crate::code::Pc;
 use crate::detect::{Record, Sink, Traits};
-use crate::memory::generic;
+use crate::memory::{Pointer, generic};
 
 /// A GPU's own buffer is smaller, and also drops what does not fit.
 const MOST_PRINTED: usize = 16 << 20;
 const LONGEST_STRING: u64 = 1 << 16;
 
 impl Machine<'_, '_> {
-    pub(super) fn string_at(
-        &mut self,
-        at: At,
-        lane: usize,
-        (space, address): (Space, u64),
-    ) -> String {
+    pub(super) fn string_at(&mut self, at: At, lane: usize, start: Pointer) -> String {
         let byte = |index: u64| {
-            let target = self.locate(at, (space, address.wrapping_add(index)), 1)?;
+            let target = self.locate(at, start.plus(index), 1)?;
             Some(self.private_value(at, lane, target, 1).bytes()[0]).filter(|&byte| byte != 0)
         };
         String::from_utf8_lossy(&(0..LONGEST_STRING).map_while(byte).collect::<Vec<u8>>())
@@ -30,19 +25,13 @@ impl Machine<'_, '_> {
     }
 
     /// A `%s` argument, whose bytes other threads may write.
-    fn printed_string(
-        &mut self,
-        at: At,
-        pc: Pc,
-        lane: usize,
-        (space, start): (Space, u64),
-    ) -> String {
-        let text = self.string_at(at, lane, (space, start));
+    fn printed_string(&mut self, at: At, pc: Pc, lane: usize, start: Pointer) -> String {
+        let text = self.string_at(at, lane, start);
         let stamp = self.tick(at, 1 << lane);
         let view = &self.warp(at).order.views.of(lane).clone();
         let viewpoint = Viewpoint { at, view, issued: stamp.time, completed: None };
         for index in 0..LONGEST_STRING {
-            let target = self.locate(at, (space, start.wrapping_add(index)), 1);
+            let target = self.locate(at, start.plus(index), 1);
             let Some(Target::Memory(region, offset)) = target else { break };
             let record = Record::new(stamp, pc, offset, 1, Traits::default());
             let (byte, [mark, ..]) =
@@ -58,17 +47,10 @@ impl Machine<'_, '_> {
     }
 
     /// The next argument, at its natural alignment.
-    fn argument(
-        &mut self,
-        at: At,
-        pc: Pc,
-        lane: usize,
-        next: &mut (Space, u64),
-        size: usize,
-    ) -> u64 {
-        next.1 = next.1.next_multiple_of(size as u64);
+    fn argument(&mut self, at: At, pc: Pc, lane: usize, next: &mut Pointer, size: usize) -> u64 {
+        next.address = next.address.next_multiple_of(size as u64);
         let target = self.resolve(at, pc, lane, *next, size, 1);
-        next.1 += size as u64;
+        next.address += size as u64;
         let (bits, marks) = self.private_value(at, lane, target, size).as_scalar();
         for mark in marks.into_iter().filter(|mark| !mark.is_clean()) {
             self.detector.used(mark, Sink::Print, self.stamp(at, 1 << lane), pc);

@@ -144,6 +144,7 @@ impl Machine<'_, '_> {
             Op::Special { .. }
                 | Op::Collective(_)
                 | Op::Assert { .. }
+                | Op::Require { .. }
                 | Op::Print { .. }
                 | Op::Sleep
                 | Op::MatrixFence

@@ -55,6 +55,7 @@ pub(super) enum State {
     Parked(Rc<[Watch]>),
     ForWarpgroup,
     ForEarlierLaunch,
+    ForRegisters,
     /// By the probe.
     Held,
 }
@@ -109,6 +110,7 @@ pub(super) struct Life {
     pub last_exit: Option<Actor>,
     pub has_signalled: bool,
     pub fencers: Fencers,
+    pub registers: sync::RegisterPool,
 }
 
 /// What a CTA's warps have in common, and other CTAs can reach.

@@ -253,6 +253,11 @@ impl Machine<'_, '_> {
                 }
             }
             Op::Assert { condition, message } => self.assert(at, group, plane(*condition), message),
+            &Op::Require { condition, rule, is_of_alignment } => {
+                let kind = if is_of_alignment { Kind::Misaligned } else { Kind::InvalidOperation };
+                self.require(at, pc, lanes, condition, (kind, rule))
+            }
+            &Op::SetRegisters { count, grows } => self.set_registers(at, group, count, grows),
             Op::Print { format, arguments } => {
                 ones(lanes).for_each(|lane| self.print(at, pc, lane, format, arguments))
             }

@@ -1,5 +1,7 @@
 //! From a lane's address to the bytes that it means (R4, C4).
 
+use std::num::NonZeroU16;
+
 use warpsift_ir::address::{
     LOCAL_WINDOW, PARAM_WINDOW, RANK_SHIFT, SHARED_OFFSET_MASK, SHARED_WINDOW,
 };
@@ -11,7 +13,24 @@ use crate::exec::Registers;
 use crate::plan::Plan;
 
 /// An address within a space, which is never the generic one.
-pub type Pointer = (Space, u64);
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pointer {
+    pub space: Space,
+    pub address: u64,
+    /// As in [`Address`].
+    pub variable: Option<NonZeroU16>,
+}
+
+impl Pointer {
+    #[inline(always)]
+    pub fn new(space: Space, address: u64) -> Self {
+        Pointer { space, address, variable: None }
+    }
+
+    pub fn plus(self, bytes: u64) -> Self {
+        Pointer { address: self.address.wrapping_add(bytes), ..self }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Region {
@@ -26,7 +45,8 @@ pub enum Region {
 pub struct Location {
     pub region: Region,
     pub offset: usize,
-    /// The size of the region.
+    /// Where the bytes that the address may reach begin, and where they end.
+    pub first: usize,
     pub limit: usize,
 }
 
@@ -37,21 +57,28 @@ pub fn generic(address: u64) -> Pointer {
         SHARED_WINDOW => Space::Cluster,
         LOCAL_WINDOW => Space::Local,
         PARAM_WINDOW => Space::Param,
-        _ => return (Space::Global, address),
+        _ => return Pointer::new(Space::Global, address),
     };
-    (space, address & u64::from(u32::MAX))
+    Pointer::new(space, address & u64::from(u32::MAX))
 }
 
 #[inline(always)]
 pub fn pointer(registers: &Registers, address: &Address, lane: usize) -> Pointer {
     let word = |operand| registers.plane(plane(operand))[lane];
-    let low = word(address.low);
-    if !address.space.is_wide() {
-        return (address.space, low.wrapping_add_signed(address.offset).into());
+    let (low, Address { space, variable, .. }) = (word(address.low), *address);
+    if !space.is_wide() {
+        return Pointer {
+            space,
+            address: low.wrapping_add_signed(address.offset).into(),
+            variable,
+        };
     }
     let wide = (u64::from(word(address.high)) << 32 | u64::from(low))
         .wrapping_add_signed(address.offset.into());
-    if address.space == Space::Generic { generic(wide) } else { (Space::Global, wide) }
+    match space {
+        Space::Generic => Pointer { variable, ..generic(wide) },
+        _ => Pointer::new(Space::Global, wide),
+    }
 }
 
 /// Where `size` bytes lie for the CTA of this rank, unless they are out of bounds.
@@ -59,20 +86,28 @@ pub fn pointer(registers: &Registers, address: &Address, lane: usize) -> Pointer
 pub fn resolve(
     (plan, rank): (&Plan, usize),
     buffers: &AddressMap,
-    (space, address): Pointer,
+    Pointer { space, address, variable }: Pointer,
     size: usize,
 ) -> Option<Location> {
-    let (region, offset, limit) = match space {
-        Space::Global | Space::Generic => buffers.nearest(address)?,
+    let (region, offset, bounds) = match space {
+        Space::Global | Space::Generic => {
+            let (region, offset, bytes) = buffers.nearest(address)?;
+            (region, offset, 0..bytes)
+        }
         Space::Shared | Space::Cluster => {
             let named = address as u32 >> RANK_SHIFT;
             (named < plan.cluster_size).then_some(())?;
+            let must_be_own = space == Space::Shared && plan.own_addresses_hold_rank;
+            (!must_be_own || named as usize == rank).then_some(())?;
             let is_own = space == Space::Shared || !plan.addresses_hold_rank;
             let offset = (address as u32 & SHARED_OFFSET_MASK) as usize;
-            (Region::Shared(if is_own { rank } else { named as usize }), offset, plan.shared_bytes)
+            let owner = if is_own { rank } else { named as usize };
+            (Region::Shared(owner), offset, plan.bounds(space, variable))
         }
-        Space::Local => (Region::Local, address as usize, plan.code.local_bytes),
-        Space::Param => (Region::Param, address as usize, plan.launch.arguments.len()),
+        Space::Local => (Region::Local, address as usize, plan.bounds(space, variable)),
+        Space::Param => (Region::Param, address as usize, 0..plan.launch.arguments.len()),
     };
-    (offset.checked_add(size)? <= limit).then_some(Location { region, offset, limit })
+    let (first, limit) = (bounds.start, bounds.end);
+    let is_inside = first <= offset && offset.checked_add(size)? <= limit;
+    is_inside.then_some(Location { region, offset, first, limit })
 }

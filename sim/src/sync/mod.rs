@@ -4,7 +4,9 @@
 mod barrier;
 mod mbarrier;
 mod queues;
+mod register_pool;
 
 pub use barrier::{Arrival, Barrier, Clash, Tally, check_operands};
 pub use mbarrier::{Change, MBARRIER_BYTES, Mbarrier};
 pub use queues::{Completed, Queues, WARPGROUP};
+pub use register_pool::{Refusal, RegisterPool};

@@ -5,7 +5,6 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use warpsift_ir::Queue;
 
-use crate::code::Pc;
 use crate::order::{Agent, Classes, Cut, Stamp};
 
 /// Warps whose matrix products complete together (A8).
@@ -40,8 +39,9 @@ impl Queues {
         first..warps.min(first + WARPGROUP)
     }
 
-    pub fn issue_product(&mut self, pc: Pc) {
-        self.products = self.products.wrapping_mul(0x9e37_79b1).wrapping_add(pc + 1);
+    /// `digest` is of what the warps of a warpgroup must agree on: the step, and the descriptors.
+    pub fn issue_product(&mut self, digest: u32) {
+        self.products = self.products.wrapping_mul(0x9e37_79b1).wrapping_add(digest ^ 1 << 31);
     }
 
     pub fn commit(&mut self, queue: Queue, lanes: u64, time: u32) {

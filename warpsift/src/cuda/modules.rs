@@ -99,7 +99,7 @@ fn no_ptx(symbol: &str, unit: &Unit, capability: u32) -> InputError {
 
 impl Runtime<'_> {
     /// The target that was asked for, or else the newest that the program was compiled for.
-    pub fn device(&mut self) -> Answer<&Device> {
+    pub fn device(&mut self) -> Answer<&mut Device> {
         if self.modules.device.is_none() {
             let entries = self.modules.units.iter().flat_map(|unit| &unit.entries);
             let newest = entries.map(|entry| entry.architecture).max();
@@ -111,7 +111,7 @@ impl Runtime<'_> {
             let capability = capability(&name).unwrap_or(newest);
             self.modules.device = Some(Device { target: Arc::new(target), capability, passes });
         }
-        Ok(self.modules.device.as_ref().expect("it was just made"))
+        Ok(self.modules.device.as_mut().expect("it was just made"))
     }
 
     pub fn target(&mut self) -> Answer<Arc<Target>> {

@@ -58,8 +58,9 @@ fn description(rule: &str) -> &'static str {
         }
         Kind::Restrict => "bytes change behind a promise that they will not",
         Kind::BarrierMisuse => "a barrier is used against its rules",
+        Kind::InvalidOperation => "an instruction is used against its rules",
         Kind::DeadCtaAccess => "shared memory is accessed while its CTA may not be running",
-        Kind::OutOfBounds => "an access lies outside every allocation",
+        Kind::OutOfBounds => "an access lies outside its allocation",
         Kind::Misaligned => "an address is not aligned for its access",
         Kind::Deadlock => "threads can wait for ever",
         Kind::Uninitialised => "a value that nothing wrote is used",

@@ -4,7 +4,7 @@ use crate::{CLEAN, Kernel, kernel};
 
 #[test]
 fn a_buffer_s_range_is_checked_a_word_at_a_time() {
-    let resources = "%from = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1) %in, i16 0, i64 24, i32 0)
+    let resources = "%from = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1) %in, i16 0, i64 424, i32 0)
         %to = call ptr addrspace(7) @llvm.amdgcn.make.buffer.rsrc.p7.p1(ptr addrspace(1) %out, i16 0, i64 44, i32 0)
         %offset = shl i32 %t, 4
         %v = call <4 x i32> @llvm.amdgcn.raw.ptr.buffer.load.v4i32(ptr addrspace(8) %from, i32 %offset, i32 400, i32 0)
@@ -15,6 +15,42 @@ fn a_buffer_s_range_is_checked_a_word_at_a_time() {
         kernel(resources).threads(4).output(13),
         [101, 102, 103, 104, 105, 106, 1, 1, 1, 1, 1, 0, 0]
     );
+}
+
+#[test]
+fn the_wave_s_offset_counts_in_the_range_and_does_not_wrap_a_masked_lane() {
+    let load = |lanes: i32, waves: i32| {
+        kernel(&format!(
+            "%from = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1) %in, i16 0, i64 24, i32 0)
+            %v = call i32 @llvm.amdgcn.raw.ptr.buffer.load.i32(ptr addrspace(8) %from, i32 {lanes}, i32 {waves}, i32 0)
+            store i32 %v, ptr addrspace(1) %out"
+        ))
+        .output(1)[0]
+    };
+    assert_eq!([load(4, 16), load(4, 20), load(-4, 16)], [5, 0, 0]);
+}
+
+#[test]
+fn an_lds_array_or_an_alloca_does_not_run_into_the_next() {
+    for (space, first) in [
+        (3, "getelementptr i8, ptr addrspace(3) @more, i32 0"),
+        (5, "alloca [4 x i32], addrspace(5)"),
+    ] {
+        let store = |index: i32| {
+            kernel(&format!(
+                "%before = alloca [4 x i32], addrspace(5)
+                %array = {first}
+                %after = alloca [4 x i32], addrspace(5)
+                store i32 0, ptr addrspace(3) @lds
+                %i = add i32 %t, {index}
+                %at = getelementptr i32, ptr addrspace({space}) %array, i32 %i
+                store i32 1, ptr addrspace({space}) %at"
+            ))
+            .with("@more = addrspace(3) global [4 x i32] undef")
+            .verdict()
+        };
+        assert_eq!([3, 4, -1].map(store), [&CLEAN[..], &["out-of-bounds"], &["out-of-bounds"]]);
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Compiled kernels that check their own results, for lowerings that need a whole warp to show.
 
 mod hopper;
+mod rules;
 
 use warpsift::ir::Job;
 use warpsift::launch::{Call, Code, add_launch, find_kernel};

@@ -122,9 +122,11 @@ pub(super) fn place(
     extra: Operand,
 ) -> Parsed<Place> {
     let (resource, offsets) = (resource(call, at)?, first + usize::from(is_indexed));
-    let (offset, unchecked) = (this.word(Add, call.word(offsets)?, extra), call.word(offsets + 1)?);
+    let (offset, scalar) = (this.word(Add, call.word(offsets)?, extra), call.word(offsets + 1)?);
     if !is_indexed {
-        return Ok(this.buffer_place(resource, offset, unchecked));
+        // The wave's offset counts in the check, and does not wrap a lane back into range.
+        let offset = if scalar == ZERO { offset } else { this.word(AddSaturating, offset, scalar) };
+        return Ok(this.buffer_place(resource, offset, ZERO));
     }
     // With a stride, the range counts records.
     let (index, stride) = (call.word(first)?, this.cut(resource, 48, 14)[0]);
@@ -132,7 +134,7 @@ pub(super) fn place(
         (this.test(Comparison::NE, stride, ZERO), this.test(Comparison::LT, index, resource[2]));
     let range = this.choose(is_inside, u32::MAX, ZERO);
     let range = this.choose(has_stride, range, resource[2]);
-    let unchecked = this.integer(MulAdd, Type::U32, &[&[index, stride, unchecked]])[0];
+    let unchecked = this.integer(MulAdd, Type::U32, &[&[index, stride, scalar]])[0];
     Ok(this.buffer_place(&[resource[0], resource[1], range, resource[3]], offset, unchecked))
 }
 

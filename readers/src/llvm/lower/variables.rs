@@ -137,6 +137,7 @@ impl<'a> Linker<'a> {
             _ => None,
         });
         self.program.variables[id.0 as usize].declared.extents = extents.collect();
+        self.program.variables[id.0 as usize].is_constant = global.space == space::CONSTANT;
         match &global.initial {
             // Nothing initialises LDS, whatever the text says.
             _ if space == Space::Shared => {}

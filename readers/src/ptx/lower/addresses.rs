@@ -1,11 +1,11 @@
 //! Addresses, and conversions between address spaces.
 //!
-//! Where a module can tell the CTAs of a cluster apart, a shared address that is taken as a value
-//! holds its CTA's rank (C4). Elsewhere shared addresses stay constant.
+//! Where a module can tell the CTAs of a cluster apart, every shared address holds its CTA's
+//! rank (C4). Elsewhere shared addresses stay constant.
 
 use warpsift_ir::IntegerOp::*;
 use warpsift_ir::address::*;
-use warpsift_ir::{Address, Comparison, Operand, Operands, Space, Special, Type};
+use warpsift_ir::{Address, Comparison, Op, Operand, Operands, Space, Special, Type};
 
 use super::operands::Arg;
 use super::scopes::Symbol;
@@ -147,10 +147,7 @@ impl<'a> Lowering<'a, '_> {
                 operands_of(&register.words()),
             ));
         }
-        let (own, words) = match symbol {
-            Symbol::Variable(id) => (self.space_of(id), self.ir.address_of(id)),
-            _ => self.address_of_symbol(name, symbol)?,
-        };
+        let (own, words) = self.address_of_symbol(name, symbol)?;
         match (space, own) {
             (Space::Generic, _)
             | (Space::Cluster, Space::Shared)
@@ -159,6 +156,13 @@ impl<'a> Lowering<'a, '_> {
             _ => return Err(self.error(name, format!("`{name}` lies in another address space"))),
         }
         Ok((own, words[..].into()))
+    }
+
+    /// A rule that `bits` be a multiple of so many bytes.
+    pub fn require_aligned(&mut self, bits: Operand, bytes: u32, rule: &'static str) {
+        let excess = self.ir.word(And, bits, bytes - 1);
+        let condition = self.test_word(Comparison::EQ, excess, 0);
+        self.ir.emit(Op::Require { condition, rule, is_of_alignment: true });
     }
 
     /// An address that lies a word's worth of bytes further on.

@@ -212,6 +212,13 @@ impl Lowering<'_, '_> {
                 (op, 0)
             }
         };
+        if space == Space::Cluster
+            && matches!(op, MemoryBarrierOp::Arrive { .. })
+            && !op.reaches_peers()
+        {
+            let message = "an arrive in `.shared::cluster` has no result; write `_`";
+            return Err(self.error(self.terms[0].text, message));
+        }
         let address = self.shared_address(&self.terms[address_at], space)?;
         self.ir.emit(Op::MemoryBarrier(Box::new(MemoryBarrier { address, op, order, scope })));
         Ok(())

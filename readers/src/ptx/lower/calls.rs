@@ -49,6 +49,8 @@ impl<'a> Lowering<'a, '_> {
             required_block: header.required_block,
             max_threads: header.max_threads,
             required_cluster: header.required_cluster,
+            max_cluster: header.max_cluster.filter(|&most| most > 0),
+            max_registers: self.max_registers(),
             addresses_hold_rank: self.module.addresses_hold_rank,
         });
         Ok(())

@@ -33,6 +33,17 @@ const FIELDS: &[(&str, (usize, Option<i64>))] = &[
     ("fill_mode", (TensorMap::FILL_AT, None)),
 ];
 
+/// The highest value of a field that holds a code, which must be a constant.
+fn most_code(at: usize) -> Option<i64> {
+    match at {
+        TensorMap::ELEMENT_AT => Some(15),
+        TensorMap::INTERLEAVE_AT => Some(2),
+        TensorMap::SWIZZLE_AT => Some(4),
+        TensorMap::FILL_AT => Some(1),
+        _ => None,
+    }
+}
+
 /// A copy through the generic proxy of this many bytes, aligned to as many.
 fn small_copy(source: CopyEnd, to: Address, bytes: u8, completion: Completion) -> AsyncCopy {
     AsyncCopy {
@@ -155,7 +166,11 @@ impl<'a> Lowering<'a, '_> {
         self.qualifiers.take_any(if rank.is_some() { &["tile"] } else { &[] });
         if self.qualifiers.take("prefetch") {
             self.qualifiers.require(&["L2", "global"])?;
-            return self.counted_operands(1 + usize::from(rank.is_none())).map(drop);
+            return if rank.is_some() {
+                self.operands::<1>().map(drop)
+            } else {
+                self.bulk_prefetch()
+            };
         }
         let to = self.qualifiers.one_of(WRITABLE_SPACES)?;
         let from = self.qualifiers.one_of(&WRITABLE_SPACES[..3])?;
@@ -189,6 +204,16 @@ impl<'a> Lowering<'a, '_> {
             },
         };
         self.ir.emit(Op::Copy(Box::new(copy)));
+        Ok(())
+    }
+
+    fn bulk_prefetch(&mut self) -> Lowered {
+        let [from, bytes] = self.operands()?;
+        let (from, bytes) = (self.address(from, Space::Global)?, self.word(bytes)?);
+        let start = self.ir.word(IntegerOp::Add, from.low, from.offset as u32);
+        let both = self.ir.word(IntegerOp::Or, start, bytes);
+        let rule = "the address and the size of a bulk prefetch must be multiples of 16 bytes";
+        self.require_aligned(both, BULK_ALIGNMENT.into(), rule);
         Ok(())
     }
 
@@ -239,6 +264,9 @@ impl<'a> Lowering<'a, '_> {
         };
         let (map, inputs) =
             (self.address(&terms[0], space)?, self.read(&terms[terms.len() - 1], ty)?);
+        if let Some(most) = most_code(at) {
+            self.immediate(&terms[1], |code| (0..=most).contains(&code))?;
+        }
         // The hardware has room for a fifth stride, which no copy reads.
         if axes.is_none_or(|axes| axis < axes) {
             let address = self.advanced(map, ((at + axis as usize * ty.bytes()) as u32).into());

@@ -214,6 +214,7 @@ impl<'a> Lowering<'a, '_> {
         let is_known = summing != Summing::Differences
             && m == 64
             && n.is_multiple_of(8)
+            && (a_type.is_float() || n <= 32 || n.is_multiple_of(16))
             && (8..=256).contains(&n);
         if !is_known || k * a_type.bits() as usize != 256 || matches!(a_type.bits(), 4 | 64) {
             return Err(self.qualifiers.bad_combination());

@@ -20,6 +20,7 @@ mod memory;
 mod opcodes;
 mod operands;
 mod qualifiers;
+mod register_counts;
 mod scopes;
 mod special;
 mod values;
@@ -34,6 +35,7 @@ use scopes::Names;
 use warpsift_ir::{BlockId, Builder, Function, Guard, InputError, Origin, Reg, Type};
 
 use super::module::Module;
+use super::restrictions;
 use super::syntax::{Form, Header, Instruction, Statement, Term, span_of, walk};
 use crate::cursor::Parsed;
 
@@ -48,6 +50,8 @@ struct Lowering<'a, 'm> {
     scopes: Vec<Names<'a>>,
     /// Labels that something may jump to. The others begin no block.
     jumped_to: HashSet<&'a str>,
+    /// The mnemonics that have been held to the assembler's restrictions.
+    checked: HashSet<&'a str>,
     /// Blocks in the order of the text.
     block_order: Vec<BlockId>,
     /// A parameter of this function lives in local memory, since its address is taken.
@@ -76,6 +80,7 @@ pub fn function<'a>(
         ir: Builder::new(named),
         scopes: vec![Names::default()],
         jumped_to: labels_jumped_to(body),
+        checked: HashSet::new(),
         block_order: vec![BlockId(0)],
         has_parameter_in_memory: false,
         carry: None,
@@ -146,7 +151,11 @@ impl<'a> Lowering<'a, '_> {
         self.terms = &instruction.operands;
         lower(self)?;
         self.ir.guard = None;
-        self.qualifiers.finish()
+        self.qualifiers.finish()?;
+        if self.checked.insert(instruction.mnemonic) {
+            restrictions::check(self.module.input, self.module.outline, instruction)?;
+        }
+        Ok(())
     }
 
     fn guard(&mut self, term: &'a Term<'a>) -> Parsed<Guard> {

@@ -186,13 +186,6 @@ impl Lowering<'_, '_> {
         self.write(policy, Type::U64, &Operand::wide(0))
     }
 
-    /// Registers are not a resource here.
-    fn setmaxnreg(&mut self) -> Lowered {
-        self.qualifiers.require_any(&["inc", "dec"])?;
-        self.qualifiers.require(&["sync", "aligned", "u32"])?;
-        self.operands::<1>().map(drop)
-    }
-
     /// Only a profiler sees it.
     fn pmevent(&mut self) -> Lowered {
         self.qualifiers.take("mask");

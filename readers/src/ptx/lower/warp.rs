@@ -20,11 +20,11 @@ impl Lowering<'_, '_> {
         output.into()
     }
 
-    fn gather(&mut self, members: Operand, value: Operand, lane: Operand) -> Operand {
+    pub fn gather(&mut self, members: Operand, value: Operand, lane: Operand) -> Operand {
         self.collective(CollectiveOp::Gather, members, &[value, lane, Operand::Undefined])
     }
 
-    fn ballot(&mut self, members: Operand, predicate: Operand) -> Operand {
+    pub fn ballot(&mut self, members: Operand, predicate: Operand) -> Operand {
         self.collective(CollectiveOp::Ballot, members, &[predicate])
     }
 

@@ -3,16 +3,19 @@
 //! Fragments get the layouts of `mma`, and each lane moves the elements that it holds.
 
 use warpsift_ir::IntegerOp::*;
-use warpsift_ir::{Access, Address, Op, Operand, Operands, Type};
+use warpsift_ir::{Access, Address, Comparison, Op, Operand, Operands, Type};
 
 use super::addresses::WRITABLE_SPACES;
 use super::fragments::{Fragment, Role, Shape};
 use super::matrix::{ACCUMULATORS, FACTORS, MAJORS, fragments_of};
 use super::operands::Arg;
-use super::values::operands_of;
+use super::values::{ZERO, operands_of};
+use super::warp::WHOLE_WARP;
 use super::{Lowered, Lowering};
 use crate::cursor::Parsed;
 use crate::ptx::types::unsigned;
+
+const ALIGNMENT: u32 = 16;
 
 /// A factor of `f16` always takes eight registers, and repeats itself to fill them.
 fn padded(fragment: Fragment) -> Fragment {
@@ -105,8 +108,24 @@ impl<'a> Lowering<'a, '_> {
         let [stride, inner] = [stride, inner].map(|elements| self.bytes_of(elements, ty));
         let offset = self.integer(MulAdd, Type::U32, &[&[outer, stride, inner]])[0];
         let start = self.address(&terms[address_at], space)?;
+        self.require_one_tile(start, stride, dense as u32 * ty.bits() / 8);
         let first = self.advanced(start, offset);
         Ok((Tile { fragment, is_along_lines, stride, first }, &terms[1 - address_at]))
+    }
+
+    /// V5. The manual asks for the alignment of a whole fragment, which shipped code does not keep.
+    fn require_one_tile(&mut self, start: Address, stride: Operand, line_bytes: u32) {
+        let low = self.ir.word(Add, start.low, start.offset as u32);
+        let both = self.ir.word(Or, low, stride);
+        let rule = "the address and the stride of a `wmma` matrix must be multiples of 16 bytes";
+        self.require_aligned(both, line_bytes.min(ALIGNMENT), rule);
+        let digest = self.integer(MulAdd, Type::U32, &[&[stride, 0x9e37_79b1.into(), low]])[0];
+        let leaders = self.gather(WHOLE_WARP, digest, ZERO);
+        let agrees = self.test_word(Comparison::EQ, digest, leaders);
+        let agreeing = self.ballot(WHOLE_WARP, agrees);
+        let condition = self.test_word(Comparison::EQ, agreeing, WHOLE_WARP);
+        let rule = "all 32 lanes of a warp must load or store a `wmma` matrix, with one address and stride";
+        self.ir.emit(Op::Require { condition, rule, is_of_alignment: false });
     }
 
     fn bytes_of(&mut self, elements: Operand, ty: Type) -> Operand {

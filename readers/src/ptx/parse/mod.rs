@@ -44,7 +44,7 @@ pub fn outlines(input: &Input) -> Parsed<Vec<Outline<'_>>> {
 
 fn outline(input: &Input, bytes: Range<usize>) -> Parsed<Outline<'_>> {
     let mut parser = Parser { cursor: Cursor::within(input, bytes)?, in_inline_assembly: false };
-    let mut outline = Outline { target: parser.preamble()?, ..Outline::default() };
+    let mut outline = parser.preamble()?;
     while !parser.cursor.at_end() {
         parser.directive(&mut outline)?;
     }
@@ -80,16 +80,20 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    /// Gives the target's name.
-    fn preamble(&mut self) -> Parsed<&'a str> {
+    fn preamble(&mut self) -> Parsed<Outline<'a>> {
         self.cursor.expect(".version")?;
-        self.cursor.expect_kind(Kind::Number, "a version")?;
+        let version = self.cursor.expect_kind(Kind::Number, "a version")?.text;
         self.cursor.expect(".target")?;
         let options = self.several(Self::name)?;
         let is_harmless = |name: &str| name == "debug" || name.starts_with("texmode_");
         match options[1..].iter().find(|name| !is_harmless(name)) {
             Some(name) => Err(self.error(name, format!("the option `{name}` is not modelled"))),
-            None => Ok(options[0]),
+            None => Ok(Outline {
+                version: version.parse().unwrap_or_default(),
+                target: options[0],
+                is_for_debugging: options.contains(&"debug"),
+                ..Outline::default()
+            }),
         }
     }
 
@@ -185,13 +189,13 @@ impl<'a> Parser<'a> {
             ".maxntid" => {
                 header.max_threads = self.extents()?.into_iter().reduce(u32::saturating_mul);
             }
+            ".maxclusterrank" => header.max_cluster = Some(self.number()?),
+            ".maxnreg" => header.max_registers = Some(self.number()?),
+            ".minnctapersm" => header.min_ctas = Some(self.number()?),
             // The rest only guide the assembler.
-            ".minnctapersm"
-            | ".maxnctapersm"
-            | ".maxnreg"
-            | ".maxclusterrank"
-            | ".abi_preserve"
-            | ".abi_preserve_control" => drop(self.number::<u32>()?),
+            ".maxnctapersm" | ".abi_preserve" | ".abi_preserve_control" => {
+                self.number::<u32>()?;
+            }
             ".noreturn" | ".explicitcluster" => {}
             ".pragma" => self.skip_statement()?,
             _ => return Err(self.error(directive, format!("`{directive}` is not modelled"))),

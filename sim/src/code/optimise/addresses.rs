@@ -15,6 +15,7 @@ pub fn simplify(op: &mut Op, facts: &Facts, addresses_hold_rank: bool) {
         (PARAM_WINDOW, Space::Param),
     ];
     let simplify = |address: &mut Address, spaces: usize| {
+        let variable = address.variable;
         fold_offset(address, facts);
         let mut known = windows[..spaces].iter().skip(addresses_hold_rank.into());
         if address.space == Space::Generic
@@ -23,6 +24,7 @@ pub fn simplify(op: &mut Op, facts: &Facts, addresses_hold_rank: bool) {
             *address = Address::new(space, &[address.low], address.offset);
             fold_offset(address, facts);
         }
+        address.variable = variable;
     };
     // An operation takes a space only if it may name that space itself.
     match op {

@@ -27,12 +27,13 @@ impl<'a> Locals<'a> {
         self.words.clear();
     }
 
-    /// The offsets of an access's words, if they are whole words of one variable.
+    /// The offsets of an access's words, if they are whole words of the variable that it names.
     fn offsets(&self, access: &Access) -> Option<impl Iterator<Item = usize> + use<>> {
         let start = fixed_offset(access, Space::Local)?;
         let end = start + access.bytes();
         let index = self.variables.partition_point(|variable| variable.bytes.end < end);
         let is_valid = self.variables.get(index)?.bytes.start <= start
+            && access.address.variable.is_none_or(|number| usize::from(number.get()) == index + 1)
             && start.is_multiple_of(access.align.max(4).into())
             && end.is_multiple_of(4);
         is_valid.then(|| (start..end).step_by(4))

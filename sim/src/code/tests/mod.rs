@@ -22,7 +22,7 @@ fn variable(space: Space, bytes: Option<usize>, align: usize) -> Variable {
 /// Function 0 is the kernel.
 fn decode(program: Program) -> Result<Code, InputError> {
     let addresses = vec![0; program.variables.len()];
-    Code::decode(&Module { program, addresses }, FunctionId(0), Level::new())
+    Code::decode(&Module { program, addresses }, FunctionId(0), Level::new(), None)
 }
 
 fn program_of(functions: impl IntoIterator<Item = Builder>) -> Program {

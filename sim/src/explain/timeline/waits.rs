@@ -88,6 +88,9 @@ fn awaited(names: Names, waiter: &Waiter) -> (String, String) {
         Awaited::Nothing => ("the end of its loop".into(), "reads nothing that can end it".into()),
         Awaited::OwnWarp => ("its turn in the warp".into(), "one program counter for all".into()),
         Awaited::Warpgroup => ("its warpgroup".into(), "to commit its products".into()),
+        Awaited::Registers { lacking } => {
+            ("its CTA's pool".into(), format!("lacks {lacking} registers"))
+        }
         Awaited::EarlierLaunch => ("the earlier launch".into(), "to end".into()),
     }
 }
@@ -101,7 +104,9 @@ fn could_provide(names: Names, waiter: &Waiter, other: &Waiter) -> bool {
         Awaited::Change { .. } => true,
         Awaited::EarlierLaunch => theirs.site.launch < own.site.launch,
         Awaited::Phase { .. } | Awaited::Warps { number: None, .. } => same_cluster,
-        Awaited::Warps { .. } | Awaited::Warpgroup => own.stamp.cta == theirs.stamp.cta,
+        Awaited::Warps { .. } | Awaited::Warpgroup | Awaited::Registers { .. } => {
+            own.stamp.cta == theirs.stamp.cta
+        }
         Awaited::Lanes { .. } | Awaited::OwnWarp => {
             (own.stamp.cta, own.stamp.agent) == (theirs.stamp.cta, theirs.stamp.agent)
         }
@@ -133,7 +138,13 @@ fn add_absent(names: Names, hang: &Hang, waiter: &Waiter, goal: usize, graph: &m
                     warpsift_ir::Participants::Cta { count: Some(_), .. }
                 )
         }
-        _ => matches!(waiter.awaited, Awaited::Nothing | Awaited::OwnWarp | Awaited::EarlierLaunch),
+        _ => matches!(
+            waiter.awaited,
+            Awaited::Nothing
+                | Awaited::OwnWarp
+                | Awaited::EarlierLaunch
+                | Awaited::Registers { .. }
+        ),
     };
     if hang.exited > 0 && !is_excused {
         let at =

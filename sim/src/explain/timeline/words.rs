@@ -113,6 +113,8 @@ pub fn synchronisation(op: &Op) -> Option<String> {
         Op::Commit(_) => "commits a group",
         Op::WaitGroups { keep: 0, .. } => "waits for its groups",
         Op::WaitGroups { keep, .. } => return Some(format!("waits for groups (all but {keep})")),
+        Op::SetRegisters { grows: true, .. } => "asks for registers",
+        Op::SetRegisters { .. } => "gives up registers",
         Op::LaunchDependents => "lets dependents start",
         Op::WaitForEarlierLaunches => "waits for the earlier launch",
         _ => return None,

@@ -188,7 +188,7 @@ impl<'a> Recorder<'a> {
         let varies = self.any_varies(cluster, &[plane(reach.address.low)], lanes)?;
         (reach.address.space == Space::Shared && !varies).then_some(())?;
         let request = reach.request(&cluster.cta.registers, cluster.setup.summary, lanes);
-        let pattern = cluster.shareds[0].patterns.find(&request).ok()?;
+        let pattern = cluster.shareds[0].patterns.find(&request, cluster.plan).ok()?;
         cluster.shareds[0].patterns.get(pattern).is_kept.then_some(pattern)
     }
 
@@ -291,6 +291,7 @@ fn is_function_of_inputs(op: &Op) -> bool {
         op,
         Collective(_)
             | Assert { .. }
+            | Require { .. }
             | BeginRestrict { .. }
             | EndRestrict(_)
             | DeclareScope(_)

@@ -49,7 +49,9 @@ impl Machine<'_, '_> {
         );
         if completed.is_mismatched {
             self.misuse(self.actor(at, lanes, group.pc), None, || {
-                "the warps of a warpgroup wait for different matrix products".into()
+                "the warps of a warpgroup wait for different matrix products, or for ones with \
+                 different descriptors"
+                    .into()
             });
         }
         self.land_all(|copy| match copy.signal {

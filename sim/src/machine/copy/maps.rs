@@ -55,21 +55,22 @@ impl Machine<'_, '_> {
         let lane = lowest(issued.lanes);
         self.use_address(at, pc, issued.lanes, address);
         let address = self.address_of(at, lane, address);
-        let (bytes, read) = match self.resolve(at, pc, lane, address, TensorMap::BYTES, 1) {
-            Target::Param(offset) => (&self.plan(at).launch.arguments[offset..], None),
-            Target::Memory(region @ Region::Buffer(buffer), offset) => {
-                let read = self.judge_map_read(at, issued, pc, completion, (buffer, offset));
-                (&self.bytes(region)[offset..], Some(read))
-            }
-            Target::Memory(..) | Target::Local(_) => {
-                self.misuse(self.actor(at, issued.lanes, pc), None, || {
+        let (bytes, read) =
+            match self.resolve(at, pc, lane, address, TensorMap::BYTES, TensorMap::ALIGNMENT) {
+                Target::Param(offset) => (&self.plan(at).launch.arguments[offset..], None),
+                Target::Memory(region @ Region::Buffer(buffer), offset) => {
+                    let read = self.judge_map_read(at, issued, pc, completion, (buffer, offset));
+                    (&self.bytes(region)[offset..], Some(read))
+                }
+                Target::Memory(..) | Target::Local(_) => {
+                    self.misuse(self.actor(at, issued.lanes, pc), None, || {
                     "a tensor map must be a kernel parameter, or lie in constant or global memory"
                         .into()
                 });
-                return None;
-            }
-            Target::Nowhere => return None,
-        };
+                    return None;
+                }
+                Target::Nowhere => return None,
+            };
         let map = bytes.first_chunk().and_then(TensorMap::decode);
         if map.is_none() {
             self.misuse(self.actor(at, issued.lanes, pc), None, || {
@@ -90,7 +91,7 @@ impl Machine<'_, '_> {
     ) -> Stamp {
         let barrier = match completion {
             Completion::Barrier(address) => {
-                let address = self.address_of(at, lowest(issued.lanes), address).1 as u32;
+                let address = self.address_of(at, lowest(issued.lanes), address).address as u32;
                 Agent::of_barrier((address & SHARED_OFFSET_MASK) as usize).0
             }
             Completion::Group(_) => 0,

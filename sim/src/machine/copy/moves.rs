@@ -1,6 +1,7 @@
 //! Which bytes a copy moves, from its operands and its tensor map.
 
 use super::*;
+use crate::memory::Pointer;
 
 impl Machine<'_, '_> {
     pub(super) fn plan_moves(
@@ -20,7 +21,7 @@ impl Machine<'_, '_> {
             }
             (source, destination) => {
                 let moves = self.plan_linear(at, pc, lane, copy, source, destination);
-                return Planned { moves, reduce: copy.reduce, map_read: None };
+                return Planned { moves, reduce: copy.reduce, ..Planned::default() };
             }
         };
         let Some((map, map_read)) =
@@ -40,22 +41,25 @@ impl Machine<'_, '_> {
             });
             return Planned::default();
         }
+        if let Some((kind, rule)) = box_flaw(copy, &map, &coordinates) {
+            self.break_rule(at, pc, issued.lanes, kind, rule);
+        }
         self.use_address(at, pc, issued.lanes, other);
-        let (space, start) = self.address_of(at, lane, other);
-        if self.resolve(at, pc, lane, (space, start), 0, align) == Target::Nowhere {
+        let start = self.address_of(at, lane, other);
+        if self.resolve(at, pc, lane, start, 0, align) == Target::Nowhere {
             return Planned::default();
         }
         let (mut pieces, mut fill) = (Vec::new(), Value::ZERO);
-        let rank_bits = start & !u64::from(warpsift_ir::address::SHARED_OFFSET_MASK);
-        box_pieces(&map, &coordinates, (start - rank_bits) as u32, &mut pieces);
+        let rank_bits = start.address & !u64::from(warpsift_ir::address::SHARED_OFFSET_MASK);
+        box_pieces(&map, &coordinates, (start.address - rank_bits) as u32, &mut pieces);
         fill_outside(&map, fill.bytes_mut());
         let mut moves = SmallVec::with_capacity(pieces.len());
         for piece in pieces.into_iter().filter(|piece| is_load || piece.global.is_some()) {
             let bytes = piece.bytes as usize;
-            let shared =
-                self.copy_end(at, pc, lane, (space, rank_bits + u64::from(piece.shared)), bytes, 1);
+            let shared = Pointer { address: rank_bits + u64::from(piece.shared), ..start };
+            let shared = self.copy_end(at, pc, lane, shared, bytes, 1);
             let global = piece.global.and_then(|address| {
-                self.copy_end(at, pc, lane, (Space::Global, address), bytes, 1)
+                self.copy_end(at, pc, lane, Pointer::new(Space::Global, address), bytes, 1)
             });
             let (source, destination) = if is_load { (global, shared) } else { (shared, global) };
             let outside = || {
@@ -72,7 +76,9 @@ impl Machine<'_, '_> {
                 bytes,
             });
         }
-        Planned { moves, reduce: copy.reduce.map(|(op, _)| (op, map.element)), map_read }
+        let is_tf32 = map.element == Type::Tf32;
+        let reduce = copy.reduce.map(|(op, _)| (op, if is_tf32 { Type::F32 } else { map.element }));
+        Planned { moves, reduce, rounds: is_tf32 && is_load, map_read }
     }
 
     fn plan_linear(
@@ -122,7 +128,7 @@ impl Machine<'_, '_> {
         at: At,
         pc: Pc,
         lane: usize,
-        address: (Space, u64),
+        address: Pointer,
         bytes: usize,
         align: usize,
     ) -> Option<(Region, usize)> {

@@ -155,6 +155,9 @@ impl<'a> Machine<'a, '_> {
                 self.reuse_barrier_bytes(at, slot, line, record);
             }
         }
+        if let (Region::Buffer(buffer), true) = (region, record.writes()) {
+            self.require_writable(at, record.pc, record.lanes, buffer);
+        }
         if self.probe.is_some() {
             self.trace_access(at, region, line, record, is_strong);
         }

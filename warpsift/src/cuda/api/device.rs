@@ -1,5 +1,7 @@
 //! The one device: choosing it, its limits, and resetting it.
 
+use std::sync::Arc;
+
 use super::Call;
 use crate::cuda::Runtime;
 use crate::cuda::failure::{Answer, Code};
@@ -7,8 +9,10 @@ use crate::cuda::memory::Memory;
 
 /// CUDA 13.0.
 const VERSION: u32 = 13_000;
-/// By `cudaLimit`. They are remembered for the program to read back, and bind nothing.
+/// By `cudaLimit`. They are remembered for the program to read back, and only the stack's binds.
 const DEFAULT_LIMITS: [u64; 7] = [1 << 10, 1 << 20, 8 << 20, 2, 2048, 64, 0];
+const STACK_LIMIT: u32 = 0;
+const MOST_STACK_BYTES: u64 = 512 << 10;
 
 pub(super) fn check_ordinal(word: u64) -> Answer {
     Code::InvalidDevice.unless(word as u32 == 0, "there is one device")
@@ -35,6 +39,12 @@ impl Runtime<'_> {
             }
             "cudaDeviceSetLimit" => {
                 default_limit(a)?;
+                if a as u32 == STACK_LIMIT {
+                    Code::InvalidValue
+                        .unless(b <= MOST_STACK_BYTES, "a stack has at most 512 KiB")?;
+                    self.wait_for_device()?;
+                    Arc::make_mut(&mut self.device()?.target).limits.stack_bytes = Some(b as u32);
+                }
                 self.limits.insert(a as u32, b);
             }
             "cudaDeviceGetLimit" => {

@@ -1,6 +1,6 @@
 //! Launches in all their forms, and what a program can ask or say about a kernel.
 
-use warpsift_ir::{Launch, volume};
+use warpsift_ir::{Kernel, Launch, volume};
 
 use super::Call;
 use super::properties::DEFAULT_SHARED_BYTES;
@@ -165,6 +165,11 @@ impl Runtime<'_> {
 
     fn check_cluster(&mut self, handle: u64, asked: &Configuration) -> Answer<[u32; 3]> {
         let cluster = self.cluster(handle, asked)?;
+        let &Kernel { required_cluster, max_cluster, .. } = self.kernel(handle)?.attributes();
+        let is_as_compiled = required_cluster.is_none_or(|required| required == cluster)
+            && max_cluster.is_none_or(|most| volume(cluster) <= most.into());
+        Code::InvalidClusterSize
+            .unless(is_as_compiled, "the kernel was compiled for another cluster")?;
         let divides = (0..3).all(|axis| asked.grid[axis].is_multiple_of(cluster[axis]));
         Code::InvalidClusterSize.unless(divides, "the grid is not a whole number of clusters")?;
         let fits = saturate(volume(cluster)) <= self.largest_cluster(handle)?;

@@ -11,23 +11,16 @@ const ELEMENTS: [Type; 13] = {
     use Type::*;
     [U8, U16, U32, I32, U64, I64, F16, F32, F64, Bf16, F32, Tf32, Tf32]
 };
-const MAP_ALIGNMENT: u64 = 64;
-/// Of the address, the strides and a box's rows.
-const ALIGNMENT: u64 = 16;
 
 fn padded<T: Copy, const N: usize>(values: &[T], padding: T) -> [T; N] {
     std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(padding))
 }
 
 fn check(map: &TensorMap) -> Answer {
-    let row = u64::from(map.box_dims[0]) * map.element.bytes() as u64;
-    let is_stride = |stride: &u64| stride.is_multiple_of(ALIGNMENT) && *stride < 1 << 40;
+    map.flaw().map_or(Ok(()), |rule| Err(Code::InvalidValue.because(rule)))?;
     let rules = [
-        (map.address.is_multiple_of(ALIGNMENT), "a tensor starts at a multiple of 16 bytes"),
         (!map.dims.contains(&0), "a dimension is from 1 to 2^32 - 1"),
-        (map.strides.iter().all(is_stride), "a stride is a multiple of 16 bytes, below 2^40"),
-        (row.is_multiple_of(ALIGNMENT), "a box's rows are a multiple of 16 bytes"),
-        (map.swizzle_bytes == 0 || row <= map.swizzle_bytes.into(), "a row exceeds the swizzle"),
+        (map.element.is_float() || !map.fills_with_nan, "only floats can be filled with NaN"),
         (TensorMap::decode(&map.encode()).is_some(), "the box or its strides are out of range"),
     ];
     rules.into_iter().try_for_each(|(is_kept, rule)| Code::InvalidValue.unless(is_kept, rule))
@@ -40,8 +33,10 @@ impl Runtime<'_> {
             "cudaGetDriverEntryPoint" => self.entry_point(a, b, d)?,
             "cudaGetDriverEntryPointByVersion" => self.entry_point(a, b, e)?,
             "cuTensorMapEncodeTiled" => {
-                Code::InvalidValue
-                    .unless(a.is_multiple_of(MAP_ALIGNMENT), "the map is misaligned")?;
+                Code::InvalidValue.unless(
+                    a.is_multiple_of(TensorMap::ALIGNMENT as u64),
+                    "the map is misaligned",
+                )?;
                 let map = self.tensor_map(call)?;
                 check(&map)?;
                 self.host.write(a, &map.encode())?;
