@@ -11,7 +11,7 @@ use warpsift::command::{Status, print_to_stderr};
 use warpsift::ir::InputError;
 use warpsift::launch::load_target;
 use warpsift::sim::{Options, Simulator};
-use warpsift::{Case, Heading, Input, Loader, Outcome, render};
+use warpsift::{Case, Heading, Input, Loader, Outcome, render, unwritten};
 
 use crate::kernel::{Kernel, Launch};
 use crate::memory::{self, Allocation, Place};
@@ -65,6 +65,13 @@ pub struct Checker {
 /// A panic leaves both a simulator and a session fit to go on.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn shown(text: &str, echo: bool, is_problem: bool) -> String {
+    if echo && !text.is_empty() {
+        print_to_stderr(&format!("{text}\n"));
+    }
+    if is_problem { render::plain(text) } else { String::new() }
 }
 
 #[pymethods]
@@ -152,14 +159,10 @@ impl Checker {
         cases.into_iter().zip(places).map(check).collect()
     }
 
-    /// Counts a launch in the session, and returns the text of what is new in it.
+    /// Counts a launch in the session, and returns the text of what is new in it, unless it is clean.
     fn record(&self, checked: &Checked, echo: bool) -> PyResult<String> {
         let text = locked(&self.session).add(&checked.outcome, checked.before.as_ref());
-        let text = text.map_err(raise)?;
-        if echo && !text.is_empty() {
-            print_to_stderr(&format!("{text}\n"));
-        }
-        Ok(render::plain(&text))
+        Ok(shown(&text.map_err(raise)?, echo, !checked.is_clean()))
     }
 
     /// Counts a launch that could not be checked.
@@ -167,6 +170,17 @@ impl Checker {
         let heading = Heading { name: case, ..Heading::of_file(file) };
         let outcome = Outcome { heading, result: Err(InputError::new(message)) };
         locked(&self.session).add(&outcome, None).map(drop).map_err(raise)
+    }
+
+    /// Tells of unwritten elements that a line has read. Returns the text, if that is a new finding.
+    fn record_unwritten(&self, message: String, at: (String, u32), echo: bool) -> PyResult<String> {
+        let heading = Heading::of_file(&at.0);
+        let report =
+            unwritten::report(message, Some((at, "it is called here")), &self.options.leniency);
+        let (is_finding, outcome) =
+            (!report.findings.is_empty(), Outcome { heading, result: Ok(report) });
+        let text = locked(&self.session).add_several(&outcome, None, 0).map_err(raise)?;
+        Ok(shown(&text, echo, is_finding))
     }
 
     fn summary(&self) -> String {

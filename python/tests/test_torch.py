@@ -9,6 +9,7 @@ triton = pytest.importorskip("triton")
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from warpsift import FindingsError
 from warpsift.triton import simulate
 
 
@@ -36,6 +37,27 @@ def test_accumulating_into_an_empty_tensor_is_found_unless_torch_wrote_it():
         assert not simulation.findings
         accumulate[(1,)](x, out[1], 1, 32)
     assert [found.kind for found in simulation.findings] == ["uninitialised"]
+
+
+def test_a_copy_on_the_device_keeps_its_unwritten_elements():
+    with simulate(raises=False) as simulation:
+        x, out = torch.ones(32, device="cuda"), torch.empty(32, 2, device="cuda")
+        accumulate[(1,)](x, out[:, 0].contiguous(), 1, 32)
+    assert [found.kind for found in simulation.findings] == ["uninitialised"]
+
+
+@pytest.mark.parametrize("read", [torch.sum, torch.Tensor.cpu, torch.Tensor.tolist])
+def test_unwritten_elements_that_torch_reads_are_a_note(read):
+    def run(rows, **options):
+        with simulate(**options):
+            out = torch.empty(2, 32, device="cuda")
+            out[0].copy_(torch.ones_like(out[1]))
+            read(out[:rows])
+
+    run(2)
+    run(1, strict=True)
+    with pytest.raises(FindingsError, match="reads 32 unwritten elements"):
+        run(2, strict=True)
 
 
 def test_a_move_between_devices_copies_and_a_move_to_the_same_device_does_not():

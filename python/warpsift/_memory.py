@@ -82,14 +82,20 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def note_allocation(storage: Any) -> None:
-    """Keeps the line that asked for a torch storage, unless it has one."""
+def calling_line() -> tuple[str, int] | None:
+    """The innermost file and line outside torch and this package."""
     frame: Any = sys._getframe(1)
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("torch", "warpsift"):
         frame = frame.f_back
-    if frame and not hasattr(storage, _ALLOCATED_AT):
-        path = frame.f_code.co_filename.removeprefix(os.getcwd() + os.sep)
-        setattr(storage, _ALLOCATED_AT, (path, frame.f_lineno))
+    if not frame:
+        return None
+    return frame.f_code.co_filename.removeprefix(os.getcwd() + os.sep), frame.f_lineno
+
+
+def note_allocation(storage: Any) -> None:
+    """Keeps the line that asked for a torch storage, unless it has one."""
+    if not hasattr(storage, _ALLOCATED_AT):
+        setattr(storage, _ALLOCATED_AT, calling_line())
 
 
 def dtype_name(dtype: object) -> str:

@@ -37,7 +37,7 @@ impl NoteClass {
             }
             CopyAtExit => (DeadCtaAccess, ["starts the copy here", ""], false),
             LaunchOrder | CoResidency => (Deadlock, ["waits here", ""], false),
-            PaddingStored => (Uninitialised, ["stores it here", ""], false),
+            PaddingStored | UnwrittenOutput => (Uninitialised, ["stores it here", ""], false),
         };
         NoteClass { kind, actions, stands_in_for_order }
     }

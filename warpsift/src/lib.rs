@@ -53,6 +53,7 @@ pub mod properties;
 pub mod render;
 pub mod repair;
 pub mod scenario;
+pub mod unwritten;
 
 mod case;
 mod load;

@@ -14,7 +14,7 @@ from unittest.mock import patch
 from triton.runtime import driver as drivers
 
 from .. import _native
-from .._memory import Launch
+from .._memory import Launch, calling_line
 from ..report import FindingsError, Report
 from . import _patches
 from ._device import device_of
@@ -119,6 +119,12 @@ class Simulation:
             self.problems.append(text)
             if os.getpid() != self._process:
                 self._fork_failed[0] = 1
+
+    def note_unwritten(self, message: str) -> None:
+        if (at := calling_line()) and (
+            text := self.checker.record_unwritten(message, at, self._echo)
+        ):
+            self.problems.append(text)
 
     def expose_earlier_tensors(self) -> None:
         if self._torch is not None:

@@ -15,7 +15,6 @@ from types import SimpleNamespace
 from typing import Any, Self
 from unittest.mock import patch
 
-import numpy as np
 import torch
 from torch.autograd.function import BackwardCFunction
 from torch.library import CustomOpDef
@@ -23,9 +22,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext
 from triton.runtime import driver as drivers
 
-from .._memory import bytes_at, marked, note_allocation
-from .._native import UNWRITTEN
-from . import _addresses
+from .._memory import marked, note_allocation
+from . import _addresses, _unwritten
 from ._device import REGISTERS, Event, Stream
 
 Tensor = torch.Tensor
@@ -81,7 +79,13 @@ class Torch(TorchFunctionMode):
             if values[0].is_cpu and _is_asked_by_user():
                 return _ANSWERS[function]
         elif self._pretends and function in _MOVES:
-            return self._move(function, values[0], list(values[1:]), dict(named))
+            moved = self._move(function, values[0], list(values[1:]), dict(named))
+            devices = [*values[1:], named.get("device")]
+            is_for_host = function is Tensor.cpu or any(
+                str(it) == "cpu" for it in devices if isinstance(it, str | torch.device)
+            )
+            _follow_unwritten(function, values[:1], moved, is_for_host)
+            return moved
         elif self._pretends and function is Tensor.pin_memory:
             return values[0].clone()
         is_for_device = self._pretends and _is_cuda(named.get("device"))
@@ -91,7 +95,9 @@ class Torch(TorchFunctionMode):
             named = {**named, "pin_memory": False}
         result = function(*values, **named)
         if function in _EMPTY and "out" not in named:
-            _mark_unwritten(result)
+            _unwritten.mark(result)
+        else:
+            _follow_unwritten(function, values, result)
         return self._placed(result) if is_for_device else result
 
     def _move(self, function: Any, tensor: Any, values: list[Any], named: dict[str, Any]) -> Any:
@@ -153,13 +159,11 @@ class Torch(TorchFunctionMode):
                     _addresses.expose(value.untyped_storage())
 
 
-def _mark_unwritten(tensor: Any) -> None:
-    if type(tensor) is Tensor and tensor.is_cpu and tensor.layout == torch.strided:
-        storage = tensor.untyped_storage()
-        size = storage.nbytes()
-        np.frombuffer(bytes_at(storage.data_ptr(), size), np.uint32, size // 4)[:] = UNWRITTEN
-        marked[id(storage)] = storage
-        note_allocation(storage)
+def _follow_unwritten(function: Any, values: Any, result: Any, is_for_host: bool = False) -> None:
+    name = getattr(function, "__name__", "")
+    if marked and (count := _unwritten.follow(name, values, result, is_for_host)):
+        elements = "element" if count == 1 else "elements"
+        drivers.active.simulation.note_unwritten(f"`{name}` reads {count} unwritten {elements}")
 
 
 def _for_users(stack: ExitStack, name: str, answer: Callable[..., object]) -> None:

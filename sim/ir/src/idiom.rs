@@ -54,6 +54,7 @@ idioms! {
     UnfencedCopy "unfenced-copy" "A13" "the async proxy meets another copy's bytes with no proxy fence",
     SettledRead "settled-read" "A14" "a finished read is overwritten with no fence between",
     CopyAtExit "copy-at-exit" "A18" "a thread exits with a copy still in flight",
+    UnwrittenOutput "unwritten-output" "R3" "bytes that nothing has written reach the host",
     LaunchOrder "launch-order" "F6" "CTAs rely on starting in rising order",
     CoResidency "co-residency" "F6" "CTAs must be resident together, but the launch is not cooperative",
     PinnedWait "pinned-wait" "G12" "a counter wait and a bare barrier stand in for fences",

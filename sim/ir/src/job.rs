@@ -80,6 +80,8 @@ pub struct Launch {
     pub dependent: bool,
     /// Launches on different devices share only the system scope.
     pub device: u32,
+    /// It stands for a copy, so the unwritten bytes that it stores stay unwritten (R3).
+    pub is_copy: bool,
     /// Where it was written, for an error to point at.
     pub written_at: Option<Excerpt>,
     pub title: Title,
@@ -146,6 +148,7 @@ impl Launch {
             after: Vec::new(),
             dependent: false,
             device: 0,
+            is_copy: false,
             written_at: None,
             title: Title::Position,
         }

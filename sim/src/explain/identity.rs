@@ -137,7 +137,8 @@ pub fn by_lines_alone(names: Names, incident: &Incident) -> u16 {
     lines.sort();
     // It numbered the kinds without those that came later.
     let kind = incident.kind();
-    let later = [Kind::LostWrite, Kind::InvalidOperation].into_iter().filter(|&later| later < kind).count();
+    let later =
+        [Kind::LostWrite, Kind::InvalidOperation].into_iter().filter(|&later| later < kind).count();
     in_token(kind as u64 - later as u64, lines.iter())
 }
 

@@ -226,6 +226,8 @@ impl Machine<'_, '_> {
         } else {
             0
         };
+        let is_copied = is_marked && self.topology.plan_of(by.0.cta).launch.is_copy;
+        let undefined = if is_copied { value.undefined(size) } else { undefined };
         let changed = match region {
             Region::Shared(slot) => {
                 self.shareds[slot].memory.write(offset, size, value, &mut self.detector.taints)

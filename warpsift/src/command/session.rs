@@ -1,14 +1,14 @@
 //! The launches of a whole program, reported as they come.
 //!
-//! A kernel in a loop repeats its findings, so each is shown once. Clean
-//! launches are only counted. Running the program and checking its launches is the caller's job.
+//! A kernel in a loop repeats its findings and its notes, so each is shown once. Clean launches are
+//! only counted. Running the program and checking its launches is the caller's job.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
-use warpsift_ir::{InputError, Scope};
+use warpsift_ir::{Idiom, InputError, Scope};
 use warpsift_readers::launch::counted;
-use warpsift_sim::{Coverage, Finding, Report};
+use warpsift_sim::{Coverage, Finding, Note, Report, Verdict};
 
 use super::flags::{Format, OutputFlags, RecordFlag, SearchFlags, TargetFlags};
 use super::printer::Printer;
@@ -33,6 +33,8 @@ pub struct SessionFlags {
     pub output: OutputFlags,
 }
 
+type Line = (String, u32);
+
 pub struct Session {
     folder: Option<PathBuf>,
     replay_flags: Vec<String>,
@@ -42,6 +44,8 @@ pub struct Session {
     recorder: Option<Recorder>,
     /// By id, effects too: how far apart its threads were, and the help that it was shown with.
     seen: HashMap<String, (Option<Scope>, Option<String>)>,
+    /// Each note's class, and its files and lines.
+    noted: HashSet<(Option<Idiom>, BTreeSet<Line>)>,
     causes: u64,
     in_baseline: HashSet<String>,
     /// Of each launch, with whether its verdict is from a sample of schedules.
@@ -61,6 +65,7 @@ impl Session {
             printer: is_printed.then_some(printer),
             recorder: flags.record.recorder()?,
             seen: HashMap::new(),
+            noted: HashSet::new(),
             causes: 0,
             in_baseline: HashSet::new(),
             statuses: Vec::new(),
@@ -90,8 +95,11 @@ impl Session {
         self.recorder.iter_mut().for_each(|it| it.add(outcome.result.as_ref().ok()));
         let known = outcome.result.iter().flat_map(|it| &it.notes).filter(|it| it.is_in_baseline());
         self.in_baseline.extend(known.filter_map(|note| Some(note.waived.as_ref()?.id.clone())));
-        let mut news = self.news(outcome, status);
-        let text = match &mut news {
+        let news = self.news(outcome);
+        let text = match &news {
+            Some(Outcome { result: Ok(report), .. }) if has_only_notes(report) => {
+                Vec::from_iter(report.notes.iter().map(render::note)).join("\n")
+            }
             Some(news) => self.save_and_render(news, before)?,
             None => String::new(),
         };
@@ -103,18 +111,23 @@ impl Session {
         Ok(text)
     }
 
-    /// The outcome with only the findings not seen before, unless that leaves nothing to say.
-    fn news(&mut self, outcome: &Outcome, status: Status) -> Option<Outcome> {
-        let mut news = (status != Status::Clean).then(|| outcome.clone())?;
-        if let Ok(Report { findings, notes, unreached, .. }) = &mut news.result {
-            findings.retain(|finding| self.is_new(finding));
-            notes.clear();
-            unreached.clear();
-            if findings.is_empty() && status == Status::Findings {
+    /// The outcome with only what has not been seen before, unless that leaves nothing to say.
+    fn news(&mut self, outcome: &Outcome) -> Option<Outcome> {
+        let mut news = outcome.clone();
+        if let Ok(report) = &mut news.result {
+            report.findings.retain(|finding| self.is_new(finding));
+            report.notes.retain(|note| self.is_new_note(note));
+            report.unreached.clear();
+            if has_only_notes(report) && report.notes.is_empty() {
                 return None;
             }
         }
         Some(news)
+    }
+
+    fn is_new_note(&mut self, note: &Note) -> bool {
+        let lines = note.places.iter().map(|it| (it.location.file.clone(), it.location.line));
+        !note.is_in_baseline() && self.noted.insert((note.class, lines.collect()))
     }
 
     /// One that comes back between threads further apart is shown again if it needs another cure.
@@ -194,6 +207,10 @@ impl Session {
         );
         Ok(self.status())
     }
+}
+
+fn has_only_notes(report: &Report) -> bool {
+    report.findings.is_empty() && report.verdict != Verdict::Inconclusive
 }
 
 /// For a launch that is in no file, which `warpsift replay` would need.

@@ -131,6 +131,7 @@ impl Runtime<'_> {
         if group.iter().any(|task| task.has_missed_some) {
             report.coverage = Coverage::Sampled;
         }
+        report.notes.retain(|note| !transfers::is_of_unwritten_copy(note));
         let printed = std::mem::take(&mut report.printed);
         let hangs = report.all_findings().any(|finding| finding.kind == Kind::Deadlock);
         let must_stop = hangs || report.stopped.is_some();

@@ -5,6 +5,7 @@
 //! its address has been seen on its way to the device, since most of it only stages copies.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use warpsift_ir::{Buffer, Description, Type, address};
 
@@ -199,6 +200,21 @@ impl Memory {
             }
         }
         Ok(())
+    }
+
+    /// Counts the unwritten bytes of a mirror or a staging buffer, which the host now owns.
+    pub fn take_unwritten(&mut self, addresses: Range<u64>) -> usize {
+        let Some(buffer) = self.buffers.iter_mut().rfind(|it| it.address <= addresses.start) else {
+            return 0;
+        };
+        let range =
+            (addresses.start - buffer.address) as usize..(addresses.end - buffer.address) as usize;
+        let Some(bits) = buffer.unwritten.as_mut().and_then(|bits| bits.get_mut(range)) else {
+            return 0;
+        };
+        let count = bits.count_ones();
+        bits.fill(false);
+        count
     }
 
     /// The region that holds an address of the host, and where it starts.

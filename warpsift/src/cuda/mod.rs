@@ -26,7 +26,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use warpsift_ir::InputError;
-use warpsift_sim::Options;
+use warpsift_sim::{Options, Report};
 
 pub use check::Selection;
 use failure::{Answer, Code, Failure};
@@ -105,6 +105,7 @@ struct Runtime<'a> {
     checker: check::Checker,
     /// By thread.
     last_errors: HashMap<u64, Code>,
+    unfetched: Vec<api::UnfetchedError>,
     /// Where texts that were handed to the program lie in its memory.
     texts: HashMap<String, u64>,
     /// What the program has set, by `cudaLimit`.
@@ -124,6 +125,7 @@ fn serve(socket: UnixStream, settings: &Settings) -> Result<(), InputError> {
             queue: Default::default(),
             checker: Default::default(),
             last_errors: HashMap::new(),
+            unfetched: Vec::new(),
             texts: HashMap::new(),
             limits: HashMap::new(),
             warnings: HashSet::new(),
@@ -148,7 +150,7 @@ impl Runtime<'_> {
                     self.host.answer(value)?;
                 }
                 Ok(None) => self.run_all_early()?,
-                Err(_) => return self.finish_alone(),
+                Err(_) => return self.report_unfetched().and_then(|()| self.finish_alone()),
             }
         }
         Ok(())
@@ -178,6 +180,12 @@ impl Runtime<'_> {
             Work::Copy { to, .. } | Work::Fill { to, .. } => !is_on_device(to),
             Work::Free { .. } => false,
         }
+    }
+
+    /// Of something other than a launch.
+    fn report_call(&self, report: Report) -> Answer {
+        let outcome = Outcome { heading: self.settings.heading(), result: Ok(report) };
+        Ok(self.settings.report(&outcome, None, 0)?)
     }
 
     /// Says it once.

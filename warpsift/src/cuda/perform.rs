@@ -1,5 +1,7 @@
 //! Carries out a group of tasks: a lone transfer directly, and anything else as a job.
 
+use std::ops::Range;
+
 use indexmap::IndexSet;
 use warpsift_ir::{Buffer, Job, Launch};
 use warpsift_readers::launch::WORKSPACE;
@@ -9,6 +11,7 @@ use super::failure::Answer;
 use super::memory::{buffer, is_on_device};
 use super::queue::{Source, Task, Work};
 use super::transfers::Transfer;
+use crate::unwritten;
 
 /// The counter of a cooperative launch's grid barrier.
 const WORKSPACE_BYTES: usize = 8;
@@ -19,6 +22,8 @@ struct Staging {
     launches: Vec<Launch>,
     /// Each one's address, and where in pageable memory its bytes must go afterwards.
     scratch: Vec<(u64, Option<u64>)>,
+    /// For each copy to the host: its source, and the addresses that it writes.
+    to_host: Vec<(u64, Range<u64>)>,
 }
 
 impl Runtime<'_> {
@@ -29,6 +34,8 @@ impl Runtime<'_> {
             }
             [Task { work: Work::Copy { to, from: Source::At(from), bytes }, .. }] => {
                 let data = self.memory.load(&self.host, *from, *bytes)?;
+                let unwritten = data.unwritten.as_ref().filter(|_| !is_on_device(*to));
+                self.note_unwritten(*from, unwritten.map_or(0, |bits| bits.count_ones()))?;
                 self.memory.store(&self.host, *to, &data)
             }
             [Task { work: Work::Fill { to, value, bytes }, .. }] => {
@@ -40,12 +47,16 @@ impl Runtime<'_> {
     }
 
     fn simulate(&mut self, group: &[Task]) -> Answer {
-        let Staging { launches, scratch } = self.stage(group)?;
+        let Staging { launches, scratch, to_host } = self.stage(group)?;
         let buffers = std::mem::take(&mut self.memory.buffers);
         let mut job = Job { buffers, launches, ..Job::new(self.target()?) };
         let printed = self.check(group, &mut job);
         self.memory.buffers = job.buffers;
         self.host.print(&printed?)?;
+        for (from, to) in to_host {
+            let unwritten = self.memory.take_unwritten(to);
+            self.note_unwritten(from, unwritten)?;
+        }
         for (address, destination) in scratch {
             if let Some((data, to)) = self.memory.remove(address).zip(destination) {
                 self.memory.store(&self.host, to, &data)?;
@@ -57,9 +68,17 @@ impl Runtime<'_> {
         })
     }
 
+    /// Of so many bytes that a copy from this address has brought to the host.
+    fn note_unwritten(&self, from: u64, bytes: usize) -> Answer {
+        let leniency = &self.settings.options.leniency;
+        let source = self.memory.locate(from, 0).map(|(index, _)| &self.memory.buffers[index]);
+        let report = source.ok().and_then(|source| unwritten::of_copy(source, bytes, leniency));
+        report.map_or(Ok(()), |report| self.report_call(report))
+    }
+
     /// Checks a group and leaves memory as it was.
     pub fn rehearse(&mut self, group: &[Task]) -> Answer {
-        let Staging { launches, scratch } = self.stage(group)?;
+        let Staging { launches, scratch, .. } = self.stage(group)?;
         let buffers = self.memory.buffers.clone();
         for (address, _) in scratch {
             self.memory.remove(address);
@@ -109,10 +128,14 @@ impl Runtime<'_> {
             Work::Free { address, bytes } => (Transfer::Free, address, bytes),
         };
         self.expose_end(to)?;
+        let is_to_host = !is_on_device(to);
         let to = match self.is_pageable(to) {
             true => self.add_scratch(buffer("staging", 0, vec![0; bytes as _]), Some(to), staging),
             false => to,
         };
+        if let (Transfer::Copy { from }, true) = (transfer, is_to_host) {
+            staging.to_host.push((from, to..to + bytes));
+        }
         Ok(transfer.launch(&self.transfers()?, to, bytes)?)
     }
 

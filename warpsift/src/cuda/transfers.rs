@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use warpsift_ir::{InputError, Launch, Module, Target, Title};
+use warpsift_ir::{Idiom, InputError, Launch, Module, Target, Title};
 use warpsift_readers::launch::find_kernel;
 use warpsift_readers::{Input, ptx};
-use warpsift_sim::{Kind, Waiver};
+use warpsift_sim::{Kind, Note, Waiver};
 
 const FILE: &str = "cuda-runtime.ptx";
 const BLOCK: u32 = 256;
@@ -78,6 +78,13 @@ pub fn waivers() -> Vec<Waiver> {
     stores.map(waiver).collect()
 }
 
+/// What a copy does with unwritten bytes is told once they reach the host.
+pub fn is_of_unwritten_copy(note: &Note) -> bool {
+    let is_waived = note.waived.as_ref().is_some_and(|it| it.kind == Kind::Uninitialised);
+    (is_waived || note.class == Some(Idiom::PaddingStored))
+        && note.places.iter().any(|place| place.location.file == FILE)
+}
+
 impl Transfer {
     pub fn launch(self, module: &Arc<Module>, to: u64, bytes: u64) -> Result<Launch, InputError> {
         let (call, source, alignment) = match self {
@@ -94,6 +101,7 @@ impl Transfer {
         Ok(Launch {
             arguments,
             title,
+            is_copy: matches!(self, Transfer::Copy { .. }),
             ..Launch::new(module.clone(), kernel, [ctas, 1, 1], [BLOCK, 1, 1])
         })
     }

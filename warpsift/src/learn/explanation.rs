@@ -68,6 +68,15 @@ impl Explanation {
         if self.topic == Topic::Finding(Kind::WrongOutput) {
             expect_as(&mut faulty, &fixed, &["out"]).map_err(InputError::new)?;
         }
-        Ok([faulty.diagnose(&options).result?, after])
+        let before = faulty.diagnose(&options).result?;
+        if self.topic != Topic::Note(Idiom::UnwrittenOutput) {
+            return Ok([before, after]);
+        }
+        // A scenario has no host, so one is taken to copy its buffer.
+        Ok([(faulty, before), (fixed, after)].map(|(case, report)| {
+            let out = &case.job.buffers[0];
+            let unwritten = out.unwritten.as_ref().map_or(0, |bits| bits.count_ones());
+            crate::unwritten::of_copy(out, unwritten, &options.leniency).unwrap_or(report)
+        }))
     }
 }

@@ -22,6 +22,7 @@ __global__ void add(const int* in, int* out) {
 __global__ void collide(int* out) {
     *out = threadIdx.x;  // collide
 }
+__global__ void agree(int* out) { out[threadIdx.x] = 1, out[N - 1 - threadIdx.x] = 1; }
 __global__ void count(int* out) { atomicAdd(out, 1); }
 __global__ void scale() { managed_total += *into_table *= factor; }
 __global__ void follow(int** pointer) { **pointer = 7; }
@@ -36,8 +37,15 @@ __global__ void trigger(int* out) {
     out[threadIdx.x] = 1;  // trigger
 }
 
+__device__ __noinline__ int descend(int depth, int key) {
+    volatile int seen[64];
+    for (int i = 0; i < 64; i++) seen[i] = i;
+    return (depth ? descend(depth - 1, key) : 0) + seen[key % 64];  // descend
+}
+__global__ void recurse(int* out, int depth) { *out = descend(depth, threadIdx.x); }
+
 static bool fixed;
-static int *x, *y, *pinned;
+static int *x, *y, *pinned, word;
 static cudaStream_t one, other;
 
 static int last(const int* memory) {
@@ -89,6 +97,31 @@ static void errors() {
     say_error();
     cudaSetDevice(9);
     say_error();
+}
+
+static void retry() {
+    void* arguments[] = {&x, &y};
+    for (int threads = 2048; threads >= (fixed ? 1024 : 2048); threads /= 2)
+        if (cudaLaunchCooperativeKernel(count, 1, threads, arguments) == cudaSuccess) break;
+}
+
+// The second half of a buffer is never written, and is copied within the device and then out of it.
+static void unwritten(bool overlaps) {
+    int *blank, host[N];
+    cudaMalloc(&blank, BYTES);
+    fill<<<1, fixed ? N : N / 2>>>(blank, 1);
+    cudaDeviceSynchronize();
+    for (int round = 0; round < 3; round++) {
+        if (overlaps) count<<<1, 1, 0, other>>>(x);
+        cudaMemcpyAsync(y, blank, BYTES, cudaMemcpyDeviceToDevice, one);
+        cudaMemcpyAsync(overlaps ? pinned : host, y, BYTES, cudaMemcpyDeviceToHost, one);
+        cudaDeviceSynchronize();
+    }
+}
+
+static void deep() {
+    if (fixed) cudaDeviceSetLimit(cudaLimitStackSize, 64 << 10);
+    recurse<<<1, 1>>>(x, 100);
 }
 
 static void properties() {
@@ -192,6 +225,13 @@ int main(int, char** argv) {
     cudaDeviceSynchronize();
     if (is("memory")) memory();
     if (is("errors")) errors();
+    if (is("unfetched")) fill<<<1, 2048>>>(x, 0), fill<<<1, N>>>(x, 0), fixed && cudaPeekAtLastError();
+    if (is("retry")) retry();
+    if (is("wrong-way")) cudaMemcpy(&word, x, 4, fixed ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice);
+    if (is("unwritten")) unwritten(false);
+    if (is("unwritten-overlapping")) unwritten(true);
+    if (is("deep")) deep();
+    if (is("equal")) for (int i = 0; i < 3; i++) agree<<<2, N>>>(x);
     if (is("properties")) properties();
     if (is("tensor-map")) tensor_map();
     if (is("wrong-wait")) wrong_wait();

@@ -25,6 +25,36 @@ fn a_refused_call_returns_its_code_and_says_why() {
 }
 
 #[test]
+fn a_refused_copy_and_a_refused_launch_that_goes_unheard_are_findings() {
+    for case in ["wrong-way", "unfetched", "retry"] {
+        or_skip!(calls()).finds(case, "invalid-operation", &[]);
+    }
+}
+
+#[test]
+fn a_note_is_shown_once_however_often_it_is_hit() {
+    let run = or_skip!(calls()).run("-- equal");
+    assert_eq!((run.status, run.stderr.matches("note[equal-stores]").count()), (0, 1), "{run:?}");
+}
+
+#[test]
+fn unwritten_bytes_get_a_note_when_they_reach_the_host() {
+    let calls = or_skip!(calls());
+    for case in ["unwritten", "unwritten-overlapping"] {
+        let run = calls.run(&format!("-- {case}"));
+        assert_eq!((run.status, run.stderr.matches("note[").count()), (0, 1), "{run:?}");
+        assert!(run.stderr.contains("takes 128 unwritten bytes of `device_3`"), "{run:?}");
+        assert_eq!(calls.run(&format!("--deny unwritten-output -- {case}")).status, 1);
+        assert_eq!(calls.run(&format!("--strict -- {case} fixed")).status, 0);
+    }
+}
+
+#[test]
+fn recursion_has_the_stack_that_the_program_sets() {
+    or_skip!(calls()).finds("deep", "assertion", &["descend"]);
+}
+
+#[test]
 fn a_bad_pointer_in_a_call_is_a_finding() {
     let calls = or_skip!(calls());
     calls.finds("long-copy", "out-of-bounds", &[]);

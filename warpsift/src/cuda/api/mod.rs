@@ -5,18 +5,18 @@ mod copies;
 mod device;
 mod launches;
 mod properties;
+mod refusals;
 mod registration;
 mod streams;
 mod tensor_maps;
 
 use std::sync::LazyLock;
 
-use warpsift_ir::{InputError, Space};
-use warpsift_sim::{Finding, Kind, Report, Verdict};
+pub use refusals::UnfetchedError;
+use warpsift_ir::InputError;
 
 use super::failure::{Answer, Code, Failure, not_modelled};
 use super::{Runtime, wire};
-use crate::Outcome;
 
 static FUNCTIONS: LazyLock<Vec<&str>> =
     LazyLock::new(|| include_str!("../../../stand-in/functions.txt").split_whitespace().collect());
@@ -54,14 +54,16 @@ impl<'a> Runtime<'a> {
     pub fn answer(&mut self, request: wire::Request) -> Answer<u64> {
         let call = Call::new(request)?;
         let code = match self.dispatch(&call) {
-            Ok(value) => return Ok(value),
+            Ok(value) => {
+                self.note_fetched(&call);
+                return Ok(value);
+            }
             Err(Failure::Refused(code, reason)) => {
-                let name = call.name.trim_start_matches('_');
-                self.warn(&format!("{name} returned {}: {reason}", code.name()));
+                self.refused(&call, code, &reason)?;
                 code
             }
             Err(Failure::OutOfBounds(what)) => {
-                self.report_bad_pointer(format!("`{}` is given {what}", call.name))?;
+                self.refused_pointer(&call, &what)?;
                 Code::InvalidValue
             }
             Err(fatal) => return Err(fatal),
@@ -126,19 +128,5 @@ impl<'a> Runtime<'a> {
         self.host.write(address, text.as_bytes())?;
         self.texts.insert(text.to_owned(), address);
         Ok(address)
-    }
-
-    fn report_bad_pointer(&self, message: String) -> Answer {
-        let finding = Finding {
-            kind: Kind::OutOfBounds,
-            space: Some(Space::Global),
-            message,
-            details: vec![format!("the call fails with {}", Code::InvalidValue.name())],
-            ..Finding::default()
-        };
-        let report =
-            Report { verdict: Verdict::Findings, findings: vec![finding], ..Report::default() };
-        let outcome = Outcome { heading: self.settings.heading(), result: Ok(report) };
-        Ok(self.settings.report(&outcome, None, 0)?)
     }
 }
