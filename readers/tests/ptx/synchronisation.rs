@@ -104,7 +104,7 @@ fn waiting_for_all_copies_commits_first() {
 #[test]
 fn hints_do_nothing() {
     let hints = "prefetch.global.L2 [d0]; prefetch.tensormap [d0]; .pragma \"nounroll\";
-        setmaxnreg.inc.sync.aligned.u32 232; cp.async.bulk.prefetch.L2.global [d0], 16;
+        cp.async.bulk.prefetch.tensor.1d.L2.global [d0, {r0}];
         createpolicy.fractional.L2::evict_last.b64 d1, 1.0;";
     assert_eq!(effects(hints), []);
 }
