@@ -233,6 +233,9 @@ impl Cluster<'_> {
             };
             let record = self.record_of(run, (line, &piece), role);
             self.judge_record(records, (run.buffer, line), record);
+            if let Some(overwrites) = block.meetings.flags.overwrites.get_mut(&line) {
+                overwrites.forget(bits);
+            }
             if !block.meetings.flags.elements.is_empty() {
                 block.meetings.flags.forget_messages(line, piece);
             }

@@ -24,7 +24,7 @@ pub struct Flags {
     class: Option<Option<Class>>,
     /// By offset. Most elements have nothing to keep.
     pub elements: HashMap<u32, Flag>,
-    /// By line of shared memory. A buffer keeps these with its records.
+    /// By line, once it has had a blind write.
     pub overwrites: HashMap<usize, Overwrites>,
     /// Recent writes of two warps, the latest first, each with the idiom that alone makes it strong.
     pub last_writes: [Option<(Actor, Option<Idiom>)>; 2],

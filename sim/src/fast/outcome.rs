@@ -46,6 +46,8 @@ pub enum Lesson {
     /// The order of strong accesses to global memory matters, so clusters take turns at them.
     ContendsInGlobal,
     ContendsInShared,
+    /// Some of those threads store blindly, so their blind writes must be in order (P32).
+    OverwritesShared,
     /// Accesses to shared memory are ordered by more than barriers of the CTA and of warps.
     OrdersShared,
     /// Order is needed from releases that reach no further than a cluster, or from what a release
@@ -60,6 +62,7 @@ pub struct Lessons {
     pub(super) recorded: BTreeSet<u32>,
     pub(super) contends_in_global: bool,
     pub(super) contends_in_shared: bool,
+    pub(super) overwrites_shared: bool,
     pub(super) orders_shared: bool,
     pub(super) follows_all_releases: bool,
 }
@@ -188,6 +191,7 @@ impl Lessons {
                 Lesson::Recorded(buffer) => _ = self.recorded.insert(buffer),
                 Lesson::ContendsInGlobal => self.contends_in_global = true,
                 Lesson::ContendsInShared => self.contends_in_shared = true,
+                Lesson::OverwritesShared => self.overwrites_shared = true,
                 Lesson::OrdersShared => self.orders_shared = true,
                 Lesson::AllReleases => self.follows_all_releases = true,
             }

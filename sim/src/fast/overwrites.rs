@@ -1,11 +1,16 @@
 //! Holds a blind strong write to the earlier ones of its line (P32).
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 
-use super::Doubt;
 use super::cluster::Cluster;
+use super::flags::Flags;
+use super::lanes::Lanes;
+use super::pattern::PatternId;
 use super::records::Record;
-use crate::code::BlindWrite;
+use super::run::Run;
+use super::strong::Strong;
+use super::{Doubt, Lesson, Proved};
 use crate::detect::{self, Recorded, class_of_overwrite};
 use crate::incident::Traits;
 use crate::order::Channel;
@@ -40,7 +45,7 @@ impl Overwrites {
         self.writes.forget(bytes);
     }
 
-    pub fn add_read(&mut self, read: Record) {
+    fn add_read(&mut self, read: Record) {
         self.count += 1;
         if let Some(last) = self.reads.last_mut().filter(|last| last.0.key() == read.key()) {
             *last = Numbered(read, self.count);
@@ -66,19 +71,26 @@ fn value_of(data: &[u8], element: usize, bytes: u64) -> u128 {
 }
 
 impl Cluster<'_> {
-    /// The running step writes blindly. Its operands are elements of this size.
-    pub fn judge_overwrite(
+    /// Adds the lanes whose staged bytes these are to a line's blind writes, or to its reads. Where
+    /// they seem out of order, the lesson would make the views exact.
+    #[inline(never)]
+    pub fn order_blind_writes(
         &mut self,
         line: &mut Overwrites,
-        new: Record,
-        (operands, element): (&[u8], usize),
-        space: Channel,
-    ) {
-        let kind = self.plan.code.sites[self.pc as usize].blind_write;
-        let stored = matches!(kind, Some(BlindWrite::Store { .. }))
-            .then(|| value_of(operands, element, new.bytes));
+        op: &Strong,
+        (new, staged): (Record, Range<usize>),
+        (space, lesson): (Channel, Option<Lesson>),
+    ) -> Proved {
+        if op.blind_write.is_none() {
+            if !op.outputs.is_empty() {
+                line.add_read(new);
+            }
+            return Ok(());
+        }
+        let operands = &self.operands_of_atomics.values[staged];
+        let stored = op.stores_blindly().then(|| value_of(operands, op.element, new.bytes));
         line.count += 1;
-        let Overwrites { writes, reads, count } = line;
+        let (Overwrites { writes, reads, count }, mut wanted) = (line, None);
         writes.add(
             Numbered(new, *count),
             (new.bytes, stored),
@@ -89,10 +101,40 @@ impl Cluster<'_> {
                     old.bytes & new.bytes & !read.bytes == 0 && self.follows_any(read, &new, space)
                 };
                 if !self.follows(&old, &new, space) && !later.any(observes) {
-                    self.meet_out_of_order(&old, &new);
+                    match lesson {
+                        None => self.meet_out_of_order(&old, &new),
+                        _ => wanted = lesson,
+                    }
                 }
             },
         );
+        wanted.map_or(Ok(()), |lesson| Err(lesson.into()))
+    }
+
+    pub fn order_blind_writes_in_shared(
+        &mut self,
+        flags: &mut Flags,
+        op: &Strong,
+        (rank, id): (usize, PatternId),
+        lanes: &Lanes,
+    ) -> Proved {
+        let (places, size) = (&self.shareds[rank].patterns.get(id).places, op.access.bytes());
+        let runs = Vec::from_iter(
+            lanes.iter().map(|lane| Run::of_lane(0, lane, places.offset(lane), size)),
+        );
+        let lesson = (!self.setup.orders_shared).then_some(Lesson::OrdersShared);
+        self.clocks.tick();
+        for run in runs {
+            let (line, piece) = run.pieces().next().expect("an access has bytes");
+            if op.blind_write.is_some() || flags.overwrites.contains_key(&line) {
+                let (record, start) =
+                    (self.record_of(&run, (line, &piece), op.role(true)), run.first_lane * size);
+                let (line, staged) =
+                    (flags.overwrites.entry(line).or_default(), start..start + piece.len());
+                self.order_blind_writes(line, op, (record, staged), (Channel::Shared, lesson))?;
+            }
+        }
+        Ok(())
     }
 
     #[cold]

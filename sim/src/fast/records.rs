@@ -9,7 +9,6 @@ use warpsift_ir::Idiom;
 use super::Doubt;
 use super::clocks::by_warp;
 use super::cluster::Cluster;
-use super::overwrites::Overwrites;
 use super::run::{LINE_BYTES, Run};
 use super::stamps::bits_of;
 use crate::bits::lowest;
@@ -69,7 +68,6 @@ pub struct Line {
     absorbed: u64,
     /// Two clusters seem to race here. The precise pass will report that, or judge all again.
     is_contested: bool,
-    pub overwrites: Option<Box<Overwrites>>,
 }
 
 impl Role {
@@ -292,7 +290,6 @@ impl Cluster<'_> {
                 };
                 old.bytes != 0
             };
-            line.overwrites.iter_mut().for_each(|overwrites| overwrites.forget(new.bytes));
             line.plain.retain(remains);
             line.joint.retain_mut(remains);
             (line.equal, line.strong) = (line.equal & !new.bytes, line.strong & !new.bytes);

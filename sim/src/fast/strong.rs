@@ -13,9 +13,8 @@ use super::cluster::Cluster;
 use super::flags::{Flags, Meeting};
 use super::global::Buffers;
 use super::lanes::Lanes;
-use super::overwrites::Overwrites;
 use super::prefetch::prefetch;
-use super::records::{Record, Role};
+use super::records::Role;
 use super::reductions::Class;
 use super::regions::Reach;
 use super::run::{LINE_BYTES, Run};
@@ -47,13 +46,13 @@ pub struct Strong<'a> {
     /// It commutes with the others of this class.
     pub class: Option<Class>,
     /// The bytes that move as one.
-    element: usize,
+    pub element: usize,
     /// It is strong, or whole, only by this idiom.
     assumed: Option<Idiom>,
     /// An atomic that only loads, and is judged as a load is too (P30).
     is_followed: bool,
     /// `None` if it reads, or if no store of these launches can replace what it writes (P32).
-    blind_write: Option<BlindWrite>,
+    pub blind_write: Option<BlindWrite>,
 }
 
 impl Strong<'_> {
@@ -61,12 +60,16 @@ impl Strong<'_> {
         !self.inputs.is_empty()
     }
 
+    pub fn stores_blindly(&self) -> bool {
+        matches!(self.blind_write, Some(BlindWrite::Store { .. }))
+    }
+
     pub fn is_of_words(&self) -> bool {
         self.element == self.access.bytes() && matches!(self.element, 4 | 8)
     }
 
     /// `observes` if, on this target, to read a write orders it before what follows the read (P20).
-    fn role(&self, observes: bool) -> Role {
+    pub fn role(&self, observes: bool) -> Role {
         match self.atomic {
             Some(_) => Role::Update(observes && !self.outputs.is_empty() && self.class.is_none()),
             None if self.writes() => Role::StrongStore,
@@ -191,18 +194,14 @@ impl Cluster<'_> {
     ) -> Proved {
         let (size, publishes) = (op.access.bytes(), self.begin_strong(op, lanes)?);
         doubt_unless(self.places.are_multiples_of(size), Doubt::Unsupported)?;
-        let needs_records =
-            op.is_followed || matches!(op.blind_write, Some(BlindWrite::Store { .. }));
-        doubt_unless(
-            !needs_records || memory.is_recorded(buffer),
-            Lesson::Recorded(buffer as u32),
-        )?;
+        let is_recorded = memory.is_recorded(buffer);
+        doubt_unless(!op.is_followed || is_recorded, Lesson::Recorded(buffer as u32))?;
         if publishes {
             self.will_publish()?;
         }
         let is_bare =
             !publishes && op.assumed.is_none() && op.access.scope >= self.setup.topology.widest();
-        let words = match is_bare && op.is_of_words() {
+        let words = match is_bare && op.is_of_words() && !op.stores_blindly() {
             true => memory.will_update(buffer, size, self.setup)?,
             false => memory.will_write(buffer).map(|()| None)?,
         };
@@ -286,15 +285,17 @@ impl Cluster<'_> {
                 let record = self.record_of(run, (line, piece), role);
                 self.judge_record(records, (run.buffer, line), record);
             }
-            if op.blind_write.is_some() || records.overwrites.is_some() {
-                let record = self.record_of(run, (line, piece), own);
-                self.order_blind_writes(
-                    records.overwrites.get_or_insert_default(),
-                    op,
-                    (record, staged.clone()),
-                    Channel::Global,
-                );
-            }
+        }
+        let overwrites = &mut block.meetings.flags.overwrites;
+        if op.blind_write.is_some() || (!overwrites.is_empty() && overwrites.contains_key(&line)) {
+            let lesson = (!is_recorded).then_some(Lesson::Recorded(run.buffer as u32));
+            let record = self.record_of(run, (line, piece), op.role(true));
+            self.order_blind_writes(
+                overwrites.entry(line).or_default(),
+                op,
+                (record, staged.clone()),
+                (Channel::Global, lesson),
+            )?;
         }
         let meeting = block.meetings.flags.touch(index, (bits, op.element), op.class);
         seen.contends |= meeting == Meeting::Contends;
@@ -342,24 +343,6 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    /// Adds the lanes whose staged bytes these are to a line's blind writes, or to its reads.
-    #[inline(never)]
-    fn order_blind_writes(
-        &mut self,
-        line: &mut Overwrites,
-        op: &Strong,
-        (record, staged): (Record, Range<usize>),
-        space: Channel,
-    ) {
-        if op.blind_write.is_some() {
-            let values = std::mem::take(&mut self.operands_of_atomics.values);
-            self.judge_overwrite(line, record, (&values[staged], op.element), space);
-            self.operands_of_atomics.values = values;
-        } else if !op.outputs.is_empty() {
-            line.add_read(record);
-        }
-    }
-
     /// In a launch whose threads contend in shared memory.
     pub fn strong_in_shared(
         &mut self,
@@ -367,6 +350,10 @@ impl Cluster<'_> {
         (rank, reach): (usize, Reach),
         lanes: &Lanes,
     ) -> Proved {
+        doubt_unless(
+            !op.stores_blindly() || self.setup.lessons.overwrites_shared,
+            Lesson::OverwritesShared,
+        )?;
         let publishes = self.begin_strong(op, lanes)?;
         let (size, id) = (op.access.bytes(), self.pattern_in(rank, reach, lanes)?);
         doubt_unless(reach.align >= op.element, Doubt::Unsupported)?;
@@ -391,27 +378,8 @@ impl Cluster<'_> {
         let (mut flags, is_reversed) =
             (std::mem::take(&mut self.shareds[rank].flags), self.setup.request.interleaves);
         self.note_assumptions(&mut flags, op, lanes.lowest().unwrap_or(0), true, Channel::Shared);
-        if op.blind_write.is_some() || !flags.overwrites.is_empty() {
-            let places = &self.shareds[rank].patterns.get(id).places;
-            let runs = Vec::from_iter(
-                lanes.iter().map(|lane| Run::of_lane(0, lane, places.offset(lane), size)),
-            );
-            self.clocks.tick();
-            for run in runs {
-                let (line, piece) = run.pieces().next().expect("an access has bytes");
-                if op.blind_write.is_some() || flags.overwrites.contains_key(&line) {
-                    let (record, start) = (
-                        self.record_of(&run, (line, &piece), op.role(true)),
-                        run.first_lane * size,
-                    );
-                    self.order_blind_writes(
-                        flags.overwrites.entry(line).or_default(),
-                        op,
-                        (record, start..start + piece.len()),
-                        Channel::Shared,
-                    );
-                }
-            }
+        if self.setup.lessons.overwrites_shared {
+            self.order_blind_writes_in_shared(&mut flags, op, (rank, id), lanes)?;
         }
         let (shared, mut left) = (&mut self.shareds[rank], *lanes);
         let places = &shared.patterns.get(id).places;
