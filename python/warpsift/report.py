@@ -75,6 +75,7 @@ class Waived(Protocol):
     kind: str
     id: str
     by: Literal["flag", "comment", "baseline"]
+    directions: list[str]
 
 
 class Note(Protocol):

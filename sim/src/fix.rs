@@ -58,6 +58,8 @@ pub struct Clues {
     pub wait: Option<Vec<Origin>>,
     /// The first thread exits without coming to the second's last barrier.
     pub exits_early: bool,
+    /// Its witness was put off, so the order of its accesses is a guess.
+    pub awaits_witness: bool,
     pub promise: Option<PromiseId>,
     /// The least change of the job that meets what was seen, and the name of what it changes.
     pub change: Option<(JobChange, String)>,

@@ -1,6 +1,6 @@
 //! How hard to search, and how strictly to judge.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -26,6 +26,8 @@ pub struct Options {
     pub sieve: bool,
     /// Look for a witness of each finding.
     pub witnesses: bool,
+    /// Where witnesses are slow, [`crate::Simulator::examine`] first sees if one cause explains all.
+    pub spares_effects: bool,
     /// The work, in steps, after which no further example of a finding is tried for a witness that
     /// changes an output. A report's findings share it.
     pub witness_budget: u64,
@@ -74,8 +76,8 @@ pub struct Leniency {
 pub enum Known {
     #[default]
     None,
-    /// By [`crate::Finding::id`].
-    These(Arc<BTreeSet<String>>),
+    /// The [`crate::Waived::directions`] of each [`crate::Finding::id`].
+    These(Arc<BTreeMap<String, BTreeSet<String>>>),
     /// A baseline is being recorded. One finding can hide another until it is let pass.
     All,
 }
@@ -112,6 +114,7 @@ impl Default for Options {
             simd: SimdLevel::new(),
             sieve: true,
             witnesses: true,
+            spares_effects: false,
             witness_budget: 3_000_000,
             leaves_early: false,
             whole_grid: false,

@@ -3,6 +3,8 @@
 //! Every report is a join: of one portion, or of one from each shard. Each remark carries the place
 //! of its block in the whole search, so a join picks the same ones however the blocks were dealt.
 
+use std::collections::BTreeSet;
+
 use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use warpsift_ir::Idiom;
@@ -60,6 +62,9 @@ pub(crate) struct Topic {
     /// It is shown beneath its cause.
     #[serde(default)]
     pub is_effect: bool,
+    /// It is let pass, in these directions of a baseline. It then stands in for no other finding.
+    #[serde(default)]
+    pub waived: Option<BTreeSet<String>>,
     pub is_conflict: bool,
     /// The start of the block that showed it; 0 for the opening.
     pub block: u64,
@@ -89,6 +94,7 @@ impl Topic {
                 it.is_plain(),
                 it.lines.clone(),
                 it.calls.clone(),
+                it.waived.clone(),
             ))
         });
         all
@@ -96,8 +102,8 @@ impl Topic {
 
     /// Those that a report has: findings first, causes before their effects.
     pub fn reported<T>(all: Vec<T>, topic: impl Fn(&T) -> &Topic) -> Vec<T> {
-        fn subject(it: &Topic) -> (bool, Kind, &[Line], &[Vec<Line>]) {
-            (!it.grade.is_finding(), it.kind, &it.lines, &it.calls)
+        fn subject(it: &Topic) -> impl Ord {
+            (!it.grade.is_finding(), it.kind, &it.lines, &it.calls, &it.waived)
         }
         let mut all = Topic::distinct(all, &topic);
         all.sort_by(|a, b| {
@@ -113,7 +119,7 @@ impl Topic {
             let is_news = match it.grade {
                 Grade::Finding(_) if it.is_conflict => {
                     lines.insert(it.lines.clone());
-                    pairs.insert((it.lines.clone(), it.calls.clone()))
+                    it.waived.is_some() || pairs.insert((it.lines.clone(), it.calls.clone()))
                 }
                 _ if it.is_conflict => !lines.contains(&it.lines),
                 grade => !(needs_company && grade == Grade::Note(Idiom::LaunchOrder)),

@@ -1,5 +1,6 @@
 //! What a check found, as values. Their JSON form is the command's contract.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -256,6 +257,9 @@ pub struct Waived {
     pub kind: Kind,
     pub id: String,
     pub by: WaivedBy,
+    /// For a pair in a baseline, the ways round that no barrier parts it, such as "RAW".
+    #[serde(default)]
+    pub directions: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -57,24 +57,39 @@ impl Simulator {
     }
 
     /// As [`Self::check`], with a replay of each of the first `most` findings. If there is any,
-    /// `amend` is given the report and the means to run the job again with changes.
+    /// `amend` is given the report and the means to run the job again with changes. It is called
+    /// afresh if witnesses were put off and it did not make effects of those findings.
     pub fn examine(
         &mut self,
         job: &mut Job,
         options: &Options,
         most: usize,
-        amend: impl FnOnce(&mut Report, &Rerun),
+        mut amend: impl FnMut(&mut Report, &Rerun),
     ) -> Result<(Report, Vec<Replay>), InputError> {
         let plans = self.planner.plan(job, options)?;
         let runner =
             &mut Runner::new(&plans, options, Global::new(&mut job.buffers), &job.expectations);
         let mut exploration = explore(runner);
         let mut report = explain::report(runner, &mut exploration);
-        if !report.findings.is_empty() {
+        let mut amended = |runner: &mut Runner, mut report: Report| {
             runner.roll_back();
             let (start, rerun) = (Instant::now(), Rerun::new(runner, &exploration));
             amend(&mut report, &rerun);
             runner.charge_help(Spent { runs: rerun.checks.get(), time: start.elapsed() });
+            report
+        };
+        let is_short = |it: &Report| it.findings.iter().any(|it| it.clues.awaits_witness);
+        if is_short(&report) {
+            let brief = amended(runner, report.clone());
+            if is_short(&brief) {
+                explain::add_witnesses(runner, &exploration, &mut report);
+                report = amended(runner, report);
+            } else {
+                report = brief;
+                explain::drop_guesses(&mut report);
+            }
+        } else if !report.findings.is_empty() {
+            report = amended(runner, report);
         }
         let replays = explain::replay::of_report(runner, &exploration, &report, most);
         options

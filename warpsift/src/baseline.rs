@@ -1,9 +1,10 @@
 //! A baseline: the findings that a project has today, so that only new ones fail its checks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use warpsift_ir::InputError;
 use warpsift_readers::Input;
@@ -21,7 +22,7 @@ struct File {
     findings: Vec<Entry>,
 }
 
-/// Only `id` is read back. The rest is for whoever reviews the file.
+/// Only `id` and `directions` are read back. The rest is for whoever reviews the file.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Entry {
     #[serde(default)]
@@ -29,6 +30,18 @@ struct Entry {
     #[serde(default)]
     kind: Kind,
     id: String,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    directions: BTreeSet<String>,
+}
+
+/// One entry for each id, with the directions of all that have it.
+fn merged(entries: impl IntoIterator<Item = Entry>) -> impl Iterator<Item = Entry> {
+    let mut by_id = IndexMap::<String, Entry>::new();
+    for mut entry in entries {
+        let directions = std::mem::take(&mut entry.directions);
+        by_id.entry(entry.id.clone()).or_insert(entry).directions.extend(directions);
+    }
+    by_id.into_values()
 }
 
 pub(crate) fn has_form(bytes: &[u8]) -> bool {
@@ -51,7 +64,7 @@ impl BaselineFile {
         if file.warpsift_baseline != VERSION {
             return Err(InputError::new(format!("{shown} is from a later warpsift")));
         }
-        let ids = file.findings.into_iter().map(|entry| entry.id).collect();
+        let ids = BTreeMap::from_iter(merged(file.findings).map(|it| (it.id, it.directions)));
         Ok(BaselineFile { path: path.to_owned(), known: Known::These(Arc::new(ids)) })
     }
 }
@@ -80,6 +93,7 @@ impl Recorder {
                 at: at.collect(),
                 kind: it.kind,
                 id: it.id,
+                directions: it.directions,
             }));
         }
     }
@@ -92,12 +106,11 @@ impl Recorder {
                 "warpsift: {shown} was not written, since not everything was checked\n"
             ));
         }
-        let mut ids = BTreeSet::new();
-        let findings =
-            Vec::from_iter(self.entries.into_iter().filter(|it| ids.insert(it.id.clone())));
+        let findings = Vec::from_iter(merged(self.entries));
+        let count = counted(findings.len() as u64, "finding");
         let text = serde_json::to_string_pretty(&File { warpsift_baseline: VERSION, findings });
         let text = text.expect("its keys are strings") + "\n";
         files::write(&self.path, files::Kind::Baseline, text.as_bytes())?;
-        Ok(format!("warpsift: {shown} now has {}\n", counted(ids.len() as u64, "finding")))
+        Ok(format!("warpsift: {shown} now has {count}\n"))
     }
 }

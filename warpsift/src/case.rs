@@ -113,8 +113,8 @@ impl Case {
         options: &Options,
         drawn: usize,
     ) -> (Outcome, Vec<Replay>) {
-        let (options, reading) =
-            (self.options(options), Reading { settings: &self.settings, row: &self.row });
+        let options = Options { spares_effects: true, ..self.options(options) };
+        let reading = Reading { settings: &self.settings, row: &self.row };
         let mut result = simulator.examine(&mut self.job, &options, drawn, |report, rerun| {
             add_help(report, rerun, reading, &options)
         });

@@ -16,7 +16,7 @@ use super::value::{Named, Read, Table, Value};
 use super::{Fill, counted, outline, type_name};
 
 const BUFFER_KEYS: &[&str] =
-    &["dtype", "len", "file", "fill", "values", "address", "unwritten", "freed"];
+    &["dtype", "len", "file", "fill", "values", "address", "unwritten", "freed", "untyped"];
 const EXPECT_KEYS: &[&str] = &["dtype", "file", "fill", "values", "rtol", "atol"];
 /// The other address spaces lie above.
 const ADDRESS_END: u64 = (address::FUNCTION_WINDOW as u64) << 32;
@@ -97,9 +97,11 @@ impl<'a> Contents<'a> {
         Ok(bytes)
     }
 
-    /// Applies `unwritten` and `freed`.
+    /// Applies `unwritten`, `freed` and `untyped`.
     fn mark(&self, buffer: &mut Buffer) -> Read<()> {
         buffer.freed = self.table.optional("freed", Value::boolean)?.unwrap_or(false);
+        buffer.description.is_untyped |=
+            self.table.optional("untyped", Value::boolean)?.unwrap_or(false);
         let Some(ranges) = self.table.get("unwritten") else { return Ok(()) };
         let size = buffer.bytes.len();
         let unwritten = buffer.unwritten.get_or_insert_with(|| BitVec::repeat(false, size));

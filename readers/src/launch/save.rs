@@ -14,7 +14,7 @@ use warpsift_ir::{
 use warpsift_models::targets;
 
 use super::arguments::parameters_of;
-use super::{WORKSPACE, npy, type_name};
+use super::{WORKSPACE, npy, type_name, usage};
 
 /// Leaves room for an extension within what file systems allow.
 const LONGEST_NAME: usize = 200;
@@ -50,7 +50,8 @@ pub fn buffer_files(job: &Job) -> Vec<(String, &Buffer)> {
 /// The files that reproduce a job which has not run yet. The last is `launch.toml`.
 pub fn save(job: &Job) -> Result<Files, InputError> {
     let module = only_module(job)?;
-    let mut saver = Saver { job, stems: file_stems(job), files: IndexMap::new() };
+    let mut saver =
+        Saver { job, stems: file_stems(job), pointees: pointees(job), files: IndexMap::new() };
     let head = [("source", saver.sources(module)?.into()), ("target", saver.target().into())];
     // One table would sort the buffers by name, and their order decides which output is "first".
     let mut sections = vec![table_of(head)];
@@ -84,6 +85,22 @@ fn only_module(job: &Job) -> Result<&Module, InputError> {
     Ok(&first.module)
 }
 
+/// Each pointer argument whose elements its declaration tells, or else float arithmetic on them.
+fn pointees(job: &Job) -> Vec<(u64, Type)> {
+    let mut found = Vec::new();
+    for launch in &job.launches {
+        let parameters = parameters_of(&launch.module, launch.kernel);
+        let survey = usage::of(launch.module.program.function(launch.kernel), parameters);
+        for (parameter, usage) in parameters.iter().zip(survey.usages) {
+            let bytes = launch.arguments.get(parameter.bytes.clone());
+            let address = bytes.and_then(|it| it.try_into().ok()).map(u64::from_le_bytes);
+            let used = Some(usage.element()).filter(|ty| ty.is_float());
+            found.extend(address.zip(parameter.pointee.or(used)));
+        }
+    }
+    found
+}
+
 fn put(table: &mut Table, key: &str, value: impl Into<Value>) {
     table.insert(key.to_owned(), value.into());
 }
@@ -101,6 +118,7 @@ struct Saver<'a> {
     job: &'a Job,
     /// What the launch file calls each buffer.
     stems: Vec<String>,
+    pointees: Vec<(u64, Type)>,
     files: IndexMap<String, Vec<u8>>,
 }
 
@@ -153,8 +171,16 @@ impl Saver<'_> {
     fn buffer(&mut self, index: usize) -> Table {
         let buffer = &self.job.buffers[index];
         let file = format!("{}.npy", self.stems[index]);
-        let mut table = self.contents(file, buffer.element, &buffer.bytes);
-        let size = buffer.element.bytes();
+        let span = buffer.address..buffer.address + buffer.bytes.len() as u64;
+        let mut pointees = self.pointees.iter().filter(|it| span.contains(&it.0)).map(|it| it.1);
+        let is_untyped = buffer.description.is_untyped;
+        let agreed = pointees.next().filter(|&ty| is_untyped && pointees.all(|other| other == ty));
+        let element = agreed.unwrap_or(buffer.element);
+        let mut table = self.contents(file, element, &buffer.bytes);
+        if is_untyped && agreed.is_none() {
+            put(&mut table, "untyped", true);
+        }
+        let size = element.bytes();
         let is_whole = buffer.bytes.len().is_multiple_of(size);
         put(&mut table, "len", (buffer.bytes.len() / if is_whole { size } else { 1 }) as i64);
         put(&mut table, "address", buffer.address as i64);

@@ -73,6 +73,16 @@ impl<'a> Pair<'a> {
         finding
     }
 
+    /// For a pair whose witness is put off.
+    pub fn without_direction(&self) -> Finding {
+        let mut finding = self.finding();
+        finding.clues.awaits_witness = true;
+        if self.hazard != Hazard::Waw {
+            finding.message = format!("a read and a write of {} conflict", self.element.quoted());
+        }
+        finding
+    }
+
     /// The thread that made an access, or that issued its copy.
     pub fn issuer(&self, side: usize) -> Actor {
         let actor = self.actors[side];

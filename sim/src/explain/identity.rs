@@ -167,13 +167,14 @@ pub fn fingerprint(names: Names, kind: Kind, sites: &[Site], subject: &str) -> S
     format!("{:016x}", hasher.finish())
 }
 
-/// What lets a finding at these sites pass, if anything does.
+/// What lets a finding at these sites pass, if anything does. `pairs` are all of its conflicts.
 pub fn waiver(
     names: Names,
     leniency: &Leniency,
     kind: Kind,
     sites: &[Site],
     subject: &str,
+    pairs: &[[Site; 2]],
 ) -> Option<WaivedBy> {
     let lines = sites.iter().flat_map(|&site| {
         let (sources, origins) = (&names.program(site).sources, names.origins(site));
@@ -198,7 +199,9 @@ pub fn waiver(
     }
     let is_known = match &leniency.baseline {
         Known::None => false,
-        Known::These(ids) => ids.contains(&fingerprint(names, kind, sites, subject)),
+        Known::These(known) => known
+            .get(&fingerprint(names, kind, sites, subject))
+            .is_some_and(|recorded| super::directions::of(names, pairs).is_subset(recorded)),
         Known::All => true,
     };
     is_known.then_some(WaivedBy::Baseline)
@@ -212,7 +215,8 @@ fn has_comment(file: &SourceFile, line: u32, kind: Kind) -> bool {
             ["//", "/*", "#", ";"].iter().find_map(|it| before.trim_end().strip_suffix(it))?;
         let (kinds, _) = after.strip_prefix('(')?.split_once(')')?;
         let is_named = kinds.split(',').any(|name| name.trim() == kind.name());
-        (is_named && (!stands_alone || code.trim().is_empty())).then_some(())
+        let is_in_string = code.replace("\\\"", "").matches('"').count() % 2 == 1;
+        (is_named && !is_in_string && (!stands_alone || code.trim().is_empty())).then_some(())
     };
     allows(line, false).or_else(|| allows(line.checked_sub(1)?, true)).is_some()
 }

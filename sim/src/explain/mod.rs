@@ -7,6 +7,7 @@ mod awaited;
 mod calls;
 mod clues;
 mod conflict;
+mod directions;
 mod elements;
 mod extent;
 mod fault;
@@ -21,10 +22,11 @@ mod timeline;
 mod usage;
 mod witness;
 
+use std::collections::BTreeSet;
+
 use hashbrown::HashMap;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
-use warpsift_ir::Idiom;
 
 use crate::detect::{Instance, Problem, Site};
 use crate::explore::{Exploration, Finds, Found, Grade, Incident, Runner, Strategy, Token};
@@ -37,7 +39,7 @@ use crate::{
 use identity::Chain;
 use names::Names;
 use reach::Reach;
-use witness::{Evidence, Search};
+use witness::{Evidence, LARGE_RUN, Search};
 
 /// The further findings of the opening, or of one block, are reported without a witness.
 const MOST_WITNESSES: usize = 32;
@@ -46,7 +48,9 @@ const MOST_WITNESSES: usize = 32;
 pub struct Group<'a> {
     topic: Topic,
     members: Vec<&'a Found>,
+    waiver: Option<WaivedBy>,
     wants_witness: bool,
+    awaits_witness: bool,
     /// How many of its block want one.
     witnesses: u64,
 }
@@ -72,9 +76,24 @@ impl Group<'_> {
         }
     }
 
-    fn waiver(&self, runner: &Runner) -> Option<WaivedBy> {
-        let (sites, subject) = self.subject(names(runner));
-        identity::waiver(names(runner), &runner.options.leniency, self.topic.kind, &sites, &subject)
+    /// The sites of each of its conflicts, sorted.
+    fn pairs(&self) -> impl Iterator<Item = [Site; 2]> {
+        self.members.iter().filter_map(|found| match &found.incident {
+            Incident::Conflict(key, _) => Some(key.sites),
+            Incident::Fault(..) => None,
+        })
+    }
+
+    /// Settles whether the user lets it pass.
+    fn waive(&mut self, runner: &Runner) {
+        let (names, leniency) = (names(runner), &runner.options.leniency);
+        let (sites, subject) = self.subject(names);
+        let pairs = Vec::from_iter(self.pairs());
+        self.waiver = identity::waiver(names, leniency, self.topic.kind, &sites, &subject, &pairs);
+        self.topic.waived = self.waiver.map(|by| match by {
+            WaivedBy::Baseline => directions::of(names, &pairs),
+            _ => BTreeSet::new(),
+        });
     }
 }
 
@@ -105,13 +124,16 @@ fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>
         let calls = if grade.is_finding() { Chain::calls(&chains) } else { Vec::new() };
         let is_conflict = matches!(found.incident, Incident::Conflict(..));
         let key = (kind, grade.class(), lines.clone(), calls.clone());
-        let topic = Topic { kind, grade, lines, calls, is_effect: false, is_conflict, block };
+        let topic =
+            Topic { kind, grade, lines, calls, is_effect: false, waived: None, is_conflict, block };
         match groups.entry(key) {
             Entry::Vacant(entry) => {
                 entry.insert(Group {
                     topic,
                     members: vec![found],
+                    waiver: None,
                     wants_witness: false,
+                    awaits_witness: false,
                     witnesses: 1,
                 });
             }
@@ -123,8 +145,8 @@ fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>
         }
     }
     let mut groups = Vec::from_iter(groups.into_values());
-    let is_finding =
-        |group: &&mut Group| group.topic.grade.is_finding() && group.waiver(runner).is_none();
+    groups.iter_mut().filter(|it| it.topic.grade.is_finding()).for_each(|it| it.waive(runner));
+    let is_finding = |group: &&mut Group| group.topic.grade.is_finding() && group.waiver.is_none();
     let findings = groups.iter_mut().filter(is_finding).collect();
     let reported = Topic::reported(findings, |group| &group.topic);
     let witnesses = reported.len().min(MOST_WITNESSES);
@@ -132,6 +154,45 @@ fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>
         (group.wants_witness, group.witnesses) = (runner.options.witnesses, witnesses as u64);
     }
     groups
+}
+
+/// A barrier that is missing in a library makes many races, and each witness takes several runs.
+fn put_off_witnesses(groups: &mut [Group]) {
+    let is_pair = |it: &&mut Group| it.wants_witness && it.topic.is_conflict && it.topic.block == 0;
+    let pairs = groups.iter_mut().filter(is_pair).collect();
+    let mut pairs = Topic::reported(pairs, |group| &group.topic);
+    // The likeliest cause is the race that the code comes to first.
+    pairs.sort_by_key(|it| it.pairs().map(|[first, second]| (second, first)).min());
+    if pairs.len() > 2 && pairs.iter().map(|it| it.members[0].work).sum::<u64>() > LARGE_RUN {
+        for group in pairs.into_iter().skip(1) {
+            (group.wants_witness, group.awaits_witness) = (false, true);
+        }
+    }
+}
+
+/// Words again, with their witnesses, the findings of this exploration that were put off.
+pub fn add_witnesses(runner: &mut Runner, exploration: &Exploration, report: &mut Report) {
+    let (groups, learnt) = (groups(runner, exploration), runner.learnt());
+    for finding in report.findings.iter_mut().filter(|it| it.clues.awaits_witness) {
+        let token = Token::decode(&finding.replay).ok();
+        let Some(group) = token.and_then(|it| replay::group_of(&groups, &it)) else { continue };
+        let (mut whole, _) = describe(runner, group, true);
+        runner.recall(&learnt);
+        whole.clues.schedules = finding.clues.schedules;
+        *finding = Finding { replay: finding.replay.clone(), ..whole };
+    }
+    report.portion.iter_mut().for_each(|portion| portion.amend(&report.findings));
+}
+
+/// Takes from the effects that have no witness all that rests on which access is meant to be first.
+pub fn drop_guesses(report: &mut Report) {
+    let effects = report.findings.iter_mut().flat_map(|it| &mut it.effects);
+    for effect in effects.filter(|it| it.clues.awaits_witness) {
+        (effect.hazard, effect.cause, effect.missing) = (None, None, None);
+        effect.details.clear();
+        effect.related.clear();
+    }
+    report.portion.iter_mut().for_each(|portion| portion.amend(&report.findings));
 }
 
 /// A group's finding, without its token, and the runs that bear it out.
@@ -148,11 +209,9 @@ pub fn describe(
             let evidence = wants_witness
                 .then(|| Search::new(runner).best(&examples, group.witnesses))
                 .flatten();
-            (
-                conflict::Pair::new(names(runner), key.cause, &examples[0].1, evidence.as_ref())
-                    .finding(),
-                evidence,
-            )
+            let pair =
+                conflict::Pair::new(names(runner), key.cause, &examples[0].1, evidence.as_ref());
+            (if group.awaits_witness { pair.without_direction() } else { pair.finding() }, evidence)
         }
     };
     if wants_witness && finding.witness.is_none() {
@@ -220,12 +279,19 @@ fn examples<'a>(group: &Group<'a>) -> Vec<(&'a Found, Instance)> {
 }
 
 /// Whether an incident at these sites will be printed as a note, because the user allows it there.
-pub fn is_waived(runner: &Runner, kind: Kind, sites: impl IntoIterator<Item = Site>) -> bool {
+pub fn is_waived(
+    runner: &Runner,
+    kind: Kind,
+    sites: impl IntoIterator<Item = Site>,
+    pairs: &[[Site; 2]],
+) -> bool {
     let sites = Vec::from_iter(sites);
-    identity::waiver(names(runner), &runner.options.leniency, kind, &sites, "").is_some()
+    identity::waiver(names(runner), &runner.options.leniency, kind, &sites, "", pairs).is_some()
 }
 
-fn note(finding: Finding, class: Option<Idiom>, waiver: Option<WaivedBy>) -> Note {
+fn note(finding: Finding, group: &Group) -> Note {
+    let (class, waiver) = (group.topic.grade.class(), group.waiver);
+    let directions = group.topic.waived.clone().unwrap_or_default();
     let message = match class {
         Some(class) => class.summary().to_owned(),
         None if waiver == Some(WaivedBy::Baseline) => {
@@ -235,17 +301,15 @@ fn note(finding: Finding, class: Option<Idiom>, waiver: Option<WaivedBy>) -> Not
     };
     let place =
         |access: crate::Participant| Label { location: access.location, label: access.label };
-    let waived = waiver.map(|by| Waived { kind: finding.kind, id: finding.id, by });
+    let waived = waiver.map(|by| Waived { kind: finding.kind, id: finding.id, by, directions });
     Note { class, message, places: finding.accesses.into_iter().map(place).collect(), waived }
 }
 
 /// `input` is the fingerprint for a finding's token.
 fn remark(runner: &mut Runner, group: &Group, input: u32, opening: u64) -> Remark {
     let (mut finding, _) = describe(runner, group, group.wants_witness);
-    let is_finding = group.topic.grade.is_finding();
-    let waiver = is_finding.then(|| group.waiver(runner)).flatten();
-    if !is_finding || waiver.is_some() {
-        return Remark::Note(note(finding, group.topic.grade.class(), waiver));
+    if !group.topic.grade.is_finding() || group.waiver.is_some() {
+        return Remark::Note(note(finding, group));
     }
     let schedule = group.members[0].schedule.clone();
     let fixed = [Strategy::Forward].iter().chain(Strategy::ADVERSARIAL);
@@ -263,10 +327,13 @@ fn remarks(runner: &mut Runner, exploration: &mut Exploration) -> Vec<(Topic, Sh
         runner.roll_back();
         input = Token::fingerprint(runner);
     }
-    let groups = match runner.options.shard {
+    let mut groups = match runner.options.shard {
         Some(_) => Topic::distinct(all_groups(runner, exploration), |group| &group.topic),
         None => groups(runner, exploration),
     };
+    if runner.options.spares_effects {
+        put_off_witnesses(&mut groups);
+    }
     let learnt = groups.iter().any(|group| group.wants_witness).then(|| runner.learnt());
     let word = |group: Group| {
         let remark = remark(runner, &group, input, exploration.schedules);

@@ -74,8 +74,9 @@ pub fn of_report(
     report.findings.iter().take(most).map_while(drawn).collect()
 }
 
-fn group_of<'g, 'a>(groups: &'g [Group<'a>], token: &Token) -> Option<&'g Group<'a>> {
-    groups.iter().find(|group| group.topic.grade.is_finding() && group.id() == token.finding)
+pub(super) fn group_of<'g, 'a>(groups: &'g [Group<'a>], token: &Token) -> Option<&'g Group<'a>> {
+    let named = groups.iter().filter(|it| it.topic.grade.is_finding() && it.id() == token.finding);
+    named.min_by_key(|it| it.waiver.is_some())
 }
 
 fn draw(runner: &mut Runner, group: &Group, token: &str) -> Replay {

@@ -10,7 +10,7 @@ use crate::machine::{Event, Point, Position, Probe, Steer, What};
 use crate::plan::Part;
 
 /// Beyond this, a run is repeated only if one cluster of it is enough. A report's witnesses share it.
-const LARGE_RUN: u64 = 1_000_000;
+pub(super) const LARGE_RUN: u64 = 1_000_000;
 /// Beyond this, a whole run is repeated neither for a witness nor for the picture of a fault.
 pub(super) const TOO_LARGE_TO_REPEAT: u64 = 60_000_000;
 

@@ -427,7 +427,7 @@ impl<'a, 'm> Runner<'a, 'm> {
     }
 
     fn explains(&self, key: &ConflictKey, grade: Grade) -> bool {
-        grade.is_finding() && !is_waived(self, key.cause.kind(), key.sites)
+        grade.is_finding() && !is_waived(self, key.cause.kind(), key.sites, &[key.sites])
     }
 
     pub(super) fn will_report_race(&self, pass: &Pass) -> bool {
@@ -454,7 +454,7 @@ impl<'a, 'm> Runner<'a, 'm> {
     pub(super) fn counts(&self, key: &FaultKey, fault: &Fault) -> bool {
         let sites = fault.actors.iter().flatten().map(|actor| actor.site);
         Grade::of_idiom(key.idiom, &self.options.leniency).is_finding()
-            && !is_waived(self, key.kind, sites)
+            && !is_waived(self, key.kind, sites, &[])
     }
 
     fn check_expectations(&mut self, run: &mut Run) {

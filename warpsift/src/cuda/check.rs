@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use warpsift_ir::{InputError, Job, Scope};
-use warpsift_sim::{Coverage, Kind, Report, Search, Simulator};
+use warpsift_sim::{Coverage, Kind, Options, Report, Search, Simulator};
 
 use super::failure::{Answer, Failure};
 use super::queue::{KernelLaunch, Task};
@@ -75,7 +75,7 @@ impl Checker {
         handles.dedup();
         let history = self.histories.entry(handles).or_default();
         history.runs += u64::from(is_news);
-        let mut options = settings.options.clone();
+        let mut options = Options { spares_effects: true, ..settings.options.clone() };
         if job.launches.len() > kernels.len() {
             options.leniency.waivers.extend(transfers::waivers());
         }
@@ -84,8 +84,8 @@ impl Checker {
             options.witnesses = is_news && history.findings.is_empty();
         }
         let reading = Reading { settings: &settings.loader.settings, row: "" };
+        let known = history.findings.len();
         let (report, _) = self.simulator.examine(job, &options, 0, |report, rerun| {
-            let known = history.findings.len();
             history
                 .findings
                 .extend(report.findings.iter().map(|it| (it.id.clone(), it.clues.distance)));

@@ -228,3 +228,43 @@ fn a_barrier_may_follow_a_return_that_some_threads_take() {
     );
     assert_eq!(finding.help.as_deref(), Some("put `barrier cta` between lines 4 and 5"));
 }
+
+#[test]
+fn a_lost_write_gets_help() {
+    let finding = only_finding(
+        "global count: i32
+        kernel tally block 64 {
+            if tid == 0 { store(count, 0, volatile) }
+            atomic_add(count, 1)
+        }",
+    );
+    assert_eq!(finding.kind, Kind::LostWrite);
+    assert_eq!(finding.help.as_deref(), Some("put `barrier cta` between lines 3 and 4"));
+}
+
+#[test]
+fn in_a_long_run_every_cause_has_a_witness_and_the_effects_of_a_sole_cause_have_none() {
+    let findings = |last: &str| {
+        let text = format!(
+            "global out: i32[64]
+            kernel swap block 64 {{
+                shared a: i32[64]
+                shared b: i32[64]
+                for i in 0..6000 {{ out[tid] += i }}
+                a[tid] = 1
+                b[tid] = 2
+                out[tid] += a[tid ^ 32]
+                out[tid] += b[tid ^ 32]
+                out[tid] += b[tid ^ 33]
+                {last}
+            }}"
+        );
+        diagnosed(&scenario(&text)).unwrap().findings
+    };
+    let [cause] = &findings("")[..] else { panic!("one barrier cures all") };
+    assert!(cause.witness.is_some() && cause.help.is_some() && cause.effects.len() == 2);
+    assert!(cause.effects.iter().all(|it| it.witness.is_none() && it.hazard.is_none()));
+    let causes = findings("barrier cta\na[tid] = 3\nout[tid] += a[tid ^ 32]");
+    assert_eq!(causes.len(), 2);
+    assert!(causes.iter().all(|it| it.witness.is_some() && it.help.is_some()));
+}

@@ -87,7 +87,58 @@ fn a_comment_accepts_the_kinds_that_it_names_on_its_line_or_the_next() {
     assert_eq!(status("a[tid] = 1 // warpsift: allow(deadlock)"), 1);
     assert_eq!(status("// warpsift: allow(race)\n\na[tid] = 1"), 1);
     assert_eq!(status("let x = 1 // warpsift: allow(race)\na[tid] = x"), 1);
+    folder.edit("kernel.cu", "= in[i];", "= in[i]; puts(\"// warpsift: allow(race)\");");
+    assert_eq!(folder.run("check racy.toml").status, 1);
     folder.edit("kernel.cu", "= in[i];", "= in[i];  /* warpsift: allow(race) */");
     let (status, report) = folder.json("check racy.toml");
     assert_eq!((status, &report["notes"][0]["waived"]["by"]), (0, &"comment".into()));
+}
+
+#[test]
+fn a_known_race_is_new_once_it_goes_the_other_way_round_too() {
+    let folder = Folder::new();
+    let status = |between: &str, after: &str, flags: &str| {
+        let body = format!("a[tid] = i\n{between}\nout[tid] += a[tid ^ 33] + a[tid ^ 1]\n{after}");
+        let kernel = format!("shared a: i32[64]\nfor i in 0..3 {{\n{body}\n}}");
+        folder
+            .write("loop.sift", format!("global out: i32[64]\nkernel k block 64 {{\n{kernel}\n}}"));
+        folder.run(&format!("check loop.sift {flags} known.json")).status
+    };
+    let (write, read) = ("--write-baseline", "--baseline");
+    assert_eq!(status("", "barrier cta", write), 0);
+    assert_eq!(status("\n", "barrier cta", "--seed 7 --baseline"), 0);
+    assert_eq!(status("", "", read), 1);
+    assert_eq!(status("", "barrier warp", read), 1);
+    assert_eq!(status("barrier cta", "", read), 1);
+    assert_eq!(status("barrier warp", "barrier warp", write), 0);
+    assert_eq!(status("barrier warp", "barrier cta", read), 0);
+    assert_eq!(status("barrier warp", "", read), 1);
+}
+
+#[test]
+fn an_accepted_finding_hides_none_of_another_kind_on_its_lines() {
+    let folder = Folder::new();
+    let write = |comment: &str| {
+        let first = "if tid == 0 { d = 1; store(c, 0, volatile) }";
+        let second = "if tid == 32 { out = d; atomic_add(c, 1) }";
+        let globals = "global out: i32\nglobal d: i32\nglobal c: i32";
+        let text = format!("{globals}\nkernel k block 64 {{\n{first} {comment}\n{second}\n}}");
+        folder.write("two.sift", text);
+    };
+    write("// warpsift: allow(race)");
+    let (status, report) = folder.json("check two.sift");
+    assert_eq!((status, &report["findings"][0]["kind"]), (1, &"lost-write".into()));
+    write("");
+    assert!(folder.run("check two.sift --write-baseline known.json").stderr.contains("2 findings"));
+    assert_eq!(folder.run("check two.sift --baseline known.json").status, 0);
+}
+
+#[test]
+fn a_baseline_may_have_a_byte_order_mark_and_crlf_but_no_damage() {
+    let folder = with_baseline();
+    let known = folder.read("known.json");
+    folder.write("known.json", format!("\u{feff}{}", known.replace('\n', "\r\n")));
+    assert_eq!(folder.run("check swap.sift --baseline known.json").status, 0);
+    folder.write("known.json", &known[..known.len() / 2]);
+    assert_eq!(folder.run("check swap.sift --baseline known.json").status, 2);
 }

@@ -7,6 +7,8 @@ template <class T> __global__ void shift(T* values, T fresh) {
     if (threadIdx.x == 32) values[0] = values[5];
 }
 
+__global__ void halve(float* values) { values[threadIdx.x] = values[threadIdx.x ^ 1] / 2; }
+
 __global__ void lock_and_leave(int* lock) {
     while (atomicCAS(lock, 0, 1) != 0) {}
 }
@@ -23,6 +25,12 @@ int main(int, char** argv) {
     std::string name = argv[1];
     if (name == "half") race(__float2half(2.5f));
     if (name == "double") race(2.5);
+    if (name == "float") {
+        float* values;
+        cudaMalloc(&values, 8);
+        cudaMemset(values, 1, 8);
+        halve<<<1, 2>>>(values);
+    }
     if (name == "lock") {
         int* lock;
         cudaMalloc(&lock, 4);

@@ -17,6 +17,14 @@ fn a_buffer_has_its_argument_its_allocation_and_its_type_and_a_lock_its_awaited_
             assert!(text.contains(part), "no {part:?} in\n{text}");
         }
     }
+    let folder = folder();
+    let save = |case| {
+        Run::of(program.command(&format!("--save-launch {case} -- {case}")).current_dir(&folder));
+        folder.path().join(case).join("launch-1/launch.toml")
+    };
+    assert!(std::fs::read_to_string(save("float")).unwrap().contains("dtype = \"f32\""));
+    let saved = Run::of(warpsift().arg("check").arg(save("double")));
+    assert!(saved.stdout.contains("0.0 instead of 2.5"), "{saved:?}");
     let text = program.run("-- lock").stderr;
     assert!(text.contains("spins here until `lock[0] == 0`, but it holds 1"), "{text}");
 }
