@@ -1,6 +1,9 @@
 //! What each strong access is for: the reads whose values are judged (P30), and the writes that take
 //! no notice of what they replace (P32).
 
+use std::ops::Range;
+
+use warpsift_ir::cfg::flood;
 use warpsift_ir::{AtomicOp, Op, Operand, Order, Ordering};
 
 use super::values::{Holders, Path, Paths, holds};
@@ -105,12 +108,51 @@ impl Code {
         let Some(body) = self.loops_around(poll).next().map(|id| self.body(id)) else {
             return false;
         };
-        !self.follow(poll as Pc, Paths::Any, |pc, holders| match () {
-            _ if holders.is_empty() || !body.contains(&pc) => Path::Passes,
-            _ if self.writes_globally(pc, holders) => Path::Fails,
-            _ if self.reads_through(pc, holders) => Path::Derives,
-            _ => Path::GoesOn,
-        })
+        let (mut works, mut chases_pointers) = (false, false);
+        self.follow(poll as Pc, Paths::Any, |pc, holders| {
+            if holders.is_empty() || !body.contains(&pc) {
+                return Path::Passes;
+            }
+            works |= self.writes_globally(pc, holders);
+            chases_pointers |= pc == poll && self.reads_through(pc, holders);
+            if self.reads_through(pc, holders) { Path::Derives } else { Path::GoesOn }
+        });
+        // An atomic on the same place, whose result is used, finds out if the value was old.
+        let validates = |pc: usize| {
+            matches!(self.op(pc), Some(Op::Atomic(_)))
+                && self.sites[pc].result_is_read
+                && !self.keeps_value(pc as Pc)
+                && self.place(pc) == self.place(poll)
+        };
+        let is_volatile = self.op(poll).and_then(Op::access).is_some_and(|it| it.volatile);
+        works
+            && !(chases_pointers && is_volatile)
+            && !body.clone().any(validates)
+            && !self.can_idle(poll, body)
+    }
+
+    /// Whether a trip from a poll back to it can go by with no write and no barrier.
+    fn can_idle(&self, poll: usize, body: Range<usize>) -> bool {
+        let (mut is_reached, successors) =
+            (vec![false; body.len()], &self.dependences().cfg.successors);
+        let is_busy = |pc: usize| match &self.steps[pc] {
+            Step::Op(op, None) => {
+                op.effects().writes_memory() || op.effects().orders == Some(Ordering::Barrier)
+            }
+            _ => false,
+        };
+        flood(successors, poll + 1, |pc| {
+            body.contains(&pc)
+                && !std::mem::replace(&mut is_reached[pc - body.start], true)
+                && !is_busy(pc)
+        });
+        is_reached[poll - body.start]
+    }
+
+    /// An access's address, as it is written.
+    fn place(&self, pc: usize) -> Option<(&[Operand], i32)> {
+        let address = self.op(pc)?.access()?.address;
+        Some((&self.flow.reads[pc][..2], address.offset))
     }
 
     /// Whether a followed load can run after a read, with nothing between that waits for its value.
@@ -141,17 +183,13 @@ impl Code {
     }
 
     fn is_stored_back(&self, load: usize) -> bool {
-        let place = |pc: usize| {
-            let address = self.op(pc)?.access()?.address;
-            Some((&self.flow.reads[pc][..2], address.offset))
-        };
         let replaces = |op: &Op| match op {
             Op::Atomic(atomic) => atomic.op == AtomicOp::Exchange,
             op => matches!(op, Op::Store { .. }),
         };
         !self.follow(load as Pc, Paths::Any, |pc, holders| match self.op(pc) {
             _ if holders.is_empty() => Path::Passes,
-            Some(op) if replaces(op) && place(pc) == place(load) => {
+            Some(op) if replaces(op) && self.place(pc) == self.place(load) => {
                 if holds(holders, &self.operands(pc)[2..]) { Path::Fails } else { Path::GoesOn }
             }
             _ => Path::GoesOn,

@@ -346,6 +346,9 @@ impl Detector<'_> {
         tainted: &mut Tainted,
     ) {
         let writes = new.record.writes();
+        if writes && location.followed > 0 {
+            self.settle_loads_before_observed_write(location, now, new.record.lanes);
+        }
         let decides_coverage = !self.depends_on_order() && location.commutes.is_none();
         let mut judge = |detector: &mut Self, old: &StrongAccess| {
             detector.judge_strong_pair(now, old, new, tainted)
@@ -372,6 +375,31 @@ impl Detector<'_> {
             }
         } else if let Some(last) = location.loads.last().filter(|_| writes) {
             judge(self, last);
+        }
+    }
+
+    /// A load cannot return a write that comes after its own thread's later one (P23).
+    fn settle_loads_before_observed_write(
+        &self,
+        location: &mut Location,
+        now: &Accessor,
+        lane: u64,
+    ) {
+        let Some(last) = location.writes.last().copied() else { return };
+        let precedes = |load: &StrongAccess| {
+            let (read, write) = (load.record.stamp(), last.record.stamp());
+            load.strength.is_followed
+                && (read.cta, read.agent, read.lanes) == (write.cta, write.agent, write.lanes)
+                && read.time < write.time
+        };
+        let recent = location.loads.len().saturating_sub(READS_LOOKED_AT);
+        if location.loads[recent..].iter().any(precedes)
+            && self.has_observed(location, now, lane, last.link)
+        {
+            for load in location.loads[recent..].iter_mut().filter(|load| precedes(load)) {
+                load.strength.is_followed = false;
+                location.followed = location.followed.saturating_sub(1);
+            }
         }
     }
 

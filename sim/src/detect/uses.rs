@@ -4,7 +4,7 @@ use warpsift_ir::Op;
 
 use super::*;
 use crate::Kind;
-use crate::code::{Code, Step};
+use crate::code::{BlindWrite, Code, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sink {
@@ -138,7 +138,7 @@ fn follow_stale_value(
     match sink {
         Sink::Branch if !reach.polled => {
             let is_guarded_store = |store: Pc| {
-                matches!(code.steps[store as usize], Step::Op(Op::Store { .. }, _))
+                matches!(code.sites[store as usize].blind_write, Some(BlindWrite::Store { .. }))
                     && code.decides(pc, store)
             };
             reach.branched = true;
@@ -149,7 +149,10 @@ fn follow_stale_value(
             let may_be_old = |load: Pc| {
                 *lessons.may_be_old.entry((launch, load)).or_insert_with(|| code.may_be_old(load))
             };
-            if code.writes_atomically(pc) && loads.clone().any(may_be_old) {
+            // A sum that is read too early and added to another is short for good.
+            let sums = |pc: Pc| code.sites[pc as usize].blind_write == Some(BlindWrite::Sum);
+            let is_subtotal = sums(pc) && own.clone().any(|write| write != pc && sums(write));
+            if code.writes_atomically(pc) && !is_subtotal && loads.clone().any(may_be_old) {
                 reach.fed_atomics = true;
                 return;
             }

@@ -68,6 +68,14 @@ impl Cluster<'_> {
                     Region::Param => {
                         this.load_from(&this.plan.launch.arguments, reach.bytes, outputs)
                     }
+                    // A loop that it can end must see each write at once.
+                    Region::Buffer(number)
+                        if this.setup.is_poll(this.pc)
+                            && !memory.is_recorded(number)
+                            && memory.will_read(number, this.setup)?.is_none() =>
+                    {
+                        return Err(Lesson::Recorded(number as u32).into());
+                    }
                     Region::Buffer(number) => match memory.will_read(number, this.setup)? {
                         Some(buffer) => this.load_untracked(buffer, reach.bytes, outputs),
                         None => return this.load_tracked(number, access, outputs, memory),

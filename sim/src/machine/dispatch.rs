@@ -14,6 +14,8 @@ use crate::plan::{Part, Plan};
 /// A launch with fewer clusters and less work than this is always run whole.
 pub const LARGE_GRID: u32 = 64;
 pub const LARGE_WORK: u64 = 1 << 20;
+/// Unordered accesses to one place cost the square of their number, so they count against the limit.
+const PAIRS_PER_STEP: u64 = 4;
 const CLUSTERS_AFTER_A_RACE: u32 = 4;
 
 /// How far one launch has come, in clusters.
@@ -257,6 +259,8 @@ impl Machine<'_, '_> {
             self.end_launches();
         } else if self.has_seen_enough(self.has_finished_some(launch)) {
             self.halt = Some(Halt::Enough);
+        } else if self.detector.unordered_pairs / PAIRS_PER_STEP > self.options.step_limit {
+            self.halt = self.ctas[slot].life.last_exit.map(Halt::StepLimit);
         }
     }
 
