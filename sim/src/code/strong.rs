@@ -125,10 +125,8 @@ impl Code {
                 && self.place(pc) == self.place(poll)
         };
         let is_volatile = self.op(poll).and_then(Op::access).is_some_and(|it| it.volatile);
-        works
-            && !(chases_pointers && is_volatile)
-            && !body.clone().any(validates)
-            && !self.can_idle(poll, body)
+        let accepts_old_values = (chases_pointers && is_volatile) || body.clone().any(validates);
+        works && !accepts_old_values && !self.can_idle(poll, body)
     }
 
     /// Whether a trip from a poll back to it can go by with no write and no barrier.
