@@ -58,7 +58,7 @@ def test_stepping_by_key_shows_memory_change_and_the_wrong_value_arrive(page, sh
     seen = []
     for _ in range(bad.locator(".step").count()):
         page.keyboard.press("ArrowRight")
-        seen.append([cell(bad, name).inner_text() for name in ("cell[0]", "value read", "out[0]")])
+        seen.append([cell(bad, name).inner_text() for name in ("cell", "value read", "out")])
     assert seen[0] == ["42", "?", "?"]
     assert seen[-3:] == [["7", "?", "?"], ["7", "7", "?"], ["7", "7", "7"]]
     page.keyboard.press("ArrowLeft")
@@ -71,9 +71,9 @@ def test_a_click_goes_to_a_step_and_the_buttons_move_on(page, show):
     show("check", "reuse.sift", files={"reuse.sift": REUSE})
     good = page.locator(".run.intended")
     good.locator(".step.marked rect").first.click(position={"x": 20, "y": 5})
-    expect(cell(good, "cell[0]")).to_have_text("42")
+    expect(cell(good, "cell")).to_have_text("42")
     good.get_by_label("step forward").click()
-    expect(cell(good, "cell[0]")).to_have_text("7")
+    expect(cell(good, "cell")).to_have_text("7")
 
 
 def test_both_accesses_the_barrier_and_the_missing_edge_are_named_in_words(page, show):
