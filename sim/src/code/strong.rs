@@ -174,8 +174,7 @@ impl Code {
     /// to its own place, and no flag stands before it.
     pub fn may_be_old(&self, load: Pc) -> bool {
         let load = load as usize;
-        let is_atomic = |op: &Op| op.access().is_some_and(is_declared_atomic);
-        self.op(load).is_some_and(is_atomic)
+        self.is_declared_atomic(load as Pc)
             && !self.is_stored_back(load)
             && !(0..load).any(|pc| self.is_strong_read(pc) && self.is_flag(pc, load))
     }
@@ -209,9 +208,10 @@ impl Code {
         is_no_data && is_tested
     }
 
-    /// Whether a step writes global memory as an atomic, or as an atomic store.
-    pub fn writes_atomically(&self, pc: Pc) -> bool {
-        self.op(pc as usize).and_then(Op::access).is_some_and(is_declared_atomic)
+    /// Whether a step's access has an order and is not volatile.
+    pub fn is_declared_atomic(&self, pc: Pc) -> bool {
+        let access = self.op(pc as usize).and_then(Op::access);
+        access.is_some_and(|access| access.order != Order::Weak && !access.volatile)
     }
 
     /// Whether a step is a compare-and-swap.
@@ -239,10 +239,6 @@ impl Code {
     }
 }
 
-pub(super) fn is_swap(op: &Op) -> bool {
+fn is_swap(op: &Op) -> bool {
     matches!(op, Op::Atomic(atomic) if atomic.op == AtomicOp::CompareExchange)
-}
-
-fn is_declared_atomic(access: &warpsift_ir::Access) -> bool {
-    access.order != Order::Weak && !access.volatile
 }

@@ -22,8 +22,6 @@ impl Groups {
 pub struct Convergence {
     /// The lanes that are at the running step, whatever its guard.
     pub running: u64,
-    /// Those that have not exited.
-    pub live: u64,
     /// The groups that branches have parted, each with the last time at which it was one.
     parted: Groups,
     /// The lanes of the last release fence, its time and its spaces.

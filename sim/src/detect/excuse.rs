@@ -237,7 +237,7 @@ impl<'a> Detector<'a> {
             return self.lessons.converged.contains(&pair);
         }
         let is_update = !old.writes()
-            && (old.stride, old.lanes) == (0, old.lanes | now.convergence.live)
+            && (old.stride, old.lanes) == (0, old.lanes | now.live)
             && old.lanes.count_ones() > 1
             && new.lanes.is_power_of_two()
             && self.code_of(old).runs_straight(old.pc, new.pc);

@@ -30,7 +30,7 @@ pub use marks::{Mark, Taint, Taints};
 pub use overwrites::{Overwrites, Recorded, class_of_overwrite};
 pub use record::{LINE_BYTES, Record, words_of};
 pub use restrict::Promises;
-pub use shadow::{Line, Shadow};
+pub use shadow::{Line, Shadow, drop_repeats};
 pub use strong::{Commutes, Strength, StrongAccess};
 pub use uses::Sink;
 
@@ -51,6 +51,8 @@ pub struct Accessor<'a> {
     /// When the warp last ran a collective, and on which lanes (I12).
     pub collective: (u32, u64),
     pub convergence: &'a Convergence,
+    /// The warp's lanes that have not exited.
+    pub live: u64,
     pub home: Home,
     pub line: usize,
     /// The time up to which every possible accessor knows the warps of the CTA that owns it.

@@ -1,10 +1,9 @@
 //! Strong writes that do not race, but whose order decides what a place is left with (P32). Both
 //! passes keep them this way.
 
-use std::collections::BTreeSet;
-
 use warpsift_ir::Idiom;
 
+use super::drop_repeats;
 use crate::code::{BlindWrite, Pc};
 use crate::plan::Plan;
 
@@ -91,15 +90,7 @@ fn push<W: Recorded>(list: &mut Vec<Entry<W>>, new: Entry<W>) {
         last.bytes |= new.bytes;
         return;
     }
-    if list.len() >= LONG_LIST && list.len().is_power_of_two() {
-        let mut seen = BTreeSet::new();
-        let is_latest = |old: &Entry<W>| seen.insert((old.write.key(), old.bytes));
-        let latest = Vec::from_iter(list.iter().rev().copied().filter(is_latest));
-        // Freeing little would bring the next search too soon.
-        if latest.len() < list.len() / 4 * 3 {
-            *list = latest.into_iter().rev().collect();
-        }
-    }
+    drop_repeats(list, LONG_LIST, |old| (old.write.key(), old.bytes));
     list.push(new);
 }
 

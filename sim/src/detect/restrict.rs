@@ -157,22 +157,15 @@ impl Detector<'_> {
             let entered = self.broken_at_entry(now, clash, lane, is_same_lane);
             entered.or_else(|| self.broken_before_exit(now, clash, is_same_lane))
         });
-        let both_atomic =
-            [clash.old, clash.new].iter().all(|record| self.is_declared_strong(record));
+        let both_atomic = [clash.old, clash.new]
+            .iter()
+            .all(|record| self.code_of(record).is_declared_atomic(record.pc));
         broken.map_or(Verdict::Fine, |promise| {
             Verdict::Conflict(
                 Cause::Promise(promise),
                 both_atomic.then_some(Idiom::RestrictAtomics),
             )
         })
-    }
-
-    fn is_declared_strong(&self, record: &Record) -> bool {
-        let crate::code::Step::Op(op, _) = &self.code_of(record).steps[record.pc as usize] else {
-            return false;
-        };
-        op.access()
-            .is_some_and(|access| access.order != warpsift_ir::Order::Weak && !access.volatile)
     }
 
     /// A promise of the new access, if the old one does not precede its entry.

@@ -85,6 +85,20 @@ pub(super) fn is_due(length: usize) -> bool {
     length >= 32 && length.is_power_of_two()
 }
 
+/// Keeps the last of each key, in order, once a list has grown to a power of two at least this long.
+pub fn drop_repeats<T: Copy, K: Ord>(list: &mut Vec<T>, shortest: usize, key: impl Fn(&T) -> K) {
+    if list.len() < shortest || !list.len().is_power_of_two() {
+        return;
+    }
+    let mut seen = std::collections::BTreeSet::new();
+    let mut latest = Vec::from_iter(list.iter().rev().copied().filter(|it| seen.insert(key(it))));
+    // Freeing little would bring the next search too soon.
+    if latest.len() < list.len() / 4 * 3 {
+        latest.reverse();
+        *list = latest;
+    }
+}
+
 /// Keeps the latest of each repeated access, so that a loop does not grow a list for ever. Returns
 /// how many are left at the front, in order of time within each CTA.
 pub(super) fn compact<T>(items: &mut [T], record: impl Fn(&T) -> &Record) -> usize {

@@ -427,13 +427,8 @@ impl Detector<'_> {
         let judge = |Linked(old, link): &Linked, _| {
             let (stamp, lane) = (old.stamp(), record.lanes);
             let unknown = self.unknown(now, now.space(), stamp) & !(now.follows(stamp) & lane);
-            let is_in_step = plan.target.lockstep
-                && old.traits.has(Traits::VOLATILE)
-                && record.traits.has(Traits::VOLATILE)
-                && stamp.time < now.issued
-                && now.is_in_step_with(stamp, lane);
             if unknown == 0
-                || is_in_step
+                || self.is_ordered_by_lockstep(now, [old, record], stamp.lanes)
                 || location.spread > location.scope
                 || self.has_observed(location, now, lane, *link)
             {
@@ -468,6 +463,15 @@ impl Detector<'_> {
             })
         };
         since(&location.loads) || since(&location.writes)
+    }
+
+    /// G15, for these lanes of the earlier access.
+    fn is_ordered_by_lockstep(&self, now: &Accessor, [old, new]: [&Record; 2], lanes: u64) -> bool {
+        old.traits.has(Traits::VOLATILE)
+            && new.traits.has(Traits::VOLATILE)
+            && now.is_in_step_with(Stamp { lanes, ..old.stamp() }, new.lanes)
+            && self.topology.plan_of(old.cta).target.lockstep
+            && old.time < now.issued
     }
 
     /// Whether some lane of a read precedes these lanes.
@@ -506,13 +510,7 @@ impl Detector<'_> {
         if unknown == 0 {
             return false;
         }
-        let both_volatile =
-            old.record.traits.has(Traits::VOLATILE) && new.record.traits.has(Traits::VOLATILE);
-        if both_volatile
-            && now.is_in_step_with(Stamp { lanes: unknown, ..stamp }, lane)
-            && self.topology.plan_of(stamp.cta).target.lockstep
-            && stamp.time < now.issued
-        {
+        if self.is_ordered_by_lockstep(now, [&old.record, &new.record], unknown) {
             self.report(now, &clash, Cause::Unordered, Some(Idiom::Lockstep), tainted);
             return false;
         }

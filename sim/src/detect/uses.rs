@@ -152,7 +152,7 @@ fn follow_stale_value(
             // A sum that is read too early and added to another is short for good.
             let sums = |pc: Pc| code.sites[pc as usize].blind_write == Some(BlindWrite::Sum);
             let is_subtotal = sums(pc) && own.clone().any(|write| write != pc && sums(write));
-            if code.writes_atomically(pc) && !is_subtotal && loads.clone().any(may_be_old) {
+            if code.is_declared_atomic(pc) && !is_subtotal && loads.clone().any(may_be_old) {
                 reach.fed_atomics = true;
                 return;
             }

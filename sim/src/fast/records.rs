@@ -13,6 +13,7 @@ use super::run::{LINE_BYTES, Run};
 use super::stamps::bits_of;
 use crate::bits::lowest;
 use crate::code::Pc;
+use crate::detect::drop_repeats;
 use crate::incident::{Actor, Home, Traits};
 use crate::order::{Agent, Channel, Stamp};
 
@@ -146,16 +147,7 @@ impl Line {
 
     fn add(&mut self, new: Record) {
         fn push(list: &mut Vec<Record>, new: Record) {
-            if list.len() >= LONG_LIST && list.len().is_power_of_two() {
-                let mut seen = std::collections::BTreeSet::new();
-                let mut latest =
-                    Vec::from_iter(list.iter().rev().copied().filter(|it| seen.insert(it.key())));
-                // Freeing little would bring the next search too soon.
-                if latest.len() < list.len() / 4 * 3 {
-                    latest.reverse();
-                    *list = latest;
-                }
-            }
+            drop_repeats(list, LONG_LIST, Record::key);
             list.push(new);
         }
         let is_joint = new.role.is_strong() || new.role == Role::EqualStore;

@@ -201,8 +201,7 @@ impl Machine<'_, '_> {
         self.lanes_operated += u64::from(lanes.count_ones()) + OPERATION_COST;
         self.reached[self.ctas[at.slot].launch].as_raw_mut_slice()[pc as usize / 64] |=
             1 << (pc % 64);
-        let warp = self.warp_mut(at);
-        (warp.convergence.running, warp.convergence.live) = (group.lanes, warp.live);
+        self.warp_mut(at).convergence.running = group.lanes;
         match op {
             Op::Load { access, outputs } => self.access(at, pc, lanes, access, Data::Into(outputs)),
             Op::Store { access, inputs } => {

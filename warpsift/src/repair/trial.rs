@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use warpsift_ir::{Idiom, Module};
-use warpsift_sim::{Coverage, Finding, JobChange, Kind, Options, Report, Rerun, Search, Simulator};
+use warpsift_sim::{
+    Coverage, Finding, JobChange, Kind, NoteClass, Options, Report, Rerun, Search, Simulator,
+};
 
 use super::budget::Budget;
 use super::changes;
@@ -121,13 +123,9 @@ impl Trials<'_> {
             remaining: after.findings.iter().map(|it| it.id.clone()).collect(),
             leans_on_an_idiom: now
                 .iter()
-                .any(|&class| !before.contains(&class) && stands_in_for_order(class)),
+                .any(|&class| !before.contains(&class) && NoteClass::of(class).stands_in_for_order),
             classes: now,
             coverage: after.coverage,
         })
     }
-}
-
-fn stands_in_for_order(class: Idiom) -> bool {
-    warpsift_sim::NoteClass::of(class).stands_in_for_order
 }

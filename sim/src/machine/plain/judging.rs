@@ -202,6 +202,7 @@ impl<'a> Machine<'a, '_> {
             completed,
             collective: warp.collective,
             convergence: &warp.convergence,
+            live: warp.live,
             home,
             line,
             retired,
