@@ -1,6 +1,5 @@
 //! Holds a blind strong write to the earlier ones of its line (P32).
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 
 use super::cluster::Cluster;
@@ -11,6 +10,7 @@ use super::records::Record;
 use super::run::Run;
 use super::strong::Strong;
 use super::{Doubt, Lesson, Proved};
+use crate::bits::Digest;
 use crate::detect::{self, Recorded, class_of_overwrite};
 use crate::incident::Traits;
 use crate::order::Channel;
@@ -63,10 +63,7 @@ fn value_of(data: &[u8], element: usize, bytes: u64) -> u128 {
     let first = &data[..element.min(data.len())];
     match data.chunks(element).all(|other| other == first) {
         true => crate::bits::little_endian(first),
-        false => {
-            let hasher = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default();
-            u128::from(hasher.hash_one(data)) << 64 | u128::from(bytes)
-        }
+        false => u128::from(Digest::default().bytes(data).0) << 64 | u128::from(bytes),
     }
 }
 
