@@ -176,7 +176,7 @@ impl Checker {
     fn record_unwritten(&self, message: String, at: (String, u32), echo: bool) -> PyResult<String> {
         let heading = Heading::of_file(&at.0);
         let report =
-            unwritten::report(message, Some((at, "it is called here")), &self.options.leniency);
+            unwritten::report(message, Some((at, "it is called here")), &self.options.note_policy);
         let (is_finding, outcome) =
             (!report.findings.is_empty(), Outcome { heading, result: Ok(report) });
         let text = locked(&self.session).add_several(&outcome, None, 0).map_err(raise)?;

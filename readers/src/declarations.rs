@@ -12,7 +12,7 @@ const TRITON_SCRATCH: &str = "global_smem";
 const SHARED: &str = "__shared__";
 
 pub fn add_to(program: &mut Program) {
-    let Program { functions, variables, promises, sources, is_tiled, .. } = program;
+    let Program { functions, variables, restrict_scopes, sources, is_tiled, .. } = program;
     let is_tritons = |file: &SourceFile| {
         file.path.ends_with(".py") && file.text.as_ref().is_some_and(|text| text.contains("triton"))
     };
@@ -23,16 +23,15 @@ pub fn add_to(program: &mut Program) {
     if let Some(scratch) = scratch {
         scratch.declared.scratch = Some("Triton's shared scratch");
     }
-    for (id, promise) in (0..).map(PromiseId).zip(promises.iter_mut()) {
-        let begins =
-            |it: &Instruction| matches!(it.op, Op::BeginRestrict { promise, .. } if promise == id);
+    for (id, restrict_scope) in (0..).map(RestrictScopeId).zip(restrict_scopes.iter_mut()) {
+        let begins = |it: &Instruction| matches!(it.op, Op::BeginRestrict { restrict_scope, .. } if restrict_scope == id);
         let holder = || {
             functions
                 .iter()
                 .find(|it| it.blocks.iter().any(|it| it.instructions.iter().any(begins)))
         };
-        if let Some(name) = name_of_argument(&promise.name, holder, sources) {
-            promise.name = name;
+        if let Some(name) = name_of_argument(&restrict_scope.name, holder, sources) {
+            restrict_scope.name = name;
         }
     }
     let mut texts: Vec<&str> = Vec::new();

@@ -47,7 +47,7 @@ impl Reason {
                 "the model lets a later write overtake a read across an acquire, a fence, a \
                  barrier or a loop"
             }
-            Reason::LanesAtWait => "lanes that test a memory barrier can see different phases",
+            Reason::LanesAtWait => "lanes that test an mbarrier can see different phases",
             Reason::ActiveMask => "the code reads which lanes are running",
             Reason::Clock => "the code reads a clock",
             Reason::Multiprocessor => "the code reads which multiprocessor it runs on",

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use warpsift_ir::{Origin, PromiseId, Scope, VariableId};
+use warpsift_ir::{Origin, RestrictScopeId, Scope, VariableId};
 
 use crate::{Coverage, Location};
 
@@ -40,13 +40,13 @@ pub enum JobChange {
     Grow { buffer: usize, bytes: usize },
     Fill { buffer: usize },
     Zero { launch: usize, variable: VariableId },
-    DropPromise { launch: usize, promise: PromiseId },
+    DropRestrict { launch: usize, restrict_scope: RestrictScopeId },
 }
 
 /// What the runs showed of a finding, beyond what its report says.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Clues {
-    /// How many schedules of a search it takes to show it. `None` if it lay beyond the opening.
+    /// How many schedules of a search it takes to show it. `None` if it lay beyond the first schedules.
     pub schedules: Option<u64>,
     /// The narrowest scope that holds both threads of a pair.
     pub distance: Option<Scope>,
@@ -60,7 +60,7 @@ pub struct Clues {
     pub exits_early: bool,
     /// Its witness was put off, so the order of its accesses is a guess.
     pub awaits_witness: bool,
-    pub promise: Option<PromiseId>,
+    pub restrict_scope: Option<RestrictScopeId>,
     /// The least change of the job that meets what was seen, and the name of what it changes.
     pub change: Option<(JobChange, String)>,
     /// The arrivals of a phase that never ends, and how many bytes it expects in vain.

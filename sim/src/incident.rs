@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use warpsift_ir::{Idiom, PromiseId, Scope};
+use warpsift_ir::{NoteClass, RestrictScopeId, Scope};
 
 use crate::Kind;
 use crate::code::Pc;
-use crate::order::{Stamp, Topology};
+use crate::order::{Epoch, Topology};
 
 /// Examples kept of one conflict, for the search for a witness.
 const MAX_INSTANCES: usize = 12;
@@ -16,25 +16,25 @@ type Table<K, V> = IndexMap<K, V, hashbrown::DefaultHashBuilder>;
 
 /// A buffer by index, or the shared memory of a CTA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Home {
+pub enum MemoryId {
     Buffer(u32),
     Shared(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Spot {
-    pub home: Home,
+pub struct ByteRange {
+    pub memory_id: MemoryId,
     pub offset: usize,
     pub size: usize,
 }
 
-impl Spot {
+impl ByteRange {
     pub fn range(self) -> std::ops::Range<usize> {
         self.offset..self.offset + self.size
     }
 
-    pub fn overlaps(self, other: Spot) -> bool {
-        self.home == other.home
+    pub fn overlaps(self, other: ByteRange) -> bool {
+        self.memory_id == other.memory_id
             && self.offset < other.range().end
             && other.offset < self.range().end
     }
@@ -87,19 +87,19 @@ impl std::ops::BitOr for Traits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Actor {
     pub site: Site,
-    pub stamp: Stamp,
+    pub epoch: Epoch,
     /// The CTA's number within its launch.
     pub cta: u32,
     pub traits: Traits,
 }
 
 impl Actor {
-    pub fn new(topology: &Topology, stamp: Stamp, pc: Pc) -> Self {
-        let launch = topology.launch_of(stamp.cta);
+    pub fn new(topology: &Topology, epoch: Epoch, pc: Pc) -> Self {
+        let launch = topology.launch_of(epoch.cta);
         Actor {
             site: Site { launch: topology.plans[launch].index, pc },
-            stamp: Stamp { lanes: stamp.lanes & stamp.lanes.wrapping_neg(), ..stamp },
-            cta: stamp.cta - topology.first_cta(launch),
+            epoch: Epoch { lanes: epoch.lanes & epoch.lanes.wrapping_neg(), ..epoch },
+            cta: epoch.cta - topology.first_cta(launch),
             traits: Traits::READ,
         }
     }
@@ -129,7 +129,7 @@ pub enum Cause {
     /// Two such writes, whose order decides what is left (P32).
     Overwrite,
     NonCoherent,
-    Promise(PromiseId),
+    RestrictScope(RestrictScopeId),
 }
 
 impl Cause {
@@ -137,7 +137,7 @@ impl Cause {
         match self {
             Cause::Stale => Kind::StaleRead,
             Cause::Overwrite => Kind::LostWrite,
-            Cause::NonCoherent | Cause::Promise(_) => Kind::Restrict,
+            Cause::NonCoherent | Cause::RestrictScope(_) => Kind::Restrict,
             _ => Kind::Race,
         }
     }
@@ -148,20 +148,20 @@ pub struct ConflictKey {
     /// Sorted.
     pub sites: [Site; 2],
     pub cause: Cause,
-    pub idiom: Option<Idiom>,
+    pub class: Option<NoteClass>,
 }
 
 /// Two accesses, in the order in which they ran.
 #[derive(Clone, Copy, Debug)]
 pub struct Instance {
     pub actors: [Actor; 2],
-    pub spot: Spot,
+    pub byte_range: ByteRange,
 }
 
 impl Instance {
     /// 0 within a warp, 1 within a CTA, and 2 beyond.
     pub fn separation(&self) -> u8 {
-        let [a, b] = self.actors.map(|actor| actor.stamp);
+        let [a, b] = self.actors.map(|actor| actor.epoch);
         if a.cta != b.cta { 2 } else { u8::from(a.agent.warp() != b.agent.warp()) }
     }
 }
@@ -184,7 +184,7 @@ pub struct Reach {
     /// An assertion that failed, or an output that is wrong.
     pub failed: bool,
     /// Where it was stored, when that is being followed.
-    pub stored: Vec<Spot>,
+    pub stored: Vec<ByteRange>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -201,7 +201,7 @@ pub struct Conflict {
 pub enum Awaited {
     /// A change of this value; the write that left it, if that is known.
     Change {
-        spot: Spot,
+        byte_range: ByteRange,
         value: u128,
         left_by: Option<Actor>,
         /// One lane's, by plane.
@@ -220,7 +220,7 @@ pub enum Awaited {
     },
     /// `is_late` when its warp never saw the phase two before, which has the same parity (M12).
     Phase {
-        spot: Spot,
+        byte_range: ByteRange,
         phase: u32,
         pending: i64,
         bytes: i64,
@@ -269,7 +269,7 @@ pub enum Problem {
         address: u64,
         size: usize,
         space: warpsift_ir::Space,
-        within: Option<(Home, usize, i64)>,
+        within: Option<(MemoryId, usize, i64)>,
     },
     /// Out of the shared or local variable that the address came from, and at this offset from it.
     Overrun {
@@ -285,7 +285,7 @@ pub enum Problem {
     },
     Uninitialised {
         used_as: Use,
-        read: Option<Option<Spot>>,
+        read: Option<Option<ByteRange>>,
     },
     PartlyUninitialised,
     Assertion(Arc<str>),
@@ -296,7 +296,7 @@ pub enum Problem {
     DifferentBarriers,
     Misuse(String),
     /// A copy uses a tensor map from before the launch, which its CTA has not acquired (A15).
-    UnacquiredMap(Spot),
+    UnacquiredMap(ByteRange),
     /// The CTA whose memory is touched, by its number within the launch.
     DeadCta {
         target: u32,
@@ -304,7 +304,7 @@ pub enum Problem {
     },
     Hang(Box<Hang>),
     /// No more to say than the idiom's own summary.
-    Idiom,
+    NoteClass,
     WrongOutput {
         buffer: usize,
         index: usize,
@@ -318,7 +318,7 @@ pub enum Problem {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FaultKey {
     pub kind: Kind,
-    pub idiom: Option<Idiom>,
+    pub class: Option<NoteClass>,
     pub sites: [Option<Site>; 2],
 }
 
@@ -334,17 +334,22 @@ pub struct Incidents {
     pub conflicts: Table<ConflictKey, Conflict>,
     pub faults: Table<FaultKey, Fault>,
     pub has_stale_reads: bool,
-    /// Loads of unwritten memory, by the number in a taint. Local memory has no spot.
-    pub unwritten: Table<Site, (Actor, Option<Spot>)>,
+    /// Loads of unwritten memory, by the number in a taint. Local memory has no byte range.
+    pub unwritten: Table<Site, (Actor, Option<ByteRange>)>,
 }
 
 impl Incidents {
     /// Returns the conflict's index.
-    pub fn conflict(&mut self, cause: Cause, idiom: Option<Idiom>, instance: Instance) -> usize {
+    pub fn conflict(
+        &mut self,
+        cause: Cause,
+        class: Option<NoteClass>,
+        instance: Instance,
+    ) -> usize {
         let mut sites = instance.actors.map(|actor| actor.site);
         sites.sort();
         self.has_stale_reads |= cause == Cause::Stale;
-        let entry = self.conflicts.entry(ConflictKey { sites, cause, idiom });
+        let entry = self.conflicts.entry(ConflictKey { sites, cause, class });
         let index = entry.index();
         let conflict = entry.or_default();
         // What orders the threads that are furthest apart also orders the others.
@@ -367,23 +372,23 @@ impl Incidents {
     pub fn fault(
         &mut self,
         kind: Kind,
-        idiom: Option<Idiom>,
+        class: Option<NoteClass>,
         actors: [Option<Actor>; 2],
         problem: impl FnOnce() -> Problem,
     ) {
         let sites = actors.map(|actor| actor.map(|actor| actor.site));
         self.faults
-            .entry(FaultKey { kind, idiom, sites })
+            .entry(FaultKey { kind, class, sites })
             .or_insert_with(|| Fault { actors, problem: problem() });
     }
 
     /// A note with no more to say than its class does.
-    pub fn note(&mut self, idiom: Idiom, actors: [Option<Actor>; 2]) {
-        self.fault(crate::NoteClass::of(idiom).kind, Some(idiom), actors, || Problem::Idiom);
+    pub fn note(&mut self, class: NoteClass, actors: [Option<Actor>; 2]) {
+        self.fault(crate::NoteMeaning::of(class).kind, Some(class), actors, || Problem::NoteClass);
     }
 
     /// A test and then a store lose no update while all threads store the same.
-    pub fn excuse_equal_stores(&mut self) {
+    pub fn accept_equal_stores(&mut self) {
         let overwrites = self
             .conflicts
             .iter()

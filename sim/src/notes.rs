@@ -1,10 +1,10 @@
-//! What each class of note means to a report. [`Idiom`] has its name, its rule and its summary.
+//! What each class of note means to a report. [`NoteClass`] has its name, its rule and its summary.
 
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 
 use crate::Kind;
 
-pub struct NoteClass {
+pub struct NoteMeaning {
     /// The finding that it is once denied.
     pub kind: Kind,
     /// What each thread does, where the note is not about a pair of accesses.
@@ -13,12 +13,12 @@ pub struct NoteClass {
     pub stands_in_for_order: bool,
 }
 
-impl NoteClass {
-    pub fn of(idiom: Idiom) -> Self {
-        use Idiom::*;
+impl NoteMeaning {
+    pub fn of(class: NoteClass) -> Self {
         use Kind::*;
+        use NoteClass::*;
         let accesses = ["accesses it here"; 2];
-        let (kind, actions, stands_in_for_order) = match idiom {
+        let (kind, actions, stands_in_for_order) = match class {
             EqualStores | UnusedRead | VolatileFlag | CachedPoll | WholeVector | CasGuess
             | WideAtomic | PinnedWait => (Race, accesses, false),
             FedCollective | MatrixRows | NarrowRemoteArrive | UnfencedCopy | SettledRead
@@ -39,6 +39,6 @@ impl NoteClass {
             LaunchOrder | CoResidency => (Deadlock, ["waits here", ""], false),
             PaddingStored | UnwrittenOutput => (Uninitialised, ["stores it here", ""], false),
         };
-        NoteClass { kind, actions, stands_in_for_order }
+        NoteMeaning { kind, actions, stands_in_for_order }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 
 use crate::{Kind, Profile, SimdLevel};
 
@@ -16,7 +16,7 @@ pub struct Options {
     pub search: Search,
     /// The work, in steps, after which [`Search::Budgeted`] starts no further schedule.
     pub budget: u64,
-    pub leniency: Leniency,
+    pub note_policy: NotePolicy,
     /// The most warp instructions that one CTA may run.
     pub step_limit: u64,
     /// Threads to use. The report does not depend on it.
@@ -39,8 +39,8 @@ pub struct Options {
     pub whole_grid: bool,
     /// Buffers whose final contents make up an outcome; see [`crate::Report::outcomes`].
     pub observed: Vec<usize>,
-    /// Of [`Search::Schedules`], run the opening and only this share of the rest. The reports of
-    /// all the shares join through [`crate::Portion::join`].
+    /// Of [`Search::Schedules`], run the first schedules and only this share of the rest. The reports of
+    /// all the shares join through [`crate::ShardResult::join`].
     pub shard: Option<Shard>,
     pub monitor: Arc<Monitor>,
 }
@@ -58,13 +58,13 @@ pub enum Search {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Leniency {
+pub struct NotePolicy {
     /// Denies every idiom that is not allowed by name.
     pub strict: bool,
     /// Follows the model alone, as litmus tests do: strict, and without the rule on stale reads.
     pub letter: bool,
-    pub allowed: Vec<Idiom>,
-    pub denied: Vec<Idiom>,
+    pub allowed: Vec<NoteClass>,
+    pub denied: Vec<NoteClass>,
     pub waivers: Vec<Waiver>,
     pub baseline: Known,
     /// A `warpsift: allow` in the source counts for nothing.
@@ -108,7 +108,7 @@ impl Default for Options {
             seed: 0,
             search: Search::default(),
             budget: 8_000_000,
-            leniency: Leniency::default(),
+            note_policy: NotePolicy::default(),
             step_limit: 100_000_000,
             jobs: 1,
             simd: SimdLevel::new(),
@@ -125,10 +125,10 @@ impl Default for Options {
     }
 }
 
-impl Leniency {
-    pub fn accepts(&self, idiom: Idiom) -> bool {
+impl NotePolicy {
+    pub fn accepts(&self, class: NoteClass) -> bool {
         let by_default = !self.strict && !self.letter;
-        !self.denied.contains(&idiom) && (by_default || self.allowed.contains(&idiom))
+        !self.denied.contains(&class) && (by_default || self.allowed.contains(&class))
     }
 
     pub(crate) fn waives(&self, kind: Kind, file: &str, line: u32) -> bool {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use warpsift_ir::{Idiom, Origin, Place, Sources, Space};
+use warpsift_ir::{NoteClass, Origin, Place, Sources, Space};
 
 use crate::{Clues, Fix};
 
@@ -33,7 +33,7 @@ pub struct Report {
     pub reached: Vec<u32>,
     /// What joins with the other shards', if [`crate::Options::shard`] is set.
     #[serde(skip)]
-    pub portion: Option<Box<crate::Portion>>,
+    pub shard_result: Option<Box<crate::ShardResult>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -179,7 +179,7 @@ pub struct Finding {
     #[serde(default)]
     pub effects: Vec<Finding>,
     /// The class that would have made it a note, had that not been denied.
-    pub idiom: Option<Idiom>,
+    pub idiom: Option<NoteClass>,
     pub witness: Option<Witness>,
     /// A token for `warpsift replay`.
     pub replay: String,
@@ -245,7 +245,7 @@ pub struct Change {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {
     /// `None` for a finding that the user waived.
-    pub class: Option<Idiom>,
+    pub class: Option<NoteClass>,
     pub message: String,
     pub places: Vec<Label>,
     pub waived: Option<Waived>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use warpsift_ir::{InputError, Job, Module, Program};
 use warpsift_readers::{launch, sift};
 use warpsift_sim::timeline::Replay;
-use warpsift_sim::{Coverage, Leniency, Options, Report, Search, Simulator, Stopped, Verdict};
+use warpsift_sim::{Coverage, NotePolicy, Options, Report, Search, Simulator, Stopped, Verdict};
 
 use crate::files;
 use crate::html::MOST_DRAWN;
@@ -30,7 +30,7 @@ pub struct Case {
     pub heading: Heading,
     pub job: Job,
     /// What the input itself asks for, on top of the options of a check.
-    pub leniency: Leniency,
+    pub note_policy: NotePolicy,
     pub exhaustive: bool,
     /// A scenario's `expect` lines, which only `warpsift test` reads.
     pub expected: Vec<sift::Expect>,
@@ -62,20 +62,20 @@ impl Heading {
 
 impl Case {
     pub fn new(heading: Heading, job: Job) -> Self {
-        let (leniency, expected, row, settings) = Default::default();
-        Case { heading, job, leniency, exhaustive: false, expected, row, settings }
+        let (note_policy, expected, row, settings) = Default::default();
+        Case { heading, job, note_policy, exhaustive: false, expected, row, settings }
     }
 
     pub fn of_scenario(heading: Heading, case: sift::Case) -> Self {
         let sift::Case { job, strict, allowed, denied, exhaustive, expected, row, .. } = case;
-        let leniency = Leniency { strict, allowed, denied, ..Leniency::default() };
-        Case { heading, job, leniency, exhaustive, expected, row, settings: Vec::new() }
+        let note_policy = NotePolicy { strict, allowed, denied, ..NotePolicy::default() };
+        Case { heading, job, note_policy, exhaustive, expected, row, settings: Vec::new() }
     }
 
     /// These options with the case's own wishes added. A class named in `options` goes their way.
     pub fn options(&self, options: &Options) -> Options {
         let mut options = options.clone();
-        let (all, own) = (&mut options.leniency, &self.leniency);
+        let (all, own) = (&mut options.note_policy, &self.note_policy);
         all.strict |= own.strict;
         all.letter |= own.letter;
         all.ignores_comments |= own.ignores_comments;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
-use warpsift_ir::{Half, MemoryBarrierOp, Op, Program};
+use warpsift_ir::{Half, MbarrierAction, Op, Program};
 use warpsift_sim::{Coverage, Options};
 
 use crate::Case;
@@ -81,7 +81,7 @@ impl<'a> Mutator<'a> {
             Op::WaitGroups { keep, .. } => changes.extend(
                 [keep.checked_add(1), keep.checked_sub(1)].into_iter().flatten().map(Change::Keep),
             ),
-            Op::MemoryBarrier(barrier) if matches!(barrier.op, MemoryBarrierOp::Test { .. }) => {
+            Op::Mbarrier(barrier) if matches!(barrier.op, MbarrierAction::Test { .. }) => {
                 changes.push(Change::FlipPhase)
             }
             _ => {}

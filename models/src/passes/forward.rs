@@ -9,8 +9,8 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 use warpsift_ir::cfg::{Cfg, Dominators};
 use warpsift_ir::{
-    Access, AliasScopes, Function, Instruction, Op, Operand, Order, Participants, Promise,
-    PromiseId, Reg, Space, Spaces,
+    Access, AliasScopes, Function, Instruction, Op, Operand, Order, Participants, Reg,
+    RestrictScope, RestrictScopeId, Space, Spaces,
 };
 
 use super::values::{Node, Number, Values};
@@ -37,7 +37,7 @@ struct Bytes {
 struct Available {
     source: Site,
     bytes: Bytes,
-    restrict: Option<PromiseId>,
+    restrict: Option<RestrictScopeId>,
     scopes: Option<Arc<AliasScopes>>,
     crossed_barrier: bool,
     crossed_fence: bool,
@@ -47,27 +47,32 @@ struct Available {
 struct State {
     /// The registers that are written more than once.
     reassigned: BTreeMap<Reg, Number>,
-    open: Vec<PromiseId>,
+    open: Vec<RestrictScopeId>,
     available: Vec<Available>,
 }
 
 struct Analysis<'a> {
-    promises: &'a [Promise],
+    restrict_scopes: &'a [RestrictScope],
     dominators: Dominators,
     values: Values,
     /// By register: how often it is written, and for one written once, where and with what.
     writes: Vec<u32>,
     definitions: Vec<Option<(usize, Number)>>,
-    escaped: HashSet<PromiseId>,
-    written_through: HashSet<PromiseId>,
+    escaped: HashSet<RestrictScopeId>,
+    written_through: HashSet<RestrictScopeId>,
     reuses: Vec<(Site, Available)>,
 }
 
-pub fn run(function: &mut Function, aliasing: AliasAnalysis, promises: &[Promise], log: &mut Log) {
-    let Analysis { mut reuses, escaped, written_through, .. } = analyse(function, promises);
+pub fn run(
+    function: &mut Function,
+    aliasing: AliasAnalysis,
+    restrict_scopes: &[RestrictScope],
+    log: &mut Log,
+) {
+    let Analysis { mut reuses, escaped, written_through, .. } = analyse(function, restrict_scopes);
     reuses.retain(|(_, reuse)| {
         let is_read_only = reuse.restrict.is_some_and(|p| !written_through.contains(&p));
-        !reuse.restrict.is_some_and(|promise| escaped.contains(&promise))
+        !reuse.restrict.is_some_and(|restrict_scope| escaped.contains(&restrict_scope))
             && (aliasing == AliasAnalysis::Precise || !reuse.crossed_fence || is_read_only)
     });
     let mut insertions: Vec<(Site, Vec<Instruction>)> = Vec::new();
@@ -84,8 +89,10 @@ pub fn run(function: &mut Function, aliasing: AliasAnalysis, promises: &[Promise
         insertions.push((reuse.source, moves(&held, &words, source.origin)));
         insertions.push(((block, index), moves(&registers(&load.op).1, &held, load.origin)));
         let scope = reuse.scopes.as_ref().and_then(|scopes| scopes.within.first().copied());
-        let name =
-            reuse.restrict.or(scope).map_or("", |promise| &promises[promise.0 as usize].name);
+        let name = reuse
+            .restrict
+            .or(scope)
+            .map_or("", |restrict_scope| &restrict_scopes[restrict_scope.0 as usize].name);
         let (later, earlier) = (log.line(load.origin), log.line(source.origin));
         log.remark(load.origin, format!(
             "the pass `forward` gave the load on line {later} the value {verb} on line {earlier}, \
@@ -98,9 +105,9 @@ pub fn run(function: &mut Function, aliasing: AliasAnalysis, promises: &[Promise
     }
 }
 
-fn analyse<'a>(function: &Function, promises: &'a [Promise]) -> Analysis<'a> {
+fn analyse<'a>(function: &Function, restrict_scopes: &'a [RestrictScope]) -> Analysis<'a> {
     let cfg = Cfg::of(function);
-    let mut analysis = Analysis::new(function, promises, cfg.dominators());
+    let mut analysis = Analysis::new(function, restrict_scopes, cfg.dominators());
     let (components, mut states) = (cfg.components(), vec![None::<State>; cfg.nodes()]);
     for &block in &cfg.order {
         let mut state = states[block].take().unwrap_or_default();
@@ -121,7 +128,7 @@ fn analyse<'a>(function: &Function, promises: &'a [Promise]) -> Analysis<'a> {
 impl State {
     fn meet(&mut self, other: &State) {
         self.reassigned.retain(|reg, number| other.reassigned.get(reg) == Some(number));
-        self.open.retain(|promise| other.open.contains(promise));
+        self.open.retain(|restrict_scope| other.open.contains(restrict_scope));
         self.available.retain_mut(|ours| {
             let theirs = other.available.iter().find(|theirs| theirs.source == ours.source);
             theirs
@@ -149,7 +156,11 @@ fn fences(op: &Op) -> Option<bool> {
 }
 
 impl<'a> Analysis<'a> {
-    fn new(function: &Function, promises: &'a [Promise], dominators: Dominators) -> Self {
+    fn new(
+        function: &Function,
+        restrict_scopes: &'a [RestrictScope],
+        dominators: Dominators,
+    ) -> Self {
         let mut writes = vec![0; function.register_count as usize];
         function.inputs.iter().for_each(|reg| writes[reg.0 as usize] = 2);
         for instruction in function.blocks.iter().flat_map(|block| &block.instructions) {
@@ -158,7 +169,7 @@ impl<'a> Analysis<'a> {
             }
         }
         Analysis {
-            promises,
+            restrict_scopes,
             dominators,
             values: Values::default(),
             definitions: vec![None; writes.len()],
@@ -213,7 +224,7 @@ impl<'a> Analysis<'a> {
         };
         for &word in handed_over {
             let number = self.read(state, block, word);
-            self.escaped.extend(&self.values.provenance(number).promises);
+            self.escaped.extend(&self.values.provenance(number).restrict_scopes);
         }
         let written = registers(op).1;
         let results = (0..written.len()).map(|word| self.result(state, block, instruction, word));
@@ -223,8 +234,8 @@ impl<'a> Analysis<'a> {
                 _ => drop(state.reassigned.insert(*reg, number)),
             }
         }
-        if let Op::BeginRestrict { promise, .. } = op {
-            state.open.push(*promise);
+        if let Op::BeginRestrict { restrict_scope, .. } = op {
+            state.open.push(*restrict_scope);
         }
     }
 
@@ -244,8 +255,8 @@ impl<'a> Analysis<'a> {
             }
             op @ Op::Special { which, .. } if is_pure(op) => Node::Special(*which),
             Op::AddressOf { variable, .. } => Node::Variable(*variable, word),
-            Op::BeginRestrict { promise, pointer, .. } => {
-                Node::Restrict(*promise, self.read(state, block, pointer[word]))
+            Op::BeginRestrict { restrict_scope, pointer, .. } => {
+                Node::Restrict(*restrict_scope, self.read(state, block, pointer[word]))
             }
             Op::Load { access, .. }
                 if access.address.space == Space::Param && access.bytes() >= 4 =>
@@ -273,14 +284,14 @@ impl<'a> Analysis<'a> {
     /// Carries what is available past anything but the instruction's own access.
     fn pass_over(&self, state: &mut State, instruction: &Instruction) {
         match instruction.op {
-            Op::BeginRestrict { promise, .. }
-            | Op::EndRestrict(promise)
-            | Op::DeclareScope(promise) => {
-                state.open.retain(|&open| open != promise);
+            Op::BeginRestrict { restrict_scope, .. }
+            | Op::EndRestrict(restrict_scope)
+            | Op::DeclareScope(restrict_scope) => {
+                state.open.retain(|&open| open != restrict_scope);
                 state.available.retain(|held| {
                     let in_scope =
-                        held.scopes.as_ref().is_some_and(|s| s.within.contains(&promise));
-                    held.restrict != Some(promise) && !in_scope
+                        held.scopes.as_ref().is_some_and(|s| s.within.contains(&restrict_scope));
+                    held.restrict != Some(restrict_scope) && !in_scope
                 });
             }
             ref op if op.access().is_none() && op.effects().writes_memory() => {
@@ -299,7 +310,7 @@ impl<'a> Analysis<'a> {
     /// In some domain, all the value's scopes are among those the instruction keeps apart from (N5).
     fn is_disclaimed(&self, held: &Available, instruction: &Instruction) -> bool {
         let (Some(ours), Some(theirs)) = (&held.scopes, &instruction.aliases) else { return false };
-        let domain = |scope: &PromiseId| self.promises[scope.0 as usize].domain;
+        let domain = |scope: &RestrictScopeId| self.restrict_scopes[scope.0 as usize].domain;
         ours.within.iter().any(|one| {
             let mut in_domain = ours.within.iter().filter(|scope| domain(scope) == domain(one));
             in_domain.all(|scope| theirs.apart_from.contains(scope))
@@ -308,10 +319,11 @@ impl<'a> Analysis<'a> {
 
     fn access(&mut self, state: &mut State, site: Site, instruction: &Instruction, bytes: Bytes) {
         let provenance = self.values.provenance(bytes.low);
-        let restrict = provenance.promises.iter().rev().copied().find(|p| state.open.contains(p));
+        let restrict =
+            provenance.restrict_scopes.iter().rev().copied().find(|p| state.open.contains(p));
         if !matches!(instruction.op, Op::Load { .. }) {
             self.written_through.extend(if provenance.is_complete {
-                &provenance.promises[..]
+                &provenance.restrict_scopes[..]
             } else {
                 &state.open
             });
@@ -357,7 +369,9 @@ impl<'a> Analysis<'a> {
         by_address
             || are_disjoint(read.space, written.space)
             || ours.variable.zip(theirs.variable).is_some_and(|(a, b)| a != b)
-            || held.restrict.is_some_and(|p| theirs.is_complete && !theirs.promises.contains(&p))
+            || held
+                .restrict
+                .is_some_and(|p| theirs.is_complete && !theirs.restrict_scopes.contains(&p))
     }
 }
 

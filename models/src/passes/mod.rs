@@ -79,14 +79,14 @@ impl Passes {
     }
 
     pub fn run(&self, program: &mut Program) {
-        let Program { functions, sources, promises, rewrites, .. } = program;
+        let Program { functions, sources, restrict_scopes, rewrites, .. } = program;
         let log = &mut Log { sources, rewrites };
         for function in functions.iter_mut().filter(|function| !function.blocks.is_empty()) {
             if let Some(folding) = self.fold {
                 fold::run(function, folding, log);
             }
             if let Some(analysis) = self.forward {
-                forward::run(function, analysis, promises, log);
+                forward::run(function, analysis, restrict_scopes, log);
             }
             if self.hoist {
                 hoist::run(function, log);

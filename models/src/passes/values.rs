@@ -5,7 +5,7 @@
 
 use indexmap::IndexSet;
 use smallvec::SmallVec;
-use warpsift_ir::{Arith, IntegerOp, PromiseId, Special, VariableId};
+use warpsift_ir::{Arith, IntegerOp, RestrictScopeId, Special, VariableId};
 
 /// Equal numbers stand for equal words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -18,7 +18,7 @@ pub enum Node {
     Variable(VariableId, usize),
     /// A word of the launch's arguments.
     Argument(Number, i32),
-    Restrict(PromiseId, Number),
+    Restrict(RestrictScopeId, Number),
     Add(Number, Number),
     Mul(Number, Number),
     Xor(Number, Number),
@@ -31,7 +31,7 @@ pub enum Node {
 #[derive(Clone, Default)]
 pub struct Provenance {
     /// Innermost last.
-    pub promises: SmallVec<[PromiseId; 2]>,
+    pub restrict_scopes: SmallVec<[RestrictScopeId; 2]>,
     pub variable: Option<VariableId>,
     /// It is based on no promise but these.
     pub is_complete: bool,
@@ -66,15 +66,15 @@ impl Values {
             Node::Variable(id, _) => Provenance { variable: Some(id), ..complete },
             // A product is an offset, never a pointer.
             Node::Constant(_) | Node::Special(_) | Node::Argument(..) | Node::Mul(..) => complete,
-            Node::Restrict(promise, pointer) => {
+            Node::Restrict(restrict_scope, pointer) => {
                 let mut provenance = self.provenance(pointer).clone();
-                provenance.promises.push(promise);
+                provenance.restrict_scopes.push(restrict_scope);
                 provenance
             }
             Node::Add(a, b) => {
                 let (a, b) = (self.provenance(a), self.provenance(b));
                 let is_pointer =
-                    |side: &Provenance| side.variable.is_some() || !side.promises.is_empty();
+                    |side: &Provenance| side.variable.is_some() || !side.restrict_scopes.is_empty();
                 match (is_pointer(a), is_pointer(b)) {
                     (true, true) => Provenance::default(),
                     (true, false) => a.clone(),

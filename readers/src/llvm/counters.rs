@@ -67,7 +67,7 @@ impl Counters {
     pub fn apply(&self, program: &mut Program, target: &Target) {
         let spaces = Spaces { shared: true, global: target.memory.pinned_wait_orders_global };
         let fence = |order, scope, covers| {
-            let assumed = Some(Idiom::PinnedWait);
+            let assumed = Some(NoteClass::PinnedWait);
             Op::Fence(Fence { spaces, assumed, covers, ..Fence::new(order, scope) })
         };
         let assumed = |order| fence(order, Scope::Cta, Covers::Everything);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 
 use super::Expect;
 
@@ -83,8 +83,8 @@ pub enum StatementKind<'a> {
     Set(Name<'a>, Expr<'a>),
     Strict,
     Exhaustive,
-    Allow(Idiom),
-    Deny(Idiom),
+    Allow(NoteClass),
+    Deny(NoteClass),
 }
 
 pub struct Let<'a> {
@@ -126,7 +126,7 @@ pub struct Function<'a> {
 pub struct Parameter<'a> {
     pub name: Name<'a>,
     /// `restrict` or `scoped`, with its condition.
-    pub promise: Option<Attribute<'a>>,
+    pub restrict_scope: Option<Attribute<'a>>,
     pub ty: Option<Name<'a>>,
 }
 

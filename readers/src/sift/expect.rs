@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expect {
@@ -30,7 +30,7 @@ pub enum Expect {
     Unreached(Label),
     /// No finding of this kind, even as a consequence.
     No(Written),
-    Note(Idiom),
+    Note(NoteClass),
     /// Clean with and without the labelled synchronisation.
     Redundant(Label),
     /// Clean with it, and not without.

@@ -10,7 +10,7 @@ mod lower;
 mod parse;
 mod statements;
 
-use warpsift_ir::{Idiom, InputError, Job, Target};
+use warpsift_ir::{InputError, Job, NoteClass, Target};
 
 pub use expect::{Expect, Fact, Label, Written};
 
@@ -38,8 +38,8 @@ pub struct Case {
     pub row: String,
     pub job: Job,
     pub strict: bool,
-    pub allowed: Vec<Idiom>,
-    pub denied: Vec<Idiom>,
+    pub allowed: Vec<NoteClass>,
+    pub denied: Vec<NoteClass>,
     pub exhaustive: bool,
     /// All of these must hold. Empty when no `expect` covers the case.
     pub expected: Vec<Expect>,

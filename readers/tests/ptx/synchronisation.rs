@@ -36,7 +36,10 @@ fn accesses_have_their_order_and_scope() {
 #[test]
 fn cache_operators_leave_an_access_weak() {
     let bypassing = access("ld.global.cg.L2::cache_hint.u32 r0, [d0], d1;");
-    assert_eq!((bypassing.order, bypassing.assumed_strong), (Order::Weak, Some(Idiom::CachedPoll)));
+    assert_eq!(
+        (bypassing.order, bypassing.assumed_strong),
+        (Order::Weak, Some(NoteClass::CachedPoll))
+    );
     assert_eq!(access("ld.global.ca.u32 r0, [d0];"), access("ld.global.u32 r0, [d0];"));
     assert!(access("ld.global.nc.u32 r0, [d0];").non_coherent && !bypassing.non_coherent);
 }
@@ -80,9 +83,7 @@ fn barriers_differ_in_alignment_and_in_what_they_fence() {
 #[test]
 fn the_last_operand_of_an_arrive_is_a_count_or_bytes() {
     let amounts = |body| match &effects(body)[0] {
-        Op::MemoryBarrier(barrier)
-            if let MemoryBarrierOp::Arrive { count, bytes, .. } = barrier.op =>
-        {
+        Op::Mbarrier(barrier) if let MbarrierAction::Arrive { count, bytes, .. } = barrier.op => {
             [count, bytes]
         }
         other => panic!("{other:?}"),
@@ -112,7 +113,7 @@ fn hints_do_nothing() {
 #[test]
 fn a_narrow_address_of_a_barrier_is_shared_though_no_space_is_named() {
     let space = |body| match &effects(body)[0] {
-        Op::MemoryBarrier(barrier) => barrier.address.space,
+        Op::Mbarrier(barrier) => barrier.address.space,
         other => panic!("{other:?}"),
     };
     assert_eq!(space("cp.async.mbarrier.arrive.b64 [r0];"), Space::Cluster);

@@ -40,7 +40,7 @@ pub enum CopyEnd {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Completion {
     Group(Queue),
-    /// Counts its bytes on this memory barrier.
+    /// Counts its bytes on this mbarrier.
     Barrier(Address),
 }
 

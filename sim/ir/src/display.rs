@@ -165,8 +165,8 @@ impl Line {
         barrier.vote.iter().fold(self, |line, vote| line.named(&name(vote.op), [vote.predicate]))
     }
 
-    fn memory_barrier(&mut self, barrier: &MemoryBarrier) -> &mut Self {
-        use MemoryBarrierOp::*;
+    fn mbarrier(&mut self, barrier: &MbarrierOp) -> &mut Self {
+        use MbarrierAction::*;
         self.part("memory_barrier").with([barrier.address]);
         match barrier.op {
             Init { count } => self.part("init").with([count]),
@@ -229,7 +229,7 @@ impl Line {
     }
 
     fn op(&mut self, op: &Op, program: &Program) -> &mut Self {
-        let promise = |id: &PromiseId| [promise_name(program, *id)];
+        let restrict_scope = |id: &RestrictScopeId| [restrict_name(program, *id)];
         match op {
             Op::Compute { op, inputs, .. } => self.arith(*op).with(inputs),
             Op::Special { which, .. } => self.part(name(which)),
@@ -253,7 +253,7 @@ impl Line {
                 self.part("proxy_fence.tensor_map.acquire").part(name(scope)).with(map)
             }
             Op::Barrier(barrier) => self.barrier(barrier),
-            Op::MemoryBarrier(barrier) => self.memory_barrier(barrier),
+            Op::Mbarrier(barrier) => self.mbarrier(barrier),
             Op::Collective(each) => {
                 self.part(name(each.op)).with(&each.inputs).named("members", &each.members)
             }
@@ -275,11 +275,11 @@ impl Line {
             Op::Call { callee: Callee::Indirect(address), arguments, .. } => {
                 self.part("call.indirect").with([address]).with(arguments)
             }
-            Op::BeginRestrict { promise: id, pointer, .. } => {
-                self.part("begin_restrict").with(promise(id)).with(pointer)
+            Op::BeginRestrict { restrict_scope: id, pointer, .. } => {
+                self.part("begin_restrict").with(restrict_scope(id)).with(pointer)
             }
-            Op::EndRestrict(id) => self.part("end_restrict").with(promise(id)),
-            Op::DeclareScope(id) => self.part("declare_scope").with(promise(id)),
+            Op::EndRestrict(id) => self.part("end_restrict").with(restrict_scope(id)),
+            Op::DeclareScope(id) => self.part("declare_scope").with(restrict_scope(id)),
             Op::Assert { condition, message } => {
                 self.part("assert").with([condition]).with([match message {
                     Message::Text(text) => format!("{text:?}"),
@@ -306,8 +306,11 @@ fn variable_name(program: &Program, id: VariableId) -> String {
     format!("{}#{}", program.variable(id).name.escape_debug(), id.0)
 }
 
-fn promise_name(program: &Program, id: PromiseId) -> String {
-    let name = program.promises.get(id.0 as usize).map_or("", |promise| &promise.name);
+fn restrict_name(program: &Program, id: RestrictScopeId) -> String {
+    let name = program
+        .restrict_scopes
+        .get(id.0 as usize)
+        .map_or("", |restrict_scope| &restrict_scope.name);
     format!("{}#{}", name.escape_debug(), id.0)
 }
 
@@ -318,7 +321,7 @@ impl Program {
         line.op(&instruction.op, self);
         if let Some(aliases) = &instruction.aliases {
             for (role, ids) in [("within", &aliases.within), ("apart_from", &aliases.apart_from)] {
-                line.named(role, ids.iter().map(|&id| promise_name(self, id)));
+                line.named(role, ids.iter().map(|&id| restrict_name(self, id)));
             }
         }
         let mut results = Vec::new();

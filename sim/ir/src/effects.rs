@@ -121,8 +121,8 @@ impl Op {
                 is_convergent: true,
                 ..ordering(Ordering::Barrier)
             },
-            Op::MemoryBarrier(barrier) => {
-                use MemoryBarrierOp::*;
+            Op::Mbarrier(barrier) => {
+                use MbarrierAction::*;
                 let (releases, polls) = match barrier.op {
                     Arrive { .. } | ArriveAfterCopies { .. } => (true, None),
                     Test { .. } => (false, Some(barrier.address)),

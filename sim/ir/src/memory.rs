@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Idiom, Operand, Operands, Regs, Type};
+use crate::{NoteClass, Operand, Operands, Regs, Type};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -105,8 +105,8 @@ pub struct Access {
     /// The compiler may not drop or merge it. This alone does not make it strong.
     pub volatile: bool,
     /// A weak access that is treated as relaxed at `scope`, with a note of this class. The class
-    /// [`Idiom::CachedPoll`] counts only in a kernel that polls with such a load (I8).
-    pub assumed_strong: Option<Idiom>,
+    /// [`NoteClass::CachedPoll`] counts only in a kernel that polls with such a load (I8).
+    pub assumed_strong: Option<NoteClass>,
     /// A load through a cache that writes do not refresh (P27).
     pub non_coherent: bool,
 }

@@ -21,13 +21,13 @@ pub struct Guard {
 
 /// A promise that a pointer, or a set of accesses, is the only way to its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct PromiseId(pub u32);
+pub struct RestrictScopeId(pub u32);
 
 /// What an inlined `restrict` leaves behind on an access or a barrier (N5, N6).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AliasScopes {
-    pub within: Vec<PromiseId>,
-    pub apart_from: Vec<PromiseId>,
+    pub within: Vec<RestrictScopeId>,
+    pub apart_from: Vec<RestrictScopeId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,7 +60,7 @@ pub enum Op {
     Fence(Fence),
     ProxyFence(ProxyFence),
     Barrier(Box<Barrier>),
-    MemoryBarrier(Box<MemoryBarrier>),
+    Mbarrier(Box<MbarrierOp>),
     Collective(Box<Collective>),
 
     Copy(Box<AsyncCopy>),
@@ -96,13 +96,13 @@ pub enum Op {
     },
     /// Copies a pointer. Until the promise ends, what is based on the copy is `restrict` (N1, N4).
     BeginRestrict {
-        promise: PromiseId,
+        restrict_scope: RestrictScopeId,
         pointer: Operands,
         outputs: Regs,
     },
-    EndRestrict(PromiseId),
+    EndRestrict(RestrictScopeId),
     /// Begins an alias scope afresh (N5).
-    DeclareScope(PromiseId),
+    DeclareScope(RestrictScopeId),
 
     /// A false condition is a failed assertion, and ends the lane.
     Assert {
@@ -220,8 +220,8 @@ impl<F: FnMut(Use)> Visitor<F> {
         }
     }
 
-    fn memory_barrier(&mut self, barrier: &mut MemoryBarrier) -> &mut Self {
-        use MemoryBarrierOp::*;
+    fn mbarrier(&mut self, barrier: &mut MbarrierOp) -> &mut Self {
+        use MbarrierAction::*;
         self.address(&mut barrier.address);
         match &mut barrier.op {
             Init { count: word } | ExpectBytes(word) | CompleteBytes(word) => self.reads([word]),
@@ -280,7 +280,7 @@ impl Op {
                 visitor.address(&mut access.address).reads(value).reads(expected).writes(old)
             }
             Op::Barrier(barrier) => visitor.barrier(barrier),
-            Op::MemoryBarrier(barrier) => visitor.memory_barrier(barrier),
+            Op::Mbarrier(barrier) => visitor.mbarrier(barrier),
             Op::Collective(collective) => {
                 let Collective { members, inputs, outputs, .. } = &mut **collective;
                 visitor.reads(members).reads(inputs).writes(outputs)
@@ -316,12 +316,12 @@ impl Op {
         };
     }
 
-    /// Visits the addresses of the data and the memory barriers that it touches.
+    /// Visits the addresses of the data and the mbarriers that it touches.
     pub fn visit_addresses(&mut self, mut visit: impl FnMut(&mut Address)) {
         match self {
             Op::Load { access, .. } | Op::Store { access, .. } => visit(&mut access.address),
             Op::Atomic(atomic) => visit(&mut atomic.access.address),
-            Op::MemoryBarrier(barrier) => visit(&mut barrier.address),
+            Op::Mbarrier(barrier) => visit(&mut barrier.address),
             Op::LoadMatrices { rows, .. } | Op::StoreMatrices { rows, .. } => {
                 visit(&mut rows.address)
             }

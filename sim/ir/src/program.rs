@@ -16,8 +16,8 @@ pub struct Program {
     pub language: Language,
     pub functions: Vec<Function>,
     pub variables: Vec<Variable>,
-    /// Indexed by [`crate::PromiseId`].
-    pub promises: Vec<Promise>,
+    /// Indexed by [`crate::RestrictScopeId`].
+    pub restrict_scopes: Vec<RestrictScope>,
     pub sources: Sources,
     /// Things that look like synchronisation and are none, for a race to mention (G12).
     pub near_misses: Vec<Remark>,
@@ -44,7 +44,7 @@ pub struct Remark {
 }
 
 #[derive(Clone, Debug)]
-pub struct Promise {
+pub struct RestrictScope {
     /// The pointer's name.
     pub name: String,
     pub origin: Origin,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Idiom, Operand, Operands, Order, Reg, Regs, Scope};
+use crate::{Address, NoteClass, Operand, Operands, Order, Reg, Regs, Scope};
 
 /// The address spaces that a fence or barrier orders.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -25,11 +25,11 @@ pub struct Fence {
     pub spaces: Spaces,
     /// It orders each space only through a flag in that space, and never through a barrier (G3).
     pub one_space: bool,
-    /// It releases the initialisation of memory barriers and nothing else (P10).
+    /// It releases the initialisation of mbarriers and nothing else (P10).
     pub barrier_init_only: bool,
     /// The hardware's order and not the model's: it pairs only with another such fence, and what
     /// rests on it is a note of this class (G12, G13).
-    pub assumed: Option<Idiom>,
+    pub assumed: Option<NoteClass>,
     pub covers: Covers,
 }
 
@@ -138,15 +138,15 @@ pub enum VoteOp {
 
 /// An operation on a barrier that lives in eight bytes of shared memory and counts lanes (M1).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct MemoryBarrier {
+pub struct MbarrierOp {
     pub address: Address,
-    pub op: MemoryBarrierOp,
+    pub op: MbarrierAction,
     pub order: Order,
     pub scope: Scope,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum MemoryBarrierOp {
+pub enum MbarrierAction {
     Init {
         count: Operand,
     },
@@ -175,10 +175,10 @@ pub enum MemoryBarrierOp {
     },
 }
 
-impl MemoryBarrierOp {
+impl MbarrierAction {
     /// Whether it may be done to another CTA's barrier (V1).
     pub fn reaches_peers(&self) -> bool {
-        use MemoryBarrierOp::*;
+        use MbarrierAction::*;
         match self {
             Arrive { token, .. } => token.is_empty(),
             ExpectBytes(_) | CompleteBytes(_) => true,

@@ -304,7 +304,7 @@ fn effect_on(op: &Op) -> &'static str {
             "is a tensor map, or places its box"
         }
         Op::Collective(_) => "picks a lane",
-        Op::Barrier(_) | Op::MemoryBarrier(_) => "controls a barrier",
+        Op::Barrier(_) | Op::Mbarrier(_) => "controls a barrier",
         _ => "goes into an address",
     }
 }

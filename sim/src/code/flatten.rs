@@ -388,8 +388,5 @@ pub fn failing_block(graph: &mut Graph, text: &str, source: Source) -> usize {
 /// Other operations are branched around.
 pub fn keeps_guard(op: &Op) -> bool {
     op.access().is_some()
-        || matches!(
-            op,
-            Op::Compute { .. } | Op::AddressOf { .. } | Op::Copy(_) | Op::MemoryBarrier(_)
-        )
+        || matches!(op, Op::Compute { .. } | Op::AddressOf { .. } | Op::Copy(_) | Op::Mbarrier(_))
 }

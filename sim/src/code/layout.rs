@@ -53,8 +53,8 @@ impl Layout {
             for &to in successors.iter().rev().filter(|&&to| !cfg.retreats(block, to)) {
                 waiting[to] -= 1;
                 if waiting[to] == 0 {
-                    let home = loops.around(to).find(|&id| loops.loops[id].header != to);
-                    ready[home.unwrap_or(outermost)].push(to);
+                    let memory_id = loops.around(to).find(|&id| loops.loops[id].header != to);
+                    ready[memory_id.unwrap_or(outermost)].push(to);
                 }
             }
         }

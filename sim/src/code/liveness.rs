@@ -68,11 +68,11 @@ fn live_in(graph: &mut Graph, cfg: &Cfg) -> Groups<Reg> {
 
 /// The stretches in which a register is live, in rising order. Points count from the end of the
 /// last block backwards: a node's writes, then its reads.
-pub type Life = SmallVec<[Range<u32>; 2]>;
+pub type LiveRanges = SmallVec<[Range<u32>; 2]>;
 
 pub struct Lives {
     /// By register.
-    pub lives: Vec<Life>,
+    pub lives: Vec<LiveRanges>,
     pub at_entry: Vec<Reg>,
 }
 
@@ -81,7 +81,7 @@ pub struct Lives {
 pub fn lives(graph: &mut Graph, cfg: &Cfg, order: &[usize]) -> Lives {
     let live_in = live_in(graph, cfg);
     let mut walk = Walk {
-        lives: vec![Life::new(); graph.registers()],
+        lives: vec![LiveRanges::new(); graph.registers()],
         open: vec![None; graph.registers()],
         opened: Vec::new(),
         point: 0,
@@ -124,7 +124,7 @@ pub fn lives(graph: &mut Graph, cfg: &Cfg, order: &[usize]) -> Lives {
 }
 
 struct Walk {
-    lives: Vec<Life>,
+    lives: Vec<LiveRanges>,
     /// By register: where its stretch began.
     open: Vec<Option<u32>>,
     opened: Vec<Reg>,

@@ -123,7 +123,7 @@ impl Computation {
 pub enum Step {
     Compute(Computation, Option<Guard>),
     /// Never a `Compute`, an `AddressOf` or a `Call`. Only loads, stores, atomics, copies and
-    /// operations on memory barriers keep a guard; others are branched around.
+    /// operations on mbarriers keep a guard; others are branched around.
     Op(Op, Option<Guard>),
     Jump(Pc),
     /// Lanes for which the guard holds go to the target; the others go on.
@@ -144,7 +144,7 @@ pub struct Site {
     /// Some step may read the step's result.
     pub result_is_read: bool,
     /// A strong load or an atomic whose value reaches, through registers, a branch that can end a
-    /// loop around it (P30). So too a test of a memory barrier, and a first try before the loop.
+    /// loop around it (P30). So too a test of an mbarrier, and a first try before the loop.
     pub is_poll: bool,
     /// A strong read whose value P30 judges: no mere poll, and no guess for a compare-and-swap.
     pub is_followed: bool,

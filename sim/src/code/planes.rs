@@ -8,7 +8,7 @@ use warpsift_arith::{Kernel, Level};
 use warpsift_ir::{Arith, Op, Operand, Reg, Use};
 
 use super::graph::{Graph, Node, assign, is_pure};
-use super::liveness::Life;
+use super::liveness::LiveRanges;
 use super::{Computation, Invariant, Step, plane};
 
 /// Copies aside each input of an operation that is also its output, which only a computation
@@ -58,7 +58,7 @@ pub struct Planes {
 }
 
 impl Planes {
-    pub fn new(lives: &[Life], level: Level) -> Self {
+    pub fn new(lives: &[LiveRanges], level: Level) -> Self {
         // Points run backwards, so from the highest down is the order of the steps.
         let mut events = Vec::with_capacity(2 * lives.len());
         for (reg, life) in (0u32..).zip(lives) {

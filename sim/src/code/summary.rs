@@ -12,7 +12,7 @@ pub struct Summary {
     /// By plane.
     origins: Vec<PlaneOrigin>,
     /// By step, with the class of note without which it is only a plain access.
-    pub next: Vec<(Next, Option<Idiom>)>,
+    pub next: Vec<(Next, Option<NoteClass>)>,
     /// By step. For a CTA barrier, the spaces that it orders with the fences around it.
     pub barrier_spaces: Vec<Spaces>,
     /// A power of two that divides the offset and size of every access to shared memory.
@@ -40,7 +40,7 @@ pub struct Uses {
     /// Some loop polls with a load that bypasses the cache (I8).
     pub cached_polls: bool,
     /// `restrict` pointers, or accesses within an alias scope.
-    pub promises: bool,
+    pub restrict_scopes: bool,
     /// Instructions that name alias scopes, if only to keep apart from them.
     pub aliases: bool,
     pub async_operations: bool,
@@ -124,7 +124,7 @@ impl Summary {
     }
 }
 
-fn next_of(op: &Op, effects: &Effects) -> (Next, Option<Idiom>) {
+fn next_of(op: &Op, effects: &Effects) -> (Next, Option<NoteClass>) {
     let synchronises = match op {
         Op::Fence(fence) if fence.order == Order::SeqCst => return (Next::OrderedFence, None),
         Op::Barrier(barrier) => {
@@ -149,7 +149,7 @@ fn next_of(op: &Op, effects: &Effects) -> (Next, Option<Idiom>) {
 fn grain_of(op: &Op) -> usize {
     let sizes = match (op, op.access()) {
         (Op::Copy(copy), _) => copy.align.into(),
-        (Op::MemoryBarrier(_), _) => 8,
+        (Op::Mbarrier(_), _) => 8,
         (_, Some(access)) if access.address.space.reach().shared => {
             access.bytes() | usize::from(access.align)
         }
@@ -161,7 +161,7 @@ fn grain_of(op: &Op) -> usize {
 impl Uses {
     fn note(&mut self, op: &Op, effects: &Effects, site: &super::Site) {
         let is_scoped = site.aliases.as_ref().is_some_and(|aliases| !aliases.within.is_empty());
-        self.promises |= is_scoped || matches!(op, Op::BeginRestrict { .. });
+        self.restrict_scopes |= is_scoped || matches!(op, Op::BeginRestrict { .. });
         self.aliases |= site.aliases.is_some();
         self.async_operations |= effects.completion.is_some();
         self.async_proxy |= effects.proxy == Proxy::Async;
@@ -178,10 +178,10 @@ impl Uses {
             Op::Barrier(barrier) => {
                 (![Spaces::NONE, Spaces::ALL].contains(&barrier.fences)).then_some(Scope::Cta)
             }
-            Op::MemoryBarrier(barrier) => {
+            Op::Mbarrier(barrier) => {
                 self.phases = true;
                 self.copy_arrivals |=
-                    matches!(barrier.op, MemoryBarrierOp::ArriveAfterCopies { .. });
+                    matches!(barrier.op, MbarrierAction::ArriveAfterCopies { .. });
                 effects.polls.map(|_| barrier.scope)
             }
             _ => op.access().and_then(|access| self.note_access(op, access, site)),
@@ -195,7 +195,7 @@ impl Uses {
         if access.order == Order::Weak && access.assumed_strong.is_none() {
             return None;
         }
-        self.cached_polls |= is_poll && access.assumed_strong == Some(Idiom::CachedPoll);
+        self.cached_polls |= is_poll && access.assumed_strong == Some(NoteClass::CachedPoll);
         self.polling_loads |= matches!(op, Op::Load { .. }) && is_poll;
         self.followed_loads |= site.is_followed;
         self.add_blind_writes(site.blind_write);
@@ -239,7 +239,7 @@ impl Uses {
             followed_loads: self.followed_loads | other.followed_loads,
             polling_loads: self.polling_loads | other.polling_loads,
             cached_polls: self.cached_polls | other.cached_polls,
-            promises: self.promises | other.promises,
+            restrict_scopes: self.restrict_scopes | other.restrict_scopes,
             aliases: self.aliases | other.aliases,
             async_operations: self.async_operations | other.async_operations,
             async_proxy: self.async_proxy | other.async_proxy,

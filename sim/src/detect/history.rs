@@ -5,15 +5,15 @@ use warpsift_ir::Scope;
 
 use super::{Accessor, Detector, Mark};
 use crate::code::Pc;
-use crate::order::{Channel, Message, Stamp, Who};
-use warpsift_ir::Idiom;
+use crate::order::{Channel, Epoch, Message, Who};
+use warpsift_ir::NoteClass;
 
 #[derive(Clone, Default)]
 pub struct Write {
     pub value: u128,
     pub marks: [Mark; 4],
     /// `None` for the value that the location held before its history began.
-    pub by: Option<(Stamp, Pc)>,
+    pub by: Option<(Epoch, Pc)>,
     pub who: Who,
     /// `None` for a plain write.
     pub scope: Option<Scope>,
@@ -25,13 +25,13 @@ pub struct Write {
     pub link: (u32, u32),
     pub message: Message,
     /// Morally strong readers: whoever follows one cannot go back to an older write.
-    pub readers: SmallVec<[Stamp; 1]>,
+    pub readers: SmallVec<[Epoch; 1]>,
 }
 
 impl Write {
     /// P13, for accesses of the same bytes.
     pub fn is_morally_strong(&self, who: Who, lane: u64, scope: Option<Scope>) -> bool {
-        let is_own = self.who == who && self.by.is_some_and(|(stamp, _)| stamp.lanes == lane);
+        let is_own = self.who == who && self.by.is_some_and(|(epoch, _)| epoch.lanes == lane);
         is_own || self.scope.min(scope).is_some_and(|scope| self.who.distance(who) <= scope)
     }
 
@@ -99,24 +99,24 @@ impl Detector<'_> {
     ) -> usize {
         let in_lockstep = is_volatile
             && self.topology.plan_of(now.who.cta).target.lockstep
-            && self.accepts(Idiom::Lockstep);
+            && self.accepts(NoteClass::Lockstep);
         let assumed = [
             (Channel::Coherent, true),
-            (Channel::Unacquired, self.accepts(Idiom::MissingAcquire)),
+            (Channel::Unacquired, self.accepts(NoteClass::MissingAcquire)),
             (
                 now.channel(Channel::AssumedShared, Channel::AssumedGlobal),
-                self.accepts(Idiom::PinnedWait),
+                self.accepts(NoteClass::PinnedWait),
             ),
         ];
-        let is_known = |stamp: Stamp| {
-            self.precedes(stamp, now, lane)
-                || (in_lockstep && now.is_in_step_with(stamp, lane))
+        let is_known = |epoch: Epoch| {
+            self.precedes(epoch, now, lane)
+                || (in_lockstep && now.is_in_step_with(epoch, lane))
                 || assumed
                     .iter()
-                    .any(|&(channel, holds)| holds && self.unknown(now, channel, stamp) == 0)
+                    .any(|&(channel, holds)| holds && self.unknown(now, channel, epoch) == 0)
         };
         let hides_older = |write: &Write| {
-            write.by.is_none_or(|(stamp, _)| is_known(stamp))
+            write.by.is_none_or(|(epoch, _)| is_known(epoch))
                 || write.readers.iter().any(|&reader| is_known(reader))
         };
         history.writes.iter().rposition(hides_older).unwrap_or(0)

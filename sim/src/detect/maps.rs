@@ -4,30 +4,30 @@
 
 use warpsift_ir::Scope;
 
-use super::excuse::Verdict;
+use super::notes::Verdict;
 use super::race::Clash;
 use super::*;
 use crate::bits::lowest;
 use crate::order::{Clock, Party};
 
 /// A line of memory that holds part of a map.
-type MapLine = (Home, usize);
+type MapLine = (MemoryId, usize);
 
 /// What fences of one kind knew, by who ran them and with which scope, in order of time.
 #[derive(Default)]
-struct Trails<T>(HashMap<(Stamp, Scope), Vec<(u32, T)>>);
+struct Trails<T>(HashMap<(Epoch, Scope), Vec<(u32, T)>>);
 
 impl<T> Trails<T> {
-    fn push(&mut self, stamp: Stamp, scope: Scope, known: T) {
-        self.0.entry((Stamp { time: 0, ..stamp }, scope)).or_default().push((stamp.time, known));
+    fn push(&mut self, epoch: Epoch, scope: Scope, known: T) {
+        self.0.entry((Epoch { time: 0, ..epoch }, scope)).or_default().push((epoch.time, known));
     }
 
     /// The last fence of each trail that comes before a step with this view. It stands for the
     /// earlier ones.
-    fn before(&self, step: Stamp, view: &View) -> impl Iterator<Item = (Stamp, Scope, &T)> {
+    fn before(&self, step: Epoch, view: &View) -> impl Iterator<Item = (Epoch, Scope, &T)> {
         self.0.iter().filter_map(move |(&(by, scope), trail)| {
             let is_own = (by.cta, by.agent) == (step.cta, step.agent) && by.lanes & step.lanes != 0;
-            let is_known = |time| view[Channel::Global].unknown(Stamp { time, ..by }) != by.lanes;
+            let is_known = |time| view[Channel::Global].unknown(Epoch { time, ..by }) != by.lanes;
             let count = trail.partition_point(|&(time, _)| is_own || is_known(time));
             trail[..count].last().map(|(_, known)| (by, scope, known))
         })
@@ -55,8 +55,8 @@ struct Fences {
 #[derive(Default)]
 pub struct TensorMaps {
     clusters: HashMap<u32, Fences>,
-    /// By a copy's read of its map, the copy's landings on memory barriers.
-    landings: HashMap<Stamp, SmallVec<[Stamp; 1]>>,
+    /// By a copy's read of its map, the copy's landings on mbarriers.
+    landings: HashMap<Epoch, SmallVec<[Epoch; 1]>>,
 }
 
 impl TensorMaps {
@@ -66,7 +66,7 @@ impl TensorMaps {
             let fences = self.clusters.entry(warp.who.cluster).or_default();
             for (lanes, view) in warp.views.among(lanes) {
                 let writes = view[Channel::Global].with(warp.who.cta, &own);
-                fences.releases.push(warp.stamp(lanes, party.time), scope, writes);
+                fences.releases.push(warp.epoch(lanes, party.time), scope, writes);
             }
         }
         party.cross_proxy([
@@ -90,9 +90,9 @@ impl TensorMaps {
         for (warp, mut left, view) in party.views() {
             while left != 0 {
                 let alike = left & self.lanes_that_released_alike(warp.who, lowest(left));
-                let (stamp, own) =
-                    (warp.stamp(alike, party.time), warp.own_past(alike, party.time));
-                self.acquire_alike(warp.who, stamp, scope, (view, &own), lines);
+                let (epoch, own) =
+                    (warp.epoch(alike, party.time), warp.own_past(alike, party.time));
+                self.acquire_alike(warp.who, epoch, scope, (view, &own), lines);
                 left &= !alike;
             }
         }
@@ -102,16 +102,16 @@ impl TensorMaps {
     fn acquire_alike(
         &mut self,
         who: Who,
-        stamp: Stamp,
+        epoch: Epoch,
         scope: Scope,
-        (view, own): (&View, &Cut),
+        (view, own): (&View, &CtaClock),
         lines: &[Option<MapLine>],
     ) {
         let fences = self.clusters.entry(who.cluster).or_default();
         let from =
             |least, channel| if scope >= least { view[channel].clone() } else { Clock::default() };
         let mut released = from(Scope::System, Channel::MapReleasedToSystem);
-        for (by, its_scope, writes) in fences.releases.before(stamp, view) {
+        for (by, its_scope, writes) in fences.releases.before(epoch, view) {
             if by.cta == who.cta || scope.min(its_scope) >= Scope::Cluster {
                 released = released.join(writes);
             }
@@ -122,7 +122,7 @@ impl TensorMaps {
             known: view[Channel::Global].with(who.cta, own),
         };
         for &line in lines {
-            fences.acquires.entry((who.cta, line)).or_default().push(stamp, scope, acquire.clone());
+            fences.acquires.entry((who.cta, line)).or_default().push(epoch, scope, acquire.clone());
         }
     }
 
@@ -130,7 +130,7 @@ impl TensorMaps {
     fn acquires<'a>(
         &'a self,
         who: Who,
-        step: Stamp,
+        step: Epoch,
         view: &'a View,
         line: MapLine,
     ) -> impl Iterator<Item = &'a Acquire> {
@@ -142,7 +142,7 @@ impl TensorMaps {
             .map(|(.., acquire)| acquire)
     }
 
-    pub fn is_acquired(&self, who: Who, step: Stamp, view: &View, line: MapLine) -> bool {
+    pub fn is_acquired(&self, who: Who, step: Epoch, view: &View, line: MapLine) -> bool {
         self.acquires(who, step, view, line).next().is_some()
     }
 
@@ -150,9 +150,9 @@ impl TensorMaps {
     pub fn covers(
         &self,
         topology: &Topology,
-        (who, step, view): (Who, Stamp, &View),
+        (who, step, view): (Who, Epoch, &View),
         line: MapLine,
-        write: Stamp,
+        write: Epoch,
     ) -> bool {
         let is_on_device = topology.plan_of(write.cta).launch.device == who.device;
         self.acquires(who, step, view, line).any(
@@ -164,7 +164,7 @@ impl TensorMaps {
         )
     }
 
-    pub fn land(&mut self, read: Stamp, landing: Stamp) {
+    pub fn land(&mut self, read: Epoch, landing: Epoch) {
         self.landings.entry(read).or_default().push(landing);
     }
 
@@ -177,9 +177,14 @@ impl Detector<'_> {
     /// For a copy's read of its map, which the threads' order lets follow a write.
     pub(super) fn judge_map_use(&self, now: &Accessor, clash: &Clash) -> Verdict {
         let has_ended = |clock: &Clock| self.topology.has_ended(clock, clash.old.cta);
-        let step = Stamp { agent: now.who.agent(), ..clash.new.stamp() };
-        let write = Stamp { lanes: clash.old_lane, ..clash.old.stamp() };
-        if self.maps.covers(self.topology, (now.who, step, now.view), (now.home, now.line), write) {
+        let step = Epoch { agent: now.who.agent(), ..clash.new.epoch() };
+        let write = Epoch { lanes: clash.old_lane, ..clash.old.epoch() };
+        if self.maps.covers(
+            self.topology,
+            (now.who, step, now.view),
+            (now.memory_id, now.line),
+            write,
+        ) {
             return Verdict::Fine;
         }
         let is_on_device = self.topology.plan_of(clash.old.cta).launch.device == now.who.device;
@@ -191,7 +196,7 @@ impl Detector<'_> {
 
     /// A copy that has landed is done with its map. A multicast reads once for all its CTAs.
     pub(super) fn has_seen_copy_land(&self, now: &Accessor, read: &Record) -> bool {
-        let mut landings = self.maps.landings.get(&read.stamp()).into_iter().flatten();
+        let mut landings = self.maps.landings.get(&read.epoch()).into_iter().flatten();
         landings.any(|&landing| self.unknown(now, Channel::Global, landing) == 0)
     }
 }

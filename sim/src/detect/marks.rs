@@ -18,7 +18,7 @@ pub enum Taint {
     /// Read from a clock.
     Timing,
     /// Based on the pointer of this instance of a `restrict` promise (N4).
-    Promise(u32),
+    RestrictScope(u32),
 }
 
 /// The mark of one word: a bit for each uninitialised byte, a bit for each tainted byte, one that
@@ -176,7 +176,7 @@ impl Taints {
         match op {
             Arith::Move => marks[0],
             Arith::Select => {
-                let condition = self.without_promises(marks[0].spread());
+                let condition = self.without_restrict_scopes(marks[0].spread());
                 self.union(condition, marks[if values[0] != 0 { 1 } else { 2 }])
             }
             Arith::PermuteBytes if is_exact(2) => {
@@ -221,7 +221,7 @@ impl Taints {
                 let all =
                     marks.iter().fold(Mark::CLEAN, |all, &mark| self.union(all, mark)).spread();
                 match op {
-                    Arith::Compare { .. } => self.without_promises(all).keep(1),
+                    Arith::Compare { .. } => self.without_restrict_scopes(all).keep(1),
                     Arith::Float(_, _, mode) if mode.packed => self.by_halves(marks),
                     Arith::Integer(_, ty)
                     | Arith::Float(_, ty, _)
@@ -242,8 +242,8 @@ impl Taints {
         self.union(all.keep(0b0011).spread().keep(0b0011), all.keep(0b1100).spread().keep(0b1100))
     }
 
-    fn without_promises(&mut self, mark: Mark) -> Mark {
-        let set = self.only(mark.set(), |taint| !matches!(taint, Taint::Promise(_)));
+    fn without_restrict_scopes(&mut self, mark: Mark) -> Mark {
+        let set = self.only(mark.set(), |taint| !matches!(taint, Taint::RestrictScope(_)));
         Mark::new(mark.0 & if set == 0 { UNDEFINED | COMPUTED } else { BYTES }, set)
     }
 

@@ -6,10 +6,10 @@
 //! run again with its value marked.
 
 mod convergence;
-mod excuse;
 mod history;
 mod maps;
 mod marks;
+mod notes;
 mod overwrites;
 mod race;
 mod record;
@@ -20,7 +20,7 @@ mod uses;
 
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 
 pub use crate::incident::*;
 pub use convergence::Convergence;
@@ -29,15 +29,15 @@ pub use maps::TensorMaps;
 pub use marks::{Mark, Taint, Taints};
 pub use overwrites::{Overwrites, Recorded, class_of_overwrite};
 pub use record::{LINE_BYTES, Record, words_of};
-pub use restrict::Promises;
+pub use restrict::RestrictScopes;
 pub use shadow::{Line, Shadow, drop_repeats};
 pub use strong::{Commutes, Strength, StrongAccess};
 pub use uses::Sink;
 
-use crate::Leniency;
+use crate::NotePolicy;
 use crate::code::Pc;
 use crate::coverage::{Reason, Reasons};
-use crate::order::{Agent, Channel, Cut, Stamp, Topology, View, Who};
+use crate::order::{Agent, Channel, CtaClock, Epoch, Topology, View, Who};
 
 /// The side of an access that is being made now.
 pub struct Accessor<'a> {
@@ -47,13 +47,13 @@ pub struct Accessor<'a> {
     /// That warp's earlier events precede it in program order, lane by lane.
     pub issued: u32,
     /// So do the copies that each lane has waited for (A2).
-    pub completed: &'a Cut,
+    pub completed: &'a CtaClock,
     /// When the warp last ran a collective, and on which lanes (I12).
     pub collective: (u32, u64),
     pub convergence: &'a Convergence,
     /// The warp's lanes that have not exited.
     pub live: u64,
-    pub home: Home,
+    pub memory_id: MemoryId,
     pub line: usize,
     /// The time up to which every possible accessor knows the warps of the CTA that owns it.
     pub retired: u32,
@@ -76,8 +76,8 @@ struct Suspect {
 
 /// What one pass over a schedule hands to the next.
 #[derive(Default)]
-pub struct Hindsight {
-    suspects: HashMap<(u32, Pc, Home, usize), SmallVec<[Suspect; 1]>>,
+pub struct ReadsToFollow {
+    suspects: HashMap<(u32, Pc, MemoryId, usize), SmallVec<[Suspect; 1]>>,
     /// Follow the values of polls too, to learn why an assertion or an output is wrong.
     pub follows_polls: bool,
     /// A suspect has turned out harmless, so no pass may stop at one.
@@ -86,7 +86,7 @@ pub struct Hindsight {
 
 /// What earlier runs of these launches have shown to be needed.
 #[derive(Clone, Default)]
-pub struct Lessons {
+pub struct RerunSettings {
     /// Large buffers that are written after they are read, so that their reads must be kept.
     pub written: HashSet<u32>,
     /// Equal stores turned up, so no access may stand in for the ones before it (I1).
@@ -102,17 +102,17 @@ pub struct Lessons {
 
 pub struct Detector<'a> {
     pub topology: &'a Topology<'a>,
-    pub leniency: &'a Leniency,
+    pub note_policy: &'a NotePolicy,
     pub incidents: Incidents,
     pub taints: Taints,
-    pub promises: Promises,
+    pub restrict_scopes: RestrictScopes,
     pub maps: TensorMaps,
-    pub lessons: &'a mut Lessons,
+    pub rerun_settings: &'a mut RerunSettings,
     /// From the pass before.
-    pub hindsight: &'a Hindsight,
+    pub followed_reads: &'a ReadsToFollow,
     /// For the pass after.
-    pub foresight: Hindsight,
-    /// A lesson was learnt too late for this run.
+    pub reads_to_follow: ReadsToFollow,
+    /// A rerun setting was learnt too late for this run.
     pub must_restart: bool,
     /// Some race will be reported, whatever else this run shows.
     pub has_sure_race: bool,
@@ -124,7 +124,7 @@ pub struct Detector<'a> {
     pub site: Site,
 }
 
-impl Hindsight {
+impl ReadsToFollow {
     pub fn has_suspects(&self) -> bool {
         !self.suspects.is_empty()
     }
@@ -132,7 +132,7 @@ impl Hindsight {
 
 impl Accessor<'_> {
     fn is_shared(&self) -> bool {
-        matches!(self.home, Home::Shared(_))
+        matches!(self.memory_id, MemoryId::Shared(_))
     }
 
     fn channel(&self, shared: Channel, global: Channel) -> Channel {
@@ -143,21 +143,21 @@ impl Accessor<'_> {
         self.channel(Channel::Shared, Channel::Global)
     }
 
-    fn is_own_warp(&self, stamp: Stamp) -> bool {
-        stamp.cta == self.who.cta && stamp.agent == self.who.agent()
+    fn is_own_warp(&self, epoch: Epoch) -> bool {
+        epoch.cta == self.who.cta && epoch.agent == self.who.agent()
     }
 
-    /// Whether lanes that run in step would order a stamp before this lane (G15).
-    fn is_in_step_with(&self, stamp: Stamp, lane: u64) -> bool {
-        self.is_own_warp(stamp) && self.convergence.have_met(stamp.lanes | lane, stamp.time)
+    /// Whether lanes that run in step would order an epoch before this lane (G15).
+    fn is_in_step_with(&self, epoch: Epoch, lane: u64) -> bool {
+        self.is_own_warp(epoch) && self.convergence.have_met(epoch.lanes | lane, epoch.time)
     }
 
-    /// The lanes that the stamp precedes in program order.
-    fn follows(&self, stamp: Stamp) -> u64 {
-        match stamp.agent.is_warp() {
-            true if self.is_own_warp(stamp) && stamp.time <= self.issued => stamp.lanes,
-            false if stamp.cta == self.who.cta => {
-                self.completed.known(stamp.agent, stamp.time) & stamp.lanes
+    /// The lanes that the epoch precedes in program order.
+    fn follows(&self, epoch: Epoch) -> u64 {
+        match epoch.agent.is_warp() {
+            true if self.is_own_warp(epoch) && epoch.time <= self.issued => epoch.lanes,
+            false if epoch.cta == self.who.cta => {
+                self.completed.known(epoch.agent, epoch.time) & epoch.lanes
             }
             _ => 0,
         }
@@ -165,8 +165,8 @@ impl Accessor<'_> {
 }
 
 impl Detector<'_> {
-    pub fn accepts(&self, idiom: Idiom) -> bool {
-        self.leniency.accepts(idiom)
+    pub fn accepts(&self, class: NoteClass) -> bool {
+        self.note_policy.accepts(class)
     }
 
     /// If the condition holds, another schedule could do something else.
@@ -182,12 +182,12 @@ impl Detector<'_> {
         self.reasons.iter().any(|(reason, _)| !reason.is_beyond_search())
     }
 
-    fn unknown(&self, now: &Accessor, channel: Channel, stamp: Stamp) -> u64 {
-        self.topology.unknown(&now.view[channel], stamp)
+    fn unknown(&self, now: &Accessor, channel: Channel, epoch: Epoch) -> u64 {
+        self.topology.unknown(&now.view[channel], epoch)
     }
 
-    /// Whether all of a stamp happens before this one lane.
-    fn precedes(&self, stamp: Stamp, now: &Accessor, lane: u64) -> bool {
-        self.unknown(now, now.space(), stamp) & !(now.follows(stamp) & lane) == 0
+    /// Whether all of an epoch happens before this one lane.
+    fn precedes(&self, epoch: Epoch, now: &Accessor, lane: u64) -> bool {
+        self.unknown(now, now.space(), epoch) & !(now.follows(epoch) & lane) == 0
     }
 }

@@ -1,7 +1,7 @@
 //! Strong writes that do not race, but whose order decides what a place is left with (P32). Both
 //! passes keep them this way.
 
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 
 use super::drop_repeats;
 use crate::code::{BlindWrite, Pc};
@@ -95,7 +95,7 @@ fn push<W: Recorded>(list: &mut Vec<Entry<W>>, new: Entry<W>) {
 }
 
 /// The class of note for two such writes that are unordered; `None` for a finding.
-pub fn class_of_overwrite(writes: [(&Plan, Pc); 2], lacks_only_acquire: bool) -> Option<Idiom> {
+pub fn class_of_overwrite(writes: [(&Plan, Pc); 2], lacks_only_acquire: bool) -> Option<NoteClass> {
     let lines = |(plan, pc): (&Plan, Pc)| {
         let sources = &plan.launch.module.program.sources;
         let origins = plan.code.sites[pc as usize].origins.iter();
@@ -107,12 +107,12 @@ pub fn class_of_overwrite(writes: [(&Plan, Pc); 2], lacks_only_acquire: bool) ->
     let kinds = writes.map(|(plan, pc)| plan.code.sites[pc as usize].blind_write);
     let is_volatile = |kind| matches!(kind, Some(BlindWrite::Store { is_volatile: true, .. }));
     if lacks_only_acquire {
-        Some(Idiom::MissingAcquire)
+        Some(NoteClass::MissingAcquire)
     } else if kinds.contains(&Some(BlindWrite::Sum))
         || (kinds.into_iter().all(is_volatile) && lines(writes[0]) != lines(writes[1]))
     {
         None
     } else {
-        Some(Idiom::UnorderedStores)
+        Some(NoteClass::UnorderedStores)
     }
 }

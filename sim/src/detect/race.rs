@@ -1,8 +1,8 @@
 //! Judges an access against the earlier plain accesses to its line (P24).
 
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 
-use super::excuse::Verdict;
+use super::notes::Verdict;
 use super::shadow::{compact, is_due};
 use super::*;
 use crate::bits::lowest;
@@ -65,7 +65,7 @@ impl Detector<'_> {
         }
         // A copy publishes only itself (A11), so it stands for no earlier access.
         let may_absorb = new.agent.is_warp()
-            && !self.lessons.keep_every_access
+            && !self.rerun_settings.keep_every_access
             && line.writes.len() + line.reads.len() >= SHORT_LIST;
         let mut absorbed = false;
         let mut replace = |old: &mut Record| {
@@ -105,10 +105,11 @@ impl Detector<'_> {
 
     /// The taints that the pass before found this read to need.
     pub(super) fn recall(&self, now: &Accessor, new: &Record) -> Tainted {
-        if !self.hindsight.has_suspects() || new.writes() {
+        if !self.followed_reads.has_suspects() || new.writes() {
             return Tainted::new();
         }
-        let suspects = self.hindsight.suspects.get(&(new.cta, new.pc, now.home, now.line));
+        let suspects =
+            self.followed_reads.suspects.get(&(new.cta, new.pc, now.memory_id, now.line));
         let is_this = |suspect: &&Suspect| {
             suspect.agent == new.agent && (suspect.after + 1..=suspect.until).contains(&new.time)
         };
@@ -132,14 +133,14 @@ impl Detector<'_> {
         cause: Option<Cause>,
         tainted: &mut Tainted,
     ) -> bool {
-        let mut unknown = self.unknown(now, now.space(), old.stamp());
-        if unknown != 0 && now.follows(old.stamp()) == old.lanes && old.is_private_twin(new) {
+        let mut unknown = self.unknown(now, now.space(), old.epoch());
+        if unknown != 0 && now.follows(old.epoch()) == old.lanes && old.is_private_twin(new) {
             unknown = 0;
         }
         let special = Traits::ASYNC_PROXY | Traits::TENSOR_MAP | Traits::NON_COHERENT;
         let is_special = new.traits.has(special)
             || old.traits.has(Traits::NON_COHERENT)
-            || old.promises | new.promises != 0;
+            || old.restrict_scopes | new.restrict_scopes != 0;
         (unknown == 0 && !is_special)
             || self.compare_lanes(now, old, new, unknown, writes, cause, tainted)
     }
@@ -161,7 +162,7 @@ impl Detector<'_> {
         let mut is_ordered = true;
         for (lane, bytes) in old.by_lane().filter(|(_, bytes)| bytes & new.bytes != 0) {
             let (old_lane, touching) = (1 << lane, new.lanes_touching(bytes));
-            let own = now.follows(old.stamp()) & old_lane;
+            let own = now.follows(old.epoch()) & old_lane;
             let racing = if unknown & old_lane == 0 { 0 } else { touching & !own };
             let new_lanes = if racing == 0 { touching } else { racing };
             let clash = Clash { old, old_lane, new, new_lanes, bytes: bytes & new.bytes };
@@ -170,8 +171,8 @@ impl Detector<'_> {
                 _ => self.judge_unordered(now, &clash, writes, cause),
             };
             is_ordered &= racing == 0;
-            if let Verdict::Conflict(cause, idiom) = verdict {
-                self.report(now, &clash, cause, idiom, tainted);
+            if let Verdict::Conflict(cause, class) = verdict {
+                self.report(now, &clash, cause, class, tainted);
             }
             self.unordered_pairs += u64::from(racing != 0);
             if racing != 0 && old.stride == 0 && self.is_flooded() {
@@ -187,7 +188,7 @@ impl Detector<'_> {
         now: &Accessor,
         clash: &Clash,
         cause: Cause,
-        idiom: Option<Idiom>,
+        class: Option<NoteClass>,
         tainted: &mut Tainted,
     ) {
         let Clash { old, old_lane, new, new_lanes, bytes } = *clash;
@@ -195,28 +196,30 @@ impl Detector<'_> {
             .by_lane()
             .find(|&(lane, _)| lane == lowest(new_lanes))
             .map_or(bytes, |(_, own)| own & bytes);
-        let spot = Spot {
-            home: now.home,
+        let byte_range = ByteRange {
+            memory_id: now.memory_id,
             offset: now.line * LINE_BYTES + lowest(own_bytes),
             size: own_bytes.count_ones() as usize,
         };
         let actors = [old.actor(self.topology, old_lane), new.actor(self.topology, new_lanes)];
-        let index = self.incidents.conflict(cause, idiom, Instance { actors, spot });
+        let index = self.incidents.conflict(cause, class, Instance { actors, byte_range });
         let conflict = &mut self.incidents.conflicts[index];
-        let is_sure = conflict.reach.used && idiom.is_none() && cause.kind() == crate::Kind::Race;
-        self.has_sure_race |= is_sure && self.leniency.waivers.is_empty();
+        let is_sure = conflict.reach.used && class.is_none() && cause.kind() == crate::Kind::Race;
+        self.has_sure_race |= is_sure && self.note_policy.waivers.is_empty();
         let taint = Taint::Conflict(index as u32);
         let is_load = |record: &Record| {
             record.agent.is_warp()
                 && !record.traits.has(Traits::WRITE | Traits::ATOMIC | Traits::TENSOR_MAP)
         };
-        let is_about_strength =
-            matches!(idiom, Some(Idiom::VolatileFlag | Idiom::CachedPoll | Idiom::WholeVector));
+        let is_about_strength = matches!(
+            class,
+            Some(NoteClass::VolatileFlag | NoteClass::CachedPoll | NoteClass::WholeVector)
+        );
         let is_one_store = (old.pc, old.agent, old.cta, old.time)
             == (new.pc, new.agent, new.cta, new.time)
             && new.agent.is_warp()
             && (old.traits | new.traits) == Traits::WRITE;
-        if is_one_store && now.is_shared() && idiom.is_none() && cause == Cause::Unordered {
+        if is_one_store && now.is_shared() && class.is_none() && cause == Cause::Unordered {
             // The caller marks the stored bytes, so that only their use makes this a finding (I4).
             tainted.push((bytes & (new.current | !old.current), new_lanes, taint));
         } else if cause.kind() == crate::Kind::Restrict
@@ -228,7 +231,7 @@ impl Detector<'_> {
             tainted.push((bytes, new_lanes, taint));
         } else {
             conflict.has_suspects = true;
-            if self.hindsight.has_suspects() {
+            if self.followed_reads.has_suspects() {
                 // No pass follows the suspects of one that followed some itself.
                 return;
             }
@@ -237,12 +240,16 @@ impl Detector<'_> {
             } else {
                 now.space()
             };
-            let after =
-                now.view[channel].cut(old.cta).map_or(0, |cut| cut.horizon(old.agent, old_lane));
+            let after = now.view[channel]
+                .cta_clock(old.cta)
+                .map_or(0, |clock| clock.horizon(old.agent, old_lane));
             let new =
                 Suspect { agent: old.agent, lanes: old_lane, bytes, after, until: old.time, taint };
-            let suspects =
-                self.foresight.suspects.entry((old.cta, old.pc, now.home, now.line)).or_default();
+            let suspects = self
+                .reads_to_follow
+                .suspects
+                .entry((old.cta, old.pc, now.memory_id, now.line))
+                .or_default();
             let key =
                 |suspect: &Suspect| (suspect.agent, suspect.after, suspect.until, suspect.taint);
             // Lanes of one record have their own bytes or all the same, so merging adds no pair.

@@ -3,7 +3,7 @@
 use crate::bits::{ones, span};
 use crate::code::Pc;
 use crate::incident::{Actor, Traits};
-use crate::order::{Agent, Stamp, Topology};
+use crate::order::{Agent, Epoch, Topology};
 
 /// As many bytes as a mask has bits.
 pub const LINE_BYTES: usize = 64;
@@ -31,10 +31,10 @@ pub struct Record {
     pub time: u32,
     pub pc: Pc,
     /// The set of `restrict` promises that it falls under.
-    pub promises: u32,
+    pub restrict_scopes: u32,
     pub agent: Agent,
     /// For a plain write, the words of the line that a write ordered after it has covered. For a
-    /// read of a tensor map, the memory barrier on which its copy lands.
+    /// read of a tensor map, the mbarrier on which its copy lands.
     pub followed: u16,
     pub start: u8,
     pub size: u8,
@@ -43,9 +43,9 @@ pub struct Record {
 }
 
 impl Record {
-    /// All the stamp's lanes touch the same bytes, which lie in one line.
-    pub fn new(stamp: Stamp, pc: Pc, offset: usize, size: usize, traits: Traits) -> Self {
-        let Stamp { lanes, cta, time, agent } = stamp;
+    /// All the epoch's lanes touch the same bytes, which lie in one line.
+    pub fn new(epoch: Epoch, pc: Pc, offset: usize, size: usize, traits: Traits) -> Self {
+        let Epoch { lanes, cta, time, agent } = epoch;
         let (start, bytes) = ((offset % LINE_BYTES) as u8, span(offset % LINE_BYTES, size));
         Record {
             bytes,
@@ -54,7 +54,7 @@ impl Record {
             cta,
             time,
             pc,
-            promises: 0,
+            restrict_scopes: 0,
             followed: 0,
             agent,
             start,
@@ -64,12 +64,12 @@ impl Record {
         }
     }
 
-    pub fn stamp(&self) -> Stamp {
-        Stamp { lanes: self.lanes, cta: self.cta, time: self.time, agent: self.agent }
+    pub fn epoch(&self) -> Epoch {
+        Epoch { lanes: self.lanes, cta: self.cta, time: self.time, agent: self.agent }
     }
 
     pub fn actor(&self, topology: &Topology, lanes: u64) -> Actor {
-        let actor = Actor::new(topology, Stamp { lanes, ..self.stamp() }, self.pc);
+        let actor = Actor::new(topology, Epoch { lanes, ..self.epoch() }, self.pc);
         Actor { traits: self.traits, ..actor }
     }
 
@@ -134,7 +134,7 @@ impl Record {
             self.bytes,
             self.start,
             self.stride,
-            self.promises,
+            self.restrict_scopes,
             // Copies land in order only on one barrier.
             if self.traits.has(Traits::TENSOR_MAP) { self.followed } else { 0 },
         )

@@ -3,7 +3,7 @@
 
 use warpsift_ir::{AtomicOp, Scope};
 
-use super::excuse::Verdict;
+use super::notes::Verdict;
 use super::race::Clash;
 use super::shadow::{compact, is_due, keep_latest};
 use super::*;
@@ -21,7 +21,7 @@ pub type Commutes = Option<(AtomicOp, [u32; 4])>;
 pub struct Strength {
     pub scope: Scope,
     /// It is strong, or whole, only by this idiom.
-    pub assumed: Option<Idiom>,
+    pub assumed: Option<NoteClass>,
     /// Its value is judged by P30.
     pub is_followed: bool,
     /// It writes back what it read, so no load is stale for having missed it.
@@ -141,7 +141,7 @@ impl Line {
 
 fn push(list: &mut Vec<StrongAccess>, new: StrongAccess) {
     let key = |access: &StrongAccess| {
-        (access.record.cta, access.record.agent, access.record.pc, access.record.promises)
+        (access.record.cta, access.record.agent, access.record.pc, access.record.restrict_scopes)
     };
     match list.last_mut().filter(|last| key(last) == key(&new)) {
         Some(last)
@@ -197,14 +197,14 @@ impl Detector<'_> {
         observing_orders: bool,
         mut visit: impl FnMut(&mut Self, &StrongAccess),
     ) {
-        let is_ordinary =
-            !new.traits.has(Traits::ASYNC_PROXY | Traits::NON_COHERENT) && !self.promises.exist();
+        let is_ordinary = !new.traits.has(Traits::ASYNC_PROXY | Traits::NON_COHERENT)
+            && !self.restrict_scopes.exist();
         if is_ordinary && location.known_to.as_ref() == Some(now.view) {
             return;
         }
         let (mut observed, mut all_known) = (None, true);
         for old in &location.writes {
-            if self.unknown(now, now.space(), old.record.stamp()) != 0 {
+            if self.unknown(now, now.space(), old.record.epoch()) != 0 {
                 all_known = false;
                 let observed =
                     observed.get_or_insert_with(|| self.observed(location, now, new.lanes));
@@ -214,9 +214,9 @@ impl Detector<'_> {
                     })
                 {
                     // In another schedule the read comes first, and observes nothing.
-                    let stamp = old.record.stamp();
+                    let epoch = old.record.epoch();
                     self.depend_if(
-                        now.follows(stamp) & new.lanes_touching(location.bytes) != stamp.lanes,
+                        now.follows(epoch) & new.lanes_touching(location.bytes) != epoch.lanes,
                         Reason::StrongAccesses,
                     );
                     continue;
@@ -358,7 +358,7 @@ impl Detector<'_> {
                 _ = judge(detector, old)
             });
         } else if let Some(last) = location.writes.last().filter(|last| {
-            last.strength.assumed.or(new.strength.assumed).is_some() || self.promises.exist()
+            last.strength.assumed.or(new.strength.assumed).is_some() || self.restrict_scopes.exist()
         }) {
             judge(self, last);
         }
@@ -387,7 +387,7 @@ impl Detector<'_> {
     ) {
         let Some(last) = location.writes.last().copied() else { return };
         let precedes = |load: &StrongAccess| {
-            let (read, write) = (load.record.stamp(), last.record.stamp());
+            let (read, write) = (load.record.epoch(), last.record.epoch());
             load.strength.is_followed
                 && (read.cta, read.agent, read.lanes) == (write.cta, write.agent, write.lanes)
                 && read.time < write.time
@@ -413,7 +413,7 @@ impl Detector<'_> {
     ) {
         let (record, plan) = (&new.record, self.topology.plan_of(new.record.cta));
         let is_judged =
-            record.agent.is_warp() && self.topology.uses.overwrites() && !self.leniency.letter;
+            record.agent.is_warp() && self.topology.uses.overwrites() && !self.note_policy.letter;
         let Some(kind) = plan.code.sites[record.pc as usize].blind_write.filter(|_| is_judged)
         else {
             return;
@@ -425,22 +425,22 @@ impl Detector<'_> {
         }
         let mut overwrites = location.overwrites.take().unwrap_or_default();
         let judge = |Linked(old, link): &Linked, _| {
-            let (stamp, lane) = (old.stamp(), record.lanes);
-            let unknown = self.unknown(now, now.space(), stamp) & !(now.follows(stamp) & lane);
+            let (epoch, lane) = (old.epoch(), record.lanes);
+            let unknown = self.unknown(now, now.space(), epoch) & !(now.follows(epoch) & lane);
             if unknown == 0
-                || self.is_ordered_by_lockstep(now, [old, record], stamp.lanes)
+                || self.is_ordered_by_lockstep(now, [old, record], epoch.lanes)
                 || location.spread > location.scope
                 || self.has_observed(location, now, lane, *link)
             {
                 return;
             }
-            let idiom = class_of_overwrite(
+            let class = class_of_overwrite(
                 [(self.topology.plan_of(old.cta), old.pc), (plan, record.pc)],
-                self.unknown(now, Channel::Unacquired, stamp) & unknown == 0,
+                self.unknown(now, Channel::Unacquired, epoch) & unknown == 0,
             );
             let old_lane = 1 << lowest(unknown);
             let clash = Clash { old, old_lane, new: record, new_lanes: lane, bytes: record.bytes };
-            self.report(now, &clash, Cause::Overwrite, idiom, tainted);
+            self.report(now, &clash, Cause::Overwrite, class, tainted);
         };
         overwrites.add(Linked(*record, new.link), (record.bytes, stored), judge);
         location.overwrites = Some(overwrites);
@@ -469,16 +469,16 @@ impl Detector<'_> {
     fn is_ordered_by_lockstep(&self, now: &Accessor, [old, new]: [&Record; 2], lanes: u64) -> bool {
         old.traits.has(Traits::VOLATILE)
             && new.traits.has(Traits::VOLATILE)
-            && now.is_in_step_with(Stamp { lanes, ..old.stamp() }, new.lanes)
+            && now.is_in_step_with(Epoch { lanes, ..old.epoch() }, new.lanes)
             && self.topology.plan_of(old.cta).target.lockstep
             && old.time < now.issued
     }
 
     /// Whether some lane of a read precedes these lanes.
     fn is_before(&self, read: &StrongAccess, now: &Accessor, lanes: u64) -> bool {
-        let stamp = read.record.stamp();
-        stamp.lanes & !self.unknown(now, now.space(), stamp) != 0
-            || (lanes & !now.follows(stamp) == 0 && stamp.time < now.issued)
+        let epoch = read.record.epoch();
+        epoch.lanes & !self.unknown(now, now.space(), epoch) != 0
+            || (lanes & !now.follows(epoch) == 0 && epoch.time < now.issued)
     }
 
     /// Returns whether they are unordered.
@@ -489,14 +489,14 @@ impl Detector<'_> {
         new: &StrongAccess,
         tainted: &mut Tainted,
     ) -> bool {
-        let (stamp, lane) = (old.record.stamp(), new.record.lanes);
-        if self.topology.who(stamp.cta, stamp.agent).distance(now.who)
+        let (epoch, lane) = (old.record.epoch(), new.record.lanes);
+        if self.topology.who(epoch.cta, epoch.agent).distance(now.who)
             > old.strength.scope.min(new.strength.scope)
         {
             return false;
         }
-        let unknown = self.unknown(now, now.space(), stamp) & !(now.follows(stamp) & lane);
-        let old_lane = 1 << lowest(if unknown == 0 { stamp.lanes } else { unknown });
+        let unknown = self.unknown(now, now.space(), epoch) & !(now.follows(epoch) & lane);
+        let old_lane = 1 << lowest(if unknown == 0 { epoch.lanes } else { unknown });
         let clash = Clash {
             old: &old.record,
             old_lane,
@@ -504,32 +504,32 @@ impl Detector<'_> {
             new_lanes: lane,
             bytes: new.record.bytes,
         };
-        if let Verdict::Conflict(cause, idiom) = self.judge_promises(now, &clash) {
-            self.report(now, &clash, cause, idiom, tainted);
+        if let Verdict::Conflict(cause, class) = self.judge_restrict_scopes(now, &clash) {
+            self.report(now, &clash, cause, class, tainted);
         }
         if unknown == 0 {
             return false;
         }
         if self.is_ordered_by_lockstep(now, [&old.record, &new.record], unknown) {
-            self.report(now, &clash, Cause::Unordered, Some(Idiom::Lockstep), tainted);
+            self.report(now, &clash, Cause::Unordered, Some(NoteClass::Lockstep), tainted);
             return false;
         }
         self.depend_if(
             old.strength.commutes.is_none() || old.strength.commutes != new.strength.commutes,
             Reason::StrongAccesses,
         );
-        if let Some(idiom) = old.strength.assumed.or(new.strength.assumed) {
-            self.report(now, &clash, Cause::Unordered, Some(idiom), tainted);
+        if let Some(class) = old.strength.assumed.or(new.strength.assumed) {
+            self.report(now, &clash, Cause::Unordered, Some(class), tainted);
         }
         let write = if old.record.writes() { old } else { new };
         let is_followed = old.strength.is_followed || new.strength.is_followed;
-        if is_followed && !write.strength.keeps_value && !self.leniency.letter {
-            let lacks_only_acquire = self.unknown(now, Channel::Unacquired, stamp) & unknown == 0;
+        if is_followed && !write.strength.keeps_value && !self.note_policy.letter {
+            let lacks_only_acquire = self.unknown(now, Channel::Unacquired, epoch) & unknown == 0;
             self.report(
                 now,
                 &clash,
                 Cause::Stale,
-                lacks_only_acquire.then_some(Idiom::MissingAcquire),
+                lacks_only_acquire.then_some(NoteClass::MissingAcquire),
                 tainted,
             );
         }

@@ -19,17 +19,17 @@ pub enum Sink {
     SharedStore,
     /// `undefined` says that more than padding is uninitialised.
     GlobalStore {
-        spot: Spot,
+        byte_range: ByteRange,
         undefined: bool,
     },
     Print,
 }
 
 impl Detector<'_> {
-    pub fn used(&mut self, mark: Mark, sink: Sink, stamp: Stamp, pc: Pc) {
-        let code = &self.topology.plan_of(stamp.cta).code;
+    pub fn used(&mut self, mark: Mark, sink: Sink, epoch: Epoch, pc: Pc) {
+        let code = &self.topology.plan_of(epoch.cta).code;
         let (mut is_raced, mut read) = (false, None);
-        let actor = Actor::new(self.topology, stamp, pc);
+        let actor = Actor::new(self.topology, epoch, pc);
         for &taint in self.taints.members(mark.set()) {
             match taint {
                 Taint::Conflict(index) => {
@@ -39,22 +39,24 @@ impl Detector<'_> {
                         .get_index_mut(index as usize)
                         .expect("a taint names a conflict");
                     let (key, reach) = (*key, &mut conflict.reach);
-                    is_raced |= key.idiom.is_none();
+                    is_raced |= key.class.is_none();
                     // What lanes have raced to store is used only once it leaves shared memory.
                     reach.used |= sink != Sink::SharedStore || key.sites[0] != key.sites[1];
                     match sink {
                         Sink::Assertion { failed } => {
                             (reach.escaped, reach.failed) = (true, reach.failed || failed)
                         }
-                        Sink::GlobalStore { spot, .. } if self.hindsight.follows_polls => {
-                            reach.stored.push(spot)
+                        Sink::GlobalStore { byte_range, .. }
+                            if self.followed_reads.follows_polls =>
+                        {
+                            reach.stored.push(byte_range)
                         }
                         Sink::Print => reach.escaped = true,
                         _ => {}
                     }
                     if key.cause == Cause::Stale {
                         follow_stale_value(
-                            (code, self.lessons),
+                            (code, self.rerun_settings),
                             key.sites,
                             (sink, actor.site),
                             reach,
@@ -65,18 +67,18 @@ impl Detector<'_> {
                     read = self.incidents.unwritten.get_index(index as usize).map(|(_, load)| *load)
                 }
                 Taint::AbsentLane(at) => {
-                    read = read.or(Some((Actor::new(self.topology, stamp, at), None)))
+                    read = read.or(Some((Actor::new(self.topology, epoch, at), None)))
                 }
                 // How long a wait sleeps changes nothing.
                 Taint::Timing => {
                     if sink != Sink::Branch || !code.is_in_spin(pc) {
                         self.reasons.add(
                             Reason::Clock,
-                            Site { launch: self.topology.plan_of(stamp.cta).index, pc },
+                            Site { launch: self.topology.plan_of(epoch.cta).index, pc },
                         );
                     }
                 }
-                Taint::Promise(_) => {}
+                Taint::RestrictScope(_) => {}
             }
         }
         let used_as = match sink {
@@ -84,10 +86,10 @@ impl Detector<'_> {
             _ if mark.undefined() == 0 || is_raced => return,
             Sink::SharedStore | Sink::Print => return,
             Sink::GlobalStore { undefined: false, .. } => {
-                let idiom = Some(Idiom::PaddingStored);
+                let class = Some(NoteClass::PaddingStored);
                 return self.incidents.fault(
                     Kind::Uninitialised,
-                    idiom,
+                    class,
                     [Some(actor), None],
                     || Problem::PartlyUninitialised,
                 );
@@ -102,7 +104,8 @@ impl Detector<'_> {
             Some((load, _)) => [Some(load), Some(actor)],
             None => [Some(actor), None],
         };
-        let problem = || Problem::Uninitialised { used_as, read: read.map(|(_, spot)| spot) };
+        let problem =
+            || Problem::Uninitialised { used_as, read: read.map(|(_, byte_range)| byte_range) };
         self.incidents.fault(Kind::Uninitialised, None, actors, problem);
     }
 
@@ -110,21 +113,21 @@ impl Detector<'_> {
     pub fn loaded_unwritten(
         &mut self,
         mark: Mark,
-        stamp: Stamp,
+        epoch: Epoch,
         pc: Pc,
-        spot: Option<Spot>,
+        byte_range: Option<ByteRange>,
     ) -> Mark {
-        let actor = Actor::new(self.topology, stamp, pc);
+        let actor = Actor::new(self.topology, epoch, pc);
         let entry = self.incidents.unwritten.entry(actor.site);
         let index = entry.index() as u32;
-        entry.or_insert((actor, spot));
+        entry.or_insert((actor, byte_range));
         self.taints.explain(mark, Taint::Unwritten(index))
     }
 }
 
 /// Adds a use to what has become of a value that a strong read need not have returned (P30).
 fn follow_stale_value(
-    (code, lessons): (&Code, &mut Lessons),
+    (code, rerun_settings): (&Code, &mut RerunSettings),
     sites: [Site; 2],
     (sink, Site { launch, pc }): (Sink, Site),
     reach: &mut Reach,
@@ -147,7 +150,10 @@ fn follow_stale_value(
         }
         Sink::GlobalStore { .. } => {
             let may_be_old = |load: Pc| {
-                *lessons.may_be_old.entry((launch, load)).or_insert_with(|| code.may_be_old(load))
+                *rerun_settings
+                    .may_be_old
+                    .entry((launch, load))
+                    .or_insert_with(|| code.may_be_old(load))
             };
             // A sum that is read too early and added to another is short for good.
             let sums = |pc: Pc| code.sites[pc as usize].blind_write == Some(BlindWrite::Sum);

@@ -19,11 +19,11 @@ struct Term {
 
 /// Such as `count >= 4`.
 pub fn condition(names: Names, waiter: &Waiter) -> Option<String> {
-    let Awaited::Change { spot, value: held, ref registers, .. } = waiter.awaited else {
+    let Awaited::Change { byte_range, value: held, ref registers, .. } = waiter.awaited else {
         return None;
     };
     let site = waiter.actor.site;
-    let (code, element) = (&names.plans[site.launch].code, names.element(site, spot));
+    let (code, element) = (&names.plans[site.launch].code, names.element(site, byte_range));
     let loaded = match names.op(site)? {
         Op::Load { outputs, access } if access.elements == 1 => outputs,
         Op::Atomic(atomic) => &atomic.old,

@@ -8,7 +8,7 @@ use warpsift_ir::{Barrier, Fence, Op, Participants, Scope, Space, Spaces, counte
 use super::conflict::Pair;
 use super::names::scope_name;
 use crate::detect::{Cause, Site};
-use crate::machine::{Event, Point, What};
+use crate::precise::{Event, Point, What};
 use crate::{Clues, Finding, Label};
 
 /// How many of the steps that synchronise after the first access, or before the second, are kept.
@@ -31,7 +31,11 @@ impl<'a> Pair<'a> {
             before_second,
             wait: self.completing_wait().map(origins),
             exits_early: self.barrier_left_by_exit().is_some(),
-            promise: if let Cause::Promise(promise) = self.cause { Some(promise) } else { None },
+            restrict_scope: if let Cause::RestrictScope(restrict_scope) = self.cause {
+                Some(restrict_scope)
+            } else {
+                None
+            },
             ..Clues::default()
         }
     }
@@ -73,20 +77,21 @@ impl<'a> Pair<'a> {
         let last_meeting = between.iter().rposition(|it| meets(1, it)).unwrap_or(0);
         let mut written = HashSet::new();
         between.iter().enumerate().any(|(index, event)| {
-            let What::Access { spot, is_strong: true, .. } = event.what else { return false };
+            let What::Access { byte_range, is_strong: true, .. } = event.what else { return false };
             let Site { launch, pc } = event.actor.site;
             // Within a CTA, atomics that nothing waits on are data.
             let is_flag = points[0].cta != points[1].cta
                 || self.names.plans[launch].code.sites[pc as usize].is_poll;
             let reaches_second =
                 is_own(1, event) || event.warp.0 == points[1].cta && index < last_meeting;
-            if is_flag && reaches_second && written.contains(&spot) {
+            if is_flag && reaches_second && written.contains(&byte_range) {
                 return true;
             }
             let follows_first =
                 is_own(0, event) || event.warp.0 == points[0].cta && index > first_meeting;
             written.extend(
-                (follows_first && event.actor.writes() && spot != evidence.spot).then_some(spot),
+                (follows_first && event.actor.writes() && byte_range != evidence.byte_range)
+                    .then_some(byte_range),
             );
             false
         })
@@ -108,7 +113,11 @@ impl<'a> Pair<'a> {
     }
 
     fn covers(&self, spaces: Spaces) -> bool {
-        if self.element.spot.home.space() == Space::Shared { spaces.shared } else { spaces.global }
+        if self.element.byte_range.memory_id.space() == Space::Shared {
+            spaces.shared
+        } else {
+            spaces.global
+        }
     }
 
     /// Whether a release comes before the first thread's next barrier, and an acquire after the

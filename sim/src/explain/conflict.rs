@@ -5,8 +5,8 @@ use warpsift_ir::{Completion, Half, Op, Scope, Space};
 use super::elements::{Element, quoted};
 use super::names::{Names, scope_name};
 use super::witness::{Evidence, can_reach};
-use crate::detect::{Actor, Cause, Home, Instance, Problem, Site, Traits};
-use crate::machine::{Event, What};
+use crate::detect::{Actor, Cause, Instance, MemoryId, Problem, Site, Traits};
+use crate::precise::{Event, What};
 use crate::{Change, Finding, Hazard, Kind, Label, Location, Reason, Witness};
 
 pub struct Pair<'a> {
@@ -30,9 +30,9 @@ impl<'a> Pair<'a> {
             || by_position(names, instance),
             |evidence| evidence.sides.each_ref().map(|side| side.actor),
         );
-        let spot = evidence.map_or(instance.spot, |evidence| evidence.spot);
-        let mut element = names.element_of(&[actors[1].site, actors[0].site], spot);
-        element.spot = evidence.map_or(element.spot, |evidence| evidence.spot);
+        let byte_range = evidence.map_or(instance.byte_range, |evidence| evidence.byte_range);
+        let mut element = names.element_of(&[actors[1].site, actors[0].site], byte_range);
+        element.byte_range = evidence.map_or(element.byte_range, |evidence| evidence.byte_range);
         let hazard = match actors.map(|actor| actor.writes()) {
             [true, true] => Hazard::Waw,
             [true, false] => Hazard::Raw,
@@ -45,7 +45,7 @@ impl<'a> Pair<'a> {
         let mut finding = Finding {
             kind: self.cause.kind(),
             hazard: Some(self.hazard),
-            space: Some(self.element.spot.home.space()),
+            space: Some(self.element.byte_range.memory_id.space()),
             message: self.message(),
             accesses: [0, 1]
                 .map(|side| self.names.participant(self.issuer(side), self.label(side)))
@@ -56,12 +56,13 @@ impl<'a> Pair<'a> {
             clues: self.clues(),
             ..Finding::default()
         };
-        if let Home::Buffer(buffer) = self.element.spot.home {
-            let (launch, offset) = (self.actors[1].site.launch, self.element.spot.offset);
+        if let MemoryId::Buffer(buffer) = self.element.byte_range.memory_id {
+            let (launch, offset) = (self.actors[1].site.launch, self.element.byte_range.offset);
             finding.details.extend(self.names.provenance(launch, buffer as usize, offset));
         }
         let output = self.evidence.and_then(|evidence| evidence.output);
-        let output = output.filter(|it| Home::Buffer(it.0 as u32) != self.element.spot.home);
+        let output =
+            output.filter(|it| MemoryId::Buffer(it.0 as u32) != self.element.byte_range.memory_id);
         finding.details.extend(output.and_then(|it| self.names.provenance_of_output(it.0, it.1)));
         self.explain_cause(&mut finding);
         if let Some(shortfall) = self.shortfall() {
@@ -89,13 +90,13 @@ impl<'a> Pair<'a> {
         let Some(point) = self.evidence.map(|evidence| evidence.sides[side].point) else {
             return actor;
         };
-        let stamp = crate::order::Stamp {
+        let epoch = crate::order::Epoch {
             lanes: 1 << point.lane,
             cta: point.cta,
             agent: crate::order::Agent(point.warp),
-            ..actor.stamp
+            ..actor.epoch
         };
-        Actor { stamp, cta: actor.cta + point.cta - actor.stamp.cta, ..actor }
+        Actor { epoch, cta: actor.cta + point.cta - actor.epoch.cta, ..actor }
     }
 
     /// The narrowest scope that holds both threads; `None` in different launches.
@@ -103,7 +104,7 @@ impl<'a> Pair<'a> {
         let [a, b] = [0, 1].map(|side| self.issuer(side));
         let size = self.names.plans[a.site.launch].cluster_size;
         let levels = [
-            (Scope::Warp, (a.cta, a.stamp.agent.warp()) == (b.cta, b.stamp.agent.warp())),
+            (Scope::Warp, (a.cta, a.epoch.agent.warp()) == (b.cta, b.epoch.agent.warp())),
             (Scope::Cta, a.cta == b.cta),
             (Scope::Cluster, a.cta / size == b.cta / size),
         ];
@@ -132,7 +133,7 @@ impl<'a> Pair<'a> {
             Cause::Proxy => Reason::Proxy,
             Cause::TensorMap { .. } => Reason::TensorMap,
             Cause::NonCoherent => Reason::NonCoherent,
-            Cause::Promise(_) => Reason::Promise,
+            Cause::RestrictScope(_) => Reason::Promise,
         }
     }
 
@@ -146,13 +147,13 @@ impl<'a> Pair<'a> {
             (Cause::NonCoherent, _) => format!(
                 "{name} is read through the read-only cache, but is written while the kernel runs"
             ),
-            (Cause::Promise(promise), _) => {
+            (Cause::RestrictScope(restrict_scope), _) => {
                 let pointer = &self
                     .names
                     .program(self.actors[1].site)
-                    .promises
-                    .get(promise.0 as usize)
-                    .map_or("", |promise| &promise.name);
+                    .restrict_scopes
+                    .get(restrict_scope.0 as usize)
+                    .map_or("", |restrict_scope| &restrict_scope.name);
                 format!("`{pointer}` is promised to be the only way to {name}, and is not")
             }
             (Cause::NarrowScope(_), _) => {
@@ -165,7 +166,7 @@ impl<'a> Pair<'a> {
                 format!("the tensor map at {name} can be used before its update is seen")
             }
             _ if self.is_early_use() => {
-                format!("the memory barrier {name} can be used before it is initialised")
+                format!("the mbarrier {name} can be used before it is initialised")
             }
             (_, Hazard::Raw) => format!("{name} can be read before it is written"),
             (_, Hazard::War) => format!("{name} can be overwritten before it is read"),
@@ -180,7 +181,7 @@ impl<'a> Pair<'a> {
             Some(Op::Copy(_)) if actor.traits.has(Traits::TENSOR_MAP) => "uses the map".to_owned(),
             Some(Op::Copy(_)) => format!("starts a copy that {verb} it"),
             Some(Op::Matrix(_)) => "starts a matrix product that reads it".to_owned(),
-            Some(Op::MemoryBarrier(_)) => {
+            Some(Op::Mbarrier(_)) => {
                 if actor.writes() { "initialises the barrier" } else { "uses the barrier" }
                     .to_owned()
             }
@@ -198,14 +199,14 @@ impl<'a> Pair<'a> {
     }
 
     pub(super) fn is_in_flight(&self, side: usize) -> bool {
-        !self.actors[side].stamp.agent.is_warp()
+        !self.actors[side].epoch.agent.is_warp()
     }
 
     /// M17.
     fn is_early_use(&self) -> bool {
         let is_init = |op: &Op| match op {
-            Op::MemoryBarrier(barrier) => {
-                matches!(barrier.op, warpsift_ir::MemoryBarrierOp::Init { .. })
+            Op::Mbarrier(barrier) => {
+                matches!(barrier.op, warpsift_ir::MbarrierAction::Init { .. })
             }
             _ => false,
         };
@@ -224,7 +225,7 @@ impl<'a> Pair<'a> {
             (Cause::NonCoherent, _) => {
                 "a load that sees writes: no order can make this one see them"
             }
-            (Cause::Promise(_), _) => {
+            (Cause::RestrictScope(_), _) => {
                 "a true promise: no barrier inside the call can make this one true"
             }
             (Cause::NarrowScope(distance), _) => {
@@ -283,7 +284,7 @@ impl<'a> Pair<'a> {
     }
 
     pub(super) fn space_name(&self) -> &'static str {
-        if self.element.spot.home.space() == Space::Shared { "shared" } else { "global" }
+        if self.element.byte_range.memory_id.space() == Space::Shared { "shared" } else { "global" }
     }
 
     fn is_one_execution(&self) -> bool {
@@ -310,8 +311,8 @@ impl<'a> Pair<'a> {
     fn hands_over_by_arrival(&self) -> bool {
         let arrives = |event: &&Event| match self.names.op(event.actor.site) {
             Some(Op::Barrier(barrier)) => barrier.half == Half::Arrive,
-            Some(Op::MemoryBarrier(barrier)) => {
-                matches!(barrier.op, warpsift_ir::MemoryBarrierOp::Arrive { .. })
+            Some(Op::Mbarrier(barrier)) => {
+                matches!(barrier.op, warpsift_ir::MbarrierAction::Arrive { .. })
             }
             _ => false,
         };
@@ -331,14 +332,16 @@ impl<'a> Pair<'a> {
                  proxy fence lies between them"
             }
             Cause::NonCoherent => "no fence or barrier refreshes that cache",
-            Cause::Promise(promise) => {
-                if let Some(promise) = program
-                    .promises
-                    .get(promise.0 as usize)
-                    .filter(|promise| promise.origin != Default::default())
+            Cause::RestrictScope(restrict_scope) => {
+                if let Some(restrict_scope) = program
+                    .restrict_scopes
+                    .get(restrict_scope.0 as usize)
+                    .filter(|restrict_scope| restrict_scope.origin != Default::default())
                 {
-                    let location =
-                        Location::new(&program.sources, program.sources.place(&[promise.origin]));
+                    let location = Location::new(
+                        &program.sources,
+                        program.sources.place(&[restrict_scope.origin]),
+                    );
                     finding.related.push(Label {
                         location,
                         label: "the promise is made here, by each thread for itself".into(),
@@ -357,8 +360,8 @@ impl<'a> Pair<'a> {
             _ => "",
         };
         finding.details.extend((!detail.is_empty()).then(|| detail.to_owned()));
-        let is_race_in_shared =
-            self.cause.kind() == Kind::Race && self.element.spot.home.space() == Space::Shared;
+        let is_race_in_shared = self.cause.kind() == Kind::Race
+            && self.element.byte_range.memory_id.space() == Space::Shared;
         for remark in program.near_misses.iter().filter(|_| is_race_in_shared).take(1) {
             let location = Location::new(&program.sources, program.sources.place(&[remark.origin]));
             finding.related.push(Label { location, label: "see the note on this wait".into() });
@@ -372,9 +375,9 @@ impl<'a> Pair<'a> {
     }
 
     fn is_in_scratch(&self) -> bool {
-        let (launch, spot) = (self.actors[1].site.launch, self.element.spot);
-        let variable = self.names.shared_variable(launch, spot.offset);
-        spot.home.space() == Space::Shared
+        let (launch, byte_range) = (self.actors[1].site.launch, self.element.byte_range);
+        let variable = self.names.shared_variable(launch, byte_range.offset);
+        byte_range.memory_id.space() == Space::Shared
             && variable.is_some_and(|it| it.1.declared.scratch.is_some())
     }
 
@@ -389,7 +392,7 @@ impl<'a> Pair<'a> {
 
     fn witness(&self, evidence: &Evidence) -> Witness {
         // The hardware takes no notice of a promise: only a compiler can act on one.
-        let is_promise = matches!(self.cause, Cause::Promise(_));
+        let is_promise = matches!(self.cause, Cause::RestrictScope(_));
         if is_promise && !self.is_rewritten() {
             let summary = "no pass acted on the promise here, so no value changed; a compiler may";
             return Witness { summary: summary.to_owned(), ..Witness::default() };

@@ -5,14 +5,14 @@ use warpsift_ir::{Op, Parameter, Shape, Space, Type, Variable, VariableId, count
 
 use super::names::Names;
 use super::usage::{self, Roots};
-use crate::detect::{Home, Site, Spot};
+use crate::detect::{ByteRange, MemoryId, Site};
 
-/// The part of a variable that a spot falls in.
+/// The part of a variable that a byte range falls in.
 pub struct Element {
     /// Such as `scratch[3]`.
     pub name: String,
     pub ty: Option<Type>,
-    pub spot: Spot,
+    pub byte_range: ByteRange,
 }
 
 /// A pointer into a buffer, among a launch's arguments.
@@ -58,7 +58,7 @@ pub fn value(ty: Option<Type>, size: usize, bits: u128) -> String {
 
 impl Element {
     pub fn value(&self, bits: u128) -> String {
-        value(self.ty, self.spot.size, bits)
+        value(self.ty, self.byte_range.size, bits)
     }
 
     pub fn quoted(&self) -> String {
@@ -66,9 +66,9 @@ impl Element {
     }
 }
 
-impl Home {
+impl MemoryId {
     pub fn space(self) -> Space {
-        if matches!(self, Home::Shared(_)) { Space::Shared } else { Space::Global }
+        if matches!(self, MemoryId::Shared(_)) { Space::Shared } else { Space::Global }
     }
 }
 
@@ -150,21 +150,21 @@ impl<'a> Names<'a> {
         ))
     }
 
-    /// Where a launch gets its pointers to a spot from, and the spot's offset from those roots.
-    pub fn roots(&self, launch: usize, spot: Spot) -> (Roots, usize) {
-        let Home::Buffer(buffer) = spot.home else {
-            let found = self.shared_variable(launch, spot.offset);
+    /// Where a launch gets its pointers to a byte range from, and the byte range's offset from those roots.
+    pub fn roots(&self, launch: usize, byte_range: ByteRange) -> (Roots, usize) {
+        let MemoryId::Buffer(buffer) = byte_range.memory_id else {
+            let found = self.shared_variable(launch, byte_range.offset);
             let start = found.as_ref().map_or(0, |it| it.2.start);
             return (
                 Roots { variable: found.map(|it| it.0), ..Roots::default() },
-                spot.offset - start,
+                byte_range.offset - start,
             );
         };
         let (buffer, addresses) = (buffer as usize, &self.plans[launch].launch.module.addresses);
         let variable = addresses.iter().position(|&it| it == self.buffers[buffer].address);
         let arguments =
             self.pointers(launch, buffer).iter().map(|it| (it.at, it.offset as i64)).collect();
-        (Roots { variable: variable.map(|it| VariableId(it as u32)), arguments }, spot.offset)
+        (Roots { variable: variable.map(|it| VariableId(it as u32)), arguments }, byte_range.offset)
     }
 
     /// A buffer's name in a launch, and the offset that the name stands for.
@@ -223,25 +223,25 @@ impl<'a> Names<'a> {
         types.into_iter().flatten().min_by_key(|ty| (!ty.is_float(), ty.bytes() == 1))
     }
 
-    pub fn element(&self, site: Site, spot: Spot) -> Element {
-        self.element_of(&[site], spot)
+    pub fn element(&self, site: Site, byte_range: ByteRange) -> Element {
+        self.element_of(&[site], byte_range)
     }
 
-    /// The element at the start of a spot that these steps touch. The first one's launch names it.
-    pub fn element_of(&self, sites: &[Site], spot: Spot) -> Element {
+    /// The element at the start of a byte range that these steps touch. The first one's launch names it.
+    pub fn element_of(&self, sites: &[Site], byte_range: ByteRange) -> Element {
         let launch = sites[0].launch;
         let size = |site: Site| match self.op(site) {
-            Some(Op::MemoryBarrier(_)) => Some(8),
+            Some(Op::Mbarrier(_)) => Some(8),
             Some(Op::LoadMatrices { .. } | Op::StoreMatrices { .. }) => Some(2),
             op => op.and_then(Op::access).map(|access| usize::from(access.element_bytes)),
         };
         let accessed = sites.iter().filter_map(|&site| size(site)).min().unwrap_or(4);
         let variable = self
-            .shared_variable(launch, spot.offset)
-            .filter(|_| spot.home.space() == Space::Shared);
-        let stated = match spot.home {
-            Home::Buffer(index) => self.stated_type(launch, index as usize, spot.offset),
-            Home::Shared(_) => {
+            .shared_variable(launch, byte_range.offset)
+            .filter(|_| byte_range.memory_id.space() == Space::Shared);
+        let stated = match byte_range.memory_id {
+            MemoryId::Buffer(index) => self.stated_type(launch, index as usize, byte_range.offset),
+            MemoryId::Shared(_) => {
                 variable.as_ref().and_then(|(_, it, _)| it.declared.element.or(it.element))
             }
         };
@@ -264,8 +264,8 @@ impl<'a> Names<'a> {
             false => stated.or_else(used),
         };
         let stride = ty.map_or(accessed, Type::bytes);
-        let Home::Buffer(buffer) = spot.home else {
-            let offset = spot.offset - variable.as_ref().map_or(0, |it| it.2.start);
+        let MemoryId::Buffer(buffer) = byte_range.memory_id else {
+            let offset = byte_range.offset - variable.as_ref().map_or(0, |it| it.2.start);
             let name = match variable {
                 Some((_, Variable { declared, name, .. }, bytes)) => match declared.scratch {
                     Some(scratch) => format!("byte {offset} of {scratch}"),
@@ -284,14 +284,20 @@ impl<'a> Names<'a> {
             return Element {
                 name,
                 ty,
-                spot: Spot { size: spot.size.min(stride - offset % stride), ..spot },
+                byte_range: ByteRange {
+                    size: byte_range.size.min(stride - offset % stride),
+                    ..byte_range
+                },
             };
         };
-        let (name, start) = self.in_buffer(launch, buffer as usize, spot.offset, stride);
+        let (name, start) = self.in_buffer(launch, buffer as usize, byte_range.offset, stride);
         Element {
             name,
             ty,
-            spot: Spot { size: spot.size.min(stride - (spot.offset - start) % stride), ..spot },
+            byte_range: ByteRange {
+                size: byte_range.size.min(stride - (byte_range.offset - start) % stride),
+                ..byte_range
+            },
         }
     }
 
@@ -334,10 +340,15 @@ impl<'a> Names<'a> {
     ) -> (Element, [u128; 2]) {
         let offset_of_byte = offset + (pieces[0] ^ pieces[1]).trailing_zeros() as usize / 8;
         let launch = self.last_launch_with(buffer);
-        let spot = Spot { home: Home::Buffer(buffer as u32), offset: offset_of_byte, size: 1 };
+        let byte_range = ByteRange {
+            memory_id: MemoryId::Buffer(buffer as u32),
+            offset: offset_of_byte,
+            size: 1,
+        };
         let stored = || {
             let plan = &self.plans[launch].launch;
-            let accesses = usage::accesses_through(plan, &self.roots(launch, spot).0).into_iter();
+            let accesses =
+                usage::accesses_through(plan, &self.roots(launch, byte_range).0).into_iter();
             let stores = accesses.filter(|(it, _)| !matches!(it.op, Op::Load { .. }));
             stores.take(4).find_map(|(it, _)| usage::type_at(&plan.module.program, it.origin))
         };
@@ -347,7 +358,7 @@ impl<'a> Names<'a> {
         let start = offset_of_byte - offset_of_byte % size;
         let (name, _) = self.in_buffer(launch, buffer, start, size);
         (
-            Element { name, ty, spot: Spot { offset: start, size, ..spot } },
+            Element { name, ty, byte_range: ByteRange { offset: start, size, ..byte_range } },
             pieces.map(|it| it >> (8 * (start - offset))),
         )
     }

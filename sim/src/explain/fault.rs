@@ -1,11 +1,11 @@
 //! Puts the findings that are not about a pair of accesses into words.
 
-use warpsift_ir::{Idiom, Op, Space, counted};
+use warpsift_ir::{NoteClass, Op, Space, counted};
 
 use super::elements::value;
 use super::hang::{self, MOST_WAITERS};
 use super::names::{Names, lanes};
-use crate::detect::{Actor, Fault, FaultKey, Home, Problem, Site, Spot, Use};
+use crate::detect::{Actor, ByteRange, Fault, FaultKey, MemoryId, Problem, Site, Use};
 use crate::{Change, Finding, JobChange, Witness};
 
 /// What is said of a fault: its message, what its actors do there, and what the program lacks.
@@ -36,7 +36,7 @@ pub fn sites(fault: &Fault) -> Vec<Site> {
 pub fn finding(names: Names, key: &FaultKey, fault: &Fault) -> Finding {
     let mut finding = Finding { kind: key.kind, ..Finding::default() };
     if let Problem::Hang(hang) = &fault.problem {
-        hang::describe(names, hang, key.idiom, &mut finding);
+        hang::describe(names, hang, key.class, &mut finding);
         return finding;
     }
     let Words { message, actions, missing } = describe(names, key, fault, &mut finding);
@@ -92,12 +92,13 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
             words(message, [here, ""], "")
         }
         Problem::Uninitialised { used_as, read } => {
-            finding.space = read.flatten().map(|spot| spot.home.space());
+            finding.space = read.flatten().map(|byte_range| byte_range.memory_id.space());
             uninitialised(names, actor, used_as, read, finding)
         }
-        Problem::UnacquiredMap(spot) => {
+        Problem::UnacquiredMap(byte_range) => {
             finding.space = Some(Space::Global);
-            let name = actor.map(|actor| names.element(actor.site, spot).name).unwrap_or_default();
+            let name =
+                actor.map(|actor| names.element(actor.site, byte_range).name).unwrap_or_default();
             words(
                 format!(
                     "the tensor map at `{name}` is used before its CTA acquires it, and can be stale"
@@ -180,9 +181,9 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
             });
             words(message, ["", ""], "")
         }
-        Problem::Idiom | Problem::Hang(_) => {
-            let actions = key.idiom.map_or(["", ""], |idiom| crate::NoteClass::of(idiom).actions);
-            words(key.idiom.map_or("", Idiom::summary), actions, "")
+        Problem::NoteClass | Problem::Hang(_) => {
+            let actions = key.class.map_or(["", ""], |class| crate::NoteMeaning::of(class).actions);
+            words(key.class.map_or("", NoteClass::summary), actions, "")
         }
     }
 }
@@ -191,11 +192,11 @@ fn out_of_bounds(
     names: Names,
     actor: Option<Actor>,
     (address, size, space): (u64, usize, Space),
-    within: Option<(Home, usize, i64)>,
+    within: Option<(MemoryId, usize, i64)>,
     finding: &mut Finding,
 ) -> String {
     let access = format!("an access of {}", counted(size as u64, "byte"));
-    let Some((home, bytes, offset)) = within else {
+    let Some((memory_id, bytes, offset)) = within else {
         return match space {
             Space::Local => format!(
                 "{access} at offset {} lies outside the thread's local memory",
@@ -210,25 +211,25 @@ fn out_of_bounds(
     };
     let launch = actor.map_or(0, |actor| actor.site.launch);
     let end = needed_room(bytes, offset, size);
-    let name = match home {
-        Home::Shared(_) => {
+    let name = match memory_id {
+        MemoryId::Shared(_) => {
             let dynamic = names.plans[launch].launch.dynamic_shared_bytes as usize;
             let needed = end.filter(|_| dynamic > 0).map(|end| dynamic + end - bytes);
             finding.clues.change =
                 needed.map(|bytes| (JobChange::DynamicShared { launch, bytes }, String::new()));
             "the CTA's shared memory".to_owned()
         }
-        Home::Buffer(index) => {
+        MemoryId::Buffer(index) => {
             let (buffer, within) = (index as usize, offset.max(0) as usize);
             let (name, start) = names.buffer_name(launch, buffer, within);
             finding.details.extend(names.provenance(launch, buffer, within));
             if names.buffers[buffer].freed && (0..bytes as i64).contains(&offset) {
                 return format!("`{name}` is accessed after it has been freed");
             }
-            let spot = Spot { home, offset: start, size };
+            let byte_range = ByteRange { memory_id, offset: start, size };
             let element = actor.map_or(1, |actor| {
-                let element = names.element(actor.site, spot);
-                element.ty.map_or(element.spot.size, |ty| ty.bytes())
+                let element = names.element(actor.site, byte_range);
+                element.ty.map_or(element.byte_range.size, |ty| ty.bytes())
             });
             finding.details.push(format!(
                 "that is index {}, and `{name}` has {}",
@@ -270,7 +271,7 @@ fn uninitialised(
     names: Names,
     actor: Option<Actor>,
     used_as: Use,
-    read: Option<Option<Spot>>,
+    read: Option<Option<ByteRange>>,
     finding: &mut Finding,
 ) -> Words {
     let usage = match used_as {
@@ -281,21 +282,22 @@ fn uninitialised(
         Use::Synchronisation => "uses it as a count or a mask here",
     };
     match actor.zip(read) {
-        Some((actor, Some(spot))) => {
-            let (name, launch) = (names.element(actor.site, spot).quoted(), actor.site.launch);
-            finding.clues.change = match spot.home {
-                Home::Buffer(buffer) => {
+        Some((actor, Some(byte_range))) => {
+            let (name, launch) =
+                (names.element(actor.site, byte_range).quoted(), actor.site.launch);
+            finding.clues.change = match byte_range.memory_id {
+                MemoryId::Buffer(buffer) => {
                     let buffer = buffer as usize;
-                    finding.details.extend(names.provenance(launch, buffer, spot.offset));
-                    let (name, _) = names.buffer_name(launch, buffer, spot.offset);
+                    finding.details.extend(names.provenance(launch, buffer, byte_range.offset));
+                    let (name, _) = names.buffer_name(launch, buffer, byte_range.offset);
                     Some((JobChange::Fill { buffer }, name.to_owned()))
                 }
-                Home::Shared(_) => {
+                MemoryId::Shared(_) => {
                     finding
                         .details
                         .push("shared memory starts with whatever was left there".into());
                     let own = names
-                        .shared_variable(launch, spot.offset)
+                        .shared_variable(launch, byte_range.offset)
                         .filter(|it| it.1.declared.scratch.is_none());
                     own.map(|(variable, it, _)| {
                         (JobChange::Zero { launch, variable }, it.name.clone())
@@ -331,7 +333,7 @@ fn dead_cta(names: Names, actor: Option<Actor>, target: u32, before_start: bool)
             ["accesses it here", ""],
             "order from the start of that CTA to the access",
         )
-    } else if actor.stamp.agent.is_warp() {
+    } else if actor.epoch.agent.is_warp() {
         words(
             format!("the shared memory of {cta} can be accessed after that CTA has exited"),
             ["accesses it here", "exits here"],

@@ -1,12 +1,10 @@
-//! Says why the memory barrier or the proxy fence that a pair relies on does not order it.
+//! Says why the mbarrier or the proxy fence that a pair relies on does not order it.
 
-use warpsift_ir::{
-    Completion, MemoryBarrier, MemoryBarrierOp, Op, ProxyFence, Queue, Scope, Space,
-};
+use warpsift_ir::{Completion, MbarrierAction, MbarrierOp, Op, ProxyFence, Queue, Scope, Space};
 
 use super::conflict::Pair;
 use crate::detect::{Cause, Site};
-use crate::machine::Event;
+use crate::precise::Event;
 
 /// The instruction that falls short, what is wrong with it, and the order that is missing.
 pub struct Shortfall {
@@ -15,29 +13,29 @@ pub struct Shortfall {
     pub missing: &'static str,
 }
 
-fn is_arrive(barrier: &MemoryBarrier) -> bool {
-    matches!(barrier.op, MemoryBarrierOp::Arrive { .. })
+fn is_arrive(barrier: &MbarrierOp) -> bool {
+    matches!(barrier.op, MbarrierAction::Arrive { .. })
 }
 
-fn is_test(barrier: &MemoryBarrier) -> bool {
-    matches!(barrier.op, MemoryBarrierOp::Test { .. })
+fn is_test(barrier: &MbarrierOp) -> bool {
+    matches!(barrier.op, MbarrierAction::Test { .. })
 }
 
 impl<'a> Pair<'a> {
     fn first_of(
         &self,
         events: &[&Event],
-        is_wanted: fn(&MemoryBarrier) -> bool,
-    ) -> Option<(Site, &MemoryBarrier)> {
+        is_wanted: fn(&MbarrierOp) -> bool,
+    ) -> Option<(Site, &MbarrierOp)> {
         events.iter().find_map(|event| match self.names.op(event.actor.site) {
-            Some(Op::MemoryBarrier(barrier)) if is_wanted(barrier) => {
+            Some(Op::Mbarrier(barrier)) if is_wanted(barrier) => {
                 Some((event.actor.site, &**barrier))
             }
             _ => None,
         })
     }
 
-    /// `None` unless the second thread has waited at a memory barrier.
+    /// `None` unless the second thread has waited at an mbarrier.
     pub(super) fn shortfall(&self) -> Option<Shortfall> {
         if !matches!(self.cause, Cause::Unordered | Cause::Unfenced) {
             return None;
@@ -92,7 +90,7 @@ impl<'a> Pair<'a> {
         }
     }
 
-    /// The queue of the first access; `None` if it completes on a memory barrier.
+    /// The queue of the first access; `None` if it completes on an mbarrier.
     pub(super) fn queue(&self) -> Option<Queue> {
         match self.names.op(self.actors[0].site) {
             Some(Op::Copy(copy)) => match copy.completion {
@@ -114,7 +112,7 @@ impl<'a> Pair<'a> {
                 {
                     break;
                 }
-                Some(Op::MemoryBarrier(barrier)) if is_arrive(barrier) => last = Some(site),
+                Some(Op::Mbarrier(barrier)) if is_arrive(barrier) => last = Some(site),
                 _ => {}
             }
         }
@@ -129,7 +127,7 @@ impl<'a> Pair<'a> {
             _ => None,
         };
         let (site, spaces) = after_first.iter().chain(&before_second).find_map(fence)?;
-        let label = match self.element.spot.home.space() {
+        let label = match self.element.byte_range.memory_id.space() {
             Space::Shared if !spaces.shared => "this fence covers only global memory",
             Space::Global if !spaces.global => "this fence covers only shared memory",
             _ => "this fence is not on the way from (1) to (2)",

@@ -1,19 +1,19 @@
 //! Puts a hang into words: who waits for whom and for what, and who could have ended the wait.
 
 use indexmap::IndexMap;
-use warpsift_ir::{Half, Idiom, MemoryBarrierOp, Op, Order, counted};
+use warpsift_ir::{Half, MbarrierAction, NoteClass, Op, Order, counted};
 
 use super::awaited::condition;
 use super::names::{Names, lanes};
 use super::usage::accesses_through;
-use crate::detect::{Awaited, Hang, Home, Site, Spot, Waiter};
+use crate::detect::{Awaited, ByteRange, Hang, MemoryId, Site, Waiter};
 use crate::{Finding, JobChange};
 
 pub const MOST_WAITERS: usize = 6;
 /// Of one awaited value.
 const MOST_WRITERS: usize = 3;
 
-pub fn describe(names: Names, hang: &Hang, idiom: Option<Idiom>, finding: &mut Finding) {
+pub fn describe(names: Names, hang: &Hang, class: Option<NoteClass>, finding: &mut Finding) {
     let waiters = &hang.waiters[..hang.waiters.len().min(MOST_WAITERS)];
     for waiter in waiters {
         let others = if waiter.threads > 1 {
@@ -30,15 +30,15 @@ pub fn describe(names: Names, hang: &Hang, idiom: Option<Idiom>, finding: &mut F
         .extend((0..waiters.len()).filter_map(|index| holders_up(names, waiters, index)));
     let needs_room = hang.never_started > 0
         && hang.waiters.iter().any(|waiter| matches!(waiter.awaited, Awaited::Change { .. }));
-    finding.message = match idiom {
-        Some(idiom) => idiom.summary().to_owned(),
+    finding.message = match class {
+        Some(class) => class.summary().to_owned(),
         None if needs_room && hang.resident > 1 => {
             "resident CTAs wait for ever, and leave no room for the others to start".to_owned()
         }
         None => "threads wait for ever".to_owned(),
     };
     if hang.never_started > 0 {
-        let state = if idiom.is_some() { "not started yet" } else { "never able to start" };
+        let state = if class.is_some() { "not started yet" } else { "never able to start" };
         finding.details.push(format!(
             "{} resident, {} finished, {} {state}",
             counted(hang.resident as u64, "CTA"),
@@ -51,7 +51,7 @@ pub fn describe(names: Names, hang: &Hang, idiom: Option<Idiom>, finding: &mut F
             counted(hang.finished as u64, "CTA")
         ));
     }
-    if let Some(exit) = hang.last_exit.filter(|_| hang.exited > 0 && idiom.is_none()) {
+    if let Some(exit) = hang.last_exit.filter(|_| hang.exited > 0 && class.is_none()) {
         finding.related.push(names.label(
             exit.site,
             format!(
@@ -67,11 +67,11 @@ pub fn describe(names: Names, hang: &Hang, idiom: Option<Idiom>, finding: &mut F
         finding.clues.change = (ctas < plan.ctas())
             .then(|| (JobChange::Grid { launch: plan.index, ctas }, String::new()));
     }
-    let missing = match idiom {
-        Some(Idiom::LaunchOrder) => {
+    let missing = match class {
+        Some(NoteClass::LaunchOrder) => {
             Some("a place in the order that each CTA takes once it runs, such as an atomic ticket")
         }
-        _ if needs_room || idiom.is_some() => {
+        _ if needs_room || class.is_some() => {
             Some("room for all the CTAs that wait for each other to be resident at once")
         }
         _ => hang.waiters.iter().find_map(|waiter| match waiter.awaited {
@@ -106,10 +106,10 @@ fn holders_up(names: Names, waiters: &[Waiter], index: usize) -> Option<String> 
             false
         }
         (Awaited::Warps { number: None, .. }, _) => cluster(own) == cluster(other),
-        (Awaited::Warps { .. }, _) => own.actor.stamp.cta == other.actor.stamp.cta,
+        (Awaited::Warps { .. }, _) => own.actor.epoch.cta == other.actor.epoch.cta,
         (Awaited::Lanes { missing }, _) => {
-            let warp = |it: &Waiter| (it.actor.stamp.cta, it.actor.stamp.agent);
-            warp(own) == warp(other) && missing & other.actor.stamp.lanes != 0
+            let warp = |it: &Waiter| (it.actor.epoch.cta, it.actor.epoch.agent);
+            warp(own) == warp(other) && missing & other.actor.epoch.lanes != 0
         }
         _ => false,
     };
@@ -119,17 +119,17 @@ fn holders_up(names: Names, waiters: &[Waiter], index: usize) -> Option<String> 
     (!others.is_empty()).then(|| format!("({}) waits for {}", index + 1, others.join(" and ")))
 }
 
-/// The steps that can write a spot, with one for each source line and calls that lead to it.
-fn writers(names: Names, waiter: &Waiter, spot: Spot) -> Vec<Site> {
+/// The steps that can write a byte range, with one for each source line and calls that lead to it.
+fn writers(names: Names, waiter: &Waiter, byte_range: ByteRange) -> Vec<Site> {
     let is_phase = matches!(waiter.awaited, Awaited::Phase { .. });
     let writes = |op: &Op| match op {
-        Op::MemoryBarrier(barrier) => {
+        Op::Mbarrier(barrier) => {
             is_phase
                 && !matches!(
                     barrier.op,
-                    MemoryBarrierOp::Init { .. }
-                        | MemoryBarrierOp::Invalidate
-                        | MemoryBarrierOp::Test { .. }
+                    MbarrierAction::Init { .. }
+                        | MbarrierAction::Invalidate
+                        | MbarrierAction::Test { .. }
                 )
         }
         Op::Copy(_) => is_phase,
@@ -137,12 +137,12 @@ fn writers(names: Names, waiter: &Waiter, spot: Spot) -> Vec<Site> {
     };
     let own = waiter.actor.site;
     let launches = (0..names.plans.len())
-        .filter(|&it| it == own.launch || matches!(spot.home, Home::Buffer(_)));
+        .filter(|&it| it == own.launch || matches!(byte_range.memory_id, MemoryId::Buffer(_)));
     let mut lines = IndexMap::new();
     for launch in launches {
-        let (roots, offset) = names.roots(launch, spot);
+        let (roots, offset) = names.roots(launch, byte_range);
         let overlaps = |at: i64, bytes: usize| {
-            at < (offset + spot.size) as i64 && (offset as i64) < at + bytes as i64
+            at < (offset + byte_range.size) as i64 && (offset as i64) < at + bytes as i64
         };
         let found = accesses_through(&names.plans[launch].launch, &roots).into_iter();
         let found = found.filter(|(it, at)| {
@@ -188,7 +188,7 @@ fn add_writers(
         .filter(|&&site| last.is_none_or(|last| names.location(last) != names.location(site)));
     for &site in others.take(MOST_WRITERS) {
         let action = match names.op(site) {
-            Some(Op::MemoryBarrier(_)) => "arrive on",
+            Some(Op::Mbarrier(_)) => "arrive on",
             Some(Op::Copy(_)) => "bring bytes to",
             _ => "write",
         };
@@ -229,10 +229,10 @@ fn add_arrivals(names: Names, waiter: &Waiter, finding: &mut Finding) {
 
 fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
     match waiter.awaited {
-        Awaited::Change { spot, value, left_by, .. } => {
-            let element = names.element(waiter.actor.site, spot);
+        Awaited::Change { byte_range, value, left_by, .. } => {
+            let element = names.element(waiter.actor.site, byte_range);
             let (name, held) = (element.quoted(), element.value(value));
-            finding.space = finding.space.or(Some(spot.home.space()));
+            finding.space = finding.space.or(Some(byte_range.memory_id.space()));
             finding.related.extend(left_by.map(|writer| {
                 names.label(
                     writer.site,
@@ -241,7 +241,7 @@ fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
             }));
             add_writers(
                 names,
-                &writers(names, waiter, spot),
+                &writers(names, waiter, byte_range),
                 left_by.map(|it| it.site),
                 &name,
                 finding,
@@ -251,7 +251,7 @@ fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
                 None => format!("spins here until {name} changes from {held}"),
             }
         }
-        Awaited::Phase { spot, phase, pending, bytes, is_late } => {
+        Awaited::Phase { byte_range, phase, pending, bytes, is_late } => {
             let lacks = match (pending, bytes) {
                 (_, 0) => format!("still lacks {}", counted(pending as u64, "arrival")),
                 (..=0, 1..) => format!("still lacks {}", counted(bytes as u64, "byte")),
@@ -276,8 +276,10 @@ fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
                     phase - 2
                 ));
             }
-            let (name, writers) =
-                (names.element(waiter.actor.site, spot).quoted(), writers(names, waiter, spot));
+            let (name, writers) = (
+                names.element(waiter.actor.site, byte_range).quoted(),
+                writers(names, waiter, byte_range),
+            );
             add_writers(names, &writers, None, &name, finding);
             if pending <= 0 && bytes != 0 {
                 let arrivals = writers.iter().map(|&site| names.origins(site).to_vec());

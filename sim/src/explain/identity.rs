@@ -11,8 +11,8 @@ use super::reach::{ACCESS, what_it_is};
 use crate::bits::Digest;
 use crate::detect::Site;
 use crate::explore::Incident;
-use crate::portion::Line;
-use crate::{Kind, Known, Leniency, WaivedBy};
+use crate::shard_result::Line;
+use crate::{Kind, Known, NotePolicy, WaivedBy};
 
 const ALLOW: &str = "warpsift: allow";
 
@@ -20,7 +20,7 @@ const ALLOW: &str = "warpsift: allow";
 pub fn sites(incident: &Incident) -> Vec<Site> {
     match incident {
         Incident::Conflict(key, _) => key.sites.into(),
-        Incident::Fault(key, _) if key.kind == Kind::DivergentBarrier && key.idiom.is_none() => {
+        Incident::Fault(key, _) if key.kind == Kind::DivergentBarrier && key.class.is_none() => {
             key.sites.into_iter().flatten().collect()
         }
         Incident::Fault(key, _) => key.sites[0].into_iter().collect(),
@@ -93,7 +93,7 @@ impl<'a> Chain<'a> {
         chains.iter().map(|it| &it.lines[..it.lines.len().min(it.shown.max(common) + 1)]).collect()
     }
 
-    /// As [`crate::portion::Topic::calls`]: empty where the shown lines say all.
+    /// As [`crate::shard_result::Topic::calls`]: empty where the shown lines say all.
     pub fn calls(chains: &[Self]) -> Vec<Vec<Line>> {
         let telling = Chain::telling(chains);
         let owned = |lines: &&[(&SourceFile, u32)]| {
@@ -170,7 +170,7 @@ pub fn fingerprint(names: Names, kind: Kind, sites: &[Site], subject: &str) -> S
 /// What lets a finding at these sites pass, if anything does. `pairs` are all of its conflicts.
 pub fn waiver(
     names: Names,
-    leniency: &Leniency,
+    note_policy: &NotePolicy,
     kind: Kind,
     sites: &[Site],
     subject: &str,
@@ -190,14 +190,14 @@ pub fn waiver(
             .map(|(id, line)| (sources.file(id), line))
     });
     for (file, line) in lines {
-        if leniency.waives(kind, &file.path, line) {
+        if note_policy.waives(kind, &file.path, line) {
             return Some(WaivedBy::Flag);
         }
-        if !leniency.ignores_comments && has_comment(file, line, kind) {
+        if !note_policy.ignores_comments && has_comment(file, line, kind) {
             return Some(WaivedBy::Comment);
         }
     }
-    let is_known = match &leniency.baseline {
+    let is_known = match &note_policy.baseline {
         Known::None => false,
         Known::These(known) => known
             .get(&fingerprint(names, kind, sites, subject))

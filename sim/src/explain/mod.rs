@@ -30,18 +30,18 @@ use indexmap::map::Entry;
 
 use crate::detect::{Instance, Problem, Site};
 use crate::explore::{Exploration, Finds, Found, Grade, Incident, Runner, Strategy, Token};
-use crate::machine::Halt;
 use crate::plan::Part;
-use crate::portion::{Shown, Topic};
+use crate::precise::Halt;
+use crate::shard_result::{Shown, Topic};
 use crate::{
-    Finding, Kind, Label, Note, Portion, Remark, Report, Stopped, Waived, WaivedBy, Witness,
+    Finding, Kind, Label, Note, Remark, Report, ShardResult, Stopped, Waived, WaivedBy, Witness,
 };
 use identity::Chain;
 use names::Names;
 use reach::Reach;
 use witness::{Evidence, LARGE_RUN, Search};
 
-/// The further findings of the opening, or of one block, are reported without a witness.
+/// The further findings of the first schedules, or of one block, are reported without a witness.
 const MOST_WITNESSES: usize = 32;
 
 /// The incidents that one finding or note stands for.
@@ -86,10 +86,11 @@ impl Group<'_> {
 
     /// Settles whether the user lets it pass.
     fn waive(&mut self, runner: &Runner) {
-        let (names, leniency) = (names(runner), &runner.options.leniency);
+        let (names, note_policy) = (names(runner), &runner.options.note_policy);
         let (sites, subject) = self.subject(names);
         let pairs = Vec::from_iter(self.pairs());
-        self.waiver = identity::waiver(names, leniency, self.topic.kind, &sites, &subject, &pairs);
+        self.waiver =
+            identity::waiver(names, note_policy, self.topic.kind, &sites, &subject, &pairs);
         self.topic.waived = self.waiver.map(|by| match by {
             WaivedBy::Baseline => directions::of(names, &pairs),
             _ => BTreeSet::new(),
@@ -101,7 +102,7 @@ pub fn names<'a>(runner: &'a Runner) -> Names<'a> {
     Names { plans: runner.plans, buffers: runner.memory.buffers, reached: &runner.reached }
 }
 
-/// Those of the opening and of each block.
+/// Those of the first schedules and of each block.
 fn all_groups<'a>(runner: &Runner, exploration: &'a Exploration) -> Vec<Group<'a>> {
     exploration.finds().flat_map(|(block, finds)| groups_of(runner, block, finds)).collect()
 }
@@ -181,7 +182,7 @@ pub fn add_witnesses(runner: &mut Runner, exploration: &Exploration, report: &mu
         whole.clues.schedules = finding.clues.schedules;
         *finding = Finding { replay: finding.replay.clone(), ..whole };
     }
-    report.portion.iter_mut().for_each(|portion| portion.amend(&report.findings));
+    report.shard_result.iter_mut().for_each(|shard_result| shard_result.amend(&report.findings));
 }
 
 /// Takes from the effects that have no witness all that rests on which access is meant to be first.
@@ -192,7 +193,7 @@ pub fn drop_guesses(report: &mut Report) {
         effect.details.clear();
         effect.related.clear();
     }
-    report.portion.iter_mut().for_each(|portion| portion.amend(&report.findings));
+    report.shard_result.iter_mut().for_each(|shard_result| shard_result.amend(&report.findings));
 }
 
 /// A group's finding, without its token, and the runs that bear it out.
@@ -224,15 +225,15 @@ pub fn describe(
                 Some("it shows when a write overtakes an earlier relaxed read of its thread".into())
             }
             _ if first.schedule.lags => {
-                Some("it shows when a lane falls behind its warp at a memory barrier".into())
+                Some("it shows when a lane falls behind its warp at an mbarrier".into())
             }
             (_, strategy) => Some(format!("it shows when {}", strategy.description()))
                 .filter(|_| strategy != Strategy::Forward),
         };
         finding.witness = summary.map(|summary| Witness { summary, ..Witness::default() });
     }
-    if let Grade::Finding(Some(idiom)) = group.topic.grade {
-        finding.idiom = Some(idiom);
+    if let Grade::Finding(Some(class)) = group.topic.grade {
+        finding.idiom = Some(class);
     }
     let (sites, subject) = group.subject(names(runner));
     finding.id = identity::fingerprint(names(runner), finding.kind, &sites, &subject);
@@ -286,7 +287,7 @@ pub fn is_waived(
     pairs: &[[Site; 2]],
 ) -> bool {
     let sites = Vec::from_iter(sites);
-    identity::waiver(names(runner), &runner.options.leniency, kind, &sites, "", pairs).is_some()
+    identity::waiver(names(runner), &runner.options.note_policy, kind, &sites, "", pairs).is_some()
 }
 
 fn note(finding: Finding, group: &Group) -> Note {
@@ -306,7 +307,7 @@ fn note(finding: Finding, group: &Group) -> Note {
 }
 
 /// `input` is the fingerprint for a finding's token.
-fn remark(runner: &mut Runner, group: &Group, input: u32, opening: u64) -> Remark {
+fn remark(runner: &mut Runner, group: &Group, input: u32, first_schedules: u64) -> Remark {
     let (mut finding, _) = describe(runner, group, group.wants_witness);
     if !group.topic.grade.is_finding() || group.waiver.is_some() {
         return Remark::Note(note(finding, group));
@@ -314,7 +315,8 @@ fn remark(runner: &mut Runner, group: &Group, input: u32, opening: u64) -> Remar
     let schedule = group.members[0].schedule.clone();
     let fixed = [Strategy::Forward].iter().chain(Strategy::ADVERSARIAL);
     let turn = fixed.zip(1..).find(|(strategy, _)| **strategy == schedule.strategy);
-    finding.clues.schedules = (group.topic.block == 0).then(|| turn.map_or(opening, |it| it.1));
+    finding.clues.schedules =
+        (group.topic.block == 0).then(|| turn.map_or(first_schedules, |it| it.1));
     finding.replay = Token { input: Some(input), finding: group.id(), schedule }.encode();
     Remark::Finding(Box::new(finding))
 }
@@ -345,7 +347,7 @@ fn remarks(runner: &mut Runner, exploration: &mut Exploration) -> Vec<(Topic, Sh
 
 pub fn report(runner: &mut Runner, exploration: &mut Exploration) -> Report {
     let reach = Reach::of(runner, &exploration.blocks);
-    let portion = Portion {
+    let shard_result = ShardResult {
         coverage: exploration.coverage,
         extent: extent::of(runner, exploration),
         common_schedules: exploration.schedules,
@@ -359,8 +361,8 @@ pub fn report(runner: &mut Runner, exploration: &mut Exploration) -> Report {
     Report {
         outcomes: std::mem::take(&mut exploration.outcomes).into_iter().collect(),
         reached: reach.offsets,
-        portion: runner.options.shard.map(|_| Box::new(portion.clone())),
-        ..Portion::join(vec![portion]).0
+        shard_result: runner.options.shard.map(|_| Box::new(shard_result.clone())),
+        ..ShardResult::join(vec![shard_result]).0
     }
 }
 

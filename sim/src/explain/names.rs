@@ -79,10 +79,10 @@ impl<'a> Names<'a> {
     pub fn thread_index(&self, actor: Actor) -> Option<u32> {
         let width = self.plans[actor.site.launch].warp_width as u32;
         actor
-            .stamp
+            .epoch
             .agent
             .warp()
-            .map(|warp| u32::from(warp) * width + lowest(actor.stamp.lanes) as u32)
+            .map(|warp| u32::from(warp) * width + lowest(actor.epoch.lanes) as u32)
     }
 
     /// Such as "on line 5", or with its file unless all of `beside` lie in that one. On the line of

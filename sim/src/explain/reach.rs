@@ -21,7 +21,7 @@ const MOST_UNREACHED: usize = 200;
 pub struct Reach {
     /// As [`crate::Report::reached`].
     pub offsets: Vec<u32>,
-    /// What the opening missed, and the start of the first block that reached it.
+    /// What the first schedules missed, and the start of the first block that reached it.
     pub unreached: Vec<(Label, Option<u64>)>,
 }
 

@@ -89,12 +89,12 @@ fn draw(runner: &mut Runner, group: &Group, token: &str) -> Replay {
             timeline::of_conflict(names(runner), &finding, key.cause, instance, evidence.as_ref())
         }
         (Incident::Fault(_, fault), _) => {
-            let cast = timeline::cast_of_fault(names(runner), &finding, fault);
-            let probe = cast.probe().filter(|_| found.work <= TOO_LARGE_TO_REPEAT);
+            let participants = timeline::participants_of_fault(names(runner), &finding, fault);
+            let probe = participants.probe().filter(|_| found.work <= TOO_LARGE_TO_REPEAT);
             let trial = probe.map(|probe| Search::new(runner).trial(&found.schedule, probe));
             let events = trial.map(|trial| trial.events).unwrap_or_default();
             waits = timeline::waits(names(runner), fault);
-            Vec::from_iter(timeline::of_fault(names(runner), &finding, &cast, &events))
+            Vec::from_iter(timeline::of_fault(names(runner), &finding, &participants, &events))
         }
     };
     let plan = finding.accesses.first().map(|access| &runner.plans[access.launch]);

@@ -1,13 +1,13 @@
 //! Turns the events of a watched run into a timeline.
 //!
-//! A cast says which threads get a row. Their events become moments, the moments far from the
+//! A participants says which threads get a row. Their events become moments, the moments far from the
 //! finding are folded away, and what is left is put into words. No order is worked out here: an
 //! arrow is drawn where the machine's own clocks say that one thread came to know of another.
 
-mod cast;
 mod edges;
 mod fold;
 mod moments;
+mod participants;
 mod steps;
 mod waits;
 mod words;
@@ -18,10 +18,10 @@ use super::conflict::Pair;
 use super::names::Names;
 use super::witness::{Evidence, Trial};
 use crate::detect::{Actor, Awaited, Cause, Fault, Instance, Problem};
-use crate::machine::{Event, What};
+use crate::precise::{Event, What};
 use crate::timeline::Timeline;
 use crate::{Finding, Hazard};
-use cast::{Cast, Mark};
+use participants::{Mark, ParticipantList};
 use steps::Telling;
 pub use waits::waits;
 
@@ -37,25 +37,28 @@ pub fn of_conflict(
     evidence: Option<&Evidence>,
 ) -> Vec<Timeline> {
     let pair = Pair::new(names, cause, instance, evidence);
-    let mut cast = Cast::new(Some(evidence.map_or(instance.spot, |evidence| evidence.spot)));
+    let mut participants = ParticipantList::new(Some(
+        evidence.map_or(instance.byte_range, |evidence| evidence.byte_range),
+    ));
     let mut signal = evidence.and_then(signal);
     for side in 0..2 {
         let actor = evidence.map_or(instance.actors[side], |it| it.sides[side].actor);
-        let row = cast.row_of_access(names, pair.issuer(side), actor);
+        let row = participants.row_of_access(names, pair.issuer(side), actor);
         let point = evidence.map(|evidence| evidence.sides[side].point);
-        cast.marks.push(Mark { row, actor, point, is_fault: false });
+        participants.marks.push(Mark { row, actor, point, is_fault: false });
         // The threads that pass the flag stand between the two that need it.
         for end in signal.take().into_iter().flatten() {
-            let row = cast.row_of_thread(names, end);
-            cast.signals.push((row, end.site));
+            let row = participants.row_of_thread(names, end);
+            participants.signals.push((row, end.site));
         }
     }
-    cast.missing = Some(words::missing(cause));
+    participants.missing = Some(words::missing(cause));
     let witness = finding.witness.clone().unwrap_or_default();
     let tell = |trial: Option<&Trial>, title: &str, is_intended: bool, shows_failure| {
         let outcome =
             if is_intended { words::as_intended(finding) } else { witness.summary.clone() };
-        let telling = Telling { names, finding, cast: &cast, is_intended, shows_failure };
+        let telling =
+            Telling { names, finding, participants: &participants, is_intended, shows_failure };
         telling.timeline(trial.map_or(&[], |trial| &trial.events), title, &outcome)
     };
     let intended = evidence.map(|evidence| &evidence.intended);
@@ -67,10 +70,12 @@ pub fn of_conflict(
     };
     match (cause, reversed) {
         // No schedule keeps a false promise, so it has no good run.
-        (Cause::Promise(_), Some(_)) if witness.value.is_some() => {
+        (Cause::RestrictScope(_), Some(_)) if witness.value.is_some() => {
             vec![tell(reversed, "the compiler acts on the promise", false, true)]
         }
-        (Cause::Promise(_), _) => vec![tell(intended, "two ways to the same bytes", false, false)],
+        (Cause::RestrictScope(_), _) => {
+            vec![tell(intended, "two ways to the same bytes", false, false)]
+        }
         (_, None) => vec![tell(intended, "nothing orders (1) and (2)", false, false)],
         (_, Some(_)) => vec![
             tell(intended, "(1), then (2)", true, false),
@@ -86,56 +91,58 @@ fn signal(evidence: &Evidence) -> Option<[Actor; 2]> {
     let trial = &evidence.intended;
     let between = trial.events.get(trial.find(first)?.0 + 1..trial.find(second)?.0)?;
     let flag = |event: &Event, cta: u32| match event.what {
-        What::Access { spot, is_strong: true, .. } if event.warp.0 == cta => Some(spot),
+        What::Access { byte_range, is_strong: true, .. } if event.warp.0 == cta => Some(byte_range),
         _ => None,
     };
     let (mut written, mut signal) = (HashMap::new(), None);
-    for event in between.iter().filter(|event| event.actor.stamp.agent.is_warp()) {
-        let writer = flag(event, second.cta).and_then(|spot| written.get(&spot));
+    for event in between.iter().filter(|event| event.actor.epoch.agent.is_warp()) {
+        let writer = flag(event, second.cta).and_then(|byte_range| written.get(&byte_range));
         signal = writer.map(|&writer| [writer, event.actor]).or(signal);
-        let spot = flag(event, first.cta).filter(|_| event.actor.writes());
-        written.extend(spot.map(|spot| (spot, event.actor)));
+        let byte_range = flag(event, first.cta).filter(|_| event.actor.writes());
+        written.extend(byte_range.map(|byte_range| (byte_range, event.actor)));
     }
     signal.filter(|_| first.cta != second.cta)
 }
 
-pub fn cast_of_fault(names: Names, finding: &Finding, fault: &Fault) -> Cast {
+pub fn participants_of_fault(names: Names, finding: &Finding, fault: &Fault) -> ParticipantList {
     let mut actors = Vec::from_iter(fault.actors.into_iter().flatten());
     // The thread that last changed what is awaited, or that left.
     let mut bystander = None;
-    let mut cast = Cast::new(None);
+    let mut participants = ParticipantList::new(None);
     match &fault.problem {
         Problem::Hang(hang) => {
             actors = hang.waiters.iter().map(|waiter| waiter.actor).collect();
-            if let Some(&Awaited::Change { spot, left_by, .. }) =
+            if let Some(&Awaited::Change { byte_range, left_by, .. }) =
                 hang.waiters.first().map(|waiter| &waiter.awaited)
             {
-                cast.focus = Some(spot);
-                bystander = left_by.filter(|writer| writer.stamp.agent.is_warp());
+                participants.focus = Some(byte_range);
+                bystander = left_by.filter(|writer| writer.epoch.agent.is_warp());
             } else {
                 bystander = hang.last_exit;
             }
-            cast.is_hang = true;
+            participants.is_hang = true;
         }
-        Problem::DeadCta { .. } if actors.len() == 2 => cast.missing = Some("no barrier"),
+        Problem::DeadCta { .. } if actors.len() == 2 => participants.missing = Some("no barrier"),
         _ => {}
     }
     for actor in actors.into_iter().take(finding.accesses.len().min(MOST_WAITERS)) {
-        let row = cast.row_of_access(names, actor, actor);
-        cast.marks.push(Mark { row, actor, point: None, is_fault: true });
+        let row = participants.row_of_access(names, actor, actor);
+        participants.marks.push(Mark { row, actor, point: None, is_fault: true });
     }
-    bystander.into_iter().for_each(|actor| _ = cast.row_of_thread(names, actor));
-    cast
+    bystander.into_iter().for_each(|actor| _ = participants.row_of_thread(names, actor));
+    participants
 }
 
 /// `None` for a finding with no thread at fault, such as a wrong output.
 pub fn of_fault(
     names: Names,
     finding: &Finding,
-    cast: &Cast,
+    participants: &ParticipantList,
     events: &[Event],
 ) -> Option<Timeline> {
-    let telling = Telling { names, finding, cast, is_intended: false, shows_failure: false };
-    let title = if cast.is_hang { "the run up to the hang" } else { "the run up to the fault" };
-    (!cast.marks.is_empty()).then(|| telling.timeline(events, title, &finding.message))
+    let telling =
+        Telling { names, finding, participants, is_intended: false, shows_failure: false };
+    let title =
+        if participants.is_hang { "the run up to the hang" } else { "the run up to the fault" };
+    (!participants.marks.is_empty()).then(|| telling.timeline(events, title, &finding.message))
 }

@@ -205,7 +205,7 @@ pub fn accesses_through<'a>(
 
 fn addresses(op: &Op) -> impl Iterator<Item = Address> {
     let all = match op {
-        Op::MemoryBarrier(barrier) => [Some(barrier.address), None],
+        Op::Mbarrier(barrier) => [Some(barrier.address), None],
         Op::Copy(copy) => [
             if let CopyEnd::Memory(address) = copy.destination { Some(address) } else { None },
             if let Completion::Barrier(address) = copy.completion { Some(address) } else { None },

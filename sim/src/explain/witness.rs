@@ -4,10 +4,10 @@
 //! value that the missing order allows it to see.
 
 use crate::code::{Code, Pc, Step};
-use crate::detect::{Actor, Fault, FaultKey, Home, Instance, Spot};
+use crate::detect::{Actor, ByteRange, Fault, FaultKey, Instance, MemoryId};
 use crate::explore::{Extras, Found, Runner, Schedule, Snapshot, Strategy};
-use crate::machine::{Event, Point, Position, Probe, Steer, What};
 use crate::plan::Part;
+use crate::precise::{Event, Point, Position, Probe, Steer, What};
 
 /// Beyond this, a run is repeated only if one cluster of it is enough. A report's witnesses share it.
 pub(super) const LARGE_RUN: u64 = 1_000_000;
@@ -32,7 +32,7 @@ pub struct Side {
 pub struct Evidence {
     /// In the order that the program intends.
     pub sides: [Side; 2],
-    pub spot: Spot,
+    pub byte_range: ByteRange,
     pub intended: Trial,
     /// `None` when the other order could not be shown.
     pub reversed: Option<Trial>,
@@ -140,9 +140,9 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
     fn examine(&mut self, schedule: &Schedule, instance: &Instance) -> Option<Evidence> {
         let names = super::names(self.runner);
         let sites = instance.actors.map(|actor| actor.site).to_vec();
-        let spot = names.element_of(&sites, instance.spot).spot;
+        let byte_range = names.element_of(&sites, instance.byte_range).byte_range;
         let probe = |warps: &[(u32, u16)], steer| {
-            Probe::new(sites[0].launch, Some(spot), sites.clone(), warps.to_vec(), steer)
+            Probe::new(sites[0].launch, Some(byte_range), sites.clone(), warps.to_vec(), steer)
         };
         let base = self.trial(schedule, probe(&[], Steer::Freely));
         let mut sides = [side_of(&base, instance.actors[0])?, side_of(&base, instance.actors[1])?];
@@ -167,27 +167,29 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
             let (intended, reversed) = (ordered([0, 1]), ordered([1, 0]));
             match (intended.runs_in_order(&sides), reversed.runs_in_order(&sides)) {
                 (Some(true), Some(false)) => {
-                    return Some(self.compare(sides, spot, intended, Some(reversed), false));
+                    return Some(self.compare(sides, byte_range, intended, Some(reversed), false));
                 }
                 (Some(true), Some(true)) => {}
                 (Some(false), Some(false)) => sides.reverse(),
                 _ => continue,
             }
-            return self.show_stale(sides, spot, |search, steer| {
+            return self.show_stale(sides, byte_range, |search, steer| {
                 search.trial(schedule, probe(&warps, steer))
             });
         }
         if base.runs_in_order(&sides) == Some(false) {
             sides.reverse();
         }
-        self.show_stale(sides, spot, |search, steer| search.trial(schedule, probe(&warps, steer)))
+        self.show_stale(sides, byte_range, |search, steer| {
+            search.trial(schedule, probe(&warps, steer))
+        })
     }
 
     /// The two always run in this order, so the read is shown what it could still see.
     fn show_stale(
         &mut self,
         sides: [Side; 2],
-        spot: Spot,
+        byte_range: ByteRange,
         run: impl Fn(&mut Self, Steer) -> Trial,
     ) -> Option<Evidence> {
         let intended = run(self, Steer::Freely);
@@ -204,13 +206,13 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
                 .then_some(Steer::Show { reader: sides[0].point, value: after_second }),
         };
         let reversed = steer.map(|steer| run(self, steer));
-        Some(self.compare(sides, spot, intended, reversed, true))
+        Some(self.compare(sides, byte_range, intended, reversed, true))
     }
 
     fn compare(
         &mut self,
         sides: [Side; 2],
-        spot: Spot,
+        byte_range: ByteRange,
         intended: Trial,
         reversed: Option<Trial>,
         is_stale: bool,
@@ -233,7 +235,7 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
         let rank = |buffer: usize| {
             (
                 self.runner.expectations.iter().all(|expected| expected.buffer != buffer),
-                spot.home == Home::Buffer(buffer as u32),
+                byte_range.memory_id == MemoryId::Buffer(buffer as u32),
             )
         };
         let output =
@@ -242,7 +244,7 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
             output.map(|difference| (difference.buffer, difference.offset, difference.values));
         Evidence {
             sides,
-            spot,
+            byte_range,
             intended,
             reversed,
             is_stale,
@@ -252,7 +254,7 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
     }
 
     /// Whether the access that ran second was meant to be first: by launch, then by iteration and
-    /// position, or between two roles by how often each has touched these bytes.
+    /// position, or between two participants by how often each has touched these bytes.
     fn is_meant_the_other_way(&self, base: &Trial, [a, b]: &[Side; 2]) -> bool {
         if a.actor.site.launch != b.actor.site.launch {
             return a.actor.site.launch > b.actor.site.launch;
@@ -280,14 +282,14 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
             return a.position > b.position;
         }
         let round = |side: &Side, other: &Side| {
-            // What ran before the roles parted, such as an initialisation, is no round.
+            // What ran before the participants parted, such as an initialisation, is no round.
             let is_common = |event: &Event| {
                 let pc = event.actor.site.pc;
                 pc < other.point.pc && can_reach(code, pc, other.point.pc)
             };
             let is_own = |event: &&Event| {
                 event.warp == (side.point.cta, side.point.warp)
-                    && event.lanes == side.actor.stamp.lanes
+                    && event.lanes == side.actor.epoch.lanes
                     && event.actor.writes() == side.actor.writes()
                     && !is_common(event)
             };
@@ -301,7 +303,7 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
 fn side_of(trial: &Trial, actor: Actor) -> Option<Side> {
     trial.events.iter().find_map(|event| match event.what {
         What::Access { point: Some(point), .. }
-            if (event.actor.site, event.actor.stamp) == (actor.site, actor.stamp) =>
+            if (event.actor.site, event.actor.epoch) == (actor.site, actor.epoch) =>
         {
             Some(Side { actor, point, position: event.position.clone() })
         }

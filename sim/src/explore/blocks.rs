@@ -1,6 +1,6 @@
-//! The random schedules beyond the opening, for any number of threads and machines.
+//! The random schedules beyond the first ones, for any number of threads and machines.
 //!
-//! They fall into fixed blocks. Each starts from what the opening taught and keeps its own
+//! They fall into fixed blocks. Each starts from what the first schedules taught and keeps its own
 //! findings, and a report takes each finding from the earliest block that has it. So the report
 //! does not depend on who ran which.
 
@@ -10,7 +10,7 @@ use hashbrown::HashSet;
 
 use super::{Exploration, Extras, Finds, Reached, Runner, Schedule, add_reached};
 use crate::Shard;
-use crate::machine::Halt;
+use crate::precise::Halt;
 
 const MOST_IN_A_BLOCK: u64 = 256;
 /// In steps. A large kernel has short blocks, so that a few of its schedules still spread evenly.
@@ -38,7 +38,7 @@ impl Exploration {
         let (skipped, stride) = (index as u64 - 1, count as u64);
         let all = (numbers.end - numbers.start).div_ceil(size);
         let own = all.saturating_sub(skipped).div_ceil(stride);
-        let (learnt, in_opening) = (runner.learnt(), runner.reached.clone());
+        let (learnt, in_first_schedules) = (runner.learnt(), runner.reached.clone());
         let work = |runner: &mut Runner, turn: u64| {
             let start = numbers.start + (skipped + turn * stride) * size;
             let mut part = Exploration::default();
@@ -52,7 +52,7 @@ impl Exploration {
             (start, part, runner.reached.clone())
         };
         let mut seen = HashSet::<_>::from_iter(self.found.iter().map(|(key, it)| (*key, it.grade)));
-        let (mut all_reached, mut taken) = (in_opening.clone(), 0);
+        let (mut all_reached, mut taken) = (in_first_schedules.clone(), 0);
         let cost = size.saturating_mul(self.work / self.schedules.max(1));
         runner.spread((own, cost), work, |(start, part, reached)| {
             let known = seen.len();
@@ -74,6 +74,6 @@ impl Exploration {
             self.halt.get_or_insert(Halt::Interrupted);
         }
         runner.recall(&learnt);
-        runner.reached = in_opening;
+        runner.reached = in_first_schedules;
     }
 }

@@ -10,8 +10,8 @@
 
 use smallvec::SmallVec;
 
-use crate::machine::{Candidate, Choice, Chooser, Thread, Touch};
-use crate::order::{Clock, Stamp};
+use crate::order::{Clock, Epoch};
+use crate::precise::{Candidate, Choice, Chooser, Thread, Touch};
 
 type Touches = SmallVec<[Touch; 1]>;
 type Threads = SmallVec<[Thread; 4]>;
@@ -30,7 +30,7 @@ struct Event {
     touches: Touches,
     /// What it touched under any of those choices.
     ever_touched: Touches,
-    stamp: Stamp,
+    epoch: Epoch,
 
     /// By index: the events that happen before it.
     before: bitvec::vec::BitVec<u64>,
@@ -57,7 +57,7 @@ impl Event {
     /// Program order: the same lane, or the same copy.
     fn shares_lanes(&self, other: &Event) -> bool {
         let warp = |event: &Event| (event.thread.cta, event.thread.warp, event.thread.copy);
-        warp(self) == warp(other) && self.stamp.lanes & other.stamp.lanes != 0
+        warp(self) == warp(other) && self.epoch.lanes & other.epoch.lanes != 0
     }
 
     fn follows(&self, index: usize) -> bool {
@@ -204,20 +204,20 @@ impl Chooser for Exhaustive {
         choices[index].0
     }
 
-    fn begins(&mut self, stamp: Stamp, after: &Clock) {
+    fn begins(&mut self, epoch: Epoch, after: &Clock) {
         let now = self.position.0;
         if !self.is_fresh() {
             return;
         }
         self.is_open = true;
         let event = &mut self.events[now];
-        event.stamp = stamp;
+        event.epoch = epoch;
         event.touches.clear();
         event.before.clear();
         event.before.resize(now.next_multiple_of(64), false);
         for earlier in (if self.reduces { self.floor } else { now }..now).rev() {
             let (past, event) = (&self.events[earlier], &self.events[now]);
-            if !event.follows(earlier) && (past.shares_lanes(event) || after.knows(past.stamp)) {
+            if !event.follows(earlier) && (past.shares_lanes(event) || after.knows(past.epoch)) {
                 self.order(earlier, now);
             }
         }

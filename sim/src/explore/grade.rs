@@ -1,51 +1,51 @@
 //! Whether an incident is a finding, a note or nothing, under the user's leniency.
 
 use serde::{Deserialize, Serialize};
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 
-use crate::Leniency;
+use crate::NotePolicy;
 use crate::detect::{Cause, ConflictKey, Reach};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grade {
     Silent,
-    Note(Idiom),
+    Note(NoteClass),
     /// With the idiom that would have made it less, had that been accepted.
-    Finding(Option<Idiom>),
+    Finding(Option<NoteClass>),
 }
 
 impl Grade {
-    pub fn of_idiom(idiom: Option<Idiom>, leniency: &Leniency) -> Grade {
-        match idiom {
-            Some(idiom) if leniency.accepts(idiom) => Grade::Note(idiom),
-            _ => Grade::Finding(idiom),
+    pub fn of_note(class: Option<NoteClass>, note_policy: &NotePolicy) -> Grade {
+        match class {
+            Some(class) if note_policy.accepts(class) => Grade::Note(class),
+            _ => Grade::Finding(class),
         }
     }
 
     /// P30 for a stale read, and I4 for the rest.
-    pub fn of_conflict(key: &ConflictKey, reach: &Reach, leniency: &Leniency) -> Grade {
-        let by_idiom = Grade::of_idiom(key.idiom, leniency);
+    pub fn of_conflict(key: &ConflictKey, reach: &Reach, note_policy: &NotePolicy) -> Grade {
+        let by_class = Grade::of_note(key.class, note_policy);
         match key.cause {
-            Cause::Stale if reach.failed || reach.drives_work => by_idiom,
+            Cause::Stale if reach.failed || reach.drives_work => by_class,
             Cause::Stale if reach.polled => Grade::Silent,
-            Cause::Stale if reach.escaped || reach.guards_store => by_idiom,
+            Cause::Stale if reach.escaped || reach.guards_store => by_class,
             Cause::Stale if reach.fed_atomics => {
-                Grade::of_idiom(key.idiom.or(Some(Idiom::OldAtomic)), leniency)
+                Grade::of_note(key.class.or(Some(NoteClass::OldAtomic)), note_policy)
             }
             Cause::Stale if reach.branched => {
-                Grade::of_idiom(Some(Idiom::UnorderedBranch), leniency)
+                Grade::of_note(Some(NoteClass::UnorderedBranch), note_policy)
             }
             Cause::Stale => Grade::Silent,
-            _ if reach.used => by_idiom,
-            _ if leniency.accepts(Idiom::UnusedRead) => Grade::Silent,
-            _ => Grade::of_idiom(key.idiom.or(Some(Idiom::UnusedRead)), leniency),
+            _ if reach.used => by_class,
+            _ if note_policy.accepts(NoteClass::UnusedRead) => Grade::Silent,
+            _ => Grade::of_note(key.class.or(Some(NoteClass::UnusedRead)), note_policy),
         }
     }
 
     /// Of a note.
-    pub fn class(self) -> Option<Idiom> {
-        if let Grade::Note(idiom) = self { Some(idiom) } else { None }
+    pub fn class(self) -> Option<NoteClass> {
+        if let Grade::Note(class) = self { Some(class) } else { None }
     }
 
     pub fn is_finding(self) -> bool {

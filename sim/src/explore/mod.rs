@@ -7,8 +7,8 @@
 mod blocks;
 mod exhaustive;
 mod expect;
+mod first_schedules;
 mod grade;
-mod opening;
 mod phases;
 mod profile;
 mod route;
@@ -37,8 +37,8 @@ pub use token::Token;
 
 use crate::coverage::{Reason, Reasons};
 use crate::detect::{Conflict, ConflictKey, Fault, FaultKey, Problem};
-use crate::machine::Halt;
 use crate::plan::Part;
+use crate::precise::Halt;
 use crate::{Coverage, Kind, Options, Search};
 
 /// An exhaustive search may do this many times the work that the step limit allows one CTA.
@@ -128,7 +128,7 @@ impl Incident {
 }
 
 impl Exploration {
-    /// What the opening and each block found, with its start.
+    /// What the first schedules and each block found, with its start.
     pub fn finds(&self) -> impl Iterator<Item = (u64, &Finds)> {
         let blocks = self.blocks.iter().map(|block| (block.start, &block.found));
         [(0, &self.found)].into_iter().chain(blocks)
@@ -161,7 +161,7 @@ impl Exploration {
         let is_explained = run.is_explained;
         // Starting more CTAs did not help, so their residency is beside the point.
         let hangs_anyway = run.faults.iter().any(|(key, fault, _)| {
-            key.idiom.is_none()
+            key.class.is_none()
                 && matches!(&fault.problem, Problem::Hang(hang) if hang.never_started == 0)
         });
         let conflicts = run.conflicts.into_iter().map(|(key, conflict, grade)| {
@@ -172,7 +172,7 @@ impl Exploration {
             .into_iter()
             .filter(|(key, ..)| !(is_explained && key.kind == Kind::Assertion))
             .filter(|(key, ..)| {
-                !(hangs_anyway && key.kind == Kind::Deadlock && key.idiom.is_some())
+                !(hangs_anyway && key.kind == Kind::Deadlock && key.class.is_some())
             });
         let faults =
             faults.map(|(key, fault, grade)| (Key::Fault(key), Incident::Fault(key, fault), grade));
@@ -271,7 +271,7 @@ pub fn explore(runner: &mut Runner) -> Exploration {
     let options = runner.options;
     let (mut exploration, depends_on_schedule) = Exploration::first_run(runner);
     // The outcomes of a racy program depend on its plain accesses too.
-    let plain_is_weak = options.leniency.letter || !options.observed.is_empty();
+    let plain_is_weak = options.note_policy.letter || !options.observed.is_empty();
     let is_complete = match options.search {
         _ if exploration.halt.is_some() => false,
         Search::Exhaustive if !(depends_on_schedule || plain_is_weak && exploration.has_race()) => {

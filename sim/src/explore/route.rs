@@ -7,11 +7,11 @@ use super::runner::{Attempt, Run, Runner};
 use super::{Grade, Strategy};
 use crate::fast::{self, Doubt, Outcome, Request, Suspect};
 use crate::incident::{Fault, FaultKey, Problem, Site};
-use crate::machine::{Halt, LARGE_GRID, LARGE_WORK, Pass};
 use crate::memory::Checkpoint;
 use crate::order::predecessors;
 use crate::plan::{Part, Plan};
-use crate::{NoteClass, Search};
+use crate::precise::{Halt, LARGE_GRID, LARGE_WORK, Pass};
+use crate::{NoteMeaning, Search};
 
 /// The clusters of a racy grid mostly repeat the first ones' race.
 const CLUSTERS_FOR_EACH_DOUBT: usize = 4;
@@ -87,7 +87,7 @@ impl Runner<'_, '_> {
         self.options.leaves_early
             && attempt.extras.probe.is_none()
             && attempt.schedule.strategy == Strategy::Forward
-            && self.options.leniency.waivers.is_empty()
+            && self.options.note_policy.waivers.is_empty()
     }
 
     fn run_fast(
@@ -101,7 +101,7 @@ impl Runner<'_, '_> {
         let plans = &self.plans[phase.launches.clone()];
         let request = Request { plans, options: self.options, interleaves, most_doubts, jobs };
         let start = Instant::now();
-        let outcome = fast::run(request, &mut phase.fast_lessons, &mut self.memory);
+        let outcome = fast::run(request, &mut phase.fast_rerun_settings, &mut self.memory);
         let laps = &mut *phase.stopwatch.laps();
         laps.fast.add_run(start);
         outcome.all_suspects().for_each(|it| laps.remark(it.doubt.description(), Some(it.site)));
@@ -335,12 +335,12 @@ impl Runner<'_, '_> {
         }
         let reached = self.reached[self.phases[index].launches.clone()].iter_mut();
         reached.zip(outcome.reached).for_each(|(all, own)| *all |= own);
-        for ((idiom, sites), note) in outcome.notes {
-            let key = FaultKey { kind: NoteClass::of(idiom).kind, idiom: Some(idiom), sites };
+        for ((class, sites), note) in outcome.notes {
+            let key = FaultKey { kind: NoteMeaning::of(class).kind, class: Some(class), sites };
             run.faults.push((
                 key,
-                Fault { actors: note.actors, problem: Problem::Idiom },
-                Grade::Note(idiom),
+                Fault { actors: note.actors, problem: Problem::NoteClass },
+                Grade::Note(class),
             ));
         }
     }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use bitvec::vec::BitVec;
 use hashbrown::HashMap;
-use warpsift_ir::{Expectation, Idiom, Progress};
+use warpsift_ir::{Expectation, NoteClass, Progress};
 
 use super::phases::phases;
 use super::profile::{Profile, Spent, Stopwatch};
@@ -17,13 +17,13 @@ use super::tape::Tape;
 use super::{Grade, Reached, Sampler, Schedule, Snapshot, expect};
 use crate::coverage::Reasons;
 use crate::detect::{
-    Cause, Conflict, ConflictKey, Fault, FaultKey, Hindsight, Home, Incidents, Lessons, Problem,
-    Reach, Site, Spot,
+    ByteRange, Cause, Conflict, ConflictKey, Fault, FaultKey, Incidents, MemoryId, Problem, Reach,
+    ReadsToFollow, RerunSettings, Site,
 };
 use crate::explain::is_waived;
-use crate::machine::{self, Chooser, Halt, Pass, Policy, Pool, Probe, Setup};
 use crate::memory::{Checkpoint, Global};
 use crate::plan::{Part, Plan};
+use crate::precise::{self, Chooser, Halt, Pass, Policy, Pool, Probe, Setup};
 use crate::{Kind, Options, fast};
 
 /// Jobs with at most this many threads in a launch may have their lanes scheduled one by one.
@@ -35,8 +35,8 @@ const MOST_REORDERED: u32 = 4096;
 pub(super) struct Phase {
     pub launches: Range<usize>,
     pub route: Route,
-    pub fast_lessons: fast::Lessons,
-    lessons: Lessons,
+    pub fast_rerun_settings: fast::RerunSettings,
+    rerun_settings: RerunSettings,
     pub stopwatch: Stopwatch,
 }
 
@@ -119,9 +119,9 @@ impl<'a, 'm> Runner<'a, 'm> {
     ) -> Self {
         let phase = |launches: Range<usize>| Phase {
             route: if options.sieve { Route::Untried } else { Route::Precise },
-            fast_lessons: fast::Lessons::default(),
+            fast_rerun_settings: fast::RerunSettings::default(),
             launches,
-            lessons: Lessons::default(),
+            rerun_settings: RerunSettings::default(),
             stopwatch: Stopwatch::default(),
         };
         Runner {
@@ -153,13 +153,17 @@ impl<'a, 'm> Runner<'a, 'm> {
 
     /// Whether a run would now go otherwise than it would have then.
     pub fn has_learnt_since(&self, then: &Learnt) -> bool {
-        // These only ever grow, and the other lessons only save time.
-        let extent = |lessons: &Lessons| {
-            (lessons.written.len(), lessons.keep_every_access, lessons.converged.len())
+        // These only ever grow, and the other rerun settings only save time.
+        let extent = |rerun_settings: &RerunSettings| {
+            (
+                rerun_settings.written.len(),
+                rerun_settings.keep_every_access,
+                rerun_settings.converged.len(),
+            )
         };
         let differs = |(now, then): (&Phase, &Phase)| {
-            (extent(&now.lessons), &now.route, &now.fast_lessons)
-                != (extent(&then.lessons), &then.route, &then.fast_lessons)
+            (extent(&now.rerun_settings), &now.route, &now.fast_rerun_settings)
+                != (extent(&then.rerun_settings), &then.route, &then.fast_rerun_settings)
         };
         self.settled.len() != then.settled.len()
             || self.phases.iter().zip(&then.phases).any(differs)
@@ -180,14 +184,16 @@ impl<'a, 'm> Runner<'a, 'm> {
             let name = |plan: &Plan| {
                 plan.launch.module.program.function(plan.launch.kernel).name.to_string()
             };
-            let lessons =
-                phase.fast_lessons.descriptions(self.memory.buffers).map(|text| (text, None));
+            let rerun_settings = phase
+                .fast_rerun_settings
+                .descriptions(self.memory.buffers)
+                .map(|text| (text, None));
             let remarks = laps
                 .remarks
                 .iter()
                 .map(|(text, site)| (text.to_string(), site.map(|it| names.location(it))));
             let (kernels, remarks) =
-                (plans.iter().map(name).collect(), lessons.chain(remarks).collect());
+                (plans.iter().map(name).collect(), rerun_settings.chain(remarks).collect());
             Profile { kernels, fast: laps.fast, precise: laps.precise, help: laps.help, remarks }
         })
     }
@@ -303,10 +309,10 @@ impl<'a, 'm> Runner<'a, 'm> {
     }
 
     pub(super) fn add_pass(&mut self, pass: Pass, run: &mut Run) {
-        let leniency = &self.options.leniency;
+        let note_policy = &self.options.note_policy;
         let mut is_open = !pass.reasons.is_empty();
         for (key, conflict) in pass.incidents.conflicts {
-            let grade = Grade::of_conflict(&key, &conflict.reach, leniency);
+            let grade = Grade::of_conflict(&key, &conflict.reach, note_policy);
             is_open |= grade.is_finding();
             // A settled conflict's reads were not followed, so this run may not show what it does.
             let settled = self.settled_grade(&key, &conflict);
@@ -319,7 +325,7 @@ impl<'a, 'm> Runner<'a, 'm> {
                 self.settled.entry(key).or_insert(grade);
             }
             let writes = |site: &Site| self.plans[site.launch].code.writes_memory(site.pc);
-            if key.sites.iter().all(writes) || key.idiom == Some(Idiom::WideAtomic) {
+            if key.sites.iter().all(writes) || key.class == Some(NoteClass::WideAtomic) {
                 key.sites.into_iter().for_each(|site| run.reasons.rest_on_values(site));
             }
             run.conflicts.extend((conflict.count > 0).then_some((key, conflict, grade)));
@@ -328,7 +334,7 @@ impl<'a, 'm> Runner<'a, 'm> {
             pass.incidents
                 .faults
                 .into_iter()
-                .map(|(key, fault)| (key, fault, Grade::of_idiom(key.idiom, leniency))),
+                .map(|(key, fault)| (key, fault, Grade::of_note(key.class, note_policy))),
         );
         run.halt = pass.halt;
         run.reasons.join(&pass.reasons);
@@ -348,35 +354,38 @@ impl<'a, 'm> Runner<'a, 'm> {
         follows_polls: bool,
     ) -> Pass {
         let (start, position) = (self.memory.checkpoint(), tape.position);
-        let (mut hindsight, mut incidents, mut work) =
-            (Hindsight::default(), Incidents::default(), 0);
-        hindsight.follows_polls = follows_polls;
+        let (mut followed_reads, mut incidents, mut work) =
+            (ReadsToFollow::default(), Incidents::default(), 0);
+        followed_reads.follows_polls = follows_polls;
         let mut is_partial = false;
         loop {
-            let Phase { launches, lessons, .. } = &mut self.phases[index];
+            let Phase { launches, rerun_settings, .. } = &mut self.phases[index];
             let plans = &self.plans[launches.clone()];
             let setup = Setup {
                 plans,
                 options: self.options,
                 policy,
                 only,
-                hindsight: &hindsight,
+                followed_reads: &followed_reads,
                 incidents,
-                lessons,
+                rerun_settings,
                 pool: &mut self.pool,
                 chooser: tape,
                 probe: probe.as_deref_mut(),
                 reached: &mut self.reached[launches.clone()],
             };
-            let mut pass = machine::run(setup, &mut self.memory);
+            let mut pass = precise::run(setup, &mut self.memory);
             work += pass.work;
             let may_repeat =
                 probe.is_none() && !matches!(pass.halt, Some(Halt::Interrupted | Halt::Redundant));
             if pass.halt == Some(Halt::Restart) {
                 probe.iter_mut().for_each(|probe| probe.rewind());
-            } else if may_repeat && !hindsight.has_suspects() && self.needs_hindsight(&pass) {
+            } else if may_repeat
+                && !followed_reads.has_suspects()
+                && self.has_reads_to_follow(&pass)
+            {
                 is_partial = pass.halt == Some(Halt::Enough);
-                hindsight = pass.foresight;
+                followed_reads = pass.reads_to_follow;
             } else if pass.halt == Some(Halt::Enough)
                 && policy.leaves_early
                 && !self.will_report_race(&pass)
@@ -384,19 +393,21 @@ impl<'a, 'm> Runner<'a, 'm> {
                 // It stopped at a read whose race is with a CTA that had yet to run.
                 policy.leaves_early = false;
                 if std::mem::take(&mut is_partial) {
-                    hindsight = Hindsight::default();
+                    followed_reads = ReadsToFollow::default();
                 }
             } else if may_repeat
                 && std::mem::take(&mut is_partial)
                 && pass.halt != Some(Halt::Enough)
             {
                 // The suspects at which the first pass stopped were harmless, and it saw no others.
-                hindsight = Hindsight::default();
-                hindsight.is_wary = true;
-            } else if may_repeat && !hindsight.follows_polls && self.has_unexplained_failure(&pass)
+                followed_reads = ReadsToFollow::default();
+                followed_reads.is_wary = true;
+            } else if may_repeat
+                && !followed_reads.follows_polls
+                && self.has_unexplained_failure(&pass)
             {
-                hindsight = Hindsight::default();
-                hindsight.follows_polls = true;
+                followed_reads = ReadsToFollow::default();
+                followed_reads.follows_polls = true;
             } else {
                 pass.work = work;
                 return pass;
@@ -412,17 +423,18 @@ impl<'a, 'm> Runner<'a, 'm> {
         self.settled.get(key).copied().filter(|_| !shows_more)
     }
 
-    fn needs_hindsight(&self, pass: &Pass) -> bool {
+    fn has_reads_to_follow(&self, pass: &Pass) -> bool {
         let is_open = |(key, conflict): (&ConflictKey, &Conflict)| {
             let Reach { used, drives_work, .. } = conflict.reach;
             let is_known = if key.cause == Cause::Stale { drives_work } else { used };
             conflict.has_suspects
-                && (pass.foresight.follows_polls || !is_known && !self.settled.contains_key(key))
+                && (pass.reads_to_follow.follows_polls
+                    || !is_known && !self.settled.contains_key(key))
         };
         // An uninitialised value may turn out to be a read that came too early.
         let has_uninitialised =
             || pass.incidents.faults.keys().any(|key| key.kind == Kind::Uninitialised);
-        pass.foresight.has_suspects()
+        pass.reads_to_follow.has_suspects()
             && (pass.incidents.conflicts.iter().any(is_open) || has_uninitialised())
     }
 
@@ -432,7 +444,7 @@ impl<'a, 'm> Runner<'a, 'm> {
 
     pub(super) fn will_report_race(&self, pass: &Pass) -> bool {
         pass.incidents.conflicts.iter().any(|(key, conflict)| {
-            let grade = Grade::of_conflict(key, &conflict.reach, &self.options.leniency);
+            let grade = Grade::of_conflict(key, &conflict.reach, &self.options.note_policy);
             let grade = self.settled_grade(key, conflict).map_or(grade, |it| it.min(grade));
             conflict.count > 0 && self.explains(key, grade)
         })
@@ -440,20 +452,20 @@ impl<'a, 'm> Runner<'a, 'm> {
 
     fn has_unexplained_failure(&self, pass: &Pass) -> bool {
         let explains = |(key, conflict): (&ConflictKey, &Conflict)| {
-            let grade = Grade::of_conflict(key, &conflict.reach, &self.options.leniency);
+            let grade = Grade::of_conflict(key, &conflict.reach, &self.options.note_policy);
             self.explains(key, self.settled.get(key).map_or(grade, |&settled| settled.max(grade)))
         };
         let has_failed = pass.incidents.faults.keys().any(|key| key.kind == Kind::Assertion);
         has_failed
             && !pass.reasons.is_empty()
-            && !self.options.leniency.letter
+            && !self.options.note_policy.letter
             && !pass.incidents.conflicts.iter().any(explains)
     }
 
     /// Whether a fault will be a finding.
     pub(super) fn counts(&self, key: &FaultKey, fault: &Fault) -> bool {
         let sites = fault.actors.iter().flatten().map(|actor| actor.site);
-        Grade::of_idiom(key.idiom, &self.options.leniency).is_finding()
+        Grade::of_note(key.class, &self.options.note_policy).is_finding()
             && !is_waived(self, key.kind, sites, &[])
     }
 
@@ -469,20 +481,23 @@ impl<'a, 'm> Runner<'a, 'm> {
                 continue;
             };
             let size = buffer.element.bytes();
-            let wrong =
-                Spot { home: Home::Buffer(expectation.buffer as u32), offset: index * size, size };
+            let wrong = ByteRange {
+                memory_id: MemoryId::Buffer(expectation.buffer as u32),
+                offset: index * size,
+                size,
+            };
             for (key, conflict, grade) in &mut run.conflicts {
                 if key.cause == Cause::Stale
-                    && conflict.reach.stored.iter().any(|spot| spot.overlaps(wrong))
+                    && conflict.reach.stored.iter().any(|byte_range| byte_range.overlaps(wrong))
                 {
-                    *grade = Grade::of_idiom(key.idiom, &self.options.leniency);
+                    *grade = Grade::of_note(key.class, &self.options.note_policy);
                     run.is_explained |= self.explains(key, *grade);
                 }
             }
             if !run.is_explained {
                 let kind = if unwritten { Kind::Uninitialised } else { Kind::WrongOutput };
                 return run.faults.push((
-                    FaultKey { kind, idiom: None, sites: [None; 2] },
+                    FaultKey { kind, class: None, sites: [None; 2] },
                     Fault { actors: [None; 2], problem },
                     Grade::Finding(None),
                 ));

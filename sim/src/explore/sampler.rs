@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Schedule, Strategy};
 use crate::bits::Digest;
-use crate::machine::{Candidate, Choice, Chooser, Next, Thread};
+use crate::precise::{Candidate, Choice, Chooser, Next, Thread};
 
 pub struct Sampler<'a> {
     schedule: &'a Schedule,

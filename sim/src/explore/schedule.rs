@@ -1,7 +1,7 @@
 //! A schedule, as the little that is needed to run it again.
 
 use crate::bits::Digest;
-use crate::machine::{Next, Picks, Policy, StartOrder};
+use crate::precise::{Next, Picks, Policy, StartOrder};
 
 /// Clusters kept running together, so that their accesses can interleave.
 const WINDOW: u32 = 16;

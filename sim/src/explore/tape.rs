@@ -1,7 +1,7 @@
 //! Records a chooser's answers, so that part of a run can be made again exactly.
 
-use crate::machine::{Candidate, Choice, Chooser, Touch};
-use crate::order::{Clock, Stamp};
+use crate::order::{Clock, Epoch};
+use crate::precise::{Candidate, Choice, Chooser, Touch};
 
 pub struct Tape<'a> {
     live: &'a mut dyn Chooser,
@@ -49,9 +49,9 @@ impl Chooser for Tape<'_> {
         self.next(|live| Some(live.has_demoted().into())) != Some(0)
     }
 
-    fn begins(&mut self, stamp: Stamp, after: &Clock) {
+    fn begins(&mut self, epoch: Epoch, after: &Clock) {
         if self.is_live {
-            self.live.begins(stamp, after);
+            self.live.begins(epoch, after);
         }
     }
 

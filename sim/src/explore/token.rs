@@ -32,9 +32,10 @@ impl Token {
     /// Of all that a run depends on. Memory must be as the schedules find it.
     pub fn fingerprint(runner: &Runner) -> u32 {
         let text = |digest: Digest, text: &str| digest.bytes(text.as_bytes());
-        let leniency = &runner.options.leniency;
-        let denied = warpsift_ir::Idiom::ALL.iter().filter(|&&idiom| !leniency.accepts(idiom));
-        let mut digest = denied.map(|idiom| idiom.name()).fold(Digest::default(), text);
+        let note_policy = &runner.options.note_policy;
+        let denied =
+            warpsift_ir::NoteClass::ALL.iter().filter(|&&class| !note_policy.accepts(class));
+        let mut digest = denied.map(|class| class.name()).fold(Digest::default(), text);
         for plan in runner.plans {
             let launch = &plan.launch;
             digest = [launch.grid, launch.block, launch.cluster]

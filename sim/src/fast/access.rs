@@ -2,19 +2,19 @@
 
 use fearless_simd::dispatch;
 use warpsift_ir::address::PARAM_WINDOW;
-use warpsift_ir::{Access, Buffer, Idiom, Operand, Reg, Space};
+use warpsift_ir::{Access, Buffer, NoteClass, Operand, Reg, Space};
 
 use super::block::BLOCK_LINES;
 use super::cluster::Cluster;
+use super::epochs::{Kind, bits_of};
 use super::global::{Buffers, Cursor};
 use super::lanes::Lanes;
 use super::overlay::{Writing, copy_piece};
 use super::records::Role;
 use super::regions::Reach;
 use super::run::Run;
-use super::stamps::{Kind, bits_of};
 use super::transfer::{Transfer, Word};
-use super::{Doubt, Lesson, Proved, doubt_unless};
+use super::{Doubt, Proved, RerunSetting, doubt_unless};
 use crate::code::plane;
 use crate::exec::rounded_away;
 use crate::memory::{Region, is_written};
@@ -45,7 +45,7 @@ impl Cluster<'_> {
         lanes: &Lanes,
         memory: &Buffers,
     ) -> Proved {
-        let lessons = self.setup.lessons;
+        let rerun_settings = self.setup.rerun_settings;
         self.for_each_region(
             Reach::of(self.pc, access),
             outputs,
@@ -54,13 +54,21 @@ impl Cluster<'_> {
             |this, region, reach, lanes| {
                 let poll = |this: &Self| this.strong(access, None, (&[], outputs));
                 match region {
-                    Region::Shared(_) if access.non_coherent => return Err(Doubt::Promise.into()),
+                    Region::Shared(_) if access.non_coherent => {
+                        return Err(Doubt::RestrictScope.into());
+                    }
                     Region::Shared(rank) if is_poll => {
-                        doubt_unless(lessons.contends_in_shared, Lesson::ContendsInShared)?;
+                        doubt_unless(
+                            rerun_settings.contends_in_shared,
+                            RerunSetting::ContendsInShared,
+                        )?;
                         return this.strong_in_shared(&poll(this), (rank, reach), lanes);
                     }
                     Region::Buffer(buffer) if is_poll => {
-                        doubt_unless(lessons.contends_in_global, Lesson::ContendsInGlobal)?;
+                        doubt_unless(
+                            rerun_settings.contends_in_global,
+                            RerunSetting::ContendsInGlobal,
+                        )?;
                         return this.strong_in_global(&poll(this), buffer, lanes, memory);
                     }
                     Region::Shared(rank) => return this.load_shared((rank, reach), outputs, lanes),
@@ -74,7 +82,7 @@ impl Cluster<'_> {
                             && !memory.is_recorded(number)
                             && memory.will_read(number, this.setup)?.is_none() =>
                     {
-                        return Err(Lesson::Recorded(number as u32).into());
+                        return Err(RerunSetting::Recorded(number as u32).into());
                     }
                     Region::Buffer(number) => match memory.will_read(number, this.setup)? {
                         Some(buffer) => this.load_untracked(buffer, reach.bytes, outputs),
@@ -133,7 +141,7 @@ impl Cluster<'_> {
     ) -> Proved {
         let role = match access.non_coherent {
             true => Role::Frozen(true),
-            false if self.setup.summary.uses.promises => Role::Frozen(false),
+            false if self.setup.summary.uses.restrict_scopes => Role::Frozen(false),
             false if self.setup.is_strong(self.pc) => Role::Followed,
             false => Role::Read,
         };
@@ -280,7 +288,7 @@ impl Cluster<'_> {
             kept.remove_in_warp(warp, width, replaced);
         }
         if kept != *lanes {
-            self.note(Idiom::ReductionRounding, [Some(self.actor(&(*lanes - kept))), None]);
+            self.note(NoteClass::ReductionRounding, [Some(self.actor(&(*lanes - kept))), None]);
         }
         kept
     }
@@ -294,17 +302,17 @@ impl Cluster<'_> {
         lanes: &Lanes,
         memory: &Buffers,
     ) -> Proved {
-        let lessons = self.setup.lessons;
+        let rerun_settings = self.setup.rerun_settings;
         let strong = |this: &Self| this.strong(access, None, (inputs, &[]));
         self.for_each_region(Reach::of(self.pc, access), &[], lanes, memory, |this, region, reach, lanes| match region {
-            Region::Shared(rank) if is_strong && lessons.contends_in_shared => {
+            Region::Shared(rank) if is_strong && rerun_settings.contends_in_shared => {
                 this.strong_in_shared(&strong(this), (rank, reach), lanes)
             }
             Region::Shared(rank) => {
                 this.has_shared_flags |= is_strong;
                 this.store_shared((rank, reach), inputs, lanes)
             }
-            Region::Buffer(buffer) if is_strong && (lessons.contends_in_global || memory.is_recorded(buffer)) => {
+            Region::Buffer(buffer) if is_strong && (rerun_settings.contends_in_global || memory.is_recorded(buffer)) => {
                 this.strong_in_global(&strong(this), buffer, lanes, memory)
             }
             Region::Buffer(buffer) => this.store_global(buffer, reach.bytes, inputs, memory),
@@ -330,12 +338,14 @@ impl Cluster<'_> {
     ) -> Proved {
         memory.will_write(buffer)?;
         inputs.iter().for_each(|&input| self.cta.marks.require(plane(input), &self.places.lanes));
-        let writing =
-            match (self.setup.summary.uses.promises, self.setup.accepts_equal_stores_of(self.pc)) {
-                (true, _) => Writing::Alone,
-                (false, true) => Writing::EqualTo(self.pc),
-                (false, false) => Writing::As(Kind::Write),
-            };
+        let writing = match (
+            self.setup.summary.uses.restrict_scopes,
+            self.setup.accepts_equal_stores_of(self.pc),
+        ) {
+            (true, _) => Writing::Alone,
+            (false, true) => Writing::EqualTo(self.pc),
+            (false, false) => Writing::As(Kind::Write),
+        };
         let level = self.plan.code.level;
         if memory.is_recorded(buffer) {
             let (mut data, mut cursor, places) =
@@ -376,9 +386,9 @@ impl Cluster<'_> {
         outputs: &[Reg],
         lanes: &Lanes,
     ) -> Proved {
-        let &[_, high] = pointer else { return Err(Doubt::Promise.into()) };
+        let &[_, high] = pointer else { return Err(Doubt::RestrictScope.into()) };
         let is_global = |lane: usize| (1..PARAM_WINDOW).contains(&self.word(high, lane));
-        doubt_unless(lanes.iter().all(is_global), Doubt::Promise)?;
+        doubt_unless(lanes.iter().all(is_global), Doubt::RestrictScope)?;
         pointer.iter().for_each(|&word| self.cta.marks.require(plane(word), lanes));
         for lane in lanes.iter() {
             let words = [0, 1].map(|word| self.word(pointer[word], lane));

@@ -6,16 +6,16 @@
 use warpsift_ir::{Atomic, AtomicOp, Scope};
 
 use super::cluster::Cluster;
+use super::epochs::Kind;
 use super::global::Buffers;
 use super::lanes::Lanes;
 use super::overlay::Writing;
 use super::reductions::Class;
 use super::regions::Reach;
 use super::run::Run;
-use super::stamps::Kind;
 use super::strong::Strong;
 use super::words::Update;
-use super::{Doubt, Lesson, Proved, doubt_unless};
+use super::{Doubt, Proved, RerunSetting, doubt_unless};
 use crate::bits::little_endian;
 use crate::code::plane;
 use crate::memory::Region;
@@ -28,19 +28,19 @@ fn is_one_word(atomic: &Atomic) -> bool {
 impl Cluster<'_> {
     pub fn atomic(&mut self, atomic: &Atomic, lanes: &Lanes, memory: &Buffers) -> Proved {
         let op = &self.strong(&atomic.access, Some(atomic), (&atomic.value, &atomic.old));
-        let (lessons, is_poll) = (self.setup.lessons, self.setup.is_poll(self.pc));
+        let (rerun_settings, is_poll) = (self.setup.rerun_settings, self.setup.is_poll(self.pc));
         let reach = Reach::of(self.pc, &atomic.access);
         self.for_each_region(reach, &atomic.old, lanes, memory, |this, region, reach, lanes| {
             match region {
-                Region::Shared(rank) if lessons.contends_in_shared => {
+                Region::Shared(rank) if rerun_settings.contends_in_shared => {
                     this.strong_in_shared(op, (rank, reach), lanes)
                 }
-                Region::Shared(_) if is_poll => Err(Lesson::ContendsInShared.into()),
+                Region::Shared(_) if is_poll => Err(RerunSetting::ContendsInShared.into()),
                 Region::Shared(rank) => this.ordered_in_shared(op, atomic, (rank, reach), lanes),
-                Region::Buffer(buffer) if lessons.contends_in_global => {
+                Region::Buffer(buffer) if rerun_settings.contends_in_global => {
                     this.strong_in_global(op, buffer, lanes, memory)
                 }
-                Region::Buffer(_) if is_poll => Err(Lesson::ContendsInGlobal.into()),
+                Region::Buffer(_) if is_poll => Err(RerunSetting::ContendsInGlobal.into()),
                 Region::Buffer(buffer) if memory.is_recorded(buffer) => {
                     this.strong_in_global(op, buffer, lanes, memory)
                 }
@@ -68,7 +68,7 @@ impl Cluster<'_> {
             self.doubt(Doubt::Uninitialised);
         }
         let are_disjoint = || self.shareds[rank].patterns.get(id).lanes_are_disjoint();
-        doubt_unless(class.is_some() || are_disjoint(), Lesson::ContendsInShared)?;
+        doubt_unless(class.is_some() || are_disjoint(), RerunSetting::ContendsInShared)?;
         // Reductions that leave other CTAs out of their scope do not commute with those CTAs' own.
         let is_narrow = self.plan.addresses_hold_rank && atomic.access.scope < Scope::Cluster;
         let kind = class.map_or(Kind::Write, |class| Kind::reductions(class.number(), is_narrow));
@@ -111,7 +111,7 @@ impl Cluster<'_> {
         lanes: &Lanes,
         memory: &Buffers,
     ) -> Proved {
-        doubt_unless(!self.setup.summary.uses.promises, Doubt::Promise)?;
+        doubt_unless(!self.setup.summary.uses.restrict_scopes, Doubt::RestrictScope)?;
         memory.will_write(buffer)?;
         // An element of a buffer at an odd address could straddle two lines.
         let is_loggable = |class: &Class| {

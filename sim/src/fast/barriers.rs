@@ -8,7 +8,7 @@ use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, Step, plane};
 use crate::coverage::Reason;
 use crate::incident::Actor;
-use crate::order::{Channel, Gathering, Party, Stamp};
+use crate::order::{Channel, Epoch, Gathering, Party};
 use crate::sync::{self, Arrival, Tally};
 
 #[derive(Default)]
@@ -220,8 +220,8 @@ impl Cluster<'_> {
         let is_plain = barrier.on_exit == OnExit::Excused && barrier.half == Half::Both;
         doubt_unless(is_plain, Doubt::Barrier)?;
         let (pc, thread) = self.cta.last_exit;
-        let exit = Actor::new(self.setup.topology, self.clocks.stamp(self.cta.rank, thread), pc);
-        self.note(Idiom::EarlyExit, [Some(self.actor(lanes)), Some(exit)]);
+        let exit = Actor::new(self.setup.topology, self.clocks.epoch(self.cta.rank, thread), pc);
+        self.note(NoteClass::EarlyExit, [Some(self.actor(lanes)), Some(exit)]);
         let spaces = self.setup.summary.barrier_spaces[self.pc as usize];
         let (mut gathering, topology) = (Gathering::default(), self.setup.topology);
         let party = &mut self.party(lanes);
@@ -279,15 +279,15 @@ impl Cluster<'_> {
         (warp, lanes): (usize, u64),
         count: Option<u32>,
     ) -> Arrival {
-        let stamp =
-            Stamp { lanes, ..self.clocks.stamp(self.cta.rank, warp * self.plan.warp_width) };
+        let epoch =
+            Epoch { lanes, ..self.clocks.epoch(self.cta.rank, warp * self.plan.warp_width) };
         let Barrier { instance, fences, half, vote, .. } = *barrier;
         let is_wait = |step: &Step| {
             matches!(step, Step::Op(Op::Barrier(next), None) if next.half == Half::Wait
                 && next.participants == barrier.participants)
         };
         let waits = half == Half::Both || is_wait(&self.plan.code.steps[self.pc as usize + 1]);
-        Arrival { stamp, pc: self.pc, count, instance, vote: vote.map(|it| it.op), fences, waits }
+        Arrival { epoch, pc: self.pc, count, instance, vote: vote.map(|it| it.op), fences, waits }
     }
 
     fn counted_barrier(
@@ -358,8 +358,8 @@ impl Cluster<'_> {
             (&mut self.barriers.counted[index].1, self.clocks.tick());
         counts.complete();
         let floor = |cta: u32| {
-            let waiting = counts.last.0.iter().filter(|it| it.stamp.cta == cta && it.waits);
-            let threads: u32 = waiting.map(|arrival| arrival.stamp.lanes.count_ones()).sum();
+            let waiting = counts.last.0.iter().filter(|it| it.epoch.cta == cta && it.waits);
+            let threads: u32 = waiting.map(|arrival| arrival.epoch.lanes.count_ones()).sum();
             if threads as usize == self.plan.threads { time } else { 0 }
         };
         order.complete(self.setup.topology, scope, floor);
@@ -375,8 +375,8 @@ impl Cluster<'_> {
         for alike in arrivals.chunk_by(|a, b| a.fences == b.fences) {
             let mut lanes = Lanes::NONE;
             for arrival in alike.iter().filter(|arrival| arrival.waits) {
-                let warp = usize::from(arrival.stamp.agent.0);
-                lanes.insert_in_warp(&(warp * width..(warp + 1) * width), arrival.stamp.lanes);
+                let warp = usize::from(arrival.epoch.agent.0);
+                lanes.insert_in_warp(&(warp * width..(warp + 1) * width), arrival.epoch.lanes);
                 let standing = &mut self.barriers.warps[rank * self.plan.warps + warp];
                 (standing.is_waiting, standing.released) = (false, Some(*tally));
             }

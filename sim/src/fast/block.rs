@@ -12,7 +12,7 @@ use super::overlay::{Line, SEVERAL_STORES};
 use super::records;
 use super::reductions::{Class, Partial};
 use super::run::LINE_BYTES;
-use super::{Lesson, Proved, doubt_unless};
+use super::{Proved, RerunSetting, doubt_unless};
 use crate::bits::{low_bits, ones};
 use crate::code::Pc;
 use crate::memory::{PAGE_BYTES, SavedPage};
@@ -153,8 +153,8 @@ impl<'m> Block<'m> {
         &mut self.meetings.records[line]
     }
 
-    fn contested(&self) -> Lesson {
-        Lesson::Recorded(self.buffer as u32)
+    fn contested(&self) -> RerunSetting {
+        RerunSetting::Recorded(self.buffer as u32)
     }
 
     /// A line's bytes, and which of them nothing has written. `index` counts within the buffer.

@@ -16,12 +16,12 @@ use super::pending::Entry;
 use super::prefetch::prefetch;
 use super::records::Role;
 use super::run::{LINE_BYTES, Run};
-use super::{Doubt, Lesson, Proved, doubt_unless};
+use super::{Doubt, Proved, RerunSetting, doubt_unless};
 use crate::bits::ones;
 use crate::exec::{Piece, box_flaw, box_lines, fill_outside, round_to_tf32, swizzled_rows};
-use crate::incident::{Home, Traits};
+use crate::incident::{MemoryId, Traits};
 use crate::memory::{Location, Pointer, Region, is_written, pointer};
-use crate::order::{Agent, Stamp};
+use crate::order::{Agent, Epoch};
 
 const TENSOR_ALIGN: usize = 128;
 const BOXES_AHEAD: usize = 2;
@@ -123,7 +123,7 @@ impl Cluster<'_> {
         for rank in ones(ranks) {
             self.visit(rank, issuer);
             let cta = self.clocks.first_cta + rank as u32;
-            let landing = Stamp { cta, agent: Agent::of_barrier(offset), ..self.stamp(issuer) };
+            let landing = Epoch { cta, agent: Agent::of_barrier(offset), ..self.epoch(issuer) };
             let mut staged = std::mem::take(&mut self.staged);
             for piece in &moves.pieces {
                 staged.resize(staged.len().max(piece.bytes as usize), 0);
@@ -172,7 +172,7 @@ impl Cluster<'_> {
         &mut self,
         copy: &AsyncCopy,
         (moves, piece): (&Moves, &Piece),
-        (lane, landing, traits): (usize, Stamp, Traits),
+        (lane, landing, traits): (usize, Epoch, Traits),
         into: &'b mut [u8],
         memory: &Buffers<'m>,
     ) -> Proved<&'b [u8]> {
@@ -240,27 +240,27 @@ impl Cluster<'_> {
             self.write_tracked(&run, &staged[..run.lane_bytes], Writing::Alone, &mut cursor)?;
         }
         self.staged = staged;
-        let stamp = self.stamp(issuer);
+        let epoch = self.epoch(issuer);
         let lanes = issuer.by_warp(self.plan.warp_width).fold(0, |_, (_, lanes)| lanes);
-        let reader = Stamp { agent: Agent::of_queue(stamp.agent.0, queue, false), lanes, ..stamp };
+        let reader = Epoch { agent: Agent::of_queue(epoch.agent.0, queue, false), lanes, ..epoch };
         self.access_asynchronously(rank, moves.footprint, traits, reader, issuer);
         self.clocks.tick();
         Ok(())
     }
 
-    /// The memory must outlive the access, which only `stamp` makes known.
+    /// The memory must outlive the access, which only `epoch` makes known.
     fn access_asynchronously(
         &mut self,
         rank: usize,
         bytes: Arc<Footprint>,
         traits: Traits,
-        stamp: Stamp,
+        epoch: Epoch,
         issuer: &Lanes,
     ) {
         self.judge_pending(rank, &bytes, traits, issuer);
         let shared = &mut self.shareds[rank];
-        shared.lifetime.visit(stamp, self.pc);
-        shared.pending.add_asynchronous(Entry { bytes, pc: self.pc, traits, stamp, lanes: None });
+        shared.lifetime.visit(epoch, self.pc);
+        shared.pending.add_asynchronous(Entry { bytes, pc: self.pc, traits, epoch, lanes: None });
     }
 
     /// The rank, the offset and the limit of an end that must lie in shared memory.
@@ -374,19 +374,19 @@ impl Cluster<'_> {
         match untracked {
             Some(buffer) => bytes.copy_from_slice(&buffer.bytes[run.bytes.clone()]),
             None => {
-                doubt_unless(memory.is_recorded(buffer), Lesson::Recorded(buffer as u32))?;
+                doubt_unless(memory.is_recorded(buffer), RerunSetting::Recorded(buffer as u32))?;
                 self.read_tracked(&run, Role::MapRead, &mut memory.cursor(), &mut bytes)?;
             }
         }
         self.clocks.settle();
-        let (width, step) = (self.plan.warp_width, self.clocks.stamp(self.cta.rank, lane));
+        let (width, step) = (self.plan.warp_width, self.clocks.epoch(self.cta.rank, lane));
         let warp = &self.clocks.warps(self.cta.rank)[lane / width];
         let is_acquired = |line| {
             self.maps.is_acquired(
                 warp.who,
                 step,
                 warp.views.of(lane % width),
-                (Home::Buffer(buffer as u32), line),
+                (MemoryId::Buffer(buffer as u32), line),
             )
         };
         let is_written = untracked.is_none() || memory.was_written[buffer];

@@ -12,12 +12,12 @@ use super::global::Buffers;
 use super::lanes::Lanes;
 use super::run::LINE_BYTES;
 use super::setup::Setup;
-use super::{Lesson, Proved};
+use super::{Proved, RerunSetting};
 use crate::bits::low_bits;
-use crate::incident::Home;
+use crate::incident::MemoryId;
 use crate::memory::{Location, Region};
 use crate::order::{
-    Agent, Channel, Channels, Cut, Message, Party, Reading, Stamp, View, WarpOrder, Who,
+    Agent, Channel, Channels, CtaClock, Epoch, Message, Party, Reading, View, WarpOrder, Who,
 };
 
 pub struct Clocks<'a> {
@@ -29,7 +29,7 @@ pub struct Clocks<'a> {
     /// By rank, then warp. They are of an earlier cluster until `is_started`.
     warps: Vec<WarpOrder>,
     is_started: bool,
-    ctas: Vec<CtaClock>,
+    ctas: Vec<CtaFloors>,
     /// By rank and thread: a message that it has read, which the views have yet to be told of.
     unread: Vec<Option<(Reading, Message)>>,
     /// By rank: the lanes that have one.
@@ -39,7 +39,7 @@ pub struct Clocks<'a> {
 }
 
 #[derive(Clone, Copy, Default)]
-struct CtaClock {
+struct CtaFloors {
     /// The times of its last barriers that ordered each space.
     shared_floor: u32,
     global_floor: u32,
@@ -65,7 +65,7 @@ impl<'a> Clocks<'a> {
         let size = setup.plan.cluster_size as usize;
         let warp = |_| WarpOrder::default();
         let warps = (0..size * setup.plan.warps).map(warp).collect();
-        let ctas = vec![CtaClock::default(); size];
+        let ctas = vec![CtaFloors::default(); size];
         Clocks {
             setup,
             now: 1,
@@ -85,7 +85,7 @@ impl<'a> Clocks<'a> {
         self.is_started = false;
         self.readers.clear();
         let synchronised = self.tick();
-        self.ctas.fill(CtaClock { synchronised, ..CtaClock::default() });
+        self.ctas.fill(CtaFloors { synchronised, ..CtaFloors::default() });
     }
 
     /// Returns the time that has just ended.
@@ -96,10 +96,10 @@ impl<'a> Clocks<'a> {
     }
 
     /// Of one thread, now.
-    pub fn stamp(&self, rank: usize, thread: usize) -> Stamp {
+    pub fn epoch(&self, rank: usize, thread: usize) -> Epoch {
         let (width, cta) = (self.setup.plan.warp_width, self.first_cta + rank as u32);
         let agent = Agent((thread / width) as u16);
-        Stamp { lanes: 1 << (thread % width), cta, time: self.now, agent }
+        Epoch { lanes: 1 << (thread % width), cta, time: self.now, agent }
     }
 
     pub fn ctas(&self) -> usize {
@@ -199,14 +199,15 @@ impl<'a> Clocks<'a> {
             }
         }
         for rank in 0..self.ctas.len() {
-            let CtaClock { shared_floor, global_floor, is_behind, .. } = self.ctas[rank];
+            let CtaFloors { shared_floor, global_floor, is_behind, .. } = self.ctas[rank];
             self.ctas[rank].is_behind = false;
             if !is_behind {
                 continue;
             }
             self.party_of(rank, &self.setup.threads, 0).update_views(|who, view| {
-                let with =
-                    |view: &View, channels, floor| view.with(channels, who.cta, &Cut::up_to(floor));
+                let with = |view: &View, channels, floor| {
+                    view.with(channels, who.cta, &CtaClock::up_to(floor))
+                };
                 let mut view = with(view, Channels::PRIMARY, shared_floor.min(global_floor));
                 if shared_floor != global_floor {
                     let later =
@@ -313,19 +314,19 @@ impl<'a> Clocks<'a> {
         }
     }
 
-    /// Whether each of some adjacent threads of a CTA follows a stamp at a time. The views must be settled.
+    /// Whether each of some adjacent threads of a CTA follows an epoch at a time. The views must be settled.
     pub fn all_follow(
         &self,
         rank: usize,
         (threads, time): (Range<usize>, u32),
         channel: Channel,
-        stamp: Stamp,
+        epoch: Epoch,
     ) -> bool {
         by_warp(threads, self.setup.plan.warp_width).all(|(warp, lanes)| {
             let warp = &self.warps(rank)[warp];
             warp.views.among(lanes).all(|(lanes, view)| {
-                let unknown = self.setup.topology.unknown(&view[channel], stamp);
-                unknown == 0 || warp.follows((lanes, time), Stamp { lanes: unknown, ..stamp })
+                let unknown = self.setup.topology.unknown(&view[channel], epoch);
+                unknown == 0 || warp.follows((lanes, time), Epoch { lanes: unknown, ..epoch })
             })
         })
     }
@@ -340,9 +341,9 @@ impl Cluster<'_> {
 
     /// Whether a release of this scope through a flag is followed. To ignore one only loses order.
     pub fn follows_releases(&self, scope: Scope) -> bool {
-        let lessons = self.setup.lessons;
-        (lessons.contends_in_global || lessons.contends_in_shared)
-            && (scope >= Scope::Device || lessons.follows_all_releases)
+        let rerun_settings = self.setup.rerun_settings;
+        (rerun_settings.contends_in_global || rerun_settings.contends_in_shared)
+            && (scope >= Scope::Device || rerun_settings.follows_all_releases)
     }
 
     pub fn fence(&mut self, fence: &Fence, lanes: &Lanes) {
@@ -361,8 +362,8 @@ impl Cluster<'_> {
 
     /// What is about to be released to other clusters cannot wait in an overlay.
     pub fn will_publish(&mut self) -> Proved {
-        let lessons = Vec::from_iter(self.uncommitted_buffers().map(Lesson::Recorded));
-        self.learn_all(lessons)
+        let rerun_settings = Vec::from_iter(self.uncommitted_buffers().map(RerunSetting::Recorded));
+        self.learn_all(rerun_settings)
     }
 
     pub fn proxy_fence(&mut self, fence: &ProxyFence, lanes: &Lanes, memory: &Buffers) {
@@ -395,7 +396,7 @@ impl Cluster<'_> {
                 Some(Some(Location { region: Region::Buffer(buffer), offset, .. })) => {
                     let lines =
                         offset / LINE_BYTES..(offset + TensorMap::BYTES).div_ceil(LINE_BYTES);
-                    lines.map(|line| Some((Home::Buffer(buffer as u32), line))).collect()
+                    lines.map(|line| Some((MemoryId::Buffer(buffer as u32), line))).collect()
                 }
                 Some(_) => Vec::new(),
             };

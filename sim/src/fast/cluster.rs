@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use hashbrown::HashMap;
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 
 use super::barriers::Barriers;
 use super::clocks::Clocks;
@@ -25,13 +25,13 @@ use super::strong::Staged;
 use super::tiles::OperandCache;
 use super::trace::{Recorder, Traces};
 use super::turns::Turn;
-use super::{Doubt, Lesson, Note, Outcome, Proved, Stop, Suspect, doubt_unless};
+use super::{Doubt, Note, Outcome, Proved, RerunSetting, Stop, Suspect, doubt_unless};
 use crate::code::Pc;
 use crate::coverage::Reason;
 use crate::detect::TensorMaps;
 use crate::exec::Registers;
 use crate::incident::Actor;
-use crate::order::Stamp;
+use crate::order::Epoch;
 use crate::plan::Plan;
 use crate::sync::{Queues, RegisterPool};
 
@@ -272,7 +272,7 @@ impl<'a> Cluster<'a> {
         for _ in 0..self.shareds.len() {
             doubt_unless(!self.cta.has_arrived, Doubt::Barrier)?;
             self.close_interval();
-            if self.setup.watches_shared || self.setup.lessons.contends_in_shared {
+            if self.setup.watches_shared || self.setup.rerun_settings.contends_in_shared {
                 let verdict = self.shareds[self.cta.rank].end();
                 self.judge(verdict);
             }
@@ -315,45 +315,48 @@ impl<'a> Cluster<'a> {
     }
 
     /// What may order the accesses that seem to race.
-    pub fn cure(&self) -> Option<Lesson> {
-        let (lessons, uses) = (self.setup.lessons, &self.setup.topology.uses);
-        let contends = lessons.contends_in_global || lessons.contends_in_shared;
+    pub fn cure(&self) -> Option<RerunSetting> {
+        let (rerun_settings, uses) = (self.setup.rerun_settings, &self.setup.topology.uses);
+        let contends = rerun_settings.contends_in_global || rerun_settings.contends_in_shared;
         let cures = [
-            (Lesson::OrdersShared, self.has_unused_order),
+            (RerunSetting::OrdersShared, self.has_unused_order),
             (
-                Lesson::AllReleases,
+                RerunSetting::AllReleases,
                 contends
-                    && (uses.narrow_releases || !self.setup.lessons.recorded.is_empty())
-                    && !lessons.follows_all_releases,
+                    && (uses.narrow_releases || !self.setup.rerun_settings.recorded.is_empty())
+                    && !rerun_settings.follows_all_releases,
             ),
-            (Lesson::ContendsInShared, self.has_shared_flags && !lessons.contends_in_shared),
+            (
+                RerunSetting::ContendsInShared,
+                self.has_shared_flags && !rerun_settings.contends_in_shared,
+            ),
         ];
         let races = self.doubts.iter().any(|suspect| suspect.doubt == Doubt::Race);
-        cures.into_iter().find_map(|(lesson, may_help)| (races && may_help).then_some(lesson))
+        cures.into_iter().find_map(|(setting, may_help)| (races && may_help).then_some(setting))
     }
 
     /// It is of no more use after this.
     pub fn stop(&mut self, stop: Stop, memory: &Buffers) {
         match stop {
-            Stop::Lesson(lesson) => self.outcome.lessons.push(lesson),
+            Stop::RerunSetting(setting) => self.outcome.rerun_settings.push(setting),
             Stop::Enough => {
                 self.outcome.is_cut_short = true;
-                self.outcome.lessons.extend(self.cure());
+                self.outcome.rerun_settings.extend(self.cure());
             }
             Stop::Doubt(doubt) => {
                 self.check_marks();
                 self.halt(doubt);
-                // It may have gone astray for want of a lesson, which its last accesses would teach.
+                // It may have gone astray for want of a rerun setting, which its last accesses would teach.
                 for _ in 0..self.shareds.len() {
                     self.close_interval();
-                    if let Err(Stop::Lesson(lesson)) =
+                    if let Err(Stop::RerunSetting(setting)) =
                         self.cta.overlay.commit(memory, self.plan.code.level)
                     {
-                        self.outcome.lessons.push(lesson);
+                        self.outcome.rerun_settings.push(setting);
                     }
                     self.next_cta();
                 }
-                self.outcome.lessons.extend(self.cure());
+                self.outcome.rerun_settings.extend(self.cure());
             }
         }
     }
@@ -368,7 +371,7 @@ impl<'a> Cluster<'a> {
             .into_iter()
             .chain(&self.others)
             .find_map(|cta| Some((cta, cta.blocked.last()?)))?;
-        Some(Actor::new(self.setup.topology, self.clocks.stamp(cta.rank, lanes.lowest()?), *pc))
+        Some(Actor::new(self.setup.topology, self.clocks.epoch(cta.rank, lanes.lowest()?), *pc))
     }
 
     /// Lends out the places of the operation at hand, while its accesses are judged.
@@ -384,10 +387,10 @@ impl<'a> Cluster<'a> {
         self.places.lanes
     }
 
-    /// Any doubt so far may be cured by the lesson.
-    pub fn learn_all(&mut self, lessons: impl IntoIterator<Item = Lesson>) -> Proved {
-        self.outcome.lessons.extend(lessons);
-        self.outcome.lessons.last().map_or(Ok(()), |&lesson| Err(lesson.into()))
+    /// Any doubt so far may be cured by the rerun setting.
+    pub fn learn_all(&mut self, rerun_settings: impl IntoIterator<Item = RerunSetting>) -> Proved {
+        self.outcome.rerun_settings.extend(rerun_settings);
+        self.outcome.rerun_settings.last().map_or(Ok(()), |&setting| Err(setting.into()))
     }
 
     pub fn into_outcome(mut self) -> Outcome {
@@ -448,9 +451,9 @@ impl<'a> Cluster<'a> {
     }
 
     /// An idiom that is denied is left for the precise pass to report.
-    pub fn note(&mut self, idiom: Idiom, actors: [Option<Actor>; 2]) {
-        match self.setup.accepts(idiom) {
-            true => self.outcome.add_note(Note { idiom, actors }),
+    pub fn note(&mut self, class: NoteClass, actors: [Option<Actor>; 2]) {
+        match self.setup.accepts(class) {
+            true => self.outcome.add_note(Note { class, actors }),
             false => self.doubt(Doubt::Note),
         }
         self.recorder = None;
@@ -469,11 +472,11 @@ impl<'a> Cluster<'a> {
     }
 
     /// The lowest of these lanes of the running CTA, now.
-    pub fn stamp(&self, lanes: &Lanes) -> Stamp {
-        self.clocks.stamp(self.cta.rank, lanes.lowest().unwrap_or(0))
+    pub fn epoch(&self, lanes: &Lanes) -> Epoch {
+        self.clocks.epoch(self.cta.rank, lanes.lowest().unwrap_or(0))
     }
 
     pub fn actor(&self, lanes: &Lanes) -> Actor {
-        Actor::new(self.setup.topology, self.stamp(lanes), self.pc)
+        Actor::new(self.setup.topology, self.epoch(lanes), self.pc)
     }
 }

@@ -7,6 +7,7 @@ use fearless_simd::dispatch;
 use warpsift_ir::*;
 
 use super::cluster::Cluster;
+use super::epochs::Kind;
 use super::global::Buffers;
 use super::lanes::Lanes;
 use super::pattern::PatternId;
@@ -14,12 +15,11 @@ use super::pending::{Entry, LaneCopy};
 use super::records::Role;
 use super::regions::Reach;
 use super::run::Run;
-use super::stamps::Kind;
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::plane;
 use crate::incident::Traits;
 use crate::memory::{Location, Pointer, Region, is_written, pointer, resolve};
-use crate::order::{Agent, Stamp};
+use crate::order::{Agent, Epoch};
 use crate::sync::{Completed, Queues};
 
 impl Cluster<'_> {
@@ -242,7 +242,7 @@ impl Cluster<'_> {
 
     /// These lanes' copies are left for an mbarrier to complete.
     pub fn hand_over_copies(&mut self, queue: Queue, lanes: &Lanes) -> Proved {
-        let (stamp, shared) = (self.stamp(lanes), &mut self.shareds[self.cta.rank]);
+        let (epoch, shared) = (self.epoch(lanes), &mut self.shareds[self.cta.rank]);
         let is_theirs = |copy: &mut LaneCopy| copy.queue == queue && copy.lanes.meets(lanes);
         for copy in Vec::from_iter(shared.pending.copies.extract_if(.., is_theirs)) {
             let pattern = shared.patterns.get(copy.pattern);
@@ -250,12 +250,12 @@ impl Cluster<'_> {
             let (bytes, lanes) =
                 (pattern.footprint().clone(), Some(Box::new((copy.lanes, Some(queue)))));
             shared.pending.busy.remove(&bytes);
-            let stamp = Stamp { time: copy.time, ..stamp };
+            let epoch = Epoch { time: copy.time, ..epoch };
             shared.pending.add_asynchronous(Entry {
                 bytes,
                 pc: copy.pc,
                 traits: Traits::WRITE,
-                stamp,
+                epoch,
                 lanes,
             });
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use hashbrown::HashMap;
-use warpsift_ir::{Idiom, Scope};
+use warpsift_ir::{NoteClass, Scope};
 
 use super::block::Bitmap;
 use super::footprint::Footprint;
@@ -27,7 +27,7 @@ pub struct Flags {
     /// By line, once it has had a blind write.
     pub overwrites: HashMap<usize, Overwrites>,
     /// Recent writes of two warps, the latest first, each with the idiom that alone makes it strong.
-    pub last_writes: [Option<(Actor, Option<Idiom>)>; 2],
+    pub last_writes: [Option<(Actor, Option<NoteClass>)>; 2],
 }
 
 #[derive(Default)]

@@ -15,7 +15,7 @@ use super::block::{BLOCK_LINES, Block};
 use super::overlap::History;
 use super::setup::Setup;
 use super::words::Words;
-use super::{Doubt, Lesson, Proved};
+use super::{Doubt, Proved, RerunSetting};
 use crate::memory::{AddressMap, Global, SavedPage};
 
 pub const NO_PANIC: &str = "no worker panics";
@@ -64,7 +64,7 @@ impl<'m> Buffers<'m> {
         };
         let loans = memory.buffers.iter_mut().map(loan).collect();
         let mut buffers = Buffers { addresses: &memory.addresses, loans, was_written };
-        for &buffer in &setup.lessons.recorded {
+        for &buffer in &setup.rerun_settings.recorded {
             let loan = &mut buffers.loans[buffer as usize];
             let mut kept = history.take_records(buffer).into_iter();
             let resume = |mut block: Block<'m>| {
@@ -107,10 +107,10 @@ impl<'m> Buffers<'m> {
     /// The buffer, unless it is in blocks.
     #[inline(always)]
     pub fn will_read(&self, buffer: usize, setup: &Setup) -> Proved<Option<&'m Buffer>> {
-        match self.view(buffer, || setup.lessons.written.contains(&(buffer as u32))) {
+        match self.view(buffer, || setup.rerun_settings.written.contains(&(buffer as u32))) {
             View::Read(buffer) => Ok(Some(buffer)),
             View::Blocks(_) => Ok(None),
-            View::Words(_) => Err(Lesson::Mixed(buffer as u32).into()),
+            View::Words(_) => Err(RerunSetting::Mixed(buffer as u32).into()),
         }
     }
 
@@ -121,10 +121,10 @@ impl<'m> Buffers<'m> {
         bytes: usize,
         setup: &Setup,
     ) -> Proved<Option<MutexGuard<'_, Words<'m>>>> {
-        let (loan, lessons) = (&self.loans[buffer], setup.lessons);
+        let (loan, rerun_settings) = (&self.loans[buffer], setup.rerun_settings);
         let view = loan.view.get_or_init(|| {
-            let is_mixed = lessons.mixed.contains(&(buffer as u32))
-                || lessons.written.contains(&(buffer as u32));
+            let is_mixed = rerun_settings.mixed.contains(&(buffer as u32))
+                || rerun_settings.written.contains(&(buffer as u32));
             let lent = loan.take();
             match is_mixed
                 || setup.topology.plans.len() > 1
@@ -136,16 +136,16 @@ impl<'m> Buffers<'m> {
         });
         let View::Words(words) = view else { return self.will_write(buffer).map(|()| None) };
         let words = Some(words.lock().expect(NO_PANIC)).filter(|words| words.bytes == bytes);
-        Ok(Some(words.ok_or(Lesson::Mixed(buffer as u32))?))
+        Ok(Some(words.ok_or(RerunSetting::Mixed(buffer as u32))?))
     }
 
     #[inline(always)]
     pub fn will_write(&self, buffer: usize) -> Proved {
         match self.view(buffer, || true) {
             View::Read(_) if self.loans[buffer].is_constant => Err(Doubt::Restriction.into()),
-            View::Read(_) => Err(Lesson::Written(buffer as u32).into()),
+            View::Read(_) => Err(RerunSetting::Written(buffer as u32).into()),
             View::Blocks(_) => Ok(()),
-            View::Words(_) => Err(Lesson::Mixed(buffer as u32).into()),
+            View::Words(_) => Err(RerunSetting::Mixed(buffer as u32).into()),
         }
     }
 

@@ -9,11 +9,11 @@ use std::ops::Range;
 use hashbrown::HashTable;
 use warpsift_arith::CHUNK_LANES;
 
+use super::epochs::{Cell, Kind, MAX_TIME, Order};
 use super::lanes::Lanes;
 use super::pattern::{Pattern, PatternId, Patterns};
 use super::quick::{Contested, QuickProofs};
 use super::shadow::{Shadow, Witness};
-use super::stamps::{Cell, Kind, MAX_TIME, Order};
 use crate::bits::ones;
 use crate::code::Pc;
 
@@ -274,9 +274,9 @@ fn touch_all(
     let (mut is_ordered, count) = (true, pattern.bytes >> shift);
     for chunk in ones(pattern.places.shapes.all()) {
         for lane in ones(lanes.chunks()[chunk]).map(|lane| CHUNK_LANES * chunk + lane) {
-            let stamp = if by_warp { order.of_warp_around(lane) } else { order.of_lane(lane) };
+            let epoch = if by_warp { order.of_warp_around(lane) } else { order.of_lane(lane) };
             for cell in &mut cells[pattern.places.offset(lane) >> shift..][..count] {
-                is_ordered &= cell.touch(order, kind, stamp);
+                is_ordered &= cell.touch(order, kind, epoch);
             }
         }
     }

@@ -1,16 +1,16 @@
 //! Operations on mbarriers, for all the lanes that name one at once.
 
-use warpsift_ir::{Address, Idiom, MemoryBarrier, MemoryBarrierOp, Operand, Queue, Reg};
+use warpsift_ir::{Address, MbarrierAction, MbarrierOp, NoteClass, Operand, Queue, Reg};
 
 use super::cluster::Cluster;
+use super::epochs::Kind;
 use super::global::Buffers;
 use super::lanes::Lanes;
 use super::regions::Reach;
-use super::stamps::Kind;
 use super::{Doubt, Proved, doubt_unless};
 use crate::coverage::Reason;
 use crate::memory::{Location, Region};
-use crate::order::{Clock, Phases, Stamp};
+use crate::order::{Clock, Epoch, Phases};
 use crate::sync::{Change, MBARRIER_BYTES, Mbarrier};
 
 pub struct Object {
@@ -23,8 +23,8 @@ pub struct Object {
 pub type Place = (usize, usize);
 
 impl Cluster<'_> {
-    pub fn mbarrier(&mut self, barrier: &MemoryBarrier, lanes: &Lanes, memory: &Buffers) -> Proved {
-        use MemoryBarrierOp::*;
+    pub fn mbarrier(&mut self, barrier: &MbarrierOp, lanes: &Lanes, memory: &Buffers) -> Proved {
+        use MbarrierAction::*;
         let operands = match barrier.op {
             Init { count: word } | ExpectBytes(word) | CompleteBytes(word) => [Some(word), None],
             Test { parity, .. } => [Some(parity), None],
@@ -105,7 +105,7 @@ impl Cluster<'_> {
 
     fn initialise(
         &mut self,
-        barrier: &MemoryBarrier,
+        barrier: &MbarrierOp,
         place: Place,
         count: u32,
         lanes: &Lanes,
@@ -113,13 +113,13 @@ impl Cluster<'_> {
         let (counts, misuse) = Mbarrier::new(count);
         doubt_unless(misuse.is_none() && self.index_of(place).is_err(), Doubt::Barrier)?;
         self.claim_bytes(&barrier.address, place, lanes, true)?;
-        let stamp = self.stamp(lanes);
-        let order = Phases::new(self.setup.topology.who(stamp.cta, stamp.agent), (stamp, self.pc));
+        let epoch = self.epoch(lanes);
+        let order = Phases::new(self.setup.topology.who(epoch.cta, epoch.agent), (epoch, self.pc));
         self.shareds[place.0].mbarriers.push(Object { offset: place.1, counts, order });
         Ok(())
     }
 
-    fn invalidate(&mut self, barrier: &MemoryBarrier, place: Place, lanes: &Lanes) -> Proved {
+    fn invalidate(&mut self, barrier: &MbarrierOp, place: Place, lanes: &Lanes) -> Proved {
         let index = self.index_of(place)?;
         let mut object = self.shareds[place.0].mbarriers.swap_remove(index);
         self.claim_bytes(&barrier.address, place, lanes, false)?;
@@ -131,7 +131,7 @@ impl Cluster<'_> {
 
     fn test(
         &mut self,
-        barrier: &MemoryBarrier,
+        barrier: &MbarrierOp,
         place: Place,
         (parity, done): (Operand, Option<Reg>),
         lanes: &Lanes,
@@ -161,10 +161,10 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    fn change(&mut self, barrier: &MemoryBarrier, place: Place, lanes: &Lanes) -> Proved {
+    fn change(&mut self, barrier: &MbarrierOp, place: Place, lanes: &Lanes) -> Proved {
         let (index, leader) = (self.index_of(place)?, lanes.lowest().unwrap_or(0));
         let change = Change::of(&barrier.op, |word| self.word(word, leader));
-        if let MemoryBarrierOp::ArriveAfterCopies { .. } = barrier.op {
+        if let MbarrierAction::ArriveAfterCopies { .. } = barrier.op {
             self.hand_over_copies(Queue::Copy, lanes)?;
         }
         self.judge_logged_accesses();
@@ -183,9 +183,9 @@ impl Cluster<'_> {
             order.complete();
         }
         if is_unwaited {
-            self.note(Idiom::UnwaitedPhase, [Some(self.actor(lanes)), None]);
+            self.note(NoteClass::UnwaitedPhase, [Some(self.actor(lanes)), None]);
         }
-        if let MemoryBarrierOp::Arrive { token, .. } = &barrier.op
+        if let MbarrierAction::Arrive { token, .. } = &barrier.op
             && let &[phase, pending] = &token[..]
         {
             self.fill(phase, lanes, before.phase);
@@ -202,7 +202,7 @@ impl Cluster<'_> {
     }
 
     /// Counts the bytes of a copy that one lane has issued, which lands at once.
-    pub fn land(&mut self, place: Place, lane: usize, landing: Stamp, bytes: usize) -> Proved {
+    pub fn land(&mut self, place: Place, lane: usize, landing: Epoch, bytes: usize) -> Proved {
         let index = self.index_of(place)?;
         let Object { counts, order, .. } = &mut self.shareds[place.0].mbarriers[index];
         let party = self.clocks.thread(self.cta.rank, lane);

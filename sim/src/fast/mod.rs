@@ -3,7 +3,7 @@
 //! reports a finding; the precise pass does, on the clusters in doubt.
 //!
 //! It starts by assuming the least: that clusters are independent, and that only barriers give
-//! order. Where that proves too little it learns a [`Lesson`], and starts again.
+//! order. Where that proves too little it learns a [`RerunSetting`], and starts again.
 
 mod access;
 mod atomics;
@@ -14,6 +14,7 @@ mod clocks;
 mod cluster;
 mod collectives;
 mod copies;
+mod epochs;
 mod flags;
 mod footprint;
 mod global;
@@ -40,7 +41,6 @@ mod run;
 mod setup;
 mod shadow;
 mod shared;
-mod stamps;
 mod step;
 mod strong;
 mod tiles;
@@ -53,7 +53,7 @@ mod words;
 use warpsift_ir::{InputError, Job};
 
 use self::global::Buffers;
-pub use self::outcome::{Doubt, Lesson, Lessons, Note, Outcome, Suspect};
+pub use self::outcome::{Doubt, Note, Outcome, RerunSetting, RerunSettings, Suspect};
 use self::outcome::{Proved, Stop, doubt_unless};
 use self::overlap::History;
 use self::setup::Setup;
@@ -76,12 +76,16 @@ pub struct Request<'a> {
 }
 
 /// What it writes is in the journal. The outcome does not depend on the number of jobs.
-pub fn run(mut request: Request, lessons: &mut Lessons, memory: &mut Global) -> Outcome {
+pub fn run(
+    mut request: Request,
+    rerun_settings: &mut RerunSettings,
+    memory: &mut Global,
+) -> Outcome {
     let topology = &Topology::new(request.plans);
     let (orders, start) = (LaunchOrder::of_all(topology), memory.checkpoint());
     loop {
-        let outcome = attempt(request, topology, &orders, lessons, memory);
-        if !lessons.learn(&outcome) {
+        let outcome = attempt(request, topology, &orders, rerun_settings, memory);
+        if !rerun_settings.learn(&outcome) {
             if !outcome.depends_on_timing_of_threads() {
                 return outcome;
             }
@@ -96,25 +100,25 @@ fn attempt(
     request: Request,
     topology: &Topology,
     orders: &[LaunchOrder],
-    lessons: &Lessons,
+    rerun_settings: &RerunSettings,
     memory: &mut Global,
 ) -> Outcome {
     let (mut outcome, mut history) = (Outcome::default(), History::default());
     for (launch, order) in orders.iter().enumerate() {
-        let setup = &Setup::new(request, topology, launch, order, lessons);
+        let setup = &Setup::new(request, topology, launch, order, rerun_settings);
         if let Err(doubt) = setup.admit() {
             return outcome.stopped_by(doubt, setup.site(0));
         }
         let buffers = Buffers::lend(memory, setup, &mut history);
         let most_doubts = request.most_doubts - outcome.clusters_in_doubt();
-        let own = match lessons.contends_in_global {
+        let own = match rerun_settings.contends_in_global {
             true => turns::run(setup, &buffers, most_doubts),
             false => independent::run(setup, &buffers, most_doubts),
         };
         let saved = buffers.give_back(setup, &mut history);
         memory.add_saved(saved);
         outcome.append(own);
-        outcome.lessons.append(&mut history.lessons);
+        outcome.rerun_settings.append(&mut history.rerun_settings);
         if !outcome.is_complete() {
             break;
         }
@@ -131,7 +135,7 @@ pub fn first_doubt(job: &mut Job, options: &Options) -> Result<Option<Doubt>, In
         let (plans, jobs) = (&plans[phase], options.jobs);
         let request = Request { plans, options, interleaves: false, most_doubts: 1, jobs };
         let start = memory.checkpoint();
-        let outcome = run(request, &mut Lessons::default(), memory);
+        let outcome = run(request, &mut RerunSettings::default(), memory);
         outcome.first_doubt().inspect(|_| {
             options.monitor.take_back_ctas(outcome.ctas_done);
             memory.roll_back(start);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bitvec::vec::BitVec;
-use warpsift_ir::{Buffer, Idiom};
+use warpsift_ir::{Buffer, NoteClass};
 
 use crate::coverage::Reasons;
 use crate::incident::{Actor, Incidents, Site};
@@ -25,7 +25,7 @@ pub enum Doubt {
     /// A proxy fence may be missing.
     Proxy,
     /// A `restrict` promise, or a non-coherent load's, may be broken.
-    Promise,
+    RestrictScope,
     /// A value may depend on the schedule.
     Schedule,
     /// The code relies on something that gets a note.
@@ -36,7 +36,7 @@ pub enum Doubt {
 
 /// Something that costs time to follow, and that a launch has turned out to need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lesson {
+pub enum RerunSetting {
     /// This buffer is written after it is read, so its reads must be tracked.
     Written(u32),
     /// This buffer has other accesses beside its atomics.
@@ -56,7 +56,7 @@ pub enum Lesson {
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Lessons {
+pub struct RerunSettings {
     pub(super) written: BTreeSet<u32>,
     pub(super) mixed: BTreeSet<u32>,
     pub(super) recorded: BTreeSet<u32>,
@@ -71,7 +71,7 @@ pub struct Lessons {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stop {
     Doubt(Doubt),
-    Lesson(Lesson),
+    RerunSetting(RerunSetting),
     /// It is in doubt already, and has run long.
     Enough,
 }
@@ -92,7 +92,7 @@ pub struct Suspect {
 /// An accepted idiom, and one or two threads that rely on it.
 #[derive(Clone, Copy)]
 pub struct Note {
-    pub idiom: Idiom,
+    pub class: NoteClass,
     pub actors: [Option<Actor>; 2],
 }
 
@@ -108,7 +108,7 @@ pub struct Outcome {
     /// The first cluster in which a warp could have fallen into another phase of a barrier.
     pub first_with_open_phases: Option<(usize, u32)>,
     /// The earliest cluster's example of each.
-    pub notes: BTreeMap<(Idiom, [Option<Site>; 2]), Note>,
+    pub notes: BTreeMap<(NoteClass, [Option<Site>; 2]), Note>,
     pub suspects: BTreeSet<Suspect>,
     /// The doubt at which a cluster could not go on.
     pub halt: Option<Suspect>,
@@ -116,7 +116,7 @@ pub struct Outcome {
     pub is_cut_short: bool,
     /// Clusters took turns, so none can be run without the others.
     pub communicates: bool,
-    pub(super) lessons: Vec<Lesson>,
+    pub(super) rerun_settings: Vec<RerunSetting>,
     pub(super) used_threads: bool,
 }
 
@@ -126,9 +126,9 @@ impl From<Doubt> for Stop {
     }
 }
 
-impl From<Lesson> for Stop {
-    fn from(lesson: Lesson) -> Self {
-        Stop::Lesson(lesson)
+impl From<RerunSetting> for Stop {
+    fn from(setting: RerunSetting) -> Self {
+        Stop::RerunSetting(setting)
     }
 }
 
@@ -149,7 +149,7 @@ impl Doubt {
             Doubt::Barrier => "threads may wait for ever, or misuse a barrier",
             Doubt::InFlight => "an asynchronous operation may still be under way",
             Doubt::Proxy => "a proxy fence may be missing",
-            Doubt::Promise => "a `restrict` promise may be broken",
+            Doubt::RestrictScope => "a `restrict` promise may be broken",
             Doubt::Schedule => "a value may depend on the schedule",
             Doubt::Note => "the code relies on an idiom",
             Doubt::Unsupported => "only the precise pass runs this instruction",
@@ -158,7 +158,7 @@ impl Doubt {
     }
 }
 
-impl Lessons {
+impl RerunSettings {
     pub fn descriptions(&self, buffers: &[Buffer]) -> impl Iterator<Item = String> {
         let name = |&buffer: &u32| &buffers[buffer as usize].name;
         let written = self
@@ -184,23 +184,26 @@ impl Lessons {
     /// Returns whether another attempt could do better.
     pub(super) fn learn(&mut self, outcome: &Outcome) -> bool {
         let before = self.clone();
-        for &lesson in &outcome.lessons {
-            match lesson {
-                Lesson::Written(buffer) => _ = self.written.insert(buffer),
-                Lesson::Mixed(buffer) => _ = self.mixed.insert(buffer),
-                Lesson::Recorded(buffer) => _ = self.recorded.insert(buffer),
-                Lesson::ContendsInGlobal => self.contends_in_global = true,
-                Lesson::ContendsInShared => self.contends_in_shared = true,
-                Lesson::OverwritesShared => self.overwrites_shared = true,
-                Lesson::OrdersShared => self.orders_shared = true,
-                Lesson::AllReleases => self.follows_all_releases = true,
+        for &setting in &outcome.rerun_settings {
+            match setting {
+                RerunSetting::Written(buffer) => _ = self.written.insert(buffer),
+                RerunSetting::Mixed(buffer) => _ = self.mixed.insert(buffer),
+                RerunSetting::Recorded(buffer) => _ = self.recorded.insert(buffer),
+                RerunSetting::ContendsInGlobal => self.contends_in_global = true,
+                RerunSetting::ContendsInShared => self.contends_in_shared = true,
+                RerunSetting::OverwritesShared => self.overwrites_shared = true,
+                RerunSetting::OrdersShared => self.orders_shared = true,
+                RerunSetting::AllReleases => self.follows_all_releases = true,
             }
         }
         // What met in those buffers may have been strong accesses alone.
         if self.contends_in_global != before.contends_in_global {
             self.recorded.clear();
         }
-        debug_assert!(*self != before || outcome.lessons.is_empty(), "a lesson is learnt once");
+        debug_assert!(
+            *self != before || outcome.rerun_settings.is_empty(),
+            "a setting is learnt once"
+        );
         *self != before
     }
 }
@@ -212,7 +215,7 @@ impl Outcome {
 
     /// Every cluster ran to its end.
     pub fn is_complete(&self) -> bool {
-        self.halt.is_none() && !self.is_cut_short && self.lessons.is_empty()
+        self.halt.is_none() && !self.is_cut_short && self.rerun_settings.is_empty()
     }
 
     pub fn is_free_of_doubt(&self) -> bool {
@@ -229,10 +232,10 @@ impl Outcome {
         let met = incidents
             .conflicts
             .keys()
-            .map(|key| key.idiom)
-            .chain(incidents.faults.keys().map(|key| key.idiom));
+            .map(|key| key.class)
+            .chain(incidents.faults.keys().map(|key| key.class));
         let met = BTreeSet::from_iter(met.flatten());
-        self.notes.retain(|(idiom, _), _| !met.contains(idiom));
+        self.notes.retain(|(class, _), _| !met.contains(class));
         self
     }
 
@@ -249,7 +252,7 @@ impl Outcome {
     pub fn first_doubt(&self) -> Option<Doubt> {
         let suspect = self.all_suspects().min_by_key(|it| (it.cluster, Some(**it) == self.halt));
         (suspect.map(|suspect| suspect.doubt))
-            .or((!self.lessons.is_empty()).then_some(Doubt::Unsupported))
+            .or((!self.rerun_settings.is_empty()).then_some(Doubt::Unsupported))
             .or((!self.reasons.is_empty()).then_some(Doubt::Schedule))
             .or((!self.notes.is_empty()).then_some(Doubt::Note))
     }
@@ -266,8 +269,8 @@ impl Outcome {
     }
 
     pub(super) fn add_note(&mut self, note: Note) {
-        let key = (note.idiom, note.actors.map(|actor| actor.map(|actor| actor.site)));
-        let ctas = |note: &Note| note.actors.map(|actor| actor.map(|actor| actor.stamp.cta));
+        let key = (note.class, note.actors.map(|actor| actor.map(|actor| actor.site)));
+        let ctas = |note: &Note| note.actors.map(|actor| actor.map(|actor| actor.epoch.cta));
         let known = self.notes.entry(key).or_insert(note);
         if ctas(&note) < ctas(known) {
             *known = note;
@@ -296,7 +299,7 @@ impl Outcome {
         self.halt = self.halt.or(other.halt);
         self.is_cut_short |= other.is_cut_short;
         self.communicates |= other.communicates;
-        self.lessons.append(&mut other.lessons);
+        self.rerun_settings.append(&mut other.rerun_settings);
         self.used_threads |= other.used_threads;
     }
 }

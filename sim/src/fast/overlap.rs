@@ -3,7 +3,7 @@
 
 use hashbrown::HashMap;
 
-use super::Lesson;
+use super::RerunSetting;
 use super::block::{Bitmap, Block, Meetings};
 use super::setup::Setup;
 
@@ -19,7 +19,7 @@ pub struct History {
     blocks: HashMap<(u32, usize), BlockHistory>,
     /// By recorded buffer, then block.
     records: HashMap<u32, Vec<Meetings>>,
-    pub lessons: Vec<Lesson>,
+    pub rerun_settings: Vec<RerunSetting>,
 }
 
 /// What all the launches touched, and what each did that no later one stands for.
@@ -61,7 +61,7 @@ impl History {
             return;
         }
         if !users[usize::from(!writes)].iter().all(|&other| setup.follows(other)) {
-            self.lessons.push(Lesson::Written(buffer));
+            self.rerun_settings.push(RerunSetting::Written(buffer));
         }
         let alike = &mut users[usize::from(writes)];
         if alike.len() < SHORT_LIST {
@@ -73,7 +73,7 @@ impl History {
     pub fn add_block(&mut self, setup: &Setup, place @ (buffer, _): (u32, usize), block: Block) {
         if setup.topology.plans.len() == 1 {
             return;
-        } else if setup.lessons.recorded.contains(&buffer) {
+        } else if setup.rerun_settings.recorded.contains(&buffer) {
             return self.records.entry(buffer).or_default().push(block.meetings);
         }
         let (read, written) = block.into_touched();
@@ -89,7 +89,7 @@ impl History {
                 .iter()
                 .any(|(other, old)| !setup.follows(*other) && old.conflicts_with(&new))
             {
-                self.lessons.push(Lesson::Recorded(buffer));
+                self.rerun_settings.push(RerunSetting::Recorded(buffer));
             }
             // Whatever follows this launch follows those too.
             launches

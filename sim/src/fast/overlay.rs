@@ -7,11 +7,11 @@ use std::ops::Range;
 use fearless_simd::{Level, dispatch};
 use hashbrown::HashTable;
 
+use super::epochs::{Cell, Epoch, Kind, Order, bits_of};
 use super::global::{Buffers, Cursor};
 use super::prefetch::prefetch;
 use super::run::{LINE_BYTES, Owners, Run};
-use super::stamps::{Cell, Kind, Order, Stamp, bits_of};
-use super::{Lesson, Proved, doubt_unless};
+use super::{Proved, RerunSetting, doubt_unless};
 use crate::bits::ones;
 use crate::code::Pc;
 
@@ -233,7 +233,7 @@ impl Overlay {
             line.frozen |= if freezes { bits } else { 0 };
             doubt_unless(
                 line.frozen & line.written | line.sealed & bits == 0,
-                Lesson::Recorded(line.buffer),
+                RerunSetting::Recorded(line.buffer),
             )?;
             is_defined &= line.copy(piece.clone(), memory, &mut into[run.part(index, &piece)]);
             self.touch(slot, run.owners(index), piece, Kind::Read, false)?;
@@ -297,7 +297,7 @@ impl Overlay {
         let forbidden = if writing == Writing::Alone { line.read | line.written } else { 0 };
         doubt_unless(
             (forbidden | line.frozen | line.sealed) & bits == 0,
-            Lesson::Recorded(line.buffer),
+            RerunSetting::Recorded(line.buffer),
         )?;
         let is_change = |byte: usize| line.data[byte] != data[byte - piece.start];
         let changes = ones(line.written & bits).any(is_change);
@@ -354,11 +354,11 @@ impl Overlay {
             if ends_joint {
                 cell.end_joint_writes(&self.order);
             }
-            let stamp = self.order.of_lane(owners.lane(index << shift));
-            self.equal_stores.extend(cell.unordered_equal_store(&self.order, kind, stamp));
+            let epoch = self.order.of_lane(owners.lane(index << shift));
+            self.equal_stores.extend(cell.unordered_equal_store(&self.order, kind, epoch));
             doubt_unless(
-                cell.touch(&self.order, kind, stamp),
-                Lesson::Recorded(self.lines[slot].buffer),
+                cell.touch(&self.order, kind, epoch),
+                RerunSetting::Recorded(self.lines[slot].buffer),
             )?;
         }
         Ok(())
@@ -379,12 +379,12 @@ impl Overlay {
                 let shift = finest.min(owners.shift());
                 let bytes = (0..LINE_BYTES).step_by(1 << shift);
                 self.cells.extend(bytes.map(|byte| {
-                    let stamp = |bits: u64, time| match bits >> byte & 1 {
-                        0 => Stamp::default(),
-                        _ => Stamp { time, ..self.order.of_lane(owners.lane(byte)) },
+                    let epoch = |bits: u64, time| match bits >> byte & 1 {
+                        0 => Epoch::default(),
+                        _ => Epoch { time, ..self.order.of_lane(owners.lane(byte)) },
                     };
                     let store = (line.store != SEVERAL_STORES).then_some(line.store);
-                    Cell::new(stamp(line.read, read_at), stamp(line.written, written_at), store)
+                    Cell::new(epoch(line.read, read_at), epoch(line.written, written_at), store)
                 }));
                 shift
             }

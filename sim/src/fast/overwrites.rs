@@ -9,7 +9,7 @@ use super::pattern::PatternId;
 use super::records::Record;
 use super::run::Run;
 use super::strong::Strong;
-use super::{Doubt, Lesson, Proved};
+use super::{Doubt, Proved, RerunSetting};
 use crate::bits::Digest;
 use crate::detect::{self, Recorded, class_of_overwrite};
 use crate::incident::Traits;
@@ -69,14 +69,14 @@ fn value_of(data: &[u8], element: usize, bytes: u64) -> u128 {
 
 impl Cluster<'_> {
     /// Adds the lanes whose staged bytes these are to a line's blind writes, or to its reads. Where
-    /// they seem out of order, the lesson would make the views exact.
+    /// they seem out of order, the rerun setting would make the views exact.
     #[inline(never)]
     pub fn order_blind_writes(
         &mut self,
         line: &mut Overwrites,
         op: &Strong,
         (new, staged): (Record, Range<usize>),
-        (space, lesson): (Channel, Option<Lesson>),
+        (space, setting): (Channel, Option<RerunSetting>),
     ) -> Proved {
         if op.blind_write.is_none() {
             if !op.outputs.is_empty() {
@@ -98,14 +98,14 @@ impl Cluster<'_> {
                     old.bytes & new.bytes & !read.bytes == 0 && self.follows_any(read, &new, space)
                 };
                 if !self.follows(&old, &new, space) && !later.any(observes) {
-                    match lesson {
+                    match setting {
                         None => self.meet_out_of_order(&old, &new),
-                        _ => wanted = lesson,
+                        _ => wanted = setting,
                     }
                 }
             },
         );
-        wanted.map_or(Ok(()), |lesson| Err(lesson.into()))
+        wanted.map_or(Ok(()), |setting| Err(setting.into()))
     }
 
     pub fn order_blind_writes_in_shared(
@@ -119,7 +119,7 @@ impl Cluster<'_> {
         let runs = Vec::from_iter(
             lanes.iter().map(|lane| Run::of_lane(0, lane, places.offset(lane), size)),
         );
-        let lesson = (!self.setup.orders_shared).then_some(Lesson::OrdersShared);
+        let setting = (!self.setup.orders_shared).then_some(RerunSetting::OrdersShared);
         self.clocks.tick();
         for run in runs {
             let (line, piece) = run.pieces().next().expect("an access has bytes");
@@ -128,7 +128,7 @@ impl Cluster<'_> {
                     (self.record_of(&run, (line, &piece), op.role(true)), run.first_lane * size);
                 let (line, staged) =
                     (flags.overwrites.entry(line).or_default(), start..start + piece.len());
-                self.order_blind_writes(line, op, (record, staged), (Channel::Shared, lesson))?;
+                self.order_blind_writes(line, op, (record, staged), (Channel::Shared, setting))?;
             }
         }
         Ok(())
@@ -139,7 +139,7 @@ impl Cluster<'_> {
         self.clocks.read_all();
         let writes = [old, new].map(|it| (self.setup.topology.plan_of(it.cta), it.pc));
         match class_of_overwrite(writes, self.follows(old, new, Channel::Unacquired)) {
-            Some(idiom) => self.note_pair(idiom, [(old, Traits::WRITE), (new, Traits::WRITE)]),
+            Some(class) => self.note_pair(class, [(old, Traits::WRITE), (new, Traits::WRITE)]),
             None => _ = self.doubt_with(Doubt::Race, Some(old.cta)),
         }
     }

@@ -196,8 +196,11 @@ fn hash<S: Simd>(simd: S, request: &Request) -> u64 {
 impl Patterns {
     pub fn new(setup: &Setup) -> Self {
         let (steps, level) = (setup.plan.code.steps.len(), setup.plan.code.level);
-        let credit =
-            if setup.lessons.contends_in_global { FIRST_CREDIT_IN_TURNS } else { FIRST_CREDIT };
+        let credit = if setup.rerun_settings.contends_in_global {
+            FIRST_CREDIT_IN_TURNS
+        } else {
+            FIRST_CREDIT
+        };
         Patterns {
             all: Vec::new(),
             kept: HashTable::new(),

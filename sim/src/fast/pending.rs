@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use smallvec::SmallVec;
-use warpsift_ir::{Idiom, Op, Queue};
+use warpsift_ir::{NoteClass, Op, Queue};
 
 use super::Doubt;
 use super::cluster::Cluster;
@@ -16,7 +16,7 @@ use super::lanes::Lanes;
 use super::pattern::PatternId;
 use crate::code::{Pc, Step};
 use crate::incident::{Actor, Traits};
-use crate::order::{Agent, Channel, Stamp, View, WarpOrder};
+use crate::order::{Agent, Channel, Epoch, View, WarpOrder};
 
 #[derive(Default)]
 pub struct Pending {
@@ -46,7 +46,7 @@ pub struct Entry {
     /// Whether it writes, and whether it goes through the async proxy.
     pub traits: Traits,
     /// For several warps, only its CTA and its time count.
-    pub stamp: Stamp,
+    pub epoch: Epoch,
     /// The lanes of several warps, and the queue that they issued it on, if any.
     pub lanes: Option<Box<(Lanes, Option<Queue>)>>,
 }
@@ -58,7 +58,7 @@ type LanesOfWarp<'a> = (&'a WarpOrder, u64);
 
 enum Verdict {
     Fine,
-    Note(Idiom),
+    Note(NoteClass),
     Doubt(Doubt),
 }
 
@@ -84,7 +84,7 @@ impl Pending {
 
     /// It stands only for earlier accesses of its own agent, since a copy publishes itself alone (A11).
     pub fn add_asynchronous(&mut self, new: Entry) {
-        let agent = |entry: &Entry| (entry.stamp.cta, entry.stamp.agent, entry.stamp.lanes);
+        let agent = |entry: &Entry| (entry.epoch.cta, entry.epoch.agent, entry.epoch.lanes);
         self.asynchronous.retain(|old| {
             let is_later = agent(old) == agent(&new)
                 && old.lanes == new.lanes
@@ -104,16 +104,16 @@ impl Entry {
         (writes || self.writes()) && self.bytes.meets(bytes)
     }
 
-    fn stamps(&self, width: usize) -> impl Iterator<Item = Stamp> {
+    fn epochs(&self, width: usize) -> impl Iterator<Item = Epoch> {
         let by_warp = self.lanes.iter().flat_map(move |it| {
             it.0.by_warp(width).map(|(warp, lanes)| {
                 let agent = it
                     .1
                     .map_or(Agent(warp as u16), |queue| Agent::of_queue(warp as u16, queue, true));
-                Stamp { lanes, agent, ..self.stamp }
+                Epoch { lanes, agent, ..self.epoch }
             })
         });
-        by_warp.chain(self.lanes.is_none().then_some(self.stamp))
+        by_warp.chain(self.lanes.is_none().then_some(self.epoch))
     }
 
     /// It is made by lanes themselves, or is a copy that they have waited for.
@@ -138,10 +138,10 @@ impl<'a> Viewpoint<'a> {
 
     fn knows(&self, channel: Channel, old: &Entry, width: usize) -> bool {
         self.0.iter().all(|(view, own)| {
-            let floor = view[channel].cut(old.stamp.cta).map_or(0, |cut| cut.floor);
-            (old.is_by_warps() && old.stamp.time <= floor)
-                || old.stamps(width).all(|stamp| {
-                    let unknown = Stamp { lanes: view[channel].unknown(stamp), ..stamp };
+            let floor = view[channel].cta_clock(old.epoch.cta).map_or(0, |clock| clock.floor);
+            (old.is_by_warps() && old.epoch.time <= floor)
+                || old.epochs(width).all(|epoch| {
+                    let unknown = Epoch { lanes: view[channel].unknown(epoch), ..epoch };
                     let follows =
                         |(warp, lanes): (&WarpOrder, u64)| warp.follows((lanes, u32::MAX), unknown);
                     unknown.lanes == 0 || (channel == Channel::Shared && own.is_some_and(follows))
@@ -177,7 +177,7 @@ impl Cluster<'_> {
             match self.verdict(rank, old, traits, |channel| viewpoint.knows(channel, old, width)) {
                 Verdict::Fine => {}
                 verdict => {
-                    let first = old.stamps(width).next().unwrap_or(old.stamp);
+                    let first = old.epochs(width).next().unwrap_or(old.epoch);
                     let actor = Actor::new(self.setup.topology, first, old.pc);
                     verdicts.push((verdict, Actor { traits: old.traits, ..actor }));
                 }
@@ -187,8 +187,8 @@ impl Cluster<'_> {
         for (verdict, old) in verdicts {
             match verdict {
                 Verdict::Fine => {}
-                Verdict::Note(idiom) => {
-                    self.note(idiom, [Some(old), Some(Actor { traits, ..self.actor(lanes) })])
+                Verdict::Note(class) => {
+                    self.note(class, [Some(old), Some(Actor { traits, ..self.actor(lanes) })])
                 }
                 Verdict::Doubt(doubt) => self.doubt(doubt),
             }
@@ -203,11 +203,11 @@ impl Cluster<'_> {
         knows: impl Fn(Channel) -> bool,
     ) -> Verdict {
         let frees_own_memory =
-            new.has(Traits::WRITE) && old.stamp.cta == self.clocks.first_cta + rank as u32;
+            new.has(Traits::WRITE) && old.epoch.cta == self.clocks.first_cta + rank as u32;
         let by_order = match knows(Channel::Shared) {
             true => Verdict::Fine,
             false if frees_own_memory && knows(Channel::Freed) => {
-                Verdict::Note(Idiom::NarrowRemoteArrive)
+                Verdict::Note(NoteClass::NarrowRemoteArrive)
             }
             false if old.is_by_warps() => return Verdict::Doubt(Doubt::Race),
             false => return Verdict::Doubt(Doubt::InFlight),
@@ -222,16 +222,15 @@ impl Cluster<'_> {
             Step::Op(op, _) => Some(op),
             _ => None,
         };
-        let idiom = match old.writes() {
+        let class = match old.writes() {
             true => matches!((op(old.pc), op(self.pc)), (Some(Op::Copy(_)), Some(Op::Matrix(_))))
-                .then_some(Idiom::UnfencedCopy),
-            false => {
-                (knows(Channel::PastBarrier) || self.settles(old.pc)).then_some(Idiom::SettledRead)
-            }
+                .then_some(NoteClass::UnfencedCopy),
+            false => (knows(Channel::PastBarrier) || self.settles(old.pc))
+                .then_some(NoteClass::SettledRead),
         };
-        match (by_order, idiom) {
+        match (by_order, class) {
             (_, None) => Verdict::Doubt(Doubt::Proxy),
-            (Verdict::Fine, Some(idiom)) => Verdict::Note(idiom),
+            (Verdict::Fine, Some(class)) => Verdict::Note(class),
             (narrow, Some(_)) => narrow,
         }
     }
@@ -252,7 +251,7 @@ impl Cluster<'_> {
         writes: bool,
         lanes: &Lanes,
     ) {
-        let (stamp, shared) = (self.stamp(lanes), &mut self.shareds[rank]);
+        let (epoch, shared) = (self.epoch(lanes), &mut self.shareds[rank]);
         let pattern = shared.patterns.get(id);
         let (bytes, traits) = (pattern.footprint(), Traits::WRITE.when(writes));
         let entry =
@@ -261,13 +260,13 @@ impl Cluster<'_> {
             bytes: bytes.clone(),
             pc,
             traits,
-            stamp,
+            epoch,
             lanes: Some(Box::new((*lanes, None))),
         });
         if !Arc::ptr_eq(&known.bytes, bytes) {
             Arc::make_mut(&mut known.bytes).extend(bytes);
         }
         known.lanes.iter_mut().for_each(|known| known.0 = known.0 | *lanes);
-        known.stamp = stamp;
+        known.epoch = epoch;
     }
 }

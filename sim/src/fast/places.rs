@@ -6,8 +6,8 @@ use fearless_simd::prelude::*;
 use fearless_simd::{mask32x16, u32x16};
 use warpsift_arith::{CHUNK_LANES, Chunk};
 
+use super::epochs::bits_of;
 use super::lanes::{Lanes, MAX_CHUNKS};
-use super::stamps::bits_of;
 use crate::bits::ones;
 use crate::exec::chunk::{ChunkMask, equal_lanes, vector};
 

@@ -4,10 +4,10 @@
 
 use warpsift_arith::CHUNK_LANES;
 
+use super::epochs::bits_of;
 use super::places::Places;
 use super::run::LINE_BYTES;
 use super::setup::Setup;
-use super::stamps::bits_of;
 use crate::bits::ones;
 use crate::code::Pc;
 
@@ -23,7 +23,8 @@ pub struct Strides(Option<Vec<(u32, u32)>>);
 impl Strides {
     pub fn new(setup: &Setup) -> Self {
         Strides(
-            (!setup.lessons.contends_in_global).then(|| vec![(0, 0); setup.plan.code.steps.len()]),
+            (!setup.rerun_settings.contends_in_global)
+                .then(|| vec![(0, 0); setup.plan.code.steps.len()]),
         )
     }
 

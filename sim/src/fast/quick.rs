@@ -5,10 +5,10 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use warpsift_arith::CHUNK_LANES;
 
+use super::epochs::Kind;
 use super::footprint::{Footprint, hull};
 use super::interval::{EQUAL_THIS_TIME, Event};
 use super::pattern::{Pattern, Patterns};
-use super::stamps::Kind;
 use crate::bits::ones;
 
 type Access<'a> = (&'a Pattern, Kind, bool);

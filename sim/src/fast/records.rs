@@ -4,18 +4,18 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 
 use super::Doubt;
 use super::clocks::by_warp;
 use super::cluster::Cluster;
+use super::epochs::bits_of;
 use super::run::{LINE_BYTES, Run};
-use super::stamps::bits_of;
 use crate::bits::lowest;
 use crate::code::Pc;
 use crate::detect::drop_repeats;
-use crate::incident::{Actor, Home, Traits};
-use crate::order::{Agent, Channel, Stamp};
+use crate::incident::{Actor, MemoryId, Traits};
+use crate::order::{Agent, Channel, Epoch};
 
 /// A list that has grown to a power of two this long is searched for repeats.
 const LONG_LIST: usize = 32;
@@ -329,17 +329,19 @@ impl Cluster<'_> {
         let (is_fine, doubt) = match (old.role, new.role) {
             (_, Role::Frozen(true)) => (
                 topology.has_ended(&self.setup.order.at_start[Channel::Global], old.cta),
-                Doubt::Promise,
+                Doubt::RestrictScope,
             ),
             (Role::Write, Role::MapRead) => {
-                let step = self.clocks.stamp(self.cta.rank, new.first.into());
-                let line = (Home::Buffer(place.0 as u32), place.1);
+                let step = self.clocks.epoch(self.cta.rank, new.first.into());
+                let line = (MemoryId::Buffer(place.0 as u32), place.1);
                 let is_acquired =
                     |write| self.maps.covers(topology, (warp.who, step, view), line, write);
-                (self.stamps_of(old, old.threads(new.bytes)).all(is_acquired), Doubt::Proxy)
+                (self.epochs_of(old, old.threads(new.bytes)).all(is_acquired), Doubt::Proxy)
             }
             (Role::Frozen(_) | Role::Sealed | Role::MapRead, _)
-            | (_, Role::Frozen(_) | Role::Sealed | Role::MapRead) => (has_ended(), Doubt::Promise),
+            | (_, Role::Frozen(_) | Role::Sealed | Role::MapRead) => {
+                (has_ended(), Doubt::RestrictScope)
+            }
             _ => (self.follows(old, new, Channel::Global), Doubt::Race),
         };
         if is_fine {
@@ -351,7 +353,7 @@ impl Cluster<'_> {
         if (is_stale(new, old) || is_stale(old, new)) && self.follows(old, new, Channel::Unacquired)
         {
             self.note_pair(
-                Idiom::MissingAcquire,
+                NoteClass::MissingAcquire,
                 [old, new].map(|it| (it, Traits::WRITE.when(it.role.writes()))),
             );
             return false;
@@ -359,13 +361,13 @@ impl Cluster<'_> {
         self.doubt_with(doubt, Some(old.cta))
     }
 
-    pub fn note_pair(&mut self, idiom: Idiom, pair: [(&Record, Traits); 2]) {
+    pub fn note_pair(&mut self, class: NoteClass, pair: [(&Record, Traits); 2]) {
         let actors = pair.map(|(record, traits)| {
-            let stamp =
-                self.stamps_of(record, record.threads(pair[0].0.bytes & pair[1].0.bytes)).next();
-            stamp.map(|stamp| Actor { traits, ..Actor::new(self.setup.topology, stamp, record.pc) })
+            let epoch =
+                self.epochs_of(record, record.threads(pair[0].0.bytes & pair[1].0.bytes)).next();
+            epoch.map(|epoch| Actor { traits, ..Actor::new(self.setup.topology, epoch, record.pc) })
         });
-        self.note(idiom, actors);
+        self.note(class, actors);
     }
 
     /// Whether each thread of the new access follows some thread of a read, where the two overlap.
@@ -378,13 +380,13 @@ impl Cluster<'_> {
         is_own || self.follows(read, new, channel)
     }
 
-    fn stamps_of(
+    fn epochs_of(
         &self,
         record: &Record,
         threads: Range<usize>,
-    ) -> impl Iterator<Item = Stamp> + use<> {
+    ) -> impl Iterator<Item = Epoch> + use<> {
         let Record { cta, time, .. } = *record;
-        by_warp(threads, self.plan.warp_width).map(move |(warp, lanes)| Stamp {
+        by_warp(threads, self.plan.warp_width).map(move |(warp, lanes)| Epoch {
             lanes,
             cta,
             time,
@@ -401,10 +403,10 @@ impl Cluster<'_> {
             return true;
         }
         let all_follow = |olds: Range<usize>, bytes: u64| {
-            let follows = |stamp| {
-                self.clocks.all_follow(rank, (new.threads(bytes), new.time), channel, stamp)
+            let follows = |epoch| {
+                self.clocks.all_follow(rank, (new.threads(bytes), new.time), channel, epoch)
             };
-            bytes == 0 || self.stamps_of(old, olds).all(follows)
+            bytes == 0 || self.epochs_of(old, olds).all(follows)
         };
         let mut olds = old.threads(overlap);
         all_follow(olds.clone(), overlap)

@@ -4,10 +4,10 @@ use warpsift_arith::Chunk;
 use warpsift_ir::{Atomic, AtomicOp, Type};
 
 use super::Proved;
+use super::epochs::bits_of;
 use super::global::Buffers;
 use super::places::Places;
 use super::run::LINE_BYTES;
-use super::stamps::bits_of;
 use super::transfer::{put_word, word_at};
 use crate::bits::{little_endian, low_bits};
 

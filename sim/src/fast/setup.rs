@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use warpsift_ir::{Idiom, Op, Space};
+use warpsift_ir::{NoteClass, Op, Space};
 
 use super::lanes::{Lanes, MAX_THREADS};
-use super::{Doubt, Lessons, Request};
+use super::{Doubt, Request, RerunSettings};
 use crate::code::{Next, Pc, Placed, Step, Summary};
 use crate::incident::Site;
 use crate::order::{Channel, LaunchOrder, Topology};
@@ -13,7 +13,7 @@ use crate::plan::Plan;
 
 /// For all the lanes of a CTA. Local memory is held whole, twice over.
 const MAX_LOCAL_BYTES: usize = 32 << 20;
-/// Stamps number a cluster's threads in sixteen bits.
+/// Epochs number a cluster's threads in sixteen bits.
 const MAX_CLUSTER: u32 = (1 << 16) / MAX_THREADS as u32;
 
 pub struct Setup<'a> {
@@ -24,7 +24,7 @@ pub struct Setup<'a> {
     /// Among those of the topology.
     pub launch: usize,
     pub order: &'a LaunchOrder,
-    pub lessons: &'a Lessons,
+    pub rerun_settings: &'a RerunSettings,
     pub threads: Lanes,
     /// Shared variables that start each CTA with these bytes, and then zeros.
     pub initialised_shared: Vec<(Range<usize>, Vec<u8>)>,
@@ -45,7 +45,7 @@ impl<'a> Setup<'a> {
         topology: &'a Topology<'a>,
         launch: usize,
         order: &'a LaunchOrder,
-        lessons: &'a Lessons,
+        rerun_settings: &'a RerunSettings,
     ) -> Self {
         let plan = &request.plans[launch];
         let initial = |placed: &Placed| {
@@ -60,25 +60,25 @@ impl<'a> Setup<'a> {
             topology,
             launch,
             order,
-            lessons,
+            rerun_settings,
             threads: Lanes::first(plan.threads),
             initialised_shared: plan.code.shared.iter().filter_map(initial).collect(),
-            accepts_equal_stores: request.options.leniency.accepts(Idiom::EqualStores),
+            accepts_equal_stores: request.options.note_policy.accepts(NoteClass::EqualStores),
             watches_shared: uses.async_operations || uses.phases || plan.addresses_hold_rank,
             keeps_generic: uses.async_proxy || (uses.async_operations && uses.phases),
             follows_warps: uses.async_proxy
                 || uses.phases
                 || plan.addresses_hold_rank
-                || lessons.orders_shared
-                || !lessons.recorded.is_empty(),
-            orders_shared: lessons.orders_shared || plan.addresses_hold_rank,
+                || rerun_settings.orders_shared
+                || !rerun_settings.recorded.is_empty(),
+            orders_shared: rerun_settings.orders_shared || plan.addresses_hold_rank,
         }
     }
 
     pub fn admit(&self) -> Result<(), Doubt> {
         let (plan, code) = (self.plan, &self.plan.code);
         // Promises surely hold if each written byte is touched only once, as shared bytes never are.
-        let promises_shared = |(step, site): (&Step, &crate::code::Site)| {
+        let restricts_shared = |(step, site): (&Step, &crate::code::Site)| {
             let is_global =
                 |op: &Op| op.access().is_some_and(|it| it.address.space == Space::Global);
             site.aliases.as_ref().is_some_and(|aliases| !aliases.within.is_empty())
@@ -91,10 +91,10 @@ impl<'a> Setup<'a> {
             Err(Doubt::Unsupported)
         } else if code.local_bytes * plan.threads > MAX_LOCAL_BYTES {
             Err(Doubt::Limit)
-        } else if self.summary.uses.promises
-            && code.steps.iter().zip(&code.sites).any(promises_shared)
+        } else if self.summary.uses.restrict_scopes
+            && code.steps.iter().zip(&code.sites).any(restricts_shared)
         {
-            Err(Doubt::Promise)
+            Err(Doubt::RestrictScope)
         } else {
             Ok(())
         }
@@ -104,15 +104,15 @@ impl<'a> Setup<'a> {
         Site { launch: self.plan.index, pc }
     }
 
-    pub fn accepts(&self, idiom: Idiom) -> bool {
-        self.request.options.leniency.accepts(idiom)
+    pub fn accepts(&self, class: NoteClass) -> bool {
+        self.request.options.note_policy.accepts(class)
     }
 
     /// Whether a load or a store is strong, if only by an idiom.
     #[inline(always)]
     pub fn is_strong(&self, pc: Pc) -> bool {
         self.summary.next[pc as usize].0 == Next::Synchronisation
-            && self.topology.next(self.plan, pc, &self.request.options.leniency)
+            && self.topology.next(self.plan, pc, &self.request.options.note_policy)
                 != Next::PlainAccess
     }
 
@@ -142,6 +142,6 @@ impl<'a> Setup<'a> {
 
     /// Whether an earlier launch of the topology has surely ended before this one starts.
     pub fn follows(&self, launch: usize) -> bool {
-        self.order.at_start[Channel::Global].cut(self.topology.end_of(launch)).is_some()
+        self.order.at_start[Channel::Global].cta_clock(self.topology.end_of(launch)).is_some()
     }
 }

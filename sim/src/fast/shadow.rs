@@ -6,9 +6,9 @@
 use warpsift_arith::CHUNK_LANES;
 
 use super::clocks::{Clocks, by_warp};
+use super::epochs::{Epoch, Kind, Order};
 use super::lanes::{Lanes, MAX_THREADS};
 use super::pattern::Pattern;
-use super::stamps::{Kind, Order, Stamp};
 use crate::bits::{low_bits, ones};
 use crate::order::{self, Agent, Channel, View};
 
@@ -18,8 +18,8 @@ const READS: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default)]
 struct Cell {
-    write: Stamp,
-    latest: Stamp,
+    write: Epoch,
+    latest: Epoch,
     /// Of `latest` and the older ones: reads, or writes that commute.
     class: u32,
     older: u8,
@@ -29,14 +29,14 @@ pub struct Shadow {
     pub order: Order,
     cells: Vec<Cell>,
     /// By cell, once any needs it.
-    older: Vec<[Stamp; OLDER]>,
-    /// Stamps from before this time are of an earlier cluster.
+    older: Vec<[Epoch; OLDER]>,
+    /// Epochs from before this time are of an earlier cluster.
     pub start: u32,
     /// The last class given to equal stores of one event.
     pub last_class: u32,
 }
 
-/// Stamps number the threads of the memory's own CTA first, and then those of the next ranks.
+/// Epochs number the threads of the memory's own CTA first, and then those of the next ranks.
 pub struct Witness<'a> {
     clocks: &'a Clocks<'a>,
     owner: usize,
@@ -45,8 +45,8 @@ pub struct Witness<'a> {
     shift: u32,
     /// The warp last asked about, and the view that all its lanes have, if they have one.
     warp: (usize, Option<&'a View>),
-    /// Stamps that this view knows whole, by a few bits of their time.
-    known: [Stamp; 4],
+    /// Epochs that this view knows whole, by a few bits of their time.
+    known: [Epoch; 4],
 }
 
 impl<'a> Witness<'a> {
@@ -67,7 +67,7 @@ impl<'a> Witness<'a> {
     }
 
     #[inline(always)]
-    fn precedes(&mut self, old: Stamp, new: Stamp) -> bool {
+    fn precedes(&mut self, old: Epoch, new: Epoch) -> bool {
         let known = self.known[old.time as usize % 4];
         let is_known =
             (known.time == old.time) & (known.first <= old.first) & (old.last <= known.last);
@@ -76,7 +76,7 @@ impl<'a> Witness<'a> {
     }
 
     #[inline(never)]
-    fn ask_views(&mut self, old: Stamp, new: Stamp) -> bool {
+    fn ask_views(&mut self, old: Epoch, new: Epoch) -> bool {
         let (plan, clocks, shift) = (self.clocks.setup.plan, self.clocks, self.shift);
         if !clocks.setup.orders_shared {
             return false;
@@ -95,32 +95,32 @@ impl<'a> Witness<'a> {
             }
             self.known = Default::default();
         }
-        let stamps = |old: Stamp| {
+        let epochs = |old: Epoch| {
             by_warp(usize::from(old.first)..usize::from(old.last) + 1, plan.warp_width)
                 .map(move |(warp, lanes)| (warp, lanes, old.time))
         };
-        let stamp = |(warp, lanes, time): (usize, u64, u32)| {
+        let epoch = |(warp, lanes, time): (usize, u64, u32)| {
             let (thread, cta) = (
                 (warp << shift) % MAX_THREADS,
                 clocks.first_cta + self.rank_of(warp << shift) as u32,
             );
             let exist = low_bits(plan.threads.saturating_sub(thread));
-            order::Stamp { lanes: lanes & exist, cta, time, agent: Agent((thread >> shift) as u16) }
+            order::Epoch { lanes: lanes & exist, cta, time, agent: Agent((thread >> shift) as u16) }
         };
-        let widened = |within: usize| Stamp {
+        let widened = |within: usize| Epoch {
             first: old.first & !(within as u16 - 1),
             last: old.last | (within as u16 - 1),
             ..old
         };
-        let is_known = |wide: &Stamp| {
+        let is_known = |wide: &Epoch| {
             self.warp.1.is_some_and(|view| {
-                stamps(*wide).map(stamp).all(|it| it.lanes == 0 || view[Channel::Shared].knows(it))
+                epochs(*wide).map(epoch).all(|it| it.lanes == 0 || view[Channel::Shared].knows(it))
             })
         };
         match [MAX_THREADS, plan.warp_width].map(widened).into_iter().find(is_known) {
             Some(wide) => self.known[old.time as usize % 4] = wide,
             None => {
-                return stamps(old).map(stamp).all(|it| {
+                return epochs(old).map(epoch).all(|it| {
                     clocks.all_follow(rank, (threads.clone(), new.time), Channel::Shared, it)
                 });
             }
@@ -129,8 +129,8 @@ impl<'a> Witness<'a> {
     }
 }
 
-fn hull(a: Stamp, b: Stamp) -> Stamp {
-    Stamp { time: a.time.max(b.time), first: a.first.min(b.first), last: a.last.max(b.last) }
+fn hull(a: Epoch, b: Epoch) -> Epoch {
+    Epoch { time: a.time.max(b.time), first: a.first.min(b.first), last: a.last.max(b.last) }
 }
 
 impl Shadow {
@@ -145,13 +145,13 @@ impl Shadow {
     }
 
     #[inline(always)]
-    fn is_settled(&self, old: Stamp, new: Stamp) -> bool {
+    fn is_settled(&self, old: Epoch, new: Epoch) -> bool {
         let are_own = usize::from(old.last | new.last) < MAX_THREADS;
         (old.time < self.start) | if are_own { self.order.precedes(old, new) } else { false }
     }
 
     #[inline(always)]
-    fn precedes(&self, old: Stamp, new: Stamp, witness: &mut Witness) -> bool {
+    fn precedes(&self, old: Epoch, new: Epoch, witness: &mut Witness) -> bool {
         self.is_settled(old, new) || witness.precedes(old, new)
     }
 
@@ -194,7 +194,7 @@ impl Shadow {
         &mut self,
         index: usize,
         class: Option<u32>,
-        (new, since): (Stamp, u32),
+        (new, since): (Epoch, u32),
         witness: &mut Witness,
     ) -> bool {
         let mut cell = self.cells[index];
@@ -233,12 +233,12 @@ impl Shadow {
         is_ordered
     }
 
-    /// Keeps a cell's latest stamp among the older ones, less those that it stands for.
+    /// Keeps a cell's latest epoch among the older ones, less those that it stands for.
     #[inline(never)]
-    fn set_aside(&mut self, index: usize, cell: &mut Cell, new: Stamp) {
+    fn set_aside(&mut self, index: usize, cell: &mut Cell, new: Epoch) {
         self.older.resize(self.cells.len(), Default::default());
         let (latest, all, mut kept) = (cell.latest, self.older[index], 0);
-        let is_covered = |old: &Stamp| latest.first <= old.first && old.last <= latest.last;
+        let is_covered = |old: &Epoch| latest.first <= old.first && old.last <= latest.last;
         for old in all[..usize::from(cell.older)].iter().filter(|old| !is_covered(old)) {
             if !self.is_settled(*old, new) {
                 self.older[index][kept] = *old;

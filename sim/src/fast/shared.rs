@@ -5,6 +5,7 @@ use std::ops::Range;
 use warpsift_ir::{Operand, Reg, Space};
 
 use super::cluster::Cluster;
+use super::epochs::Kind;
 use super::flags::Flags;
 use super::footprint::ByteSet;
 use super::global::Buffers;
@@ -18,7 +19,6 @@ use super::places::WINDOW_BYTES;
 use super::regions::Reach;
 use super::setup::Setup;
 use super::shadow::{Shadow, Witness};
-use super::stamps::Kind;
 use super::transfer::{Transfer, Word, word_at};
 use super::{Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
@@ -277,7 +277,7 @@ impl Cluster<'_> {
                 (self.clocks.first_cta + rank as u32, &mut self.shareds[rank].lifetime);
             let party = self.clocks.observe(self.cta.rank, lanes);
             let is_early = Lifetime::too_early(&party, cta).is_some();
-            party.stamps().for_each(|stamp| lifetime.visit(stamp, self.pc));
+            party.epochs().for_each(|epoch| lifetime.visit(epoch, self.pc));
             drop(party);
             self.judge(if is_early { Err(Doubt::InFlight) } else { Ok(()) });
         }

@@ -12,9 +12,9 @@ use warpsift_arith::CHUNK_LANES;
 use warpsift_ir::{Guard, Op, Reg, Special};
 
 use super::cluster::{Cluster, Pause};
+use super::epochs::{MAX_TIME, bits_of};
 use super::global::Buffers;
 use super::lanes::Lanes;
-use super::stamps::{MAX_TIME, bits_of};
 use super::trace::Visit;
 use super::{Doubt, Proved, Stop, doubt_unless};
 use crate::code::{Computation, LoopId, OPERATION_COST, Pc, Step, plane};
@@ -393,7 +393,7 @@ impl Cluster<'_> {
             &Op::WaitGroups { queue, keep, reads_only } => {
                 return self.wait_for_groups(queue, keep as usize, reads_only, lanes);
             }
-            Op::MemoryBarrier(barrier) => return self.mbarrier(barrier, lanes, memory),
+            Op::Mbarrier(barrier) => return self.mbarrier(barrier, lanes, memory),
             Op::Fence(fence) => self.fence(fence, lanes),
             Op::ProxyFence(fence) => self.proxy_fence(fence, lanes, memory),
             Op::BeginRestrict { pointer, outputs, .. } => {

@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use fearless_simd::dispatch;
-use warpsift_ir::{Access, Atomic, AtomicOp, Idiom, Operand, Order, Reg, Scope};
+use warpsift_ir::{Access, Atomic, AtomicOp, NoteClass, Operand, Order, Reg, Scope};
 
 use super::block::{BLOCK_LINES, Block};
 use super::cluster::Cluster;
+use super::epochs::{Kind, bits_of};
 use super::flags::{Flags, Meeting};
 use super::global::Buffers;
 use super::lanes::Lanes;
@@ -18,10 +19,9 @@ use super::records::Role;
 use super::reductions::Class;
 use super::regions::Reach;
 use super::run::{LINE_BYTES, Run};
-use super::stamps::{Kind, bits_of};
 use super::transfer::Transfer;
 use super::words::Update;
-use super::{Doubt, Lesson, Proved, doubt_unless};
+use super::{Doubt, Proved, RerunSetting, doubt_unless};
 use crate::code::{BlindWrite, plane};
 use crate::coverage::Reason;
 use crate::incident::{Actor, Traits};
@@ -48,7 +48,7 @@ pub struct Strong<'a> {
     /// The bytes that move as one.
     pub element: usize,
     /// It is strong, or whole, only by this idiom.
-    assumed: Option<Idiom>,
+    assumed: Option<NoteClass>,
     /// An atomic that only loads, and is judged as a load is too (P30).
     is_followed: bool,
     /// `None` if it reads, or if no store of these launches can replace what it writes (P32).
@@ -121,7 +121,7 @@ impl Cluster<'_> {
         let is_whole = is_vector
             && usize::from(access.align) >= size
             && atomic.is_none()
-            && self.setup.accepts(Idiom::WholeVector);
+            && self.setup.accepts(NoteClass::WholeVector);
         let is_blind = outputs.is_empty() || !site.result_is_read;
         let reduction =
             atomic.and_then(Class::of).filter(|_| is_blind && access.scope >= Scope::Cta);
@@ -133,7 +133,7 @@ impl Cluster<'_> {
             outputs,
             class: reduction.or(inputs.is_empty().then_some(Class::LOADS)),
             element: if is_whole { size } else { access.element_bytes.into() },
-            assumed: assumed.or(is_whole.then_some(Idiom::WholeVector)),
+            assumed: assumed.or(is_whole.then_some(NoteClass::WholeVector)),
             is_followed: site.is_followed,
             blind_write: site.blind_write.filter(|_| self.setup.topology.uses.overwrites()),
         }
@@ -176,7 +176,7 @@ impl Cluster<'_> {
     fn begin_strong(&mut self, op: &Strong, lanes: &Lanes) -> Proved<bool> {
         let has_size = op.element.is_power_of_two() && op.access.bytes().is_power_of_two();
         doubt_unless(has_size && op.access.scope >= Scope::Cta, Doubt::Unsupported)?;
-        doubt_unless(!self.setup.summary.uses.promises, Doubt::Promise)?;
+        doubt_unless(!self.setup.summary.uses.restrict_scopes, Doubt::RestrictScope)?;
         self.stage(op, lanes);
         self.spins.has_polled |= self.setup.is_poll(self.pc);
         let releases = op.access.order.releases() && self.follows_releases(op.access.scope);
@@ -195,7 +195,7 @@ impl Cluster<'_> {
         let (size, publishes) = (op.access.bytes(), self.begin_strong(op, lanes)?);
         doubt_unless(self.places.are_multiples_of(size), Doubt::Unsupported)?;
         let is_recorded = memory.is_recorded(buffer);
-        doubt_unless(!op.is_followed || is_recorded, Lesson::Recorded(buffer as u32))?;
+        doubt_unless(!op.is_followed || is_recorded, RerunSetting::Recorded(buffer as u32))?;
         if publishes {
             self.will_publish()?;
         }
@@ -221,7 +221,10 @@ impl Cluster<'_> {
             None => self.strong_in_blocks(op, buffer, publishes, memory)?,
         };
         if seen.contends {
-            doubt_unless(self.setup.lessons.contends_in_global, Lesson::ContendsInGlobal)?;
+            doubt_unless(
+                self.setup.rerun_settings.contends_in_global,
+                RerunSetting::ContendsInGlobal,
+            )?;
             self.depend(Reason::StrongAccesses);
         }
         self.turn.has_written |= seen.has_changed;
@@ -274,7 +277,10 @@ impl Cluster<'_> {
     ) -> Proved {
         let Piece { op, run, line, ref piece, publishes } = *step;
         let (index, bits) = (line % BLOCK_LINES, bits_of(piece.clone()));
-        doubt_unless(block.plain_bytes(index) & bits == 0, Lesson::Recorded(run.buffer as u32))?;
+        doubt_unless(
+            block.plain_bytes(index) & bits == 0,
+            RerunSetting::Recorded(run.buffer as u32),
+        )?;
         let part = run.part(line, piece);
         let staged = run.first_lane * run.lane_bytes + part.start
             ..run.first_lane * run.lane_bytes + part.end;
@@ -288,13 +294,13 @@ impl Cluster<'_> {
         }
         let overwrites = &mut block.meetings.flags.overwrites;
         if op.blind_write.is_some() || (!overwrites.is_empty() && overwrites.contains_key(&line)) {
-            let lesson = (!is_recorded).then_some(Lesson::Recorded(run.buffer as u32));
+            let setting = (!is_recorded).then_some(RerunSetting::Recorded(run.buffer as u32));
             let record = self.record_of(run, (line, piece), op.role(true));
             self.order_blind_writes(
                 overwrites.entry(line).or_default(),
                 op,
                 (record, staged.clone()),
-                (Channel::Global, lesson),
+                (Channel::Global, setting),
             )?;
         }
         let meeting = block.meetings.flags.touch(index, (bits, op.element), op.class);
@@ -311,7 +317,7 @@ impl Cluster<'_> {
         let is_first_meeting =
             meeting != Meeting::None && !std::mem::replace(&mut seen.has_met, true);
         let is_known = |(write, _): (Actor, _)| {
-            write.stamp.time >= seen.since && write.cta == self.cta_number()
+            write.epoch.time >= seen.since && write.cta == self.cta_number()
         };
         if is_first_meeting || (op.writes() && !flags.last_writes[0].is_some_and(is_known)) {
             self.note_assumptions(
@@ -351,8 +357,8 @@ impl Cluster<'_> {
         lanes: &Lanes,
     ) -> Proved {
         doubt_unless(
-            !op.stores_blindly() || self.setup.lessons.overwrites_shared,
-            Lesson::OverwritesShared,
+            !op.stores_blindly() || self.setup.rerun_settings.overwrites_shared,
+            RerunSetting::OverwritesShared,
         )?;
         let publishes = self.begin_strong(op, lanes)?;
         let (size, id) = (op.access.bytes(), self.pattern_in(rank, reach, lanes)?);
@@ -378,7 +384,7 @@ impl Cluster<'_> {
         let (mut flags, is_reversed) =
             (std::mem::take(&mut self.shareds[rank].flags), self.setup.request.interleaves);
         self.note_assumptions(&mut flags, op, lanes.lowest().unwrap_or(0), true, Channel::Shared);
-        if self.setup.lessons.overwrites_shared {
+        if self.setup.rerun_settings.overwrites_shared {
             self.order_blind_writes_in_shared(&mut flags, op, (rank, id), lanes)?;
         }
         let (shared, mut left) = (&mut self.shareds[rank], *lanes);
@@ -430,7 +436,7 @@ impl Cluster<'_> {
         let traits = Traits::WRITE.when(op.writes()) | Traits::ATOMIC.when(op.atomic.is_some());
         let own = Actor { traits, ..self.actor(&Lanes::only(lane)) };
         let is_own = |(write, _): &(Actor, _)| {
-            (write.stamp.cta, write.stamp.agent) == (own.stamp.cta, own.stamp.agent)
+            (write.epoch.cta, write.epoch.agent) == (own.epoch.cta, own.epoch.agent)
         };
         let [latest, earlier] = flags.last_writes;
         let (other, kept) = if latest.as_ref().is_some_and(is_own) {
@@ -439,16 +445,16 @@ impl Cluster<'_> {
             (latest, latest)
         };
         if let Some((write, assumed)) = other.filter(|_| meets)
-            && let Some(idiom) = assumed.or(op.assumed)
+            && let Some(class) = assumed.or(op.assumed)
         {
             self.clocks.settle();
             if !self.clocks.all_follow(
                 self.cta.rank,
-                (lane..lane + 1, own.stamp.time),
+                (lane..lane + 1, own.epoch.time),
                 channel,
-                write.stamp,
+                write.epoch,
             ) {
-                self.note(idiom, [Some(write), Some(own)]);
+                self.note(class, [Some(write), Some(own)]);
             }
         }
         if op.writes() {
@@ -484,7 +490,8 @@ impl Cluster<'_> {
                 self.doubt_unknown_party();
             }
             let seen = flag.message.clone();
-            let is_brief = via == Via::GlobalFlag && !self.setup.lessons.follows_all_releases;
+            let is_brief =
+                via == Via::GlobalFlag && !self.setup.rerun_settings.follows_all_releases;
             let ends_chain =
                 op.atomic.is_none_or(|atomic| is_brief && atomic.op == AtomicOp::Exchange);
             if wrote && ends_chain {

@@ -10,20 +10,20 @@ use warpsift_arith::{CHUNK_LANES, Chunk};
 use warpsift_ir::*;
 
 use super::cluster::Cluster;
+use super::epochs::Kind;
 use super::footprint::Footprint;
 use super::global::Buffers;
 use super::lanes::Lanes;
 use super::pattern::PatternId;
 use super::pending::Entry;
 use super::regions::Reach;
-use super::stamps::Kind;
 use super::transfer::four_rows;
 use super::{Doubt, Proved, doubt_unless};
 use crate::bits::{low_bits, ones};
 use crate::code::{Pc, plane};
 use crate::exec::{SharedTile, Side, multiply_warps};
 use crate::incident::{Actor, Traits};
-use crate::order::{Agent, Stamp};
+use crate::order::{Agent, Epoch};
 use crate::sync::WARPGROUP;
 
 const ROWS: usize = 8;
@@ -160,9 +160,9 @@ impl Cluster<'_> {
                 Doubt::Barrier,
             )?;
             let lanes = &(Lanes::first((first + WARPGROUP) * width) - Lanes::first(first * width));
-            let stamp = Stamp {
+            let epoch = Epoch {
                 agent: Agent::of_queue(first as u16, Queue::Matrix, false),
-                ..self.stamp(lanes)
+                ..self.epoch(lanes)
             };
             for side in [Side::A, Side::B] {
                 let Some(bytes) = self.operand_bytes(product, side, group, lanes)? else {
@@ -177,7 +177,7 @@ impl Cluster<'_> {
                     bytes,
                     pc,
                     traits,
-                    stamp,
+                    epoch,
                     lanes: None,
                 });
             }
@@ -190,8 +190,8 @@ impl Cluster<'_> {
                 .or_insert_with(|| code.touches_product_registers(pc))
             {
                 let actors = [pc, other]
-                    .map(|pc| Some(Actor::new(self.setup.topology, self.stamp(lanes), pc)));
-                self.note(Idiom::MatrixRegisters, actors);
+                    .map(|pc| Some(Actor::new(self.setup.topology, self.epoch(lanes), pc)));
+                self.note(NoteClass::MatrixRegisters, actors);
             }
         }
         Ok(())

@@ -7,10 +7,10 @@ use fearless_simd::{Level, dispatch, mask32x16, u8x16, u8x64, u32x16};
 use warpsift_arith::{CHUNK_LANES, Chunk};
 use warpsift_ir::{Operand, Reg};
 
+use super::epochs::bits_of;
 use super::lanes::Lanes;
 use super::pattern::Pattern;
 use super::places::{CHUNK_BYTES, Places, WINDOW_BYTES, permutes_windows};
-use super::stamps::bits_of;
 use crate::bits::{low_bits, ones};
 use crate::code::plane;
 use crate::exec::Registers;

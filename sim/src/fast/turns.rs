@@ -9,7 +9,7 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
-use warpsift_ir::{Idiom, Op, Progress};
+use warpsift_ir::{NoteClass, Op, Progress};
 
 use super::cluster::{Cluster, Pause};
 use super::global::{Buffers, NO_PANIC};
@@ -105,7 +105,7 @@ impl Turn {
                 && setup.is_strong(pc)
                 && (!matches!(op, Op::Load { .. }) || setup.is_unfollowed(pc))
         };
-        let steps = (0..).zip(&code.steps).filter(|_| setup.lessons.contends_in_global);
+        let steps = (0..).zip(&code.steps).filter(|_| setup.rerun_settings.contends_in_global);
         Turn { is_needed: steps.map(is_needed).collect(), ..Turn::default() }
     }
 }
@@ -208,7 +208,7 @@ impl<'a> Board<'a> {
             self.note_change();
         }
         if pause == Pause::Ended {
-            if setup.accepts(Idiom::CoResidency) {
+            if setup.accepts(NoteClass::CoResidency) {
                 self.window = self.window.max(WINDOW.min(setup.plan.capacity));
             }
             return self.fill_window(setup, Some(index));
@@ -242,7 +242,7 @@ impl<'a> Board<'a> {
         }
         if plan.target.progress == Progress::Started {
             let waiter = cluster.waiter();
-            cluster.note(Idiom::CoResidency, [waiter, None]);
+            cluster.note(NoteClass::CoResidency, [waiter, None]);
         }
         self.window = plan.capacity.min(2 * self.window);
         self.note_change();

@@ -3,22 +3,22 @@
 use std::sync::Arc;
 
 use super::tree::Tree;
-use super::{Cut, Stamp};
+use super::{CtaClock, Epoch};
 
 #[derive(Clone, Default)]
 pub struct Clock(Option<Arc<Known>>);
 
 /// One CTA is kept out of the tree, so that order within it copies no path.
 struct Known {
-    home: u32,
-    /// Covers what `others` holds for `home`.
-    cut: Cut,
+    memory_id: u32,
+    /// Covers what `others` holds for `memory_id`.
+    cta_clock: CtaClock,
     others: Tree,
 }
 
 impl Clock {
-    fn new(home: u32, cut: Cut, others: Tree) -> Self {
-        Clock(Some(Arc::new(Known { home, cut, others })))
+    fn new(memory_id: u32, cta_clock: CtaClock, others: Tree) -> Self {
+        Clock(Some(Arc::new(Known { memory_id, cta_clock, others })))
     }
 
     /// Identity, which implies equality.
@@ -28,39 +28,44 @@ impl Clock {
     }
 
     #[inline]
-    pub fn cut(&self, cta: u32) -> Option<&Cut> {
+    pub fn cta_clock(&self, cta: u32) -> Option<&CtaClock> {
         let known = self.0.as_deref()?;
-        if known.home == cta { Some(&known.cut) } else { known.others.get(cta) }
+        if known.memory_id == cta { Some(&known.cta_clock) } else { known.others.get(cta) }
     }
 
-    /// Which of the stamp's lanes are not known.
+    /// Which of the epoch's lanes are not known.
     #[inline]
-    pub fn unknown(&self, stamp: Stamp) -> u64 {
-        stamp.lanes & !self.cut(stamp.cta).map_or(0, |cut| cut.known(stamp.agent, stamp.time))
+    pub fn unknown(&self, epoch: Epoch) -> u64 {
+        epoch.lanes
+            & !self
+                .cta_clock(epoch.cta)
+                .map_or(0, |cta_clock| cta_clock.known(epoch.agent, epoch.time))
     }
 
-    pub fn knows(&self, stamp: Stamp) -> bool {
-        self.unknown(stamp) == 0
+    pub fn knows(&self, epoch: Epoch) -> bool {
+        self.unknown(epoch) == 0
     }
 
-    /// Also makes that CTA its home.
-    pub fn with(&self, cta: u32, more: &Cut) -> Clock {
+    /// Also makes that CTA the one outside the tree.
+    pub fn with(&self, cta: u32, more: &CtaClock) -> Clock {
         let Some(known) = self.0.as_deref() else {
             return Clock::new(cta, more.clone(), Tree::default());
         };
-        let cut = self.cut(cta).map_or_else(|| more.clone(), |cut| cut.joined(more));
-        let others = if known.home == cta {
+        let cta_clock =
+            self.cta_clock(cta).map_or_else(|| more.clone(), |cta_clock| cta_clock.joined(more));
+        let others = if known.memory_id == cta {
             known.others.clone()
         } else {
-            known.others.with(known.home, &known.cut)
+            known.others.with(known.memory_id, &known.cta_clock)
         };
-        Clock::new(cta, cut, others)
+        Clock::new(cta, cta_clock, others)
     }
 
     /// Only what it knows of one CTA.
     pub fn of_cta(&self, cta: u32) -> Clock {
-        self.cut(cta)
-            .map_or_else(Clock::default, |cut| Clock::new(cta, cut.clone(), Tree::default()))
+        self.cta_clock(cta).map_or_else(Clock::default, |cta_clock| {
+            Clock::new(cta, cta_clock.clone(), Tree::default())
+        })
     }
 
     #[inline]
@@ -74,19 +79,19 @@ impl Clock {
 
     fn join_distinct(&self, a: &Known, other: &Clock, b: &Known) -> Clock {
         let mut others = a.others.join(&b.others);
-        if a.home != b.home {
-            others = others.with(b.home, &b.cut);
+        if a.memory_id != b.memory_id {
+            others = others.with(b.memory_id, &b.cta_clock);
         }
-        let theirs = other.cut(a.home).filter(|theirs| !a.cut.covers(theirs));
+        let theirs = other.cta_clock(a.memory_id).filter(|theirs| !a.cta_clock.covers(theirs));
         if theirs.is_none() && others.is(&a.others) {
             return self.clone();
         }
-        if a.home == b.home && others.is(&b.others) && b.cut.covers(&a.cut) {
+        if a.memory_id == b.memory_id && others.is(&b.others) && b.cta_clock.covers(&a.cta_clock) {
             return other.clone();
         }
         Clock::new(
-            a.home,
-            theirs.map_or_else(|| a.cut.clone(), |theirs| a.cut.joined(theirs)),
+            a.memory_id,
+            theirs.map_or_else(|| a.cta_clock.clone(), |theirs| a.cta_clock.joined(theirs)),
             others,
         )
     }

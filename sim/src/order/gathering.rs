@@ -14,7 +14,7 @@ pub struct Gathering {
     known: Option<View>,
     carried: Message,
     /// What they had done themselves, by CTA and by the spaces that they fence.
-    own: SmallVec<[(u32, Spaces, Cut); 1]>,
+    own: SmallVec<[(u32, Spaces, CtaClock); 1]>,
     /// The same of the last phase that completed.
     last: Option<(View, Message)>,
     /// A view, what its lanes fence, and what they made of the last phase.
@@ -32,7 +32,7 @@ impl Gathering {
             self.known = Some(known.unwrap_or_else(|| view.only(channels)));
         }
         if self.own.last().is_none_or(|last| (last.0, last.1) != (cta, fences)) {
-            self.own.push((cta, fences, Cut::default()));
+            self.own.push((cta, fences, CtaClock::default()));
         }
         let (.., own) = self.own.last_mut().expect("it has just been added");
         party.members().for_each(|(warp, lanes)| own.join(&warp.own_past(lanes, party.time)));
@@ -45,7 +45,7 @@ impl Gathering {
         for alike in self.own.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
             let (cta, fences, _) = alike[0];
             let is_whole = self.own.iter().all(|other| other.0 != cta || other.1 == fences);
-            let mut own = Cut::up_to(if is_whole { floor(cta) } else { 0 });
+            let mut own = CtaClock::up_to(if is_whole { floor(cta) } else { 0 });
             alike.iter().for_each(|(.., more)| own.join(more));
             known = known.with(Channels::of_spaces(fences) & Channels::PRIMARY, cta, &own);
         }

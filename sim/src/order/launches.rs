@@ -43,7 +43,11 @@ impl LaunchOrder {
             let after_waiting = overtaken.into_iter().fold(at_start.clone(), join);
             let at_end = match plans.len() {
                 1 => at_start.clone(),
-                _ => after_waiting.with(Channels::PRIMARY, topology.end_of(launch), &Cut::up_to(1)),
+                _ => after_waiting.with(
+                    Channels::PRIMARY,
+                    topology.end_of(launch),
+                    &CtaClock::up_to(1),
+                ),
             };
             all.push(LaunchOrder { follows, overtakes, at_start, after_waiting, at_end });
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use warpsift_ir::{Covers, Scope, Spaces};
 
-use super::{Channel, Channels, Cut, Topology, View, Who};
+use super::{Channel, Channels, CtaClock, Topology, View, Who};
 
 /// How many places a lane remembers having released. Forgetting one can only add a finding.
 const PLACES_REMEMBERED: usize = 16;
@@ -29,7 +29,7 @@ impl Via {
 pub struct Release {
     pub view: View,
     /// The own past of each lane that ran it. A lane publishes only its own.
-    pub own: Cut,
+    pub own: CtaClock,
     /// A release write carries over to later strong writes of the same place alone (P14).
     pub only_at: Option<u64>,
     pub scope: Scope,

@@ -1,7 +1,7 @@
 //! Happens-before: what each lane knows of what the others have done.
 //!
-//! Each CTA counts its own time, and an event is known by its [`Stamp`]. A [`Clock`] is a set of
-//! stamps, closed towards the past. A lane's [`View`] has one clock for each kind of order, and a
+//! Each CTA counts its own time, and an event is known by its [`Epoch`]. A [`Clock`] is a set of
+//! epochs, closed towards the past. A lane's [`View`] has one clock for each kind of order, and a
 //! [`Message`] carries views from a release to the acquires that are in scope.
 //!
 //! A lane's own past is not in its view: program order is judged apart, so that all the lanes of a
@@ -9,7 +9,7 @@
 
 mod classes;
 mod clock;
-mod cut;
+mod cta_clock;
 mod gathering;
 mod launches;
 mod lifetime;
@@ -22,7 +22,7 @@ mod view;
 
 pub use classes::Classes;
 pub use clock::Clock;
-pub use cut::{Agent, Cut, Stamp};
+pub use cta_clock::{Agent, CtaClock, Epoch};
 pub use gathering::Gathering;
 pub use launches::{LaunchOrder, predecessors};
 pub use lifetime::Lifetime;

@@ -15,7 +15,7 @@ pub struct WarpOrder {
     pub releases: Classes<Releases>,
     pub observed: Classes<Observed>,
     /// The copies that each lane has waited for.
-    pub completed: Cut,
+    pub completed: CtaClock,
     /// The time and the lanes of the last step at which lanes waited for one another.
     pub meeting: (u32, u64),
     /// The time of a barrier of the whole warp, if its views have not been told of it. Leaving it
@@ -71,30 +71,30 @@ impl WarpOrder {
             views: Classes::uniform(lanes, view.clone()),
             releases: Classes::uniform(lanes, Releases::default()),
             observed: Classes::uniform(lanes, Observed::default()),
-            completed: Cut::default(),
+            completed: CtaClock::default(),
             meeting: (0, 0),
             barrier: 0,
         }
     }
 
-    pub fn stamp(&self, lanes: u64, time: u32) -> Stamp {
-        Stamp { lanes, cta: self.who.cta, time, agent: self.who.agent() }
+    pub fn epoch(&self, lanes: u64, time: u32) -> Epoch {
+        Epoch { lanes, cta: self.who.cta, time, agent: self.who.agent() }
     }
 
     /// What precedes these lanes' steps at a time, and is not in their views.
-    pub fn own_past(&self, lanes: u64, time: u32) -> Cut {
+    pub fn own_past(&self, lanes: u64, time: u32) -> CtaClock {
         let mut own = self.completed.only(lanes);
-        own.add(self.stamp(lanes, time));
-        own.add(self.stamp(u64::MAX, self.barrier));
+        own.add(self.epoch(lanes, time));
+        own.add(self.epoch(u64::MAX, self.barrier));
         own
     }
 
     /// The steps of this warp that have run before these lanes' own at `time`. A collective orders
     /// no memory, but no lane leaves it until all have come.
-    pub fn ran_before(&self, lanes: u64, time: u32) -> Cut {
+    pub fn ran_before(&self, lanes: u64, time: u32) -> CtaClock {
         let (mut ran, (met, members)) = (self.own_past(lanes, time), self.meeting);
         if members & lanes != 0 {
-            ran.add(self.stamp(members, met));
+            ran.add(self.epoch(members, met));
         }
         ran
     }
@@ -105,8 +105,8 @@ impl WarpOrder {
         views.reduce(|all, view| all.join(&view, Channels::ALL)).unwrap_or_default()
     }
 
-    /// Whether a stamp precedes what each of these lanes does at a time, with no help from a view.
-    pub fn follows(&self, (lanes, time): (u64, u32), old: Stamp) -> bool {
+    /// Whether an epoch precedes what each of these lanes does at a time, with no help from a view.
+    pub fn follows(&self, (lanes, time): (u64, u32), old: Epoch) -> bool {
         let is_private = old.lanes == lanes && lanes.is_power_of_two();
         old.cta == self.who.cta
             && match old.agent == self.who.agent() {
@@ -116,7 +116,7 @@ impl WarpOrder {
     }
 
     /// Whether each of these lanes knows that a step has run.
-    pub fn knows_ran(&self, lanes: u64, old: Stamp) -> bool {
+    pub fn knows_ran(&self, lanes: u64, old: Epoch) -> bool {
         let is_own = (old.cta, old.agent) == (self.who.cta, self.who.agent());
         self.views.among(lanes).all(|(lanes, view)| {
             let unknown = view[Channel::Execution].unknown(old);
@@ -143,8 +143,8 @@ impl<'a> Party<'a> {
         self.lanes.iter().map(|&(warp, lanes)| (&self.warps[warp], lanes))
     }
 
-    pub fn stamps(&self) -> impl Iterator<Item = Stamp> + Clone {
-        self.members().map(|(warp, lanes)| warp.stamp(lanes, self.time))
+    pub fn epochs(&self) -> impl Iterator<Item = Epoch> + Clone {
+        self.members().map(|(warp, lanes)| warp.epoch(lanes, self.time))
     }
 
     /// Each class of its lanes, by warp.
@@ -168,8 +168,11 @@ impl<'a> Party<'a> {
     }
 
     /// The distinct views of its lanes, each with what those lanes have done themselves.
-    fn pasts(&self, past: impl Fn(&WarpOrder, u64) -> Cut) -> SmallVec<[(Who, &View, Cut); 1]> {
-        let mut pasts = SmallVec::<[(Who, &View, Cut); 1]>::new();
+    fn pasts(
+        &self,
+        past: impl Fn(&WarpOrder, u64) -> CtaClock,
+    ) -> SmallVec<[(Who, &View, CtaClock); 1]> {
+        let mut pasts = SmallVec::<[(Who, &View, CtaClock); 1]>::new();
         for (warp, lanes, view) in self.views() {
             let own = past(warp, lanes);
             match pasts.last_mut().filter(|_| !self.topology.tells_warps_apart()) {
@@ -226,15 +229,15 @@ impl<'a> Party<'a> {
         });
     }
 
-    fn keep_release(&mut self, release: impl Fn(View, Cut) -> Release) {
+    fn keep_release(&mut self, release: impl Fn(View, CtaClock) -> Release) {
         for &(warp, lanes) in &self.lanes {
             let warp = &mut self.warps[warp];
-            let (own, met) = (warp.own_past(lanes, self.time), warp.stamp(u64::MAX, warp.barrier));
+            let (own, met) = (warp.own_past(lanes, self.time), warp.epoch(u64::MAX, warp.barrier));
             for (lanes, view) in warp.views.among(lanes) {
                 // A lane publishes only its own part of `own`, but all of its view.
                 let view = match met.time {
                     0 => view.clone(),
-                    _ => view.with(Channels::PRIMARY, met.cta, &Cut::of(met)),
+                    _ => view.with(Channels::PRIMARY, met.cta, &CtaClock::of(met)),
                 };
                 let release = release(view, own.clone());
                 warp.releases.update(lanes, |_, releases| releases.with(release.clone()));
@@ -354,7 +357,7 @@ impl<'a> Party<'a> {
     }
 
     /// A wait has completed these operations, once these steps of other warps had run.
-    pub fn complete(&mut self, queue: Queue, operations: &Cut, ran: &Cut) {
+    pub fn complete(&mut self, queue: Queue, operations: &CtaClock, ran: &CtaClock) {
         match queue {
             _ if operations.is_empty() => {}
             // These belong to lanes, so each knows only its own.

@@ -2,7 +2,7 @@
 //!
 //! A successful test acquires what the arrivers of that phase and of all before it released.
 
-use warpsift_ir::{MemoryBarrier, MemoryBarrierOp, Queue, Scope};
+use warpsift_ir::{MbarrierAction, MbarrierOp, Queue, Scope};
 
 use super::*;
 use crate::code::Pc;
@@ -10,41 +10,41 @@ use crate::code::Pc;
 #[derive(Default)]
 pub struct Phases {
     owner: Who,
-    pub init: (Stamp, Pc),
+    pub init: (Epoch, Pc),
     /// What has been released to it, and what is known to have run before an arrival.
     open: (Message, Clock),
     /// The same when the last phase completed.
     closed: (Message, Clock),
     /// The arrivals of this phase and of the two before it.
-    arrivals: [Vec<Stamp>; 3],
+    arrivals: [Vec<Epoch>; 3],
     /// Bytes that are expected by no arrival, until one is known to follow them.
-    expectations: Vec<Stamp>,
+    expectations: Vec<Epoch>,
     /// Tests that have passed since the last phase completed.
-    passes: Vec<Stamp>,
+    passes: Vec<Epoch>,
     /// The latest use by each lane, and the latest copy to signal it.
-    uses: Vec<(Stamp, Pc)>,
+    uses: Vec<(Epoch, Pc)>,
     /// In another schedule, an arrival or a test could fall into another phase.
     pub can_vary: bool,
     /// That is so of a test that several lanes made together, so that some of them could.
     pub lanes_can_differ: bool,
 }
 
-fn add_stamp(stamps: &mut Vec<Stamp>, new: Stamp) {
-    match stamps.iter_mut().rfind(|old| (old.cta, old.agent) == (new.cta, new.agent)) {
+fn add_epoch(epochs: &mut Vec<Epoch>, new: Epoch) {
+    match epochs.iter_mut().rfind(|old| (old.cta, old.agent) == (new.cta, new.agent)) {
         Some(old) if old.time == new.time || old.lanes & !new.lanes == 0 => {
-            *old = Stamp { lanes: old.lanes | new.lanes, ..new }
+            *old = Epoch { lanes: old.lanes | new.lanes, ..new }
         }
-        _ => stamps.push(new),
+        _ => epochs.push(new),
     }
 }
 
 impl Phases {
     /// `owner` is a warp of the CTA that it lies in.
-    pub fn new(owner: Who, init: (Stamp, Pc)) -> Self {
+    pub fn new(owner: Who, init: (Epoch, Pc)) -> Self {
         Phases { owner, init, ..Phases::default() }
     }
 
-    fn add_use(&mut self, new: Stamp, pc: Pc) {
+    fn add_use(&mut self, new: Epoch, pc: Pc) {
         self.uses.retain_mut(|(old, _)| {
             if (old.cta, old.agent) == (new.cta, new.agent) {
                 old.lanes &= !new.lanes;
@@ -55,8 +55,8 @@ impl Phases {
     }
 
     /// Returns lanes that the initialisation is not ordered before, if there are any (M17).
-    pub fn be_used(&mut self, party: &Party, pc: Pc) -> Option<Stamp> {
-        party.stamps().for_each(|stamp| self.add_use(stamp, pc));
+    pub fn be_used(&mut self, party: &Party, pc: Pc) -> Option<Epoch> {
+        party.epochs().for_each(|epoch| self.add_use(epoch, pc));
         let (init, mut known) = (self.init.0, None);
         party.views().find_map(|(warp, lanes, view)| {
             let channels = [Channel::Shared, Channel::BarrierInit];
@@ -71,22 +71,22 @@ impl Phases {
                 true => init.lanes,
                 false => 0,
             };
-            (lanes & !own != 0).then(|| warp.stamp(lanes & !own, party.time))
+            (lanes & !own != 0).then(|| warp.epoch(lanes & !own, party.time))
         })
     }
 
     /// A use that may come after these lanes end its life, if there is one (M18).
-    pub fn open_use(&self, warp: &WarpOrder, lanes: u64, time: u32) -> Option<(Stamp, Pc)> {
+    pub fn open_use(&self, warp: &WarpOrder, lanes: u64, time: u32) -> Option<(Epoch, Pc)> {
         let view = warp.views.of(crate::bits::lowest(lanes));
         let known = view[Channel::Execution].with(warp.who.cta, &warp.ran_before(lanes, time));
-        let is_open = |(stamp, _): &&(Stamp, Pc)| {
+        let is_open = |(epoch, _): &&(Epoch, Pc)| {
             // Another warp's lanes may be spoken for by a leader that they have met since.
-            let is_own = (stamp.cta, stamp.agent) == (warp.who.cta, warp.who.agent());
-            !known.knows(*stamp)
-                && (is_own || known.unknown(Stamp { lanes: u64::MAX, ..*stamp }) == u64::MAX)
+            let is_own = (epoch.cta, epoch.agent) == (warp.who.cta, warp.who.agent());
+            !known.knows(*epoch)
+                && (is_own || known.unknown(Epoch { lanes: u64::MAX, ..*epoch }) == u64::MAX)
         };
-        let &(stamp, pc) = self.uses.iter().find(is_open)?;
-        Some((Stamp { lanes: known.unknown(stamp), ..stamp }, pc))
+        let &(epoch, pc) = self.uses.iter().find(is_open)?;
+        Some((Epoch { lanes: known.unknown(epoch), ..epoch }, pc))
     }
 
     /// Whether no test has passed since the last phase completed (M14).
@@ -95,15 +95,15 @@ impl Phases {
     }
 
     /// Any operation that changes its counts, by lanes that all fall in the open phase.
-    pub fn arrive(&mut self, party: &mut Party, barrier: &MemoryBarrier) {
-        use MemoryBarrierOp::*;
+    pub fn arrive(&mut self, party: &mut Party, barrier: &MbarrierOp) {
+        use MbarrierAction::*;
         let (message, cta) = (&mut self.open.0, party.who().cta);
         match barrier.op {
             ArriveAfterCopies { .. } => {
-                let mut copies = Cut::default();
-                for (stamp, writes) in party.stamps().flat_map(|it| [(it, false), (it, true)]) {
-                    let agent = Agent::of_queue(stamp.agent.0, Queue::Copy, writes);
-                    copies.add(Stamp { agent, ..stamp });
+                let mut copies = CtaClock::default();
+                for (epoch, writes) in party.epochs().flat_map(|it| [(it, false), (it, true)]) {
+                    let agent = Agent::of_queue(epoch.agent.0, Queue::Copy, writes);
+                    copies.add(Epoch { agent, ..epoch });
                 }
                 let view = View::default().with(Channels::PRIMARY, cta, &copies);
                 message.give(self.owner, Scope::Cta, Via::SharedFlag, view);
@@ -126,27 +126,27 @@ impl Phases {
         }
         let ran = party.ran();
         match barrier.op {
-            ExpectBytes(_) => self.expectations.extend(party.stamps()),
-            _ => self.expectations.retain(|&stamp| !ran.knows(stamp)),
+            ExpectBytes(_) => self.expectations.extend(party.epochs()),
+            _ => self.expectations.retain(|&epoch| !ran.knows(epoch)),
         }
-        self.count(party.stamps(), &ran);
+        self.count(party.epochs(), &ran);
     }
 
     /// An arrival that does not follow the whole of the last phase could have been part of it.
-    fn count(&mut self, stamps: impl Iterator<Item = Stamp>, ran: &Clock) {
+    fn count(&mut self, epochs: impl Iterator<Item = Epoch>, ran: &Clock) {
         self.open.1 = ran.join(&self.open.1);
         self.can_vary |= self.arrivals[1].iter().any(|&old| !ran.knows(old));
-        stamps.for_each(|stamp| add_stamp(&mut self.arrivals[0], stamp));
+        epochs.for_each(|epoch| add_epoch(&mut self.arrivals[0], epoch));
     }
 
     /// A copy has landed, and publishes itself alone (A11). `ran` is what had run at its issue.
-    pub fn land(&mut self, stamp: Stamp, pc: Pc, ran: &Clock) {
-        let own = Cut::of(Stamp { lanes: u64::MAX, ..stamp });
-        let view = View::default().with(Channels::PRIMARY, stamp.cta, &own);
+    pub fn land(&mut self, epoch: Epoch, pc: Pc, ran: &Clock) {
+        let own = CtaClock::of(Epoch { lanes: u64::MAX, ..epoch });
+        let view = View::default().with(Channels::PRIMARY, epoch.cta, &own);
         self.open.0.give(self.owner, Scope::Cta, Via::SharedFlag, view);
-        self.add_use(stamp, pc);
-        self.count(std::iter::once(stamp), ran);
-        self.open.1 = self.open.1.with(stamp.cta, &own);
+        self.add_use(epoch, pc);
+        self.count(std::iter::once(epoch), ran);
+        self.open.1 = self.open.1.with(epoch.cta, &own);
     }
 
     pub fn complete(&mut self) {
@@ -187,15 +187,15 @@ impl Phases {
 
     fn test_can_vary(&mut self, party: &Party) {
         self.can_vary = true;
-        self.lanes_can_differ |= party.stamps().any(|stamp| !stamp.lanes.is_power_of_two());
+        self.lanes_can_differ |= party.epochs().any(|epoch| !epoch.lanes.is_power_of_two());
     }
 
     /// A test has passed. `place` is a number for the mbarrier's bytes.
-    pub fn pass(&mut self, party: &mut Party, barrier: &MemoryBarrier, is_wait: bool, place: u64) {
+    pub fn pass(&mut self, party: &mut Party, barrier: &MbarrierOp, is_wait: bool, place: u64) {
         if !self.is_followed(party, 1 + usize::from(is_wait)) {
             self.test_can_vary(party);
         }
-        party.stamps().for_each(|stamp| add_stamp(&mut self.passes, stamp));
+        party.epochs().for_each(|epoch| add_epoch(&mut self.passes, epoch));
         let (message, ran) = &self.closed;
         let acquire = barrier.order.acquires().then_some((barrier.scope, false));
         party.read_message(Reading { place, acquire, can_be_passed: false }, message);

@@ -1,10 +1,10 @@
 //! Where CTAs lie relative to one another, among launches that may overlap.
 
 use smallvec::SmallVec;
-use warpsift_ir::{Idiom, Scope};
+use warpsift_ir::{NoteClass, Scope};
 
-use super::{Agent, Clock, Stamp};
-use crate::Leniency;
+use super::{Agent, Clock, Epoch};
+use crate::NotePolicy;
 use crate::code::{Next, Pc, Uses};
 use crate::plan::Plan;
 
@@ -100,9 +100,9 @@ impl<'a> Topology<'a> {
 
     /// How far others could notice a step.
     #[inline]
-    pub fn next(&self, plan: &Plan, pc: Pc, leniency: &Leniency) -> Next {
-        let holds = |idiom| {
-            leniency.accepts(idiom) && (idiom != Idiom::CachedPoll || self.uses.cached_polls)
+    pub fn next(&self, plan: &Plan, pc: Pc, note_policy: &NotePolicy) -> Next {
+        let holds = |class| {
+            note_policy.accepts(class) && (class != NoteClass::CachedPoll || self.uses.cached_polls)
         };
         let (next, assumed) = plan.code.summary.next[pc as usize];
         if assumed.is_none_or(holds) { next } else { Next::PlainAccess }
@@ -151,13 +151,13 @@ impl<'a> Topology<'a> {
     /// Whether the whole launch of this CTA is known, through every proxy (P28).
     #[inline]
     pub fn has_ended(&self, clock: &Clock, cta: u32) -> bool {
-        self.plans.len() > 1 && clock.cut(self.end_of(self.launch_of(cta))).is_some()
+        self.plans.len() > 1 && clock.cta_clock(self.end_of(self.launch_of(cta))).is_some()
     }
 
-    /// Which of the stamp's lanes are not known.
+    /// Which of the epoch's lanes are not known.
     #[inline]
-    pub fn unknown(&self, clock: &Clock, stamp: Stamp) -> u64 {
-        let unknown = clock.unknown(stamp);
-        if unknown != 0 && self.has_ended(clock, stamp.cta) { 0 } else { unknown }
+    pub fn unknown(&self, clock: &Clock, epoch: Epoch) -> u64 {
+        let unknown = clock.unknown(epoch);
+        if unknown != 0 && self.has_ended(clock, epoch.cta) { 0 } else { unknown }
     }
 }

@@ -1,11 +1,11 @@
-//! A persistent map from CTAs to cuts.
+//! A persistent map from CTAs to CTA clocks.
 //!
 //! A join skips the subtrees that both sides share, and returns one of its inputs where it can, so
 //! that sharing survives. That keeps a chain through 100,000 CTAs linear.
 
 use std::sync::Arc;
 
-use super::Cut;
+use super::CtaClock;
 
 const DIGIT_BITS: u32 = 3;
 const FANOUT: usize = 1 << DIGIT_BITS;
@@ -13,7 +13,7 @@ const FANOUT: usize = 1 << DIGIT_BITS;
 type Link = Option<Arc<Node>>;
 
 enum Node {
-    Leaf(Cut),
+    Leaf(CtaClock),
     Branch([Link; FANOUT]),
 }
 
@@ -67,10 +67,10 @@ fn join(a: &Link, b: &Link) -> Link {
     }
 }
 
-fn insert(link: &Link, height: u32, cta: u32, cut: &Cut) -> Link {
+fn insert(link: &Link, height: u32, cta: u32, cta_clock: &CtaClock) -> Link {
     let node = match link.as_deref() {
-        Some(Node::Leaf(old)) => Node::Leaf(old.joined(cut)),
-        None if height == 0 => Node::Leaf(cut.clone()),
+        Some(Node::Leaf(old)) => Node::Leaf(old.joined(cta_clock)),
+        None if height == 0 => Node::Leaf(cta_clock.clone()),
         node => {
             let mut children = if let Some(Node::Branch(children)) = node {
                 children.clone()
@@ -78,7 +78,7 @@ fn insert(link: &Link, height: u32, cta: u32, cut: &Cut) -> Link {
                 Default::default()
             };
             let child = &mut children[digit(cta, height - 1)];
-            *child = insert(child, height - 1, cta, cut);
+            *child = insert(child, height - 1, cta, cta_clock);
             Node::Branch(children)
         }
     };
@@ -90,14 +90,14 @@ impl Tree {
         address(&self.root) == address(&other.root)
     }
 
-    pub fn get(&self, cta: u32) -> Option<&Cut> {
+    pub fn get(&self, cta: u32) -> Option<&CtaClock> {
         let (mut node, mut level) = (
             self.root.as_deref().filter(|_| prefix_of(cta, self.height) == self.prefix)?,
             self.height,
         );
         loop {
             match node {
-                Node::Leaf(cut) => return Some(cut),
+                Node::Leaf(cta_clock) => return Some(cta_clock),
                 Node::Branch(children) => {
                     level -= 1;
                     node = children[digit(cta, level)].as_deref()?;
@@ -138,12 +138,12 @@ impl Tree {
         Tree { root: join(&own.root, &other.reaching(own.first_cta(), own.height).root), ..own }
     }
 
-    pub fn with(&self, cta: u32, cut: &Cut) -> Tree {
-        if cut.is_empty() || self.get(cta).is_some_and(|known| known.covers(cut)) {
+    pub fn with(&self, cta: u32, cta_clock: &CtaClock) -> Tree {
+        if cta_clock.is_empty() || self.get(cta).is_some_and(|known| known.covers(cta_clock)) {
             return self.clone();
         }
         let tree = self.reaching(cta, 0);
-        Tree { root: insert(&tree.root, tree.height, cta, cut), ..tree }
+        Tree { root: insert(&tree.root, tree.height, cta, cta_clock), ..tree }
     }
 }
 
@@ -153,11 +153,11 @@ mod tests {
 
     #[test]
     fn a_join_keeps_the_later_cut_of_each_cta_whatever_the_heights() {
-        let low = Tree::default().with(0, &Cut::up_to(7)).with(5, &Cut::up_to(1));
-        let high = Tree::default().with(5, &Cut::up_to(3)).with(90_000, &Cut::up_to(2));
+        let low = Tree::default().with(0, &CtaClock::up_to(7)).with(5, &CtaClock::up_to(1));
+        let high = Tree::default().with(5, &CtaClock::up_to(3)).with(90_000, &CtaClock::up_to(2));
         let both = low.join(&high);
         assert_eq!(
-            [0, 5, 6, 90_000].map(|cta| both.get(cta).map(|cut| cut.floor)),
+            [0, 5, 6, 90_000].map(|cta| both.get(cta).map(|cta_clock| cta_clock.floor)),
             [Some(7), Some(3), None, Some(2)]
         );
         assert!(both.join(&high).is(&both));

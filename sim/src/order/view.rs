@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use warpsift_ir::Spaces;
 
-use super::{Clock, Cut};
+use super::{Clock, CtaClock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Channel {
@@ -32,7 +32,7 @@ pub enum Channel {
     /// What was known at a tensor-map release that reaches the whole device, or all devices (A15).
     MapReleased,
     MapReleasedToSystem,
-    /// Initialisations of memory barriers (P10).
+    /// Initialisations of mbarriers (P10).
     BarrierInit,
 }
 
@@ -151,8 +151,8 @@ impl View {
         if self == other { self.clone() } else { self.merge(other, channels, Clock::join) }
     }
 
-    pub fn with(&self, channels: Channels, cta: u32, cut: &Cut) -> View {
-        self.merge(self, channels, |clock, _| clock.with(cta, cut))
+    pub fn with(&self, channels: Channels, cta: u32, cta_clock: &CtaClock) -> View {
+        self.merge(self, channels, |clock, _| clock.with(cta, cta_clock))
     }
 
     pub fn only(&self, channels: Channels) -> View {

@@ -3,12 +3,12 @@
 use warpsift_ir::{Instance, Spaces, Target, VoteOp};
 
 use crate::code::Pc;
-use crate::order::Stamp;
+use crate::order::Epoch;
 
 /// One warp, with all its live lanes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Arrival {
-    pub stamp: Stamp,
+    pub epoch: Epoch,
     pub pc: Pc,
     /// In threads; without one, it waits for everyone.
     pub count: Option<u32>,
@@ -69,7 +69,7 @@ impl Tally {
 impl Barrier {
     /// Counts an arrival, even one that clashes. `whole` is the threads of a CTA, in whole warps.
     pub fn arrive(&mut self, new: Arrival, whole: u32) -> Option<(Clash, Arrival)> {
-        let warp = |arrival: &Arrival| (arrival.stamp.cta, arrival.stamp.agent);
+        let warp = |arrival: &Arrival| (arrival.epoch.cta, arrival.epoch.agent);
         let again = self.arrivals.iter().find(|old| warp(old) == warp(&new)).copied();
         self.arrivals.push(new);
         let first = self.arrivals[0];
@@ -91,9 +91,9 @@ impl Barrier {
     }
 
     /// The arrivals of the last phase, if any warp could have taken the place of one (B2).
-    pub fn replaceable(&self) -> impl Iterator<Item = Stamp> + Clone {
+    pub fn replaceable(&self) -> impl Iterator<Item = Epoch> + Clone {
         let counted = self.last.0.first().is_some_and(|first| first.count.is_some());
-        self.last.0.iter().filter(move |_| counted).map(|arrival| arrival.stamp)
+        self.last.0.iter().filter(move |_| counted).map(|arrival| arrival.epoch)
     }
 
     pub fn complete(&mut self) {
@@ -110,9 +110,9 @@ mod tests {
     use crate::order::Agent;
 
     fn arrival(warp: u16, pc: Pc, count: Option<u32>) -> Arrival {
-        let stamp = Stamp { agent: Agent(warp), ..Stamp::default() };
+        let epoch = Epoch { agent: Agent(warp), ..Epoch::default() };
         let (instance, fences) = (Instance::Same, Spaces::ALL);
-        Arrival { stamp, pc, count, instance, vote: None, fences, waits: true }
+        Arrival { epoch, pc, count, instance, vote: None, fences, waits: true }
     }
 
     fn clash(first: Arrival, second: Arrival) -> Option<Clash> {

@@ -2,7 +2,7 @@
 //!
 //! The phase turns over as soon as neither arrivals nor bytes are outstanding.
 
-use warpsift_ir::{MemoryBarrierOp, Operand};
+use warpsift_ir::{MbarrierAction, Operand};
 
 pub const MBARRIER_BYTES: usize = 8;
 const COUNT_LIMIT: i64 = 1 << 20;
@@ -28,8 +28,8 @@ pub struct Change {
 
 impl Change {
     /// Of one lane, whose operands `word` gives.
-    pub fn of(op: &MemoryBarrierOp, mut word: impl FnMut(Operand) -> u32) -> Self {
-        use MemoryBarrierOp::*;
+    pub fn of(op: &MbarrierAction, mut word: impl FnMut(Operand) -> u32) -> Self {
+        use MbarrierAction::*;
         let (mut word, none) = (|operand| i64::from(word(operand)), Change::default());
         match *op {
             Arrive { count, bytes, drop, must_not_complete, .. } => {
@@ -61,7 +61,7 @@ impl Mbarrier {
     pub fn new(count: u32) -> (Self, Option<String>) {
         let (count, most) = (i64::from(count), COUNT_LIMIT - 1);
         let misuse = (!(1..=most).contains(&count))
-            .then(|| format!("a memory barrier's count must be from 1 to {most}, not {count}"));
+            .then(|| format!("an mbarrier's count must be from 1 to {most}, not {count}"));
         (Mbarrier { expected: count, pending: count, ..Mbarrier::default() }, misuse)
     }
 
@@ -82,7 +82,7 @@ impl Mbarrier {
         self.expected -= if change.drops { change.arrivals } else { 0 };
         let completes = self.pending <= 0 && self.bytes == 0 && !change.only_expects;
         let misuse = if self.pending < 0 || self.bytes.abs() >= COUNT_LIMIT {
-            Some("a memory barrier gets more arrivals or bytes than its phase can count")
+            Some("an mbarrier gets more arrivals or bytes than its phase can count")
         } else {
             (completes && change.must_not_complete)
                 .then_some("an arrive that promises not to complete the phase completes it")
@@ -100,7 +100,7 @@ mod tests {
 
     fn arrive(count: u32, bytes: u32, drop: bool) -> Change {
         let (count, bytes, token) = (count.into(), bytes.into(), Default::default());
-        let op = MemoryBarrierOp::Arrive { count, bytes, drop, must_not_complete: false, token };
+        let op = MbarrierAction::Arrive { count, bytes, drop, must_not_complete: false, token };
         Change::of(&op, |word| if let Operand::Constant(value) = word { value } else { 0 })
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use warpsift_ir::Queue;
 
-use crate::order::{Agent, Classes, Cut, Stamp};
+use crate::order::{Agent, Classes, CtaClock, Epoch};
 
 /// Warps whose matrix products complete together (A8).
 pub const WARPGROUP: usize = 4;
@@ -26,9 +26,9 @@ pub struct Queues {
 /// What a wait has seen to its end.
 #[derive(Default, PartialEq)]
 pub struct Completed {
-    pub operations: Cut,
+    pub operations: CtaClock,
     /// The steps of other warps that must have run for that.
-    pub ran: Cut,
+    pub ran: CtaClock,
     /// The warps of the warpgroup did not all run the same products.
     pub is_mismatched: bool,
 }
@@ -74,7 +74,7 @@ impl Queues {
                 .take(1 + usize::from(!reads_only && queue != Queue::Matrix))
             {
                 let agent = Agent::of_queue(warp as u16, queue, writes);
-                completed.operations.add(Stamp { lanes, cta: 0, time, agent });
+                completed.operations.add(Epoch { lanes, cta: 0, time, agent });
             }
         };
         let (own, last_of) = (&mut all[warp], |groups: usize| groups.checked_sub(keep + 1));
@@ -97,7 +97,7 @@ impl Queues {
                     let &(time, products) = all[other].matrix.get(last)?;
                     end(other, u64::MAX, time);
                     let agent = Agent(other as u16);
-                    completed.ran.add(Stamp { lanes: u64::MAX, cta: 0, time, agent });
+                    completed.ran.add(Epoch { lanes: u64::MAX, cta: 0, time, agent });
                     completed.is_mismatched |= products != all[warp].matrix[last].1;
                 }
             }

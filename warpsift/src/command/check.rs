@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use warpsift_ir::InputError;
 use warpsift_readers::launch::buffer_files;
 use warpsift_sim::timeline::Replay;
-use warpsift_sim::{Options, Portion, Report};
+use warpsift_sim::{Options, Report, ShardResult};
 
 use super::flags::{Format, InputFlags, OutputFlags, RecordFlag, SearchFlags, Shard};
 use super::merge::{Command, Share};
@@ -133,8 +133,8 @@ fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputErro
         if format == Format::Text {
             print_to_stderr(&text);
         }
-        let portion = portion_of(&outcome, &flags).filter(|_| share.splits_cases);
-        output.write_json(&share.piece(position, Line { record, portion }, text))
+        let shard_result = shard_result_of(&outcome, &flags).filter(|_| share.splits_cases);
+        output.write_json(&share.piece(position, Line { record, shard_result }, text))
     })?;
     output.finish()?;
     Ok(status)
@@ -146,27 +146,27 @@ pub struct Line {
     #[serde(flatten)]
     record: Record,
     /// If the shard ran a share of its schedules.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    portion: Option<Portion>,
+    #[serde(default, rename = "portion", skip_serializing_if = "Option::is_none")]
+    shard_result: Option<ShardResult>,
 }
 
-fn portion_of(outcome: &Outcome, flags: &[String]) -> Option<Portion> {
+fn shard_result_of(outcome: &Outcome, flags: &[String]) -> Option<ShardResult> {
     let report = outcome.result.as_ref().ok()?;
-    let ran = report.portion.as_deref().cloned();
-    let mut portion = ran.or_else(|| report.stopped.clone().map(Portion::of_no_run))?;
-    portion.show(|remark| render::remark(remark, &outcome.heading, flags));
-    Some(portion)
+    let ran = report.shard_result.as_deref().cloned();
+    let mut shard_result = ran.or_else(|| report.stopped.clone().map(ShardResult::of_no_run))?;
+    shard_result.show(|remark| render::remark(remark, &outcome.heading, flags));
+    Some(shard_result)
 }
 
 /// The record and the text of a case, from each shard's line and text for it.
 pub fn join(mut shards: Vec<(Line, String)>) -> (Record, String) {
     // The case was not split, or a shard could not check it.
-    if let Some(index) = shards.iter().position(|(line, _)| line.portion.is_none()) {
+    if let Some(index) = shards.iter().position(|(line, _)| line.shard_result.is_none()) {
         let (line, text) = shards.swap_remove(index);
         return (line.record, text);
     }
-    let portions = shards.iter_mut().filter_map(|(line, _)| line.portion.take());
-    let (report, remarks) = Portion::join(portions.collect());
+    let shard_results = shards.iter_mut().filter_map(|(line, _)| line.shard_result.take());
+    let (report, remarks) = ShardResult::join(shard_results.collect());
     let records = shards.into_iter().map(|(line, _)| line.record);
     // A shard that was stopped before it began has made nothing up.
     let record = records.max_by_key(|it| it.assumptions.len()).expect("a case has a line");

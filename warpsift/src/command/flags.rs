@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warpsift_ir::{Idiom, InputError};
+use warpsift_ir::{InputError, NoteClass};
 use warpsift_readers::launch::FirstLook;
 pub use warpsift_sim::Shard;
-use warpsift_sim::{Kind, Known, Leniency, Options, Search, SimdLevel, Waiver};
+use warpsift_sim::{Kind, Known, NotePolicy, Options, Search, SimdLevel, Waiver};
 
 use super::Output;
 use super::watch::Watch;
@@ -146,7 +146,7 @@ pub struct SearchFlags {
     pub allow: Vec<Allowance>,
     /// Report a class of idiom as a finding
     #[arg(long, value_name = "CLASS", value_parser = parse_class)]
-    pub deny: Vec<Idiom>,
+    pub deny: Vec<NoteClass>,
     /// Let the findings that this file records pass, and fail only on new ones
     #[arg(long, value_name = "FILE", value_parser = parse_baseline)]
     pub baseline: Option<BaselineFile>,
@@ -185,7 +185,7 @@ impl RecordFlag {
 
     pub fn apply(&self, mut options: Options) -> Options {
         if self.write_baseline.is_some() {
-            options.leniency.baseline = Known::All;
+            options.note_policy.baseline = Known::All;
         }
         options
     }
@@ -193,21 +193,21 @@ impl RecordFlag {
 
 #[derive(Clone, Debug)]
 pub enum Allowance {
-    Class(Idiom),
+    Class(NoteClass),
     Place(Waiver),
 }
 
 impl SearchFlags {
     pub fn options(&self) -> Options {
         let defaults = Options::default();
-        let mut leniency =
-            Leniency { strict: self.strict, denied: self.deny.clone(), ..Leniency::default() };
-        leniency.baseline =
+        let mut note_policy =
+            NotePolicy { strict: self.strict, denied: self.deny.clone(), ..NotePolicy::default() };
+        note_policy.baseline =
             self.baseline.as_ref().map(|file| file.known.clone()).unwrap_or_default();
         for allowance in &self.allow {
             match allowance {
-                Allowance::Class(idiom) => leniency.allowed.push(*idiom),
-                Allowance::Place(waiver) => leniency.waivers.push(waiver.clone()),
+                Allowance::Class(class) => note_policy.allowed.push(*class),
+                Allowance::Place(waiver) => note_policy.waivers.push(waiver.clone()),
             }
         }
         if self.profile {
@@ -223,7 +223,7 @@ impl SearchFlags {
                 Some(count) => Search::Schedules(count),
                 None => Search::Budgeted,
             },
-            leniency,
+            note_policy,
             step_limit: self.step_limit.unwrap_or(defaults.step_limit),
             jobs: jobs.map_or(1, NonZeroUsize::get).min(MAX_JOBS),
             simd: self.simd.unwrap_or(defaults.simd),
@@ -235,14 +235,14 @@ impl SearchFlags {
     /// Those of the flags that change what a given schedule shows, one word each.
     pub fn for_replay(&self) -> Vec<String> {
         let allowed = self.allow.iter().map(|allowance| match allowance {
-            Allowance::Class(idiom) => idiom.name().to_owned(),
+            Allowance::Class(class) => class.name().to_owned(),
             Allowance::Place(Waiver { kind: None, file, line }) => format!("{file}:{line}"),
             Allowance::Place(Waiver { kind: Some(kind), file, line }) => {
                 format!("{}@{file}:{line}", kind.name())
             }
         });
         let valued = (allowed.map(|allowance| ("--allow", allowance)))
-            .chain(self.deny.iter().map(|idiom| ("--deny", idiom.name().to_owned())))
+            .chain(self.deny.iter().map(|class| ("--deny", class.name().to_owned())))
             .chain(self.baseline.iter().map(|file| ("--baseline", file.path.display().to_string())))
             .chain(self.step_limit.map(|steps| ("--step-limit", steps.to_string())));
         let strict = self.strict.then(|| "--strict".to_owned());
@@ -267,9 +267,9 @@ fn parse_baseline(path: &str) -> Result<BaselineFile, String> {
     BaselineFile::open(path.as_ref()).map_err(|error| error.to_string())
 }
 
-fn parse_class(name: &str) -> Result<Idiom, String> {
-    Idiom::named(name)
-        .ok_or_else(|| unknown("class", name, Idiom::ALL.iter().map(|idiom| idiom.name())))
+fn parse_class(name: &str) -> Result<NoteClass, String> {
+    NoteClass::named(name)
+        .ok_or_else(|| unknown("class", name, NoteClass::ALL.iter().map(|class| class.name())))
 }
 
 fn parse_allowance(text: &str) -> Result<Allowance, String> {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
-use warpsift_ir::{Idiom, InputError, Scope};
+use warpsift_ir::{InputError, NoteClass, Scope};
 use warpsift_readers::launch::counted;
 use warpsift_sim::{Coverage, Finding, Note, Report, Verdict};
 
@@ -45,7 +45,7 @@ pub struct Session {
     /// By id, effects too: how far apart its threads were, and the help that it was shown with.
     seen: HashMap<String, (Option<Scope>, Option<String>)>,
     /// Each note's class, and its files and lines.
-    noted: HashSet<(Option<Idiom>, BTreeSet<Line>)>,
+    noted: HashSet<(Option<NoteClass>, BTreeSet<Line>)>,
     causes: u64,
     in_baseline: HashSet<String>,
     /// Of each launch, with whether its verdict is from a sample of schedules.

@@ -77,7 +77,7 @@ impl Checker {
         history.runs += u64::from(is_news);
         let mut options = Options { spares_effects: true, ..settings.options.clone() };
         if job.launches.len() > kernels.len() {
-            options.leniency.waivers.extend(transfers::waivers());
+            options.note_policy.waivers.extend(transfers::waivers());
         }
         if !is_news || (options.search == Search::Budgeted && !history.runs.is_power_of_two()) {
             options.search = Search::Schedules(1);

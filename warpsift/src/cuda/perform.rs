@@ -70,9 +70,9 @@ impl Runtime<'_> {
 
     /// Of so many bytes that a copy from this address has brought to the host.
     fn note_unwritten(&self, from: u64, bytes: usize) -> Answer {
-        let leniency = &self.settings.options.leniency;
+        let note_policy = &self.settings.options.note_policy;
         let source = self.memory.locate(from, 0).map(|(index, _)| &self.memory.buffers[index]);
-        let report = source.ok().and_then(|source| unwritten::of_copy(source, bytes, leniency));
+        let report = source.ok().and_then(|source| unwritten::of_copy(source, bytes, note_policy));
         report.map_or(Ok(()), |report| self.report_call(report))
     }
 

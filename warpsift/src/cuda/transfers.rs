@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warpsift_ir::{Idiom, InputError, Launch, Module, Target, Title};
+use warpsift_ir::{InputError, Launch, Module, NoteClass, Target, Title};
 use warpsift_readers::launch::find_kernel;
 use warpsift_readers::{Input, ptx};
 use warpsift_sim::{Kind, Note, Waiver};
@@ -81,7 +81,7 @@ pub fn waivers() -> Vec<Waiver> {
 /// What a copy does with unwritten bytes is told once they reach the host.
 pub fn is_of_unwritten_copy(note: &Note) -> bool {
     let is_waived = note.waived.as_ref().is_some_and(|it| it.kind == Kind::Uninitialised);
-    (is_waived || note.class == Some(Idiom::PaddingStored))
+    (is_waived || note.class == Some(NoteClass::PaddingStored))
         && note.places.iter().any(|place| place.location.file == FILE)
 }
 

@@ -1,6 +1,6 @@
 //! What a kind of finding or a class of note means, with a smallest example and its fix.
 
-use warpsift_ir::{Idiom, InputError};
+use warpsift_ir::{InputError, NoteClass};
 use warpsift_scenarios::Repair;
 use warpsift_sim::{Kind, Options, Report};
 
@@ -10,7 +10,7 @@ use crate::Input;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
     Finding(Kind),
-    Note(Idiom),
+    Note(NoteClass),
 }
 
 pub struct Explanation {
@@ -22,7 +22,7 @@ pub struct Explanation {
 
 impl Topic {
     pub fn all() -> impl Iterator<Item = Topic> {
-        let notes = Idiom::ALL.iter().copied().map(Topic::Note);
+        let notes = NoteClass::ALL.iter().copied().map(Topic::Note);
         Kind::ALL.iter().copied().map(Topic::Finding).chain(notes)
     }
 
@@ -62,21 +62,21 @@ impl Explanation {
         let (mut faulty, mut fixed) = (read(self.example.faulty())?, read(self.example.fixed())?);
         let mut options = options.clone();
         if let Topic::Note(class) = self.topic {
-            options.leniency.denied.push(class);
+            options.note_policy.denied.push(class);
         }
         let after = fixed.check(&options).result?;
         if self.topic == Topic::Finding(Kind::WrongOutput) {
             expect_as(&mut faulty, &fixed, &["out"]).map_err(InputError::new)?;
         }
         let before = faulty.diagnose(&options).result?;
-        if self.topic != Topic::Note(Idiom::UnwrittenOutput) {
+        if self.topic != Topic::Note(NoteClass::UnwrittenOutput) {
             return Ok([before, after]);
         }
         // A scenario has no host, so one is taken to copy its buffer.
         Ok([(faulty, before), (fixed, after)].map(|(case, report)| {
             let out = &case.job.buffers[0];
             let unwritten = out.unwritten.as_ref().map_or(0, |bits| bits.count_ones());
-            crate::unwritten::of_copy(out, unwritten, &options.leniency).unwrap_or(report)
+            crate::unwritten::of_copy(out, unwritten, &options.note_policy).unwrap_or(report)
         }))
     }
 }

@@ -6,7 +6,7 @@
 
 use indexmap::IndexMap;
 use warpsift_ir::{InputError, Launch, Op, Space};
-use warpsift_sim::{Leniency, Options, Verdict};
+use warpsift_sim::{NotePolicy, Options, Verdict};
 
 use super::{Lesson, expect_as, only_case, same_buffer};
 use crate::{Case, Input, Outcome};
@@ -40,11 +40,11 @@ pub fn judge(lesson: &Lesson, answer: &Input, options: &Options) -> Result<Mark,
         }
         // An answer may lean only on the idioms that the solution leans on.
         let allowed = solution.check(options).result?.notes.into_iter().flat_map(|it| it.class);
-        answer.leniency = Leniency {
+        answer.note_policy = NotePolicy {
             strict: true,
             ignores_comments: true,
             allowed: allowed.collect(),
-            ..Leniency::default()
+            ..NotePolicy::default()
         };
         if let Err(reason) = expect_as(&mut answer, &solution, OUTPUTS) {
             return Ok(Mark::Altered(reason));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use warpsift_ir::{InputError, Target};
 use warpsift_models::litmus::{Answer, Coverage, Outcomes, Progress, Question, Test, holds_in};
 use warpsift_readers::litmus::{Placement, lower};
-use warpsift_sim::{self as sim, Kind, Leniency, Monitor, Options, Search, Simulator};
+use warpsift_sim::{self as sim, Kind, Monitor, NotePolicy, Options, Search, Simulator};
 
 pub struct MachineRun {
     pub outcomes: Outcomes,
@@ -22,7 +22,7 @@ pub fn run_on_machine(
     let mut lowered = lower(test, target, placement)?;
     let options = Options {
         search: Search::Exhaustive,
-        leniency: Leniency { letter: true, ..Leniency::default() },
+        note_policy: NotePolicy { letter: true, ..NotePolicy::default() },
         witnesses: false,
         monitor: monitor.clone(),
         observed: (0..lowered.job.buffers.len()).collect(),

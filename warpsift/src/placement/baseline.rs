@@ -4,7 +4,7 @@
 //! the order that was taken out, and atomics can lose their order with no race at all. So a change
 //! must also add no note, and leave alone every buffer that the schedule could not affect.
 
-use warpsift_ir::{Buffer, Idiom, InputError, Program};
+use warpsift_ir::{Buffer, InputError, NoteClass, Program};
 use warpsift_sim::{Coverage, Finding, Note, Options, Report, Search, Verdict};
 
 use crate::{Case, render};
@@ -17,7 +17,7 @@ pub struct Baseline<'a> {
     settled: Vec<usize>,
     result: Vec<u8>,
     /// The classes of its notes. A report lists only a few of each, but all once they are denied.
-    classes: Vec<Idiom>,
+    classes: Vec<NoteClass>,
     when_denied: Vec<Finding>,
 }
 
@@ -64,7 +64,7 @@ impl std::fmt::Display for Harm {
                 finding.accesses.iter().map(|it| it.location.line).collect()
             }
             Harm::Note(note) => {
-                let class = note.class.map_or("allowed", Idiom::name);
+                let class = note.class.map_or("allowed", NoteClass::name);
                 write!(f, "a new note, {class}: {}", note.message)?;
                 note.places.iter().map(|it| it.location.line).collect()
             }
@@ -94,10 +94,10 @@ pub fn check_briefly_first(case: &Case, options: &Options) -> Result<Report, Inp
     case.clone().check(options).result
 }
 
-fn denying(classes: &[Idiom], options: &Options) -> Options {
+fn denying(classes: &[NoteClass], options: &Options) -> Options {
     let mut options = Options { witnesses: false, ..on_one_schedule(options) };
-    options.leniency.allowed.retain(|class| !classes.contains(class));
-    options.leniency.denied.extend(classes);
+    options.note_policy.allowed.retain(|class| !classes.contains(class));
+    options.note_policy.denied.extend(classes);
     options
 }
 
@@ -117,7 +117,7 @@ impl<'a> Baseline<'a> {
                 report = searched;
             }
         }
-        let classes: Vec<Idiom> = report.notes.iter().filter_map(|note| note.class).collect();
+        let classes: Vec<NoteClass> = report.notes.iter().filter_map(|note| note.class).collect();
         let (settled, result, when_denied) = Default::default();
         let mut baseline = Baseline { case, report, settled, result, classes, when_denied };
         if baseline.is_clean() {

@@ -56,8 +56,8 @@ impl Change {
         let mut op = op.clone();
         match (self, &mut op) {
             (Change::Remove, Op::Barrier(barrier)) if barrier.vote.is_some() => {}
-            (Change::Remove, Op::MemoryBarrier(barrier)) => {
-                let MemoryBarrierOp::Test { done: Some(done), .. } = barrier.op else {
+            (Change::Remove, Op::Mbarrier(barrier)) => {
+                let MbarrierAction::Test { done: Some(done), .. } = barrier.op else {
                     return Vec::new();
                 };
                 return vec![compute(Arith::Move, &[Operand::Constant(1)], done)];
@@ -69,11 +69,11 @@ impl Change {
             (Change::Narrow(_), _) if role == Role::Barrier => return Vec::new(),
             (Change::Narrow(scope), Op::Fence(fence)) => fence.scope = scope,
             (Change::StripFences, Op::Barrier(barrier)) => barrier.fences = Spaces::NONE,
-            (Change::StripFences, Op::MemoryBarrier(barrier)) => barrier.order = Order::Relaxed,
+            (Change::StripFences, Op::Mbarrier(barrier)) => barrier.order = Order::Relaxed,
             (Change::StripFences, Op::Fence(_)) if role == Role::Barrier => return Vec::new(),
             (Change::Keep(groups), Op::WaitGroups { keep, .. }) => *keep = groups,
-            (Change::FlipPhase, Op::MemoryBarrier(barrier)) => {
-                if let MemoryBarrierOp::Test { parity, .. } = &mut barrier.op {
+            (Change::FlipPhase, Op::Mbarrier(barrier)) => {
+                if let MbarrierAction::Test { parity, .. } = &mut barrier.op {
                     let flipped = Reg(std::mem::replace(registers, *registers + 1));
                     let inputs = [std::mem::replace(parity, flipped.into()), Operand::Constant(1)];
                     let xor = Arith::Integer(IntegerOp::Xor, Type::U32);

@@ -87,7 +87,7 @@ impl Site {
         match (self.scope(), &self.op) {
             (Some(scope), _) => self.name_at(scope),
             (_, Op::ProxyFence(_)) => "proxy fence".into(),
-            (_, Op::MemoryBarrier(_)) => "mbarrier wait".into(),
+            (_, Op::Mbarrier(_)) => "mbarrier wait".into(),
             (_, Op::WaitForEarlierLaunches) => "dependency wait".into(),
             _ => "async wait".into(),
         }
@@ -184,9 +184,9 @@ pub fn sites(case: &Case) -> Vec<Site> {
 fn must_stay(op: &Op, last_access: Option<&Op>) -> Option<&'static str> {
     match (op, last_access) {
         (Op::Barrier(barrier), _) => barrier.vote.map(|_| "its vote has no result"),
-        (Op::ProxyFence(ProxyFence::Async(_)), Some(Op::MemoryBarrier(barrier))) => {
+        (Op::ProxyFence(ProxyFence::Async(_)), Some(Op::Mbarrier(barrier))) => {
             let reason = "a copy may not see the new mbarrier, which is not checked";
-            matches!(barrier.op, MemoryBarrierOp::Init { .. }).then_some(reason)
+            matches!(barrier.op, MbarrierAction::Init { .. }).then_some(reason)
         }
         _ => None,
     }

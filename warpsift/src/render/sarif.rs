@@ -6,7 +6,7 @@
 use indexmap::IndexSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 use warpsift_sim::{Finding, Kind, Location, Note, Participant, Report, TextEdit, WaivedBy};
 
 use super::text::{effect, headline, missing, primary_access};
@@ -46,8 +46,8 @@ pub fn sarif(records: &[Record]) -> String {
 
 fn description(rule: &str) -> &'static str {
     let Some(kind) = Kind::named(rule) else {
-        return Idiom::named(rule)
-            .map_or("a finding that was allowed at its place", Idiom::summary);
+        return NoteClass::named(rule)
+            .map_or("a finding that was allowed at its place", NoteClass::summary);
     };
     match kind {
         Kind::DivergentBarrier => "threads that must meet at one barrier do not",
@@ -138,7 +138,7 @@ fn change(edits: &[TextEdit]) -> Value {
 fn of_note(record: &Record, note: &Note) -> Value {
     let places: Vec<_> = note.places.iter().map(|label| (&label.location, &*label.label)).collect();
     let mut result =
-        result(record, note.class.map_or(ALLOWED, Idiom::name), "note", &note.message, &places);
+        result(record, note.class.map_or(ALLOWED, NoteClass::name), "note", &note.message, &places);
     if let Some(waived) = &note.waived {
         let kind = if waived.by == WaivedBy::Comment { "inSource" } else { "external" };
         result["suppressions"] = json!([{ "kind": kind }]);

@@ -142,10 +142,10 @@ pub fn finding(finding: &Finding, replay_command: Option<&str>) -> String {
     });
     let marks = accesses.chain(finding.related.iter().map(context)).collect();
     let witness = finding.witness.iter().map(|witness| witness.summary.clone());
-    let idiom = finding
+    let class = finding
         .idiom
-        .map(|idiom| format!("`--allow {}` accepts this: {}", idiom.name(), idiom.summary()));
-    let notes = finding.details.iter().cloned().chain(witness).chain(idiom);
+        .map(|class| format!("`--allow {}` accepts this: {}", class.name(), class.summary()));
+    let notes = finding.details.iter().cloned().chain(witness).chain(class);
     let notes = notes.filter(|note| !note.is_empty());
     let headline = headline(finding);
     let title = Level::ERROR.primary_title(printable(&headline)).id(finding.kind.name());

@@ -27,7 +27,7 @@ pub fn edit(change: JobChange, name: &str, job: &Job) -> Option<Edit> {
         JobChange::Zero { .. } => {
             format!("start the kernel by filling `{name}`, as with zeros, and passing a barrier")
         }
-        JobChange::Follow { .. } | JobChange::DropPromise { .. } => return None,
+        JobChange::Follow { .. } | JobChange::DropRestrict { .. } => return None,
     };
     Some(Edit { words, change: Some(change), ..Edit::default() })
 }
@@ -64,8 +64,8 @@ pub fn apply(change: JobChange, job: &mut Job) {
         JobChange::Zero { launch, variable } => edit_program(job, launch, |program| {
             program.variables[variable.0 as usize].initial = Some(Vec::new())
         }),
-        JobChange::DropPromise { launch, promise } => {
-            edit_program(job, launch, |program| drop_promise(program, promise))
+        JobChange::DropRestrict { launch, restrict_scope } => {
+            edit_program(job, launch, |program| drop_restrict(program, restrict_scope))
         }
     }
 }
@@ -82,9 +82,11 @@ fn edit_program(job: &mut Job, launch: usize, edit: impl FnOnce(&mut Program)) {
 }
 
 /// Each inlined copy of a function has a promise of its own, under one name.
-fn drop_promise(program: &mut Program, dropped: PromiseId) {
-    let Program { promises, functions, .. } = program;
-    let stays = |id: &PromiseId| promises[id.0 as usize].name != promises[dropped.0 as usize].name;
+fn drop_restrict(program: &mut Program, dropped: RestrictScopeId) {
+    let Program { restrict_scopes, functions, .. } = program;
+    let stays = |id: &RestrictScopeId| {
+        restrict_scopes[id.0 as usize].name != restrict_scopes[dropped.0 as usize].name
+    };
     for block in functions.iter_mut().flat_map(|function| &mut function.blocks) {
         let kept = |mut instruction: Instruction| {
             if let Some(scopes) = instruction.aliases.as_mut().map(Arc::make_mut) {
@@ -92,7 +94,9 @@ fn drop_promise(program: &mut Program, dropped: PromiseId) {
                 scopes.apart_from.retain(stays);
             }
             match &instruction.op {
-                Op::BeginRestrict { promise, pointer, outputs } if !stays(promise) => {
+                Op::BeginRestrict { restrict_scope, pointer, outputs }
+                    if !stays(restrict_scope) =>
+                {
                     let copy = |(&from, &to)| Op::Compute {
                         op: Arith::Move,
                         inputs: [from][..].into(),
@@ -104,7 +108,9 @@ fn drop_promise(program: &mut Program, dropped: PromiseId) {
                         .map(|words| Instruction { op: copy(words), ..instruction.clone() })
                         .collect()
                 }
-                Op::EndRestrict(promise) | Op::DeclareScope(promise) if !stays(promise) => {
+                Op::EndRestrict(restrict_scope) | Op::DeclareScope(restrict_scope)
+                    if !stays(restrict_scope) =>
+                {
                     Vec::new()
                 }
                 _ => vec![instruction],

@@ -274,7 +274,7 @@ impl Editor<'_> {
         let is_bare = |&index: &usize| {
             let gives_value =
                 statements[index].has(|op| matches!(op, Op::Barrier(it) if it.vote.is_some()));
-            let needs_operands = statements[index].has(|op| matches!(op, Op::MemoryBarrier(_)))
+            let needs_operands = statements[index].has(|op| matches!(op, Op::Mbarrier(_)))
                 || statements[index].branches();
             !statements[index].accesses()
                 && !gives_value

@@ -23,8 +23,8 @@ pub fn add_help(report: &mut Report, rerun: &Rerun, reading: Reading, options: &
         }
     }
     report.findings = findings.into_iter().flatten().collect();
-    if let Some(portion) = &mut report.portion {
-        portion.amend(&report.findings);
+    if let Some(shard_result) = &mut report.shard_result {
+        shard_result.amend(&report.findings);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Edits of what an access or a memory barrier does: atomics in place of plain accesses, and
+//! Edits of what an access or an mbarrier does: atomics in place of plain accesses, and
 //! another parity or count of bytes.
 
 use std::ops::Range;
@@ -184,7 +184,7 @@ impl Editor<'_> {
         Some(format!("red{space}.{name}.{} {address}, {amount};", ty.replace("s64", "u64")))
     }
 
-    /// Changes the last operand of an operation on a memory barrier.
+    /// Changes the last operand of an operation on an mbarrier.
     fn with_operand(
         &self,
         origins: &[Origin],
@@ -219,7 +219,7 @@ impl Editor<'_> {
         self.rewriting(origins, in_input, |_| None, words).map(|edit| Edit { blocks: true, ..edit })
     }
 
-    /// In a scenario, waits for the memory barrier that a copy completes on. Their parities are those
+    /// In a scenario, waits for the mbarrier that a copy completes on. Their parities are those
     /// that its other waits use, and the opposites.
     pub fn waits_for(&self, copy: &[Origin]) -> Vec<Remedy> {
         let outline = &self.source.outline;

@@ -52,11 +52,11 @@ impl Statement<'_> {
     }
 
     pub fn synchronises(&self) -> bool {
-        self.has(|op| Role::of(op).is_some() || matches!(op, Op::MemoryBarrier(_) | Op::Commit(_)))
+        self.has(|op| Role::of(op).is_some() || matches!(op, Op::Mbarrier(_) | Op::Commit(_)))
     }
 
     pub fn accesses(&self) -> bool {
-        self.has(|op| is_visible(op) && !matches!(op, Op::MemoryBarrier(_)))
+        self.has(|op| is_visible(op) && !matches!(op, Op::Mbarrier(_)))
     }
 
     pub fn branches(&self) -> bool {
@@ -287,7 +287,7 @@ impl<'a> Draft<'a> {
 
 fn is_work(op: &Op) -> bool {
     match op {
-        Op::MemoryBarrier(_) => false,
+        Op::Mbarrier(_) => false,
         Op::Barrier(_) => true,
         Op::Load { .. } if is_strong(op) => false,
         Op::Atomic(atomic) if !atomic.old.is_empty() => false,

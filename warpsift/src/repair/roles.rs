@@ -1,6 +1,6 @@
 //! What an operation does for synchronisation, as far as the choice of a cure goes.
 
-use warpsift_ir::{Barrier, Half, MemoryBarrierOp, Op, Order, Participants};
+use warpsift_ir::{Barrier, Half, MbarrierAction, Op, Order, Participants};
 
 pub fn barrier(op: &Op) -> Option<&Barrier> {
     if let Op::Barrier(barrier) = op { Some(barrier) } else { None }
@@ -16,11 +16,11 @@ pub fn is_half(op: &Op, half: Half) -> bool {
 }
 
 pub fn arrives_in_phase(op: &Op) -> bool {
-    matches!(op, Op::MemoryBarrier(it) if matches!(it.op, MemoryBarrierOp::Arrive { .. }))
+    matches!(op, Op::Mbarrier(it) if matches!(it.op, MbarrierAction::Arrive { .. }))
 }
 
 pub fn waits_for_phase(op: &Op) -> bool {
-    matches!(op, Op::MemoryBarrier(it) if matches!(it.op, MemoryBarrierOp::Test { .. }))
+    matches!(op, Op::Mbarrier(it) if matches!(it.op, MbarrierAction::Test { .. }))
 }
 
 pub fn is_strong(op: &Op) -> bool {

@@ -35,7 +35,7 @@ pub fn manner(op: &Op) -> Option<(Scope, Order)> {
         Op::Fence(fence) if !fence.barrier_init_only && fence.assumed.is_none() => {
             Some((fence.scope, fence.order))
         }
-        Op::MemoryBarrier(barrier) => Some((barrier.scope, barrier.order)),
+        Op::Mbarrier(barrier) => Some((barrier.scope, barrier.order)),
         _ => op.access().filter(|it| it.order != Order::Weak).map(|it| (it.scope, it.order)),
     }
 }
@@ -173,7 +173,7 @@ impl Editor<'_> {
     pub fn widen_scope(&self, origins: &[Origin], wanted: Scope) -> Option<Edit> {
         let outline = &self.source.outline;
         let (op, language) = (outline.op_at(origins)?, outline.program.language);
-        let is_mbarrier = matches!(op, Op::MemoryBarrier(_));
+        let is_mbarrier = matches!(op, Op::Mbarrier(_));
         let wanted = if is_mbarrier { wanted.min(Scope::Cluster) } else { wanted };
         let (scope, _) = manner(op).filter(|(scope, _)| *scope < wanted)?;
         let in_ptx = [scope, wanted].map(|it| scope_word(it, Language::Ptx));
@@ -388,9 +388,15 @@ impl Editor<'_> {
     }
 
     /// Drops a false `restrict`.
-    pub fn drop_promise(&self, origins: &[Origin], launch: usize, id: PromiseId) -> Option<Edit> {
+    pub fn drop_restrict(
+        &self,
+        origins: &[Origin],
+        launch: usize,
+        id: RestrictScopeId,
+    ) -> Option<Edit> {
         let (source, outline) = (self.source, &self.source.outline);
-        let Promise { name, origin, .. } = outline.program.promises.get(id.0 as usize)?;
+        let RestrictScope { name, origin, .. } =
+            outline.program.restrict_scopes.get(id.0 as usize)?;
         if outline.is_scenario() {
             let span = origin.start as usize..origin.end as usize - name.len();
             let (line, splice) = (
@@ -425,7 +431,7 @@ impl Editor<'_> {
         Some(Edit {
             words: format!("drop `__restrict__` from `{name}`{place}"),
             line: line.unwrap_or_default(),
-            change: Some(warpsift_sim::JobChange::DropPromise { launch, promise: id }),
+            change: Some(warpsift_sim::JobChange::DropRestrict { launch, restrict_scope: id }),
             in_source: Vec::from_iter(declared),
             ..Edit::default()
         })

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use warpsift_ir::{Idiom, Module};
+use warpsift_ir::{Module, NoteClass};
 use warpsift_sim::{
-    Coverage, Finding, JobChange, Kind, NoteClass, Options, Report, Rerun, Search, Simulator,
+    Coverage, Finding, JobChange, Kind, NoteMeaning, Options, Report, Rerun, Search, Simulator,
 };
 
 use super::budget::Budget;
@@ -36,7 +36,7 @@ pub struct Trials<'a> {
 pub struct Trial {
     /// By id.
     pub remaining: HashSet<String>,
-    pub classes: Vec<Idiom>,
+    pub classes: Vec<NoteClass>,
     /// The finding has only become a note.
     pub leans_on_an_idiom: bool,
     pub coverage: Coverage,
@@ -99,11 +99,11 @@ impl Trials<'_> {
 
     fn judge(&self, after: &Report, edits: &[&Edit], wanted: Option<&Finding>) -> Option<Trial> {
         // A compiler that has acted on a false promise has left its result in the code.
-        let drops_promise =
-            edits.iter().any(|it| matches!(it.change, Some(JobChange::DropPromise { .. })));
+        let drops_restrict =
+            edits.iter().any(|it| matches!(it.change, Some(JobChange::DropRestrict { .. })));
         let is_known = |new: &Finding| {
             self.findings.iter().any(|old| old.id == new.id)
-                || drops_promise && new.kind == Kind::WrongOutput
+                || drops_restrict && new.kind == Kind::WrongOutput
         };
         let is_cured = |new: &Finding| wanted.is_some_and(|wanted| wanted.id != new.id);
         // Threads that a new barrier holds for ever would show no race.
@@ -116,14 +116,14 @@ impl Trials<'_> {
         let (before, now) = (classes(self.report), classes(after));
         let is_sound = after.stopped.is_none()
             && after.findings.iter().all(|new| is_known(new) && is_cured(new) && !may_hide(new))
-            && (before.contains(&Idiom::EarlyExit)
-                || !now.contains(&Idiom::EarlyExit)
+            && (before.contains(&NoteClass::EarlyExit)
+                || !now.contains(&NoteClass::EarlyExit)
                 || edits.iter().all(|it| it.is_unconditional));
         is_sound.then(|| Trial {
             remaining: after.findings.iter().map(|it| it.id.clone()).collect(),
-            leans_on_an_idiom: now
-                .iter()
-                .any(|&class| !before.contains(&class) && NoteClass::of(class).stands_in_for_order),
+            leans_on_an_idiom: now.iter().any(|&class| {
+                !before.contains(&class) && NoteMeaning::of(class).stands_in_for_order
+            }),
             classes: now,
             coverage: after.coverage,
         })

@@ -315,7 +315,7 @@ impl<'a> Run<'a> {
 
     fn when_strict(&self, claims: &[Expect]) -> Vec<Problem> {
         let mut case = self.case.clone();
-        case.leniency.strict = true;
+        case.note_policy.strict = true;
         let problems = Run::new(&case, self.options).problems(claims);
         problems.into_iter().map(|problem| problem.during("when strict")).collect()
     }

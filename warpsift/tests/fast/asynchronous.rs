@@ -1,4 +1,4 @@
-//! Copies, matrix instructions and memory barriers.
+//! Copies, matrix instructions and mbarriers.
 
 use warpsift_sim::Doubt::*;
 
@@ -130,7 +130,7 @@ fn a_phase_may_not_begin_while_a_lane_can_still_wait_for_the_last() {
 }
 
 #[test]
-fn a_memory_barrier_must_be_published_before_it_is_used() {
+fn an_mbarrier_must_be_published_before_it_is_used() {
     twins(
         Race,
         "kernel k block 64 {

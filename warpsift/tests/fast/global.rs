@@ -111,7 +111,7 @@ fn float_sums_depend_on_their_order() {
 #[test]
 fn a_non_coherent_load_may_not_meet_even_its_own_lanes_write() {
     twins(
-        Promise,
+        RestrictScope,
         "global x: i32[64]
         kernel k block 32 { x[tid] = load(x[bug ? tid : tid + 32], nc) + 1 }",
     );
@@ -120,7 +120,7 @@ fn a_non_coherent_load_may_not_meet_even_its_own_lanes_write() {
 #[test]
 fn restricted_bytes_may_not_be_shared_even_across_a_barrier() {
     twins(
-        Promise,
+        RestrictScope,
         "global x: i32[64]
         fn swap(restrict p) {
             p[tid] = 1

@@ -247,7 +247,7 @@ fn shared_bounds_are_exact() {
 #[test]
 fn a_promise_about_shared_memory_is_not_proved() {
     twins(
-        Promise,
+        RestrictScope,
         "fn put(restrict(bug) p) { p[tid] = 1 }
         kernel k block 32 {
             shared s: i32[32]

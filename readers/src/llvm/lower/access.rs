@@ -174,7 +174,7 @@ impl<'a> Lowering<'a, '_> {
             one_space,
             acquires_only_if,
             volatile,
-            assumed_strong: (is_flag && !is_strong).then_some(Idiom::VolatileFlag),
+            assumed_strong: (is_flag && !is_strong).then_some(NoteClass::VolatileFlag),
             ..Access::plain(address, element as u8)
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use warpsift_ir::{AliasScopes, Op, Operand, Operands, Promise, PromiseId};
+use warpsift_ir::{AliasScopes, Op, Operand, Operands, RestrictScope, RestrictScopeId};
 
 use super::Lowering;
 use super::function::parameter_name;
@@ -13,7 +13,7 @@ use crate::names;
 /// Nodes are known by where they are written.
 #[derive(Default)]
 pub struct Scopes {
-    promises: HashMap<usize, PromiseId>,
+    restrict_scopes: HashMap<usize, RestrictScopeId>,
     lists: HashMap<[Option<usize>; 2], Arc<AliasScopes>>,
 }
 
@@ -25,10 +25,11 @@ impl<'a> Lowering<'a, '_> {
         pointer: Operands,
     ) -> Operands {
         // No node is written where a parameter is, so the domain is its own.
-        let promise = self.add_promise(parameter_name(index, name), self.builder.origin.start);
+        let restrict_scope =
+            self.add_restrict_scope(parameter_name(index, name), self.builder.origin.start);
         let outputs = self.builder.new_regs(pointer.len());
-        self.builder.emit(Op::BeginRestrict { promise, pointer, outputs: outputs.clone() });
-        self.promises.push(promise);
+        self.builder.emit(Op::BeginRestrict { restrict_scope, pointer, outputs: outputs.clone() });
+        self.restrict_scopes.push(restrict_scope);
         outputs.into_iter().map(Operand::from).collect()
     }
 
@@ -50,20 +51,20 @@ impl<'a> Lowering<'a, '_> {
     /// `llvm.experimental.noalias.scope.decl`.
     pub fn declare_scopes(&mut self, list: &'a Metadata<'a>) {
         let list = self.linker.module.nodes.get(list);
-        for promise in list.map_or(Vec::new(), |list| self.scopes_in(list)) {
-            self.builder.emit(Op::DeclareScope(promise));
+        for restrict_scope in list.map_or(Vec::new(), |list| self.scopes_in(list)) {
+            self.builder.emit(Op::DeclareScope(restrict_scope));
         }
     }
 
-    fn scopes_in(&mut self, list: &'a Node<'a>) -> Vec<PromiseId> {
+    fn scopes_in(&mut self, list: &'a Node<'a>) -> Vec<RestrictScopeId> {
         let nodes = &self.linker.module.nodes;
         list.items().filter_map(|scope| nodes.get(scope)).map(|scope| self.scope(scope)).collect()
     }
 
     /// A scope is its own identity, its domain, and perhaps a name: `function: argument 2`.
-    fn scope(&mut self, scope: &'a Node<'a>) -> PromiseId {
-        if let Some(&promise) = self.linker.scopes.promises.get(&scope.start) {
-            return promise;
+    fn scope(&mut self, scope: &'a Node<'a>) -> RestrictScopeId {
+        if let Some(&restrict_scope) = self.linker.scopes.restrict_scopes.get(&scope.start) {
+            return restrict_scope;
         }
         let domain = scope.items().nth(1).and_then(|domain| self.linker.module.nodes.get(domain));
         let written =
@@ -75,14 +76,14 @@ impl<'a> Lowering<'a, '_> {
             }
             None => written,
         };
-        let promise = self.add_promise(name, domain.unwrap_or(scope).start as u32);
-        self.linker.scopes.promises.insert(scope.start, promise);
-        promise
+        let restrict_scope = self.add_restrict_scope(name, domain.unwrap_or(scope).start as u32);
+        self.linker.scopes.restrict_scopes.insert(scope.start, restrict_scope);
+        restrict_scope
     }
 
-    fn add_promise(&mut self, name: String, domain: u32) -> PromiseId {
-        let promises = &mut self.linker.program.promises;
-        promises.push(Promise { name, origin: self.builder.origin, domain });
-        PromiseId(promises.len() as u32 - 1)
+    fn add_restrict_scope(&mut self, name: String, domain: u32) -> RestrictScopeId {
+        let restrict_scopes = &mut self.linker.program.restrict_scopes;
+        restrict_scopes.push(RestrictScope { name, origin: self.builder.origin, domain });
+        RestrictScopeId(restrict_scopes.len() as u32 - 1)
     }
 }

@@ -131,8 +131,8 @@ impl<'a> Lowering<'a, '_> {
     fn leave(&mut self, value: Option<&'a Typed<'a>>) -> Parsed<Terminator> {
         self.require(value.map_or(&Ty::Void, |value| &value.ty) == &self.source.result)?;
         let words = value.map(|value| self.value(value)).transpose()?.map(|value| value.words);
-        for promise in self.promises.clone() {
-            self.builder.emit(Op::EndRestrict(promise));
+        for restrict_scope in self.restrict_scopes.clone() {
+            self.builder.emit(Op::EndRestrict(restrict_scope));
         }
         Ok(Terminator::Return(words.unwrap_or_default().into_vec()))
     }

@@ -26,7 +26,7 @@ pub struct Lowering<'a, 'l> {
     /// Code before this has set the mode in which halves and 8-bit floats do not overflow to infinity.
     pub clamps_overflow: bool,
     /// The promises of its `noalias` parameters.
-    pub promises: Vec<PromiseId>,
+    pub restrict_scopes: Vec<RestrictScopeId>,
     /// The packets that had to be built in memory, with their addresses.
     pub packets: Vec<(Packet, Operand)>,
 }
@@ -62,7 +62,7 @@ impl<'a, 'l> Lowering<'a, 'l> {
             known: Known::default(),
             flushes: attributes.iter().any(asks_to_flush),
             clamps_overflow: false,
-            promises: Vec::new(),
+            restrict_scopes: Vec::new(),
             packets: Vec::new(),
         };
         if source.is_kernel {

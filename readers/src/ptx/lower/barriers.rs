@@ -201,40 +201,40 @@ impl Lowering<'_, '_> {
         let (op, address_at) = match kind {
             "try_wait" | "test_wait" => (self.mbarrier_test(kind == "try_wait")?, 1),
             "arrive" | "arrive_drop" => (self.mbarrier_arrive(kind == "arrive_drop")?, 1),
-            "inval" => self.operands::<1>().map(|_| (MemoryBarrierOp::Invalidate, 0))?,
+            "inval" => self.operands::<1>().map(|_| (MbarrierAction::Invalidate, 0))?,
             _ => {
                 let [_, count] = self.operands()?;
                 let op = match (kind, self.word(count)?) {
-                    ("init", count) => MemoryBarrierOp::Init { count },
-                    ("expect_tx", bytes) => MemoryBarrierOp::ExpectBytes(bytes),
-                    (_, bytes) => MemoryBarrierOp::CompleteBytes(bytes),
+                    ("init", count) => MbarrierAction::Init { count },
+                    ("expect_tx", bytes) => MbarrierAction::ExpectBytes(bytes),
+                    (_, bytes) => MbarrierAction::CompleteBytes(bytes),
                 };
                 (op, 0)
             }
         };
         if space == Space::Cluster
-            && matches!(op, MemoryBarrierOp::Arrive { .. })
+            && matches!(op, MbarrierAction::Arrive { .. })
             && !op.reaches_peers()
         {
             let message = "an arrive in `.shared::cluster` has no result; write `_`";
             return Err(self.error(self.terms[0].text, message));
         }
         let address = self.shared_address(&self.terms[address_at], space)?;
-        self.ir.emit(Op::MemoryBarrier(Box::new(MemoryBarrier { address, op, order, scope })));
+        self.ir.emit(Op::Mbarrier(Box::new(MbarrierOp { address, op, order, scope })));
         Ok(())
     }
 
     /// How long `try_wait` may sleep is only a hint.
-    fn mbarrier_test(&mut self, may_sleep: bool) -> Parsed<MemoryBarrierOp> {
+    fn mbarrier_test(&mut self, may_sleep: bool) -> Parsed<MbarrierAction> {
         let phase_type = if self.qualifiers.take("parity") { Type::U32 } else { Type::U64 };
         let ([done, _, phase], _) = self.operands_and_optional(may_sleep.into())?;
-        Ok(MemoryBarrierOp::Test {
+        Ok(MbarrierAction::Test {
             parity: self.read(phase, phase_type)?[0],
             done: Some(self.destination(done, Type::U1)?[0]),
         })
     }
 
-    fn mbarrier_arrive(&mut self, drop: bool) -> Parsed<MemoryBarrierOp> {
+    fn mbarrier_arrive(&mut self, drop: bool) -> Parsed<MbarrierAction> {
         let variant = self.qualifiers.take_any(&["expect_tx", "noComplete"]);
         let ([token, _], amount) = self.operands_and_optional(1)?;
         if variant.is_some() {
@@ -248,6 +248,6 @@ impl Lowering<'_, '_> {
             _ => self.destination(token, Type::U64)?,
         };
         let must_not_complete = variant == Some("noComplete");
-        Ok(MemoryBarrierOp::Arrive { count, bytes, drop, must_not_complete, token })
+        Ok(MbarrierAction::Arrive { count, bytes, drop, must_not_complete, token })
     }
 }

@@ -97,12 +97,12 @@ impl<'a> Lowering<'a, '_> {
     fn arrive_after_copies(&mut self) -> Lowered {
         self.qualifiers.require(&["arrive", "b64"])?;
         let op =
-            MemoryBarrierOp::ArriveAfterCopies { raises_pending: !self.qualifiers.take("noinc") };
+            MbarrierAction::ArriveAfterCopies { raises_pending: !self.qualifiers.take("noinc") };
         let space = self.space_among(&SHARED_SPACES[..2]);
         let [barrier] = self.operands()?;
         let address = self.shared_address(barrier, space)?;
-        let barrier = MemoryBarrier { address, op, order: Order::Relaxed, scope: Scope::Cta };
-        self.ir.emit(Op::MemoryBarrier(Box::new(barrier)));
+        let barrier = MbarrierOp { address, op, order: Order::Relaxed, scope: Scope::Cta };
+        self.ir.emit(Op::Mbarrier(Box::new(barrier)));
         Ok(())
     }
 

@@ -1,6 +1,8 @@
 //! Loads, stores and atomics (P1 to P7).
 
-use warpsift_ir::{Access, Address, Atomic, AtomicOp, Idiom, Op, Order, Regs, Scope, Space, Type};
+use warpsift_ir::{
+    Access, Address, Atomic, AtomicOp, NoteClass, Op, Order, Regs, Scope, Space, Type,
+};
 
 use super::addresses::WRITABLE_SPACES;
 use super::{Lowered, Lowering};
@@ -102,7 +104,8 @@ impl Lowering<'_, '_> {
             if self.qualifiers.take_any(bypass).is_none() {
                 self.qualifiers.take_any(others);
             } else if matches!(space, Space::Global | Space::Generic) {
-                (access.assumed_strong, access.scope) = (Some(Idiom::CachedPoll), Scope::Device);
+                (access.assumed_strong, access.scope) =
+                    (Some(NoteClass::CachedPoll), Scope::Device);
             }
         }
         self.skip_cache_hints()?;

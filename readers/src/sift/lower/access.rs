@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use warpsift_ir::{
-    Access, AliasScopes, Arith, Atomic, AtomicOp, Idiom, IntegerOp, Op, Operand, Operands, Order,
-    PromiseId, Reg, Scope, Space, Type,
+    Access, AliasScopes, Arith, Atomic, AtomicOp, IntegerOp, NoteClass, Op, Operand, Operands,
+    Order, Reg, RestrictScopeId, Scope, Space, Type,
 };
 
 use super::Lowering;
@@ -88,9 +88,10 @@ impl<'a> Lowering<'a> {
             _ if access.volatile && self.target.memory.volatile_is_strong => {
                 access.order = Order::Relaxed;
             }
-            _ if access.volatile => access.assumed_strong = Some(Idiom::VolatileFlag),
+            _ if access.volatile => access.assumed_strong = Some(NoteClass::VolatileFlag),
             Strength::Uncached => {
-                (access.assumed_strong, access.scope) = (Some(Idiom::CachedPoll), Scope::Device);
+                (access.assumed_strong, access.scope) =
+                    (Some(NoteClass::CachedPoll), Scope::Device);
             }
             _ => access.non_coherent = strength == Strength::NonCoherent,
         }
@@ -120,7 +121,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Gives the next instruction what inlining `restrict` leaves behind (N6).
-    pub(super) fn attach_alias_scopes(&mut self, based_on: Option<PromiseId>) {
+    pub(super) fn attach_alias_scopes(&mut self, based_on: Option<RestrictScopeId>) {
         if !self.alias_scopes.is_empty() {
             let scopes = self.alias_scopes.iter().copied();
             let (within, apart_from) = scopes.partition(|&scope| Some(scope) == based_on);

@@ -1,6 +1,6 @@
 //! Calls of the scenario's own functions, which are inlined.
 
-use warpsift_ir::{FileId, Frame, Op, Promise, PromiseId};
+use warpsift_ir::{FileId, Frame, Op, RestrictScope, RestrictScopeId};
 
 use super::Lowering;
 use super::memory::{Base, Place};
@@ -59,9 +59,9 @@ impl<'a> Lowering<'a> {
     ) -> Parsed<Value<'a>> {
         let (callers_names, callers_frame) =
             (self.names.enter_function(), std::mem::take(&mut self.frame));
-        let (callers_scopes, mut promises) = (self.alias_scopes.len(), Vec::new());
+        let (callers_scopes, mut restrict_scopes) = (self.alias_scopes.len(), Vec::new());
         for (parameter, value) in function.parameters.iter().zip(arguments) {
-            let value = self.parameter(function, parameter, value, &mut promises, span)?;
+            let value = self.parameter(function, parameter, value, &mut restrict_scopes, span)?;
             self.names.bind(parameter.name.text, value, false);
         }
         self.nested(span, |this| this.block(&function.body))?;
@@ -74,7 +74,9 @@ impl<'a> Lowering<'a> {
         self.is_reachable |= frame.result.is_some() && frame.after.is_none();
         self.resume(frame.after);
         if self.is_reachable {
-            promises.into_iter().for_each(|promise| self.emit(span, Op::EndRestrict(promise)));
+            restrict_scopes
+                .into_iter()
+                .for_each(|restrict_scope| self.emit(span, Op::EndRestrict(restrict_scope)));
         }
         self.alias_scopes.truncate(callers_scopes);
         self.names.leave_function(callers_names);
@@ -86,7 +88,7 @@ impl<'a> Lowering<'a> {
         function: &Function,
         parameter: &'a Parameter<'a>,
         value: Value<'a>,
-        promises: &mut Vec<PromiseId>,
+        restrict_scopes: &mut Vec<RestrictScopeId>,
         call: &Span,
     ) -> Parsed<Value<'a>> {
         let value = match parameter.ty {
@@ -96,7 +98,7 @@ impl<'a> Lowering<'a> {
             }
             None => value,
         };
-        let Some(qualifier) = &parameter.promise else { return Ok(value) };
+        let Some(qualifier) = &parameter.restrict_scope else { return Ok(value) };
         if !self.known_truth(&qualifier.value)? {
             return Ok(value);
         }
@@ -105,19 +107,23 @@ impl<'a> Lowering<'a> {
             return Err(self.mismatch(call, &wanted, &value).with_help("`&x` points to `x`"));
         };
         let span = qualifier.name.start..parameter.name.span().end;
-        let promise = PromiseId(self.program.promises.len() as u32);
+        let restrict_scope = RestrictScopeId(self.program.restrict_scopes.len() as u32);
         let (name, domain) = (parameter.name.text.to_owned(), function.name.start as u32);
-        self.program.promises.push(Promise { name, origin: self.origin(&span), domain });
+        self.program.restrict_scopes.push(RestrictScope {
+            name,
+            origin: self.origin(&span),
+            domain,
+        });
         if qualifier.name.text == "scoped" {
-            self.emit(&span, Op::DeclareScope(promise));
-            self.alias_scopes.push(promise);
-            return Ok(Value::Place(Place { alias_scope: Some(promise), ..place }));
+            self.emit(&span, Op::DeclareScope(restrict_scope));
+            self.alias_scopes.push(restrict_scope);
+            return Ok(Value::Place(Place { alias_scope: Some(restrict_scope), ..place }));
         }
         let pointer = self.base_words(&place);
         let outputs = self.builder.new_regs(pointer.len());
         let base = Base::Words(outputs.iter().map(|&reg| reg.into()).collect());
-        self.emit(&span, Op::BeginRestrict { promise, pointer, outputs });
-        promises.push(promise);
+        self.emit(&span, Op::BeginRestrict { restrict_scope, pointer, outputs });
+        restrict_scopes.push(restrict_scope);
         Ok(Value::Place(Place { base, ..place }))
     }
 }

@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 use warpsift_ir::address::{RANK_SHIFT, SHARED_OFFSET_MASK};
 use warpsift_ir::{
-    Address, Arith, Declared, IntegerOp, Operand, Operands, PromiseId, Space, TensorMap, Type,
-    Variable, VariableId,
+    Address, Arith, Declared, IntegerOp, Operand, Operands, RestrictScopeId, Space, TensorMap,
+    Type, Variable, VariableId,
 };
 
 use super::Lowering;
@@ -18,7 +18,7 @@ const MAX_DIMS: usize = 8;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Element {
     Number(Type),
-    MemoryBarrier,
+    MbarrierOp,
     TensorMap,
 }
 
@@ -38,14 +38,14 @@ pub struct Place {
     pub dims: SmallVec<[u32; 4]>,
     pub volatile: bool,
     /// The `scoped` parameter that it is based on.
-    pub alias_scope: Option<PromiseId>,
+    pub alias_scope: Option<RestrictScopeId>,
 }
 
 impl Element {
     pub fn bytes(self) -> usize {
         match self {
             Element::Number(ty) => ty.bytes(),
-            Element::MemoryBarrier => 8,
+            Element::MbarrierOp => 8,
             Element::TensorMap => TensorMap::BYTES,
         }
     }
@@ -53,7 +53,7 @@ impl Element {
     fn name(self) -> &'static str {
         match self {
             Element::Number(ty) => type_name(ty),
-            Element::MemoryBarrier => "mbarrier",
+            Element::MbarrierOp => "mbarrier",
             Element::TensorMap => "tensormap",
         }
     }
@@ -145,7 +145,7 @@ impl<'a> Lowering<'a> {
             _ if place.bytes() > MAX_VARIABLE_BYTES => "a variable is 64 MiB at most",
             (Space::Global, _) if self.dims.is_some() => "declare global memory outside kernels",
             (Space::Local, _) if self.dims.is_none() => "declare local memory inside a kernel",
-            (Space::Global | Space::Local, Element::MemoryBarrier) => {
+            (Space::Global | Space::Local, Element::MbarrierOp) => {
                 "an mbarrier lives in shared memory"
             }
             (Space::Shared | Space::Local, _) if declaration.initial.is_some() => {
@@ -169,7 +169,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn element(&self, name: &str, span: &Span) -> Parsed<Element> {
         match (self.names.get(name).map(|binding| &binding.value), name) {
             (Some(Value::Word(word)), _) => self.number_type(word, span).map(Element::Number),
-            (_, "mbarrier") => Ok(Element::MemoryBarrier),
+            (_, "mbarrier") => Ok(Element::MbarrierOp),
             (_, "tensormap") => Ok(Element::TensorMap),
             _ => self.number_type(name, span).map(Element::Number),
         }
@@ -369,7 +369,7 @@ impl<'a> Lowering<'a> {
 pub fn new_variable(name: &str, space: Space, element: Element, bytes: usize) -> Variable {
     let ty = match element {
         Element::Number(ty) => ty,
-        Element::MemoryBarrier => Type::U64,
+        Element::MbarrierOp => Type::U64,
         Element::TensorMap => Type::U32,
     };
     let align = match bytes {

@@ -21,8 +21,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use warpsift_ir::{
-    Builder, FrameId, Function, Idiom, InputError, Job, Op, Origin, Program, PromiseId, Sources,
-    Target, VariableId,
+    Builder, FrameId, Function, InputError, Job, NoteClass, Op, Origin, Program, RestrictScopeId,
+    Sources, Target, VariableId,
 };
 use warpsift_models::passes::Passes;
 use warpsift_models::targets;
@@ -70,8 +70,8 @@ struct Lowering<'a> {
     passes: Passes,
     strict: bool,
     exhaustive: bool,
-    allowed: Vec<Idiom>,
-    denied: Vec<Idiom>,
+    allowed: Vec<NoteClass>,
+    denied: Vec<NoteClass>,
 
     program: Program,
     /// A declaration is one variable, however often its function is inlined.
@@ -89,7 +89,7 @@ struct Lowering<'a> {
     /// Control can reach the place where the builder stands.
     is_reachable: bool,
     /// The `scoped` parameters of the calls that are open.
-    alias_scopes: Vec<PromiseId>,
+    alias_scopes: Vec<RestrictScopeId>,
     /// The kernel has direct-to-LDS loads that a release fence waits for (G16).
     fences_wait_for_loads: bool,
 }

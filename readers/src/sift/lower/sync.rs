@@ -1,7 +1,7 @@
-//! Barriers, fences, memory barriers and wait counters.
+//! Barriers, fences, mbarriers and wait counters.
 
 use warpsift_ir::{
-    Address, Barrier, Fence, Half, Idiom, Instance, Instruction, MemoryBarrier, MemoryBarrierOp,
+    Address, Barrier, Fence, Half, Instance, Instruction, MbarrierAction, MbarrierOp, NoteClass,
     OnExit, Op, Operand, Order, Participants, ProxyFence, Queue, Regs, Remark, Scope, Space,
     Spaces, Type, Vote, VoteOp,
 };
@@ -27,23 +27,23 @@ pub const BUILT_INS: &[BuiltIn] = &[
     ("wait", |this, arguments| this.wait(arguments, true)),
     ("try_wait", |this, arguments| this.wait(arguments, false)),
     ("mbarrier_init", |this, arguments| {
-        this.update_barrier(arguments, "a count", |count| MemoryBarrierOp::Init { count })
+        this.update_barrier(arguments, "a count", |count| MbarrierAction::Init { count })
     }),
     ("expect_tx", |this, arguments| {
-        this.update_barrier(arguments, "a count of bytes", MemoryBarrierOp::ExpectBytes)
+        this.update_barrier(arguments, "a count of bytes", MbarrierAction::ExpectBytes)
     }),
     ("complete_tx", |this, arguments| {
-        this.update_barrier(arguments, "a count of bytes", MemoryBarrierOp::CompleteBytes)
+        this.update_barrier(arguments, "a count of bytes", MbarrierAction::CompleteBytes)
     }),
     ("mbarrier_inval", |this, arguments| {
         let address = this.next_barrier(arguments, false)?;
-        this.memory_barrier(arguments, address, MemoryBarrierOp::Invalidate, &[])
+        this.mbarrier(arguments, address, MbarrierAction::Invalidate, &[])
     }),
     ("arrive_after_copies", |this, arguments| {
         let address = this.next_barrier(arguments, false)?;
         let op =
-            MemoryBarrierOp::ArriveAfterCopies { raises_pending: !this.flag(arguments, "noinc")? };
-        this.memory_barrier(arguments, address, op, &[])
+            MbarrierAction::ArriveAfterCopies { raises_pending: !this.flag(arguments, "noinc")? };
+        this.mbarrier(arguments, address, op, &[])
     }),
 ];
 
@@ -198,7 +198,7 @@ impl<'a> Lowering<'a> {
         let spaces = Spaces { shared: true, global: self.target.memory.pinned_wait_orders_global };
         Op::Fence(Fence {
             spaces,
-            assumed: Some(Idiom::PinnedWait),
+            assumed: Some(NoteClass::PinnedWait),
             ..Fence::new(order, Scope::Cta)
         })
     }
@@ -255,7 +255,7 @@ impl<'a> Lowering<'a> {
         let place: Place = self.place(expr)?;
         let is_reachable =
             if may_be_remote { place.is_shared() } else { place.space == Space::Shared };
-        if place.element != Element::MemoryBarrier || place.count() != 1 || !is_reachable {
+        if place.element != Element::MbarrierOp || place.count() != 1 || !is_reachable {
             let wanted = if may_be_remote { "an mbarrier" } else { "an mbarrier of this CTA" };
             return Err(self.mismatch(&expr.span, wanted, &Value::Place(place)));
         }
@@ -272,30 +272,30 @@ impl<'a> Lowering<'a> {
     }
 
     /// The first of `orders` is the default; with none, the operation is relaxed.
-    fn memory_barrier(
+    fn mbarrier(
         &mut self,
         arguments: &mut Arguments<'a>,
         address: Address,
-        op: MemoryBarrierOp,
+        op: MbarrierAction,
         orders: &[(&'static str, Order)],
     ) -> Parsed<Value<'a>> {
         let usual = orders.first().map_or(Order::Relaxed, |order| order.1);
         let order = self.choice(arguments, orders)?.unwrap_or(usual);
         let scope = self.choice(arguments, &SCOPES[2..4])?.unwrap_or(Scope::Cta);
-        let barrier = MemoryBarrier { address, op, order, scope };
-        self.perform(arguments, Op::MemoryBarrier(Box::new(barrier)))
+        let barrier = MbarrierOp { address, op, order, scope };
+        self.perform(arguments, Op::Mbarrier(Box::new(barrier)))
     }
 
     fn update_barrier(
         &mut self,
         arguments: &mut Arguments<'a>,
         what: &str,
-        op: fn(Operand) -> MemoryBarrierOp,
+        op: fn(Operand) -> MbarrierAction,
     ) -> Parsed<Value<'a>> {
-        let may_be_remote = !matches!(op(Operand::Undefined), MemoryBarrierOp::Init { .. });
+        let may_be_remote = !matches!(op(Operand::Undefined), MbarrierAction::Init { .. });
         let address = self.next_barrier(arguments, may_be_remote)?;
         let op = op(self.next_word(arguments, what)?);
-        self.memory_barrier(arguments, address, op, &[])
+        self.mbarrier(arguments, address, op, &[])
     }
 
     /// Gives the number of the phase that it arrived in.
@@ -303,7 +303,7 @@ impl<'a> Lowering<'a> {
         let address = self.next_barrier(arguments, !arguments.is_used)?;
         let token: Regs = self.builder.new_regs(if arguments.is_used { 2 } else { 0 });
         let phase = token.first().map(|&phase| Scalar::word(Type::I32, phase).into());
-        let op = MemoryBarrierOp::Arrive {
+        let op = MbarrierAction::Arrive {
             count: self.named_word(arguments, "count")?.unwrap_or(Operand::Constant(1)),
             bytes: self.named_word(arguments, "expect_tx")?.unwrap_or(Operand::Constant(0)),
             drop: self.flag(arguments, "drop")?,
@@ -311,7 +311,7 @@ impl<'a> Lowering<'a> {
             token,
         };
         let orders = [("release", Order::Release), ("relaxed", Order::Relaxed)];
-        self.memory_barrier(arguments, address, op, &orders)?;
+        self.mbarrier(arguments, address, op, &orders)?;
         Ok(phase.unwrap_or(Value::Nothing))
     }
 
@@ -320,7 +320,7 @@ impl<'a> Lowering<'a> {
         let parity = self.next_word(arguments, "the parity of the phase to wait for")?;
         let done = (!blocks).then(|| self.builder.new_reg());
         let orders = [("acquire", Order::Acquire), ("relaxed", Order::Relaxed)];
-        self.memory_barrier(arguments, address, MemoryBarrierOp::Test { parity, done }, &orders)?;
+        self.mbarrier(arguments, address, MbarrierAction::Test { parity, done }, &orders)?;
         Ok(done.map_or(Value::Nothing, |done| Scalar::word(Type::U1, done).into()))
     }
 }

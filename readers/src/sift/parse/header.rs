@@ -1,6 +1,6 @@
 //! The lines that describe a scenario's cases: `target`, `option`, `case` and `expect`.
 
-use warpsift_ir::Idiom;
+use warpsift_ir::NoteClass;
 
 use super::{Kind, Parser};
 use crate::cursor::Parsed;
@@ -128,7 +128,7 @@ impl<'a> Parser<'a> {
             "needed" => Expect::Needed(self.label()?),
             "note" => {
                 self.expect("(")?;
-                let class = self.idiom()?;
+                let class = self.note_class()?;
                 self.expect(")")?;
                 Expect::Note(class)
             }
@@ -202,11 +202,11 @@ impl<'a> Parser<'a> {
         Ok(Label { name: self.name("a label")?.into(), statements: Vec::new() })
     }
 
-    pub fn idiom(&mut self) -> Parsed<Idiom> {
+    pub fn note_class(&mut self) -> Parsed<NoteClass> {
         let name = self.joined_name("a class of note")?;
-        Idiom::named(name.text).ok_or_else(|| {
+        NoteClass::named(name.text).ok_or_else(|| {
             let error = self.input.error(name.span(), format!("no note is called `{}`", name.text));
-            error.suggesting(name.text, Idiom::ALL.iter().map(|idiom| idiom.name()))
+            error.suggesting(name.text, NoteClass::ALL.iter().map(|class| class.name()))
         })
     }
 

@@ -98,8 +98,8 @@ impl<'a> Parser<'a> {
             "when" => S::If(self.continued_expr()?, Vec::new(), Vec::new()),
             "strict" => S::Strict,
             "exhaustive" => S::Exhaustive,
-            "allow" => S::Allow(self.idiom()?),
-            "deny" => S::Deny(self.idiom()?),
+            "allow" => S::Allow(self.note_class()?),
+            "deny" => S::Deny(self.note_class()?),
             "target" | "option" | "case" | "expect" => {
                 let message = format!("`{}` belongs outside every block", keyword.text);
                 return Err(self.input.error(keyword.span(), message));
@@ -257,10 +257,10 @@ impl<'a> Parser<'a> {
         let mut parameters = Vec::new();
         if self.eat("(") {
             self.separated(")", |parser| {
-                let promise = parser.flag(&["restrict", "scoped"])?;
+                let restrict_scope = parser.flag(&["restrict", "scoped"])?;
                 let name = parser.name("a parameter's name")?;
                 let ty = if parser.eat(":") { Some(parser.name("a type")?) } else { None };
-                parameters.push(Parameter { name, promise, ty });
+                parameters.push(Parameter { name, restrict_scope, ty });
                 Ok(())
             })?;
         }

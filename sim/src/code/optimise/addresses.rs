@@ -31,7 +31,7 @@ pub fn simplify(op: &mut Op, facts: &Facts, addresses_hold_rank: bool) {
         Op::Load { access, .. } => simplify(&mut access.address, 3),
         Op::Store { access, .. } => simplify(&mut access.address, 2),
         Op::Atomic(atomic) => simplify(&mut atomic.access.address, 1),
-        Op::MemoryBarrier(barrier) => simplify(&mut barrier.address, 1),
+        Op::Mbarrier(barrier) => simplify(&mut barrier.address, 1),
         Op::LoadMatrices { rows, .. } | Op::StoreMatrices { rows, .. } => {
             simplify(&mut rows.address, 1)
         }

@@ -3,7 +3,7 @@
 use warpsift_ir::{Operand, Reg, Use};
 
 use crate::code::graph::{Graph, Role, UNDEFINED, register};
-use crate::code::liveness::{Life, lives};
+use crate::code::liveness::{LiveRanges, lives};
 
 pub fn coalesce(graph: &mut Graph) {
     let is_free = |reg: &Reg| graph.role(*reg) == Role::Ordinary && *reg != UNDEFINED;
@@ -46,14 +46,14 @@ fn leader(leaders: &mut [usize], reg: Reg) -> usize {
     reg
 }
 
-fn overlap(short: &Life, long: &Life) -> bool {
+fn overlap(short: &LiveRanges, long: &LiveRanges) -> bool {
     short.iter().any(|stretch| {
         let next = long.partition_point(|other| other.end <= stretch.start);
         long.get(next).is_some_and(|other| other.start < stretch.end)
     })
 }
 
-fn merge(life: &mut Life, other: Life) {
+fn merge(life: &mut LiveRanges, other: LiveRanges) {
     life.extend(other);
     life.sort_by_key(|stretch| stretch.start);
     life.dedup_by(|next, last| {

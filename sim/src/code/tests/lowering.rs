@@ -21,7 +21,7 @@ fn function(write: impl FnOnce(&mut Builder)) -> Builder {
 #[test]
 fn an_inlined_step_has_its_callers_origins_and_alias_scopes() {
     let scopes =
-        |id| Some(Arc::new(AliasScopes { within: vec![PromiseId(id)], apart_from: vec![] }));
+        |id| Some(Arc::new(AliasScopes { within: vec![RestrictScopeId(id)], apart_from: vec![] }));
     let mut outer = kernel();
     outer.aliases = scopes(7);
     outer.mark(1, |b| b.emit(call(1)));
@@ -33,7 +33,7 @@ fn an_inlined_step_has_its_callers_origins_and_alias_scopes() {
     let code = decode(program_of([outer, middle, inner])).unwrap();
     let site = &code.sites[marked(&code, 3) as usize];
     assert_eq!(site.origins.iter().map(|origin| origin.start).collect::<Vec<_>>(), [3, 2, 1]);
-    assert_eq!(site.aliases.as_ref().unwrap().within, [PromiseId(8), PromiseId(7)]);
+    assert_eq!(site.aliases.as_ref().unwrap().within, [RestrictScopeId(8), RestrictScopeId(7)]);
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::cast::Cast;
 use super::edges::{self, Arrow};
 use super::moments::{Moment, last_write};
+use super::participants::ParticipantList;
 use crate::timeline::{Action, EdgeKind};
 
 /// How many of a row's moments are kept next to its access: on the side of the other access, and
@@ -13,14 +13,19 @@ const TOWARDS: usize = 3;
 const BEFORE: usize = 2;
 
 /// The indices of the moments to show, and the arrows among them.
-pub fn fold(cast: &Cast, moments: &[Moment], shows_failure: bool) -> (BTreeSet<usize>, Vec<Arrow>) {
+pub fn fold(
+    participants: &ParticipantList,
+    moments: &[Moment],
+    shows_failure: bool,
+) -> (BTreeSet<usize>, Vec<Arrow>) {
     let marked: Vec<usize> = (0..moments.len()).filter(|&at| moments[at].mark.is_some()).collect();
     let (first, last) = (marked.first().map_or(0, |at| *at), marked.last().map_or(0, |at| *at));
     let mut kept = BTreeSet::from_iter(marked.iter().copied());
-    let thread_of = |row: usize| cast.roles[row].started.map_or(row, |(_, thread)| thread);
+    let thread_of =
+        |row: usize| participants.members[row].started.map_or(row, |(_, thread)| thread);
     let holds_all = |moment: &Moment| {
         moment.action == Action::Barrier
-            && cast.marks.iter().all(|mark| moment.is_in(thread_of(mark.row)))
+            && participants.marks.iter().all(|mark| moment.is_in(thread_of(mark.row)))
     };
     for &at in &marked {
         let (row, thread) = (moments[at].rows[0], thread_of(moments[at].rows[0]));
@@ -34,7 +39,7 @@ pub fn fold(cast: &Cast, moments: &[Moment], shows_failure: bool) -> (BTreeSet<u
         // What comes after both shows a barrier or a wait that is too late.
         let is_late = |moment: &Moment| {
             let is_wait = moment.action == Action::Synchronise && row != thread;
-            cast.missing.is_some() && (is_wait || holds_all(moment))
+            participants.missing.is_some() && (is_wait || holds_all(moment))
         };
         let is_telling = |rank, it| it < last || rank == 0 && is_late(&moments[it]);
         let later = neighbours(moments, thread, at + 1..moments.len()).into_iter().enumerate();
@@ -45,7 +50,7 @@ pub fn fold(cast: &Cast, moments: &[Moment], shows_failure: bool) -> (BTreeSet<u
     let has_read = marked.iter().any(|&at| moments[at].action == Action::Read);
     kept.extend(has_read.then(|| last_write(moments, first)).flatten());
     kept.extend(other_halves(moments, &marked).into_iter().flatten());
-    for &(row, site) in &cast.signals {
+    for &(row, site) in &participants.signals {
         let is_signal = |&at: &usize| moments[at].is_in(row) && moments[at].actor.site == site;
         if let Some(at) = (first..last).rfind(is_signal) {
             let before = neighbours(moments, row, (first..at).rev()).first().copied();
@@ -54,13 +59,15 @@ pub fn fold(cast: &Cast, moments: &[Moment], shows_failure: bool) -> (BTreeSet<u
             kept.extend(fences.filter(|&it| moments[it].action == Action::Synchronise).chain([at]));
         }
     }
-    if cast.is_hang {
-        let ends = (0..cast.others()).map(|row| moments.iter().rposition(|it| it.is_in(row)));
+    if participants.is_hang {
+        let ends =
+            (0..participants.others()).map(|row| moments.iter().rposition(|it| it.is_in(row)));
         kept.extend(ends.flatten());
     } else if shows_failure {
         kept.extend(moments.iter().position(|moment| moment.action == Action::Fault));
     }
-    let mut arrows = Vec::from_iter(kept.iter().flat_map(|&to| edges::into(cast, moments, to)));
+    let mut arrows =
+        Vec::from_iter(kept.iter().flat_map(|&to| edges::into(participants, moments, to)));
     // What was passed on before either access says nothing about their order.
     arrows.retain(|&(from, _, kind)| {
         from >= first || kind != EdgeKind::HappensBefore || moments[from].action == Action::Write

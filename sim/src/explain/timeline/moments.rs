@@ -1,13 +1,13 @@
-//! A run's events as the moments of its cast: one for each barrier phase, and one for a step that
+//! A run's events as the moments of its participants: one for each barrier phase, and one for a step that
 //! a loop repeats.
 
 use warpsift_ir::{Barrier, Half, Op, Participants};
 
-use super::cast::{Cast, Mark};
-use crate::detect::{Actor, Spot};
+use super::participants::{Mark, ParticipantList};
+use crate::detect::{Actor, ByteRange};
 use crate::explain::names::Names;
-use crate::machine::{Event, What};
 use crate::order::View;
+use crate::precise::{Event, What};
 use crate::timeline::Action;
 
 #[derive(Clone)]
@@ -28,9 +28,9 @@ pub struct Moment<'e> {
 
 impl Moment<'_> {
     /// Its bytes, and the value that it read or left.
-    pub fn access(&self) -> Option<(Spot, u128)> {
+    pub fn access(&self) -> Option<(ByteRange, u128)> {
         match self.event?.what {
-            What::Access { spot, value, .. } => Some((spot, value)),
+            What::Access { byte_range, value, .. } => Some((byte_range, value)),
             _ => None,
         }
     }
@@ -54,15 +54,15 @@ impl Moment<'_> {
 
 /// The write that left what a moment finds in its bytes.
 pub fn last_write(moments: &[Moment], at: usize) -> Option<usize> {
-    let (spot, _) = moments[at].access()?;
+    let (byte_range, _) = moments[at].access()?;
     moments[..at].iter().rposition(|moment| {
-        moment.action == Action::Write && moment.access().is_some_and(|(own, _)| own == spot)
+        moment.action == Action::Write && moment.access().is_some_and(|(own, _)| own == byte_range)
     })
 }
 
 struct Log<'a, 'e> {
     names: Names<'a>,
-    cast: &'a Cast,
+    participants: &'a ParticipantList,
     /// A moment with no rows left has been replaced by a later one.
     moments: Vec<Moment<'e>>,
     /// Each row's latest moment.
@@ -70,15 +70,19 @@ struct Log<'a, 'e> {
     has_failure: bool,
 }
 
-pub fn moments<'e>(names: Names, cast: &Cast, events: &'e [Event]) -> Vec<Moment<'e>> {
-    let latest = vec![None; cast.others() + 1];
-    let mut log = Log { names, cast, moments: Vec::new(), latest, has_failure: false };
+pub fn moments<'e>(
+    names: Names,
+    participants: &ParticipantList,
+    events: &'e [Event],
+) -> Vec<Moment<'e>> {
+    let latest = vec![None; participants.others() + 1];
+    let mut log = Log { names, participants, moments: Vec::new(), latest, has_failure: false };
     events.iter().for_each(|event| log.add(event));
     let mut moments = log.moments;
     moments.retain(|moment| !moment.rows.is_empty());
-    for (number, mark) in cast.marks.iter().enumerate() {
+    for (number, mark) in participants.marks.iter().enumerate() {
         if moments.iter().all(|moment| moment.mark != Some(number)) {
-            place(&mut moments, cast, number, mark);
+            place(&mut moments, participants, number, mark);
         }
     }
     moments
@@ -94,13 +98,15 @@ impl<'a, 'e> Log<'a, 'e> {
     }
 
     fn add(&mut self, event: &'e Event) {
-        let mark = self.cast.mark_of(event);
-        let mut rows =
-            mark.map_or_else(|| self.cast.rows_of(event), |it| vec![self.cast.marks[it].row]);
+        let mark = self.participants.mark_of(event);
+        let mut rows = mark.map_or_else(
+            || self.participants.rows_of(event),
+            |it| vec![self.participants.marks[it].row],
+        );
         self.learn(&rows, event);
         let Some(action) = self.action(event, mark.is_some()) else { return };
         if rows.is_empty() && self.concerns_everyone(event, action) {
-            rows.push(self.cast.others());
+            rows.push(self.participants.others());
         }
         self.has_failure |= action == Action::Fault;
         let (actor, known) = (event.actor, Vec::new());
@@ -123,7 +129,7 @@ impl<'a, 'e> Log<'a, 'e> {
     fn action(&self, event: &Event, is_marked: bool) -> Option<Action> {
         let op = self.names.op(event.actor.site);
         Some(match (&event.what, op) {
-            (What::Access { .. }, Some(Op::MemoryBarrier(_))) if !is_marked => return None,
+            (What::Access { .. }, Some(Op::Mbarrier(_))) if !is_marked => return None,
             (What::Access { .. }, _) if event.actor.writes() => Action::Write,
             (What::Access { .. }, _) => Action::Read,
             (What::Runs | What::Departs, Some(Op::Barrier(barrier))) => {
@@ -142,16 +148,17 @@ impl<'a, 'e> Log<'a, 'e> {
         })
     }
 
-    /// A write of the focus explains what the cast reads there, whoever makes it, unless it only
+    /// A write of the focus explains what the participants reads there, whoever makes it, unless it only
     /// repeats what another lane has just stored.
     fn concerns_everyone(&self, event: &Event, action: Action) -> bool {
         match event.what {
-            What::Access { spot, value, .. } => {
+            What::Access { byte_range, value, .. } => {
                 let is_copy_of = |last: &Moment| {
-                    (last.actor.site, last.access()) == (event.actor.site, Some((spot, value)))
+                    (last.actor.site, last.access())
+                        == (event.actor.site, Some((byte_range, value)))
                 };
                 let is_news = !self.moments.last().is_some_and(is_copy_of);
-                action == Action::Write && self.cast.focus == Some(spot) && is_news
+                action == Action::Write && self.participants.focus == Some(byte_range) && is_news
             }
             _ => action == Action::Fault && !self.has_failure,
         }
@@ -159,12 +166,12 @@ impl<'a, 'e> Log<'a, 'e> {
 
     /// An event shows what its lanes knew as it began, and so what their last step taught them.
     fn learn(&mut self, rows: &[usize], event: &'e Event) {
-        for &row in rows.iter().filter(|&&row| self.cast.roles[row].started.is_none()) {
+        for &row in rows.iter().filter(|&&row| self.participants.members[row].started.is_none()) {
             let Some(moment) = self.latest[row].map(|index| &mut self.moments[index]) else {
                 continue;
             };
             if moment.known.iter().all(|&(known, _)| known != row) {
-                moment.known.push((row, event.views.of(self.cast.roles[row].lane)));
+                moment.known.push((row, event.views.of(self.participants.members[row].lane)));
             }
         }
     }
@@ -193,7 +200,8 @@ impl<'a, 'e> Log<'a, 'e> {
             _ => (actor.site.launch, actor.cta),
         };
         // Where different barriers are the fault, each warp is shown at its own.
-        let is_fault = self.cast.marks.iter().any(|it| it.is_fault && it.actor.site == actor.site);
+        let is_fault =
+            self.participants.marks.iter().any(|it| it.is_fault && it.actor.site == actor.site);
         let is_same_phase = |last: &Moment| {
             (!is_fault || last.actor.site == actor.site)
                 && last.event.is_some_and(|event| event.what == What::Departs)
@@ -244,14 +252,14 @@ impl<'a, 'e> Log<'a, 'e> {
 }
 
 /// Finds a fault's step by its time, or adds it where that time falls.
-fn place(moments: &mut Vec<Moment>, cast: &Cast, number: usize, mark: &Mark) {
-    let Actor { site, stamp, .. } = mark.actor;
+fn place(moments: &mut Vec<Moment>, participants: &ParticipantList, number: usize, mark: &Mark) {
+    let Actor { site, epoch, .. } = mark.actor;
     let is_earlier = |moment: &Moment| {
         let own = moment.actor;
-        own.stamp.cta == stamp.cta && (own.stamp.time, own.site) <= (stamp.time, site)
+        own.epoch.cta == epoch.cta && (own.epoch.time, own.site) <= (epoch.time, site)
     };
     let is_its_row = |moment: &Moment| moment.is_in(mark.row);
-    let end = match cast.is_hang || !mark.is_fault {
+    let end = match participants.is_hang || !mark.is_fault {
         true => moments.len(),
         false => moments.iter().rposition(is_earlier).map_or(0, |last| last + 1),
     };
@@ -268,9 +276,9 @@ fn place(moments: &mut Vec<Moment>, cast: &Cast, number: usize, mark: &Mark) {
     let new = Moment { rows, actor, action, event: None, mark, times: 1, is_stuck: false, known };
     match before.into_iter().chain(after).find(|&index| is_it(&moments[index])) {
         // A hang is where each thread ends, and a barrier that others share stays theirs.
-        Some(index) if cast.is_hang || moments[index].rows.len() > 1 => {
+        Some(index) if participants.is_hang || moments[index].rows.len() > 1 => {
             moments[index].rows.retain(|row| !new.rows.contains(row));
-            let at = if cast.is_hang { end } else { index + 1 };
+            let at = if participants.is_hang { end } else { index + 1 };
             moments.insert(at, Moment { event: moments[index].event, ..new });
             moments.retain(|moment| !moment.rows.is_empty());
         }

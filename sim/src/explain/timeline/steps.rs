@@ -3,14 +3,14 @@
 use indexmap::{IndexMap, IndexSet};
 use warpsift_ir::Op;
 
-use super::cast::Cast;
 use super::fold::fold;
 use super::moments::{Moment, moments};
+use super::participants::ParticipantList;
 use super::words;
-use crate::detect::Spot;
+use crate::detect::ByteRange;
 use crate::explain::elements::Element;
 use crate::explain::names::Names;
-use crate::machine::{Event, What};
+use crate::precise::{Event, What};
 use crate::timeline::{Action, Cell, Edge, EdgeKind, Row, Step, Timeline};
 use crate::{Change, Finding, Hazard, Kind};
 
@@ -18,7 +18,7 @@ use crate::{Change, Finding, Hazard, Kind};
 pub struct Telling<'a> {
     pub names: Names<'a>,
     pub finding: &'a Finding,
-    pub cast: &'a Cast,
+    pub participants: &'a ParticipantList,
     pub is_intended: bool,
     /// An assertion that fails in it does so because of the finding.
     pub shows_failure: bool,
@@ -26,14 +26,14 @@ pub struct Telling<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Holder {
-    Memory(Spot),
+    Memory(ByteRange),
     Register(usize),
 }
 
 impl Telling<'_> {
     pub fn timeline(&self, events: &[Event], title: &str, outcome: &str) -> Timeline {
-        let moments = moments(self.names, self.cast, events);
-        let (kept, arrows) = fold(self.cast, &moments, self.shows_failure);
+        let moments = moments(self.names, self.participants, events);
+        let (kept, arrows) = fold(self.participants, &moments, self.shows_failure);
         let mut cells = self.cells(kept.iter().map(|&at| &moments[at]));
         let mut held: Vec<Option<String>> = vec![None; cells.len()];
         let (mut steps, mut folded) = (Vec::new(), 0);
@@ -71,25 +71,40 @@ impl Telling<'_> {
     }
 
     fn rows(&self, steps: &[Step]) -> Vec<Row> {
-        let has_others = steps.iter().any(|step| step.rows == [self.cast.others()]);
+        let has_others = steps.iter().any(|step| step.rows == [self.participants.others()]);
         let others =
             has_others.then(|| Row { name: "other threads".into(), detail: String::new() });
-        self.cast.roles.iter().map(|role| role.row.clone()).chain(others).collect()
+        self.participants
+            .members
+            .iter()
+            .map(|participant| participant.row.clone())
+            .chain(others)
+            .collect()
     }
 
-    fn element(&self, moment: &Moment, spot: Spot) -> Element {
+    fn element(&self, moment: &Moment, byte_range: ByteRange) -> Element {
         // The focus has one name, whichever step touches it.
-        let marks = self.cast.marks.iter().rev().filter(|_| self.cast.focus == Some(spot));
+        let marks = self
+            .participants
+            .marks
+            .iter()
+            .rev()
+            .filter(|_| self.participants.focus == Some(byte_range));
         let mut sites = Vec::from_iter(marks.take(2).map(|mark| mark.actor.site));
         sites.extend(sites.is_empty().then_some(moment.actor.site));
-        Element { spot, ..self.names.element_of(&sites, spot) }
+        Element { byte_range, ..self.names.element_of(&sites, byte_range) }
     }
 
     fn cells<'m>(&self, shown: impl Iterator<Item = &'m Moment<'m>>) -> IndexMap<Holder, Cell> {
         let mut cells = IndexMap::new();
-        for (moment, (spot, _)) in shown.filter_map(|moment| Some((moment, moment.access()?))) {
-            let name = self.element(moment, spot).name;
-            cells.entry(Holder::Memory(spot)).or_insert(Cell { name, row: None, initial: None });
+        for (moment, (byte_range, _)) in shown.filter_map(|moment| Some((moment, moment.access()?)))
+        {
+            let name = self.element(moment, byte_range).name;
+            cells.entry(Holder::Memory(byte_range)).or_insert(Cell {
+                name,
+                row: None,
+                initial: None,
+            });
             if moment.action != Action::Write {
                 let (row, name) = (moment.rows[0], "value read".to_owned());
                 cells.insert(Holder::Register(row), Cell { name, row: Some(row), initial: None });
@@ -106,15 +121,15 @@ impl Telling<'_> {
         cells: &mut IndexMap<Holder, Cell>,
         held: &mut [Option<String>],
     ) {
-        let Some(&What::Access { spot, value, before, .. }) = moment.event.map(|it| &it.what)
+        let Some(&What::Access { byte_range, value, before, .. }) = moment.event.map(|it| &it.what)
         else {
             return;
         };
         let read = (moment.action != Action::Write).then_some(value);
-        if let Some((index, _, cell)) = cells.get_full_mut(&Holder::Memory(spot))
+        if let Some((index, _, cell)) = cells.get_full_mut(&Holder::Memory(byte_range))
             && held[index].is_none()
         {
-            held[index] = before.or(read).map(|bits| self.element(moment, spot).value(bits));
+            held[index] = before.or(read).map(|bits| self.element(moment, byte_range).value(bits));
             cell.initial.clone_from(&held[index]);
         }
     }
@@ -126,13 +141,13 @@ impl Telling<'_> {
         cells: &IndexMap<Holder, Cell>,
         held: &mut [Option<String>],
     ) {
-        let Some((spot, bits)) = moment.access() else { return };
-        let memory = (Holder::Memory(spot), moment.newest().unwrap_or(bits));
+        let Some((byte_range, bits)) = moment.access() else { return };
+        let memory = (Holder::Memory(byte_range), moment.newest().unwrap_or(bits));
         let reads = is_shown && moment.action != Action::Write;
         let register = reads.then(|| (Holder::Register(moment.rows[0]), bits));
         for (holder, bits) in register.into_iter().chain([memory]) {
             if let Some(index) = cells.get_index_of(&holder) {
-                held[index] = Some(self.element(moment, spot).value(bits));
+                held[index] = Some(self.element(moment, byte_range).value(bits));
             }
         }
     }
@@ -145,7 +160,7 @@ impl Telling<'_> {
                     moment.newest().is_some_and(|it| Some(it) != moment.access().map(|it| it.1));
                 words::access(op, moment.actor.writes(), is_stale && moment.mark.is_none())
             }
-            (Action::Fault, _) if self.cast.is_hang && moment.mark.is_some() => {
+            (Action::Fault, _) if self.participants.is_hang && moment.mark.is_some() => {
                 if moment.access().is_some() { "spins on" } else { "waits for ever" }.into()
             }
             (action, Some(Op::Barrier(barrier))) if moment.is_stuck || action == Action::Fault => {
@@ -171,15 +186,17 @@ impl Telling<'_> {
     fn intended(&self, moment: &Moment, is_later: bool) -> Option<String> {
         let change = self.finding.witness.as_ref()?.value.as_ref()?;
         let mark = usize::from(self.finding.hazard == Some(Hazard::Raw));
-        let (spot, bits) = moment.access().filter(|_| moment.mark == Some(mark))?;
-        let is_wrong = !self.is_intended && self.element(moment, spot).value(bits) == change.got;
+        let (byte_range, bits) = moment.access().filter(|_| moment.mark == Some(mark))?;
+        let is_wrong =
+            !self.is_intended && self.element(moment, byte_range).value(bits) == change.got;
         // Of two writes, only the one that lands last leaves its value.
         (is_wrong && (is_later || moment.action == Action::Read)).then(|| change.intended.clone())
     }
 
     /// `is_later` when one of the finding's accesses has already run.
     fn step(&self, moment: &Moment, is_later: bool) -> Step {
-        let access = moment.access().map(|(spot, bits)| (self.element(moment, spot), bits));
+        let access =
+            moment.access().map(|(byte_range, bits)| (self.element(moment, byte_range), bits));
         let mut step = Step {
             rows: moment.rows.clone(),
             action: if moment.is_stuck { Action::Synchronise } else { moment.action },
@@ -202,11 +219,11 @@ impl Telling<'_> {
     }
 
     fn sentence(&self, moment: &Moment, step: &Step) -> String {
-        let name = |&row: &usize| match self.cast.roles.get(row) {
-            Some(role) if role.started.is_some() => {
-                format!("the {} {}", role.row.name, role.row.detail)
+        let name = |&row: &usize| match self.participants.members.get(row) {
+            Some(participant) if participant.started.is_some() => {
+                format!("the {} {}", participant.row.name, participant.row.detail)
             }
-            Some(role) => role.row.name.clone(),
+            Some(participant) => participant.row.name.clone(),
             None => self.names.thread(moment.actor),
         };
         let who = IndexSet::<String>::from_iter(step.rows.iter().map(name));
@@ -221,7 +238,7 @@ impl Telling<'_> {
 
     fn missing_edge(&self, steps: &[Step]) -> Option<Edge> {
         let [from, to] = [1, 2].map(|mark| steps.iter().position(|it| it.access == Some(mark)));
-        Some(edge(from?, to?, EdgeKind::Missing, self.cast.missing?))
+        Some(edge(from?, to?, EdgeKind::Missing, self.participants.missing?))
     }
 
     /// The first output that the order changes, as a last step and a cell.

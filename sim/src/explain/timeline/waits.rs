@@ -64,21 +64,21 @@ pub fn waits(names: Names, fault: &Fault) -> Option<WaitGraph> {
 }
 
 fn awaited(names: Names, waiter: &Waiter) -> (String, String) {
-    let element = |spot| names.element(waiter.actor.site, spot);
+    let element = |byte_range| names.element(waiter.actor.site, byte_range);
     match waiter.awaited {
-        Awaited::Change { spot, value, .. } => (
+        Awaited::Change { byte_range, value, .. } => (
             condition(names, waiter)
-                .unwrap_or_else(|| format!("a change of {}", element(spot).name)),
-            format!("which stays {}", element(spot).value(value)),
+                .unwrap_or_else(|| format!("a change of {}", element(byte_range).name)),
+            format!("which stays {}", element(byte_range).value(value)),
         ),
-        Awaited::Phase { spot, phase, pending, bytes, .. } => {
+        Awaited::Phase { byte_range, phase, pending, bytes, .. } => {
             let arrivals = counted(pending.max(0) as u64, "arrival");
             let detail = match bytes {
                 0 => format!("lacks {arrivals}"),
                 1.. => format!("lacks {arrivals}, {}", counted(bytes as u64, "byte")),
                 _ => format!("lacks {arrivals}; {} unexpected", counted(-bytes as u64, "byte")),
             };
-            (format!("phase {phase} of {}", element(spot).name), detail)
+            (format!("phase {phase} of {}", element(byte_range).name), detail)
         }
         Awaited::Warps { number, arrived, expected } => (
             number.map_or("the cluster's barrier".into(), |number| format!("barrier {number}")),
@@ -105,10 +105,10 @@ fn could_provide(names: Names, waiter: &Waiter, other: &Waiter) -> bool {
         Awaited::EarlierLaunch => theirs.site.launch < own.site.launch,
         Awaited::Phase { .. } | Awaited::Warps { number: None, .. } => same_cluster,
         Awaited::Warps { .. } | Awaited::Warpgroup | Awaited::Registers { .. } => {
-            own.stamp.cta == theirs.stamp.cta
+            own.epoch.cta == theirs.epoch.cta
         }
         Awaited::Lanes { .. } | Awaited::OwnWarp => {
-            (own.stamp.cta, own.stamp.agent) == (theirs.stamp.cta, theirs.stamp.agent)
+            (own.epoch.cta, own.epoch.agent) == (theirs.epoch.cta, theirs.epoch.agent)
         }
     }
 }

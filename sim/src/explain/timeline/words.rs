@@ -1,7 +1,7 @@
 //! A few words for each kind of step.
 
 use warpsift_ir::{
-    Barrier, Half, MemoryBarrierOp, Op, Order, Participants, ProxyFence, Space, Spaces,
+    Barrier, Half, MbarrierAction, Op, Order, Participants, ProxyFence, Space, Spaces,
 };
 
 use crate::detect::Cause;
@@ -19,7 +19,7 @@ pub fn missing(cause: Cause) -> &'static str {
         Cause::NarrowScope(_) => "scope too narrow",
         Cause::Proxy | Cause::TensorMap { .. } => "no proxy fence",
         Cause::NonCoherent => "cache not refreshed",
-        Cause::Promise(_) => "the compiler may reorder",
+        Cause::RestrictScope(_) => "the compiler may reorder",
     }
 }
 
@@ -52,7 +52,7 @@ fn order_name(order: Order) -> &'static str {
 pub fn access(op: Option<&Op>, writes: bool, is_stale: bool) -> String {
     let verb = match op {
         Some(Op::Atomic(_)) if writes => "updates",
-        Some(Op::MemoryBarrier(_)) => return if writes { "initialises" } else { "uses" }.into(),
+        Some(Op::Mbarrier(_)) => return if writes { "initialises" } else { "uses" }.into(),
         _ if writes => "writes",
         _ if is_stale => "reads stale",
         _ => "reads",
@@ -100,14 +100,14 @@ pub fn synchronisation(op: &Op) -> Option<String> {
         }
         Op::ProxyFence(ProxyFence::Async(_)) => "proxy fence",
         Op::ProxyFence(_) => "tensor-map fence",
-        Op::MemoryBarrier(barrier) => match barrier.op {
-            MemoryBarrierOp::Init { .. } => "initialises mbarrier",
-            MemoryBarrierOp::Invalidate => "invalidates mbarrier",
-            MemoryBarrierOp::Arrive { .. } => "arrives at mbarrier",
-            MemoryBarrierOp::ArriveAfterCopies { .. } => "arrives after copies",
-            MemoryBarrierOp::ExpectBytes(_) => "expects bytes",
-            MemoryBarrierOp::CompleteBytes(_) => "completes bytes",
-            MemoryBarrierOp::Test { .. } => "waits at mbarrier",
+        Op::Mbarrier(barrier) => match barrier.op {
+            MbarrierAction::Init { .. } => "initialises mbarrier",
+            MbarrierAction::Invalidate => "invalidates mbarrier",
+            MbarrierAction::Arrive { .. } => "arrives at mbarrier",
+            MbarrierAction::ArriveAfterCopies { .. } => "arrives after copies",
+            MbarrierAction::ExpectBytes(_) => "expects bytes",
+            MbarrierAction::CompleteBytes(_) => "completes bytes",
+            MbarrierAction::Test { .. } => "waits at mbarrier",
         },
         Op::Copy(_) => "starts a copy",
         Op::Commit(_) => "commits a group",

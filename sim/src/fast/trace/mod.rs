@@ -40,13 +40,13 @@ pub struct Traces<'a> {
 impl<'a> Traces<'a> {
     /// The first CTA is not recorded, as it is often at an edge of the data.
     pub fn new(setup: &Setup) -> Self {
-        let (plan, lessons) = (setup.plan, setup.lessons);
+        let (plan, rerun_settings) = (setup.plan, setup.rerun_settings);
         // A trace that fails is undone, so its accesses must not go straight to memory.
         let is_plain = !(setup.watches_shared
-            || lessons.contends_in_global
-            || lessons.contends_in_shared
-            || lessons.orders_shared)
-            && lessons.recorded.is_empty()
+            || rerun_settings.contends_in_global
+            || rerun_settings.contends_in_shared
+            || rerun_settings.orders_shared)
+            && rerun_settings.recorded.is_empty()
             && plan.cluster_size == 1;
         let is_worthwhile = is_plain && plan.ctas() as usize >= FEWEST_CTAS * setup.request.jobs;
         let wait = if is_worthwhile { 1 } else { u32::MAX };

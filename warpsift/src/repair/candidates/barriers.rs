@@ -185,8 +185,8 @@ impl<'a> Proposer<'a> {
     /// Where threads are far apart, or hand over by arriving, a barrier for them all is a last resort.
     pub(super) fn likely_barriers_at_flags(&self) -> Vec<Candidate> {
         let starts_with_mbarrier = |side: usize| {
-            let nearest = self.near(side, |op| matches!(op, Op::MemoryBarrier(_) | Op::Barrier(_)));
-            matches!(nearest.first().and_then(|it| self.op(it)), Some(Op::MemoryBarrier(_)))
+            let nearest = self.near(side, |op| matches!(op, Op::Mbarrier(_) | Op::Barrier(_)));
+            matches!(nearest.first().and_then(|it| self.op(it)), Some(Op::Mbarrier(_)))
         };
         let is_likely =
             self.distance() > Scope::Cluster || starts_with_mbarrier(0) && starts_with_mbarrier(1);
@@ -195,7 +195,7 @@ impl<'a> Proposer<'a> {
 
     /// One thread passes a flag or arrives for others, who must meet it first, or afterwards.
     pub(super) fn barriers_at_flags(&self) -> Vec<Candidate> {
-        let is_flag = |op: &Op| op.access().is_some() || matches!(op, Op::MemoryBarrier(_));
+        let is_flag = |op: &Op| op.access().is_some() || matches!(op, Op::Mbarrier(_));
         let flags = [0, 1].map(|side| {
             Vec::from_iter(
                 self.near(side, is_flag)

@@ -52,7 +52,7 @@ impl<'a> Proposer<'a> {
                 &[Self::launch_order, Self::launches_in_turn]
             }
             _ if !self.are_in_one_module() => &[Self::job_changes],
-            (_, Some(Reason::Promise | Reason::NonCoherent)) => &[Self::promises],
+            (_, Some(Reason::Promise | Reason::NonCoherent)) => &[Self::restrict_scopes],
             (_, Some(Reason::Proxy | Reason::TensorMap)) => &[Self::proxy_fences, Self::moves],
             (_, Some(_)) => &[
                 Self::launch_order,

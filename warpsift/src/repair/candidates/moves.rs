@@ -13,8 +13,7 @@ impl<'a> Proposer<'a> {
     /// of it than that a barrier is missing.
     pub(super) fn likely_moves(&self) -> Vec<Candidate> {
         let is_half = |op: &Op| {
-            matches!(op, Op::MemoryBarrier(_))
-                || matches!(op, Op::Barrier(it) if it.half != Half::Both)
+            matches!(op, Op::Mbarrier(_)) || matches!(op, Op::Barrier(it) if it.half != Half::Both)
         };
         let has_halves = (0..2).any(|side| !self.near(side, is_half).is_empty());
         if has_halves || self.finding.clues.exits_early || self.is_thorough {

@@ -11,22 +11,26 @@ use crate::repair::roles::{arrives_in_phase, is_strong, waits_for_phase};
 use crate::repair::strengthen::manner;
 
 impl<'a> Proposer<'a> {
-    pub(super) fn promises(&self) -> Vec<Candidate> {
+    pub(super) fn restrict_scopes(&self) -> Vec<Candidate> {
         let launch = self.finding.accesses[1].launch;
-        let promises = &self.source().outline.program.promises;
+        let restrict_scopes = &self.source().outline.program.restrict_scopes;
         let side = usize::from(
             self.source().levels(self.access(1)).len()
                 >= self.source().levels(self.access(0)).len(),
         );
-        let drop = |id: PromiseId| self.editor.drop_promise(self.access(side), launch, id);
-        let Some(own) = self.finding.clues.promise else {
+        let drop = |id: RestrictScopeId| self.editor.drop_restrict(self.access(side), launch, id);
+        let Some(own) = self.finding.clues.restrict_scope else {
             return alone((0..2).filter_map(|side| self.editor.make_coherent(self.access(side))));
         };
         // Two pointers of one call may be the two ways to the same bytes.
-        let is_beside =
-            |id: &PromiseId| promises[id.0 as usize].domain == promises[own.0 as usize].domain;
+        let is_beside = |id: &RestrictScopeId| {
+            restrict_scopes[id.0 as usize].domain == restrict_scopes[own.0 as usize].domain
+        };
         let mut seen = IndexSet::new();
-        let all = (0..promises.len() as u32).map(PromiseId).filter(is_beside).filter_map(drop);
+        let all = (0..restrict_scopes.len() as u32)
+            .map(RestrictScopeId)
+            .filter(is_beside)
+            .filter_map(drop);
         vec![
             Vec::from_iter(drop(own)),
             all.filter(|edit| seen.insert(edit.words.clone())).collect(),
@@ -47,7 +51,7 @@ impl<'a> Proposer<'a> {
             ];
         }
         let signal =
-            self.near(0, |op| matches!(op, Op::Barrier(_) | Op::MemoryBarrier(_))).first().copied();
+            self.near(0, |op| matches!(op, Op::Barrier(_) | Op::Mbarrier(_))).first().copied();
         let before_signal = signal.map(|it| self.gaps_between(first, it)).unwrap_or_default();
         let gaps = before_signal
             .into_iter()
@@ -78,8 +82,8 @@ impl<'a> Proposer<'a> {
                 Op::Load { .. } => side == 1,
                 Op::Store { .. } => side == 0,
                 Op::Atomic(atomic) => side == 0 || !atomic.old.is_empty(),
-                Op::MemoryBarrier(_) if side == 0 => arrives_in_phase(op),
-                Op::MemoryBarrier(_) => waits_for_phase(op),
+                Op::Mbarrier(_) if side == 0 => arrives_in_phase(op),
+                Op::Mbarrier(_) => waits_for_phase(op),
                 Op::Barrier(it) => {
                     self.finding.cause == Some(Reason::Unfenced)
                         && it.fences != Spaces::ALL

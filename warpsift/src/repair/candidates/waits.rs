@@ -170,7 +170,7 @@ impl<'a> Proposer<'a> {
                 .accesses
                 .iter()
                 .map(|it| &it.origins[..])
-                .filter(|it| matches!(self.op(it), Some(Op::MemoryBarrier(_)))),
+                .filter(|it| matches!(self.op(it), Some(Op::Mbarrier(_)))),
         );
         let meetings = self.partial_barriers().into_iter().flat_map(|barrier| {
             Vec::from_iter(waits.iter().filter_map(|it| self.put_beside(it, true, &barrier)))

@@ -1,0 +1,309 @@
+//! Asynchronous copies, and the groups that complete them (A1 to A11, G16).
+//!
+//! A copy's accesses have the epoch of an agent of their own, which only its wait makes known. So a
+//! copy may land at once: whatever touches its bytes before the wait is unordered all the same.
+
+mod groups;
+mod maps;
+mod moves;
+
+use smallvec::SmallVec;
+use warpsift_ir::{AsyncCopy, AtomicOp, Completion, CopyEnd, Proxy, Queue, Space, Type};
+
+use super::address::{Region, Target};
+use super::marked::Value;
+use super::plain::Viewpoint;
+use super::probe::Point;
+use super::state::{At, LaneGroup, State};
+use super::{Machine, Thread};
+use crate::bits::{lowest, ones};
+use crate::code::Pc;
+use crate::detect::{LINE_BYTES, Record, Traits};
+use crate::exec::{box_flaw, box_pieces, fill_outside, round_to_tf32};
+use crate::order::{Agent, Channel, CtaClock, Epoch, View};
+
+#[derive(Clone)]
+enum Source {
+    Memory(Region, usize),
+    /// These bytes, over and over.
+    Bytes(Box<Value>),
+    Zeros,
+}
+
+#[derive(Clone)]
+struct Move {
+    source: Source,
+    /// `None` drops the bytes.
+    destination: Option<(Region, usize)>,
+    bytes: usize,
+}
+
+/// What one lane's copy will do.
+#[derive(Default)]
+struct Planned {
+    moves: SmallVec<[Move; 2]>,
+    reduce: Option<(AtomicOp, Type)>,
+    /// To TF32.
+    rounds: bool,
+    map_read: Option<Epoch>,
+}
+
+/// One lane's copy to one destination.
+#[derive(Clone)]
+pub(super) struct PendingCopy {
+    pub at: At,
+    pub thread: Thread,
+    pub issued: Epoch,
+    pub pc: Pc,
+    pub view: View,
+    /// The probe keeps it from landing.
+    pub is_held: bool,
+    pub point: Option<Point>,
+    completed: CtaClock,
+    /// What its warp had run at its issue.
+    ran: CtaClock,
+    moves: SmallVec<[Move; 2]>,
+    traits: Traits,
+    reduce: Option<(AtomicOp, Type)>,
+    rounds: bool,
+    signal: Signal,
+    /// Its read of a tensor map in global memory.
+    map_read: Option<Epoch>,
+}
+
+#[derive(Clone, Copy)]
+enum Signal {
+    Group(Queue),
+    /// A slot and an offset.
+    Barrier(usize, usize),
+}
+
+impl Machine<'_, '_> {
+    pub(super) fn issue_copies(&mut self, at: At, pc: Pc, lanes: u64, copy: &AsyncCopy) {
+        let epoch = self.tick(at, lanes);
+        self.warp_mut(at).made_progress(lanes);
+        if copy.completion == Completion::Group(Queue::Copy) {
+            self.warp_mut(at).last_copy = Some((epoch, pc));
+        }
+        for lane in ones(lanes) {
+            let issued = Epoch { lanes: 1 << lane, ..epoch };
+            let Planned { moves, reduce, rounds, map_read } = self.plan_moves(at, issued, pc, copy);
+            let signal = match &copy.completion {
+                Completion::Group(queue) => Signal::Group(*queue),
+                Completion::Barrier(address) => {
+                    self.use_address(at, pc, 1 << lane, address);
+                    let Some((slot, offset)) =
+                        self.barrier_place(at, pc, lane, self.address_of(at, lane, address))
+                    else {
+                        continue;
+                    };
+                    Signal::Barrier(slot, offset)
+                }
+            };
+            if let Signal::Barrier(owner, _) = signal
+                && copy.multicast.is_none()
+                && let Some((Region::Shared(slot), _)) =
+                    moves.iter().find_map(|part| part.destination)
+                && slot != owner
+            {
+                self.misuse(self.actor(at, 1 << lane, pc), None, || {
+                    "a copy's mbarrier must lie in the CTA that it writes to".into()
+                });
+            }
+            let warp = self.warp(at);
+            let in_flight = PendingCopy {
+                at,
+                thread: Thread {
+                    cta: epoch.cta,
+                    warp: warp.order.who.warp,
+                    lane: lane as u8,
+                    copy: 0,
+                },
+                issued,
+                pc,
+                view: warp.order.views.of(lane).clone(),
+                is_held: false,
+                point: self.last_point(at, pc, lane),
+                completed: warp.order.completed.only(1 << lane),
+                ran: warp.order.ran_before(1 << lane, issued.time),
+                moves,
+                traits: Traits::ASYNC_PROXY.when(copy.proxy == Proxy::Async),
+                reduce,
+                rounds,
+                signal,
+                map_read,
+            };
+            let Some(mask) = copy.multicast else {
+                self.launch_copy(in_flight);
+                continue;
+            };
+            let (mask, cluster) = (self.control_word(at, pc, lane, mask), self.cluster_of(at.slot));
+            if u64::from(mask) >> cluster.len() != 0 {
+                self.misuse(self.actor(at, 1 << lane, pc), None, || {
+                    format!("the multicast mask {mask:#x} names a CTA outside the cluster")
+                });
+            }
+            ones(mask)
+                .filter(|&rank| rank < cluster.len())
+                .for_each(|rank| self.launch_copy(in_flight.aimed_at(cluster.start + rank)));
+        }
+    }
+
+    fn launch_copy(&mut self, mut copy: PendingCopy) {
+        let warp = self.warp_mut(copy.at);
+        warp.copies_issued += 1;
+        copy.thread.copy = warp.copies_issued;
+        if let Signal::Barrier(slot, offset) = copy.signal {
+            self.use_barrier(copy.at, copy.issued, copy.pc, slot, offset, false);
+        }
+        copy.is_held = self.holds_copy(copy.point);
+        if copy.is_held || (self.policy.delays_copies && matches!(copy.signal, Signal::Barrier(..)))
+        {
+            self.copies.push(copy);
+        } else {
+            self.land(&copy);
+        }
+    }
+
+    pub(super) fn land(&mut self, copy: &PendingCopy) {
+        let PendingCopy { at, issued, pc, .. } = *copy;
+        let [reader, writer] = match copy.signal {
+            Signal::Group(queue) => [false, true].map(|writes| Epoch {
+                agent: Agent::of_queue(copy.thread.warp, queue, writes),
+                ..issued
+            }),
+            Signal::Barrier(slot, offset) => {
+                [Epoch {
+                    agent: Agent::of_barrier(offset),
+                    ..self.tick(At { slot, warp: 0 }, issued.lanes)
+                }; 2]
+            }
+        };
+        let viewpoint = &Viewpoint {
+            at,
+            view: &copy.view,
+            issued: issued.time,
+            completed: Some(&copy.completed),
+        };
+        let probed = self.begin_probed(copy.point);
+        let mut visited = None;
+        for part in &copy.moves {
+            self.move_bytes(viewpoint, copy, part, [reader, writer]);
+            let source =
+                if let Source::Memory(region, _) = part.source { Some(region) } else { None };
+            let ends = [(source, reader), (part.destination.map(|(region, _)| region), writer)];
+            // What is pending on these queues at an exit is no more than a note (A18).
+            if !matches!(copy.signal, Signal::Group(Queue::Copy | Queue::Warp | Queue::Matrix))
+                && visited.replace(ends) != Some(ends)
+            {
+                for (region, epoch) in ends {
+                    if let Some(Region::Shared(slot)) = region {
+                        self.visit(at, slot, epoch, pc, issued.lanes);
+                    }
+                }
+            }
+        }
+        self.end_probed(probed);
+        let Signal::Barrier(slot, offset) = copy.signal else { return };
+        if let Some(read) = copy.map_read {
+            self.detector.maps.land(read, writer);
+        }
+        self.touch_barrier(slot, offset, true);
+        if let Some(handle) = self.find_barrier(slot, offset) {
+            let after = copy.view[Channel::Execution].with(issued.cta, &copy.ran);
+            self.complete_bytes(
+                handle,
+                (writer, pc),
+                copy.moves.iter().map(|part| part.bytes).sum(),
+                &after,
+            );
+        }
+    }
+
+    fn move_bytes(
+        &mut self,
+        viewpoint: &Viewpoint,
+        copy: &PendingCopy,
+        part: &Move,
+        [reader, writer]: [Epoch; 2],
+    ) {
+        let mut done = 0;
+        while done < part.bytes
+            && (part.destination.is_some() || matches!(part.source, Source::Memory(..)))
+        {
+            let room = |offset: usize| LINE_BYTES - (offset + done) % LINE_BYTES;
+            let mut size = (part.bytes - done)
+                .min(part.destination.map_or(LINE_BYTES, |(_, offset)| room(offset)));
+            let value = match &part.source {
+                &Source::Memory(region, offset) => {
+                    size = size.min(room(offset));
+                    let mut value = self.read_judged(
+                        viewpoint,
+                        region,
+                        offset + done,
+                        Record::new(reader, copy.pc, offset + done, size, copy.traits),
+                    );
+                    for mark in value.marks.iter_mut().filter(|mark| mark.undefined() != 0) {
+                        *mark = self.detector.loaded_unwritten(
+                            *mark,
+                            copy.issued,
+                            copy.pc,
+                            Some(self.byte_range(region, offset + done, size)),
+                        );
+                    }
+                    if copy.rounds {
+                        round_to_tf32(&mut value.bytes_mut()[..size]);
+                    }
+                    value
+                }
+                Source::Bytes(value) => (**value).clone(),
+                Source::Zeros => Value::ZERO,
+            };
+            if let Some((region, offset)) = part.destination {
+                let record = |offset, size| {
+                    Record::new(writer, copy.pc, offset, size, copy.traits | Traits::WRITE)
+                };
+                match copy.reduce {
+                    None => self.write_judged(
+                        viewpoint,
+                        region,
+                        offset + done,
+                        record(offset + done, size),
+                        size.min(4),
+                        &value,
+                    ),
+                    Some(reduction @ (_, ty)) => {
+                        for start in (0..size - size % ty.bytes()).step_by(ty.bytes()) {
+                            let operand = value.part(start, ty.bytes(), &mut self.detector.taints);
+                            let place = offset + done + start;
+                            self.reduce_element(
+                                viewpoint,
+                                region,
+                                place,
+                                record(place, ty.bytes()),
+                                reduction,
+                                &operand,
+                            );
+                        }
+                    }
+                }
+            }
+            done += size;
+        }
+    }
+}
+
+impl PendingCopy {
+    /// The same copy to the same offsets of another CTA (A10).
+    fn aimed_at(&self, slot: usize) -> PendingCopy {
+        let mut copy = self.clone();
+        copy.moves
+            .iter_mut()
+            .filter_map(|part| part.destination.as_mut())
+            .for_each(|(region, _)| *region = Region::Shared(slot));
+        if let Signal::Barrier(_, offset) = copy.signal {
+            copy.signal = Signal::Barrier(slot, offset);
+        }
+        copy
+    }
+}

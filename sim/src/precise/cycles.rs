@@ -1,0 +1,83 @@
+//! Tells an exhaustive search when a read could have seen a write that came of what its own lane
+//! did next: a cycle of program order and reads-from that no happens-before forbids (P31).
+
+use std::collections::BTreeSet;
+
+use hashbrown::HashMap;
+
+use super::Machine;
+use super::address::Region;
+use super::state::At;
+use crate::coverage::Reason;
+use crate::detect::Site;
+use crate::order::{Channel, Epoch};
+
+/// Indices of early reads.
+type Causes = BTreeSet<usize>;
+
+#[derive(Default)]
+pub(super) struct Chains {
+    /// Reads that a later write may overtake, each with its place.
+    early: Vec<(Epoch, u64, Site)>,
+    /// Reads of writes that have causes.
+    reads: Vec<(Epoch, Causes)>,
+    /// By write and place: the early reads that lead to it through some other place.
+    writes: HashMap<(Epoch, u64), Causes>,
+}
+
+/// One lane's access to one element.
+pub(super) struct Link {
+    pub epoch: Epoch,
+    pub region: Region,
+    pub offset: usize,
+    pub read_from: Option<Epoch>,
+    pub writes: bool,
+    pub is_early: bool,
+}
+
+impl Machine<'_, '_> {
+    pub(super) fn extend_chains(&mut self, at: At, link: Link) {
+        let (epoch, place) = (link.epoch, self.place(link.region, link.offset));
+        if let Some(causes) = link.read_from.and_then(|it| self.chains.writes.get(&(it, place))) {
+            self.chains.reads.push((epoch, causes.clone()));
+        }
+        if link.writes && !self.chains.early.is_empty() {
+            self.add_write(at, &link, place);
+        }
+        if link.is_early {
+            self.chains.early.push((epoch, place, self.detector.site));
+        }
+    }
+
+    fn add_write(&mut self, at: At, &Link { epoch, region, .. }: &Link, place: u64) {
+        let order = &self.ctas[at.slot].warps[at.warp].order;
+        let view = order.views.of(crate::bits::lowest(epoch.lanes));
+        let own = order.own_past(epoch.lanes, epoch.time);
+        let past = |channel| view[channel].with(epoch.cta, &own);
+        let ordered = past(if matches!(region, Region::Shared(_)) {
+            Channel::Shared
+        } else {
+            Channel::Global
+        });
+        let pasts = [Channel::Execution, Channel::Shared, Channel::Global, Channel::Coherent];
+        let pasts = pasts.map(past);
+        let has_run = |epoch: Epoch| pasts.iter().any(|past| past.knows(epoch));
+        let Chains { early, reads, writes } = &mut self.chains;
+        let known = reads.iter().filter(|(read, _)| has_run(*read));
+        let mut causes: Causes = known.flat_map(|(_, causes)| causes).copied().collect();
+        let reason = match self.policy.reorders {
+            true => Reason::UntriedLoadBuffering,
+            false => Reason::LoadBuffering,
+        };
+        for &(read, own_place, site) in causes.iter().map(|&index| &early[index]) {
+            if own_place == place && self.topology.unknown(&ordered, read) != 0 {
+                self.detector.reasons.add(reason, site);
+            }
+        }
+        let is_cause = |&index: &usize| early[index].1 != place && has_run(early[index].0);
+        causes.extend((0..early.len()).filter(is_cause));
+        if !causes.is_empty() {
+            writes.insert((epoch, place), causes);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Who waits for what, when nothing can run (F6).
+
+use warpsift_ir::{NoteClass, Progress, Reg};
+
+use super::address::Region;
+use super::spin::Watch;
+use super::state::{At, LaneGroup, State};
+use super::{Halt, Machine, StartOrder};
+use crate::Kind;
+use crate::bits::lowest;
+use crate::code::Next;
+use crate::detect::{Awaited, FaultKey, Hang, Problem, Waiter};
+
+/// Spins at one step on different places are told apart up to this many, which shows a cycle.
+const SPINS_AT_ONE_STEP: usize = 2;
+
+impl Hang {
+    fn add(&mut self, new: Waiter) {
+        let polled = |waiter: &Waiter| match waiter.awaited {
+            Awaited::Change { byte_range, .. } => Some(byte_range),
+            _ => None,
+        };
+        let place = |waiter: &Waiter| (waiter.actor.site, std::mem::discriminant(&waiter.awaited));
+        let here = self.waiters.iter_mut().filter(|old| place(old) == place(&new));
+        let is_alike = |(index, old): &(usize, &mut Waiter)| {
+            polled(old) == polled(&new) || index + 1 == SPINS_AT_ONE_STEP
+        };
+        match here.enumerate().find(is_alike) {
+            Some((_, old)) => old.threads += new.threads,
+            None => self.waiters.push(new),
+        }
+    }
+}
+
+impl Machine<'_, '_> {
+    /// Ends the run, as a hang if anyone is left. Returns `false`: nothing can run.
+    pub(super) fn report_hang(&mut self) -> bool {
+        if self.slots.is_empty() {
+            return false;
+        }
+        let waits_for_room = self.launches.iter().any(|progress| {
+            progress.started > progress.finished && progress.started < progress.wanted
+        });
+        let blames_order = self.policy.starts != StartOrder::Rising
+            && !self.policy.is_exhaustive
+            && self.topology.plans[0].target.progress == Progress::Started;
+        // On a GPU these end the whole launch, so no one is left waiting.
+        let ends_launch =
+            |key: &FaultKey| matches!(key.kind, Kind::Assertion | Kind::InvalidOperation);
+        if !self.detector.incidents.faults.keys().any(ends_launch) {
+            self.record_hang((waits_for_room && blames_order).then_some(NoteClass::LaunchOrder));
+        }
+        self.halt = Some(Halt::Hung);
+        false
+    }
+
+    pub(super) fn record_hang(&mut self, class: Option<NoteClass>) {
+        let mut hang = Hang { resident: self.slots.len() as u32, ..Hang::default() };
+        for (progress, plan) in self
+            .launches
+            .iter()
+            .zip(self.topology.plans)
+            .filter(|(progress, _)| progress.started > 0)
+        {
+            hang.finished += progress.finished * plan.cluster_size;
+            hang.never_started += (progress.wanted - progress.started) * plan.cluster_size;
+        }
+        for at in self.resident_warps() {
+            hang.exited += (self.warp(at).all & !self.warp(at).live).count_ones() as usize;
+            hang.last_exit = hang.last_exit.or(self.ctas[at.slot].state.last_exit);
+            for group in self.warp(at).groups.clone() {
+                let watch = if let State::Parked(watches) = &group.state {
+                    self.telling_watch(at, watches)
+                } else {
+                    None
+                };
+                let actor =
+                    self.actor(at, group.lanes, watch.as_ref().map_or(group.pc, |watch| watch.pc));
+                let threads = group.lanes.count_ones() as usize;
+                hang.add(Waiter { actor, threads, awaited: self.awaited(at, &group, watch) });
+            }
+        }
+        let spins = |waiter: &Waiter| {
+            matches!(
+                waiter.awaited,
+                Awaited::Change { .. } | Awaited::Phase { .. } | Awaited::Nothing
+            )
+        };
+        hang.waiters.sort_by_key(|waiter| (!spins(waiter), waiter.actor.site));
+        let actors = [hang.waiters.first().map(|waiter| waiter.actor), None];
+        // Where the others stand varies with the schedule, so one hang stands for all.
+        let key = FaultKey { kind: Kind::Deadlock, class, sites: [None; 2] };
+        self.detector
+            .incidents
+            .faults
+            .entry(key)
+            .or_insert(crate::detect::Fault { actors, problem: Problem::Hang(Box::new(hang)) });
+    }
+
+    /// The read that a loop most likely waits on: a strong one, and of global memory before shared.
+    fn telling_watch(&self, at: At, watches: &[Watch]) -> Option<Watch> {
+        let rank = |watch: &&Watch| {
+            (
+                self.next(at, watch.pc) != Next::Synchronisation,
+                matches!(watch.region, Region::Shared(_)),
+            )
+        };
+        watches.iter().min_by_key(rank).cloned()
+    }
+
+    fn awaited(&mut self, at: At, group: &LaneGroup, watch: Option<Watch>) -> Awaited {
+        let warp = self.warp(at);
+        let lanes_in = |state: &State| {
+            warp.groups
+                .iter()
+                .filter(|other| other.state == *state)
+                .fold(0, |lanes, other| lanes | other.lanes)
+        };
+        match (&group.state, watch) {
+            (_, Some(watch)) => self.awaited_value(at, lowest(group.lanes), &watch),
+            (State::Parked(_), None) => Awaited::Nothing,
+            (&State::Meeting(mask), _) => Awaited::Lanes {
+                missing: mask & warp.all & !lanes_in(&group.state)
+                    | mask & warp.live & !group.lanes,
+            },
+            (State::Gathering, _) => Awaited::Lanes { missing: warp.all & !group.lanes },
+            (State::AtBarrier, _) => self.awaited_at_barrier(at, group),
+            (State::ForWarpgroup, _) => Awaited::Warpgroup,
+            (State::ForRegisters, _) => self.awaited_registers(at, group.pc),
+            (State::ForEarlierLaunch, _) => Awaited::EarlierLaunch,
+            (State::Ready | State::Held, _) => Awaited::OwnWarp,
+        }
+    }
+
+    fn awaited_value(&mut self, at: At, lane: usize, watch: &Watch) -> Awaited {
+        let (offset, size) = (watch.bytes.start, watch.bytes.len().min(16));
+        if let Region::Shared(slot) = watch.region
+            && let Some(phase) = self.awaited_phase(at, slot, offset)
+        {
+            return phase;
+        }
+        let is_written = !self.stays_unwritten(watch.region);
+        let last =
+            is_written.then(|| self.shadow(watch.region).last_change(offset, size)).flatten();
+        let left_by = last.map(|record| record.actor(self.topology, record.lanes));
+        let planes = (0..self.plan(at).code.planes as u32).map(Reg);
+        Awaited::Change {
+            registers: planes.map(|plane| self.warp(at).registers.plane(plane)[lane]).collect(),
+            byte_range: self.byte_range(watch.region, offset, size),
+            value: self.peek(watch.region, offset..offset + size),
+            left_by,
+        }
+    }
+}

@@ -1,0 +1,380 @@
+//! Watches one run closely, and steers two of its accesses into a chosen order.
+
+use hashbrown::HashMap;
+use warpsift_ir::Op;
+
+use super::address::Region;
+use super::state::{At, LaneGroup, State};
+use super::{Machine, Position};
+use crate::bits::ones;
+use crate::code::Pc;
+use crate::detect::{Actor, ByteRange, LINE_BYTES, MemoryId, Record, Site};
+use crate::order::{Classes, Epoch, View};
+
+const MOST_EVENTS: usize = 200_000;
+
+/// One execution of one step by one lane, named in the same way in every schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Point {
+    pub cta: u32,
+    pub warp: u16,
+    pub lane: usize,
+    pub pc: Pc,
+    /// From 1.
+    pub execution: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Steer {
+    #[default]
+    Freely,
+    /// Keeps one access back until the other has run, or nothing else can.
+    Hold { held: Point, until: Point },
+    /// Lets a read see this value of the focus, as a racing read may.
+    Show { reader: Point, value: u128 },
+}
+
+#[derive(Clone)]
+pub struct Event {
+    /// For an access, by the agent that makes it.
+    pub actor: Actor,
+    /// The CTA and the warp that ran the step, and all their lanes that did.
+    pub warp: (u32, u16),
+    pub lanes: u64,
+    pub position: Position,
+    pub what: What,
+    /// What the warp's lanes knew as the step began, or as they left its barrier.
+    pub views: Classes<View>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum What {
+    /// Of the focus, or a strong one. The value is what it read or left.
+    Access {
+        byte_range: ByteRange,
+        value: u128,
+        before: Option<u128>,
+        is_strong: bool,
+        point: Option<Point>,
+    },
+    /// A step that synchronises.
+    Runs,
+    Departs,
+    Parks,
+    Fails,
+    Exits,
+}
+
+#[derive(Default)]
+pub struct Probe {
+    /// Some launch among those that it is about.
+    pub launch: usize,
+    /// At most sixteen bytes.
+    pub focus: Option<ByteRange>,
+    /// The steps whose executions are counted.
+    pub sites: Vec<Site>,
+    /// The warps whose synchronisation is logged.
+    pub warps: Vec<(u32, u16)>,
+    pub steer: Steer,
+    pub events: Vec<Event>,
+    executions: HashMap<(u32, u16, Pc), [u32; 64]>,
+    is_released: bool,
+    /// While a counted step runs: a point of it, where it is, and what the focus held before.
+    current: Option<(Point, Option<u128>)>,
+    positions: HashMap<(u32, u16, Pc), Position>,
+}
+
+/// What [`Machine::end_probed`] must undo.
+pub(super) struct Probed {
+    real_value: Option<u128>,
+}
+
+impl Probe {
+    pub fn new(
+        launch: usize,
+        focus: Option<ByteRange>,
+        sites: Vec<Site>,
+        warps: Vec<(u32, u16)>,
+        steer: Steer,
+    ) -> Self {
+        Probe { launch, focus, sites, warps, steer, ..Probe::default() }
+    }
+
+    /// Forgets a pass that is about to be run again.
+    pub fn rewind(&mut self) {
+        let Probe { launch, focus, sites, warps, steer, .. } = std::mem::take(self);
+        *self = Probe::new(launch, focus, sites, warps, steer);
+    }
+
+    fn point(&self, (cta, warp): (u32, u16), pc: Pc, lane: usize) -> Option<Point> {
+        self.executions.get(&(cta, warp, pc)).map(|counts| Point {
+            cta,
+            warp,
+            lane,
+            pc,
+            execution: counts[lane],
+        })
+    }
+
+    /// Whether this point is one of these lanes' latest executions of a step.
+    fn is_among(&self, point: Point, warp: (u32, u16), pc: Pc, lanes: u64) -> bool {
+        lanes >> point.lane & 1 == 1 && self.point(warp, pc, point.lane) == Some(point)
+    }
+}
+
+impl Machine<'_, '_> {
+    fn warp_name(&self, at: At) -> (u32, u16) {
+        (self.warp(at).order.who.cta, self.warp(at).order.who.warp)
+    }
+
+    #[inline]
+    pub(super) fn probed_op(&mut self, at: At, group: &mut LaneGroup, lanes: u64, op: &Op) {
+        if self.probe.is_some() {
+            self.watch_op(at, group, lanes, op)
+        } else {
+            self.op(at, group, lanes, op)
+        }
+    }
+
+    #[cold]
+    fn watch_op(&mut self, at: At, group: &mut LaneGroup, mut lanes: u64, op: &Op) {
+        let (pc, name, plan) = (group.pc, self.warp_name(at), self.plan(at));
+        let is_logged = !matches!(
+            op,
+            Op::Special { .. }
+                | Op::Collective(_)
+                | Op::Assert { .. }
+                | Op::Require { .. }
+                | Op::Print { .. }
+                | Op::Sleep
+                | Op::MatrixFence
+                | Op::Matrix(_)
+                | Op::LoadMatrices { .. }
+                | Op::StoreMatrices { .. }
+                | Op::DeclareScope(_)
+        ) && op.access().is_none();
+        if is_logged {
+            self.trace_group(at, &LaneGroup { lanes, ..group.clone() }, What::Runs);
+        }
+        let probe = self.probe.as_deref_mut().expect("only a probe leads here");
+        if !probe.sites.contains(&Site { launch: plan.index, pc }) {
+            return self.op(at, group, lanes, op);
+        }
+        let counts = probe.executions.entry((name.0, name.1, pc)).or_insert([0; 64]);
+        if let Steer::Hold { held, until } = probe.steer
+            && (held.cta, held.pc, held.execution) == (name.0, pc, counts[held.lane] + 1)
+            // Against another CTA the whole of this one is slow, so that every reader is late.
+            && (held.warp == name.1 || held.cta != until.cta)
+            && lanes >> held.lane & 1 == 1
+            && !probe.is_released
+            && !matches!(op, Op::Copy(_))
+        {
+            // A slow warp is the likelier story, unless the other access is its own.
+            let slow = if (until.cta, until.warp) == name && op.access().is_some() {
+                1 << held.lane
+            } else {
+                group.lanes
+            };
+            lanes &= !slow;
+            self.ctas[at.slot].warps[at.warp]
+                .put(LaneGroup { state: State::Held, ..group.split(slow) });
+        }
+        if lanes == 0 {
+            return;
+        }
+        ones(lanes).for_each(|lane| counts[lane] += 1);
+        probe.positions.insert((name.0, name.1, pc), group.position(&plan.code));
+        let steered = match probe.steer {
+            Steer::Hold { until: point, .. } | Steer::Show { reader: point, .. } => {
+                Some(point).filter(|&point| probe.is_among(point, name, pc, lanes))
+            }
+            Steer::Freely => None,
+        };
+        let point = steered
+            .or(probe.point(name, pc, crate::bits::lowest(lanes)))
+            .filter(|_| !matches!(op, Op::Copy(_)));
+        let probed = self.begin_probed(point);
+        self.op(at, group, lanes, op);
+        self.end_probed(probed);
+    }
+
+    pub(super) fn last_point(&self, at: At, pc: Pc, lane: usize) -> Option<Point> {
+        self.probe.as_ref()?.point(self.warp_name(at), pc, lane)
+    }
+
+    pub(super) fn holds_copy(&self, point: Option<Point>) -> bool {
+        self.probe.as_ref().is_some_and(|probe| {
+            !probe.is_released
+                && matches!(probe.steer, Steer::Hold { held, .. } if Some(held) == point)
+        })
+    }
+
+    #[inline]
+    pub(super) fn focus(&self) -> Option<(Region, ByteRange)> {
+        let focus = self.probe.as_ref()?.focus?;
+        match focus.memory_id {
+            MemoryId::Buffer(index) => Some((Region::Buffer(index), focus)),
+            MemoryId::Shared(cta) => Some((Region::Shared(*self.slots.get(&cta)?), focus)),
+        }
+    }
+
+    fn poke_focus(&mut self, value: u128) {
+        let Some((region, focus)) = self.focus() else { return };
+        let bytes = match region {
+            Region::Shared(slot) => &mut self.shareds[slot].memory.bytes,
+            Region::Buffer(index) => {
+                self.memory.will_write(index as usize, focus.range());
+                &mut self.memory.buffers[index as usize].bytes
+            }
+        };
+        bytes[focus.range()].copy_from_slice(&value.to_le_bytes()[..focus.size]);
+    }
+
+    /// A counted step, or the landing of its copy, is about to run.
+    pub(super) fn begin_probed(&mut self, point: Option<Point>) -> Option<Probed> {
+        let (point, before) =
+            (point?, self.focus().map(|(region, focus)| self.peek(region, focus.range())));
+        let probe = self.probe.as_deref_mut()?;
+        probe.current = Some((point, before));
+        match probe.steer {
+            Steer::Show { reader, value } if reader == point => {
+                self.poke_focus(value);
+                Some(Probed { real_value: before })
+            }
+            _ => Some(Probed { real_value: None }),
+        }
+    }
+
+    pub(super) fn end_probed(&mut self, probed: Option<Probed>) {
+        let Some((Probed { real_value }, probe)) = probed.zip(self.probe.as_deref_mut()) else {
+            return;
+        };
+        match (probe.current.take(), probe.steer) {
+            (Some((point, _)), Steer::Hold { until, .. }) if point == until => {
+                _ = self.release_held()
+            }
+            (_, Steer::Show { value, .. })
+                if self
+                    .focus()
+                    .is_some_and(|(region, focus)| self.peek(region, focus.range()) == value) =>
+            {
+                real_value.into_iter().for_each(|value| self.poke_focus(value));
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns whether anything was being held.
+    pub(super) fn release_held(&mut self) -> bool {
+        let Some(probe) = self.probe.as_deref_mut() else { return false };
+        let Steer::Hold { held, .. } = probe.steer else { return false };
+        if std::mem::replace(&mut probe.is_released, true) {
+            return false;
+        }
+        self.copies.iter_mut().for_each(|copy| copy.is_held = false);
+        if let Some(&slot) = self.slots.get(&held.cta) {
+            for warp in 0..self.ctas[slot].warps.len() {
+                self.wake(At { slot, warp }, 0, |group| group.state == State::Held);
+            }
+        }
+        true
+    }
+
+    fn log(&mut self, event: Event) {
+        if let Some(probe) = self.probe.as_deref_mut().filter(|probe| {
+            probe.events.len() < MOST_EVENTS
+                || matches!(event.what, What::Access { point: Some(_), .. })
+                    && probe.events.len() < 2 * MOST_EVENTS
+        }) {
+            probe.events.push(event);
+        }
+    }
+
+    #[inline]
+    pub(super) fn trace(&mut self, at: At, group: usize, what: What) {
+        if self.probe.is_some() {
+            self.trace_group(at, &self.warp(at).groups[group].clone(), what);
+        }
+    }
+
+    pub(super) fn trace_group(&mut self, at: At, group: &LaneGroup, what: What) {
+        let warp = self.warp_name(at);
+        if self
+            .probe
+            .as_ref()
+            .is_some_and(|probe| probe.warps.contains(&warp) || what == What::Fails)
+        {
+            let position = group.position(&self.plan(at).code);
+            self.log(Event {
+                actor: self.actor(at, group.lanes, group.pc),
+                warp,
+                lanes: group.lanes,
+                position,
+                what,
+                views: self.warp(at).order.views.clone(),
+            });
+        }
+    }
+
+    /// The access just logged read this older value, and not the one in memory.
+    pub(super) fn trace_stale_value(&mut self, epoch: Epoch, stale: u128) {
+        let last = self.probe.as_deref_mut().and_then(|probe| probe.events.last_mut());
+        if let Some(Event { what: What::Access { value, before, .. }, .. }) =
+            last.filter(|event| event.actor.epoch == epoch)
+        {
+            *before = Some(std::mem::replace(value, stale));
+        }
+    }
+
+    pub(super) fn trace_access(
+        &mut self,
+        at: At,
+        region: Region,
+        line: usize,
+        record: &Record,
+        is_strong: bool,
+    ) {
+        let (Some(probe), warp) = (self.probe.as_deref(), self.warp_name(at)) else { return };
+        let mut events = Vec::new();
+        for (lane, bytes) in record.by_lane().filter(|&(_, bytes)| bytes != 0) {
+            let first = crate::bits::lowest(bytes);
+            let own = self.byte_range(
+                region,
+                line * LINE_BYTES + first,
+                LINE_BYTES - bytes.leading_zeros() as usize - first,
+            );
+            let focus = probe.focus.filter(|focus| focus.overlaps(own));
+            let Some(byte_range) =
+                focus.or((is_strong && probe.warps.contains(&warp)).then_some(own))
+            else {
+                continue;
+            };
+            let current =
+                probe.current.filter(|(point, _)| point.pc == record.pc && focus.is_some());
+            // A copy or a product is named by the lane that issued it, whenever it lands.
+            let point = current.and_then(|(point, _)| {
+                if record.agent.is_warp() {
+                    probe.point(warp, record.pc, lane)
+                } else {
+                    Some(point)
+                }
+            });
+            let what = What::Access {
+                byte_range,
+                value: self.peek(region, byte_range.range()),
+                before: current.and_then(|current| current.1),
+                is_strong,
+                point,
+            };
+            let actor = Actor {
+                epoch: Epoch { lanes: 1 << lane, ..record.epoch() },
+                ..record.actor(self.topology, 1 << lane)
+            };
+            let position =
+                probe.positions.get(&(warp.0, warp.1, record.pc)).cloned().unwrap_or_default();
+            let views = self.warp(at).order.views.clone();
+            events.push(Event { actor, warp, lanes: 1 << lane, position, what, views });
+        }
+        events.into_iter().for_each(|event| self.log(event));
+    }
+}

@@ -1,0 +1,352 @@
+//! Resident CTAs, their warps, and the lane groups of lanes within a warp.
+
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::barrier::Counted;
+use super::delay::{Delayed, Fencers};
+use super::marked::{MarkedBytes, RegisterMarks};
+use super::mbarrier::Phased;
+use super::schedule::Offers;
+use super::spin::{Spin, Watch};
+use super::{Candidate, Machine};
+use crate::bits::span;
+use crate::code::{Code, LoopId, Pc};
+use crate::detect::{Actor, Shadow, Site};
+use crate::exec::Registers;
+use crate::order::{Epoch, Lifetime, Party, Topology, View, WarpOrder, Who};
+use crate::plan::Plan;
+use crate::sync;
+
+/// A warp of a resident CTA. The CTAs of a cluster have adjacent slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct At {
+    pub slot: usize,
+    pub warp: usize,
+}
+
+/// Each loop around a step with its iteration, outermost first, and then the step. It rises as a
+/// lane runs, so it says which of two lanes is further on.
+pub type Position = SmallVec<[u32; 6]>;
+
+/// Lanes of one warp that are at the same step.
+#[derive(Clone)]
+pub(super) struct LaneGroup {
+    pub lanes: u64,
+    pub pc: Pc,
+    pub state: State,
+    /// The loops that it has gone round, and how often.
+    pub turns: SmallVec<[(LoopId, u32); 2]>,
+    /// It has had its turn, and lets all others go first.
+    pub has_yielded: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum State {
+    Ready,
+    /// For these lanes, at a warp barrier or a collective.
+    Meeting(u64),
+    /// For the rest of its warp, at a CTA or cluster barrier.
+    Gathering,
+    /// For the other warps.
+    AtBarrier,
+    /// For one of these values to change.
+    Parked(Rc<[Watch]>),
+    ForWarpgroup,
+    ForEarlierLaunch,
+    ForRegisters,
+    /// By the probe.
+    Held,
+}
+
+pub(super) struct Warp {
+    pub registers: Registers,
+    pub marks: RegisterMarks,
+    pub locals: Vec<MarkedBytes>,
+    pub groups: Vec<LaneGroup>,
+    pub spins: Vec<Spin>,
+    pub delayed: Vec<Delayed>,
+    /// The lane that falls behind at mbarriers, and how often it has.
+    pub laggard: Option<(usize, u32)>,
+    pub all: u64,
+    pub live: u64,
+    pub order: WarpOrder,
+    pub offers: Offers,
+    /// The chooser has picked it for an ordered fence.
+    pub is_demoted: bool,
+    /// The last copy on the plain queue, until it is waited for (A18).
+    pub last_copy: Option<(Epoch, Pc)>,
+    pub copies_issued: u32,
+    /// When it last ran a collective, and on which lanes (I12).
+    pub collective: (u32, u64),
+    pub convergence: crate::detect::Convergence,
+    /// The phases of the CTA's and the cluster's split barriers at which it has arrived.
+    pub arrived: [Option<u32>; 2],
+}
+
+pub(super) struct Cta {
+    /// Among the launches that are being run.
+    pub launch: usize,
+    pub rank: usize,
+    pub warps: Vec<Warp>,
+    /// By warp.
+    pub queues: Vec<sync::Queues>,
+    pub state: CtaState,
+}
+
+/// The part of a CTA that starts afresh.
+#[derive(Default)]
+pub(super) struct CtaState {
+    /// Its number among the CTAs of all the launches that are being run.
+    pub id: u32,
+    pub time: u32,
+    pub retired: u32,
+    pub live_warps: usize,
+    /// It is in the list of CTAs that may have something to run.
+    pub is_listed: bool,
+    /// The sum over its warps.
+    pub offers: Offers,
+    pub last_exit: Option<Actor>,
+    pub has_signalled: bool,
+    pub fencers: Fencers,
+    pub registers: sync::RegisterPool,
+}
+
+/// What a CTA's warps have in common, and other CTAs can reach.
+#[derive(Default)]
+pub(super) struct Shared {
+    pub memory: MarkedBytes,
+    pub shadow: Shadow,
+    pub barriers: Vec<Counted>,
+    /// Used in the CTA of rank 0.
+    pub cluster_barrier: Counted,
+    pub mbarriers: Vec<Phased>,
+    pub lifetime: Lifetime,
+}
+
+#[derive(Default)]
+pub(super) struct WatchedBuffer {
+    pub watching: Watching,
+    pub shadow: Shadow,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Watching {
+    #[default]
+    Untouched,
+    ReadUnrecorded,
+    Shadowed,
+}
+
+#[derive(Default)]
+pub(super) struct Queues {
+    /// First slots of clusters that can be reused, each with its launch's index in the job.
+    pub free: Vec<(usize, usize)>,
+    /// Every cluster that has been made, likewise.
+    pub made: Vec<(usize, usize)>,
+    /// Slots that may have something to run.
+    pub listed: std::collections::VecDeque<usize>,
+    /// Warps whose `offers` may be out of date.
+    pub stirred: Vec<At>,
+    pub parked: Vec<At>,
+    pub candidates: Vec<Candidate>,
+}
+
+/// Allocations that last from one run to the next.
+#[derive(Default)]
+pub struct Pool {
+    pub(super) ctas: Vec<Cta>,
+    pub(super) shareds: Vec<Shared>,
+    pub(super) buffers: Vec<WatchedBuffer>,
+    pub(super) queues: Queues,
+    /// The reads that have been asked about: whether a later write may overtake each.
+    pub(super) overtakable: hashbrown::HashMap<Site, bool>,
+}
+
+impl Pool {
+    pub(super) fn clear(&mut self, plans: &[Plan], buffers: usize) {
+        let queues = &mut self.queues;
+        let is_current =
+            |&(launch, _): &(usize, usize)| plans.iter().any(|plan| plan.index == launch);
+        if self.ctas.len() > 256 && !queues.made.iter().any(is_current) {
+            self.ctas.clear();
+            self.shareds.clear();
+            queues.made.clear();
+        }
+        queues.free.clear();
+        queues.free.extend(queues.made.iter().rev().filter(|made| is_current(made)));
+        queues.listed.clear();
+        queues.stirred.clear();
+        queues.parked.clear();
+        self.buffers.resize_with(buffers, Default::default);
+        self.buffers.iter_mut().for_each(|buffer| buffer.watching = Watching::Untouched);
+    }
+}
+
+impl LaneGroup {
+    pub fn position(&self, code: &Code) -> Position {
+        let mut position = Position::from_slice(&[self.pc]);
+        let innermost = code.sites[self.pc as usize].innermost_loop;
+        for id in std::iter::successors(innermost, |&id| code.loops[id as usize].parent) {
+            position.push(self.turns.iter().find(|turn| turn.0 == id).map_or(0, |turn| turn.1));
+            position.push(code.loops[id as usize].steps.start);
+        }
+        position.reverse();
+        position
+    }
+
+    /// Moves some of its lanes to a lane group of their own.
+    #[inline]
+    pub fn split(&mut self, lanes: u64) -> LaneGroup {
+        self.lanes &= !lanes;
+        LaneGroup {
+            lanes,
+            state: self.state.clone(),
+            turns: SmallVec::from_slice(&self.turns),
+            ..*self
+        }
+    }
+}
+
+impl Warp {
+    pub fn new(plan: &Plan, index: usize) -> Self {
+        let threads = index * plan.warp_width..plan.threads.min((index + 1) * plan.warp_width);
+        Warp {
+            all: span(0, threads.len()),
+            marks: RegisterMarks::new(plan.code.planes, threads.len()),
+            locals: vec![
+                MarkedBytes::default();
+                if plan.code.local_bytes > 0 { threads.len() } else { 0 }
+            ],
+            registers: Registers::new(plan, threads),
+            groups: Vec::new(),
+            spins: Vec::new(),
+            delayed: Vec::new(),
+            laggard: None,
+            live: 0,
+            order: WarpOrder::default(),
+            offers: Offers::default(),
+            is_demoted: false,
+            last_copy: None,
+            copies_issued: 0,
+            collective: (0, 0),
+            convergence: Default::default(),
+            arrived: [None; 2],
+        }
+    }
+
+    pub fn start(&mut self, plan: &Plan, who: Who, view: &View) {
+        (self.live, self.offers, self.is_demoted) = (self.all, Offers::default(), false);
+        (self.last_copy, self.copies_issued, self.collective, self.arrived) = Default::default();
+        self.convergence = Default::default();
+        self.registers.reset(plan);
+        self.marks.reset(&plan.code.undefined, self.all);
+        self.locals.iter_mut().for_each(|local| local.reset(0));
+        self.spins.clear();
+        self.delayed.clear();
+        self.laggard = None;
+        self.groups.clear();
+        self.groups.push(LaneGroup {
+            lanes: self.all,
+            pc: 0,
+            state: State::Ready,
+            turns: SmallVec::new(),
+            has_yielded: false,
+        });
+        self.order = WarpOrder::new(who, crate::bits::low_bits(plan.warp_width), view);
+    }
+
+    /// Adds a lane group, as part of a ready one at the same step if there is one.
+    #[inline]
+    pub fn put(&mut self, group: LaneGroup) {
+        let joins = |other: &&mut LaneGroup| {
+            other.pc == group.pc && other.state == State::Ready && group.state == State::Ready
+        };
+        match self.groups.iter_mut().find(joins) {
+            _ if group.lanes == 0 => {}
+            Some(other) => {
+                other.lanes |= group.lanes;
+                other.has_yielded &= group.has_yielded;
+            }
+            None => self.groups.push(group),
+        }
+    }
+}
+
+impl Shared {
+    pub fn start(&mut self, bytes: usize) {
+        self.memory.reset(bytes);
+        self.shadow.clear(bytes);
+        self.barriers.clear();
+        self.mbarriers.clear();
+        (self.cluster_barrier, self.lifetime) = Default::default();
+    }
+}
+
+impl Cta {
+    /// Some lanes of one of its warps, now.
+    pub fn party<'a>(&'a mut self, topology: &'a Topology, warp: usize, lanes: u64) -> Party<'a> {
+        Party::of_warp(topology, &mut self.warps[warp].order, lanes, self.state.time)
+    }
+}
+
+impl Machine<'_, '_> {
+    #[inline(always)]
+    pub(super) fn warp(&self, at: At) -> &Warp {
+        &self.ctas[at.slot].warps[at.warp]
+    }
+
+    #[inline(always)]
+    pub(super) fn warp_mut(&mut self, at: At) -> &mut Warp {
+        &mut self.ctas[at.slot].warps[at.warp]
+    }
+
+    #[inline]
+    pub(super) fn epoch(&self, at: At, lanes: u64) -> Epoch {
+        self.warp(at).order.epoch(lanes, self.ctas[at.slot].state.time)
+    }
+
+    pub(super) fn party(&mut self, at: At, lanes: u64) -> Party<'_> {
+        self.ctas[at.slot].party(self.topology, at.warp, lanes)
+    }
+
+    /// Advances the CTA's time, and gives these lanes their epoch.
+    #[inline]
+    pub(super) fn tick(&mut self, at: At, lanes: u64) -> Epoch {
+        self.ctas[at.slot].state.time += 1;
+        self.epoch(at, lanes)
+    }
+
+    /// The slots of a CTA's cluster.
+    pub(super) fn cluster_of(&self, slot: usize) -> std::ops::Range<usize> {
+        let cta = &self.ctas[slot];
+        let first = slot - cta.rank;
+        first..first + self.topology.plans[cta.launch].cluster_size as usize
+    }
+
+    /// Makes the matching lane groups of a warp ready, `advance` steps on.
+    pub(super) fn wake(&mut self, at: At, advance: Pc, is_woken: impl Fn(&LaneGroup) -> bool) {
+        let warp = self.warp_mut(at);
+        if let [only] = &mut warp.groups[..]
+            && only.state != State::Ready
+            && is_woken(only)
+        {
+            (only.pc, only.state) = (only.pc + advance, State::Ready);
+        }
+        while let Some(index) =
+            warp.groups.iter().position(|group| group.state != State::Ready && is_woken(group))
+        {
+            let group = warp.groups.swap_remove(index);
+            warp.put(LaneGroup { pc: group.pc + advance, state: State::Ready, ..group });
+        }
+        self.queues.stirred.push(at);
+        self.list(at.slot);
+    }
+
+    pub(super) fn list(&mut self, slot: usize) {
+        if !std::mem::replace(&mut self.ctas[slot].state.is_listed, true) {
+            self.queues.listed.push_back(slot);
+        }
+    }
+}
