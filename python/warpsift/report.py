@@ -111,6 +111,7 @@ class Report:
     schedules: int
     contents: Literal["any", "given"]
     depends_on: Label | None
+    reasons: list[Label]
     untried: Label | None
     findings: list[Finding]
     notes: list[Note]

@@ -17,6 +17,7 @@ mod order;
 mod plan;
 mod precise;
 mod report;
+mod run;
 mod shard_result;
 mod simulator;
 mod sync;

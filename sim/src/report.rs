@@ -60,6 +60,8 @@ pub struct Extent {
     pub contents: Contents,
     /// Why a verdict on all schedules is not one on any contents.
     pub depends_on: Option<Box<Dependence>>,
+    /// Why one run did not stand for all schedules, if the verdict is on a sample.
+    pub reasons: Vec<Label>,
     /// Why an exhaustive search is not one of all schedules.
     pub untried: Option<Box<Label>>,
 }

@@ -94,6 +94,7 @@ pub struct RerunSettings {
     /// Answers of the slower analyses, by launch and load.
     settled: HashMap<(usize, Pc), crate::code::Settled>,
     pub touchers: HashMap<(usize, Pc), Option<Pc>>,
+    pub overtakable: HashMap<Site, bool>,
     guesses: HashMap<(usize, Pc), bool>,
     may_be_old: HashMap<(usize, Pc), bool>,
     /// A whole warp has run each of these loads, and one lane then the store (I10).

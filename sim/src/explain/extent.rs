@@ -2,6 +2,7 @@
 //! to orders that no search tries.
 
 use super::names;
+use crate::coverage::Reason;
 use crate::detect::Site;
 use crate::explore::{Exploration, Runner};
 use crate::{Contents, Coverage, Dependence, Extent, Label, Search};
@@ -12,12 +13,13 @@ pub fn of(runner: &Runner, exploration: &Exploration) -> Extent {
     }
     if exploration.coverage == Coverage::Sampled {
         let was_asked = matches!(runner.options.search, Search::Exhaustive | Search::BruteForce);
-        let untried = exploration.reasons.beyond_search().filter(|_| was_asked);
-        let untried = untried.map(|(reason, site)| Label {
+        let label = |(reason, site): (Reason, Site)| Label {
             location: names(runner).location(site),
             label: reason.description().to_owned(),
-        });
-        return Extent { untried: untried.map(Box::new), ..Extent::default() };
+        };
+        let untried = exploration.reasons.beyond_search().filter(|_| was_asked).map(label);
+        let reasons = exploration.reasons.iter().map(label).collect();
+        return Extent { reasons, untried: untried.map(Box::new), ..Extent::default() };
     }
     // Each launch takes all of global memory as arbitrary, so none depends on another's proof.
     let depends_on = runner.plans.iter().zip(&runner.reached).find_map(|(plan, reached)| {
@@ -29,5 +31,5 @@ pub fn of(runner: &Runner, exploration: &Exploration) -> Extent {
         Some(Dependence { at: Label { location, label: reliance.effect.to_owned() }, read })
     });
     let contents = if depends_on.is_none() { Contents::Any } else { Contents::Given };
-    Extent { contents, depends_on: depends_on.map(Box::new), untried: None }
+    Extent { contents, depends_on: depends_on.map(Box::new), ..Extent::default() }
 }

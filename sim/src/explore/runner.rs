@@ -469,7 +469,7 @@ impl<'a, 'm> Runner<'a, 'm> {
             && !is_waived(self, key.kind, sites, &[])
     }
 
-    fn check_expectations(&mut self, run: &mut Run) {
+    fn check_expectations(&self, run: &mut Run) {
         if run.is_explained || run.faults.iter().any(|(key, fault, _)| self.counts(key, fault)) {
             return;
         }

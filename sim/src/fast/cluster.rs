@@ -20,7 +20,7 @@ use super::prefetch::Strides;
 use super::reductions::Reductions;
 use super::setup::Setup;
 use super::shared::Shared;
-use super::step::Spins;
+use super::spins::Spins;
 use super::strong::Staged;
 use super::tiles::OperandCache;
 use super::trace::{Recorder, Traces};

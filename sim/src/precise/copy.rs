@@ -3,19 +3,21 @@
 //! A copy's accesses have the epoch of an agent of their own, which only its wait makes known. So a
 //! copy may land at once: whatever touches its bytes before the wait is unordered all the same.
 
-mod groups;
-mod maps;
-mod moves;
+pub(super) mod groups;
+pub(super) mod maps;
+pub(super) mod moves;
 
 use smallvec::SmallVec;
 use warpsift_ir::{AsyncCopy, AtomicOp, Completion, CopyEnd, Proxy, Queue, Space, Type};
 
-use super::address::{Region, Target};
 use super::marked::Value;
+use super::mbarrier::lifetime;
+use super::memory::{Region, Target};
 use super::plain::Viewpoint;
+use super::plain::judging;
 use super::probe::Point;
-use super::state::{At, LaneGroup, State};
-use super::{Machine, Thread};
+use super::threads::{At, LaneGroup, State};
+use super::{Context, Thread, address, atomic, mbarrier, operands, restrictions};
 use crate::bits::{lowest, ones};
 use crate::code::Pc;
 use crate::detect::{LINE_BYTES, Record, Traits};
@@ -56,8 +58,6 @@ pub(super) struct PendingCopy {
     pub issued: Epoch,
     pub pc: Pc,
     pub view: View,
-    /// The probe keeps it from landing.
-    pub is_held: bool,
     pub point: Option<Point>,
     completed: CtaClock,
     /// What its warp had run at its issue.
@@ -78,218 +78,226 @@ enum Signal {
     Barrier(usize, usize),
 }
 
-impl Machine<'_, '_> {
-    pub(super) fn issue_copies(&mut self, at: At, pc: Pc, lanes: u64, copy: &AsyncCopy) {
-        let epoch = self.tick(at, lanes);
-        self.warp_mut(at).made_progress(lanes);
-        if copy.completion == Completion::Group(Queue::Copy) {
-            self.warp_mut(at).last_copy = Some((epoch, pc));
-        }
-        for lane in ones(lanes) {
-            let issued = Epoch { lanes: 1 << lane, ..epoch };
-            let Planned { moves, reduce, rounds, map_read } = self.plan_moves(at, issued, pc, copy);
-            let signal = match &copy.completion {
-                Completion::Group(queue) => Signal::Group(*queue),
-                Completion::Barrier(address) => {
-                    self.use_address(at, pc, 1 << lane, address);
-                    let Some((slot, offset)) =
-                        self.barrier_place(at, pc, lane, self.address_of(at, lane, address))
-                    else {
-                        continue;
-                    };
-                    Signal::Barrier(slot, offset)
-                }
-            };
-            if let Signal::Barrier(owner, _) = signal
-                && copy.multicast.is_none()
-                && let Some((Region::Shared(slot), _)) =
-                    moves.iter().find_map(|part| part.destination)
-                && slot != owner
-            {
-                self.misuse(self.actor(at, 1 << lane, pc), None, || {
-                    "a copy's mbarrier must lie in the CTA that it writes to".into()
-                });
-            }
-            let warp = self.warp(at);
-            let in_flight = PendingCopy {
-                at,
-                thread: Thread {
-                    cta: epoch.cta,
-                    warp: warp.order.who.warp,
-                    lane: lane as u8,
-                    copy: 0,
-                },
-                issued,
-                pc,
-                view: warp.order.views.of(lane).clone(),
-                is_held: false,
-                point: self.last_point(at, pc, lane),
-                completed: warp.order.completed.only(1 << lane),
-                ran: warp.order.ran_before(1 << lane, issued.time),
-                moves,
-                traits: Traits::ASYNC_PROXY.when(copy.proxy == Proxy::Async),
-                reduce,
-                rounds,
-                signal,
-                map_read,
-            };
-            let Some(mask) = copy.multicast else {
-                self.launch_copy(in_flight);
-                continue;
-            };
-            let (mask, cluster) = (self.control_word(at, pc, lane, mask), self.cluster_of(at.slot));
-            if u64::from(mask) >> cluster.len() != 0 {
-                self.misuse(self.actor(at, 1 << lane, pc), None, || {
-                    format!("the multicast mask {mask:#x} names a CTA outside the cluster")
-                });
-            }
-            ones(mask)
-                .filter(|&rank| rank < cluster.len())
-                .for_each(|rank| self.launch_copy(in_flight.aimed_at(cluster.start + rank)));
-        }
+pub(super) fn issue_copies(
+    cx: &mut Context,
+    copies: &mut Vec<PendingCopy>,
+    at: At,
+    pc: Pc,
+    lanes: u64,
+    copy: &AsyncCopy,
+) {
+    let epoch = cx.threads.tick(at, lanes);
+    cx.threads.warp_mut(at).made_progress(lanes);
+    if copy.completion == Completion::Group(Queue::Copy) {
+        cx.threads.warp_mut(at).last_copy = Some((epoch, pc));
     }
-
-    fn launch_copy(&mut self, mut copy: PendingCopy) {
-        let warp = self.warp_mut(copy.at);
-        warp.copies_issued += 1;
-        copy.thread.copy = warp.copies_issued;
-        if let Signal::Barrier(slot, offset) = copy.signal {
-            self.use_barrier(copy.at, copy.issued, copy.pc, slot, offset, false);
-        }
-        copy.is_held = self.holds_copy(copy.point);
-        if copy.is_held || (self.policy.delays_copies && matches!(copy.signal, Signal::Barrier(..)))
+    for lane in ones(lanes) {
+        let issued = Epoch { lanes: 1 << lane, ..epoch };
+        let Planned { moves, reduce, rounds, map_read } =
+            moves::plan_moves(cx, at, issued, pc, copy);
+        let signal = match &copy.completion {
+            Completion::Group(queue) => Signal::Group(*queue),
+            Completion::Barrier(address) => {
+                operands::use_address(cx, at, pc, 1 << lane, address);
+                let Some((slot, offset)) = mbarrier::barrier_place(
+                    cx,
+                    at,
+                    pc,
+                    lane,
+                    cx.threads.address_of(at, lane, address),
+                ) else {
+                    continue;
+                };
+                Signal::Barrier(slot, offset)
+            }
+        };
+        if let Signal::Barrier(owner, _) = signal
+            && copy.multicast.is_none()
+            && let Some((Region::Shared(slot), _)) = moves.iter().find_map(|part| part.destination)
+            && slot != owner
         {
-            self.copies.push(copy);
-        } else {
-            self.land(&copy);
-        }
-    }
-
-    pub(super) fn land(&mut self, copy: &PendingCopy) {
-        let PendingCopy { at, issued, pc, .. } = *copy;
-        let [reader, writer] = match copy.signal {
-            Signal::Group(queue) => [false, true].map(|writes| Epoch {
-                agent: Agent::of_queue(copy.thread.warp, queue, writes),
-                ..issued
-            }),
-            Signal::Barrier(slot, offset) => {
-                [Epoch {
-                    agent: Agent::of_barrier(offset),
-                    ..self.tick(At { slot, warp: 0 }, issued.lanes)
-                }; 2]
-            }
-        };
-        let viewpoint = &Viewpoint {
-            at,
-            view: &copy.view,
-            issued: issued.time,
-            completed: Some(&copy.completed),
-        };
-        let probed = self.begin_probed(copy.point);
-        let mut visited = None;
-        for part in &copy.moves {
-            self.move_bytes(viewpoint, copy, part, [reader, writer]);
-            let source =
-                if let Source::Memory(region, _) = part.source { Some(region) } else { None };
-            let ends = [(source, reader), (part.destination.map(|(region, _)| region), writer)];
-            // What is pending on these queues at an exit is no more than a note (A18).
-            if !matches!(copy.signal, Signal::Group(Queue::Copy | Queue::Warp | Queue::Matrix))
-                && visited.replace(ends) != Some(ends)
-            {
-                for (region, epoch) in ends {
-                    if let Some(Region::Shared(slot)) = region {
-                        self.visit(at, slot, epoch, pc, issued.lanes);
-                    }
-                }
-            }
-        }
-        self.end_probed(probed);
-        let Signal::Barrier(slot, offset) = copy.signal else { return };
-        if let Some(read) = copy.map_read {
-            self.detector.maps.land(read, writer);
-        }
-        self.touch_barrier(slot, offset, true);
-        if let Some(handle) = self.find_barrier(slot, offset) {
-            let after = copy.view[Channel::Execution].with(issued.cta, &copy.ran);
-            self.complete_bytes(
-                handle,
-                (writer, pc),
-                copy.moves.iter().map(|part| part.bytes).sum(),
-                &after,
+            restrictions::misuse(
+                &mut cx.detector,
+                cx.threads.actor(at, 1 << lane, pc),
+                None,
+                || "a copy's mbarrier must lie in the CTA that it writes to".into(),
             );
         }
+        let warp = cx.threads.warp(at);
+        let in_flight = PendingCopy {
+            at,
+            thread: Thread { cta: epoch.cta, warp: warp.order.who.warp, lane: lane as u8, copy: 0 },
+            issued,
+            pc,
+            view: warp.order.views.of(lane).clone(),
+            point: cx.steering.last_point(&cx.threads, at, pc, lane),
+            completed: warp.order.completed.only(1 << lane),
+            ran: warp.order.ran_before(1 << lane, issued.time),
+            moves,
+            traits: Traits::ASYNC_PROXY.when(copy.proxy == Proxy::Async),
+            reduce,
+            rounds,
+            signal,
+            map_read,
+        };
+        let Some(mask) = copy.multicast else {
+            launch_copy(cx, copies, in_flight);
+            continue;
+        };
+        let (mask, cluster) =
+            (operands::control_word(cx, at, pc, lane, mask), cx.threads.cluster_of(at.slot));
+        if u64::from(mask) >> cluster.len() != 0 {
+            restrictions::misuse(
+                &mut cx.detector,
+                cx.threads.actor(at, 1 << lane, pc),
+                None,
+                || format!("the multicast mask {mask:#x} names a CTA outside the cluster"),
+            );
+        }
+        ones(mask)
+            .filter(|&rank| rank < cluster.len())
+            .for_each(|rank| launch_copy(cx, copies, in_flight.aimed_at(cluster.start + rank)));
     }
+}
 
-    fn move_bytes(
-        &mut self,
-        viewpoint: &Viewpoint,
-        copy: &PendingCopy,
-        part: &Move,
-        [reader, writer]: [Epoch; 2],
-    ) {
-        let mut done = 0;
-        while done < part.bytes
-            && (part.destination.is_some() || matches!(part.source, Source::Memory(..)))
+fn launch_copy(cx: &mut Context, copies: &mut Vec<PendingCopy>, mut copy: PendingCopy) {
+    let warp = cx.threads.warp_mut(copy.at);
+    warp.copies_issued += 1;
+    copy.thread.copy = warp.copies_issued;
+    if let Signal::Barrier(slot, offset) = copy.signal {
+        lifetime::use_barrier(cx, copy.at, copy.issued, copy.pc, slot, offset, false);
+    }
+    let is_late = cx.steering.policy.delays_copies && matches!(copy.signal, Signal::Barrier(..));
+    if is_late || cx.steering.holds_copy(copy.point) {
+        copies.push(copy);
+    } else {
+        land(cx, &copy);
+    }
+}
+
+pub(super) fn land(cx: &mut Context, copy: &PendingCopy) {
+    let PendingCopy { at, issued, pc, .. } = *copy;
+    let [reader, writer] = match copy.signal {
+        Signal::Group(queue) => [false, true].map(|writes| Epoch {
+            agent: Agent::of_queue(copy.thread.warp, queue, writes),
+            ..issued
+        }),
+        Signal::Barrier(slot, offset) => {
+            [Epoch {
+                agent: Agent::of_barrier(offset),
+                ..cx.threads.tick(At { slot, warp: 0 }, issued.lanes)
+            }; 2]
+        }
+    };
+    let viewpoint =
+        &Viewpoint { at, view: &copy.view, issued: issued.time, completed: Some(&copy.completed) };
+    let probed = cx.steering.begin_probed(&cx.threads, &mut cx.memory, copy.point);
+    let mut visited = None;
+    for part in &copy.moves {
+        move_bytes(cx, viewpoint, copy, part, [reader, writer]);
+        let source = if let Source::Memory(region, _) = part.source { Some(region) } else { None };
+        let ends = [(source, reader), (part.destination.map(|(region, _)| region), writer)];
+        // What is pending on these queues at an exit is no more than a note (A18).
+        if !matches!(copy.signal, Signal::Group(Queue::Copy | Queue::Warp | Queue::Matrix))
+            && visited.replace(ends) != Some(ends)
         {
-            let room = |offset: usize| LINE_BYTES - (offset + done) % LINE_BYTES;
-            let mut size = (part.bytes - done)
-                .min(part.destination.map_or(LINE_BYTES, |(_, offset)| room(offset)));
-            let value = match &part.source {
-                &Source::Memory(region, offset) => {
-                    size = size.min(room(offset));
-                    let mut value = self.read_judged(
-                        viewpoint,
-                        region,
-                        offset + done,
-                        Record::new(reader, copy.pc, offset + done, size, copy.traits),
-                    );
-                    for mark in value.marks.iter_mut().filter(|mark| mark.undefined() != 0) {
-                        *mark = self.detector.loaded_unwritten(
-                            *mark,
-                            copy.issued,
-                            copy.pc,
-                            Some(self.byte_range(region, offset + done, size)),
-                        );
-                    }
-                    if copy.rounds {
-                        round_to_tf32(&mut value.bytes_mut()[..size]);
-                    }
-                    value
+            for (region, epoch) in ends {
+                if let Some(Region::Shared(slot)) = region {
+                    address::visit(cx, at, slot, epoch, pc, issued.lanes);
                 }
-                Source::Bytes(value) => (**value).clone(),
-                Source::Zeros => Value::ZERO,
+            }
+        }
+    }
+    cx.steering.end_probed(&mut cx.threads, &mut cx.memory, probed);
+    let Signal::Barrier(slot, offset) = copy.signal else { return };
+    if let Some(read) = copy.map_read {
+        cx.detector.maps.land(read, writer);
+    }
+    mbarrier::touch_barrier(cx, slot, offset, true);
+    if let Some(handle) = lifetime::find_barrier(&cx.memory, slot, offset) {
+        let after = copy.view[Channel::Execution].with(issued.cta, &copy.ran);
+        mbarrier::complete_bytes(
+            cx,
+            handle,
+            (writer, pc),
+            copy.moves.iter().map(|part| part.bytes).sum(),
+            &after,
+        );
+    }
+}
+
+fn move_bytes(
+    cx: &mut Context,
+    viewpoint: &Viewpoint,
+    copy: &PendingCopy,
+    part: &Move,
+    [reader, writer]: [Epoch; 2],
+) {
+    let mut done = 0;
+    while done < part.bytes
+        && (part.destination.is_some() || matches!(part.source, Source::Memory(..)))
+    {
+        let room = |offset: usize| LINE_BYTES - (offset + done) % LINE_BYTES;
+        let mut size = (part.bytes - done)
+            .min(part.destination.map_or(LINE_BYTES, |(_, offset)| room(offset)));
+        let value = match &part.source {
+            &Source::Memory(region, offset) => {
+                size = size.min(room(offset));
+                let mut value = judging::read_judged(
+                    cx,
+                    viewpoint,
+                    region,
+                    offset + done,
+                    Record::new(reader, copy.pc, offset + done, size, copy.traits),
+                );
+                for mark in value.marks.iter_mut().filter(|mark| mark.undefined() != 0) {
+                    *mark = cx.detector.loaded_unwritten(
+                        *mark,
+                        copy.issued,
+                        copy.pc,
+                        Some(cx.memory.byte_range(region, offset + done, size)),
+                    );
+                }
+                if copy.rounds {
+                    round_to_tf32(&mut value.bytes_mut()[..size]);
+                }
+                value
+            }
+            Source::Bytes(value) => (**value).clone(),
+            Source::Zeros => Value::ZERO,
+        };
+        if let Some((region, offset)) = part.destination {
+            let record = |offset, size| {
+                Record::new(writer, copy.pc, offset, size, copy.traits | Traits::WRITE)
             };
-            if let Some((region, offset)) = part.destination {
-                let record = |offset, size| {
-                    Record::new(writer, copy.pc, offset, size, copy.traits | Traits::WRITE)
-                };
-                match copy.reduce {
-                    None => self.write_judged(
-                        viewpoint,
-                        region,
-                        offset + done,
-                        record(offset + done, size),
-                        size.min(4),
-                        &value,
-                    ),
-                    Some(reduction @ (_, ty)) => {
-                        for start in (0..size - size % ty.bytes()).step_by(ty.bytes()) {
-                            let operand = value.part(start, ty.bytes(), &mut self.detector.taints);
-                            let place = offset + done + start;
-                            self.reduce_element(
-                                viewpoint,
-                                region,
-                                place,
-                                record(place, ty.bytes()),
-                                reduction,
-                                &operand,
-                            );
-                        }
+            match copy.reduce {
+                None => judging::write_judged(
+                    cx,
+                    viewpoint,
+                    region,
+                    offset + done,
+                    record(offset + done, size),
+                    size.min(4),
+                    &value,
+                ),
+                Some(reduction @ (_, ty)) => {
+                    for start in (0..size - size % ty.bytes()).step_by(ty.bytes()) {
+                        let operand = value.part(start, ty.bytes(), &mut cx.detector.taints);
+                        let place = offset + done + start;
+                        atomic::reduce_element(
+                            cx,
+                            viewpoint,
+                            region,
+                            place,
+                            record(place, ty.bytes()),
+                            reduction,
+                            &operand,
+                        );
                     }
                 }
             }
-            done += size;
         }
+        done += size;
     }
 }
 

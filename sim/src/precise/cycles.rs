@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use hashbrown::HashMap;
 
-use super::Machine;
-use super::address::Region;
-use super::state::At;
+use super::Context;
+use super::memory::Region;
+use super::threads::At;
 use crate::coverage::Reason;
 use crate::detect::Site;
 use crate::order::{Channel, Epoch};
@@ -35,49 +35,44 @@ pub(super) struct Link {
     pub is_early: bool,
 }
 
-impl Machine<'_, '_> {
-    pub(super) fn extend_chains(&mut self, at: At, link: Link) {
-        let (epoch, place) = (link.epoch, self.place(link.region, link.offset));
-        if let Some(causes) = link.read_from.and_then(|it| self.chains.writes.get(&(it, place))) {
-            self.chains.reads.push((epoch, causes.clone()));
-        }
-        if link.writes && !self.chains.early.is_empty() {
-            self.add_write(at, &link, place);
-        }
-        if link.is_early {
-            self.chains.early.push((epoch, place, self.detector.site));
+pub(super) fn extend_chains(cx: &mut Context, at: At, link: Link) {
+    let (epoch, place) = (link.epoch, cx.memory.place(link.region, link.offset));
+    if let Some(causes) = link.read_from.and_then(|it| cx.memory.chains.writes.get(&(it, place))) {
+        cx.memory.chains.reads.push((epoch, causes.clone()));
+    }
+    if link.writes && !cx.memory.chains.early.is_empty() {
+        add_write(cx, at, &link, place);
+    }
+    if link.is_early {
+        cx.memory.chains.early.push((epoch, place, cx.detector.site));
+    }
+}
+
+fn add_write(cx: &mut Context, at: At, &Link { epoch, region, .. }: &Link, place: u64) {
+    let order = &cx.threads.ctas[at.slot].warps[at.warp].order;
+    let view = order.views.of(crate::bits::lowest(epoch.lanes));
+    let own = order.own_past(epoch.lanes, epoch.time);
+    let past = |channel| view[channel].with(epoch.cta, &own);
+    let ordered =
+        past(if matches!(region, Region::Shared(_)) { Channel::Shared } else { Channel::Global });
+    let pasts = [Channel::Execution, Channel::Shared, Channel::Global, Channel::Coherent];
+    let pasts = pasts.map(past);
+    let has_run = |epoch: Epoch| pasts.iter().any(|past| past.knows(epoch));
+    let Chains { early, reads, writes } = &mut cx.memory.chains;
+    let known = reads.iter().filter(|(read, _)| has_run(*read));
+    let mut causes: Causes = known.flat_map(|(_, causes)| causes).copied().collect();
+    let reason = match cx.steering.policy.reorders {
+        true => Reason::UntriedLoadBuffering,
+        false => Reason::LoadBuffering,
+    };
+    for &(read, own_place, site) in causes.iter().map(|&index| &early[index]) {
+        if own_place == place && cx.threads.topology.unknown(&ordered, read) != 0 {
+            cx.detector.reasons.add(reason, site);
         }
     }
-
-    fn add_write(&mut self, at: At, &Link { epoch, region, .. }: &Link, place: u64) {
-        let order = &self.ctas[at.slot].warps[at.warp].order;
-        let view = order.views.of(crate::bits::lowest(epoch.lanes));
-        let own = order.own_past(epoch.lanes, epoch.time);
-        let past = |channel| view[channel].with(epoch.cta, &own);
-        let ordered = past(if matches!(region, Region::Shared(_)) {
-            Channel::Shared
-        } else {
-            Channel::Global
-        });
-        let pasts = [Channel::Execution, Channel::Shared, Channel::Global, Channel::Coherent];
-        let pasts = pasts.map(past);
-        let has_run = |epoch: Epoch| pasts.iter().any(|past| past.knows(epoch));
-        let Chains { early, reads, writes } = &mut self.chains;
-        let known = reads.iter().filter(|(read, _)| has_run(*read));
-        let mut causes: Causes = known.flat_map(|(_, causes)| causes).copied().collect();
-        let reason = match self.policy.reorders {
-            true => Reason::UntriedLoadBuffering,
-            false => Reason::LoadBuffering,
-        };
-        for &(read, own_place, site) in causes.iter().map(|&index| &early[index]) {
-            if own_place == place && self.topology.unknown(&ordered, read) != 0 {
-                self.detector.reasons.add(reason, site);
-            }
-        }
-        let is_cause = |&index: &usize| early[index].1 != place && has_run(early[index].0);
-        causes.extend((0..early.len()).filter(is_cause));
-        if !causes.is_empty() {
-            writes.insert((epoch, place), causes);
-        }
+    let is_cause = |&index: &usize| early[index].1 != place && has_run(early[index].0);
+    causes.extend((0..early.len()).filter(is_cause));
+    if !causes.is_empty() {
+        writes.insert((epoch, place), causes);
     }
 }

@@ -2,10 +2,10 @@
 
 use warpsift_ir::{NoteClass, Progress, Reg};
 
-use super::address::Region;
+use super::memory::Region;
 use super::spin::Watch;
-use super::state::{At, LaneGroup, State};
-use super::{Halt, Machine, StartOrder};
+use super::threads::{At, LaneGroup, State};
+use super::{Halt, Machine, StartOrder, barrier, mbarrier, restrictions};
 use crate::Kind;
 use crate::bits::lowest;
 use crate::code::Next;
@@ -35,47 +35,43 @@ impl Hang {
 impl Machine<'_, '_> {
     /// Ends the run, as a hang if anyone is left. Returns `false`: nothing can run.
     pub(super) fn report_hang(&mut self) -> bool {
-        if self.slots.is_empty() {
+        if self.cx.threads.slots.is_empty() {
             return false;
         }
-        let waits_for_room = self.launches.iter().any(|progress| {
-            progress.started > progress.finished && progress.started < progress.wanted
-        });
-        let blames_order = self.policy.starts != StartOrder::Rising
-            && !self.policy.is_exhaustive
-            && self.topology.plans[0].target.progress == Progress::Started;
+        let blames_order = self.cx.steering.policy.starts != StartOrder::Rising
+            && !self.cx.steering.policy.is_exhaustive
+            && self.cx.threads.topology.plans[0].target.progress == Progress::Started;
         // On a GPU these end the whole launch, so no one is left waiting.
         let ends_launch =
             |key: &FaultKey| matches!(key.kind, Kind::Assertion | Kind::InvalidOperation);
-        if !self.detector.incidents.faults.keys().any(ends_launch) {
-            self.record_hang((waits_for_room && blames_order).then_some(NoteClass::LaunchOrder));
+        if !self.cx.detector.incidents.faults.keys().any(ends_launch) {
+            self.record_hang(
+                (self.launches.wait_for_room() && blames_order).then_some(NoteClass::LaunchOrder),
+            );
         }
-        self.halt = Some(Halt::Hung);
+        self.cx.steering.halt = Some(Halt::Hung);
         false
     }
 
     pub(super) fn record_hang(&mut self, class: Option<NoteClass>) {
-        let mut hang = Hang { resident: self.slots.len() as u32, ..Hang::default() };
-        for (progress, plan) in self
-            .launches
-            .iter()
-            .zip(self.topology.plans)
-            .filter(|(progress, _)| progress.started > 0)
-        {
-            hang.finished += progress.finished * plan.cluster_size;
-            hang.never_started += (progress.wanted - progress.started) * plan.cluster_size;
-        }
-        for at in self.resident_warps() {
-            hang.exited += (self.warp(at).all & !self.warp(at).live).count_ones() as usize;
-            hang.last_exit = hang.last_exit.or(self.ctas[at.slot].state.last_exit);
-            for group in self.warp(at).groups.clone() {
+        let (finished, never_started) = self.launches.ctas_finished_and_unstarted();
+        let resident = self.cx.threads.slots.len() as u32;
+        let mut hang = Hang { resident, finished, never_started, ..Hang::default() };
+        for at in self.cx.threads.resident_warps() {
+            hang.exited += (self.cx.threads.warp(at).all & !self.cx.threads.warp(at).live)
+                .count_ones() as usize;
+            hang.last_exit = hang.last_exit.or(self.cx.threads.ctas[at.slot].state.last_exit);
+            for group in self.cx.threads.warp(at).groups.clone() {
                 let watch = if let State::Parked(watches) = &group.state {
                     self.telling_watch(at, watches)
                 } else {
                     None
                 };
-                let actor =
-                    self.actor(at, group.lanes, watch.as_ref().map_or(group.pc, |watch| watch.pc));
+                let actor = self.cx.threads.actor(
+                    at,
+                    group.lanes,
+                    watch.as_ref().map_or(group.pc, |watch| watch.pc),
+                );
                 let threads = group.lanes.count_ones() as usize;
                 hang.add(Waiter { actor, threads, awaited: self.awaited(at, &group, watch) });
             }
@@ -90,7 +86,8 @@ impl Machine<'_, '_> {
         let actors = [hang.waiters.first().map(|waiter| waiter.actor), None];
         // Where the others stand varies with the schedule, so one hang stands for all.
         let key = FaultKey { kind: Kind::Deadlock, class, sites: [None; 2] };
-        self.detector
+        self.cx
+            .detector
             .incidents
             .faults
             .entry(key)
@@ -101,7 +98,7 @@ impl Machine<'_, '_> {
     fn telling_watch(&self, at: At, watches: &[Watch]) -> Option<Watch> {
         let rank = |watch: &&Watch| {
             (
-                self.next(at, watch.pc) != Next::Synchronisation,
+                self.cx.threads.next(at, watch.pc) != Next::Synchronisation,
                 matches!(watch.region, Region::Shared(_)),
             )
         };
@@ -109,7 +106,7 @@ impl Machine<'_, '_> {
     }
 
     fn awaited(&mut self, at: At, group: &LaneGroup, watch: Option<Watch>) -> Awaited {
-        let warp = self.warp(at);
+        let warp = self.cx.threads.warp(at);
         let lanes_in = |state: &State| {
             warp.groups
                 .iter()
@@ -124,9 +121,11 @@ impl Machine<'_, '_> {
                     | mask & warp.live & !group.lanes,
             },
             (State::Gathering, _) => Awaited::Lanes { missing: warp.all & !group.lanes },
-            (State::AtBarrier, _) => self.awaited_at_barrier(at, group),
+            (State::AtBarrier, _) => barrier::awaited_at_barrier(&mut self.cx, at, group),
             (State::ForWarpgroup, _) => Awaited::Warpgroup,
-            (State::ForRegisters, _) => self.awaited_registers(at, group.pc),
+            (State::ForRegisters, _) => {
+                restrictions::awaited_registers(&self.cx.threads, at, group.pc)
+            }
             (State::ForEarlierLaunch, _) => Awaited::EarlierLaunch,
             (State::Ready | State::Held, _) => Awaited::OwnWarp,
         }
@@ -135,19 +134,25 @@ impl Machine<'_, '_> {
     fn awaited_value(&mut self, at: At, lane: usize, watch: &Watch) -> Awaited {
         let (offset, size) = (watch.bytes.start, watch.bytes.len().min(16));
         if let Region::Shared(slot) = watch.region
-            && let Some(phase) = self.awaited_phase(at, slot, offset)
+            && let Some(phase) = mbarrier::awaited_phase(&self.cx.memory, at, slot, offset)
         {
             return phase;
         }
-        let is_written = !self.stays_unwritten(watch.region);
-        let last =
-            is_written.then(|| self.shadow(watch.region).last_change(offset, size)).flatten();
-        let left_by = last.map(|record| record.actor(self.topology, record.lanes));
-        let planes = (0..self.plan(at).code.planes as u32).map(Reg);
+        let is_written =
+            !self.cx.memory.stays_unwritten(&mut self.cx.detector, &self.cx.steering, watch.region);
+        let last = is_written
+            .then(|| {
+                self.cx.memory.shadow(&mut self.cx.detector, watch.region).last_change(offset, size)
+            })
+            .flatten();
+        let left_by = last.map(|record| record.actor(self.cx.threads.topology, record.lanes));
+        let planes = (0..self.cx.threads.plan(at).code.planes as u32).map(Reg);
         Awaited::Change {
-            registers: planes.map(|plane| self.warp(at).registers.plane(plane)[lane]).collect(),
-            byte_range: self.byte_range(watch.region, offset, size),
-            value: self.peek(watch.region, offset..offset + size),
+            registers: planes
+                .map(|plane| self.cx.threads.warp(at).registers.plane(plane)[lane])
+                .collect(),
+            byte_range: self.cx.memory.byte_range(watch.region, offset, size),
+            value: self.cx.memory.peek(watch.region, offset..offset + size),
             left_by,
         }
     }

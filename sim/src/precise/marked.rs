@@ -2,11 +2,10 @@
 
 use warpsift_ir::{Operand, Reg};
 
-use super::Machine;
-use super::state::{At, Warp};
+use super::threads::Warp;
 use crate::bits::{ones, span};
-use crate::code::{Computation, Pc, plane};
-use crate::detect::{LINE_BYTES, Mark, Sink, Taints};
+use crate::code::{Computation, plane};
+use crate::detect::{LINE_BYTES, Mark, Taints};
 
 /// The marks of one warp's registers. Most warps have none, and pay one test.
 pub(super) struct RegisterMarks {
@@ -301,32 +300,5 @@ impl Warp {
                 self.marks.set(output, 1 << lane, mark);
             }
         }
-    }
-}
-
-impl Machine<'_, '_> {
-    /// These lanes use a register's value.
-    #[inline(always)]
-    pub(super) fn uses(&mut self, at: At, pc: Pc, lanes: u64, reg: Reg, sink: Sink) {
-        let marks = &self.warp(at).marks;
-        if marks.any() && marks.lanes(reg) & lanes != 0 {
-            self.uses_marked(at, pc, lanes, reg, sink);
-        }
-    }
-
-    fn uses_marked(&mut self, at: At, pc: Pc, lanes: u64, reg: Reg, sink: Sink) {
-        let mut last = Mark::CLEAN;
-        for lane in ones(self.warp(at).marks.lanes(reg) & lanes) {
-            let mark = self.warp(at).marks.get(reg, lane);
-            if mark != std::mem::replace(&mut last, mark) {
-                self.detector.used(mark, sink, self.epoch(at, 1 << lane), pc);
-            }
-        }
-    }
-
-    /// One lane's operand of a barrier or a copy.
-    pub(super) fn control_word(&mut self, at: At, pc: Pc, lane: usize, operand: Operand) -> u32 {
-        self.uses(at, pc, 1 << lane, plane(operand), Sink::Synchronisation);
-        self.warp(at).word(operand, lane)
     }
 }

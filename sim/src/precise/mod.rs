@@ -1,4 +1,4 @@
-//! The precise machine: runs launches that may overlap, under one schedule, with every detector on.
+//! The precise pass: runs launches that may overlap, under one schedule, with every detector on.
 //!
 //! A discrete-event loop picks what goes next: some lanes of a warp, or a copy in flight. Every
 //! choice goes through the [`Chooser`], so a run is its list of choices. Lanes of a warp that are
@@ -14,38 +14,45 @@ mod delay;
 mod dispatch;
 mod fence;
 mod hang;
+mod launches;
 mod marked;
 mod matrix;
 mod mbarrier;
+mod memory;
+mod offers;
+mod operands;
+mod operations;
 mod plain;
 mod print;
 mod probe;
 mod rendezvous;
+mod restrict;
 mod restrictions;
 mod schedule;
 mod spin;
-mod state;
+mod steering;
 mod step;
+mod threads;
 mod unmarked;
 
 use bitvec::vec::BitVec;
-use hashbrown::HashMap;
 
 pub use crate::code::Next;
 pub use chooser::*;
-pub use dispatch::{LARGE_GRID, LARGE_WORK};
+pub use launches::{LARGE_GRID, LARGE_WORK};
 pub use probe::{Event, Point, Probe, Steer, What};
-pub use state::{Pool, Position};
+pub use threads::Position;
 
+use crate::Options;
 use crate::coverage::Reasons;
-use crate::detect::{
-    Actor, Detector, Incidents, ReadsToFollow, RerunSettings, RestrictScopes, Site,
-};
+use crate::detect::{Actor, Detector, Incidents, ReadsToFollow, RerunSettings, RestrictScopes};
 use crate::memory::Global;
-use crate::order::{Message, Topology};
+use crate::order::Topology;
 use crate::plan::{Part, Plan};
-use crate::{Options, code::Pc};
-use state::{At, Cta};
+use launches::Launches;
+use memory::Memory;
+use steering::Steering;
+use threads::Threads;
 
 /// Why a run ended before its launches did.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -94,71 +101,55 @@ pub struct Pass {
     pub printed: String,
 }
 
-struct Machine<'a, 'm> {
-    topology: &'a Topology<'a>,
-    options: &'a Options,
-    policy: Policy,
-    only: Option<&'a Part>,
-    memory: &'a mut Global<'m>,
-    chooser: &'a mut dyn Chooser,
-    probe: Option<&'a mut Probe>,
-    reached: &'a mut [BitVec<u64>],
+/// Allocations that last from one run to the next.
+#[derive(Default)]
+pub struct Pool {
+    ctas: Vec<threads::Cta>,
+    queues: threads::Queues,
+    shareds: Vec<memory::Shared>,
+    buffers: Vec<memory::WatchedBuffer>,
+}
+
+/// What an instruction can reach. Each family is a module of functions, and one that needs only
+/// one of these takes just that.
+struct Context<'a, 'm> {
+    threads: Threads<'a>,
+    memory: Memory<'a, 'm>,
     detector: Detector<'a>,
-    ctas: &'a mut Vec<Cta>,
-    shareds: &'a mut Vec<state::Shared>,
-    buffers: &'a mut Vec<state::WatchedBuffer>,
-    queues: &'a mut state::Queues,
-    overtakable: &'a mut HashMap<Site, bool>,
-    chains: cycles::Chains,
-    /// The slot of each resident CTA.
-    slots: HashMap<u32, usize>,
-    launches: smallvec::SmallVec<[dispatch::Progress; 1]>,
-    /// What sequentially consistent fences have left for later ones (P22).
-    fence_order: Message,
-    fences_ordered: u32,
+    steering: Steering<'a>,
+}
+
+/// The event loop.
+struct Machine<'a, 'm> {
+    cx: Context<'a, 'm>,
+    options: &'a Options,
+    reached: &'a mut [BitVec<u64>],
+    launches: Launches<'a>,
     copies: Vec<copy::PendingCopy>,
-    /// Some byte has changed since parked lanes were last looked at.
-    has_changed: bool,
     /// Rounds in which every runnable lane has yielded, since a CTA last finished.
     idle_rounds: u32,
     steps: u64,
     lanes_operated: u64,
     steps_at_last_finish: u64,
     printed: String,
-    halt: Option<Halt>,
     /// The chooser began with no thread put behind the others.
     has_fair_start: bool,
 }
 
-pub fn run(setup: Setup, memory: &mut Global) -> Pass {
-    let Setup {
-        plans,
-        options,
-        policy,
-        only,
-        followed_reads,
-        incidents,
-        rerun_settings,
-        pool,
-        chooser,
-        probe,
-        reached,
-    } = setup;
-    let topology = &Topology::new(plans);
-    pool.clear(plans, memory.buffers.len());
-    let Pool { ctas, shareds, buffers, queues, overtakable } = pool;
+pub fn run(setup: Setup, global: &mut Global) -> Pass {
+    let Setup { options, policy, followed_reads, pool, chooser, probe, .. } = setup;
+    let (topology, note_policy) = (&Topology::new(setup.plans), &options.note_policy);
     let mut reads_to_follow = ReadsToFollow::default();
     reads_to_follow.follows_polls = followed_reads.follows_polls;
-    let detector = Detector {
+    let uses = &topology.uses;
+    let mut detector = Detector {
         topology,
-        note_policy: &options.note_policy,
-        incidents,
+        note_policy,
+        incidents: setup.incidents,
         taints: Default::default(),
-        restrict_scopes: RestrictScopes::new(
-            topology.uses.restrict_scopes || topology.uses.aliases,
-        ),
+        restrict_scopes: RestrictScopes::new(uses.restrict_scopes || uses.aliases),
         maps: Default::default(),
-        rerun_settings,
+        rerun_settings: setup.rerun_settings,
         followed_reads,
         reads_to_follow,
         must_restart: false,
@@ -169,53 +160,32 @@ pub fn run(setup: Setup, memory: &mut Global) -> Pass {
         reasons: Reasons::default(),
         site: Default::default(),
     };
-    let has_fair_start = policy.picks == Picks::Lowest && !chooser.has_demoted();
+    let threads = Threads::new(topology, note_policy, &mut pool.ctas, &mut pool.queues);
+    pool.shareds.truncate(threads.ctas.len());
+    let views_at_start = &mut detector.restrict_scopes.views_at_start;
     let mut machine = Machine {
-        topology,
+        launches: Launches::new(topology, setup.only, &policy, views_at_start),
+        has_fair_start: policy.picks == Picks::Lowest && !chooser.has_demoted(),
+        cx: Context {
+            threads,
+            memory: Memory::new(global, &mut pool.shareds, &mut pool.buffers),
+            detector,
+            steering: Steering { policy, chooser, probe, halt: None },
+        },
         options,
-        policy,
-        only,
-        memory,
-        chooser,
-        probe,
-        reached,
-        detector,
-        ctas,
-        shareds,
-        buffers,
-        queues,
-        overtakable,
-        chains: Default::default(),
-        slots: HashMap::new(),
-        launches: Default::default(),
-        fence_order: Message::default(),
-        fences_ordered: 0,
+        reached: setup.reached,
         copies: Vec::new(),
-        has_changed: false,
         idle_rounds: 0,
         steps: 0,
         lanes_operated: 0,
         steps_at_last_finish: 0,
         printed: String::new(),
-        halt: None,
-        has_fair_start,
     };
-    machine.prepare_launches();
     machine.run_to_end();
-    let part = (machine.halt == Some(Halt::Enough)).then(|| machine.clusters_started());
-    let Machine { detector, halt, steps, lanes_operated, printed, .. } = machine;
-    let Detector { mut incidents, reads_to_follow, reasons, .. } = detector;
+    let Machine { cx, launches, steps, lanes_operated, printed, .. } = machine;
+    let (halt, Detector { mut incidents, reads_to_follow, reasons, .. }) =
+        (cx.steering.halt, cx.detector);
+    let part = (halt == Some(Halt::Enough)).then(|| launches.clusters_started());
     incidents.accept_equal_stores();
     Pass { halt, incidents, reads_to_follow, reasons, part, work: steps + lanes_operated, printed }
-}
-
-impl<'a> Machine<'a, '_> {
-    fn plan(&self, at: At) -> &'a Plan {
-        &self.topology.plans[self.ctas[at.slot].launch]
-    }
-
-    /// The lowest of these lanes, at a step, now.
-    fn actor(&self, at: At, lanes: u64, pc: Pc) -> Actor {
-        Actor::new(self.topology, self.epoch(at, lanes), pc)
-    }
 }

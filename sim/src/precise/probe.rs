@@ -3,9 +3,12 @@
 use hashbrown::HashMap;
 use warpsift_ir::Op;
 
-use super::address::Region;
-use super::state::{At, LaneGroup, State};
-use super::{Machine, Position};
+use super::Position;
+use super::memory::Memory;
+use super::memory::Region;
+use super::steering::Steering;
+use super::threads::Threads;
+use super::threads::{At, LaneGroup, State};
 use crate::bits::ones;
 use crate::code::Pc;
 use crate::detect::{Actor, ByteRange, LINE_BYTES, MemoryId, Record, Site};
@@ -84,7 +87,7 @@ pub struct Probe {
     positions: HashMap<(u32, u16, Pc), Position>,
 }
 
-/// What [`Machine::end_probed`] must undo.
+/// What [`Steering::end_probed`] must undo.
 pub(super) struct Probed {
     real_value: Option<u128>,
 }
@@ -122,23 +125,19 @@ impl Probe {
     }
 }
 
-impl Machine<'_, '_> {
-    fn warp_name(&self, at: At) -> (u32, u16) {
-        (self.warp(at).order.who.cta, self.warp(at).order.who.warp)
-    }
-
-    #[inline]
-    pub(super) fn probed_op(&mut self, at: At, group: &mut LaneGroup, lanes: u64, op: &Op) {
-        if self.probe.is_some() {
-            self.watch_op(at, group, lanes, op)
-        } else {
-            self.op(at, group, lanes, op)
-        }
-    }
-
+impl Steering<'_> {
+    /// Must precede an operation. Returns the lanes that are not held back.
     #[cold]
-    fn watch_op(&mut self, at: At, group: &mut LaneGroup, mut lanes: u64, op: &Op) {
-        let (pc, name, plan) = (group.pc, self.warp_name(at), self.plan(at));
+    pub fn watch_op(
+        &mut self,
+        threads: &mut Threads,
+        memory: &mut Memory,
+        at: At,
+        group: &mut LaneGroup,
+        mut lanes: u64,
+        op: &Op,
+    ) -> (u64, Option<Probed>) {
+        let (pc, name, plan) = (group.pc, threads.warp_name(at), threads.plan(at));
         let is_logged = !matches!(
             op,
             Op::Special { .. }
@@ -154,11 +153,11 @@ impl Machine<'_, '_> {
                 | Op::DeclareScope(_)
         ) && op.access().is_none();
         if is_logged {
-            self.trace_group(at, &LaneGroup { lanes, ..group.clone() }, What::Runs);
+            self.trace_group(threads, at, &LaneGroup { lanes, ..group.clone() }, What::Runs);
         }
         let probe = self.probe.as_deref_mut().expect("only a probe leads here");
         if !probe.sites.contains(&Site { launch: plan.index, pc }) {
-            return self.op(at, group, lanes, op);
+            return (lanes, None);
         }
         let counts = probe.executions.entry((name.0, name.1, pc)).or_insert([0; 64]);
         if let Steer::Hold { held, until } = probe.steer
@@ -176,11 +175,11 @@ impl Machine<'_, '_> {
                 group.lanes
             };
             lanes &= !slow;
-            self.ctas[at.slot].warps[at.warp]
+            threads.ctas[at.slot].warps[at.warp]
                 .put(LaneGroup { state: State::Held, ..group.split(slow) });
         }
         if lanes == 0 {
-            return;
+            return (0, None);
         }
         ones(lanes).for_each(|lane| counts[lane] += 1);
         probe.positions.insert((name.0, name.1, pc), group.position(&plan.code));
@@ -193,16 +192,14 @@ impl Machine<'_, '_> {
         let point = steered
             .or(probe.point(name, pc, crate::bits::lowest(lanes)))
             .filter(|_| !matches!(op, Op::Copy(_)));
-        let probed = self.begin_probed(point);
-        self.op(at, group, lanes, op);
-        self.end_probed(probed);
+        (lanes, self.begin_probed(threads, memory, point))
     }
 
-    pub(super) fn last_point(&self, at: At, pc: Pc, lane: usize) -> Option<Point> {
-        self.probe.as_ref()?.point(self.warp_name(at), pc, lane)
+    pub fn last_point(&self, threads: &Threads, at: At, pc: Pc, lane: usize) -> Option<Point> {
+        self.probe.as_ref()?.point(threads.warp_name(at), pc, lane)
     }
 
-    pub(super) fn holds_copy(&self, point: Option<Point>) -> bool {
+    pub fn holds_copy(&self, point: Option<Point>) -> bool {
         self.probe.as_ref().is_some_and(|probe| {
             !probe.is_released
                 && matches!(probe.steer, Steer::Hold { held, .. } if Some(held) == point)
@@ -210,71 +207,80 @@ impl Machine<'_, '_> {
     }
 
     #[inline]
-    pub(super) fn focus(&self) -> Option<(Region, ByteRange)> {
+    fn focus(&self, threads: &Threads) -> Option<(Region, ByteRange)> {
         let focus = self.probe.as_ref()?.focus?;
         match focus.memory_id {
             MemoryId::Buffer(index) => Some((Region::Buffer(index), focus)),
-            MemoryId::Shared(cta) => Some((Region::Shared(*self.slots.get(&cta)?), focus)),
+            MemoryId::Shared(cta) => Some((Region::Shared(*threads.slots.get(&cta)?), focus)),
         }
     }
 
-    fn poke_focus(&mut self, value: u128) {
-        let Some((region, focus)) = self.focus() else { return };
+    fn poke_focus(&self, threads: &Threads, memory: &mut Memory, value: u128) {
+        let Some((region, focus)) = self.focus(threads) else { return };
         let bytes = match region {
-            Region::Shared(slot) => &mut self.shareds[slot].memory.bytes,
+            Region::Shared(slot) => &mut memory.shareds[slot].memory.bytes,
             Region::Buffer(index) => {
-                self.memory.will_write(index as usize, focus.range());
-                &mut self.memory.buffers[index as usize].bytes
+                memory.global.will_write(index as usize, focus.range());
+                &mut memory.global.buffers[index as usize].bytes
             }
         };
         bytes[focus.range()].copy_from_slice(&value.to_le_bytes()[..focus.size]);
     }
 
     /// A counted step, or the landing of its copy, is about to run.
-    pub(super) fn begin_probed(&mut self, point: Option<Point>) -> Option<Probed> {
+    pub fn begin_probed(
+        &mut self,
+        threads: &Threads,
+        memory: &mut Memory,
+        point: Option<Point>,
+    ) -> Option<Probed> {
         let (point, before) =
-            (point?, self.focus().map(|(region, focus)| self.peek(region, focus.range())));
+            (point?, self.focus(threads).map(|(region, focus)| memory.peek(region, focus.range())));
         let probe = self.probe.as_deref_mut()?;
         probe.current = Some((point, before));
         match probe.steer {
             Steer::Show { reader, value } if reader == point => {
-                self.poke_focus(value);
+                self.poke_focus(threads, memory, value);
                 Some(Probed { real_value: before })
             }
             _ => Some(Probed { real_value: None }),
         }
     }
 
-    pub(super) fn end_probed(&mut self, probed: Option<Probed>) {
+    pub fn end_probed(
+        &mut self,
+        threads: &mut Threads,
+        memory: &mut Memory,
+        probed: Option<Probed>,
+    ) {
         let Some((Probed { real_value }, probe)) = probed.zip(self.probe.as_deref_mut()) else {
             return;
         };
         match (probe.current.take(), probe.steer) {
             (Some((point, _)), Steer::Hold { until, .. }) if point == until => {
-                _ = self.release_held()
+                _ = self.release_held(threads)
             }
             (_, Steer::Show { value, .. })
                 if self
-                    .focus()
-                    .is_some_and(|(region, focus)| self.peek(region, focus.range()) == value) =>
+                    .focus(threads)
+                    .is_some_and(|(region, focus)| memory.peek(region, focus.range()) == value) =>
             {
-                real_value.into_iter().for_each(|value| self.poke_focus(value));
+                real_value.into_iter().for_each(|value| self.poke_focus(threads, memory, value));
             }
             _ => {}
         }
     }
 
     /// Returns whether anything was being held.
-    pub(super) fn release_held(&mut self) -> bool {
+    pub fn release_held(&mut self, threads: &mut Threads) -> bool {
         let Some(probe) = self.probe.as_deref_mut() else { return false };
         let Steer::Hold { held, .. } = probe.steer else { return false };
         if std::mem::replace(&mut probe.is_released, true) {
             return false;
         }
-        self.copies.iter_mut().for_each(|copy| copy.is_held = false);
-        if let Some(&slot) = self.slots.get(&held.cta) {
-            for warp in 0..self.ctas[slot].warps.len() {
-                self.wake(At { slot, warp }, 0, |group| group.state == State::Held);
+        if let Some(&slot) = threads.slots.get(&held.cta) {
+            for warp in 0..threads.ctas[slot].warps.len() {
+                threads.wake(At { slot, warp }, 0, |group| group.state == State::Held);
             }
         }
         true
@@ -291,33 +297,33 @@ impl Machine<'_, '_> {
     }
 
     #[inline]
-    pub(super) fn trace(&mut self, at: At, group: usize, what: What) {
+    pub fn trace(&mut self, threads: &Threads, at: At, group: usize, what: What) {
         if self.probe.is_some() {
-            self.trace_group(at, &self.warp(at).groups[group].clone(), what);
+            self.trace_group(threads, at, &threads.warp(at).groups[group].clone(), what);
         }
     }
 
-    pub(super) fn trace_group(&mut self, at: At, group: &LaneGroup, what: What) {
-        let warp = self.warp_name(at);
+    pub fn trace_group(&mut self, threads: &Threads, at: At, group: &LaneGroup, what: What) {
+        let warp = threads.warp_name(at);
         if self
             .probe
             .as_ref()
             .is_some_and(|probe| probe.warps.contains(&warp) || what == What::Fails)
         {
-            let position = group.position(&self.plan(at).code);
+            let position = group.position(&threads.plan(at).code);
             self.log(Event {
-                actor: self.actor(at, group.lanes, group.pc),
+                actor: threads.actor(at, group.lanes, group.pc),
                 warp,
                 lanes: group.lanes,
                 position,
                 what,
-                views: self.warp(at).order.views.clone(),
+                views: threads.warp(at).order.views.clone(),
             });
         }
     }
 
     /// The access just logged read this older value, and not the one in memory.
-    pub(super) fn trace_stale_value(&mut self, epoch: Epoch, stale: u128) {
+    pub fn trace_stale_value(&mut self, epoch: Epoch, stale: u128) {
         let last = self.probe.as_deref_mut().and_then(|probe| probe.events.last_mut());
         if let Some(Event { what: What::Access { value, before, .. }, .. }) =
             last.filter(|event| event.actor.epoch == epoch)
@@ -326,19 +332,20 @@ impl Machine<'_, '_> {
         }
     }
 
-    pub(super) fn trace_access(
+    pub fn trace_access(
         &mut self,
+        threads: &Threads,
+        memory: &Memory,
         at: At,
-        region: Region,
-        line: usize,
+        (region, line): (Region, usize),
         record: &Record,
         is_strong: bool,
     ) {
-        let (Some(probe), warp) = (self.probe.as_deref(), self.warp_name(at)) else { return };
+        let (Some(probe), warp) = (self.probe.as_deref(), threads.warp_name(at)) else { return };
         let mut events = Vec::new();
         for (lane, bytes) in record.by_lane().filter(|&(_, bytes)| bytes != 0) {
             let first = crate::bits::lowest(bytes);
-            let own = self.byte_range(
+            let own = memory.byte_range(
                 region,
                 line * LINE_BYTES + first,
                 LINE_BYTES - bytes.leading_zeros() as usize - first,
@@ -361,18 +368,18 @@ impl Machine<'_, '_> {
             });
             let what = What::Access {
                 byte_range,
-                value: self.peek(region, byte_range.range()),
+                value: memory.peek(region, byte_range.range()),
                 before: current.and_then(|current| current.1),
                 is_strong,
                 point,
             };
             let actor = Actor {
                 epoch: Epoch { lanes: 1 << lane, ..record.epoch() },
-                ..record.actor(self.topology, 1 << lane)
+                ..record.actor(threads.topology, 1 << lane)
             };
             let position =
                 probe.positions.get(&(warp.0, warp.1, record.pc)).cloned().unwrap_or_default();
-            let views = self.warp(at).order.views.clone();
+            let views = threads.warp(at).order.views.clone();
             events.push(Event { actor, warp, lanes: 1 << lane, position, what, views });
         }
         events.into_iter().for_each(|event| self.log(event));

@@ -229,7 +229,11 @@ pub fn limit(extent: &Extent) -> Option<String> {
     let untried = extent.untried.as_deref().map(|Label { location, label }| {
         format!("no search tries all that can come of {}, where {label}", line(location))
     });
-    untried.or(extent.depends_on.as_deref().map(|Dependence { at, read }| {
+    let reason = |Label { location, label }: &Label| format!("{label} on {}", line(location));
+    let reasons = Vec::from_iter(extent.reasons.iter().map(reason));
+    let sampled = (!reasons.is_empty())
+        .then(|| format!("other schedules were not checked: {}", reasons.join("; ")));
+    untried.or(sampled).or(extent.depends_on.as_deref().map(|Dependence { at, read }| {
         let (read, effect, at) = (line(read), &at.label, line(&at.location));
         format!("other contents were not checked: a value read on {read} {effect} on {at}")
     }))

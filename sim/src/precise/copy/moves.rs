@@ -2,141 +2,149 @@
 
 use super::*;
 use crate::memory::Pointer;
+use crate::precise::copy::maps;
+use crate::precise::{Context, address, operands, restrictions};
 
-impl Machine<'_, '_> {
-    pub(super) fn plan_moves(
-        &mut self,
-        at: At,
-        issued: Epoch,
-        pc: Pc,
-        copy: &AsyncCopy,
-    ) -> Planned {
-        let (lane, align) = (lowest(issued.lanes), usize::from(copy.align.max(1)));
-        let (tensor, other, is_load) = match (&copy.source, &copy.destination) {
-            (CopyEnd::Tensor { map, coordinates }, CopyEnd::Memory(shared)) => {
-                ((map, coordinates), shared, true)
-            }
-            (CopyEnd::Memory(shared), CopyEnd::Tensor { map, coordinates }) => {
-                ((map, coordinates), shared, false)
-            }
-            (source, destination) => {
-                let moves = self.plan_linear(at, pc, lane, copy, source, destination);
-                return Planned { moves, reduce: copy.reduce, ..Planned::default() };
-            }
-        };
-        let Some((map, map_read)) =
-            self.read_tensor_map(at, issued, pc, tensor.0, &copy.completion)
-        else {
-            return Planned::default();
-        };
-        let coordinates: SmallVec<[i32; 5]> =
-            tensor.1.iter().map(|&word| self.control_word(at, pc, lane, word) as i32).collect();
-        if coordinates.len() != map.rank {
-            self.misuse(self.actor(at, issued.lanes, pc), None, || {
+pub(super) fn plan_moves(
+    cx: &mut Context,
+    at: At,
+    issued: Epoch,
+    pc: Pc,
+    copy: &AsyncCopy,
+) -> Planned {
+    let (lane, align) = (lowest(issued.lanes), usize::from(copy.align.max(1)));
+    let (tensor, other, is_load) = match (&copy.source, &copy.destination) {
+        (CopyEnd::Tensor { map, coordinates }, CopyEnd::Memory(shared)) => {
+            ((map, coordinates), shared, true)
+        }
+        (CopyEnd::Memory(shared), CopyEnd::Tensor { map, coordinates }) => {
+            ((map, coordinates), shared, false)
+        }
+        (source, destination) => {
+            let moves = plan_linear(cx, at, pc, lane, copy, source, destination);
+            return Planned { moves, reduce: copy.reduce, ..Planned::default() };
+        }
+    };
+    let Some((map, map_read)) =
+        maps::read_tensor_map(cx, at, issued, pc, tensor.0, &copy.completion)
+    else {
+        return Planned::default();
+    };
+    let coordinates: SmallVec<[i32; 5]> = tensor
+        .1
+        .iter()
+        .map(|&word| operands::control_word(cx, at, pc, lane, word) as i32)
+        .collect();
+    if coordinates.len() != map.rank {
+        restrictions::misuse(
+            &mut cx.detector,
+            cx.threads.actor(at, issued.lanes, pc),
+            None,
+            || {
                 format!(
                     "a copy gives {} coordinates for a tensor of {} dimensions",
                     coordinates.len(),
                     map.rank
                 )
-            });
-            return Planned::default();
-        }
-        if let Some((kind, rule)) = box_flaw(copy, &map, &coordinates) {
-            self.break_rule(at, pc, issued.lanes, kind, rule);
-        }
-        self.use_address(at, pc, issued.lanes, other);
-        let start = self.address_of(at, lane, other);
-        if self.resolve(at, pc, lane, start, 0, align) == Target::Nowhere {
-            return Planned::default();
-        }
-        let (mut pieces, mut fill) = (Vec::new(), Value::ZERO);
-        let rank_bits = start.address & !u64::from(warpsift_ir::address::SHARED_OFFSET_MASK);
-        box_pieces(&map, &coordinates, (start.address - rank_bits) as u32, &mut pieces);
-        fill_outside(&map, fill.bytes_mut());
-        let mut moves = SmallVec::with_capacity(pieces.len());
-        for piece in pieces.into_iter().filter(|piece| is_load || piece.global.is_some()) {
-            let bytes = piece.bytes as usize;
-            let shared = Pointer { address: rank_bits + u64::from(piece.shared), ..start };
-            let shared = self.copy_end(at, pc, lane, shared, bytes, 1);
-            let global = piece.global.and_then(|address| {
-                self.copy_end(at, pc, lane, Pointer::new(Space::Global, address), bytes, 1)
-            });
-            let (source, destination) = if is_load { (global, shared) } else { (shared, global) };
-            let outside = || {
-                if map.fills_with_nan {
-                    Source::Bytes(Box::new(fill.clone()))
-                } else {
-                    Source::Zeros
-                }
-            };
-            moves.push(Move {
-                source: source
-                    .map_or_else(outside, |(region, offset)| Source::Memory(region, offset)),
-                destination,
-                bytes,
-            });
-        }
-        let is_tf32 = map.element == Type::Tf32;
-        let reduce = copy.reduce.map(|(op, _)| (op, if is_tf32 { Type::F32 } else { map.element }));
-        Planned { moves, reduce, rounds: is_tf32 && is_load, map_read }
+            },
+        );
+        return Planned::default();
     }
+    if let Some((kind, rule)) = box_flaw(copy, &map, &coordinates) {
+        restrictions::break_rule(cx, at, pc, issued.lanes, kind, rule);
+    }
+    operands::use_address(cx, at, pc, issued.lanes, other);
+    let start = cx.threads.address_of(at, lane, other);
+    if address::resolve(cx, at, pc, lane, start, 0, align) == Target::Nowhere {
+        return Planned::default();
+    }
+    let (mut pieces, mut fill) = (Vec::new(), Value::ZERO);
+    let rank_bits = start.address & !u64::from(warpsift_ir::address::SHARED_OFFSET_MASK);
+    box_pieces(&map, &coordinates, (start.address - rank_bits) as u32, &mut pieces);
+    fill_outside(&map, fill.bytes_mut());
+    let mut moves = SmallVec::with_capacity(pieces.len());
+    for piece in pieces.into_iter().filter(|piece| is_load || piece.global.is_some()) {
+        let bytes = piece.bytes as usize;
+        let shared = Pointer { address: rank_bits + u64::from(piece.shared), ..start };
+        let shared = copy_end(cx, at, pc, lane, shared, bytes, 1);
+        let global = piece.global.and_then(|address| {
+            copy_end(cx, at, pc, lane, Pointer::new(Space::Global, address), bytes, 1)
+        });
+        let (source, destination) = if is_load { (global, shared) } else { (shared, global) };
+        let outside = || {
+            if map.fills_with_nan { Source::Bytes(Box::new(fill.clone())) } else { Source::Zeros }
+        };
+        moves.push(Move {
+            source: source.map_or_else(outside, |(region, offset)| Source::Memory(region, offset)),
+            destination,
+            bytes,
+        });
+    }
+    let is_tf32 = map.element == Type::Tf32;
+    let reduce = copy.reduce.map(|(op, _)| (op, if is_tf32 { Type::F32 } else { map.element }));
+    Planned { moves, reduce, rounds: is_tf32 && is_load, map_read }
+}
 
-    fn plan_linear(
-        &mut self,
-        at: At,
-        pc: Pc,
-        lane: usize,
-        copy: &AsyncCopy,
-        source: &CopyEnd,
-        destination: &CopyEnd,
-    ) -> SmallVec<[Move; 2]> {
-        let align = usize::from(copy.align.max(1));
-        let bytes = self.control_word(at, pc, lane, copy.bytes) as usize;
-        let read =
-            copy.bytes_read.map_or(bytes, |read| self.control_word(at, pc, lane, read) as usize);
-        if read > bytes || !bytes.is_multiple_of(align) {
-            self.misuse(self.actor(at, 1 << lane, pc), None, || format!("a copy of {bytes} bytes must be a multiple of {align} and read no more, but reads {read}"));
-        }
-        let mut place = |end: &CopyEnd, bytes: usize| match end {
-            CopyEnd::Memory(address) if bytes > 0 => {
-                self.use_address(at, pc, 1 << lane, address);
-                self.copy_end(at, pc, lane, self.address_of(at, lane, address), bytes, align)
-            }
-            _ => None,
-        };
-        let read = read.min(bytes);
-        let (from, to) = (place(source, read), place(destination, bytes));
-        let source = match (source, from) {
-            (CopyEnd::Words(words), _) => Source::Bytes(Box::new(self.warp(at).value(words, lane))),
-            (_, from) => {
-                from.map_or(Source::Zeros, |(region, offset)| Source::Memory(region, offset))
-            }
-        };
-        let padding = Move {
-            source: Source::Zeros,
-            destination: to.map(|(region, offset)| (region, offset + read)),
-            bytes: bytes - read,
-        };
-        [Move { source, destination: to, bytes: read }, padding]
-            .into_iter()
-            .filter(|part| part.bytes > 0)
-            .collect()
+fn plan_linear(
+    cx: &mut Context,
+    at: At,
+    pc: Pc,
+    lane: usize,
+    copy: &AsyncCopy,
+    source: &CopyEnd,
+    destination: &CopyEnd,
+) -> SmallVec<[Move; 2]> {
+    let align = usize::from(copy.align.max(1));
+    let bytes = operands::control_word(cx, at, pc, lane, copy.bytes) as usize;
+    let read = copy
+        .bytes_read
+        .map_or(bytes, |read| operands::control_word(cx, at, pc, lane, read) as usize);
+    if read > bytes || !bytes.is_multiple_of(align) {
+        restrictions::misuse(&mut cx.detector, cx.threads.actor(at, 1 << lane, pc), None, || {
+            format!(
+                "a copy of {bytes} bytes must be a multiple of {align} and read no more, but reads {read}"
+            )
+        });
     }
+    let mut place = |end: &CopyEnd, bytes: usize| match end {
+        CopyEnd::Memory(address) if bytes > 0 => {
+            operands::use_address(cx, at, pc, 1 << lane, address);
+            copy_end(cx, at, pc, lane, cx.threads.address_of(at, lane, address), bytes, align)
+        }
+        _ => None,
+    };
+    let read = read.min(bytes);
+    let (from, to) = (place(source, read), place(destination, bytes));
+    let source = match (source, from) {
+        (CopyEnd::Words(words), _) => {
+            Source::Bytes(Box::new(cx.threads.warp(at).value(words, lane)))
+        }
+        (_, from) => from.map_or(Source::Zeros, |(region, offset)| Source::Memory(region, offset)),
+    };
+    let padding = Move {
+        source: Source::Zeros,
+        destination: to.map(|(region, offset)| (region, offset + read)),
+        bytes: bytes - read,
+    };
+    [Move { source, destination: to, bytes: read }, padding]
+        .into_iter()
+        .filter(|part| part.bytes > 0)
+        .collect()
+}
 
-    fn copy_end(
-        &mut self,
-        at: At,
-        pc: Pc,
-        lane: usize,
-        address: Pointer,
-        bytes: usize,
-        align: usize,
-    ) -> Option<(Region, usize)> {
-        match self.resolve(at, pc, lane, address, bytes, align) {
-            Target::Memory(region, offset) => return Some((region, offset)),
-            Target::Nowhere => {}
-            _ => _ = self.refuse(at, pc, lane, address, bytes, None),
-        }
-        None
+fn copy_end(
+    cx: &mut Context,
+    at: At,
+    pc: Pc,
+    lane: usize,
+    address: Pointer,
+    bytes: usize,
+    align: usize,
+) -> Option<(Region, usize)> {
+    match address::resolve(cx, at, pc, lane, address, bytes, align) {
+        Target::Memory(region, offset) => return Some((region, offset)),
+        Target::Nowhere => {}
+        _ => _ = address::refuse(cx, at, pc, lane, address, bytes, None),
     }
+    None
 }

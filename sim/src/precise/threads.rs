@@ -1,23 +1,30 @@
 //! Resident CTAs, their warps, and the lane groups of lanes within a warp.
 
+use std::ops::Range;
 use std::rc::Rc;
 
+use hashbrown::HashMap;
 use smallvec::SmallVec;
+use warpsift_ir::{Address, Op};
 
-use super::barrier::Counted;
+use super::Candidate;
 use super::delay::{Delayed, Fencers};
 use super::marked::{MarkedBytes, RegisterMarks};
-use super::mbarrier::Phased;
-use super::schedule::Offers;
+use super::offers::Offers;
 use super::spin::{Spin, Watch};
-use super::{Candidate, Machine};
 use crate::bits::span;
 use crate::code::{Code, LoopId, Pc};
-use crate::detect::{Actor, Shadow, Site};
+use crate::code::{Next, Step};
+use crate::detect::Actor;
 use crate::exec::Registers;
-use crate::order::{Epoch, Lifetime, Party, Topology, View, WarpOrder, Who};
+use crate::memory::{self, Pointer};
+use crate::order::Agent;
+use crate::order::{Epoch, Party, Topology, View, WarpOrder, Who};
 use crate::plan::Plan;
-use crate::sync;
+use crate::{NotePolicy, sync};
+
+/// Beyond this many, the CTAs of other launches are not kept for reuse.
+const MOST_IDLE_CTAS: usize = 256;
 
 /// A warp of a resident CTA. The CTAs of a cluster have adjacent slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,38 +120,12 @@ pub(super) struct CtaState {
     pub registers: sync::RegisterPool,
 }
 
-/// What a CTA's warps have in common, and other CTAs can reach.
-#[derive(Default)]
-pub(super) struct Shared {
-    pub memory: MarkedBytes,
-    pub shadow: Shadow,
-    pub barriers: Vec<Counted>,
-    /// Used in the CTA of rank 0.
-    pub cluster_barrier: Counted,
-    pub mbarriers: Vec<Phased>,
-    pub lifetime: Lifetime,
-}
-
-#[derive(Default)]
-pub(super) struct WatchedBuffer {
-    pub watching: Watching,
-    pub shadow: Shadow,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Watching {
-    #[default]
-    Untouched,
-    ReadUnrecorded,
-    Shadowed,
-}
-
 #[derive(Default)]
 pub(super) struct Queues {
     /// First slots of clusters that can be reused, each with its launch's index in the job.
-    pub free: Vec<(usize, usize)>,
+    free: Vec<(usize, usize)>,
     /// Every cluster that has been made, likewise.
-    pub made: Vec<(usize, usize)>,
+    made: Vec<(usize, usize)>,
     /// Slots that may have something to run.
     pub listed: std::collections::VecDeque<usize>,
     /// Warps whose `offers` may be out of date.
@@ -153,34 +134,181 @@ pub(super) struct Queues {
     pub candidates: Vec<Candidate>,
 }
 
-/// Allocations that last from one run to the next.
-#[derive(Default)]
-pub struct Pool {
-    pub(super) ctas: Vec<Cta>,
-    pub(super) shareds: Vec<Shared>,
-    pub(super) buffers: Vec<WatchedBuffer>,
-    pub(super) queues: Queues,
-    /// The reads that have been asked about: whether a later write may overtake each.
-    pub(super) overtakable: hashbrown::HashMap<Site, bool>,
+/// The resident CTAs, by slot.
+pub(super) struct Threads<'a> {
+    pub topology: &'a Topology<'a>,
+    note_policy: &'a NotePolicy,
+    pub ctas: &'a mut Vec<Cta>,
+    pub queues: &'a mut Queues,
+    /// The slot of each.
+    pub slots: HashMap<u32, usize>,
 }
 
-impl Pool {
-    pub(super) fn clear(&mut self, plans: &[Plan], buffers: usize) {
-        let queues = &mut self.queues;
-        let is_current =
-            |&(launch, _): &(usize, usize)| plans.iter().any(|plan| plan.index == launch);
-        if self.ctas.len() > 256 && !queues.made.iter().any(is_current) {
-            self.ctas.clear();
-            self.shareds.clear();
+impl<'a> Threads<'a> {
+    /// Reuses the CTAs that earlier runs have made.
+    pub fn new(
+        topology: &'a Topology<'a>,
+        note_policy: &'a NotePolicy,
+        ctas: &'a mut Vec<Cta>,
+        queues: &'a mut Queues,
+    ) -> Self {
+        let launches = topology.plans[0].index..topology.plans[0].index + topology.plans.len();
+        let is_current = |made: &&(usize, usize)| launches.contains(&made.0);
+        queues.free.clear();
+        queues.free.extend(queues.made.iter().rev().filter(is_current));
+        if ctas.len() > MOST_IDLE_CTAS && queues.free.is_empty() {
+            ctas.clear();
             queues.made.clear();
         }
-        queues.free.clear();
-        queues.free.extend(queues.made.iter().rev().filter(|made| is_current(made)));
         queues.listed.clear();
         queues.stirred.clear();
         queues.parked.clear();
-        self.buffers.resize_with(buffers, Default::default);
-        self.buffers.iter_mut().for_each(|buffer| buffer.watching = Watching::Untouched);
+        Threads { topology, note_policy, ctas, queues, slots: HashMap::new() }
+    }
+
+    /// Returns its slots.
+    pub fn start_cluster(&mut self, launch: usize, cluster: u32, view: &View) -> Range<usize> {
+        let plan = &self.topology.plans[launch];
+        let first = self.free_slots(plan);
+        let slots = first..first + plan.cluster_size as usize;
+        let ids = self.topology.first_cta(launch) + cluster * plan.cluster_size..;
+        for (slot, id) in slots.clone().zip(ids) {
+            let (cta, who) = (&mut self.ctas[slot], self.topology.who(id, Agent(0)));
+            let is_listed = cta.state.is_listed && self.queues.listed.contains(&slot);
+            cta.launch = launch;
+            cta.state = CtaState { id, live_warps: plan.warps, is_listed, ..CtaState::default() };
+            for (state, warp) in cta.warps.iter_mut().zip(0..) {
+                state.start(plan, Who { warp, ..who }, view);
+            }
+            cta.queues.fill_with(Default::default);
+            self.queues.stirred.extend((0..plan.warps).map(|warp| At { slot, warp }));
+            self.slots.insert(id, slot);
+            self.list(slot);
+        }
+        slots
+    }
+
+    fn free_slots(&mut self, plan: &Plan) -> usize {
+        let free = &mut self.queues.free;
+        if let Some(index) = free.iter().rposition(|&(launch, _)| launch == plan.index) {
+            return free.swap_remove(index).1;
+        }
+        let first = self.ctas.len();
+        for rank in 0..plan.cluster_size as usize {
+            let warps = (0..plan.warps).map(|warp| Warp::new(plan, warp)).collect();
+            let queues = (0..plan.warps).map(|_| Default::default()).collect();
+            self.ctas.push(Cta { launch: 0, rank, warps, queues, state: CtaState::default() });
+        }
+        self.queues.made.push((plan.index, first));
+        first
+    }
+
+    pub fn retire(&mut self, cluster: Range<usize>) {
+        let launch = self.topology.plans[self.ctas[cluster.start].launch].index;
+        self.queues.free.push((launch, cluster.start));
+        cluster.for_each(|slot| _ = self.slots.remove(&self.ctas[slot].state.id));
+    }
+
+    #[inline]
+    pub fn address_of(&self, at: At, lane: usize, address: &Address) -> Pointer {
+        memory::pointer(&self.warp(at).registers, address, lane)
+    }
+
+    /// By rising CTA.
+    pub fn resident_warps(&self) -> Vec<At> {
+        let mut resident: Vec<(u32, usize)> =
+            self.slots.iter().map(|(&cta, &slot)| (cta, slot)).collect();
+        resident.sort_unstable();
+        resident
+            .into_iter()
+            .flat_map(|(_, slot)| {
+                (0..self.ctas[slot].warps.len()).map(move |warp| At { slot, warp })
+            })
+            .collect()
+    }
+
+    #[inline(always)]
+    pub fn warp(&self, at: At) -> &Warp {
+        &self.ctas[at.slot].warps[at.warp]
+    }
+
+    #[inline(always)]
+    pub fn warp_mut(&mut self, at: At) -> &mut Warp {
+        &mut self.ctas[at.slot].warps[at.warp]
+    }
+
+    #[inline]
+    pub fn epoch(&self, at: At, lanes: u64) -> Epoch {
+        self.warp(at).order.epoch(lanes, self.ctas[at.slot].state.time)
+    }
+
+    pub fn party(&mut self, at: At, lanes: u64) -> Party<'_> {
+        self.ctas[at.slot].party(self.topology, at.warp, lanes)
+    }
+
+    /// Advances the CTA's time, and gives these lanes their epoch.
+    #[inline]
+    pub fn tick(&mut self, at: At, lanes: u64) -> Epoch {
+        self.ctas[at.slot].state.time += 1;
+        self.epoch(at, lanes)
+    }
+
+    /// The slots of a CTA's cluster.
+    pub fn cluster_of(&self, slot: usize) -> std::ops::Range<usize> {
+        let cta = &self.ctas[slot];
+        let first = slot - cta.rank;
+        first..first + self.topology.plans[cta.launch].cluster_size as usize
+    }
+
+    /// Makes the matching lane groups of a warp ready, `advance` steps on.
+    pub fn wake(&mut self, at: At, advance: Pc, is_woken: impl Fn(&LaneGroup) -> bool) {
+        let warp = self.warp_mut(at);
+        if let [only] = &mut warp.groups[..]
+            && only.state != State::Ready
+            && is_woken(only)
+        {
+            (only.pc, only.state) = (only.pc + advance, State::Ready);
+        }
+        while let Some(index) =
+            warp.groups.iter().position(|group| group.state != State::Ready && is_woken(group))
+        {
+            let group = warp.groups.swap_remove(index);
+            warp.put(LaneGroup { pc: group.pc + advance, state: State::Ready, ..group });
+        }
+        self.queues.stirred.push(at);
+        self.list(at.slot);
+    }
+
+    fn list(&mut self, slot: usize) {
+        if !std::mem::replace(&mut self.ctas[slot].state.is_listed, true) {
+            self.queues.listed.push_back(slot);
+        }
+    }
+
+    #[inline]
+    pub fn plan(&self, at: At) -> &'a Plan {
+        &self.topology.plans[self.ctas[at.slot].launch]
+    }
+
+    /// The lowest of these lanes, at a step, now.
+    pub fn actor(&self, at: At, lanes: u64, pc: Pc) -> Actor {
+        Actor::new(self.topology, self.epoch(at, lanes), pc)
+    }
+
+    pub fn op_at(&self, at: At, pc: Pc) -> &'a Op {
+        match &self.plan(at).code.steps[pc as usize] {
+            Step::Op(op, _) => op,
+            _ => unreachable!("only an operation makes lanes wait"),
+        }
+    }
+
+    #[inline]
+    pub fn next(&self, at: At, pc: Pc) -> Next {
+        self.topology.next(self.plan(at), pc, self.note_policy)
+    }
+
+    pub fn warp_name(&self, at: At) -> (u32, u16) {
+        (self.warp(at).order.who.cta, self.warp(at).order.who.warp)
     }
 }
 
@@ -274,79 +402,9 @@ impl Warp {
     }
 }
 
-impl Shared {
-    pub fn start(&mut self, bytes: usize) {
-        self.memory.reset(bytes);
-        self.shadow.clear(bytes);
-        self.barriers.clear();
-        self.mbarriers.clear();
-        (self.cluster_barrier, self.lifetime) = Default::default();
-    }
-}
-
 impl Cta {
     /// Some lanes of one of its warps, now.
     pub fn party<'a>(&'a mut self, topology: &'a Topology, warp: usize, lanes: u64) -> Party<'a> {
         Party::of_warp(topology, &mut self.warps[warp].order, lanes, self.state.time)
-    }
-}
-
-impl Machine<'_, '_> {
-    #[inline(always)]
-    pub(super) fn warp(&self, at: At) -> &Warp {
-        &self.ctas[at.slot].warps[at.warp]
-    }
-
-    #[inline(always)]
-    pub(super) fn warp_mut(&mut self, at: At) -> &mut Warp {
-        &mut self.ctas[at.slot].warps[at.warp]
-    }
-
-    #[inline]
-    pub(super) fn epoch(&self, at: At, lanes: u64) -> Epoch {
-        self.warp(at).order.epoch(lanes, self.ctas[at.slot].state.time)
-    }
-
-    pub(super) fn party(&mut self, at: At, lanes: u64) -> Party<'_> {
-        self.ctas[at.slot].party(self.topology, at.warp, lanes)
-    }
-
-    /// Advances the CTA's time, and gives these lanes their epoch.
-    #[inline]
-    pub(super) fn tick(&mut self, at: At, lanes: u64) -> Epoch {
-        self.ctas[at.slot].state.time += 1;
-        self.epoch(at, lanes)
-    }
-
-    /// The slots of a CTA's cluster.
-    pub(super) fn cluster_of(&self, slot: usize) -> std::ops::Range<usize> {
-        let cta = &self.ctas[slot];
-        let first = slot - cta.rank;
-        first..first + self.topology.plans[cta.launch].cluster_size as usize
-    }
-
-    /// Makes the matching lane groups of a warp ready, `advance` steps on.
-    pub(super) fn wake(&mut self, at: At, advance: Pc, is_woken: impl Fn(&LaneGroup) -> bool) {
-        let warp = self.warp_mut(at);
-        if let [only] = &mut warp.groups[..]
-            && only.state != State::Ready
-            && is_woken(only)
-        {
-            (only.pc, only.state) = (only.pc + advance, State::Ready);
-        }
-        while let Some(index) =
-            warp.groups.iter().position(|group| group.state != State::Ready && is_woken(group))
-        {
-            let group = warp.groups.swap_remove(index);
-            warp.put(LaneGroup { pc: group.pc + advance, state: State::Ready, ..group });
-        }
-        self.queues.stirred.push(at);
-        self.list(at.slot);
-    }
-
-    pub(super) fn list(&mut self, slot: usize) {
-        if !std::mem::replace(&mut self.ctas[slot].state.is_listed, true) {
-            self.queues.listed.push_back(slot);
-        }
     }
 }
