@@ -37,6 +37,7 @@ impl FirstSchedules<'_> {
         let affordable = match self.wanted {
             _ if exploration.halt.is_some() => 0,
             Some(_) => u64::MAX,
+            None if exploration.has_left_early => 0,
             None => {
                 let unspent = self.options.budget.saturating_sub(exploration.work);
                 // Whatever they cost, the schedules that reverse warps must settle such a doubt.

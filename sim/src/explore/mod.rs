@@ -94,6 +94,8 @@ pub struct Exploration {
     pub halt: Option<Halt>,
     /// As [`Run::has_open_doubt`], of any run.
     has_open_doubt: bool,
+    /// As [`Run::has_left_early`]. Any other schedule would run all of that launch precisely.
+    has_left_early: bool,
     /// The exhaustive search ran out of steps.
     pub is_exhausted: bool,
     pub printed: String,
@@ -141,6 +143,7 @@ impl Exploration {
     pub fn add(&mut self, options: &Options, schedule: &Schedule, run: Run) {
         self.work += run.work;
         self.has_open_doubt |= run.has_open_doubt;
+        self.has_left_early |= run.has_left_early;
         self.reasons.join(&run.reasons);
         self.last_part = self.last_part.take().or(run
             .parts

@@ -305,6 +305,7 @@ impl Runner<'_, '_> {
                 });
                 if outcome.is_complete() && ((has_finding && !has_news) || is_all) {
                     pass.halt = None;
+                    run.has_left_early |= has_finding && doubts.part.is_none();
                     self.add_outcome(index, outcome.without_notes_like(&pass.incidents), run);
                     self.add_pass(pass, run);
                     return true;

@@ -100,6 +100,8 @@ pub struct Run {
     pub is_explained: bool,
     /// The fast pass had a doubt with later warps and lanes first.
     pub has_open_doubt: bool,
+    /// The precise pass left a large launch at a finding, and the fast pass gave the values.
+    pub has_left_early: bool,
 }
 
 impl Run {

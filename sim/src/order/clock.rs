@@ -10,15 +10,15 @@ pub struct Clock(Option<Arc<Known>>);
 
 /// One CTA is kept out of the tree, so that order within it copies no path.
 struct Known {
-    memory_id: u32,
-    /// Covers what `others` holds for `memory_id`.
+    cta: u32,
+    /// Covers what `others` holds for `cta`.
     cta_clock: CtaClock,
     others: Tree,
 }
 
 impl Clock {
-    fn new(memory_id: u32, cta_clock: CtaClock, others: Tree) -> Self {
-        Clock(Some(Arc::new(Known { memory_id, cta_clock, others })))
+    fn new(cta: u32, cta_clock: CtaClock, others: Tree) -> Self {
+        Clock(Some(Arc::new(Known { cta, cta_clock, others })))
     }
 
     /// Identity, which implies equality.
@@ -30,7 +30,7 @@ impl Clock {
     #[inline]
     pub fn cta_clock(&self, cta: u32) -> Option<&CtaClock> {
         let known = self.0.as_deref()?;
-        if known.memory_id == cta { Some(&known.cta_clock) } else { known.others.get(cta) }
+        if known.cta == cta { Some(&known.cta_clock) } else { known.others.get(cta) }
     }
 
     /// Which of the epoch's lanes are not known.
@@ -53,10 +53,10 @@ impl Clock {
         };
         let cta_clock =
             self.cta_clock(cta).map_or_else(|| more.clone(), |cta_clock| cta_clock.joined(more));
-        let others = if known.memory_id == cta {
+        let others = if known.cta == cta {
             known.others.clone()
         } else {
-            known.others.with(known.memory_id, &known.cta_clock)
+            known.others.with(known.cta, &known.cta_clock)
         };
         Clock::new(cta, cta_clock, others)
     }
@@ -79,18 +79,18 @@ impl Clock {
 
     fn join_distinct(&self, a: &Known, other: &Clock, b: &Known) -> Clock {
         let mut others = a.others.join(&b.others);
-        if a.memory_id != b.memory_id {
-            others = others.with(b.memory_id, &b.cta_clock);
+        if a.cta != b.cta {
+            others = others.with(b.cta, &b.cta_clock);
         }
-        let theirs = other.cta_clock(a.memory_id).filter(|theirs| !a.cta_clock.covers(theirs));
+        let theirs = other.cta_clock(a.cta).filter(|theirs| !a.cta_clock.covers(theirs));
         if theirs.is_none() && others.is(&a.others) {
             return self.clone();
         }
-        if a.memory_id == b.memory_id && others.is(&b.others) && b.cta_clock.covers(&a.cta_clock) {
+        if a.cta == b.cta && others.is(&b.others) && b.cta_clock.covers(&a.cta_clock) {
             return other.clone();
         }
         Clock::new(
-            a.memory_id,
+            a.cta,
             theirs.map_or_else(|| a.cta_clock.clone(), |theirs| a.cta_clock.joined(theirs)),
             others,
         )

@@ -41,6 +41,36 @@ fn a_racy_grid_leaves_the_values_of_all_its_ctas() {
 }
 
 #[test]
+fn a_racy_grid_that_takes_tickets_is_not_run_whole_under_further_schedules() {
+    let mut case = case_of(
+        "global next: u32
+        global out: u8[300][64]
+        kernel k grid 300 block 64 {
+            shared ticket: u32
+            if tid == 0 { ticket = atomic_add(next, 1) }
+            out[cta][tid] = u8(ticket < 300)
+        }",
+    );
+    let found = case.check(&Options::default()).result.unwrap();
+    assert_eq!((kinds(&found)[0], found.schedules), (Kind::Race, 1));
+    assert_eq!(contents(&case)[0], 300u32.to_le_bytes());
+}
+
+#[test]
+fn a_clean_sample_says_why_one_run_was_not_enough() {
+    let reasons = |statement: &str| {
+        let source = format!(
+            "global next: u32\nglobal out: u32[2]\nkernel k grid 2 block 1 {{\n{statement}\n}}"
+        );
+        let reasons = report(&source, &Options::default()).extent.reasons;
+        Vec::from_iter(reasons.into_iter().map(|it| (it.location.line, it.label)))
+    };
+    let expected = (4, "atomics or flags can run in another order".to_owned());
+    assert_eq!(reasons("out[cta] = atomic_add(next, 1)"), [expected]);
+    assert_eq!(reasons("atomic_add(next, 1)"), []);
+}
+
+#[test]
 fn a_harmless_doubt_does_not_hide_a_race_in_a_later_cta() {
     let source = |last: u32| {
         format!(
