@@ -145,6 +145,11 @@ impl Monitor {
         self.stop.load(Ordering::Relaxed)
     }
 
+    /// The time, if a profile is wanted. WebAssembly has no clock to read.
+    pub(crate) fn now(&self) -> Option<std::time::Instant> {
+        self.profiler.get().map(|_| std::time::Instant::now())
+    }
+
     pub(crate) fn add_ctas(&self, count: u64) {
         self.ctas_done.fetch_add(count, Ordering::Relaxed);
     }

@@ -1,7 +1,5 @@
 //! The entry point: checks jobs, and keeps decoded kernels from one job to the next.
 
-use std::time::Instant;
-
 use warpsift_ir::{FunctionId, InputError, Job, Module};
 
 use crate::code::Code;
@@ -73,9 +71,10 @@ impl Simulator {
         let mut report = explain::report(runner, &mut exploration);
         let mut amended = |runner: &mut Runner, mut report: Report| {
             runner.roll_back();
-            let (start, rerun) = (Instant::now(), Rerun::new(runner, &exploration));
+            let (start, rerun) = (options.monitor.now(), Rerun::new(runner, &exploration));
             amend(&mut report, &rerun);
-            runner.charge_help(Spent { runs: rerun.checks.get(), time: start.elapsed() });
+            let time = start.map(|start| start.elapsed()).unwrap_or_default();
+            runner.charge_help(Spent { runs: rerun.checks.get(), time });
             report
         };
         let is_short = |it: &Report| it.findings.iter().any(|it| it.clues.awaits_witness);

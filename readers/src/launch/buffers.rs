@@ -4,10 +4,10 @@
 
 use std::sync::Arc;
 
-use bitvec::vec::BitVec;
 use indexmap::IndexMap;
 use warpsift_ir::{
-    Buffer, Expectation, Job, Module, Program, Shape, Space, Tolerance, Type, Variable, address,
+    Buffer, ByteMask, Expectation, Job, Module, Program, Shape, Space, Tolerance, Type, Variable,
+    address,
 };
 
 use super::fill::{check_size, zeroed};
@@ -104,7 +104,7 @@ impl<'a> Contents<'a> {
             self.table.optional("untyped", Value::boolean)?.unwrap_or(false);
         let Some(ranges) = self.table.get("unwritten") else { return Ok(()) };
         let size = buffer.bytes.len();
-        let unwritten = buffer.unwritten.get_or_insert_with(|| BitVec::repeat(false, size));
+        let unwritten = buffer.unwritten.get_or_insert_with(|| ByteMask::repeat(false, size));
         for range in ranges.list(Ok)? {
             match range.list(Value::integer::<usize>)?[..] {
                 [start, end] if start <= end && end <= size => unwritten[start..end].fill(true),

@@ -4,6 +4,9 @@
 //! specialises the common ones into SIMD loops; the rest share the loop round [`evaluate`]. Every
 //! level gives the same bits on every host, NaNs included.
 
+// With no vectors, as in WebAssembly, every operation goes lane by lane.
+#![cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(unused))]
+
 mod approximate;
 mod atomic;
 mod compare;

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use bitvec::vec::BitVec;
-
-use crate::{Excerpt, FunctionId, Program, Target, Type, VariableId, address};
+use crate::{ByteMask, Excerpt, FunctionId, Program, Target, Type, VariableId, address};
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -23,7 +21,7 @@ pub struct Buffer {
     pub element: Type,
     pub bytes: Vec<u8>,
     /// One bit for each byte, set where nothing has written it. `None` when all are written.
-    pub unwritten: Option<BitVec<u64>>,
+    pub unwritten: Option<ByteMask>,
     /// Every access to it is out of bounds.
     pub freed: bool,
     pub description: Description,
@@ -126,7 +124,7 @@ impl Shape {
 
 impl Buffer {
     pub fn mark_unwritten(&mut self) {
-        self.unwritten = Some(BitVec::repeat(true, self.bytes.len()));
+        self.unwritten = Some(ByteMask::repeat(true, self.bytes.len()));
     }
 }
 

@@ -172,7 +172,7 @@ impl Code {
     /// there only for the values that it had.
     pub fn reliance_on_contents(
         &self,
-        reached: &BitSlice<u64>,
+        reached: &BitSlice,
         by_value: impl Fn(Pc) -> bool,
     ) -> Option<Reliance> {
         // Up to the first step that the contents decide, every run takes the same steps.

@@ -123,7 +123,7 @@ impl<'a> Names<'a> {
         );
         let pointer = |(index, parameter, at): (usize, &'a Parameter, usize)| {
             let address = u64::from_le_bytes(*launch.arguments.get(at..)?.first_chunk()?);
-            let offset = address.checked_sub(buffer.address)? as usize;
+            let offset = usize::try_from(address.checked_sub(buffer.address)?).ok()?;
             (offset < buffer.bytes.len().max(1)).then_some(Pointer { index, parameter, at, offset })
         };
         words.filter_map(pointer).collect()

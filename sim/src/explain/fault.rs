@@ -220,7 +220,8 @@ fn out_of_bounds(
             "the CTA's shared memory".to_owned()
         }
         MemoryId::Buffer(index) => {
-            let (buffer, within) = (index as usize, offset.max(0) as usize);
+            let (buffer, within) =
+                (index as usize, usize::try_from(offset.max(0)).unwrap_or(usize::MAX));
             let (name, start) = names.buffer_name(launch, buffer, within);
             finding.details.extend(names.provenance(launch, buffer, within));
             if names.buffers[buffer].freed && (0..bytes as i64).contains(&offset) {
@@ -241,7 +242,7 @@ fn out_of_bounds(
             format!("`{name}`")
         }
     };
-    if offset >= 0 && offset as usize + size <= bytes {
+    if (0..=bytes as i64 - size as i64).contains(&offset) {
         return format!("{access} goes to the shared memory of a CTA that is not in the cluster");
     }
     outside(&name, bytes, offset, size)
@@ -249,7 +250,7 @@ fn out_of_bounds(
 
 /// An access that is further out has a wrong index, which no more room would mend.
 fn needed_room(bytes: usize, offset: i64, size: usize) -> Option<usize> {
-    let end = usize::try_from(offset).ok()? + size;
+    let end = usize::try_from(offset).ok()?.checked_add(size)?;
     (end > bytes && end <= 2 * bytes).then_some(end)
 }
 

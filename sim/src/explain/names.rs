@@ -17,7 +17,7 @@ pub struct Names<'a> {
     pub plans: &'a [Plan],
     pub buffers: &'a [Buffer],
     /// By launch and step.
-    pub reached: &'a [BitVec<u64>],
+    pub reached: &'a [BitVec],
 }
 
 /// Such as "lanes 0 to 15 and 31".

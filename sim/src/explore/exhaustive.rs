@@ -33,7 +33,7 @@ struct Event {
     epoch: Epoch,
 
     /// By index: the events that happen before it.
-    before: bitvec::vec::BitVec<u64>,
+    before: bitvec::vec::BitVec,
 }
 
 /// Event 0 is no pick: it holds the choices made before the first.

@@ -71,7 +71,7 @@ pub struct Found {
 
 pub type Finds = IndexMap<Key, Found, hashbrown::DefaultHashBuilder>;
 /// By launch and step.
-pub type Reached = Vec<BitVec<u64>>;
+pub type Reached = Vec<BitVec>;
 
 /// Returns whether any step is new.
 fn add_reached(all: &mut Reached, more: &Reached) -> bool {

@@ -37,8 +37,9 @@ pub struct Laps {
 }
 
 impl Spent {
-    pub(super) fn add_run(&mut self, start: Instant) {
-        (self.runs, self.time) = (self.runs + 1, self.time + start.elapsed());
+    pub(super) fn add_run(&mut self, start: Option<Instant>) {
+        (self.runs, self.time) =
+            (self.runs + 1, self.time + start.map_or(Duration::ZERO, |it| it.elapsed()));
     }
 }
 

@@ -1,7 +1,6 @@
 //! Which pass runs a phase: the fast one, the precise one, or each on its share.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
 
 use super::runner::{Attempt, Run, Runner};
 use super::{Grade, Strategy};
@@ -100,7 +99,7 @@ impl Runner<'_, '_> {
         let phase = &mut self.phases[index];
         let plans = &self.plans[phase.launches.clone()];
         let request = Request { plans, options: self.options, interleaves, most_doubts, jobs };
-        let start = Instant::now();
+        let start = self.options.monitor.now();
         let outcome = fast::run(request, &mut phase.fast_rerun_settings, &mut self.memory);
         let laps = &mut *phase.stopwatch.laps();
         laps.fast.add_run(start);

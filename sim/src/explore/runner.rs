@@ -4,7 +4,6 @@
 //! before. Each tries the fast pass first. Leading phases that every schedule runs alike are run once.
 
 use std::ops::Range;
-use std::time::Instant;
 
 use bitvec::vec::BitVec;
 use hashbrown::HashMap;
@@ -300,7 +299,7 @@ impl<'a, 'm> Runner<'a, 'm> {
             Policy { leaves_early, work_limit, ..attempt.schedule.policy(is_small, may_reorder) };
         let probe =
             attempt.extras.probe.as_deref_mut().filter(|probe| launches.contains(&probe.launch));
-        let start = Instant::now();
+        let start = self.options.monitor.now();
         let pass = self.passes(index, (policy, only), attempt.tape, probe, attempt.follows_polls);
         let laps = &mut *self.phases[index].stopwatch.laps();
         laps.precise.add_run(start);

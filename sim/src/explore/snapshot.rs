@@ -11,7 +11,7 @@ pub struct Snapshot(BTreeMap<(usize, usize), Page>);
 
 struct Page {
     bytes: Vec<u8>,
-    unwritten: Option<BitVec<u64>>,
+    unwritten: Option<BitVec>,
 }
 
 /// Sixteen bytes that two runs left differently.

@@ -160,9 +160,9 @@ impl Cluster<'_> {
         for (address, bytes) in
             pieces.iter().filter_map(|piece| Some((piece.global? as usize, piece.bytes as usize)))
         {
-            (0..bytes.min(4 * LINE_BYTES))
-                .step_by(LINE_BYTES)
-                .for_each(|at| prefetch(distance.wrapping_add(address + BOXES_AHEAD * bytes + at)));
+            (0..bytes.min(4 * LINE_BYTES)).step_by(LINE_BYTES).for_each(|at| {
+                prefetch(distance.wrapping_add(address).wrapping_add(BOXES_AHEAD * bytes + at))
+            });
         }
     }
 

@@ -99,7 +99,7 @@ pub struct Note {
 #[derive(Default)]
 pub struct Outcome {
     /// By launch and step: some lane ran it, with its guard true. Only operations are marked.
-    pub reached: Vec<BitVec<u64>>,
+    pub reached: Vec<BitVec>,
     /// Warp instructions, and the least that its operations would add in the precise pass.
     pub steps: u64,
     pub operations: u64,

@@ -160,7 +160,8 @@ impl Pattern {
             (lowest, highest) = (lowest.min(offsets), highest.max(offsets));
             any_bits |= offsets;
         }
-        self.hull = lowest.reduce_min() as usize..highest.reduce_max() as usize + bytes;
+        let end = (highest.reduce_max() as usize).saturating_add(bytes);
+        self.hull = lowest.reduce_min() as usize..end;
         self.any_bits = any_bits.to_array().iter().fold(0, |all, bits| all | bits);
         (self.bytes, self.footprint, self.defined_in) = (bytes, OnceCell::new(), Cell::new(0));
     }

@@ -47,7 +47,8 @@ impl Strides {
                 (first.wrapping_sub(known[pc as usize].0), known[pc as usize].1);
             known[pc as usize] = (first, stride);
         }
-        let ahead = |offset: u32| prefetch(buffer.start + offset.wrapping_add(stride) as usize);
+        let ahead =
+            |offset: u32| prefetch(buffer.start.wrapping_add(offset.wrapping_add(stride) as usize));
         if places.shapes.runs == bits_of(places.chunks.clone()) {
             places.starts[places.chunks.clone()].iter().copied().for_each(ahead);
         } else if stride == last_stride {

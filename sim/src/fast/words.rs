@@ -17,6 +17,7 @@ use crate::memory::{PAGE_BYTES, SavedPage};
 
 /// A buffer of this size no longer stays in the cache beside everything else.
 const UNCACHED_BYTES: usize = 256 << 10;
+const WORD_BITS: usize = usize::BITS as usize;
 
 /// A buffer that has no other kind of access, and that is all initialised.
 pub struct Words<'m> {
@@ -25,12 +26,12 @@ pub struct Words<'m> {
     /// Of a word: four or eight.
     pub bytes: usize,
     /// By word, until two accesses have contended.
-    touched: Option<BitVec<u64>>,
+    touched: Option<BitVec>,
     /// What they all commute under, once there are any.
     class: Option<Option<Class>>,
     pub saved: Vec<SavedPage>,
     /// By page.
-    is_saved: BitVec<u64>,
+    is_saved: BitVec,
 }
 
 impl<'m> Words<'m> {
@@ -57,7 +58,7 @@ impl<'m> Words<'m> {
         if self.saved.len() < self.is_saved.len() {
             places.for_each(&places.lanes, |_, offset| {
                 let page = offset / PAGE_BYTES;
-                if self.is_saved.as_raw_slice()[page / 64] >> (page % 64) & 1 == 0 {
+                if self.is_saved.as_raw_slice()[page / WORD_BITS] >> (page % WORD_BITS) & 1 == 0 {
                     self.is_saved.set(page, true);
                     let start = page * PAGE_BYTES;
                     self.saved.push(SavedPage::new(
@@ -74,8 +75,10 @@ impl<'m> Words<'m> {
         let (mut again, shift) = (0, self.bytes.ilog2());
         if let Some(touched) = self.touched.as_mut().map(BitVec::as_raw_mut_slice) {
             places.for_each(&places.lanes, |_, offset| {
-                let (word, bit) =
-                    (&mut touched[offset >> shift >> 6], 1 << ((offset >> shift) % 64));
+                let (word, bit) = (
+                    &mut touched[(offset >> shift) / WORD_BITS],
+                    1 << ((offset >> shift) % WORD_BITS),
+                );
                 (again, *word) = (again | *word & bit, *word | bit);
             });
         }

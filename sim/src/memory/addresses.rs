@@ -28,6 +28,7 @@ impl AddressMap {
     pub(super) fn nearest(&self, address: u64) -> Option<(Region, usize, usize)> {
         let after = self.0.partition_point(|extent| extent.address <= address);
         let extent = &self.0[after.checked_sub(1)?];
-        Some((Region::Buffer(extent.buffer), (address - extent.address) as usize, extent.bytes))
+        let offset = usize::try_from(address - extent.address).ok()?;
+        Some((Region::Buffer(extent.buffer), offset, extent.bytes))
     }
 }

@@ -210,7 +210,7 @@ impl<'a, 'm> Memory<'a, 'm> {
                 let buffer = &mut self.global.buffers[index as usize];
                 if undefined != 0 {
                     buffer.unwritten.get_or_insert_with(|| {
-                        bitvec::vec::BitVec::repeat(false, buffer.bytes.len())
+                        warpsift_ir::ByteMask::repeat(false, buffer.bytes.len())
                     });
                 }
                 if let Some(unwritten) = &mut buffer.unwritten {

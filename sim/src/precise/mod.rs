@@ -86,7 +86,7 @@ pub struct Setup<'a> {
     pub chooser: &'a mut dyn Chooser,
     pub probe: Option<&'a mut Probe>,
     /// By launch and step.
-    pub reached: &'a mut [BitVec<u64>],
+    pub reached: &'a mut [BitVec],
 }
 
 pub struct Pass {
@@ -123,7 +123,7 @@ struct Context<'a, 'm> {
 struct Machine<'a, 'm> {
     cx: Context<'a, 'm>,
     options: &'a Options,
-    reached: &'a mut [BitVec<u64>],
+    reached: &'a mut [BitVec],
     launches: Launches<'a>,
     copies: Vec<copy::PendingCopy>,
     /// Rounds in which every runnable lane has yielded, since a CTA last finished.

@@ -40,8 +40,8 @@ impl Machine<'_, '_> {
         let pc = group.pc;
         self.cx.detector.site = Site { launch: self.cx.threads.plan(at).index, pc };
         self.lanes_operated += u64::from(lanes.count_ones()) + OPERATION_COST;
-        self.reached[self.cx.threads.ctas[at.slot].launch].as_raw_mut_slice()[pc as usize / 64] |=
-            1 << (pc % 64);
+        self.reached[self.cx.threads.ctas[at.slot].launch].as_raw_mut_slice()
+            [(pc / usize::BITS) as usize] |= 1 << (pc % usize::BITS);
         self.cx.threads.warp_mut(at).convergence.running = group.lanes;
         match op {
             Op::Load { access, outputs } => self.access(at, pc, lanes, access, Data::Into(outputs)),

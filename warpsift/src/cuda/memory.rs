@@ -178,7 +178,7 @@ impl Memory {
         let (index, offset) = self.locate(address, count)?;
         let (source, range) = (&self.buffers[index], offset..offset + count as usize);
         let unwritten = source.unwritten.as_ref().map(|bits| &bits[range.clone()]);
-        let unwritten = unwritten.filter(|bits| bits.any()).map(|bits| bits.to_bitvec());
+        let unwritten = unwritten.filter(|bits| bits.any()).map(Into::into);
         Ok(Buffer { unwritten, ..buffer("staging", 0, source.bytes[range].to_vec()) })
     }
 

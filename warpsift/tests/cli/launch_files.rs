@@ -115,7 +115,8 @@ fn a_saved_job_loads_to_the_same_memory_launches_and_target() {
     let essence = |case: Case| {
         let job = case.job;
         let mut buffers = Vec::from_iter(job.buffers.into_iter().map(|buffer| {
-            (buffer.address, buffer.bytes, buffer.unwritten, buffer.element.bytes())
+            let unwritten = buffer.unwritten.map(|bits| bits.to_bitvec());
+            (buffer.address, buffer.bytes, unwritten, buffer.element.bytes())
         }));
         buffers.sort();
         let launches = Vec::from_iter(job.launches.into_iter().map(|l| {
