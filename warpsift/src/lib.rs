@@ -36,8 +36,12 @@
 //! # Ok::<(), warpsift::ir::InputError>(())
 //! ```
 
+// Some helpers serve only the command, which WebAssembly leaves out.
+#![cfg_attr(target_family = "wasm", allow(dead_code))]
+
 pub mod audit;
 pub mod baseline;
+#[cfg(not(target_family = "wasm"))]
 pub mod command;
 #[cfg(target_os = "linux")]
 pub mod cuda;
@@ -60,12 +64,14 @@ mod load;
 mod looks;
 mod parallel;
 mod process;
+mod status;
 
 pub use case::{Case, Heading, Outcome};
-pub use load::{Loader, Pending, open};
+pub use load::{Loader, Pending, open, parse_shape};
 pub use parallel::in_order;
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
 pub use process::continue_below_reaper;
+pub use status::Status;
 pub use warpsift_readers::{Input, has_extension, launch};
 pub use {warpsift_ir as ir, warpsift_models as models, warpsift_sim as sim};

@@ -104,12 +104,17 @@ impl Loader {
 
     /// The cases of text in memory. Its path tells the language, and where its neighbours lie.
     pub fn load_text(&self, input: &Input) -> Result<Vec<Case>, InputError> {
-        load_all(self.list_from(&input.path, Some(input)))
+        load_all(self.list_text(input))
     }
 
     /// As [`Self::load`], but an input that cannot be read is one case that fails.
     pub fn list(&self, file: &str) -> Vec<Pending> {
         self.list_from(file, None)
+    }
+
+    /// As [`Self::list`], for text in memory.
+    pub fn list_text(&self, input: &Input) -> Vec<Pending> {
+        self.list_from(&input.path, Some(input))
     }
 
     /// The program of each case. Code with no launch file gives each module, with no launch.
@@ -199,6 +204,14 @@ impl Loader {
         };
         names.chain(self.targets.is_empty().then_some(None)).map(on_target).collect()
     }
+}
+
+/// The sizes of a grid, a block or a cluster, as a user writes them.
+pub fn parse_shape(text: &str) -> Result<[u32; 3], &'static str> {
+    let axes: Option<Vec<u32>> = text.split([',', 'x']).map(|n| n.trim().parse().ok()).collect();
+    let axes = axes.filter(|axes| axes.len() <= 3);
+    let axes = axes.ok_or("expected one to three numbers, such as 256 or 16,16")?;
+    Ok(std::array::from_fn(|axis| axes.get(axis).copied().unwrap_or(1)))
 }
 
 fn load_all(cases: Vec<Pending>) -> Result<Vec<Case>, InputError> {

@@ -49,6 +49,18 @@ pub fn read(input: &Input, request: &Request) -> Result<Vec<Case>, InputError> {
     cases::lower_all(input, &parse::scenario(input)?, request)
 }
 
+/// The keys that pick a scenario's cases, each with its values: `case`, if it has titled rows, and
+/// its options.
+pub fn choices(input: &Input) -> Result<Vec<(String, Vec<String>)>, InputError> {
+    let scenario = parse::scenario(input)?;
+    let titles = scenario.rows.iter().map(|row| row.title).filter(|title| !title.is_empty());
+    let titles = ("case".to_owned(), titles.map(str::to_owned).collect::<Vec<_>>());
+    let options = scenario.options.iter().map(|option| {
+        (option.name.text.to_owned(), option.values.iter().map(|it| it.text.to_owned()).collect())
+    });
+    Ok([titles].into_iter().chain(options).filter(|(_, values)| !values.is_empty()).collect())
+}
+
 /// The first line of the `///` comment that opens a scenario.
 pub fn summary(text: &str) -> &str {
     text.lines().next().and_then(|line| line.strip_prefix("///")).unwrap_or_default().trim()

@@ -4,6 +4,7 @@
 //! force while the next is tried, so all the advice can be taken together, and of two barriers that
 //! cover for each other only one is redundant: the wider, or else the later.
 
+mod page;
 mod text;
 
 use std::cmp::Reverse;
@@ -11,12 +12,13 @@ use std::convert::Infallible;
 
 use serde::Serialize;
 use warpsift_ir::{InputError, Launch, Program, Scope};
-use warpsift_sim::{Coverage, Finding, Location, Options, Report};
+use warpsift_sim::{Coverage, Finding, Location, Options, Report, Stopped, Verdict};
 
-pub use text::{across_cases, sections, table};
+pub use page::page;
+pub use text::{across_cases, table};
 
 use crate::placement::{Baseline, Change, Harm, Role, Site, on_one_schedule, sites};
-use crate::{Case, in_order};
+use crate::{Case, Outcome, in_order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -68,6 +70,44 @@ pub struct Audit {
     pub launches: Vec<Shape>,
     /// Empty unless the case is clean: a barrier can be useless only for being in the wrong place.
     pub barriers: Vec<Advice>,
+}
+
+/// A case's check, and its advice if it is clean.
+pub struct Audited {
+    pub outcome: Outcome,
+    pub audit: Audit,
+}
+
+impl Audited {
+    /// Takes what [`crate::Pending::load`] gives. A case with findings is diagnosed instead.
+    pub fn new(loaded: Result<Case, Box<Outcome>>, options: &Options) -> Self {
+        let mut case = match loaded {
+            Ok(case) => case,
+            Err(outcome) => return Audited { outcome: *outcome, audit: Audit::default() },
+        };
+        let (result, audit) = match audit(&case, options) {
+            Ok((mut report, _)) if options.monitor.should_stop() && report.findings.is_empty() => {
+                report.verdict = Verdict::Inconclusive;
+                let reason = "stopped during the audit".into();
+                report.stopped = Some(Stopped { reason, at: None });
+                (Ok(report), Audit::default())
+            }
+            Ok((report, audit))
+                if !report.findings.is_empty() && !options.monitor.should_stop() =>
+            {
+                (case.diagnose(options).result, audit)
+            }
+            Ok((report, audit)) => (Ok(report), audit),
+            Err(error) => (Err(error), Audit::default()),
+        };
+        Audited { outcome: Outcome { heading: case.heading, result }, audit }
+    }
+
+    /// What its check covered, if it is clean.
+    fn coverage(&self) -> Option<Coverage> {
+        let report = self.outcome.result.as_ref().ok()?;
+        (report.verdict == Verdict::Clean).then_some(report.coverage)
+    }
 }
 
 impl Shape {

@@ -3,13 +3,14 @@
 use clap::builder::styling::AnsiColor;
 use indexmap::{IndexMap, IndexSet};
 use warpsift_readers::launch::counted;
-use warpsift_sim::{Coverage, Finding, Label};
+use warpsift_sim::Coverage;
 
-use super::{Advice, Audit, Shape, Status};
+use super::{Advice, Audit, Audited, Shape, Status};
 use crate::Heading;
-use crate::html::Section;
-use crate::render::{printable, title};
+use crate::render::{self, printable, title};
 use crate::scenario::aligned;
+
+const ONLY_CLEAN: &str = "Only a clean case is audited; `--fix` looks for a repair.\n\n";
 
 impl Status {
     pub fn name(self) -> &'static str {
@@ -40,7 +41,7 @@ fn place(advice: &Advice) -> String {
     format!("  {}:{}{input}", printable(name), advice.line)
 }
 
-fn explanation(advice: &Advice, all: &[Advice]) -> String {
+pub(super) fn explanation(advice: &Advice, all: &[Advice]) -> String {
     let mut parts: Vec<String> = Vec::new();
     parts.extend(advice.suffices.iter().map(|form| format!("a {form} is enough")));
     parts.extend(advice.reason.iter().map(|reason| format!("without it, {reason}")));
@@ -74,75 +75,97 @@ fn launch(shape: &Shape) -> String {
     )
 }
 
-/// The advice for one clean case, whose own check had this coverage.
-pub fn table(heading: &Heading, audit: &Audit, coverage: Coverage) -> String {
-    let all = &audit.barriers;
-    if all.is_empty() {
-        return format!("{}: clean, with no barrier, fence or wait\n\n", title(heading));
-    }
-    let row =
-        |it: &Advice| vec![place(it), it.what.clone(), it.status.styled(), explanation(it, all)];
+/// Such as "2 needed, 1 redundant".
+pub(super) fn totals<'a>(all: impl Iterator<Item = &'a Advice> + Clone) -> String {
     let statuses = [Status::Needed, Status::TooStrong, Status::Redundant, Status::Unreached];
-    let total = |status: Status| match all.iter().filter(|it| it.status == status).count() {
+    let total = |status: Status| match all.clone().filter(|it| it.status == status).count() {
         0 => None,
         count => Some(format!("{count} {}", status.name())),
     };
+    match Vec::from_iter(statuses.into_iter().filter_map(total)) {
+        totals if totals.is_empty() => "clean, with no barrier, fence or wait".to_owned(),
+        totals => totals.join(", "),
+    }
+}
+
+/// What the advice holds for.
+pub(super) fn extent(audit: &Audit, coverage: Coverage) -> String {
     let launches: IndexSet<String> = audit.launches.iter().map(launch).collect();
-    let mut coverages = all.iter().filter_map(|advice| advice.coverage).chain([coverage]);
+    let mut coverages = audit.barriers.iter().filter_map(|it| it.coverage).chain([coverage]);
     let schedules = match coverages.all(|coverage| coverage == Coverage::All) {
         true => "under all schedules",
         false => "in a sample of schedules",
     };
     format!(
-        "{}: {}\n{}  This advice holds together, {schedules}, for these inputs on {} and only for {}.\n\n",
-        title(heading),
-        Vec::from_iter(statuses.into_iter().filter_map(total)).join(", "),
-        aligned(&Vec::from_iter(all.iter().map(row))),
+        "This advice holds together, {schedules}, for these inputs on {} and only for {}.",
         printable(&audit.target),
         Vec::from_iter(launches).join(", "),
     )
 }
 
-/// Several cases share one text, so each barrier has the most that any of them asks of it.
-pub fn across_cases(audits: &[(Heading, Audit)]) -> String {
-    let mut uses: IndexMap<_, Vec<(&Heading, &Advice)>> = IndexMap::new();
-    for (heading, audit) in audits {
-        for advice in &audit.barriers {
-            let key = (advice.input_line, &advice.statements[..]);
-            uses.entry(key).or_default().push((heading, advice));
-        }
+/// The advice for one clean case, whose own check had this coverage.
+pub fn table(heading: &Heading, audit: &Audit, coverage: Coverage) -> String {
+    let all = &audit.barriers;
+    let opening = format!("{}: {}\n", title(heading), totals(all.iter()));
+    if all.is_empty() {
+        return opening + "\n";
     }
-    uses.sort_keys();
-    let row = |uses: &Vec<(&Heading, &Advice)>| {
-        let (heading, most) = uses.iter().rev().max_by_key(|(_, advice)| advice.status)?;
-        let count = uses.iter().filter(|(_, advice)| advice.status == most.status).count();
-        let cases = counted(uses.len() as u64, "case");
-        let share = match count == uses.len() {
-            true => format!("in all that have it ({cases})"),
-            false => format!("in {count} of {cases}, such as `{}`", printable(&heading.name)),
-        };
-        Some(vec![place(most), most.status.styled(), share])
-    };
-    let rows: Vec<Vec<String>> = uses.values().filter_map(row).collect();
-    format!("Over the {} clean cases:\n{}", audits.len(), aligned(&rows))
+    let row =
+        |it: &Advice| vec![place(it), it.what.clone(), it.status.styled(), explanation(it, all)];
+    let rows = aligned(&Vec::from_iter(all.iter().map(row)));
+    format!("{opening}{rows}  {}\n\n", extent(audit, coverage))
 }
 
-/// For a page: the source with a label on each barrier, and then the findings that they prevent.
-pub fn sections(heading: &Heading, audit: &Audit, coverage: Coverage) -> Vec<Section> {
-    let label = |advice: &Advice| Label {
-        location: advice.location.clone(),
-        label: format!("{} {}", advice.status.name(), advice.what),
-    };
-    let labels: Vec<Label> = audit.barriers.iter().map(label).collect();
-    let overview = [
-        Section::of_places(&title(heading), &labels),
-        Section::of_text(&table(heading, audit, coverage)),
-    ];
-    let prevented = audit.barriers.iter().filter_map(|advice| {
-        let message = format!("without the {} on line {}", advice.what, advice.line);
-        let finding = advice.prevents.clone()?;
-        let finding = Finding { message: format!("{message}, {}", finding.message), ..finding };
-        Some(Section::of_finding(&finding, None, None))
-    });
-    overview.into_iter().chain(prevented).collect()
+impl Audited {
+    /// Its advice, or else its report. `flags` are those of the check that a replay needs too.
+    pub fn text(&self, flags: &[String]) -> String {
+        match (self.coverage(), &self.outcome.result) {
+            (Some(coverage), _) => table(&self.outcome.heading, &self.audit, coverage),
+            (None, Ok(_)) => render::outcome(&self.outcome, flags) + ONLY_CLEAN,
+            (None, Err(_)) => render::outcome(&self.outcome, flags),
+        }
+    }
+}
+
+/// Several cases share one text, so each barrier has the most that any of them asks of it.
+pub(super) struct Overall<'a> {
+    pub title: String,
+    /// Each with the cases that it holds in, in words.
+    pub barriers: Vec<(&'a Advice, String)>,
+}
+
+impl<'a> Overall<'a> {
+    /// `None` unless several cases are clean.
+    pub fn of(cases: &'a [Audited]) -> Option<Self> {
+        let clean = Vec::from_iter(cases.iter().filter(|case| case.coverage().is_some()));
+        let mut uses: IndexMap<_, Vec<(&Heading, &Advice)>> = IndexMap::new();
+        for Audited { outcome, audit } in &clean {
+            for advice in &audit.barriers {
+                let key = (advice.input_line, &advice.statements[..]);
+                uses.entry(key).or_default().push((&outcome.heading, advice));
+            }
+        }
+        uses.sort_keys();
+        let most = |uses: &Vec<(&Heading, &'a Advice)>| {
+            let (heading, most) = uses.iter().rev().max_by_key(|(_, advice)| advice.status)?;
+            let count = uses.iter().filter(|(_, advice)| advice.status == most.status).count();
+            let cases = counted(uses.len() as u64, "case");
+            let share = match count == uses.len() {
+                true => format!("in all that have it ({cases})"),
+                false => format!("in {count} of {cases}, such as `{}`", printable(&heading.name)),
+            };
+            Some((*most, share))
+        };
+        (clean.len() > 1).then(|| Overall {
+            title: format!("Over the {} clean cases", clean.len()),
+            barriers: uses.values().filter_map(most).collect(),
+        })
+    }
+}
+
+/// Nothing, unless several cases are clean.
+pub fn across_cases(cases: &[Audited]) -> String {
+    let Some(Overall { title, barriers }) = Overall::of(cases) else { return String::new() };
+    let row = |(most, share): (&Advice, String)| vec![place(most), most.status.styled(), share];
+    format!("{title}:\n{}", aligned(&Vec::from_iter(barriers.into_iter().map(row))))
 }

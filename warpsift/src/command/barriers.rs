@@ -2,17 +2,14 @@
 
 use serde::Serialize;
 use warpsift_ir::InputError;
-use warpsift_sim::{Options, Stopped, Verdict};
+use warpsift_sim::Options;
 
 use super::flags::{Format, InputFlags, OutputFlags, SearchFlags};
-use super::page::PageFlag;
+use super::page::{PageFlag, title};
 use super::{Status, fix, reading};
-use crate::audit::{self, Audit};
-use crate::html::{Page, Section};
-use crate::render::{self, Record};
-use crate::{Outcome, Pending, in_order};
-
-const ONLY_CLEAN: &str = "Only a clean case is audited; `--fix` looks for a repair.\n\n";
+use crate::audit::{self, Audit, Audited};
+use crate::in_order;
+use crate::render::Record;
 
 /// Say which barriers, fences and waits are needed, redundant or too strong
 #[derive(clap::Args)]
@@ -58,54 +55,25 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
         );
     }
     let (mut output, mut status) = (arguments.output.open()?, Status::Clean);
-    let (mut clean, mut sections) = (Vec::new(), Vec::new());
     let cases = reading::list(&loader, std::slice::from_ref(file), &options)?;
-    in_order(cases, &options, audit_case, |(outcome, audit)| {
-        let record = Record::from(&outcome);
+    let work = |pending, options: &Options| Audited::new(reading::load(pending, options), options);
+    let mut all = Vec::new();
+    in_order(cases, &options, work, |case| {
+        let record = Record::from(&case.outcome);
         status = status.max(Status::from(&record));
-        let report = outcome.result.as_ref().ok();
-        let coverage = report.filter(|it| it.verdict == Verdict::Clean).map(|it| it.coverage);
-        if arguments.page.is_given() {
-            sections.extend(match coverage {
-                Some(coverage) => audit::sections(&outcome.heading, &audit, coverage),
-                None => vec![Section::of_check(&outcome, &[], &flags)],
-            });
-        }
-        match (coverage, report) {
-            _ if format == Format::Json => output.write_json(&Line { record, audit: &audit }),
-            (Some(coverage), _) => {
-                output.write(&audit::table(&outcome.heading, &audit, coverage))?;
-                clean.push((outcome.heading, audit));
-                Ok(())
-            }
-            (None, None) => output.write_error(&render::outcome(&outcome, &flags)),
-            (None, Some(_)) => output.write(&(render::outcome(&outcome, &flags) + ONLY_CLEAN)),
-        }
+        match (format, &case.outcome.result) {
+            (Format::Json, _) => output.write_json(&Line { record, audit: &case.audit }),
+            (_, Ok(_)) => output.write(&case.text(&flags)),
+            (_, Err(_)) => output.write_error(&case.text(&flags)),
+        }?;
+        all.push(case);
+        Ok::<(), InputError>(())
     })?;
-    if clean.len() > 1 {
-        output.write(&audit::across_cases(&clean))?;
+    if format == Format::Text {
+        output.write(&audit::across_cases(&all))?;
     }
-    arguments.page.write(|| Page::new(file, sections))?;
+    let title = title("barriers", std::slice::from_ref(file));
+    arguments.page.write(|| audit::page(&title, &all, &flags))?;
     output.finish()?;
     Ok(status)
-}
-
-fn audit_case(pending: Pending, options: &Options) -> (Outcome, Audit) {
-    let mut case = match reading::load(pending, options) {
-        Ok(case) => case,
-        Err(outcome) => return (*outcome, Audit::default()),
-    };
-    let (result, audit) = match audit::audit(&case, options) {
-        Ok((mut report, _)) if options.monitor.should_stop() && report.findings.is_empty() => {
-            report.verdict = Verdict::Inconclusive;
-            report.stopped = Some(Stopped { reason: "stopped during the audit".into(), at: None });
-            (Ok(report), Audit::default())
-        }
-        Ok((report, audit)) if !report.findings.is_empty() && !options.monitor.should_stop() => {
-            (case.diagnose(options).result, audit)
-        }
-        Ok((report, audit)) => (Ok(report), audit),
-        Err(error) => (Err(error), Audit::default()),
-    };
-    (Outcome { heading: case.heading, result }, audit)
 }

@@ -10,11 +10,11 @@ use warpsift_sim::{Options, Report, ShardResult};
 
 use super::flags::{Format, InputFlags, OutputFlags, RecordFlag, SearchFlags, Shard};
 use super::merge::{Command, Share};
-use super::page::PageFlag;
+use super::page::{PageFlag, title};
 use super::printer::Printer;
 use super::{Status, print_to_stderr, reading};
 use crate::baseline::Recorder;
-use crate::html::{Page, Section};
+use crate::html::Page;
 use crate::render::{self, Record};
 use crate::{Case, Heading, Outcome, Pending, files, in_order};
 
@@ -77,7 +77,7 @@ impl Folders {
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     arguments.page.check(&arguments.output)?;
-    let mut page = Page::new("warpsift check", Vec::new());
+    let mut page = Page::new(&title("check", &arguments.files), Vec::new());
     let status = check_all(&arguments, &mut page)?;
     arguments.page.write(|| page).map(|()| status)
 }
@@ -104,10 +104,10 @@ fn check_all(arguments: &Arguments, page: &mut Page) -> Result<Status, InputErro
         (position, check(case, options, &folders, drawn), replays)
     };
     let flags = arguments.search.for_replay();
-    let mut draw = |outcome: &Outcome, replays: &[Replay]| match total {
-        _ if !arguments.page.is_given() => {}
-        1 => page.add(Section::of_check(outcome, replays, &flags)),
-        _ => page.add_check(outcome, replays, &flags),
+    let mut draw = |outcome: &Outcome, replays: &[Replay]| {
+        if arguments.page.is_given() {
+            page.add_check(outcome, replays, &flags);
+        }
     };
     let format = arguments.output.format;
     let Some(shard) = arguments.shard else {

@@ -12,8 +12,8 @@ use warpsift_sim::{Kind, Known, NotePolicy, Options, Search, SimdLevel, Waiver};
 
 use super::Output;
 use super::watch::Watch;
-use crate::Loader;
 use crate::baseline::{BaselineFile, Recorder};
+use crate::{Loader, parse_shape};
 
 const MAX_JOBS: usize = 1024;
 
@@ -112,13 +112,6 @@ impl InputFlags {
             FirstLook { kernel, grid, block, cluster, shared_bytes, cooperative, arguments };
         Loader { case, first_look, ..target.loader() }
     }
-}
-
-fn parse_shape(text: &str) -> Result<[u32; 3], &'static str> {
-    let axes: Option<Vec<u32>> = text.split([',', 'x']).map(|n| n.trim().parse().ok()).collect();
-    let axes = axes.filter(|axes| axes.len() <= 3);
-    let axes = axes.ok_or("expected one to three numbers, such as 256 or 16,16")?;
-    Ok(std::array::from_fn(|axis| axes.get(axis).copied().unwrap_or(1)))
 }
 
 fn parse_setting(text: &str) -> Result<(String, String), String> {

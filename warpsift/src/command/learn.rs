@@ -37,13 +37,16 @@ pub struct Arguments {
     /// Let --html overwrite files
     #[arg(long, requires = "html")]
     force: bool,
+    /// Let the pages use the files that tools/build-site puts beside them
+    #[arg(long, requires = "html", hide = true)]
+    playground: bool,
 }
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     let (options, mut output) = (Options::default(), Output::stdout());
     let text = match (arguments.lesson.as_deref().map(Lesson::named).transpose()?, arguments) {
-        (_, Arguments { html: Some(folder), force, .. }) => {
-            files::write_folder(&folder, html::site::files(&options)?, force)?;
+        (_, Arguments { html: Some(folder), force, playground, .. }) => {
+            files::write_folder(&folder, html::site::files(&options, playground)?, force)?;
             format!("open {}\n", shown(&folder.join("index.html")))
         }
         (None, _) => list(),
@@ -127,11 +130,12 @@ fn answer(lesson: &Lesson, choice: &Choice, options: &Options) -> Result<String,
         "{opening}{right}\n\n{}\n{}{}\
          \x20 warpsift learn {number} --exercise {name}.sift\n\
          \x20 warpsift learn {number} --judge {name}.sift\n\n\
-         It happened in {}\n\n  warpsift check {}\n",
+         It happened in {}\n\n{}  warpsift check {}\n",
         trial.table(),
         run.collect::<String>(),
         paragraphs(&[lesson.why.clone(), format!("Exercise: {}", lesson.task())]),
         summary(report.text),
+        paragraphs(lesson.about_report.as_slice()),
         report.name,
     ))
 }
@@ -142,21 +146,16 @@ fn write_exercise(lesson: &Lesson, file: &Path) -> Result<String, InputError> {
 }
 
 fn mark(lesson: &Lesson, file: &Path, options: &Options) -> Result<(String, Status), InputError> {
-    Ok(match judge(lesson, &Input::open(file)?, options)? {
-        Mark::Solved => {
-            let report = lesson.report.name;
-            (format!("Solved. Now see a real one: warpsift check {report}\n"), Status::Clean)
+    let mark = judge(lesson, &Input::open(file)?, options)?;
+    let (sentence, report) = (mark.sentence(), lesson.report.name);
+    let text = match &mark {
+        Mark::Solved => format!("{sentence} Now see a real one: warpsift check {report}\n"),
+        Mark::Altered(_) => format!("{sentence}\n"),
+        Mark::Faulty { outcome, .. } => {
+            let findings = outcome.result.iter().flat_map(|report| &report.findings);
+            let findings: String = findings.map(|it| render::finding(it, None) + "\n").collect();
+            format!("{findings}{sentence}\n")
         }
-        Mark::Altered(reason) => {
-            let text = format!("Not solved: {reason}. Keep the work, and repair its order.\n");
-            (text, Status::Findings)
-        }
-        Mark::Faulty { outcome, has_other_input } => {
-            let report = outcome.result?;
-            let findings = report.findings.iter().map(|it| render::finding(it, None) + "\n");
-            let when = if has_other_input { "with other values in `input`, " } else { "" };
-            let (findings, summary) = (findings.collect::<String>(), render::summary(&report));
-            (format!("{findings}Not solved: {when}{summary}.\n"), report.verdict.into())
-        }
-    })
+    };
+    Ok((text, mark.status()))
 }

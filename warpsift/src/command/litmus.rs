@@ -9,7 +9,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 use warpsift_ir::InputError;
 use warpsift_models::cat::library;
-use warpsift_models::litmus::{Coverage, Question, Test};
+use warpsift_models::litmus::Question;
 use warpsift_models::targets;
 use warpsift_readers::Input;
 use warpsift_readers::launch::load_target;
@@ -18,11 +18,11 @@ use warpsift_sim::{Monitor, Options};
 use super::flags::{Format, OutputFlags, Shard, TargetFlags, parse_seconds};
 use super::merge::{Command, Share};
 use super::output::check_beside;
-use super::page::PageFlag;
+use super::page::{PageFlag, title};
 use super::watch::Watch;
 use super::{Output, Status, print_to_stderr};
 use crate::html::{self, Section};
-use crate::litmus::{self, Failure, Judge, Record, Request, Ruling};
+use crate::litmus::{self, Failure, Judge, Record, Request, Ruling, Subject};
 use crate::{Loader, Pending, files, in_order, render};
 
 /// The target of `--machine` when none is given: the first that has every scope.
@@ -63,13 +63,6 @@ pub struct Arguments {
     output: OutputFlags,
     #[command(flatten)]
     page: PageFlag,
-}
-
-/// A test, or one case of a scenario.
-struct Subject {
-    case: String,
-    test: Test,
-    default_model: &'static str,
 }
 
 /// What one test gives.
@@ -147,7 +140,8 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
         }
     })?;
     output.finish()?;
-    arguments.page.write(|| html::Page::new("warpsift litmus", sections)).map(|()| status)
+    let page = || html::Page::new(&title("litmus", &arguments.files), sections);
+    arguments.page.write(page).map(|()| status)
 }
 
 impl<'a> Session<'a> {
@@ -203,9 +197,8 @@ impl<'a> Session<'a> {
     fn report(&self, file: &str, subject: &Subject, page: &mut Page) -> Result<(), InputError> {
         let (arguments, test) = (self.arguments, &subject.test);
         let (judges, is_text) = (self.judges_of(subject)?, arguments.output.format == Format::Text);
-        let usual = if test.condition.is_some() { Question::Condition } else { Question::RaceFree };
         let request = Request {
-            question: arguments.question.unwrap_or(usual),
+            question: arguments.question.unwrap_or(subject.usual_question()),
             lists_outcomes: arguments.question.is_none(),
             explains: is_text && judges.len() == 1
                 || arguments.svg.is_some()
@@ -228,7 +221,7 @@ impl<'a> Session<'a> {
             let section = |ruling| Section::of_litmus(heading.trim_end(), test, ruling);
             page.sections.extend(rulings.iter().map(section));
         }
-        if !rulings.iter().all(is_complete) {
+        if !rulings.iter().all(Ruling::is_complete) {
             page.verdict.status = Status::Inconclusive;
         }
         let warnings = test.warnings.iter().filter(|_| is_text);
@@ -256,11 +249,6 @@ fn machine(flags: &TargetFlags) -> Result<Judge, InputError> {
     Ok(Judge::Machine(target.into()))
 }
 
-fn is_complete(ruling: &Ruling) -> bool {
-    let listed = ruling.outcomes.iter().map(|outcomes| outcomes.coverage);
-    listed.chain([ruling.answer.coverage]).all(|coverage| coverage == Coverage::All)
-}
-
 fn one_picture() -> InputError {
     InputError::new("`--svg` draws one execution")
         .with_help("give one file and one model, and pick a scenario's case with `--set`")
@@ -275,12 +263,8 @@ fn list<'a>(file: &'a str, loader: &Loader) -> Vec<(&'a str, Option<Pending>)> {
 }
 
 fn subject(file: &str, case: Option<Pending>) -> Result<Subject, InputError> {
-    let Some(pending) = case else {
-        let test = litmus::read(&Input::open(file.as_ref())?)?;
-        return Ok(Subject { case: String::new(), default_model: test.dialect.model(), test });
-    };
-    let case = pending.read()?;
-    let name = Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
-    let default_model = library::model_for(&case.job.target);
-    Ok(Subject { test: litmus::lift(&case.job, &name)?, case: case.heading.name, default_model })
+    match case {
+        Some(pending) => Subject::of_case(pending.read()?),
+        None => Subject::of_text(&Input::open(file.as_ref())?),
+    }
 }

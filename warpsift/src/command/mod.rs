@@ -33,8 +33,8 @@ use std::io::Write;
 
 use clap::Parser;
 use warpsift_ir::InputError;
-use warpsift_sim::Verdict;
 
+pub use crate::Status;
 pub use output::Output;
 
 macro_rules! subcommands {
@@ -81,54 +81,6 @@ struct Command {
 
 const EXIT_STATUS_HELP: &str = "Exit status: 0 clean, 1 findings, 2 bad or unsupported input, \
     3 stopped at a limit with no finding.";
-
-/// How a command ended. The status of several cases is the greatest of theirs.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    serde::Serialize,
-    serde::Deserialize,
-)]
-pub enum Status {
-    #[default]
-    Clean,
-    Inconclusive,
-    Findings,
-    Error,
-}
-
-impl Status {
-    pub fn code(self) -> u8 {
-        match self {
-            Status::Clean => 0,
-            Status::Findings => 1,
-            Status::Error => 2,
-            Status::Inconclusive => 3,
-        }
-    }
-}
-
-impl From<Status> for u8 {
-    fn from(status: Status) -> Self {
-        status.code()
-    }
-}
-
-impl From<Verdict> for Status {
-    fn from(verdict: Verdict) -> Self {
-        match verdict {
-            Verdict::Clean => Status::Clean,
-            Verdict::Findings => Status::Findings,
-            Verdict::Inconclusive => Status::Inconclusive,
-        }
-    }
-}
 
 /// Runs a command line, whose first word is the program's name, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {

@@ -37,3 +37,15 @@ impl PageFlag {
         self.path().map_or(Ok(()), write)
     }
 }
+
+/// Names the inputs first, since a browser's tab shows only the start.
+pub(super) fn title(command: &str, files: &[String]) -> String {
+    let inputs = match files {
+        [] => "the built-in scenarios".to_owned(),
+        [first, second, rest @ ..] if rest.len() > 1 => {
+            format!("{first}, {second} and {} more", rest.len())
+        }
+        _ => files.join(", "),
+    };
+    format!("{inputs} – warpsift {command}")
+}

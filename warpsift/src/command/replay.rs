@@ -68,6 +68,7 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     }
     output.finish()?;
     let section = || Section::of_finding(&replay.finding, Some(&replay), None);
+    let title = super::page::title("replay", &[title]);
     arguments.page.write(|| Page::new(&title, vec![section()])).map(|()| Status::Findings)
 }
 

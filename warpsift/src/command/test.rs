@@ -1,5 +1,6 @@
 //! `warpsift test`.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
 use warpsift_ir::InputError;
@@ -9,7 +10,7 @@ use warpsift_sim::timeline::Replay;
 
 use super::flags::{Format, OutputFlags, SearchFlags, Shard, TargetFlags};
 use super::merge::{Command, Share};
-use super::page::PageFlag;
+use super::page::{PageFlag, title};
 use super::{Output, Status, print_to_stderr, reading};
 use crate::html::{Page, Section};
 use crate::scenario::{self, Grade, Graded};
@@ -61,18 +62,19 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     in_order(cases, &options, work, |(position, result, drawn)| {
         let (graded, refusal) = match result {
             Ok(graded) => {
-                let with_grade = |(outcome, replays)| (Some(graded.clone()), outcome, replays);
+                let with_grade = |(outcome, replays)| (graded.clone(), outcome, replays);
                 cases_drawn.extend(drawn.map(with_grade));
                 (graded, String::new())
             }
             Err(unread) => {
-                cases_drawn.push((None, Outcome::clone(&unread), Vec::new()));
-                match &unread.result {
+                let (graded, refusal) = match &unread.result {
                     Ok(_) => (Graded::never_started(&unread.heading), String::new()),
                     Err(error) => {
                         (Graded::of_error(&unread.heading, error), render::outcome(&unread, &[]))
                     }
-                }
+                };
+                cases_drawn.push((graded.clone(), *unread, Vec::new()));
+                (graded, refusal)
             }
         };
         match &share {
@@ -81,16 +83,20 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
         }
     })?;
     let status = if share.is_some() { printer.finish_shard() } else { printer.finish() }?;
-    arguments.page.write(|| page(&cases_drawn, &flags)).map(|()| status)
+    let title = title("test", &arguments.paths);
+    arguments.page.write(|| page(&title, &cases_drawn, &flags)).map(|()| status)
 }
 
-/// Each scenario's table, and then its cases.
-fn page(cases: &[(Option<Graded>, Outcome, Vec<Replay>)], flags: &[String]) -> Page {
-    let mut page = Page::new("warpsift test", Vec::new());
-    for file in cases.chunk_by(|a, b| a.1.heading.file == b.1.heading.file) {
-        let graded = Vec::from_iter(file.iter().filter_map(|(graded, ..)| graded.clone()));
-        page.add(Section::of_text(scenario::table(&graded).trim_end()));
-        file.iter().for_each(|(_, outcome, replays)| page.add_check(outcome, replays, flags));
+/// Each scenario's cases, and then its table. The scenarios that did worst come first.
+fn page(title: &str, cases: &[(Graded, Outcome, Vec<Replay>)], flags: &[String]) -> Page {
+    let mut page = Page::new(title, Vec::new());
+    let mut files = Vec::from_iter(cases.chunk_by(|a, b| a.0.file == b.0.file));
+    files.sort_by_key(|file| Reverse(file.iter().map(|(graded, ..)| graded.result).max()));
+    for file in files {
+        file.iter().for_each(|(graded, outcome, runs)| page.add_test(graded, outcome, runs, flags));
+        let graded = Vec::from_iter(file.iter().map(|(graded, ..)| graded.clone()));
+        let table = Section::of_text(scenario::table(&graded).trim_end());
+        page.add(table.folded(&format!("The matrix of {}", graded[0].file)));
     }
     page
 }

@@ -2,13 +2,15 @@
 
 use askama::Template;
 use warpsift_sim::Finding;
-use warpsift_sim::timeline::{Action, Cell, Replay, Step, Timeline};
+use warpsift_sim::timeline::{Action, Cell, EdgeKind, Replay, Step, Timeline};
 
 use super::chart::Chart;
 use super::graph::Graph;
 use super::listing::{self, Listing, Pin};
-use super::text::Prose;
-use crate::render::{headline, printable};
+use super::text::{Prose, clipped};
+use crate::render::{edge_sentence, headline, printable};
+
+const LONGEST_CODE: usize = 80;
 
 #[derive(Template)]
 #[template(path = "html/finding.html")]
@@ -23,6 +25,8 @@ pub struct View {
     command: Option<String>,
     graph: Option<Graph>,
     runs: Vec<Run>,
+    /// Of each chart.
+    width: i32,
     threads: u64,
 }
 
@@ -31,13 +35,29 @@ struct Run {
     is_intended: bool,
     outcome: Prose,
     chart: Chart,
+    /// The same run as a list, which stands in for a chart that does not fit.
+    items: Vec<Item>,
     /// Before the first step, and after each.
     states: Vec<State>,
+}
+
+struct Item {
+    sentence: Prose,
+    /// The first of its rows.
+    row: usize,
+    access: Option<usize>,
+    is_wrong: bool,
+    is_barrier: bool,
+    folded: usize,
+    code: Option<(u32, String)>,
+    /// The arrows between it and earlier steps, each with whether that order is missing.
+    edges: Vec<(Prose, bool)>,
 }
 
 struct State {
     sentence: Prose,
     place: String,
+    code: Option<(u32, String)>,
     cells: Vec<Holding>,
 }
 
@@ -86,6 +106,7 @@ impl View {
             help: finding.help.as_deref().map(Prose::new),
             command: command.map(|command| printable(command).into_owned()),
             graph: replay.and_then(|replay| replay.waits.as_ref()).map(Graph::new),
+            width: runs.first().map_or(0, |run| run.chart.width),
             runs,
             threads: replay.map_or(0, |replay| replay.threads),
         }
@@ -99,7 +120,33 @@ impl Run {
             is_intended: timeline.is_intended,
             outcome: Prose::new(&timeline.outcome),
             chart: Chart::new(timeline),
+            items: (0..timeline.steps.len()).map(|index| Item::new(timeline, index)).collect(),
             states: (0..=timeline.steps.len()).map(|done| State::new(timeline, done)).collect(),
+        }
+    }
+}
+
+/// The number and the text of a step's line.
+fn code_of(step: &Step) -> Option<(u32, String)> {
+    let at = step.location.as_ref()?;
+    let line = at.text.as_deref().unwrap_or("").lines().nth(at.line.checked_sub(1)? as usize);
+    Some((at.line, clipped(line.unwrap_or("").trim(), LONGEST_CODE)))
+}
+
+impl Item {
+    fn new(timeline: &Timeline, index: usize) -> Self {
+        let step = &timeline.steps[index];
+        let edges = timeline.edges.iter().filter(|edge| edge.from.max(edge.to) == index);
+        let edges = edges.map(|it| (Prose::new(&edge_sentence(it)), it.kind == EdgeKind::Missing));
+        Item {
+            sentence: Prose::new(&step.sentence),
+            row: step.rows.first().copied().unwrap_or(0),
+            access: step.access,
+            is_wrong: step.intended.is_some() || step.action == Action::Fault,
+            is_barrier: step.action == Action::Barrier,
+            folded: step.folded,
+            code: code_of(step),
+            edges: edges.collect(),
         }
     }
 }
@@ -131,6 +178,7 @@ impl State {
         State {
             sentence: Prose::new(steps.last().map_or("before the first step", |it| &it.sentence)),
             place: at.map(|at| listing::key(&at.file, at.line)).unwrap_or_default(),
+            code: steps.last().and_then(code_of),
             cells: timeline.cells.iter().enumerate().map(holding).collect(),
         }
     }

@@ -1,15 +1,22 @@
-//! A hang's wait-for graph: a column of waiters, one of what they await, and one of who is absent.
+//! A hang's wait-for graph: one column of boxes, with the arrows beside it.
+//!
+//! Each end of an arrow has a height to itself, and arrows that pass one another have different
+//! tracks. So they may cross, but never run together.
 
 use askama::Template;
-use warpsift_sim::timeline::{WaitEdge, WaitGraph, WaitRole};
+use indexmap::IndexSet;
+use warpsift_sim::timeline::{WaitGraph, WaitRole};
 
 use super::text::{Arrow, Caption, stacked, thread_name, wrapped};
 
 const BOX_WIDTH: i32 = 216;
-const BOX_HEIGHT: i32 = 60;
-const COLUMN: i32 = BOX_WIDTH + 120;
-const ROW: i32 = BOX_HEIGHT + 62;
-const MARGIN: i32 = 8;
+const LEAST_HEIGHT: i32 = 62;
+/// Between two ends of arrows on one box.
+const END_GAP: i32 = 20;
+const BOX_GAP: i32 = 12;
+const LABEL_WIDTH: i32 = 88;
+const TRACK_GAP: i32 = 11;
+const MARGIN: i32 = 4;
 const CHARACTERS: usize = 26;
 
 #[derive(Template)]
@@ -21,62 +28,85 @@ pub struct Graph {
     arrows: Vec<Arrow>,
 }
 
-/// Placed by its top left corner.
 struct Node {
-    x: i32,
-    y: i32,
+    top: i32,
+    height: i32,
     class: &'static str,
     captions: Vec<Caption>,
 }
 
 impl Graph {
     pub fn new(graph: &WaitGraph) -> Self {
-        let (mut rows, mut nodes) = ([0; 3], Vec::new());
-        for node in &graph.nodes {
-            let (column, class) = match node.role {
-                WaitRole::Waiter => (0, "fault"),
-                WaitRole::Awaited => (1, "awaited"),
-                WaitRole::Absent => (2, "absent"),
-            };
-            let (x, y) = (MARGIN + column as i32 * COLUMN, MARGIN + rows[column] * ROW);
-            rows[column] += 1;
-            let name = thread_name(&node.name);
-            let name = wrapped(&name, CHARACTERS, 2).into_iter().map(|line| ("strong", line));
-            let detail =
-                wrapped(&node.detail, CHARACTERS + 2, 2).into_iter().map(|line| ("", line));
-            let captions =
-                stacked(x + BOX_WIDTH / 2, y + BOX_HEIGHT / 2, name.chain(detail).collect());
-            nodes.push(Node { x, y, class, captions });
+        let mut order = IndexSet::new();
+        (0..graph.nodes.len()).for_each(|node| visit(graph, node, &mut order));
+        let (mut nodes, mut top) = (Vec::new(), MARGIN);
+        // For each arrow, the heights of its tail and its head.
+        let mut heights = vec![[0; 2]; graph.edges.len()];
+        for (position, &index) in order.iter().enumerate() {
+            let mut ends = Vec::new();
+            for (edge, link) in graph.edges.iter().enumerate() {
+                ends.extend((link.from == index).then_some((edge, 0, link.to)));
+                ends.extend((link.to == index).then_some((edge, 1, link.from)));
+            }
+            // Those that go up come first, and a long arrow goes round the shorter ones.
+            ends.sort_by_key(|(.., other)| {
+                let other = order.get_index_of(other);
+                (other > Some(position), std::cmp::Reverse(other))
+            });
+            let height = LEAST_HEIGHT.max(END_GAP * ends.len() as i32);
+            let first = top + (height - END_GAP * (ends.len() as i32 - 1)) / 2;
+            for (&(edge, end, _), slot) in ends.iter().zip(0..) {
+                heights[edge][end] = first + slot * END_GAP;
+            }
+            nodes.push(node(graph, index, top, height));
+            top += height + BOX_GAP;
         }
-        Graph {
-            width: nodes.iter().map(|node| node.x).fold(0, i32::max) + BOX_WIDTH + MARGIN,
-            height: nodes.iter().map(|node| node.y).fold(0, i32::max) + BOX_HEIGHT + 4 * MARGIN,
-            arrows: graph.edges.iter().map(|edge| arrow(&nodes, edge)).collect(),
-            nodes,
-        }
+        let (tracks, right) = (tracks(&heights), MARGIN + BOX_WIDTH);
+        let x_of = |track: usize| right + LABEL_WIDTH + track as i32 * TRACK_GAP;
+        let arrows =
+            graph.edges.iter().zip(heights).zip(&tracks).map(|((edge, [y0, y1]), &track)| {
+                let is_waiting = graph.nodes[edge.from].role == WaitRole::Waiter;
+                let points = [(right, y0), (x_of(track), y0), (x_of(track), y1), (right, y1)];
+                let class = if is_waiting { "before" } else { "missing" };
+                Arrow::new(&points, class, &edge.label, (right + LABEL_WIDTH / 2, y0))
+            });
+        let width = x_of(tracks.iter().copied().max().unwrap_or(0)) + MARGIN;
+        Graph { width, height: top, nodes, arrows: arrows.collect() }
     }
 }
 
-/// Arrows to the right are straight. Those back to a waiter run between the rows.
-fn arrow(nodes: &[Node], edge: &WaitEdge) -> Arrow {
-    let (from, to) = (&nodes[edge.from], &nodes[edge.to]);
-    let class = if from.class == "fault" { "before" } else { "missing" };
-    if from.x < to.x {
-        let [a, b] =
-            [(from.x + BOX_WIDTH, from.y), (to.x, to.y)].map(|(x, y)| (x, y + BOX_HEIGHT / 2));
-        return Arrow::new(&[a, b], class, &edge.label, ((a.0 + b.0) / 2, (a.1 + b.1) / 2));
+/// Depth first, so that most arrows lead to the next box.
+fn visit(graph: &WaitGraph, node: usize, order: &mut IndexSet<usize>) {
+    if order.insert(node) {
+        let onward = graph.edges.iter().filter(|edge| edge.from == node);
+        onward.for_each(|edge| visit(graph, edge.to, order));
     }
-    // Those that go up keep to the left and low, so that the two of a cycle stay apart.
-    let (y0, gap, shift) = match from.y <= to.y {
-        true => (from.y + BOX_HEIGHT, from.y + BOX_HEIGHT + 20, 40),
-        false => (from.y, from.y - 20, -40),
+}
+
+fn node(graph: &WaitGraph, index: usize, top: i32, height: i32) -> Node {
+    let node = &graph.nodes[index];
+    let class = match node.role {
+        WaitRole::Waiter => "fault",
+        WaitRole::Awaited => "awaited",
+        WaitRole::Absent => "absent",
     };
-    let (x0, middle) = (from.x + BOX_WIDTH / 2 + shift, from.x - 52 + shift / 4);
-    let (x1, is_above) = (to.x + BOX_WIDTH / 2 + shift, from.y < to.y);
-    let (y1, last_gap) = match (is_above, (from.y - to.y).abs() <= ROW) {
-        (true, is_near) => (to.y, if is_near { gap } else { to.y - 20 }),
-        (false, is_near) => (to.y + BOX_HEIGHT, if is_near { gap } else { to.y + BOX_HEIGHT + 20 }),
-    };
-    let points = [(x0, y0), (x0, gap), (middle, gap), (middle, last_gap), (x1, last_gap), (x1, y1)];
-    Arrow::new(&points, class, &edge.label, ((x0 + middle) / 2, gap))
+    let name = wrapped(&thread_name(&node.name), CHARACTERS, 2).into_iter();
+    let detail = wrapped(&node.detail, CHARACTERS + 2, 2).into_iter().map(|line| ("", line));
+    let lines = name.map(|line| ("strong", line)).chain(detail).collect();
+    Node { top, height, class, captions: stacked(MARGIN + BOX_WIDTH / 2, top + height / 2, lines) }
+}
+
+/// Gives each arrow, shortest first, the innermost track that is free between its ends.
+fn tracks(heights: &[[i32; 2]]) -> Vec<usize> {
+    let span = |edge: usize| (heights[edge].into_iter().min(), heights[edge].into_iter().max());
+    let meet = |one, other| span(one).0 <= span(other).1 && span(other).0 <= span(one).1;
+    let mut edges = Vec::from_iter(0..heights.len());
+    edges.sort_by_key(|&edge| heights[edge][0].abs_diff(heights[edge][1]));
+    let mut tracks = vec![0; heights.len()];
+    for (placed, &edge) in edges.iter().enumerate() {
+        while edges[..placed].iter().any(|&it| tracks[it] == tracks[edge] && meet(it, edge)) {
+            tracks[edge] += 1;
+        }
+    }
+    tracks
 }

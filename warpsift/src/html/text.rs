@@ -20,6 +20,10 @@ impl Prose {
     pub fn new(text: &str) -> Self {
         Prose { text: printable(text).into_owned() }
     }
+
+    pub fn all(paragraphs: &[String]) -> Vec<Self> {
+        paragraphs.iter().map(|text| Prose::new(text)).collect()
+    }
 }
 
 /// At most `width` characters, the last of which says that there were more.

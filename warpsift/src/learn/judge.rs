@@ -6,10 +6,12 @@
 
 use indexmap::IndexMap;
 use warpsift_ir::{InputError, Launch, Op, Space};
-use warpsift_sim::{NotePolicy, Options, Verdict};
+use warpsift_sim::timeline::Replay;
+use warpsift_sim::{NotePolicy, Options, Simulator, Verdict};
 
 use super::{Lesson, expect_as, only_case, same_buffer};
-use crate::{Case, Input, Outcome};
+use crate::html::MOST_DRAWN;
+use crate::{Case, Input, Outcome, Status, render};
 
 /// The buffers that every exercise reads and leaves its results in.
 const INPUT: &str = "input";
@@ -20,10 +22,35 @@ pub enum Mark {
     /// The check that shows what is still wrong.
     Faulty {
         outcome: Box<Outcome>,
+        replays: Vec<Replay>,
         has_other_input: bool,
     },
     /// Why it is no longer the program that was given.
     Altered(String),
+}
+
+impl Mark {
+    pub fn status(&self) -> Status {
+        match self {
+            Mark::Solved => Status::Clean,
+            Mark::Faulty { outcome, .. } => Status::from(&**outcome),
+            Mark::Altered(_) => Status::Findings,
+        }
+    }
+
+    pub fn sentence(&self) -> String {
+        match self {
+            Mark::Solved => "Solved.".to_owned(),
+            Mark::Altered(reason) => {
+                format!("Not solved: {reason}. Keep the work, and repair its order.")
+            }
+            Mark::Faulty { outcome, has_other_input, .. } => {
+                let when = if *has_other_input { "with other values in `input`, " } else { "" };
+                let summary: String = outcome.result.iter().map(render::summary).collect();
+                format!("Not solved: {when}{summary}.")
+            }
+        }
+    }
 }
 
 pub fn judge(lesson: &Lesson, answer: &Input, options: &Options) -> Result<Mark, InputError> {
@@ -49,10 +76,13 @@ pub fn judge(lesson: &Lesson, answer: &Input, options: &Options) -> Result<Mark,
         if let Err(reason) = expect_as(&mut answer, &solution, OUTPUTS) {
             return Ok(Mark::Altered(reason));
         }
-        let outcome = answer.check(options);
-        let report = outcome.result.as_ref().map_err(Clone::clone)?;
+        // It looks for no cure, which would give the solution away.
+        let own = answer.options(options);
+        let (report, replays) =
+            Simulator::default().examine(&mut answer.job, &own, MOST_DRAWN, |_, _| {})?;
         if report.verdict != Verdict::Clean {
-            return Ok(Mark::Faulty { outcome: Box::new(outcome), has_other_input });
+            let outcome = Box::new(Outcome { heading: answer.heading, result: Ok(report) });
+            return Ok(Mark::Faulty { outcome, replays, has_other_input });
         }
         if let Some(place) = report.unreached.first() {
             let (what, line) = (&place.label, place.location.line);

@@ -25,6 +25,8 @@ pub struct Lesson {
     pub exercise: Repair,
     /// The public report that it ends at.
     pub report: Entry,
+    /// How the report bears on the lesson, where its summary does not say.
+    pub about_report: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -84,6 +86,11 @@ impl Lesson {
             text: text.to_owned(),
             verdicts: verdicts.to_owned(),
         };
+        let report = after("Report: ")?;
+        let (report, about_report) = match report.split_once(". ") {
+            Some((name, about)) => (name, Some(about.to_owned())),
+            None => (report, None),
+        };
         Some(Lesson {
             number,
             name: entry.name,
@@ -94,7 +101,8 @@ impl Lesson {
             choices: choices.zip('a'..).map(choice).collect(),
             why: after("Why: ")?.to_owned(),
             exercise: Repair::find(&format!("lessons/{}", entry.name))?,
-            report: warpsift_scenarios::find(after("Report: ")?)?,
+            report: warpsift_scenarios::find(report)?,
+            about_report,
         })
     }
 

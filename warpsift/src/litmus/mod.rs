@@ -7,6 +7,7 @@ mod record;
 mod svg;
 mod text;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use warpsift_ir::{InputError, Target};
@@ -15,11 +16,39 @@ use warpsift_models::litmus::{Answer, Coverage, Execution, Outcomes, Question, T
 use warpsift_readers::Input;
 use warpsift_sim::Monitor;
 
+use crate::Case;
+
 pub use machine::{MachineRun, run_on_machine};
 pub use record::{Failure, Record};
 pub use svg::svg;
-pub use text::{comparison, describe};
+pub use text::{comparison, describe, verdict};
+pub(crate) use text::{reasons, state_line};
 pub use warpsift_readers::litmus::{Placement, built_in_model, lift, read};
+
+/// A test, or one case of a scenario.
+pub struct Subject {
+    pub case: String,
+    pub test: Test,
+    pub default_model: &'static str,
+}
+
+impl Subject {
+    pub fn of_text(input: &Input) -> Result<Subject, InputError> {
+        let test = read(input)?;
+        Ok(Subject { case: String::new(), default_model: test.dialect.model(), test })
+    }
+
+    pub fn of_case(case: Case) -> Result<Subject, InputError> {
+        let name = Path::new(&case.heading.file).file_stem().unwrap_or_default().to_string_lossy();
+        let (test, default_model) = (lift(&case.job, &name)?, library::model_for(&case.job.target));
+        Ok(Subject { test, case: case.heading.name, default_model })
+    }
+
+    /// What is asked when the user names no question.
+    pub fn usual_question(&self) -> Question {
+        if self.test.condition.is_some() { Question::Condition } else { Question::RaceFree }
+    }
+}
 
 /// Who is asked.
 pub enum Judge {
@@ -93,6 +122,12 @@ impl Ruling {
     /// The execution that explains the answer, allowed or not.
     pub fn execution(&self) -> Option<&Execution> {
         self.answer.witness.as_ref().or(self.near_miss.as_ref())
+    }
+
+    /// Whether no limit was met.
+    pub fn is_complete(&self) -> bool {
+        let listed = self.outcomes.iter().map(|outcomes| outcomes.coverage);
+        listed.chain([self.answer.coverage]).all(|coverage| coverage == Coverage::All)
     }
 
     /// `None` if the search was stopped first.

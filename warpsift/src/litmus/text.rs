@@ -51,6 +51,31 @@ pub fn comparison(heading: &str, test: &Test, rulings: &[Ruling]) -> String {
     printable(&(lines.join("\n") + "\n")).into_owned()
 }
 
+/// The answer as a plain sentence, which says what can happen and not whether a clause is true.
+pub fn verdict(test: &Test, ruling: &Ruling) -> String {
+    let judge = &ruling.judge;
+    let Some(holds) = ruling.holds() else {
+        return format!("Unknown under {judge}: the search reached its limit first");
+    };
+    let quantifier = test.condition.as_ref().map(|condition| condition.quantifier);
+    let (word, meaning) = match (ruling.question, quantifier, holds) {
+        (Question::RaceFree, _, true) => ("Race-free", "no execution has a data race"),
+        (Question::RaceFree, _, false) => ("Racy", "some execution has a data race"),
+        (Question::Terminates(_), _, true) => ("Terminates", "every run ends"),
+        (Question::Terminates(_), _, false) => ("May hang", "some run never ends"),
+        (_, Some(Quantifier::Exists), true) | (_, Some(Quantifier::NotExists), false) => {
+            ("Allowed", "some execution ends with the outcome in question")
+        }
+        (_, Some(Quantifier::Exists | Quantifier::NotExists), _) => {
+            ("Forbidden", "no execution ends with the outcome in question")
+        }
+        (.., true) => ("Guaranteed", "every execution meets the condition"),
+        (.., false) => ("Not guaranteed", "some execution breaks the condition"),
+    };
+    let bound = if ruling.answer.coverage == Coverage::All { "" } else { ", in a bounded search" };
+    format!("{word} under {judge}{bound}: {meaning}")
+}
+
 fn answer_word(ruling: &Ruling) -> &'static str {
     match (ruling.answer.coverage, ruling.answer.holds) {
         (Coverage::Stopped, _) => "unknown",
@@ -76,7 +101,7 @@ fn aligned(rows: &[Vec<String>]) -> Vec<String> {
     rows.iter().map(line).collect()
 }
 
-fn state_line(test: &Test, state: &[i32]) -> String {
+pub(crate) fn state_line(test: &Test, state: &[i32]) -> String {
     let values = test.observed().into_iter().zip(state);
     values.map(|(it, value)| format!("{}={value};", test.name_of(it))).collect::<Vec<_>>().join(" ")
 }
@@ -116,7 +141,7 @@ fn listing(test: &Test, ruling: &Ruling, outcomes: &Outcomes) -> Vec<String> {
     lines
 }
 
-fn reasons(test: &Test, ruling: &Ruling) -> Vec<String> {
+pub(crate) fn reasons(test: &Test, ruling: &Ruling) -> Vec<String> {
     let mut lines = match ruling.answer.coverage {
         Coverage::All => Vec::new(),
         Coverage::Rounds => {

@@ -8,6 +8,7 @@ mod sarif;
 pub mod snippet;
 mod text;
 mod timeline;
+mod transcript;
 
 use std::borrow::Cow;
 
@@ -21,7 +22,9 @@ pub use text::{
     around_remarks, effect, finding, headline, limit, missing, note, outcome, remark,
     replay_command, summary, title,
 };
+pub(crate) use timeline::edge_sentence;
 pub use timeline::replay;
+pub use transcript::Transcript;
 
 /// An error, with the line that it is about.
 pub fn error(error: &InputError) -> String {

@@ -109,7 +109,7 @@ fn within(text: &str, span: &Range<usize>) -> Range<usize> {
 }
 
 /// The exact bytes, or else the code of the line from the column on.
-fn span_of(location: &Location, text: &str) -> Option<Range<usize>> {
+pub fn span_of(location: &Location, text: &str) -> Option<Range<usize>> {
     if let Some(span) = &location.span {
         return Some(within(text, span));
     }

@@ -1,6 +1,6 @@
 //! A replay as text: a line for each step, and a column for each thread.
 
-use warpsift_sim::timeline::{Action, EdgeKind, Replay, Step, Timeline, WaitGraph};
+use warpsift_sim::timeline::{Action, Edge, EdgeKind, Replay, Step, Timeline, WaitGraph};
 
 use super::printable;
 use crate::scenario::aligned;
@@ -26,16 +26,18 @@ fn timeline(timeline: &Timeline) -> String {
         }
     }
     let table: String = aligned(&lines).lines().map(|line| format!("  {line}\n")).collect();
-    let edges = timeline.edges.iter().map(|edge| {
-        let (from, to, label) = (edge.from + 1, edge.to + 1, &edge.label);
-        match edge.kind {
-            EdgeKind::Missing => format!("  step {from} must come before step {to}: {label}\n"),
-            _ => format!("  step {from} {label} step {to}\n"),
-        }
-    });
+    let edges = timeline.edges.iter().map(|edge| format!("  {}\n", edge_sentence(edge)));
     let kind = if timeline.is_intended { "good run" } else { "bad run" };
     let (title, outcome) = (&timeline.title, &timeline.outcome);
     format!("{kind}: {title}\n{table}{}  => {outcome}\n", edges.collect::<String>())
+}
+
+pub fn edge_sentence(edge: &Edge) -> String {
+    let (from, to, label) = (edge.from + 1, edge.to + 1, &edge.label);
+    match edge.kind {
+        EdgeKind::Missing => format!("step {from} must come before step {to}: {label}"),
+        _ => format!("step {from} {label} step {to}"),
+    }
 }
 
 fn line(timeline: &Timeline, index: usize, step: &Step) -> Vec<String> {

@@ -22,6 +22,7 @@ mod source;
 mod splice;
 mod strengthen;
 mod swaps;
+mod text;
 mod trial;
 
 use serde::Serialize;
@@ -33,6 +34,7 @@ pub use self::help::{add_help, with_fix};
 pub use self::reread::Reading;
 use self::reread::completed;
 use self::search::Searcher;
+pub use self::text::{describe, patches};
 use crate::{Case, Loader, Outcome};
 
 /// One edit, in words.

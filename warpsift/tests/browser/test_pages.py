@@ -1,30 +1,21 @@
-"""Pages in headless Chromium. `WARPSIFT` names the program, and `chromium` is on the path."""
+"""The pages that `--html` writes, in Chromium."""
 
-import os
-import shutil
-import subprocess
+import itertools
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 ROOT = Path(__file__).parents[3]
-WARPSIFT = Path(os.environ["WARPSIFT"]).resolve()
 REUSE = (ROOT / "warpsift/tests/teaching/reuse.sift").read_text()
 
 HOSTILE = "</script></svg><script>window.owned=1</script><img src=x onerror='window.owned=1'>&amp;"
 
 
-@pytest.fixture(scope="session")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
 @pytest.fixture
-def page(browser):
+def page(chromium):
     """A page that must raise no error and fetch nothing. Its escaping has no policy to hide behind."""
-    page = browser.new_page(bypass_csp=True, offline=True, viewport={"width": 1440, "height": 900})
+    page = chromium.new_page(bypass_csp=True, offline=True, viewport={"width": 1440, "height": 900})
     trouble = []
     page.on("pageerror", trouble.append)
     page.on("request", lambda request: request.is_navigation_request() or trouble.append(request))
@@ -34,11 +25,9 @@ def page(browser):
 
 
 @pytest.fixture
-def show(page, tmp_path):
+def show(page, warpsift, tmp_path):
     def show(*words, files=None):
-        for name, text in (files or {}).items():
-            (tmp_path / name).write_text(text)
-        subprocess.run([WARPSIFT, *words, "--html", "page.html"], cwd=tmp_path, check=False)
+        warpsift(*words, "--html", "page.html", files=files)
         page.goto((tmp_path / "page.html").as_uri())
 
     return show
@@ -51,8 +40,8 @@ def cell(run, name):
 def test_stepping_by_key_shows_memory_change_and_the_wrong_value_arrive(page, show):
     show("check", "reuse.sift", files={"reuse.sift": REUSE})
     bad = page.locator(".run.reversed")
-    page.keyboard.press("Tab")
-    page.keyboard.press("Tab")
+    for _ in ("the case", "its kind", "its first run"):
+        page.keyboard.press("Tab")
     expect(page.locator(".run.intended")).to_be_focused()
     bad.press("Home")
     seen = []
@@ -124,7 +113,7 @@ def test_markup_quotes_and_terminal_escapes_stay_text(page, show, command):
     page.keyboard.press("ArrowRight")
     assert page.evaluate("window.owned") is None
     assert page.locator("script").count() == 1 and page.locator("img").count() == 0
-    expect(page.locator("summary")).to_contain_text(f"<b>\"it's\" \\u{{1b}}[31m.sift [{HOSTILE}]")
+    expect(page.locator(".case > summary")).to_contain_text(f"<b>\"it's\" \\u{{1b}}[31m.sift [{HOSTILE}]")
     expect(page.locator(".code.access").last).to_contain_text(f'"{HOSTILE}" \\u{{1b}}[2J')
     assert "\x1b" not in page.content()
 
@@ -150,8 +139,8 @@ def test_a_buffers_name_stays_text_in_a_timeline(page, show):
     assert page.locator("img").count() == 0
 
 
-def test_a_lesson_keeps_its_answer_until_asked_and_leads_to_its_report(page, tmp_path):
-    subprocess.run([WARPSIFT, "learn", "--html", tmp_path], check=True)
+def test_a_lesson_keeps_its_answer_until_asked_and_leads_to_its_report(page, warpsift, tmp_path):
+    warpsift("learn", "--html", ".")
     page.goto((tmp_path / "index.html").as_uri())
     page.get_by_role("link", name="Scratch reuse").click()
     expect(page.get_by_text("✓ Right.")).to_be_hidden()
@@ -161,3 +150,124 @@ def test_a_lesson_keeps_its_answer_until_asked_and_leads_to_its_report(page, tmp
     expect(cell(page.locator(".run.reversed"), "value read")).to_have_text("43")
     page.get_by_role("link", name="Triton").click()
     expect(page.locator(".run.reversed").first).to_be_visible()
+    page.get_by_role("link", name="Lesson 3").click()
+    page.get_by_role("link", name="get warpsift").click()
+    expect(page.get_by_text("cargo install")).to_be_in_viewport()
+    example = page.locator("#scenarios ~ pre").inner_text()
+    checked = warpsift("check", "swap.sift", files={"swap.sift": example})
+    assert checked.stdout.endswith("2 cases: 1 clean, 1 with findings\n")
+
+
+def test_a_failed_test_is_red_and_open_under_a_total(page, show):
+    lesson = (ROOT / "scenarios/lessons/03-scratch-reuse.sift").read_text()
+    show("test", "a.sift", files={"a.sift": lesson.replace("expect clean", "expect race")})
+    expect(page.locator(".totals")).to_contain_text("2 cases: ✗ 1 failed ✓ 1 passed")
+    failed, passed = page.locator(".case").all()
+    expect(failed.locator(".sign.bad")).to_have_text("✗")
+    expect(failed.locator(".places").first).to_be_visible()
+    expect(passed.locator(".sign.good")).to_have_text("✓")
+    expect(passed.locator(".finding")).to_be_hidden()
+    assert page.locator(".totals").bounding_box()["y"] < failed.bounding_box()["y"]
+    expect(page).to_have_title("a.sift – warpsift test")
+
+
+def test_cases_have_kinds_and_totals_that_filter_them(page, show):
+    endless = "global x: i32\nkernel k block 1 { for i in 0..1000000 { x = i } }"
+    show("check", "03-scratch-reuse", "11-progress", "long.sift", "--step-limit=9999",
+         files={"long.sift": endless})  # fmt: skip
+    shown = page.locator(".case:visible > summary")
+    expect(shown.locator(".sign")).to_have_text(["✓", "✗", "✓", "✗", "?"])
+    page.get_by_role("button", name="deadlock: 1").click()
+    expect(shown).to_contain_text(["size=3"])
+    page.get_by_role("button", name="2 clean").click()
+    expect(shown).to_have_count(2)
+    page.get_by_role("searchbox").fill("ROUNDS")
+    expect(shown).to_have_count(1)
+
+
+def test_arrows_drive_the_run_just_opened_and_stop_at_its_ends(page, show):
+    show("check", "05-release-acquire")
+    first, second = (page.locator(".case").nth(index) for index in (0, 1))
+    before = first.locator(".reversed .state:visible").inner_text()
+    second.locator("summary").click()
+    count = second.locator(".reversed .state:visible .count").first
+    steps = second.locator(".reversed .step").count()
+    page.keyboard.press("ArrowRight")
+    expect(count).to_have_text(f"{steps}/{steps}")
+    page.keyboard.press("ArrowLeft")
+    expect(count).to_have_text(f"{steps - 1}/{steps}")
+    assert first.locator(".reversed .state:visible").inner_text() == before
+
+
+def test_a_finding_links_to_what_its_kind_means(page, show):
+    show("check", "reuse.sift", files={"reuse.sift": REUSE})
+    page.get_by_role("link", name="race").click()
+    expect(page.locator("#about-race pre")).to_be_in_viewport()
+
+
+def test_an_audit_opens_with_what_holds_over_all_cases_and_shows_no_fault(page, show):
+    lesson = (ROOT / "scenarios/lessons/03-scratch-reuse.sift").read_text()
+    fixed = lesson.replace("= scratch\n", "= scratch\n        barrier cta\n")
+    show("barriers", "a.sift", files={"a.sift": fixed})
+    expect(page.locator(".places").first).to_contain_text("Over the 2 clean cases: 2 needed")
+    page.locator(".case > summary").first.click()
+    expect(page.get_by_text("redundant CTA barrier here, but needed in another case")).to_be_visible()
+    expect(page.locator(".kind:visible")).to_have_count(0)
+
+
+def test_a_litmus_page_gives_a_plain_verdict(page, show):
+    text = (ROOT / "examples/litmus/message.litmus").read_text()
+    show("litmus", "a.litmus", files={"a.litmus": text})
+    expect(page.locator(".verdict")).to_contain_text("Forbidden under ptx")
+    expect(page.locator("main")).not_to_contain_text("Allowed")
+    show("litmus", "a.litmus", files={"a.litmus": text.replace("release", "relaxed")})
+    expect(page.locator(".verdict")).to_contain_text("Allowed under ptx")
+
+
+def test_no_two_arrows_of_a_wait_graph_run_together(page, show):
+    show("check", "flash-attention-2761", "triton-10035", "flashinfer-3615", "11-progress")
+    graphs = page.locator(".waits").all()
+    assert len(graphs) >= 4
+    for graph in graphs:
+        expect(graph.locator(".legend")).to_contain_text("solid arrow")
+        arrows = [
+            [tuple(map(int, point.split(","))) for point in line.get_attribute("points").split()]
+            for line in graph.locator("polyline").all()
+        ]
+        for one, other in itertools.combinations(arrows, 2):
+            own, others = (sorted({y for _, y in arrow}) for arrow in (one, other))
+            assert not set(own) & set(others)
+            assert one[1][0] != other[1][0] or own[-1] < others[0] or others[-1] < own[0]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("check", "triton-11401", "sglang-39124", "deepep-642", "flash-attention-2761"),
+        ("litmus", ROOT / "examples/litmus/message.litmus"),
+    ],
+    ids=["check", "litmus"],
+)
+def test_drawings_can_be_read_at_any_width(page, show, assert_readable, words):
+    show(*words)
+    page.evaluate("document.querySelectorAll('.case').forEach((it) => (it.open = true))")
+    for width in (390, 768, 1280, 1920):
+        page.set_viewport_size({"width": width, "height": 844})
+        assert_readable(page)
+        # Each run is there once, whole: as a chart or as a list.
+        assert page.evaluate("""() => [...document.querySelectorAll(".run")].every((run) => {
+            const shown = [...run.querySelectorAll(".chart, .items")].filter((it) => it.clientHeight);
+            const [{ scrollWidth, scrollHeight, clientWidth, clientHeight }] = shown;
+            return shown.length === 1 && scrollWidth <= clientWidth + 1 && scrollHeight <= clientHeight + 1;
+        })""")
+
+
+def test_on_a_phone_both_accesses_are_in_view_with_their_threads_and_lines(page, show):
+    page.set_viewport_size({"width": 390, "height": 844})
+    show("check", "reuse.sift", files={"reuse.sift": REUSE})
+    page.locator(".reversed").evaluate("(run) => run.scrollIntoView()")
+    accesses = page.locator(".reversed .item.access")
+    expect(accesses).to_contain_text(["cell = 7", "out = cell"])
+    for access in accesses.all():
+        expect(access).to_be_in_viewport(ratio=0.99)
+        expect(access).to_contain_text("thread")

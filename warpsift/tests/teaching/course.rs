@@ -27,6 +27,25 @@ fn each_lesson_has_one_right_prediction_and_a_run_to_show() {
 }
 
 #[test]
+fn store_buffering_is_cured_by_a_seq_cst_fence_and_not_by_release_and_acquire() {
+    let trial = Lesson::named("store-buffering").unwrap().run(&Options::default()).unwrap();
+    let help = trial.shown.unwrap().1.finding.help.unwrap();
+    assert!(help.contains("seq_cst") && !help.contains("release"), "{help}");
+}
+
+#[test]
+fn no_solution_needs_a_memory_order_before_it_is_taught() {
+    let mut taught = String::new();
+    for lesson in Lesson::all() {
+        taught += &[&lesson.introduction.concat()[..], &lesson.why, &lesson.task()].concat();
+        for order in ["acquire", "release", "acq_rel", "seq_cst"] {
+            let is_needed = lesson.exercise.fixed().contains(order);
+            assert!(!is_needed || taught.contains(order), "{}: {order}", lesson.name);
+        }
+    }
+}
+
+#[test]
 fn each_exercise_fails_as_given_and_passes_with_its_solution() {
     for lesson in Lesson::all() {
         let given = mark(&lesson, &lesson.exercise.faulty());

@@ -16,7 +16,8 @@ fn read(folder: &Path, name: &str) -> String {
 fn a_page_changes_nothing_in_the_report_and_is_the_same_for_any_jobs() {
     let folder = tempfile::tempdir().unwrap();
     for command in ["check", "test"] {
-        let with = |flags: &[&str]| run(folder.path(), &[&[command, "tvm-19454"], flags].concat());
+        let with =
+            |flags: &[&str]| run(folder.path(), &[&[command, "triton-11731"], flags].concat());
         let plain = with(&[]);
         for (jobs, name) in [("1", "one.html"), ("3", "three.html")] {
             let drawn = with(&["--jobs", jobs, "--html", name]);
@@ -65,7 +66,10 @@ fn every_link_of_the_site_leads_to_one_of_its_files_and_none_is_overwritten_unas
         let page = std::fs::read_to_string(file.unwrap().path()).unwrap();
         let targets = page.split("href=\"").skip(1).filter_map(|rest| rest.split('"').next());
         for target in targets.filter(|target| !target.starts_with("https://")) {
-            assert!(folder.path().join(target).is_file(), "{target}");
+            let (file, id) = target.split_once('#').unwrap_or((target, ""));
+            let other = (!file.is_empty()).then(|| read(folder.path(), file));
+            let has_id = other.as_ref().unwrap_or(&page).contains(&format!("id=\"{id}\""));
+            assert!(id.is_empty() || has_id, "{target}");
             links += 1;
         }
     }
