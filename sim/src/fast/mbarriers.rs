@@ -145,9 +145,12 @@ impl Cluster<'_> {
             (counts.has_passed(parity), self.clocks.party(self.cta.rank, lanes));
         let is_early = order.be_used(&party, self.pc).is_some();
         match passes {
-            true => {
-                order.pass(&mut party, barrier, is_wait, (place.0 << 32 | place.1) as u64 | 1 << 63)
-            }
+            true => order.pass(
+                &mut party,
+                barrier,
+                is_wait,
+                (place.0 as u64) << 32 | place.1 as u64 | 1 << 63,
+            ),
             false => order.fail(&party, is_wait),
         }
         drop(party);

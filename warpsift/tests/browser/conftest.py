@@ -40,7 +40,8 @@ def warpsift(tmp_path):
     def run(*words, files=None):
         for name, text in (files or {}).items():
             (tmp_path / name).write_text(text)
-        return subprocess.run([program, *words], cwd=tmp_path, capture_output=True, text=True)
+        command = [program, *words]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
 
     return run
 

@@ -17,7 +17,7 @@ def page(chromium):
     """A page that must raise no error and fetch nothing. Its escaping has no policy to hide behind."""
     page = chromium.new_page(bypass_csp=True, offline=True, viewport={"width": 1440, "height": 900})
     trouble = []
-    page.on("pageerror", trouble.append)
+    page.on("pageerror", lambda error: trouble.append(error))
     page.on("request", lambda request: request.is_navigation_request() or trouble.append(request))
     yield page
     page.close()
