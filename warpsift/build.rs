@@ -21,10 +21,16 @@ fn main() {
         .args(["stand-in/lib.rs", "--edition=2024", "--crate-type=staticlib", "-Copt-level=s"])
         .args(["-Cpanic=abort", "-Ccodegen-units=1", "--target", &variable("TARGET"), "-o"])
         .arg(&archive));
-    for runtime in ["libcudart.so.12", "libcudart.so.13"] {
-        link(&archive, runtime, &format!("{runtime} {{ global: cuda*; __cuda*; local: *; }};"));
+    let versioned = [
+        ("libcudart", "cuda*; __cuda*"),
+        ("libcublas", "cublas[A-KM-Z]*; cublasLo*"),
+        ("libcublasLt", "cublasLt*"),
+    ];
+    for ((library, symbols), version) in versioned.iter().flat_map(|it| [(it, 12), (it, 13)]) {
+        let name = format!("{library}.so.{version}");
+        link(&archive, &name, &format!("{name} {{ global: {symbols}; local: *; }};"));
     }
-    link(&archive, "libcuda.so.1", "{ global: cu[A-Z]*; local: *; };");
+    link(&archive, "libcuda.so.1", "{ global: cu[A-Z]*; warpsift_forward; local: *; };");
 }
 
 fn variable(name: &str) -> String {
@@ -34,7 +40,10 @@ fn variable(name: &str) -> String {
 fn write_exports(out: &Path) {
     let names = fs::read_to_string("stand-in/functions.txt").expect("the list is in the package");
     let export = |(index, name)| format!("export!({index}, {name});\n");
-    let exports: String = names.split_whitespace().enumerate().map(export).collect();
+    let mut exports: String = names.split_whitespace().enumerate().map(export).collect();
+    let registers = |(_, name): &(usize, &str)| name.starts_with("__cudaRegister");
+    let registrations = names.split_whitespace().enumerate().filter(registers).map(|it| it.0);
+    exports += &format!("const REGISTRATIONS: &[u64] = &{:?};\n", Vec::from_iter(registrations));
     fs::write(out.join("exports.rs"), exports).expect("cargo's folder is writable");
 }
 

@@ -27,6 +27,7 @@ pub use explain::rerun::Rerun;
 pub use explore::{Profile, Spent};
 pub use fast::{Doubt, first_doubt};
 pub use fix::*;
+pub use memory::{Footprint, PAGE_BYTES, SavedPage};
 pub use notes::NoteMeaning;
 pub use options::*;
 pub use report::*;

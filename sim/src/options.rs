@@ -131,7 +131,7 @@ impl NotePolicy {
         !self.denied.contains(&class) && (by_default || self.allowed.contains(&class))
     }
 
-    pub(crate) fn waives(&self, kind: Kind, file: &str, line: u32) -> bool {
+    pub fn waives(&self, kind: Kind, file: &str, line: u32) -> bool {
         self.waivers.iter().any(|waiver| {
             waiver.kind.is_none_or(|waived| waived == kind)
                 && line == waiver.line

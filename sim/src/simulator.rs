@@ -4,7 +4,7 @@ use warpsift_ir::{FunctionId, InputError, Job, Module};
 
 use crate::code::Code;
 use crate::explore::{Extras, Runner, Schedule, Strategy, explore};
-use crate::memory::Global;
+use crate::memory::{Footprint, Global};
 use crate::plan::Planner;
 use crate::timeline::Replay;
 use crate::{Options, Report, Rerun, Spent, explain};
@@ -12,6 +12,8 @@ use crate::{Options, Report, Rerun, Spent, explain};
 #[derive(Default)]
 pub struct Simulator {
     pub(crate) planner: Planner,
+    /// If it is `Some`, each check replaces it by that of its own job.
+    pub footprint: Option<Footprint>,
 }
 
 impl Simulator {
@@ -67,6 +69,7 @@ impl Simulator {
         let plans = self.planner.plan(job, options)?;
         let runner =
             &mut Runner::new(&plans, options, Global::new(&mut job.buffers), &job.expectations);
+        runner.memory.superseded = self.footprint.is_some().then(Vec::new);
         let mut exploration = explore(runner);
         let mut report = explain::report(runner, &mut exploration);
         let mut amended = |runner: &mut Runner, mut report: Report| {
@@ -106,6 +109,9 @@ impl Simulator {
         {
             // The second schedule may have hung, or a witness have run since.
             runner.run(&Schedule::of(Strategy::Forward), Extras::default());
+        }
+        if let Some(footprint) = &mut self.footprint {
+            *footprint = runner.memory.take_footprint();
         }
         Ok((report, replays))
     }

@@ -57,7 +57,6 @@ pub mod properties;
 pub mod render;
 pub mod repair;
 pub mod scenario;
-pub mod unwritten;
 
 mod case;
 mod load;
@@ -73,5 +72,8 @@ pub use parallel::in_order;
 #[doc(hidden)]
 pub use process::continue_below_reaper;
 pub use status::Status;
+pub use warpsift_device::unwritten;
 pub use warpsift_readers::{Input, has_extension, launch};
-pub use {warpsift_ir as ir, warpsift_models as models, warpsift_sim as sim};
+pub use {
+    warpsift_device as device, warpsift_ir as ir, warpsift_models as models, warpsift_sim as sim,
+};

@@ -7,6 +7,7 @@
 
 mod lexer;
 mod lines;
+mod link;
 mod listing;
 mod lower;
 mod module;
@@ -22,6 +23,7 @@ use warpsift_ir::{InputError, Program, Target};
 
 use crate::{Input, names};
 
+pub use link::link;
 pub use paths::escaped_path;
 
 /// Lane masks are 32 bits, and compilers fold this number into the code.

@@ -34,7 +34,9 @@ impl Snapshot {
     /// Memory must be as it was at the checkpoint, here and in [`Self::differences`].
     pub fn restore(&self, memory: &mut Global) {
         for (&(index, start), page) in &self.0 {
-            let (buffer, range) = (&mut memory.buffers[index], start..start + page.bytes.len());
+            let range = start..start + page.bytes.len();
+            memory.will_write(index, range.clone());
+            let buffer = &mut memory.buffers[index];
             buffer.bytes[range.clone()].copy_from_slice(&page.bytes);
             if let Some((now, then)) = buffer.unwritten.as_mut().zip(page.unwritten.as_ref()) {
                 now[range].copy_from_bitslice(then);

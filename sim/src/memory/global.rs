@@ -22,6 +22,17 @@ pub struct Global<'a> {
     journal: Vec<SavedPage>,
     /// For each buffer, how many of the journal's pages are its own.
     journalled: Vec<u32>,
+    /// What has left the journal by a commit, if that is to be kept.
+    pub superseded: Option<Vec<SavedPage>>,
+}
+
+/// What a job did to its buffers.
+#[derive(Default)]
+pub struct Footprint {
+    /// Those that any schedule read or wrote, by rising address.
+    pub touched: Vec<usize>,
+    /// Each page that was written, as it was before, by buffer and offset.
+    pub replaced: Vec<SavedPage>,
 }
 
 #[derive(Clone, Copy)]
@@ -39,7 +50,16 @@ impl<'a> Global<'a> {
         let (addresses, saved_in) = (AddressMap::new(buffers), vec![Vec::new(); buffers.len()]);
         let committed = BitVec::repeat(false, buffers.len());
         let (journal, journalled) = (Vec::new(), vec![0; buffers.len()]);
-        Global { buffers, addresses, committed, saved_in, epoch: 1, journal, journalled }
+        Global {
+            buffers,
+            addresses,
+            committed,
+            saved_in,
+            epoch: 1,
+            journal,
+            journalled,
+            superseded: None,
+        }
     }
 
     /// Must precede every write to these bytes of a buffer, or to their `unwritten` bits.
@@ -57,9 +77,7 @@ impl<'a> Global<'a> {
         let buffer = &mut self.buffers[index];
         self.saved_in[index].resize(buffer.bytes.len().div_ceil(PAGE_BYTES), 0);
         self.saved_in[index][page] = self.epoch;
-        let start = page * PAGE_BYTES;
-        let unwritten = buffer.unwritten.as_ref().map(|bits| &bits.as_raw_slice()[start / 64..]);
-        let saved = SavedPage::new(index, start, &mut buffer.bytes[start..], unwritten);
+        let saved = SavedPage::of(index, buffer, page * PAGE_BYTES);
         self.add_saved([saved]);
     }
 
@@ -88,7 +106,19 @@ impl<'a> Global<'a> {
         for page in self.journal.drain(..) {
             self.journalled[page.buffer] = 0;
             self.committed.set(page.buffer, true);
+            if let Some(kept) = &mut self.superseded {
+                kept.push(page);
+            }
         }
+    }
+
+    /// Commits, and leaves nothing to roll back to.
+    pub fn take_footprint(&mut self) -> Footprint {
+        self.commit();
+        let mut replaced = self.superseded.take().unwrap_or_default();
+        replaced.sort_by_key(|page| (page.buffer, page.bytes.start));
+        replaced.dedup_by_key(|page| (page.buffer, page.bytes.start));
+        Footprint { touched: self.addresses.touched().collect(), replaced }
     }
 
     /// Whether a launch has written to the buffer, even the bytes that it already held.

@@ -6,6 +6,7 @@ use warpsift_ir::Buffer;
 
 pub const PAGE_BYTES: usize = 4096;
 
+#[derive(Clone)]
 pub struct SavedPage {
     pub buffer: usize,
     pub bytes: Range<usize>,
@@ -32,12 +33,18 @@ impl SavedPage {
         }
     }
 
+    /// The page that starts at this offset of a buffer, which has this index.
+    pub fn of(index: usize, buffer: &mut Buffer, start: usize) -> Self {
+        let unwritten = buffer.unwritten.as_ref().map(|bits| &bits.as_raw_slice()[start / 64..]);
+        SavedPage::new(index, start, &mut buffer.bytes[start..], unwritten)
+    }
+
+    pub fn contents(&self) -> &[u8] {
+        self.contents.as_deref().unwrap_or(&[0; PAGE_BYTES][..self.bytes.len()])
+    }
+
     pub fn restore(&self, buffer: &mut Buffer) {
-        let bytes = &mut buffer.bytes[self.bytes.clone()];
-        match &self.contents {
-            Some(contents) => bytes.copy_from_slice(contents),
-            None => bytes.fill(0),
-        }
+        buffer.bytes[self.bytes.clone()].copy_from_slice(self.contents());
         if let (Some(now), Some(before)) = (&mut buffer.unwritten, &self.unwritten) {
             now.as_raw_mut_slice()[self.bytes.start / 64..][..before.len()].copy_from_slice(before);
         }

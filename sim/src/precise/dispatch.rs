@@ -35,6 +35,7 @@ impl Machine<'_, '_> {
         let is_promised = plan.launch.cooperative || plan.target.progress != Promised::Started;
         if self.cx.steering.probe.is_none()
             && !self.launches.needs_company(launch)
+            && !self.launches.has_idle_device(launch)
             && spin::waits_on_global_memory(&self.cx.threads)
         {
             self.launches.set_needs_company(launch);

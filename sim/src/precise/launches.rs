@@ -97,6 +97,15 @@ impl<'a> Launches<'a> {
         })
     }
 
+    /// Whether a launch's device has no CTA running, and so is sure to start one.
+    pub fn has_idle_device(&self, launch: usize) -> bool {
+        let is_idle = |(plan, progress): (&Plan, &Progress)| {
+            plan.launch.device != self.plans[launch].launch.device
+                || progress.started == progress.finished
+        };
+        self.plans.iter().zip(&self.progress).all(is_idle)
+    }
+
     /// Returns the cluster that starts, and what it knows.
     pub fn start(&mut self, launch: usize, steering: &mut Steering) -> (u32, View) {
         let (plan, progress) = (&self.plans[launch], &mut self.progress[launch]);

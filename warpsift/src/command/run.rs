@@ -15,7 +15,7 @@ use warpsift_readers::has_extension;
 
 use super::session::SessionFlags;
 use super::{Status, print_to_stderr};
-use crate::cuda::{Ending, Selection, Settings, StandIn};
+use crate::cuda::{DeviceFlags, Ending, Selection, Settings, StandIn};
 use crate::process;
 
 const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
@@ -31,8 +31,10 @@ const HANDED_OVER: &str = "WARPSIFT_HANDED_OVER";
 )]
 pub struct Arguments {
     /// A CUDA source, a program that uses the shared CUDA runtime, or a Python script
-    program: PathBuf,
-    /// Passed to the program
+    #[arg(required_unless_present = "arguments", default_value = "", hide_default_value = true)]
+    #[arg(value_parser = clap::builder::OsStringValueParser::new())]
+    program: OsString,
+    /// Passed to the program, which is the first of them if none is named before
     #[arg(last = true)]
     arguments: Vec<OsString>,
     /// A word for nvcc; needed only where warpsift has an option of the same name
@@ -43,6 +45,8 @@ pub struct Arguments {
     error_exitcode: u8,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    device: DeviceFlags,
     #[command(flatten)]
     session: SessionFlags,
 }
@@ -78,7 +82,11 @@ pub fn label_nvcc_words(mut line: Vec<OsString>) -> Vec<OsString> {
     line
 }
 
-pub fn run(arguments: Arguments) -> Result<u8, InputError> {
+pub fn run(mut arguments: Arguments) -> Result<u8, InputError> {
+    // A test driver puts its launcher before a whole command line.
+    if arguments.program.is_empty() && !arguments.arguments.is_empty() {
+        arguments.program = arguments.arguments.remove(0);
+    }
     let Arguments { program, session: flags, .. } = &arguments;
     if has_extension(program, &["py"]) {
         return Err(hand_to_python());
@@ -94,7 +102,12 @@ pub fn run(arguments: Arguments) -> Result<u8, InputError> {
             .map_err(|error| InputError::new(format!("cannot handle signals: {error}")))?;
     }
     let name = program.display().to_string();
-    let settings = Settings::new(&name, flags, arguments.selection.clone(), options)?;
+    let settings = Settings::new(
+        &name,
+        flags,
+        (arguments.selection.clone(), arguments.device.clone()),
+        options,
+    )?;
     let ending = build_and_run(&arguments, &settings)?;
     let mut session = settings.session.into_inner().unwrap_or_else(PoisonError::into_inner);
     let own = describe(&ending);
@@ -112,7 +125,7 @@ pub fn run(arguments: Arguments) -> Result<u8, InputError> {
 
 fn build_and_run(arguments: &Arguments, settings: &Settings) -> Result<Ending, InputError> {
     let stand_in = StandIn::install()?;
-    let program = match &arguments.program {
+    let program = match Path::new(&arguments.program) {
         source if has_extension(source, &SOURCE_EXTENSIONS) => {
             stand_in.build(source, &arguments.nvcc, settings)?
         }
@@ -120,7 +133,7 @@ fn build_and_run(arguments: &Arguments, settings: &Settings) -> Result<Ending, I
         built if built.is_file() && built.components().count() == 1 => {
             Some(Path::new(".").join(built))
         }
-        built => Some(built.clone()),
+        built => Some(built.to_owned()),
     };
     let run = |program: PathBuf| stand_in.run(&program, &arguments.arguments, settings);
     program.map_or(Ok(Ending::Stopped), run)

@@ -111,6 +111,15 @@ impl Session {
         Ok(text)
     }
 
+    /// Counts so many launches, which were clean alone, by an outcome that they have together.
+    pub fn revise(&mut self, outcome: &Outcome, launches: usize) {
+        let Ok(report) = &outcome.result else { return };
+        let worse = (report.verdict.into(), report.coverage == Coverage::Sampled);
+        let clean =
+            self.statuses.iter_mut().rev().filter(|it| it.0 == Status::Clean && **it != worse);
+        clean.take(launches).for_each(|status| *status = worse);
+    }
+
     /// The outcome with only what has not been seen before, unless that leaves nothing to say.
     fn news(&mut self, outcome: &Outcome) -> Option<Outcome> {
         let mut news = outcome.clone();

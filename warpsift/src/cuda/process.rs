@@ -12,7 +12,8 @@ use std::{env, io, thread};
 use warpsift_ir::InputError;
 use warpsift_models::targets::capability;
 
-use super::{DEFAULT_ARCHITECTURE, Settings, serve, wire};
+use super::server::Server;
+use super::{DEFAULT_ARCHITECTURE, Settings, wire};
 use crate::files::Scratch;
 use crate::nvcc;
 use crate::process::Family;
@@ -23,11 +24,22 @@ macro_rules! library {
     };
 }
 
-const LIBRARIES: [(&str, &[u8]); 3] =
-    [library!("libcudart.so.13"), library!("libcudart.so.12"), library!("libcuda.so.1")];
+const LIBRARIES: [(&str, &[u8]); 7] = [
+    library!("libcudart.so.13"),
+    library!("libcudart.so.12"),
+    library!("libcublas.so.13"),
+    library!("libcublas.so.12"),
+    library!("libcublasLt.so.13"),
+    library!("libcublasLt.so.12"),
+    library!("libcuda.so.1"),
+];
 /// What the linker looks for, and the library that it finds.
-const LINK_NAMES: [(&str, &str); 2] =
-    [("libcudart.so", "libcudart.so.13"), ("libcuda.so", "libcuda.so.1")];
+const LINK_NAMES: [(&str, &str); 4] = [
+    ("libcudart.so", "libcudart.so.13"),
+    ("libcublas.so", "libcublas.so.13"),
+    ("libcublasLt.so", "libcublasLt.so.13"),
+    ("libcuda.so", "libcuda.so.1"),
+];
 const ARCHITECTURE_OPTIONS: [&str; 4] =
     ["-arch", "--gpu-architecture", "-gencode", "--generate-code"];
 const TICK: Duration = Duration::from_millis(2);
@@ -102,8 +114,7 @@ impl StandIn {
             // Line tables alone, to say where a buffer was allocated.
             nvcc.args(["-Xcompiler", "-g1"]);
         }
-        nvcc.args(["-cudart=none", "-cudadevrt=none", "-lcudart", "-o"])
-            .arg(folder.join("program"));
+        nvcc.args(["-cudart=shared", "-cudadevrt=none", "-o"]).arg(folder.join("program"));
         nvcc.env("TMPDIR", folder).stdin(Stdio::null()).stdout(io::stderr());
         let mut nvcc = Family::start(nvcc, Some(&self.folder)).map_err(cannot("run nvcc"))?;
         match supervise(&mut nvcc, settings, || Ok(())).map_err(cannot("wait for nvcc"))? {
@@ -136,8 +147,9 @@ impl StandIn {
         listener.set_nonblocking(true).map_err(cannot("open a socket"))?;
         let family = Family::start(self.command(program, arguments, &socket), Some(&self.folder));
         let mut family = family.map_err(cannot(&format!("run {}", settings.program)))?;
+        let answerer = &Server::new(settings);
         thread::scope(|scope| {
-            let mut servers = Vec::new();
+            let (mut servers, mut results) = (Vec::new(), Vec::new());
             let status = supervise(&mut family, settings, || {
                 while let Ok((socket, _)) = listener.accept() {
                     let connection = Connection(socket.try_clone()?);
@@ -145,16 +157,21 @@ impl StandIn {
                     let server = thread::Builder::new().stack_size(STACK_BYTES);
                     let server = server.spawn_scoped(scope, move || {
                         let _hangs_up = own;
-                        serve(socket, settings)
+                        answerer.serve(socket)
                     })?;
                     servers.push((connection, server));
                 }
+                // A program may start any number of threads, one after another.
+                let ended = servers.extract_if(.., |(_, server)| server.is_finished());
+                results.extend(
+                    ended.map(|(_, server)| server.join()).filter(|it| !matches!(it, Ok(Ok(())))),
+                );
                 Ok(())
             });
             drop(family);
             let servers = Vec::from_iter(servers.into_iter().map(|(_, server)| server));
-            for server in servers {
-                server.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            for result in results.into_iter().chain(servers.into_iter().map(|it| it.join())) {
+                result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             }
             Ok(match status.map_err(cannot("wait for the program"))? {
                 None => Ending::Stopped,

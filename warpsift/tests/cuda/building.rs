@@ -1,6 +1,6 @@
 //! Sources that warpsift builds, and programs that were built in other ways.
 
-use crate::{Run, SHARED, build, folder, in_repository, or_skip, warpsift};
+use crate::{Run, SHARED, build, build_without_lines, folder, in_repository, or_skip, warpsift};
 
 const SMALL: &str = "warpsift/tests/cuda/small.cu";
 
@@ -45,8 +45,29 @@ fn a_bare_name_is_a_file_of_the_working_folder_before_it_is_a_command() {
 #[test]
 fn machine_code_alone_gets_the_flag_that_adds_ptx() {
     let options = [SHARED[0], SHARED[1], "-DVALUE=1", "-gencode=arch=compute_80,code=sm_80"];
-    let run = or_skip!(build(SMALL, "machine-code", &options)).run("-- x");
+    let run = or_skip!(build_without_lines(SMALL, "machine-code", &options)).run("-- x");
     assert!(run.status == 2 && run.stderr.contains("code=compute_"), "{run:?}");
+}
+
+#[test]
+fn sources_are_linked_and_their_lines_are_taken_from_machine_code() {
+    let other = in_repository("warpsift/tests/cuda/linked_library.cu");
+    let machine_code = "-gencode=arch=compute_90,code=sm_90";
+    // With `-cudart=none`, nvcc links no device code.
+    let (folder, nvcc) = (folder(), or_skip!(warpsift::nvcc::locate().ok()));
+    let runtime = nvcc.with_file_name("../lib/libcudart.so.13");
+    std::os::unix::fs::symlink(runtime, folder.path().join("libcudart.so")).unwrap();
+    let [other, folder] = [&other, folder.path()].map(|path| path.to_str().unwrap());
+    let options = ["-cudart=shared", "-L", folder, "-rdc=true", machine_code, other];
+    let linked = or_skip!(build("warpsift/tests/cuda/linked.cu", "linked", &options));
+    linked.finds("exchange", "race", &["store"]);
+    assert!(linked.run("-- exchange").stderr.contains("linked_library.cu:7"));
+    assert_eq!(linked.run("-- exchange fixed").stdout, "library 132\nmain 132\n");
+}
+
+#[test]
+fn a_launcher_can_stand_before_a_whole_command_line() {
+    assert_eq!(Run::of(warpsift().args(["run", "--", "sh", "-c", "exit 5"])).status, 5);
 }
 
 #[test]

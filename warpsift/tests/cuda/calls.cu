@@ -27,6 +27,7 @@ __global__ void count(int* out) { atomicAdd(out, 1); }
 __global__ void scale() { managed_total += *into_table *= factor; }
 __global__ void follow(int** pointer) { **pointer = 7; }
 __global__ void greet(int value) { printf("device %d\n", value); }
+__global__ void release(volatile int* flag) { *flag = 1; }
 __global__ void spin(volatile int* flag) { while (*flag == 0) {} }
 __global__ void dependent(const int* in, int* out, bool waits) {
     if (waits) cudaGridDependencySynchronize();
@@ -244,12 +245,12 @@ int main(int, char** argv) {
     if (is("hang")) hang();
     if (is("long-copy")) cudaMemcpy(x, y + 1, fixed ? BYTES - 4 : BYTES, cudaMemcpyDeviceToDevice);
     if (is("double-free")) cudaFree(x), cudaFree(fixed ? y : x);
-    if (is("graph")) cudaStreamBeginCapture(one, cudaStreamCaptureModeGlobal), puts("went on");
+    if (is("texture")) cudaDestroyTextureObject(0), puts("went on");
     if (is("deadlock")) spin<<<1, 1>>>(y), cudaDeviceSynchronize(), puts("went on");
     if (is("crash")) collide<<<1, N>>>(x), raise(SIGSEGV);
     if (is("poll")) {
         *pinned = 0;
-        fill<<<1, 1>>>(pinned, 1);
+        release<<<1, 1>>>(pinned);
         while (*(volatile int*)pinned == 0) usleep(1000);
     }
     if (is("repeat")) {

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::disallowed_methods)]
 
+mod answers;
 mod building;
 mod ending;
 mod libraries;
@@ -11,6 +12,7 @@ mod reports;
 mod runtime;
 #[path = "../../../readers/tests/support/skip.rs"]
 mod skip;
+mod tasks;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -48,12 +50,16 @@ fn in_repository(path: &str) -> PathBuf {
 
 /// Builds a source as a user would, against NVIDIA's own libraries.
 fn build(source: &str, name: &str, options: &[&str]) -> Option<Program> {
+    build_without_lines(source, name, &[options, &["-lineinfo"]].concat())
+}
+
+fn build_without_lines(source: &str, name: &str, options: &[&str]) -> Option<Program> {
     let nvcc = warpsift::nvcc::locate().ok()?;
     let (source, binary) =
         (in_repository(source), Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
     let mut command = Command::new(&nvcc);
     command.arg("-L").arg(nvcc.with_file_name("../lib")).arg(&source).args(options);
-    let built = Run::of(command.args(["-lineinfo", "-o"]).arg(&binary));
+    let built = Run::of(command.arg("-o").arg(&binary));
     assert_eq!(built.status, 0, "{}", built.stderr);
     Some(Program { source, binary })
 }

@@ -80,9 +80,9 @@ fn a_tensor_map_is_held_to_the_driver_s_rules() {
 
 #[test]
 fn a_call_that_is_not_modelled_stops_the_run_and_names_itself() {
-    let run = or_skip!(calls()).run("-- graph");
+    let run = or_skip!(calls()).run("-- texture");
     assert_eq!((run.status, &*run.stdout), (2, ""));
-    assert!(run.stderr.contains("`cudaStreamBeginCapture`, which is not modelled"), "{run:?}");
+    assert!(run.stderr.contains("`cudaDestroyTextureObject`, which is not modelled"), "{run:?}");
 }
 
 #[test]

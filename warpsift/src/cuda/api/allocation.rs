@@ -1,125 +1,131 @@
 //! Allocating and freeing device, pinned and managed memory.
 
-use super::Call;
-use crate::cuda::Runtime;
-use crate::cuda::failure::{Answer, Code, Failure};
-use crate::cuda::memory::{CAPACITY, Mapping, is_on_device};
-use crate::cuda::queue::Work;
+use warpsift_device::{Answer, CAPACITY, Callers, Code, Failure, Host, Kind, Ordinal};
+
+use super::{Call, Runtime};
 
 const PITCH_ALIGNMENT: u64 = 512;
 
+fn pitch_for(width: u64) -> u64 {
+    width.min(CAPACITY + 1).next_multiple_of(PITCH_ALIGNMENT)
+}
+
 impl Runtime<'_> {
     pub(super) fn allocation_call(&mut self, call: &Call) -> Answer<Option<()>> {
-        let [a, b, c, d, ..] = call.words;
-        if ["cudaMalloc", "cudaHostAlloc", "cudaHostRegister"]
-            .iter()
-            .any(|it| call.name.starts_with(it))
-        {
-            self.memory.callers = self.host.callers()?;
-        }
-        match call.name {
-            "cudaMalloc" | "cudaMallocAsync" => {
-                self.host.write_word(a, self.memory.allocate(b)?)?
+        let ([a, b, c, d, _, _, width, height, depth, ..], gpu) = (call.words, self.gpu(call));
+        match call.stem {
+            "Malloc" | "MemAlloc" => {
+                Code::InvalidValue.unless(b != 0 || !call.is_driver(), "the size is 0")?;
+                self.allocate(call, Kind::Device, b)?;
             }
-            "cudaMallocPitch" => {
-                let pitch = c.min(CAPACITY + 1).next_multiple_of(PITCH_ALIGNMENT);
-                self.host.write_word(a, self.memory.allocate(pitch.saturating_mul(d))?)?;
-                self.host.write_word(b, pitch)?;
+            "MallocPitch" | "MemAllocPitch" => {
+                self.allocate(call, Kind::Device, pitch_for(c).saturating_mul(d))?;
+                self.host().write_word(b, pitch_for(c))?;
             }
-            "cudaMallocHost" | "cudaHostAlloc" | "cudaMallocManaged" => {
-                let is_managed = call.name == "cudaMallocManaged";
-                let mapping = if is_managed { Mapping::Managed } else { Mapping::Pinned };
-                let address = self.allocate_in_host(b, mapping)?;
-                self.host.write_word(a, address)?;
+            // Its extent comes after the registers.
+            "Malloc3D" => {
+                self.allocate(
+                    call,
+                    Kind::Device,
+                    pitch_for(width).saturating_mul(height).saturating_mul(depth),
+                )?;
+                self.host().write_words(a + 8, &[pitch_for(width), width, height])?;
             }
-            "cudaHostRegister" => {
+            "MallocHost" | "HostAlloc" | "MemAllocHost" | "MemHostAlloc" => {
+                self.allocate(call, Kind::Pinned, b)?
+            }
+            "MallocManaged" | "MemAllocManaged" => self.allocate(call, Kind::Managed, b)?,
+            "HostRegister" | "MemHostRegister" => {
                 Code::InvalidValue.unless(a != 0 && b != 0, "the range is empty")?;
-                self.host.read(a.saturating_add(b - 1), 1)?;
-                self.memory.add_region(a, b, Mapping::Registered)?;
+                [a, a.saturating_add(b - 1)]
+                    .into_iter()
+                    .try_for_each(|end| self.host().read_into(end, &mut [0]))?;
+                let callers = self.device.host.callers()?;
+                self.device.memory.add(a, Kind::Registered, gpu, b, callers)?;
             }
-            "cudaHostUnregister" => {
-                self.wait_for_device()?;
-                let was_pinned = self.memory.remove_region(a, Mapping::Registered).is_some();
-                Code::HostMemoryNotRegistered.unless(was_pinned, "no such range is registered")?;
+            "HostUnregister" | "MemHostUnregister" => {
+                let is_known = self
+                    .device
+                    .memory
+                    .find(a)
+                    .is_some_and(|it| (it.0, it.1.kind) == (a, Kind::Registered));
+                Code::HostMemoryNotRegistered.unless(is_known, "no such range is registered")?;
+                self.free_in_host(a)?;
             }
-            "cudaHostGetDevicePointer" => {
-                Code::InvalidValue.unless(self.memory.region(b).is_some(), "it is not pinned")?;
-                self.memory.expose([b]);
-                self.host.write_word(a, b)?;
+            "Free" | "MemFree" | "FreeHost" | "MemFreeHost" if a == 0 => {}
+            "Free" | "MemFree" | "FreeHost" | "MemFreeHost" => self.free(call, a)?,
+            "MemGetInfo" => {
+                self.device.advance()?;
+                self.host()
+                    .offer_word(a, CAPACITY.saturating_sub(self.device.memory.used_bytes(gpu)))?;
+                self.host().offer_word(b, CAPACITY)?;
             }
-            "cudaFree" | "cudaFreeHost" | "cudaFreeAsync" if a == 0 => {}
-            "cudaFree" if is_on_device(a) => {
-                self.wait_for_device()?;
-                self.memory.free(a)?;
-            }
-            "cudaFree" => self.free_in_host(a, Mapping::Managed)?,
-            "cudaFreeHost" => self.free_in_host(a, Mapping::Pinned)?,
-            "cudaFreeAsync" => {
-                let stream = self.stream(call, b)?;
-                self.apply_frees(stream, [a])?;
-                let bytes = self.memory.allocation(a)?;
-                self.enqueue(stream, Work::Free { address: a, bytes })?;
-            }
-            "cudaMemGetInfo" => {
-                self.host.write_word(a, CAPACITY - self.memory.used_bytes)?;
-                self.host.write_word(b, CAPACITY)?;
-            }
-            "cudaPointerGetAttributes" => self.describe_pointer(a, b)?,
             // Where managed memory lies changes no result.
-            "cudaMemPrefetchAsync" | "cudaMemAdvise" | "cudaStreamAttachMemAsync" => {}
+            "MemPrefetchAsync" | "MemAdvise" => {}
             _ => return Ok(None),
         }
         Ok(Some(()))
     }
 
-    pub(super) fn allocate_in_host(&mut self, bytes: u64, mapping: Mapping) -> Answer<u64> {
+    /// Writes the address where the call's first argument points.
+    fn allocate(&mut self, call: &Call, kind: Kind, bytes: u64) -> Answer {
+        self.refuse_in_capture(call)?;
+        let (gpu, callers) = (self.gpu(call), self.device.host.callers()?);
+        let address = match kind.is_in_host() {
+            true => self.allocate_in_host(kind, gpu, bytes, callers),
+            false => self.device.memory.allocate(kind, gpu, bytes, callers),
+        };
+        self.host().write_word(call.words[0], *address.as_ref().unwrap_or(&0))?;
+        address.map(drop)
+    }
+
+    pub(super) fn allocate_in_host(
+        &mut self,
+        kind: Kind,
+        gpu: Ordinal,
+        bytes: u64,
+        callers: Callers,
+    ) -> Answer<u64> {
         if bytes == 0 {
             return Ok(0);
         }
         Code::MemoryAllocation.unless(bytes <= CAPACITY, "the limit is 16 GiB")?;
-        let address = self.host.map(bytes)?;
-        self.memory.add_region(address, bytes, mapping)?;
-        Ok(address)
+        let address = self.device.host.map(bytes)?;
+        let added = self.device.memory.add(address, kind, gpu, bytes, callers);
+        added.map(|()| address).or_else(|failure| self.device.host.unmap(address).and(Err(failure)))
     }
 
-    fn free_in_host(&mut self, address: u64, mapping: Mapping) -> Answer {
-        self.wait_for_device()?;
-        match self.memory.remove_region(address, mapping) {
-            Some(bytes) => self.host.unmap(address, bytes),
-            None => Err(Failure::OutOfBounds("a pointer to no allocation of its kind".into())),
+    fn free(&mut self, call: &Call, address: u64) -> Answer {
+        self.refuse_in_capture(call)?;
+        self.device.advance()?;
+        let allocation = self.device.memory.starting_at(address)?;
+        match (allocation.kind, allocation.gpu, call.stem.ends_with("Host")) {
+            (Kind::Pinned, _, true) | (Kind::Managed, _, false) => self.free_in_host(address),
+            (Kind::Device, gpu, false) => {
+                self.device.wait(&self.device.streams.all_on(gpu))?;
+                // Another GPU's kernels are not waited for.
+                self.free_now(call, gpu, address)
+            }
+            (Kind::Pooled(_), gpu, false) => self.free_now(call, gpu, address),
+            _ => Err(Failure::OutOfBounds("a pointer to no allocation of its kind".into())),
         }
     }
 
-    /// Carries out the queued frees of what these words point into, if a stream follows them.
-    /// Within a group a free is only a write, which would let a later use pass.
-    pub(super) fn apply_frees(
-        &mut self,
-        stream: u64,
-        words: impl IntoIterator<Item = u64>,
-    ) -> Answer {
-        let pointers = Vec::from_iter(words.into_iter().filter(|&word| is_on_device(word)));
-        let now = self.streams.now(stream);
-        let last = self.queue.tasks.iter().rfind(|task| match task.work {
-            Work::Free { address, bytes } if now.covers(task.stamp) => {
-                pointers.iter().any(|pointer| (address..address + bytes).contains(pointer))
-            }
-            _ => false,
-        });
-        let Some(last) = last else { return Ok(()) };
-        let mut until = last.follows.clone();
-        until.add(last.stamp);
-        self.run_early(&until)
+    /// After only what the host has waited for.
+    fn free_now(&mut self, call: &Call, gpu: Ordinal, address: u64) -> Answer {
+        if self.device.streams.has_waited_for(&self.device.streams.all()) {
+            return self.device.memory.free(address);
+        }
+        let stream = self.device.streams.create(gpu, false, 0);
+        self.free_in_stream(call, stream, address)?;
+        self.device.wait_for_stream(stream)?;
+        self.device.streams.destroy(stream)
     }
 
-    /// Fills a `cudaPointerAttributes`.
-    fn describe_pointer(&self, attributes: u64, pointer: u64) -> Answer {
-        const NO_DEVICE: u64 = (-2i32 as u64) << 32;
-        let fields = match self.memory.region(pointer) {
-            Some((_, region)) if region.mapping == Mapping::Managed => [3, pointer, pointer],
-            Some(_) => [1, pointer, pointer],
-            None if self.memory.locate(pointer, 1).is_ok() => [2, pointer, 0],
-            None => [NO_DEVICE, 0, pointer],
-        };
-        self.host.write(attributes, fields.map(u64::to_le_bytes).as_flattened())
+    fn free_in_host(&mut self, address: u64) -> Answer {
+        self.device.wait(&self.device.streams.all())?;
+        self.device.update_guards()?;
+        self.device.memory.remove(address);
+        self.device.host.unmap(address)
     }
 }

@@ -1,29 +1,35 @@
-//! What the device says about itself, one attribute at a time or as a `cudaDeviceProp`.
+//! What a GPU says about itself, one attribute at a time or as a `cudaDeviceProp`.
 //!
 //! Limits come from the target. Clocks and caches, which no target has, are those of a typical
 //! chip. Textures and surfaces are not modelled, so their limits are zero.
 
-use super::Call;
-use super::device::check_ordinal;
-use crate::cuda::Runtime;
-use crate::cuda::failure::{Answer, Code};
-use crate::cuda::memory::CAPACITY;
-use crate::cuda::modules::Device;
+use std::path::Path;
+use std::sync::Arc;
+
+use warpsift_device::{Answer, CAPACITY, Code, Host, Ordinal};
+use warpsift_ir::Target;
+use warpsift_models::targets::{capability, named};
+use warpsift_readers::launch::load_target;
+
+use super::{Call, Runtime};
+use crate::cuda::DEFAULT_ARCHITECTURE;
+use crate::cuda::host::Process;
 
 /// What a kernel can have without opting in.
 pub const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 /// The size of the struct in CUDA 12 and in CUDA 13.
 const STRUCT_BYTES: [usize; 2] = [1032, 1008];
 const NAME_BYTES: usize = 256;
+const UUID_AT: usize = 256;
 const TOTAL_MEMORY_AT: usize = 288;
 const ATTRIBUTES: std::ops::RangeInclusive<u32> = 1..=147;
 /// The struct of that version has no such field.
 const NONE: usize = 0;
 
 /// Each `cudaDeviceAttr` that is not zero, its offsets in the two structs, and its value.
-fn properties(Device { target, capability, .. }: &Device) -> [(u32, [usize; 2], u32); 39] {
+fn properties(target: &Target, capability: u32, gpu: Ordinal) -> Vec<(u32, [usize; 2], u32)> {
     let limits = &target.limits;
-    [
+    vec![
         (1, [320, 320], limits.threads_per_cta),
         (2, [324, 324], limits.block[0]),
         (3, [328, 328], limits.block[1]),
@@ -42,62 +48,113 @@ fn properties(Device { target, capability, .. }: &Device) -> [(u32, [usize; 2], 
         (16, [388, 384], limits.multiprocessors),
         (19, [400, 392], 1),          // maps host memory
         (31, [576, 560], 1),          // kernels overlap
+        (33, [584, 568], 1 + gpu),    // the PCI bus
         (36, [608, NONE], 1_500_000), // the memory's clock, in kHz
         (37, [612, 592], 4096),       // bits of the memory bus
         (38, [616, 596], 32 << 20),   // the L2 cache
         (39, [624, 604], limits.threads_per_multiprocessor),
-        (40, [600, 584], 2), // copy engines
-        (41, [604, 588], 1), // one address space
+        (40, [600, 584], 2),  // copy engines
+        (41, [604, 588], 1),  // one address space
+        (51, [376, 376], 32), // alignment of pitches
         (75, [360, 360], capability / 10),
         (76, [364, 364], capability % 10),
         (78, [628, 608], 1), // streams have priorities
+        (79, [632, 612], 1), // global and local memory are cached
+        (80, [636, 616], 1),
         (81, [640, 624], limits.shared_bytes_per_multiprocessor),
         (82, [648, 632], 1 << 16), // registers of a multiprocessor
         (83, [652, 636], 1),       // managed memory
         (89, [676, 656], 1),       // which the host may use beside kernels
+        (90, [680, 660], 1),       // kernels can be preempted
         (91, [684, 664], 1),       // registered memory keeps its address
         (95, [688, 668], 1),       // cooperative launches
         (97, [696, 672], limits.shared_bytes_per_cta),
         (99, [728, 704], 1), // `cudaHostRegister`
+        (102, [NONE; 2], 1), // the virtual-memory calls
         (106, [712, 688], limits.ctas_per_multiprocessor),
+        (108, [620, 600], 16 << 20), // the L2 cache that may be set aside
+        (109, [716, 692], 128 << 20), // the largest window for that
         (111, [720, 696], limits.shared_bytes_reserved),
-        (115, [744, 720], 1), // `cudaMallocAsync`
+        (115, [744, 720], 1),                          // `cudaMallocAsync`
+        (127, [NONE; 2], u32::from(capability >= 90)), // tensor maps
         (120, [772, 748], u32::from(limits.ctas_per_cluster > 1)),
     ]
 }
 
-/// `layout` is 0 for CUDA 12 and 1 for CUDA 13.
-fn as_struct(device: &Device, layout: usize) -> Vec<u8> {
-    let mut bytes = format!("warpsift {}", device.target.name).into_bytes();
-    bytes.truncate(NAME_BYTES - 1);
-    bytes.resize(STRUCT_BYTES[layout], 0);
-    bytes[TOTAL_MEMORY_AT..][..8].copy_from_slice(&CAPACITY.to_le_bytes());
-    for (_, offsets, value) in properties(device) {
-        if offsets[layout] != NONE {
-            bytes[offsets[layout]..][..4].copy_from_slice(&value.to_le_bytes());
-        }
-    }
-    bytes
+/// The target that was asked for, or else the newest that the program was compiled for.
+pub fn choose_target(host: &mut Process) -> Answer<Arc<Target>> {
+    let is_known = |architecture| named(&format!("sm_{architecture}")).is_ok();
+    let newest = host.units.iter().filter_map(|unit| unit.architecture(is_known)).max();
+    let (newest, loader) = (newest.unwrap_or(DEFAULT_ARCHITECTURE), &host.settings.loader);
+    let name = loader.targets.first().cloned().unwrap_or_else(|| format!("sm_{newest}"));
+    let mut target = load_target(&name, Path::new(""))?;
+    host.passes = loader.apply_settings(&mut target)?;
+    host.capability = capability(&name).unwrap_or(newest);
+    Ok(Arc::new(target))
+}
+
+fn uuid(gpu: Ordinal) -> [u8; 16] {
+    let mut uuid = *b"warpsift-device-";
+    uuid[15] = gpu as u8;
+    uuid
+}
+
+fn bus_id(gpu: Ordinal) -> String {
+    format!("0000:{:02X}:00.0", 1 + gpu)
 }
 
 impl Runtime<'_> {
     pub(super) fn property_call(&mut self, call: &Call) -> Answer<Option<()>> {
-        let [out, b, c, ..] = call.words;
-        match call.name {
-            "cudaDeviceGetAttribute" => {
-                check_ordinal(c)?;
+        let ([out, b, c, ..], host) = (call.words, self.host());
+        match call.stem {
+            "DeviceGetAttribute" => {
+                let all = properties(&self.device.target, host.capability, self.ordinal(c)?);
                 Code::InvalidValue.unless(ATTRIBUTES.contains(&(b as u32)), "no such attribute")?;
-                let found = properties(self.device()?).into_iter().find(|row| row.0 == b as u32);
-                self.host.write_int(out, found.map_or(0, |(.., value)| value))?;
+                let found = all.into_iter().find(|row| row.0 == b as u32);
+                host.write_int(out, found.map_or(0, |(.., value)| value))?;
             }
-            "cudaGetDeviceProperties" => {
-                check_ordinal(b)?;
-                // CUDA 12 calls the second version, and CUDA 13 went back to the plain name.
-                let bytes = as_struct(self.device()?, usize::from(!call.is_second_version));
-                self.host.write(out, &bytes)?;
+            // CUDA 12 calls the second version, and CUDA 13 went back to the plain name.
+            "GetDeviceProperties" => {
+                host.write(out, &self.as_struct(self.ordinal(b)?, usize::from(call.version == 1)))?
+            }
+            "DeviceGetName" => {
+                self.ordinal(c).and_then(|_| host.write_string(out, b as u32, &self.gpu_name()))?
+            }
+            "DeviceGetUuid" => host.write(out, &uuid(self.ordinal(b)?))?,
+            "DeviceTotalMem" => self.ordinal(b).and_then(|_| host.write_word(out, CAPACITY))?,
+            "DeviceComputeCapability" => {
+                self.ordinal(c)?;
+                host.write_int(out, host.capability / 10)?;
+                host.write_int(b, host.capability % 10)?;
+            }
+            "DeviceGetPCIBusId" => host.write_string(out, b as u32, &bus_id(self.ordinal(c)?))?,
+            "DeviceGetByPCIBusId" => {
+                let asked = host.read_string(b)?;
+                let bus =
+                    asked.rsplit(':').nth(1).and_then(|bus| u64::from_str_radix(bus, 16).ok());
+                host.write_int(out, self.ordinal(bus.unwrap_or(0).wrapping_sub(1))?)?;
             }
             _ => return Ok(None),
         }
         Ok(Some(()))
+    }
+
+    fn gpu_name(&self) -> String {
+        format!("warpsift {}", self.device.target.name)
+    }
+
+    /// `layout` is 0 for CUDA 12 and 1 for CUDA 13.
+    fn as_struct(&self, gpu: Ordinal, layout: usize) -> Vec<u8> {
+        let mut bytes = self.gpu_name().into_bytes();
+        bytes.truncate(NAME_BYTES - 1);
+        bytes.resize(STRUCT_BYTES[layout], 0);
+        bytes[UUID_AT..][..16].copy_from_slice(&uuid(gpu));
+        bytes[TOTAL_MEMORY_AT..][..8].copy_from_slice(&CAPACITY.to_le_bytes());
+        for (_, offsets, value) in properties(&self.device.target, self.host().capability, gpu) {
+            if offsets[layout] != NONE {
+                bytes[offsets[layout]..][..4].copy_from_slice(&value.to_le_bytes());
+            }
+        }
+        bytes
     }
 }

@@ -1,10 +1,9 @@
-//! The one function of the driver that runtime programs need: encoding a tiled tensor map.
+//! Encoding a tiled tensor map.
 
+use warpsift_device::{Answer, Code, Host, not_modelled};
 use warpsift_ir::{TensorMap, Type};
 
-use super::Call;
-use crate::cuda::Runtime;
-use crate::cuda::failure::{Answer, Code, not_modelled};
+use super::{Call, Runtime};
 
 /// By `CUtensorMapDataType`.
 const ELEMENTS: [Type; 13] = {
@@ -27,11 +26,9 @@ fn check(map: &TensorMap) -> Answer {
 }
 
 impl Runtime<'_> {
-    pub(super) fn driver_call(&mut self, call: &Call) -> Answer<Option<()>> {
-        let [a, b, _, d, e, ..] = call.words;
+    pub(super) fn tensor_map_call(&mut self, call: &Call) -> Answer<Option<()>> {
+        let [a, b, ..] = call.words;
         match call.name {
-            "cudaGetDriverEntryPoint" => self.entry_point(a, b, d)?,
-            "cudaGetDriverEntryPointByVersion" => self.entry_point(a, b, e)?,
             "cuTensorMapEncodeTiled" => {
                 Code::InvalidValue.unless(
                     a.is_multiple_of(TensorMap::ALIGNMENT as u64),
@@ -39,27 +36,19 @@ impl Runtime<'_> {
                 )?;
                 let map = self.tensor_map(call)?;
                 check(&map)?;
-                self.host.write(a, &map.encode())?;
+                self.host().write(a, &map.encode())?;
             }
             "cuTensorMapReplaceAddress" => {
-                self.host.write_word(a + TensorMap::ADDRESS_AT as u64, b)?
+                self.host().write_word(a + TensorMap::ADDRESS_AT as u64, b)?
             }
             _ => return Ok(None),
         }
         Ok(Some(()))
     }
 
-    fn entry_point(&self, name: u64, out: u64, status: u64) -> Answer {
-        match self.host.find(name)? {
-            0 => return Err(not_modelled(&format!("`{}`", self.host.read_string(name)?))),
-            address => self.host.write_word(out, address)?,
-        }
-        if status == 0 { Ok(()) } else { self.host.write_int(status, 0) }
-    }
-
     fn tensor_map(&self, call: &Call) -> Answer<TensorMap> {
         let [_, _, _, address, dims, strides, box_dims, element_strides, ..] = call.words;
-        let [_, element, rank, .., interleave, swizzle, _, fill] =
+        let [_, element, rank, _, _, _, _, _, interleave, swizzle, _, fill, ..] =
             call.words.map(|word| word as u32 as usize);
         Code::InvalidValue.unless((1..=5).contains(&rank), "a tensor has 1 to 5 dimensions")?;
         let (Some(&element), Some(&swizzle_bytes), 0) =
@@ -69,15 +58,15 @@ impl Runtime<'_> {
                 "a tensor map that is interleaved, packed or swizzled in atoms",
             ));
         };
-        let dims: [u64; 5] = padded(&self.host.read_words(dims, rank)?, 1);
+        let dims: [u64; 5] = padded(&self.host().read_words(dims, rank as u64)?, 1);
         Ok(TensorMap {
             address,
             element,
             rank,
             dims: dims.map(|dim| dim.try_into().unwrap_or(0)),
-            strides: padded(&self.host.read_words(strides, rank - 1)?, 0),
-            box_dims: padded(&self.host.read_ints(box_dims, rank)?, 1),
-            element_strides: padded(&self.host.read_ints(element_strides, rank)?, 1),
+            strides: padded(&self.host().read_words(strides, rank as u64 - 1)?, 0),
+            box_dims: padded(&self.host().read_ints(box_dims, rank as u64)?, 1),
+            element_strides: padded(&self.host().read_ints(element_strides, rank as u64)?, 1),
             swizzle_bytes,
             fills_with_nan: fill != 0,
         })

@@ -1,0 +1,97 @@
+//! The GPUs that one process sees: allocations, modules, and one graph of tasks.
+//!
+//! It has no socket and no vendor's interface. A runtime library turns each call into methods of a
+//! [`Device`], and gives it a [`Host`] through which it reaches the program and reports.
+//!
+//! Streams and graphs both lower to tasks, each with a [`Clock`] of those that it follows. Tasks
+//! are queued until the host needs their results, and then run one at a time. What each touched is
+//! kept until the host has waited for it. Tasks that may have met in memory, with no order between
+//! them, are then run again together, and that run decides whether they race.
+
+mod area;
+mod capture;
+mod clock;
+mod copier;
+mod failure;
+mod footprint;
+mod graphs;
+mod guards;
+mod history;
+mod host;
+mod launches;
+mod memory;
+mod modules;
+mod overlaps;
+mod queue;
+mod repeats;
+mod streams;
+mod task;
+mod transfers;
+pub mod unwritten;
+mod wording;
+
+use std::sync::Arc;
+
+use warpsift_ir::Target;
+use warpsift_sim::Options;
+
+pub use area::Area;
+pub use capture::Capture;
+pub use clock::Clock;
+pub use failure::{Answer, Code, Failure, not_modelled};
+pub use graphs::{Graph, Graphs, Node, Step};
+pub use guards::{Fault, Resume};
+pub use host::{Callers, Checked, Guard, Host};
+pub use memory::{Allocation, CAPACITY, Contents, Kind, Memory, is_on_device};
+pub use modules::{Kernel, KernelId, UnitId};
+pub use streams::{Event, Stream, Streams};
+pub use task::{Callback, KernelLaunch, Operation, Transfer, Work};
+
+/// Names a stream, an event, a graph or a node. None is ever given out twice.
+pub type Handle = u64;
+/// Which of the GPUs, from 0.
+pub type Ordinal = u32;
+
+/// A set of GPUs is one word.
+pub const MOST_GPUS: u32 = u32::BITS;
+
+pub struct Device<H> {
+    pub host: H,
+    /// Of every GPU.
+    pub target: Arc<Target>,
+    pub memory: Memory,
+    pub streams: Streams,
+    pub graphs: Graphs,
+    options: Options,
+    modules: modules::Modules,
+    queue: queue::Queue,
+    history: history::History,
+    guards: guards::Guards,
+    checker: launches::Checker,
+}
+
+impl<H: Host> Device<H> {
+    pub fn new(host: H, target: Arc<Target>, options: Options) -> Self {
+        Device {
+            host,
+            target,
+            options,
+            memory: Default::default(),
+            streams: Default::default(),
+            graphs: Default::default(),
+            modules: Default::default(),
+            queue: Default::default(),
+            history: Default::default(),
+            guards: Default::default(),
+            checker: Default::default(),
+        }
+    }
+
+    /// Frees all that a GPU holds, and forgets its fault. Returns the host's memory that went too.
+    pub fn reset(&mut self, gpu: Ordinal) -> Answer<Vec<(u64, Allocation)>> {
+        self.wait_despite_faults(&self.streams.all_on(gpu))?;
+        self.queue.faults.retain(|fault| fault.gpu != gpu);
+        self.modules.reset(gpu);
+        Ok(self.memory.reset(gpu))
+    }
+}

@@ -1,0 +1,329 @@
+//! Allocations: device memory, and the host memory that kernels can reach.
+//!
+//! No address is ever given out twice, so a stale pointer stays out of bounds.
+
+mod contents;
+mod mirrors;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use rangemap::RangeSet;
+use warpsift_ir::{Buffer, ByteMask, Description, Type, address};
+
+pub use self::contents::Contents;
+use crate::{Answer, Callers, Code, Failure, Handle, Ordinal};
+
+/// Of each GPU.
+pub const CAPACITY: u64 = 16 << 30;
+/// Freed buffers are kept within these limits, so that a finding can name them.
+const MOST_FREED: usize = 64;
+const MOST_FREED_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Device,
+    /// From this pool, in a stream's order.
+    Pooled(Handle),
+    /// A module's variable.
+    Variable,
+    /// What the program has mapped into addresses that it reserved.
+    Mapped,
+    /// The last three lie in the host.
+    Pinned,
+    /// Pinned, but allocated by the program.
+    Registered,
+    Managed,
+}
+
+#[derive(Clone)]
+pub struct Allocation {
+    pub kind: Kind,
+    pub gpu: Ordinal,
+    pub bytes: u64,
+    /// A bit for each GPU whose kernels may use it, beside those that peer access lets in.
+    pub users: u32,
+    /// Unique in the process.
+    pub number: u64,
+    /// The bytes of the host's memory that copies have changed since its buffer last had them.
+    stale: RangeSet<u64>,
+    /// Of its contents, until they change.
+    digest: Option<u128>,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    /// One for each allocation, by rising address. See [`mirrors`] for those of the host's memory.
+    pub(crate) buffers: Vec<Buffer>,
+    allocations: BTreeMap<u64, Allocation>,
+    used_bytes: HashMap<Ordinal, u64>,
+    /// By GPU: a bit for each GPU that has peer access to it.
+    pub peers: HashMap<Ordinal, u32>,
+    /// Addresses and sizes, oldest first.
+    freed: VecDeque<(u64, u64)>,
+    addresses_given: usize,
+    allocations_made: u64,
+}
+
+pub fn is_on_device(address: u64) -> bool {
+    address >= address::of_buffer(0)
+}
+
+/// A runtime knows no types, so a buffer is counted in words where it can be.
+pub(crate) fn buffer(name: &str, address: u64, bytes: Vec<u8>) -> Buffer {
+    let element = if bytes.len().is_multiple_of(4) { Type::U32 } else { Type::U8 };
+    let description = Description { is_untyped: true, ..Description::default() };
+    let name = name.to_owned();
+    Buffer { name, address, element, bytes, unwritten: None, freed: false, description }
+}
+
+/// So many bytes that nothing has written, unless the system refuses them.
+fn unwritten(bytes: u64) -> Answer<(Vec<u8>, Option<ByteMask>)> {
+    let no_room = |()| Code::MemoryAllocation.because("the host has no room for it");
+    let zeros = bytemuck::try_zeroed_vec(bytes as usize).map_err(no_room)?;
+    // The mask's own allocation would end the process if it were refused.
+    drop(bytemuck::try_zeroed_vec::<u8>(zeros.len() / 8).map_err(no_room)?);
+    Ok((zeros, Some(ByteMask::repeat(true, bytes as usize))))
+}
+
+impl Kind {
+    pub fn is_in_host(self) -> bool {
+        matches!(self, Kind::Pinned | Kind::Registered | Kind::Managed)
+    }
+}
+
+impl Memory {
+    /// The start of a stretch of the device's addresses that is far from all others.
+    pub fn new_address(&mut self) -> u64 {
+        self.addresses_given += 1;
+        address::of_buffer(self.addresses_given - 1)
+    }
+
+    pub fn used_bytes(&self, gpu: Ordinal) -> u64 {
+        self.used_bytes.get(&gpu).copied().unwrap_or(0)
+    }
+
+    /// Memory of the device, at a new address.
+    pub fn allocate(
+        &mut self,
+        kind: Kind,
+        gpu: Ordinal,
+        bytes: u64,
+        callers: Callers,
+    ) -> Answer<u64> {
+        if bytes == 0 {
+            return Ok(0);
+        }
+        let address = self.new_address();
+        self.add(address, kind, gpu, bytes, callers).map(|()| address)
+    }
+
+    /// Memory of either side, at an address that the caller has chosen. Nothing has written it,
+    /// unless it is registered.
+    pub fn add(
+        &mut self,
+        address: u64,
+        kind: Kind,
+        gpu: Ordinal,
+        bytes: u64,
+        callers: Callers,
+    ) -> Answer {
+        let code =
+            if kind.is_in_host() { Code::HostMemoryAlreadyRegistered } else { Code::InvalidValue };
+        let is_apart = self.overlapping(address..address.saturating_add(bytes)).next().is_none();
+        code.unless(is_apart, "some of those addresses are in use")?;
+        let stem = match kind {
+            Kind::Managed => "managed",
+            Kind::Pinned | Kind::Registered => "pinned",
+            _ => "device",
+        };
+        let mut fresh =
+            buffer(&format!("{stem}_{}", self.allocations_made + 1), address, Vec::new());
+        if !kind.is_in_host() {
+            let has_room = bytes <= CAPACITY.saturating_sub(self.used_bytes(gpu));
+            Code::MemoryAllocation.unless(has_room, "the simulated device has 16 GiB")?;
+            (fresh.bytes, fresh.unwritten) = unwritten(bytes)?;
+        }
+        fresh.element = if bytes.is_multiple_of(4) { Type::U32 } else { Type::U8 };
+        (fresh.description.is_unnamed, fresh.description.allocated_at) = (true, callers);
+        self.allocations_made += 1;
+        self.insert(fresh, kind, gpu, bytes);
+        if kind == Kind::Managed {
+            self.expose(address).inspect_err(|_| _ = self.remove(address))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn insert(&mut self, buffer: Buffer, kind: Kind, gpu: Ordinal, bytes: u64) {
+        let users = match kind {
+            Kind::Mapped => 0,
+            _ if kind.is_in_host() => u32::MAX,
+            _ => 1 << gpu,
+        };
+        let (number, stale) = (self.allocations_made, RangeSet::new());
+        let allocation = Allocation { kind, gpu, bytes, users, number, stale, digest: None };
+        *self.used_bytes.entry(gpu).or_default() += allocation.counted_bytes();
+        self.allocations.insert(buffer.address, allocation);
+        let index = self.buffers.partition_point(|other| other.address < buffer.address);
+        self.buffers.insert(index, buffer);
+    }
+
+    /// Forgets an allocation at once. No task may be using it.
+    pub fn remove(&mut self, address: u64) -> Option<Allocation> {
+        let buffer = self.buffers.remove(self.index_of(address)?);
+        let allocation = self.allocations.remove(&address)?;
+        if !buffer.freed {
+            *self.used_bytes.entry(allocation.gpu).or_default() -= allocation.counted_bytes();
+        }
+        Some(allocation)
+    }
+
+    pub(crate) fn index_of(&self, address: u64) -> Option<usize> {
+        self.buffers.binary_search_by_key(&address, |buffer| buffer.address).ok()
+    }
+
+    pub(crate) fn buffer_at(&self, start: u64) -> Option<&Buffer> {
+        Some(&self.buffers[self.index_of(start)?])
+    }
+
+    /// The allocation that holds an address and has not been freed, and where it starts.
+    pub fn find(&mut self, address: u64) -> Option<(u64, &mut Allocation)> {
+        let (start, _) = self.overlapping(address..address.saturating_add(1)).next()?;
+        self.buffer_at(start).filter(|buffer| !buffer.freed)?;
+        Some((start, self.allocations.get_mut(&start)?))
+    }
+
+    pub fn is_pageable(&self, address: u64) -> bool {
+        !is_on_device(address) && self.overlapping(address..address + 1).next().is_none()
+    }
+
+    /// The start of each allocation that a range meets, and the part of the range within it.
+    pub(crate) fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Range<u64>)> {
+        let first =
+            self.allocations.range(..=range.start).next_back().map_or(range.start, |it| *it.0);
+        let part = move |(&start, it): (&u64, &Allocation)| {
+            (start, range.start.max(start)..range.end.min(start + it.bytes))
+        };
+        self.allocations.range(first..range.end.max(first)).map(part).filter(|it| !it.1.is_empty())
+    }
+
+    /// Those that have not been freed.
+    pub fn live(&self) -> impl Iterator<Item = (&Buffer, &Allocation)> {
+        self.buffers.iter().zip(self.allocations.values()).filter(|(buffer, _)| !buffer.freed)
+    }
+
+    /// The live allocation that starts here.
+    pub fn starting_at(&mut self, address: u64) -> Answer<&mut Allocation> {
+        self.check_bounds(address..address.saturating_add(1))?;
+        let name = self.name_of(address);
+        match self.find(address) {
+            Some((start, allocation)) if start == address => Ok(allocation),
+            Some((start, _)) => Err(Failure::OutOfBounds(format!(
+                "a pointer {} bytes into `{name}`",
+                address - start
+            ))),
+            None => Err(Failure::OutOfBounds("a pointer to no allocation".into())),
+        }
+    }
+
+    pub(crate) fn name_of(&self, address: u64) -> String {
+        let index = self.buffers.partition_point(|buffer| buffer.address <= address);
+        index.checked_sub(1).map(|index| self.buffers[index].name.clone()).unwrap_or_default()
+    }
+
+    /// Holds a range to the live allocations that it begins in. Pageable memory passes.
+    pub fn check_bounds(&self, range: Range<u64>) -> Answer {
+        let mut at = range.start;
+        while !self.is_pageable(range.start) {
+            let nearest = self.allocations.range(..=at).next_back().filter(|&(&start, _)| {
+                is_on_device(start) == is_on_device(at) && at - start < address::BUFFER_SPACING
+            });
+            let Some((&start, allocation)) = nearest else {
+                return Err(Failure::OutOfBounds("a pointer to no device memory".into()));
+            };
+            let (end, buffer) = (start + allocation.bytes, self.buffer_at(start));
+            let (name, is_freed) = buffer.map_or(("", true), |it| (&it.name, it.freed));
+            let goes_on = allocation.kind == Kind::Mapped && self.allocations.contains_key(&end);
+            let what = match range.end <= end {
+                _ if is_freed => format!("`{name}`, which has been freed"),
+                true => break,
+                false if goes_on => {
+                    at = end;
+                    continue;
+                }
+                false => {
+                    let (first, last, size) = (at - start, range.end - start, allocation.bytes);
+                    format!("bytes {first}..{last} of `{name}`, which has {size}")
+                }
+            };
+            return Err(Failure::OutOfBounds(what));
+        }
+        Ok(())
+    }
+
+    /// Whether a GPU's kernels may use the allocation that starts here.
+    pub(crate) fn admits(&self, start: u64, gpu: Ordinal) -> Result<(), &Allocation> {
+        let Some(allocation) = self.allocations.get(&start) else { return Ok(()) };
+        let is_shared = matches!(allocation.kind, Kind::Device | Kind::Variable);
+        let peers = self.peers.get(&allocation.gpu).filter(|_| is_shared).unwrap_or(&0);
+        if (allocation.users | peers) >> gpu & 1 != 0 { Ok(()) } else { Err(allocation) }
+    }
+
+    /// Frees device memory. It keeps its buffer for a while.
+    pub fn free(&mut self, address: u64) -> Answer {
+        let &mut Allocation { gpu, bytes, .. } = self.starting_at(address)?;
+        self.index_of(address).into_iter().for_each(|index| self.buffers[index].freed = true);
+        *self.used_bytes.entry(gpu).or_default() -= bytes;
+        self.freed.push_back((address, bytes));
+        Ok(())
+    }
+
+    /// Makes an allocation live and unwritten again, as each launch of a graph does for its own.
+    pub(crate) fn revive(&mut self, address: u64, gpu: Ordinal, bytes: u64) -> Answer {
+        if self.find(address).is_some() {
+            return Ok(());
+        }
+        self.freed.retain(|&(freed, _)| freed != address);
+        let old = self.buffer_at(address).map(|it| (it.name.clone(), it.description.clone()));
+        let allocation = self.remove(address);
+        let kind = allocation.as_ref().map_or(Kind::Pooled(0), |it| it.kind);
+        self.add(address, kind, gpu, bytes, Callers::new())?;
+        if let Some((index, old)) = self.index_of(address).zip(old) {
+            (self.buffers[index].name, self.buffers[index].description) = old;
+        }
+        self.starting_at(address)?.users |= allocation.map_or(0, |it| it.users);
+        Ok(())
+    }
+
+    /// Drops the oldest freed buffers that are past the limits, as long as none is needed.
+    pub(crate) fn evict(&mut self, is_needed: impl Fn(u64) -> bool) {
+        while self.freed.len() > MOST_FREED
+            || self.freed.iter().skip(1).map(|&(_, bytes)| bytes).sum::<u64>() > MOST_FREED_BYTES
+        {
+            match self.freed.pop_front_if(|&mut (address, _)| !is_needed(address)) {
+                Some((oldest, _)) => self.remove(oldest),
+                None => break,
+            };
+        }
+    }
+
+    /// Returns what lay in the host.
+    pub(crate) fn reset(&mut self, gpu: Ordinal) -> Vec<(u64, Allocation)> {
+        let own = self.allocations.iter().filter(|(_, it)| it.gpu == gpu);
+        // A module's managed variable stays where the host's code expects it.
+        let is_named = |start| self.buffer_at(start).is_some_and(|it| !it.description.is_unnamed);
+        let own = own.filter(|&(&start, it)| it.kind != Kind::Managed || !is_named(start));
+        let starts = Vec::from_iter(own.map(|(&start, _)| start));
+        self.peers.remove(&gpu);
+        self.peers.values_mut().for_each(|peers| *peers &= !(1 << gpu));
+        let removed = starts.into_iter().filter_map(|start| Some((start, self.remove(start)?)));
+        removed.filter(|(_, it)| it.kind.is_in_host()).collect()
+    }
+}
+
+impl Allocation {
+    fn counted_bytes(&self) -> u64 {
+        if self.kind.is_in_host() { 0 } else { self.bytes }
+    }
+}

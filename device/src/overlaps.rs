@@ -1,0 +1,255 @@
+//! Races between tasks.
+//!
+//! The footprints of two transfers are exact, so those decide. A kernel's is not, and it may
+//! synchronise with the other. So such tasks are suspects, and before the host's next wait ends they
+//! are run again as one job, on a copy of memory as they found it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use warpsift_ir::{Buffer, Job, Launch};
+use warpsift_sim::{Finding, Verdict};
+
+use crate::copier::{self, Piece};
+use crate::footprint::Footprint;
+use crate::history::{Record, Standing, Undo};
+use crate::launches::{add_scratch, case_name, launch_of, put_in_order, standing_of};
+use crate::task::Task;
+use crate::wording::{STAGING, place_in_host};
+use crate::{Answer, Checked, Device, Host, Transfer};
+
+/// So many are checked without waiting for the host.
+const MOST_NEW_SUSPECTS: usize = 512;
+/// A task with more rivals than this meets only the last few of each launch that a stream repeats.
+const MOST_RIVALS: usize = 256;
+const MOST_REPEATS: usize = 8;
+
+/// The bytes of a buffer that a transfer touches, and what it leaves there if it writes them.
+type Part = (u64, u64, Option<Vec<u8>>);
+
+fn parts_of(transfer: &Transfer, footprint: &Footprint, buffers: &[Buffer]) -> Vec<Part> {
+    let mut parts = Vec::new();
+    for buffer in buffers {
+        let whole = buffer.address..buffer.address + buffer.bytes.len() as u64;
+        parts.extend(
+            footprint.reads.within(whole.clone()).map(|it| (it.start, it.end - it.start, None)),
+        );
+        for range in footprint.writes.within(whole.clone()) {
+            let bytes = &buffer.bytes
+                [(range.start - whole.start) as usize..(range.end - whole.start) as usize];
+            // The memory's next owner may write anything.
+            let flip = if transfer.operation.changes_owner() { u8::MAX } else { 0 };
+            parts.push((
+                range.start,
+                bytes.len() as u64,
+                Some(bytes.iter().map(|it| it ^ flip).collect()),
+            ));
+        }
+    }
+    parts
+}
+
+impl<H: Host> Device<H> {
+    /// Keeps what some tasks did in one run, and holds it against the tasks that they do not follow.
+    pub(crate) fn remember(
+        &mut self,
+        tasks: &[&Task],
+        footprint: Arc<Footprint>,
+        mut undo: Undo,
+        standing: Standing,
+    ) -> Answer {
+        for task in tasks {
+            let mut suspects = Vec::new();
+            for number in self.history.rivals(task, &footprint).into_iter().rev() {
+                let rival = &self.history.records[&number];
+                let Some(conflict) = rival.footprint.conflict(&footprint) else { continue };
+                match (rival.task.transfer(), task.transfer()) {
+                    (Some(first), Some(second)) => {
+                        let report = self.race_of_transfers([first, second], conflict);
+                        report.map_or(Ok(()), |it| self.host.report(Checked::of_call(it)))?;
+                    }
+                    _ if [&rival.task, task]
+                        .iter()
+                        .any(|it| it.kernel().is_some() && it.is_checked) =>
+                    {
+                        suspects.push(number)
+                    }
+                    _ => {}
+                }
+            }
+            if suspects.len() > MOST_RIVALS {
+                let mut repeats = HashMap::new();
+                suspects.retain(|number| {
+                    let rival = &self.history.records[number].task;
+                    rival.kernel().is_none_or(|it| {
+                        let key =
+                            (rival.stamp.stream, it.kernel, it.launch.grid, &it.launch.arguments);
+                        *repeats.entry(key).and_modify(|count| *count += 1).or_insert(1)
+                            <= MOST_REPEATS
+                    })
+                });
+            }
+            if !suspects.is_empty() {
+                self.history.suspects.extend(suspects.into_iter().chain([task.stamp.number]));
+                self.history.new_suspects += 1;
+            }
+        }
+        self.history.runs += 1;
+        for &task in tasks {
+            let (footprint, run, undo) =
+                (footprint.clone(), self.history.runs, std::mem::take(&mut undo));
+            self.history.add(Record { task: task.clone(), footprint, run, undo, standing });
+        }
+        if self.history.new_suspects >= MOST_NEW_SUSPECTS { self.check_overlaps() } else { Ok(()) }
+    }
+
+    /// The tasks to undo so that the suspects find memory as they did, latest first, and whether
+    /// each is to be run again.
+    fn members(&self, suspects: &BTreeSet<u64>) -> Vec<(u64, bool)> {
+        let records = &self.history.records;
+        let own = || suspects.iter().filter_map(|number| records.get(number));
+        let runs = BTreeSet::from_iter(own().map(|record| record.run));
+        let (first, last) = (runs.first().copied().unwrap_or(0), runs.last().copied().unwrap_or(0));
+        let kernels = own().filter(|record| record.task.kernel().is_some());
+        let touched =
+            BTreeSet::from_iter(kernels.flat_map(|it| it.footprint.buffers.iter().map(|it| it.0)));
+        // The launches between two dependent ones decide how far those overlap.
+        let chains = BTreeSet::from_iter(own().map(|record| record.task.overlaps_from));
+        let has_a_part = |record: &&Record| {
+            let feeds = record
+                .footprint
+                .buffers
+                .iter()
+                .any(|&(at, writes)| writes && touched.contains(&at))
+                && record.task.transfer().is_none_or(|it| !it.operation.changes_owner());
+            record.run >= first
+                && (feeds
+                    || runs.contains(&record.run)
+                    || chains.contains(&record.task.overlaps_from))
+        };
+        let mut members = Vec::from_iter(records.values().filter(has_a_part));
+        members.sort_by_key(|record| std::cmp::Reverse(record.run));
+        members.iter().map(|record| (record.task.stamp.number, record.run <= last)).collect()
+    }
+
+    fn job_of_members(&mut self, members: &[(u64, bool)]) -> Answer<(Vec<Task>, Job)> {
+        let copier = match &self.checker.copier {
+            Some(module) => module.clone(),
+            None => self.checker.copier.insert(copier::module(&self.target)?).clone(),
+        };
+        let members = members.iter().map(|(number, runs)| (&self.history.records[number], *runs));
+        let kernels =
+            members.clone().filter(|(record, runs)| *runs && record.task.kernel().is_some());
+        let touched = BTreeSet::from_iter(
+            kernels.flat_map(|(it, _)| it.footprint.buffers.iter().map(|it| it.0)),
+        );
+        let copy = |start| Some(Buffer { freed: false, ..self.memory.buffer_at(start)?.clone() });
+        let (mut buffers, mut replayed) =
+            (Vec::from_iter(touched.into_iter().filter_map(copy)), Vec::new());
+        for (record, runs) in members {
+            let parts = record
+                .task
+                .transfer()
+                .filter(|_| runs)
+                .map(|it| parts_of(it, &record.footprint, &buffers));
+            replayed.extend(runs.then_some((&record.task, parts.unwrap_or_default())));
+            for (start, page) in &record.undo {
+                if let Ok(index) = buffers.binary_search_by_key(start, |buffer| buffer.address) {
+                    page.restore(&mut buffers[index]);
+                }
+            }
+        }
+        replayed.sort_by_key(|(task, _)| task.stamp.number);
+        let mut launches = Vec::new();
+        for (task, parts) in &replayed {
+            launches
+                .extend(task.kernel().map(|kernel| launch_of(task, &kernel.launch, &mut buffers)));
+            let launch = |it: &Transfer| stand_in(&copier, &it.name, parts, &mut buffers);
+            launches.extend(task.transfer().map(launch).transpose()?);
+        }
+        let tasks = Vec::from_iter(replayed.iter().map(|&(task, _)| task));
+        put_in_order(&tasks, &mut launches);
+        Ok((
+            tasks.into_iter().cloned().collect(),
+            Job { buffers, launches, ..Job::new(self.target.clone()) },
+        ))
+    }
+
+    pub(crate) fn check_overlaps(&mut self) -> Answer {
+        self.remember_host_accesses();
+        let suspects = std::mem::take(&mut self.history.suspects);
+        self.history.new_suspects = 0;
+        if suspects.is_empty() {
+            return Ok(());
+        }
+        self.memory.update_mirrors(&mut self.host)?;
+        let (tasks, mut job) = self.job_of_members(&self.members(&suspects))?;
+        let (tasks, before) =
+            (Vec::from_iter(&tasks), self.host.saves_launches().then(|| job.clone()));
+        // Whatever else goes wrong has been reported, of each task alone.
+        let is_between_tasks = |finding: &Finding| match &finding.accesses[..] {
+            [a, b, ..] => {
+                a.launch != b.launch && [a, b].iter().any(|it| tasks[it.launch].kernel().is_some())
+            }
+            _ => false,
+        };
+        let (mut report, _) = self.examine(&tasks, &mut job, |report| {
+            report.findings.retain(is_between_tasks);
+            !report.findings.is_empty()
+        })?;
+        report.notes.retain(|note| !copier::is_of_unwritten_bytes(note));
+        (report.printed, report.unreached) = Default::default();
+        if report.verdict == Verdict::Findings && report.findings.is_empty() {
+            report.verdict = Verdict::Clean;
+        }
+        let (standing, mut revised) = (standing_of(&report), 0);
+        let at_fault = BTreeSet::from_iter(
+            report.all_findings().flat_map(|it| &it.accesses).map(|it| it.launch),
+        );
+        for (index, task) in
+            tasks.iter().enumerate().filter(|(_, it)| it.kernel().is_some() && it.is_checked)
+        {
+            let record = self.history.records.get_mut(&task.stamp.number);
+            let is_worse = |it: &&mut Record| {
+                it.standing < standing && (at_fault.is_empty() || at_fault.contains(&index))
+            };
+            if let Some(record) = record.filter(is_worse) {
+                (record.standing, revised) = (standing, revised + 1);
+            }
+        }
+        report.findings.iter_mut().for_each(|finding| place_in_host(finding, &tasks));
+        let before = before.filter(|_| !report.findings.is_empty());
+        let before = before.map(|job| self.as_one_module(&tasks, job)).transpose()?.flatten();
+        self.host.report(Checked {
+            name: case_name(&tasks),
+            result: Ok(report),
+            launches: 0,
+            revised,
+            before,
+        })
+    }
+}
+
+/// A launch that reads and writes what a transfer did. Each piece goes to or from a scratch buffer.
+fn stand_in(
+    copier: &Arc<warpsift_ir::Module>,
+    name: &str,
+    parts: &[Part],
+    buffers: &mut Vec<Buffer>,
+) -> Answer<Launch> {
+    let (scratch, mut staged) = (add_scratch(buffers, STAGING, Vec::new()), Vec::new());
+    let piece = |(address, bytes, written): &Part| -> Piece {
+        let at = scratch + staged.len() as u64;
+        staged.extend(written.iter().flatten());
+        staged.resize(((at - scratch + bytes) as usize).next_multiple_of(16), 0);
+        if written.is_some() { [*address, at, *bytes] } else { [at, *address, *bytes] }
+    };
+    let (pieces, last) = (Vec::from_iter(parts.iter().map(piece)), buffers.len() - 1);
+    staged.resize(staged.len().max(16), 0);
+    buffers[last].bytes = staged;
+    let (launch, list) =
+        copier::launch(copier, name, &pieces, add_scratch(buffers, "pieces", Vec::new()))?;
+    buffers[last + 1].bytes = list;
+    Ok(launch)
+}

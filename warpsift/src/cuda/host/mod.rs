@@ -1,0 +1,182 @@
+//! A running process of the program, as its device sees it.
+
+mod callers;
+mod memory;
+mod values;
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use warpsift_device::{Answer, Callers, Checked, Failure, Guard, Host, UnitId};
+use warpsift_ir::{Program, Target};
+use warpsift_models::passes::Passes;
+use warpsift_sim::{Options, Report, Rerun};
+
+use super::code::Unit;
+use super::{Settings, wire};
+use crate::command::print_to_stderr;
+use crate::render;
+use crate::repair::{Reading, add_help};
+
+pub struct Process<'a> {
+    pub settings: &'a Settings,
+    id: u32,
+    memory: memory::Memory,
+    /// The thread that is waiting for a call to return, and so takes orders.
+    pub caller: Option<Arc<UnixStream>>,
+    pub units: Vec<Unit>,
+    /// Such as 90.
+    pub capability: u32,
+    pub passes: Passes,
+    /// By the address of a backtrace.
+    callers: HashMap<u64, Callers>,
+    launches_matched: u64,
+    warnings: HashSet<String>,
+}
+
+impl<'a> Process<'a> {
+    pub fn new(settings: &'a Settings, id: u32) -> Answer<Self> {
+        Ok(Process {
+            settings,
+            id,
+            memory: memory::Memory::new(id, settings.options.jobs)?,
+            caller: None,
+            units: Vec::new(),
+            capability: 0,
+            passes: Passes::default(),
+            callers: HashMap::new(),
+            launches_matched: 0,
+            warnings: HashSet::new(),
+        })
+    }
+
+    fn order(&self, order: wire::Order, attached: &[u8]) -> Answer<u64> {
+        let mut socket = self.caller.as_deref().ok_or(Failure::Ended)?;
+        wire::send(socket, order)?;
+        socket.write_all(attached)?;
+        Ok(wire::receive::<1>(socket)?[0])
+    }
+
+    /// An order about some pages, which is needless once the process has ended.
+    fn order_pages(&self, order: u64, pages: Range<u64>, operand: u64) -> Answer {
+        match self.caller {
+            Some(_) => {
+                self.order([order, pages.start, pages.end - pages.start, operand, 0], &[]).map(drop)
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn start_callbacks(&self) -> Answer {
+        self.order([wire::START_CALLBACKS, 0, 0, 0, 0], &[]).map(drop)
+    }
+
+    /// The address of one of the driver's functions, or 0.
+    pub fn find(&self, name: &str) -> Answer<u64> {
+        self.order([wire::FIND, name.len() as u64, 0, 0, 0], name.as_bytes())
+    }
+
+    /// Its working folder.
+    pub fn folder(&self) -> std::path::PathBuf {
+        format!("/proc/{}/cwd", self.id).into()
+    }
+
+    /// How many threads it has, and how many of them are not asleep.
+    pub fn threads(&self) -> (usize, usize) {
+        let folders =
+            std::fs::read_dir(format!("/proc/{}/task", self.id)).into_iter().flatten().flatten();
+        let states =
+            Vec::from_iter(folders.flat_map(|it| std::fs::read_to_string(it.path().join("stat"))));
+        let runs =
+            |stat: &&String| stat.rsplit_once(") ").is_some_and(|it| it.1.starts_with(['R', 'D']));
+        (states.len(), states.iter().filter(runs).count())
+    }
+
+    /// Says it once.
+    pub fn warn(&mut self, message: &str) {
+        if self.warnings.insert(message.to_owned()) {
+            print_to_stderr(&format!("warpsift: warning: {}\n", render::printable(message)));
+        }
+    }
+}
+
+impl Host for Process<'_> {
+    fn read_into(&self, address: u64, bytes: &mut [u8]) -> Answer {
+        self.memory.read_into(address, bytes)
+    }
+
+    fn write(&self, address: u64, bytes: &[u8]) -> Answer {
+        self.memory.write(address, bytes)
+    }
+
+    fn take_touched(&mut self, memory: Range<u64>) -> Answer<Vec<Range<u64>>> {
+        let touched = self.memory.resident(memory);
+        touched.iter().try_for_each(|pages| self.order_pages(wire::FORGET, pages.clone(), 0))?;
+        Ok(touched)
+    }
+
+    fn guard(&mut self, pages: Range<u64>, guard: Guard) -> Answer {
+        let protection = match guard {
+            Guard::None => libc::PROT_READ | libc::PROT_WRITE,
+            Guard::Writes => libc::PROT_READ,
+            Guard::All => libc::PROT_NONE,
+        };
+        self.order_pages(wire::PROTECT, pages, protection as u64)
+    }
+
+    fn callers(&mut self) -> Answer<Callers> {
+        let address = self.order([wire::BACKTRACE, 0, 0, 0, 0], &[])?;
+        if !self.callers.contains_key(&address) {
+            self.callers.insert(address, callers::of_backtrace(&self.read_string(address)?));
+        }
+        Ok(self.callers[&address].clone())
+    }
+
+    fn read_code(
+        &mut self,
+        unit: UnitId,
+        target: &Target,
+        wanted: &[&str],
+        more: &str,
+    ) -> Answer<Program> {
+        self.read_unit(unit, target, wanted, more)
+    }
+
+    fn is_chosen(&mut self, name: &str, symbol: &str) -> bool {
+        self.settings.selection.admits([name, symbol], &mut self.launches_matched)
+    }
+
+    fn saves_launches(&self) -> bool {
+        self.settings.saves
+    }
+
+    fn add_help(&self, report: &mut Report, rerun: &Rerun, options: &Options) {
+        let reading = Reading { settings: &self.settings.loader.settings, row: "" };
+        add_help(report, rerun, reading, options);
+    }
+
+    fn report(&mut self, mut checked: Checked) -> Answer {
+        if let Ok(report) = &mut checked.result {
+            report.findings.iter_mut().for_each(callers::quote_sources);
+            let is_of_launches = !checked.name.is_empty() && !report.findings.is_empty();
+            if self.settings.saves && is_of_launches && checked.before.is_none() {
+                self.warn("overlapping kernels of several sources or devices cannot be saved as one launch");
+            }
+        }
+        Ok(self.settings.report(checked)?)
+    }
+
+    /// On the program's stdout.
+    fn print(&mut self, text: &str) -> Answer {
+        match self.caller {
+            _ if text.is_empty() => Ok(()),
+            Some(_) => {
+                self.order([wire::PRINT, text.len() as u64, 0, 0, 0], text.as_bytes()).map(drop)
+            }
+            None => Ok(io::stdout().write_all(text.as_bytes())?),
+        }
+    }
+}

@@ -1,0 +1,194 @@
+// Races between tasks, and with the host: `tasks NAME [fixed]`. Comments mark lines for tests.
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <cublas_v2.h>
+#include <cuda/atomic>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+
+constexpr int N = 64, BYTES = N * sizeof(int), PAGE = 1024;
+
+__global__ void fill(int* out, int value) {
+    out[threadIdx.x] = value + threadIdx.x;  // fill
+}
+__global__ void add(const int* in, int* out) {
+    out[threadIdx.x] += in[threadIdx.x];  // add
+}
+__global__ void count(int* out) { atomicAdd(out, 1); }
+__global__ void collide(int* out) {
+    *out = threadIdx.x;  // collide
+}
+__global__ void await(volatile int* flag, int* out) {
+    while (*flag == 0) {}
+    *out = 5;
+}
+// Each GPU publishes a value, and then adds up those of all.
+struct Peers { int *values[2], *flags[2]; };
+template <cuda::thread_scope SCOPE> __global__ void all_reduce(Peers peers, int rank, int* sum) {
+    using Flag = cuda::atomic_ref<int, SCOPE>;
+    *peers.values[rank] = 10 + rank;
+    Flag(*peers.flags[1 - rank]).store(1, cuda::memory_order_release);
+    while (Flag(*peers.flags[rank]).load(cuda::memory_order_acquire) == 0) {}
+    *sum = *peers.values[0] + *peers.values[1];
+}
+
+static bool fixed;
+static int *x, *y, *z, *pinned, *managed, words[N];
+static cudaStream_t one, other;
+
+static int last(const int* memory) {
+    int value = -1;
+    cudaMemcpy(&value, memory + N - 1, sizeof(int), cudaMemcpyDefault);
+    return value;
+}
+
+// Something comes between a producer and a consumer that nothing orders.
+template <class F> static void apart(F between) {
+    fill<<<1, N, 0, one>>>(x, 1);
+    between();
+    if (fixed) cudaStreamSynchronize(one);
+    add<<<1, N, 0, other>>>(x, y);
+}
+
+static void query() {
+    apart([] { while (cudaStreamQuery(one) == cudaErrorNotReady && fixed) {} });
+}
+
+static void in_flight() {
+    cudaStream_t stream;
+    cudaStreamCreateWithFlags(&stream, fixed ? cudaStreamDefault : cudaStreamNonBlocking);
+    cudaMemcpy(x, words, BYTES, cudaMemcpyHostToDevice);  // in-flight
+    add<<<1, N, 0, stream>>>(x, y);
+}
+
+static void allocation() {
+    int* fresh;
+    cudaMallocAsync(&fresh, BYTES, one);  // allocation
+    fill<<<1, N, 0, fixed ? one : other>>>(fresh, 1);
+}
+
+static void early_result() {
+    fill<<<1, N, 0, one>>>(managed, 1);
+    managed[N] = 2, managed[PAGE] = managed[N];
+    if (fixed) cudaStreamSynchronize(one);
+    printf("%d\n", managed[N - 1]);  // early-result
+}
+
+static void early_refill() {
+    memset(managed, 1, 2 * BYTES);
+    add<<<1, N, 0, one>>>(managed, y);
+    managed[fixed ? N : N - 1] = 7;  // early-refill
+}
+
+// The host fills one half of a page while the other is on its way.
+static void halves() {
+    cudaMemcpyAsync(x, pinned, BYTES, cudaMemcpyHostToDevice, one);
+    for (int i = 2 * N - 1; i >= (fixed ? N : N - 1); i--) ((volatile int*)pinned)[i] = i;
+    cudaMemcpyAsync(y, pinned + N, BYTES, cudaMemcpyHostToDevice, other);
+    printf("%d\n", last(y));
+}
+
+static void callbacks() {
+    static std::atomic<bool> may_go;
+    cudaLaunchHostFunc(one, [](void*) { while (!may_go) usleep(1000); pinned[N - 1] = 41; }, nullptr);
+    cudaMemcpyAsync(x, pinned, BYTES, cudaMemcpyHostToDevice, one);
+    count<<<1, 1, 0, one>>>(x + N - 1);
+    cudaMemcpyAsync(pinned, x, BYTES, cudaMemcpyDeviceToHost, one);
+    cudaLaunchHostFunc(one, [](void*) { printf("%d\n", pinned[N - 1]); }, nullptr);
+    may_go = true;
+    cudaStreamSynchronize(one);
+    await<<<1, 1, 0, one>>>(pinned, y + N - 1);
+    *(volatile int*)pinned = 1;
+    printf("%d\n", last(y));
+}
+
+static void missing_edge() {
+    cudaGraph_t graph;
+    cudaGraphExec_t instance;
+    cudaGraphNode_t first, second;
+    int value = 1;
+    void *to_fill[] = {&x, &value}, *to_add[] = {&x, &y};
+    cudaKernelNodeParams filling = {(void*)fill, 1, N, 0, to_fill}, adding = {(void*)add, 1, N, 0, to_add};
+    cudaGraphCreate(&graph, 0);
+    cudaGraphAddKernelNode(&first, graph, nullptr, 0, &filling);
+    cudaGraphAddKernelNode(&second, graph, &first, fixed, &adding);
+    cudaGraphInstantiate(&instance, graph);
+    cudaGraphLaunch(instance, one), cudaGraphLaunch(instance, other);
+}
+
+static void product() {
+    cublasHandle_t handle;
+    float unit = 1;
+    cublasCreate(&handle), cublasSetStream(handle, fixed ? one : other);
+    fill<<<1, N, 0, one>>>(x, 1);
+    cublasSgemm(handle, {}, {}, 8, 8, 8, &unit, (float*)x, 8, (float*)y, 8, &unit, (float*)z, 8);  // product
+}
+
+static void peers() {
+    Peers all;
+    int* sums[2];
+    for (int rank = 0; rank < 2; rank++) {
+        cudaSetDevice(rank);
+        cudaDeviceEnablePeerAccess(1 - rank, 0);
+        cudaMalloc(all.values + rank, 4), cudaMalloc(all.flags + rank, 4), cudaMalloc(sums + rank, 4);
+        cudaMemset(all.flags[rank], 0, 4), cudaDeviceSynchronize();
+    }
+    auto kernel = fixed ? all_reduce<cuda::thread_scope_system> : all_reduce<cuda::thread_scope_device>;
+    auto work = [&](int rank) {
+        usleep(20000 * rank);
+        cudaSetDevice(rank);
+        kernel<<<1, 1>>>(all, rank, sums[rank]);
+        cudaMemcpy(words + rank, sums[rank], 4, cudaMemcpyDefault);
+    };
+    std::thread second(work, 1);
+    work(0), second.join();
+    printf("%d %d\n", words[0], words[1]);
+}
+
+static void abroad() {
+    cudaSetDevice(1);
+    if (fixed) cudaDeviceEnablePeerAccess(0, 0);
+    fill<<<1, N>>>(x, 1);
+}
+
+// The same launches again and again, of which one round has another input.
+static void repeats() {
+    for (int round = 0; round < 12; round++) {
+        cudaMemset(y, 0, BYTES), cudaMemset(x, round == 9, BYTES);
+        add<<<1, N>>>(x, y);
+        printf("%d", last(y) != 0);
+    }
+}
+
+int main(int, char** argv) {
+    auto is = [&](const char* name) { return !strcmp(argv[1], name); };
+    fixed = argv[2];
+    if (is("fork") && fork()) return wait(nullptr), 0;
+    for (int** memory : {&x, &y, &z}) cudaMalloc(memory, BYTES), cudaMemset(*memory, 0, BYTES);
+    cudaMallocHost(&pinned, 2 * BYTES), cudaMallocManaged(&managed, 8 * PAGE);
+    cudaStreamCreate(&one), cudaStreamCreate(&other);
+    cudaDeviceSynchronize();
+    if (is("host-function")) apart([] { cudaLaunchHostFunc(one, [](void*) {}, nullptr); });
+    if (is("long-queue")) apart([] { for (int i = 0; i < 1500; i++) count<<<1, 1, 0, other>>>(z); });
+    if (is("many-waits")) apart([] { for (int i = 0; i < 20; i++) count<<<1, 1, 0, other>>>(z), cudaStreamSynchronize(other); });
+    if (is("counters")) for (int i = 0; i < 20; i++) count<<<1, 1, 0, i % 2 ? one : other>>>(z), cudaStreamSynchronize(one);
+    if (is("exit")) cudaLaunchHostFunc(one, [](void*) { exit(7); }, nullptr), cudaDeviceSynchronize();
+    if (is("query")) query();
+    if (is("in-flight")) in_flight();
+    if (is("allocation")) allocation();
+    if (is("early-result")) early_result();
+    if (is("early-refill")) early_refill();
+    if (is("halves")) halves();
+    if (is("unset")) fixed && memset(managed, 0, BYTES), add<<<1, N>>>(managed, y);
+    if (is("callbacks")) callbacks();
+    if (is("missing-edge")) missing_edge();
+    if (is("product")) product();
+    if (is("all-reduce")) peers();
+    if (is("abroad")) abroad();
+    if (is("repeats")) repeats();
+    if (is("fork")) collide<<<1, fixed ? 1 : N>>>(x);
+    if (is("leak")) cudaFree(x), cudaFree(y), cudaFree(fixed ? z : 0), cudaFree(managed), cudaFreeHost(pinned);
+}
