@@ -159,6 +159,7 @@ impl Map {
             element_strides: [1; 5],
             swizzle_bytes: self.swizzle,
             fills_with_nan: self.fills_with_nan,
+            ..TensorMap::default()
         };
         Ok(map.encode().to_vec())
     }

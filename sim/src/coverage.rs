@@ -17,6 +17,8 @@ pub enum Reason {
     ActiveMask,
     Clock,
     Multiprocessor,
+    TensorColumns,
+    Cancellation,
 }
 
 #[derive(Clone, Default)]
@@ -32,7 +34,10 @@ impl Reason {
     /// Not even an exhaustive search tries all that could come of it.
     pub fn is_beyond_search(self) -> bool {
         use Reason::*;
-        matches!(self, UntriedLoadBuffering | LanesAtWait | ActiveMask | Clock | Multiprocessor)
+        matches!(
+            self,
+            UntriedLoadBuffering | LanesAtWait | ActiveMask | Clock | Multiprocessor | Cancellation
+        )
     }
 
     pub fn description(self) -> &'static str {
@@ -49,6 +54,8 @@ impl Reason {
             }
             Reason::LanesAtWait => "lanes that test an mbarrier can see different phases",
             Reason::ActiveMask => "the code reads which lanes are running",
+            Reason::TensorColumns => "warps can take columns of tensor memory in another order",
+            Reason::Cancellation => "a request to cancel a cluster can get another answer",
             Reason::Clock => "the code reads a clock",
             Reason::Multiprocessor => "the code reads which multiprocessor it runs on",
         }

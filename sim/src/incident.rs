@@ -14,11 +14,12 @@ const MAX_INSTANCES: usize = 12;
 
 type Table<K, V> = IndexMap<K, V, hashbrown::DefaultHashBuilder>;
 
-/// A buffer by index, or the shared memory of a CTA.
+/// A buffer by index, or the shared or tensor memory of a CTA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MemoryId {
     Buffer(u32),
     Shared(u32),
+    Tensor(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +66,8 @@ impl Traits {
     pub const ABSORBING: Self = Self(128);
     /// A copy's or a product's, which goes on after its step.
     pub const ASYNCHRONOUS: Self = Self(256);
+    /// The store of the address of new columns of tensor memory (T21).
+    pub const ALLOCATION_SLOT: Self = Self(512);
 
     pub fn has(self, any: Self) -> bool {
         self.0 & any.0 != 0
@@ -228,6 +231,8 @@ pub enum Awaited {
     },
     Warpgroup,
     EarlierLaunch,
+    /// Free columns of tensor memory, or the other CTA of its pair.
+    Columns,
     /// For each lane.
     Registers {
         lacking: u32,
@@ -295,6 +300,7 @@ pub enum Problem {
     },
     DifferentBarriers,
     Misuse(String),
+    OfTensorMemory(String),
     /// A copy uses a tensor map from before the launch, which its CTA has not acquired (A15).
     UnacquiredMap(ByteRange),
     /// The CTA whose memory is touched, by its number within the launch.

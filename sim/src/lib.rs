@@ -21,6 +21,7 @@ mod run;
 mod shard_result;
 mod simulator;
 mod sync;
+mod tensor_memory;
 pub mod timeline;
 
 pub use explain::rerun::Rerun;

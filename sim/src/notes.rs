@@ -20,9 +20,9 @@ impl NoteMeaning {
         let accesses = ["accesses it here"; 2];
         let (kind, actions, stands_in_for_order) = match class {
             EqualStores | UnusedRead | VolatileFlag | CachedPoll | WholeVector | CasGuess
-            | WideAtomic | PinnedWait => (Race, accesses, false),
+            | WideAtomic | PinnedWait | UnfencedTensor | AllocationSlot => (Race, accesses, false),
             FedCollective | MatrixRows | NarrowRemoteArrive | UnfencedCopy | SettledRead
-            | Lockstep | ConvergedWarp => (Race, accesses, true),
+            | Lockstep | ConvergedWarp | TensorPipeOrder => (Race, accesses, true),
             MissingAcquire | UnorderedBranch | OldAtomic => (StaleRead, accesses, true),
             UnorderedStores => (LostWrite, ["writes here"; 2], true),
             ReductionRounding => (Race, ["stores its sum here", ""], false),
@@ -35,6 +35,9 @@ impl NoteMeaning {
             BarrierReuse => {
                 (BarrierMisuse, ["reuses the bytes here", "initialised the barrier here"], false)
             }
+            ImpliedLanes => (TensorMemoryMisuse, ["names lane 0 here", ""], false),
+            PairAllocation => (TensorMemoryMisuse, accesses, true),
+            CommitOrder => (BarrierMisuse, ["ends the mbarrier's life here", ""], false),
             CopyAtExit => (DeadCtaAccess, ["starts the copy here", ""], false),
             LaunchOrder | CoResidency => (Deadlock, ["waits here", ""], false),
             PaddingStored | UnwrittenOutput => (Uninitialised, ["stores it here", ""], false),

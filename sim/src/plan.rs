@@ -261,6 +261,12 @@ impl Plan {
         })
     }
 
+    /// The words of a [`warpsift_ir::CopyEnd::Cancellation`], for the cluster that it names.
+    pub fn answer_to_cancellation(&self, cluster: Option<u32>) -> [u32; 4] {
+        let first = cluster.map(|cluster| self.cta_coordinates(cluster * self.cluster_size));
+        first.map_or([0; 4], |[x, y, z]| [x, z << 16 | y, 1, 0])
+    }
+
     /// The coordinates in the grid of CTA number `cluster * cluster_size + rank`.
     pub fn cta_coordinates(&self, cta: u32) -> [u32; 3] {
         let Launch { grid, cluster, .. } = self.launch;

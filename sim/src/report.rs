@@ -119,6 +119,7 @@ named! {
         LostWrite "lost-write",
         Restrict "restrict",
         BarrierMisuse "barrier-misuse",
+        TensorMemoryMisuse "tensor-memory-misuse",
         InvalidOperation "invalid-operation",
         DeadCtaAccess "dead-cta-access",
         OutOfBounds "out-of-bounds",
@@ -164,7 +165,7 @@ pub struct Finding {
     pub id: String,
     pub hazard: Option<Hazard>,
     pub cause: Option<Reason>,
-    /// Shared, global or local.
+    /// Shared, global, local or tensor.
     pub space: Option<Space>,
     pub message: String,
     /// The instructions at fault; for a pair, in the order that the program intends.

@@ -1,13 +1,25 @@
-//! `[tensor_maps]`, held to the rules by which the driver encodes a tiled map.
+//! `[tensor_maps]`, held to the rules by which the driver encodes a map.
 
 use indexmap::IndexMap;
-use warpsift_ir::{Job, TensorMap};
+use warpsift_ir::{Corners, Job, TensorMap, Type};
 
 use super::buffers;
 use super::value::{Named, Read, Table, Value};
 
-const KEYS: &[&str] =
-    &["buffer", "offset", "dtype", "dims", "strides", "box", "element_strides", "swizzle", "fill"];
+const KEYS: &[&str] = &[
+    "buffer",
+    "offset",
+    "dtype",
+    "dims",
+    "strides",
+    "box",
+    "element_strides",
+    "swizzle",
+    "swizzle_atom",
+    "fill",
+    "im2col",
+];
+const PACKED_TYPES: [&str; 3] = ["b4x16", "b4x16_p64", "b6x16_p32"];
 /// Of the address, the strides and a box's rows.
 const ALIGNMENT: u64 = 16;
 
@@ -29,35 +41,77 @@ fn read_map(job: &Job, table: &Table) -> Read<TensorMap> {
         let place = table.get("offset").unwrap_or(table.whole);
         return Err(place.error("a tensor must start at a multiple of 16 bytes"));
     }
-    let element = table.optional("dtype", Value::element_type)?.unwrap_or(buffer.element);
+    let name = table.get("dtype").and_then(|it| it.raw().as_str());
+    let packing =
+        PACKED_TYPES.iter().position(|&it| Some(it) == name).map(|at| TensorMap::PACKINGS[at]);
+    let element = match packing {
+        Some(_) => Type::U8,
+        None => table.optional("dtype", Value::element_type)?.unwrap_or(buffer.element),
+    };
     if element.bytes() > 8 {
         return Err(table.whole.error("a tensor's elements have at most 8 bytes"));
     }
-    let (dims, box_dims) = (table.require("dims")?, table.require("box")?);
+    let dims = table.require("dims")?;
+    let (key, shape) = match table.one_of(&["box", "im2col"])? {
+        Some(given) => given,
+        None => ("box", table.require("box")?),
+    };
     let rank = dims.list(Ok)?.len();
     if !(1..=5).contains(&rank) {
         return Err(dims.error("a tensor has 1 to 5 dimensions"));
     }
     let strides = if rank == 1 { table.get("strides") } else { Some(table.require("strides")?) };
+    let (box_dims, im2col) = match key {
+        "box" => (axes(shape, rank, 1, |dim| between_one_and(256, dim))?, None),
+        _ => pixels(shape, rank)?,
+    };
     let map = TensorMap {
         address,
+        packing,
+        im2col,
+        swizzle_atom: table.optional("swizzle_atom", swizzle_atom)?.unwrap_or(16),
         element,
         rank,
         dims: axes(dims, rank, 1, |dim| between_one_and(u32::MAX, dim))?,
         strides: strides.map_or(Ok([0; 4]), |list| axes(list, rank - 1, 0, stride))?,
-        box_dims: axes(box_dims, rank, 1, |dim| between_one_and(256, dim))?,
+        box_dims,
         element_strides: table
             .optional("element_strides", |list| axes(list, rank, 1, |n| between_one_and(8, n)))?
             .unwrap_or([1; 5]),
         swizzle_bytes: table.optional("swizzle", swizzle)?.unwrap_or(0),
         fills_with_nan: table.optional("fill", fills_with_nan)?.unwrap_or(false),
     };
-    check_row(&map).map_err(|message| box_dims.error(message))?;
-    Ok(map)
+    check_row(&map).map_err(|message| shape.error(message))?;
+    match table.get("swizzle_atom") {
+        Some(atom) if map.swizzle_bytes != 128 => {
+            Err(atom.error("this goes only with a swizzle of 128"))
+        }
+        _ => map.flaw().map_or(Ok(map), |rule| Err(table.whole.error(rule))),
+    }
+}
+
+/// The box and the corners that an `im2col` table gives.
+fn pixels(value: Value, rank: usize) -> Read<([u32; 5], Option<Corners>)> {
+    if rank < 3 {
+        return Err(value.error("an im2col tensor has 3 to 5 dimensions"));
+    }
+    let table = value.table(&["lower", "upper", "channels", "pixels"])?;
+    let corner = |key| axes(table.require(key)?, rank - 2, 0, |it| it.integer::<i16>());
+    let channels = between_one_and(256, table.require("channels")?)?;
+    let pixels = between_one_and(TensorMap::MOST_PIXELS, table.require("pixels")?)?;
+    Ok((
+        [channels, pixels, 1, 1, 1],
+        Some(Corners { lower: corner("lower")?, upper: corner("upper")? }),
+    ))
+}
+
+fn swizzle_atom(value: Value) -> Read<u32> {
+    let bytes = value.integer().ok().filter(|&it| TensorMap::SWIZZLE_ATOMS.contains(&Some(it)));
+    bytes.ok_or_else(|| value.error("the atoms that are modelled have 16, 32 or 64 bytes"))
 }
 
 fn check_row(map: &TensorMap) -> Result<(), String> {
-    let (row, swizzle) = (map.box_dims[0] * map.element.bytes() as u32, map.swizzle_bytes);
+    let (row, swizzle) = (map.row_bytes(), map.swizzle_bytes);
     if !u64::from(row).is_multiple_of(ALIGNMENT) {
         return Err(format!("the box's rows have {row} bytes, which is not a multiple of 16"));
     }

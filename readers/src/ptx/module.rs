@@ -12,7 +12,8 @@ use crate::cursor::Parsed;
 use crate::{declarations, names};
 
 /// Code with none of these cannot tell one CTA of a cluster from another by an address.
-const CLUSTER_FEATURES: [&str; 7] = [
+const CLUSTER_FEATURES: [&str; 8] = [
+    "cta_group::2",
     "mapa.",
     "getctarank.",
     "multicast::cluster",

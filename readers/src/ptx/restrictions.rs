@@ -14,8 +14,10 @@ enum Demand {
     Lacks(&'static str),
     Has(&'static str),
     Since(u32),
-    /// A target with a letter, such as `sm_90a`.
-    Specific,
+    /// From ISA 6.4 on.
+    Before(u32),
+    /// A target with a letter, such as this one.
+    Specific(&'static str),
 }
 
 use Demand::*;
@@ -28,8 +30,12 @@ const VERSION: f32 = 9.0;
 const ROUNDED: Demand = Has("rn|rz|rm|rp");
 const VECTORS: &str = "v2|v4|v8";
 const OF_FLOATS: &[Rule] = &[
-    ("bf16|bf16x2|f64", Lacks("ftz|sat")),
-    ("f16|f16x2", Lacks("rz|rm|rp")),
+    ("bf16|bf16x2|f64 !f32", Lacks("ftz|sat")),
+    ("f16|f16x2 !f32", Lacks("rz|rm|rp")),
+    ("f32x2", Lacks("sat|relu")),
+    ("f32x2", Since(100)),
+    ("f32 f16|bf16", Since(100)),
+    ("oob", Since(90)),
     ("bf16|bf16x2", Since(80)),
 ];
 
@@ -39,7 +45,7 @@ const RULES: &[(&[&str], &[Rule])] = &[
         &["add", "sub", "mul"],
         &[
             ("", Lacks("relu")),
-            ("bf16|bf16x2", Lacks("rz|rm|rp")),
+            ("bf16|bf16x2 !f32", Lacks("rz|rm|rp")),
             ("bf16|bf16x2|u16x2|s16x2", Since(90)),
         ],
     ),
@@ -48,7 +54,7 @@ const RULES: &[(&[&str], &[Rule])] = &[
     (
         &["mad"],
         &[
-            ("", Lacks("relu|f16|f16x2|bf16|bf16x2")),
+            ("", Lacks("relu|f16|f16x2|bf16|bf16x2|f32x2")),
             ("f32|f64", ROUNDED),
             ("cc", Lacks("u16|s16")),
         ],
@@ -84,7 +90,7 @@ const RULES: &[(&[&str], &[Rule])] = &[
         &["cvt"],
         &[
             ("f16|bf16|f32|f64>u8|s8|u16|s16|u32|s32|u64|s64", ROUNDED),
-            ("f16|bf16|f16x2|bf16x2|e4m3x2|e5m2x2>f32", ROUNDED),
+            ("f16|bf16|f16x2|bf16x2|e4m3x2|e5m2x2>f32 !rs", ROUNDED),
             ("f16|bf16|f32>f64", ROUNDED),
             ("f32|f64>f16", Lacks("rn|rz|rm|rp")),
             ("f64>f32|f64", Lacks("rn|rz|rm|rp")),
@@ -97,9 +103,16 @@ const RULES: &[(&[&str], &[Rule])] = &[
             ("e4m3x2|e5m2x2", Has("f32|f16x2")),
             ("e4m3x2|e5m2x2>f32|f16x2", Has("satfinite")),
             ("f16x2|bf16x2>e4m3x2|e5m2x2", Lacks("satfinite")),
-            ("f16x2|bf16x2", Has("f32|e4m3x2|e5m2x2")),
-            ("relu|satfinite !e4m3x2|e5m2x2", Has("f16|bf16|f16x2|bf16x2|tf32>f32")),
-            ("relu|satfinite|f16x2|bf16x2", Lacks("rm|rp|ftz|sat")),
+            ("f16x2|bf16x2", Has("f32|e4m3x2|e5m2x2|e2m1x2|e2m3x2|e3m2x2|ue8m0x2")),
+            ("e2m1x2|e2m3x2|e3m2x2", Has("rn")),
+            ("e2m1x2|e2m3x2|e3m2x2", Has("f32|f16x2|bf16x2")),
+            ("e2m1x2|e2m3x2|e3m2x2>f32|f16x2|bf16x2", Has("satfinite")),
+            ("e2m1x2|e2m3x2|e3m2x2|ue8m0x2|rs", Since(100)),
+            (
+                "relu|satfinite !e4m3x2|e5m2x2|e2m1x2|e2m3x2|e3m2x2|ue8m0x2",
+                Has("f16|bf16|f16x2|bf16x2|tf32>f32"),
+            ),
+            ("relu|satfinite|f16x2|bf16x2 !ue8m0x2", Lacks("rm|rp|ftz|sat")),
             ("rna", Lacks("relu")),
             ("bf16|tf32", Lacks("sat|u8|s8")),
             ("ftz", Has("f32")),
@@ -164,7 +177,8 @@ const RULES: &[(&[&str], &[Rule])] = &[
             ("v2|v4|v8|bf16|bf16x2|b128|async", Since(90)),
         ],
     ),
-    (&["redux"], &[("add|min|max", Lacks("b32"))]),
+    (&["redux"], &[("add|min|max", Lacks("b32")), ("f32", Has("min|max")), ("f32", Since(100))]),
+    (&["shfl", "vote"], &[("!sync", Before(70))]),
     (
         &["fence"],
         &[
@@ -243,8 +257,16 @@ const RULES: &[(&[&str], &[Rule])] = &[
         &["elect", "griddepcontrol", "mapa", "getctarank", "stmatrix", "tensormap"],
         &[("", Since(90))],
     ),
-    (&["wgmma", "setmaxnreg"], &[("", Specific)]),
-    (&["tensormap"], &[("replace", Specific)]),
+    (&["wgmma", "setmaxnreg"], &[("", Specific("sm_90a"))]),
+    (&["tcgen05"], &[("", Since(100)), ("", Specific("sm_100a"))]),
+    (&["clusterlaunchcontrol"], &[("", Since(100))]),
+    (&["st"], &[("bulk", Since(100))]),
+    (&["ldmatrix", "stmatrix"], &[("b8|b8x16", Since(100))]),
+    (&["cp"], &[("tile::gather4|tile::scatter4|cta_group::1|cta_group::2", Since(100))]),
+    (&["mma"], &[("kind::f8f6f4|block_scale", Since(100))]),
+    (&["multimem"], &[("", Since(90)), ("red", Lacks("weak"))]),
+    (&["discard"], &[("", Since(80))]),
+    (&["tensormap"], &[("replace", Specific("sm_90a"))]),
 ];
 
 const HALVES: &str = "f16|f16x2|bf16|bf16x2";
@@ -294,7 +316,12 @@ pub fn check(
             Since(least) if capability(target).is_some_and(|own| own < least) => {
                 return too_new(format!("sm_{least} or later"));
             }
-            Specific if !target.ends_with(['a', 'f']) => return too_new("sm_90a".into()),
+            Before(limit)
+                if version >= 6.4 && capability(target).is_some_and(|own| own >= limit) =>
+            {
+                return too_new(format!("a target before sm_{limit}"));
+            }
+            Specific(name) if !target.ends_with(['a', 'f']) => return too_new(name.into()),
             _ => {}
         }
     }

@@ -44,6 +44,9 @@ impl Ty {
             "b64" | "u64" => U64,
             "s64" => I64,
             "b128" => U128,
+            "e2m1" => E2m1,
+            "e2m3" => E2m3,
+            "e3m2" => E3m2,
             "e4m3" => E4m3,
             "e5m2" => E5m2,
             "f16" => F16,
@@ -55,7 +58,11 @@ impl Ty {
         };
         let untyped = name.starts_with('b') && element != Bf16;
         let packed = scalar != name;
-        (!packed || element.bits() <= 16).then_some(Ty { element, packed, untyped })
+        (!packed || element.bits() <= 16 || element == F32).then_some(Ty {
+            element,
+            packed,
+            untyped,
+        })
     }
 
     pub fn bits(self) -> u32 {

@@ -31,6 +31,10 @@ impl Format {
     #[inline(always)]
     pub const fn of(ty: Type) -> Self {
         let (fraction_bits, bias, largest, has_infinity, nan) = match ty {
+            // With no NaN of their own, these give their largest number.
+            Type::E2m1 => (1, 1, 0x7, false, 0x7),
+            Type::E2m3 => (3, 1, 0x1f, false, 0x1f),
+            Type::E3m2 => (2, 3, 0x1f, false, 0x1f),
             Type::E4m3 => (3, 7, 0x7e, false, 0x7f),
             Type::E5m2 => (2, 15, 0x7b, true, 0x7f),
             Type::E4m3Fnuz => (3, 8, 0x7f, false, 0x80),
@@ -41,7 +45,8 @@ impl Format {
             _ => (FRACTION_BITS, BIAS, INFINITY - 1, true, !SIGN),
         };
         let padding = if matches!(ty, Type::Tf32) { 13 } else { 0 };
-        let sign_at = ty.bits() - 1 - padding;
+        let sign_at =
+            if matches!(ty, Type::E2m3 | Type::E3m2) { 5 } else { ty.bits() - 1 - padding };
         Format { fraction_bits, bias, sign_at, padding, largest, has_infinity, nan }
     }
 

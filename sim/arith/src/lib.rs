@@ -24,4 +24,6 @@ pub use atomic::{add_singles, combine, combine_all};
 pub use fearless_simd::Level;
 pub use kernel::{CHUNK_LANES, Chunk, Kernel, Planes};
 pub use lane::{evaluate, input_words, to_f64};
-pub use tiles::{Factor, MOST_WARPS, Multiplier, SLAB_LANES, Slab, Sums, Workspace};
+pub use tiles::{
+    Factor, MOST_WARPS, Multiplier, SLAB_LANES, Slab, Sums, Workspace, add_products, widen,
+};

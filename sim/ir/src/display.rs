@@ -188,7 +188,8 @@ impl Line {
     }
 
     fn copy(&mut self, copy: &AsyncCopy) -> &mut Self {
-        self.part("copy").unless(copy.proxy, Proxy::Generic);
+        self.part("copy").unless(copy.proxy, Proxy::Generic).unless(copy.mode, BoxMode::Tile);
+        self.flag(copy.signals_pair, "pair");
         for (role, end) in [("to", &copy.destination), ("from", &copy.source)] {
             match end {
                 CopyEnd::Memory(address) => self.named(role, [address]),
@@ -196,6 +197,7 @@ impl Line {
                     self.named(role, [format!("tensor {map} at {}", list(coordinates))])
                 }
                 CopyEnd::Words(words) => self.named(role, words),
+                CopyEnd::Cancellation => self.named(role, ["cancellation"]),
             };
         }
         self.named("bytes", [copy.bytes]).named("bytes_read", copy.bytes_read);
@@ -221,7 +223,35 @@ impl Line {
                 }
             };
         }
+        self.named("metadata", product.sparsity.map(|it| it.metadata));
         self.named("c", &product.c).named("accumulate", [product.accumulate])
+    }
+
+    fn tensor(&mut self, op: &TensorOp) -> &mut Self {
+        self.part("tensor");
+        match op {
+            TensorOp::Allocate { is_paired, .. } => self.part("allocate").flag(*is_paired, "pair"),
+            TensorOp::Free { is_paired, .. } => self.part("free").flag(*is_paired, "pair"),
+            TensorOp::Load { cells, .. } => self.part("load").flag(cells.packs, "pack"),
+            TensorOp::Store { cells, .. } => self.part("store").flag(cells.packs, "unpack"),
+            TensorOp::Wait { for_stores } => {
+                self.part(if *for_stores { "wait_stores" } else { "wait_loads" })
+            }
+            TensorOp::Copy(copy) => self.part("copy").flag(copy.is_paired, "pair"),
+            TensorOp::Multiply(it) => {
+                self.part("product").part(name(it.kind)).flag(it.is_paired, "pair")
+            }
+            TensorOp::Commit { barrier, multicast } => {
+                return self.part("commit").with([barrier]).named("multicast", multicast);
+            }
+            TensorOp::Relinquish | TensorOp::Release | TensorOp::Acquire => self.part(name(op)),
+        };
+        op.clone().visit_words(&mut |word| {
+            if let Use::Read(word) = word {
+                self.with([word]);
+            }
+        });
+        self
     }
 
     fn rows(&mut self, rows: &MatrixRows) -> &mut Self {
@@ -264,6 +294,7 @@ impl Line {
                 .flag(*reads_only, "reads")
                 .named("keep", [keep]),
             Op::Matrix(product) => self.product(product),
+            Op::Tensor(op) => self.tensor(op),
             Op::LoadMatrices { rows, .. } => self.part("load_matrices").rows(rows),
             Op::StoreMatrices { rows, inputs } => {
                 self.part("store_matrices").rows(rows).with(inputs)

@@ -7,7 +7,8 @@ use crate::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Effects {
-    /// Memory that other lanes can reach. An mbarrier's own bytes do not count.
+    /// Memory that other lanes can reach. An mbarrier's own bytes do not count, and tensor memory
+    /// counts as shared memory.
     pub reads: Spaces,
     pub writes: Spaces,
     pub proxy: Proxy,
@@ -74,7 +75,7 @@ impl Space {
         match self {
             Space::Generic => Spaces::ALL,
             Space::Global => Spaces::GLOBAL,
-            Space::Shared | Space::Cluster => Spaces::SHARED,
+            Space::Shared | Space::Cluster | Space::Tensor => Spaces::SHARED,
             Space::Local | Space::Param => Spaces::NONE,
         }
     }
@@ -85,7 +86,7 @@ impl CopyEnd {
         match self {
             CopyEnd::Memory(address) => address.space.reach(),
             CopyEnd::Tensor { .. } => Spaces::GLOBAL,
-            CopyEnd::Words(_) => Spaces::NONE,
+            CopyEnd::Words(_) | CopyEnd::Cancellation => Spaces::NONE,
         }
     }
 }
@@ -151,6 +152,7 @@ impl Op {
             },
             Op::LoadMatrices { .. } => Effects { reads: Spaces::SHARED, ..collective },
             Op::StoreMatrices { .. } => Effects { writes: Spaces::SHARED, ..collective },
+            Op::Tensor(op) => op.effects(),
             Op::Call { .. } => Effects { reads: Spaces::ALL, writes: Spaces::ALL, ..none },
             Op::Compute { .. }
             | Op::Special { .. }
@@ -165,6 +167,39 @@ impl Op {
             | Op::SetRegisters { .. }
             | Op::Print { .. }
             | Op::Sleep => none,
+        }
+    }
+}
+
+impl TensorOp {
+    fn effects(&self) -> Effects {
+        let (none, memory) = (Effects::NONE, Spaces::SHARED);
+        let by_warp = Effects { is_convergent: true, ..none };
+        let on = |queue| Some(Completion::Group(queue));
+        match *self {
+            TensorOp::Allocate { .. } | TensorOp::Relinquish => by_warp,
+            TensorOp::Free { .. } => Effects { writes: memory, ..by_warp },
+            TensorOp::Load { .. } => {
+                Effects { reads: memory, completion: on(Queue::TensorTransfer), ..by_warp }
+            }
+            TensorOp::Store { .. } => {
+                Effects { writes: memory, completion: on(Queue::TensorTransfer), ..by_warp }
+            }
+            TensorOp::Wait { .. } => Effects { orders: Some(Ordering::Wait), ..by_warp },
+            TensorOp::Copy(_) | TensorOp::Multiply(_) => Effects {
+                reads: memory,
+                writes: memory,
+                proxy: Proxy::Async,
+                completion: on(Queue::TensorPipe),
+                ..none
+            },
+            TensorOp::Commit { .. } => {
+                Effects { orders: Some(Ordering::Mbarrier), releases: true, ..none }
+            }
+            TensorOp::Release => {
+                Effects { orders: Some(Ordering::ProxyFence), releases: true, ..none }
+            }
+            TensorOp::Acquire => Effects { orders: Some(Ordering::ProxyFence), ..none },
         }
     }
 }

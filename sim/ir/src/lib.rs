@@ -26,6 +26,8 @@ mod program;
 mod source;
 mod sync;
 mod target;
+mod tensor_map;
+mod tensor_memory;
 mod types;
 
 pub use arith::*;
@@ -43,4 +45,6 @@ pub use program::*;
 pub use source::*;
 pub use sync::*;
 pub use target::*;
+pub use tensor_map::*;
+pub use tensor_memory::*;
 pub use types::*;

@@ -61,6 +61,16 @@ pub struct MatrixProduct {
     pub negate_product: bool,
     /// An integer result clamps instead of wrapping.
     pub saturate: bool,
+    /// `a` then holds only half of its `k` columns.
+    pub sparsity: Option<Sparsity>,
+}
+
+/// Which two of every four elements a sparse factor holds. The `selector` says which lanes of each
+/// four have that in their `metadata`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sparsity {
+    pub metadata: Operand,
+    pub selector: u8,
 }
 
 /// The shape of a load or store of 8 by 8 matrices of 16-bit elements, one for each data word.

@@ -21,6 +21,8 @@ pub enum Space {
     Local,
     /// The launch's argument bytes.
     Param,
+    /// Tensor memory. Only reports name it: no [`Address`] leads there.
+    Tensor,
 }
 
 /// `high:low + offset`. Only generic and global addresses use `high`; in the other spaces the sum
@@ -109,6 +111,17 @@ pub struct Access {
     pub assumed_strong: Option<NoteClass>,
     /// A load through a cache that writes do not refresh (P27).
     pub non_coherent: bool,
+    pub purpose: Purpose,
+}
+
+/// What a store is for, where a rule asks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    Data,
+    /// It hands out the address of new columns of tensor memory (T21).
+    AllocationSlot,
+    /// It leaves its bytes uninitialised, which is no use of what it stores.
+    Discard,
 }
 
 impl Access {
@@ -126,6 +139,7 @@ impl Access {
             volatile: false,
             assumed_strong: None,
             non_coherent: false,
+            purpose: Purpose::Data,
         }
     }
 

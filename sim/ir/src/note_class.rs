@@ -65,4 +65,10 @@ note_classes! {
     UnorderedStores "unordered-stores" "P32" "the order of two strong writes decides what a place is left with",
     ReductionRounding "reduction-rounding" "I3" "lanes store sums of one reduction that differ by a fused rounding; in Triton, `enable_fp_fusion=False` makes them equal",
     ConvergedWarp "converged-warp" "I10" "a whole warp loads a word, and one lane then stores it with no warp barrier between",
+    ImpliedLanes "implied-lanes" "T17" "an address of tensor memory names no quarter, and is taken to mean the warp's own",
+    UnfencedTensor "unfenced-tensor" "T18" "tensor memory is handed over by a release and an acquire, with no fences of its own",
+    TensorPipeOrder "tensor-pipe-order" "T19" "a thread's products and copies into tensor memory are taken to run in the order of their issue",
+    AllocationSlot "allocation-slot" "T21" "a copy overwrites the address that an allocation stored, with no proxy fence",
+    PairAllocation "pair-allocation" "T22" "a pair allocates or frees tensor memory with no cluster barrier before",
+    CommitOrder "commit-order" "T22a" "a thread's commits are taken to arrive in order",
 }

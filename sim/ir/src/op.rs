@@ -88,6 +88,7 @@ pub enum Op {
         rows: MatrixRows,
         inputs: Operands,
     },
+    Tensor(Box<TensorOp>),
 
     Call {
         callee: Callee,
@@ -237,6 +238,7 @@ impl<F: FnMut(Use)> Visitor<F> {
                 CopyEnd::Memory(address) => self.address(address),
                 CopyEnd::Tensor { map, coordinates } => self.address(map).reads(coordinates),
                 CopyEnd::Words(words) => self.reads(words),
+                CopyEnd::Cancellation => self,
             };
         }
         if let Completion::Barrier(address) = &mut copy.completion {
@@ -252,7 +254,8 @@ impl<F: FnMut(Use)> Visitor<F> {
                 MatrixInput::Shared { descriptor, .. } => self.reads(descriptor),
             };
         }
-        self.reads(&mut product.c).reads([&mut product.accumulate]).writes(&mut product.d)
+        self.reads(&mut product.c).reads(product.sparsity.as_mut().map(|it| &mut it.metadata));
+        self.reads([&mut product.accumulate]).writes(&mut product.d)
     }
 }
 
@@ -287,6 +290,10 @@ impl Op {
             }
             Op::Copy(copy) => visitor.copy(copy),
             Op::Matrix(product) => visitor.matrix(product),
+            Op::Tensor(op) => {
+                op.visit_words(&mut visitor.0);
+                visitor
+            }
             Op::Call { callee, arguments, results } => {
                 if let Callee::Indirect(address) = callee {
                     visitor.reads([address]);
@@ -335,8 +342,17 @@ impl Op {
                     visit(address);
                 }
             }
+            Op::Tensor(op) => {
+                if let TensorOp::Commit { barrier, .. } = &mut **op {
+                    visit(barrier)
+                }
+            }
             _ => {}
         }
+    }
+
+    pub fn tensor(&self) -> Option<&TensorOp> {
+        if let Op::Tensor(op) = self { Some(op) } else { None }
     }
 
     /// The access of a load, a store or an atomic.

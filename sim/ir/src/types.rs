@@ -58,6 +58,10 @@ pub enum Type {
     I64,
     U128,
     I128,
+    /// The floats of 4 and 6 bits have no infinity and no NaN. Those of 6 take a byte.
+    E2m1,
+    E2m3,
+    E3m2,
     E4m3,
     E5m2,
     /// The 8-bit floats with no infinity, no negative zero and a bias one higher.
@@ -77,8 +81,8 @@ impl Type {
         use Type::*;
         match self {
             U1 => 1,
-            U4 | I4 => 4,
-            U8 | I8 | E4m3 | E5m2 | E4m3Fnuz | E5m2Fnuz => 8,
+            U4 | I4 | E2m1 => 4,
+            U8 | I8 | E2m3 | E3m2 | E4m3 | E5m2 | E4m3Fnuz | E5m2Fnuz => 8,
             U16 | I16 | F16 | Bf16 => 16,
             U32 | I32 | Tf32 | F32 => 32,
             U64 | I64 | F64 => 64,
@@ -96,7 +100,8 @@ impl Type {
 
     pub const fn is_float(self) -> bool {
         use Type::*;
-        matches!(self, E4m3 | E5m2 | E4m3Fnuz | E5m2Fnuz | F16 | Bf16 | Tf32 | F32 | F64)
+        matches!(self, E2m1 | E2m3 | E3m2 | E4m3 | E5m2 | E4m3Fnuz | E5m2Fnuz)
+            || matches!(self, F16 | Bf16 | Tf32 | F32 | F64)
     }
 
     pub const fn is_signed(self) -> bool {

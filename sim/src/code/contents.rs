@@ -88,6 +88,7 @@ impl<'a> Operands<'a> {
         for end in [&copy.source, &copy.destination] {
             match end {
                 CopyEnd::Memory(_) => self.controls(2),
+                CopyEnd::Cancellation => self,
                 CopyEnd::Words(words) => self.data(words.len()),
                 CopyEnd::Tensor { map, coordinates } => {
                     if map.space != Space::Param && self.rest[1] != PARAM_WINDOW.into() {
@@ -107,7 +108,7 @@ impl<'a> Operands<'a> {
                 MatrixInput::Shared { descriptor, .. } => self.controls(descriptor.len()),
             };
         }
-        self.data(product.c.len())
+        self.data(product.c.len() + usize::from(product.sparsity.is_some()))
     }
 
     fn op(&mut self, op: &Op) -> &mut Self {
@@ -136,6 +137,7 @@ impl<'a> Operands<'a> {
             }
             Op::Copy(copy) => self.copy(copy),
             Op::Matrix(product) => self.product(product),
+            Op::Tensor(op) if let TensorOp::Store { inputs, .. } = &**op => self.data(inputs.len()),
             _ => self,
         }
     }

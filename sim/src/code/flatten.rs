@@ -388,5 +388,6 @@ pub fn failing_block(graph: &mut Graph, text: &str, source: Source) -> usize {
 /// Other operations are branched around.
 pub fn keeps_guard(op: &Op) -> bool {
     op.access().is_some()
+        || (op.tensor().is_some() && !op.effects().is_convergent)
         || matches!(op, Op::Compute { .. } | Op::AddressOf { .. } | Op::Copy(_) | Op::Mbarrier(_))
 }

@@ -47,6 +47,7 @@ use warpsift_ir::{AliasScopes, Arith, Guard, Op, Origin, Reg, Space, VariableId}
 pub use butterfly::Butterfly;
 pub use strong::BlindWrite;
 pub use summary::{Next, Summary, Uses};
+pub use values::meets_tensor_loads;
 
 pub type Pc = u32;
 pub type LoopId = u32;
@@ -190,7 +191,7 @@ impl Code {
             Space::Shared | Space::Cluster => {
                 self.shared.get(index.checked_sub(self.locals.len())?)
             }
-            Space::Generic | Space::Global | Space::Param => None,
+            Space::Generic | Space::Global | Space::Param | Space::Tensor => None,
         }
     }
 }

@@ -22,6 +22,8 @@ pub struct Summary {
     pub uses: Uses,
     /// By store.
     pub butterflies: hashbrown::HashMap<Pc, Butterfly>,
+    /// A load of tensor memory, and a step that it may come to with no wait and no use (T16).
+    unsettled: hashbrown::HashSet<(Pc, Pc)>,
 }
 
 /// The features that cost something to follow, and which most kernels lack.
@@ -51,6 +53,9 @@ pub struct Uses {
     pub copy_arrivals: bool,
     /// Releases that reach no further than a cluster.
     pub narrow_releases: bool,
+    pub tensor_memory: bool,
+    /// It asks to cancel clusters that have not started (T39).
+    pub cancellations: bool,
 }
 
 /// How far others could notice a step.
@@ -88,6 +93,11 @@ impl Summary {
             summary.next[pc] = next_of(op, &effects);
             summary.shared_grain = summary.shared_grain.min(grain_of(op));
             summary.uses.note(op, &effects, site);
+            if let Some(TensorOp::Load { .. }) = op.tensor() {
+                summary.unsettled.extend(
+                    code.reached_unsettled(pc as Pc).into_iter().map(|step| (pc as Pc, step)),
+                );
+            }
             if let Op::SetRegisters { count, grows: true } = *op {
                 summary.most_registers = summary.most_registers.max(Some(count));
             }
@@ -107,6 +117,11 @@ impl Summary {
             Invariant::Compute(computation) => (computation.outputs(), PlaneOrigin::Invariant),
         };
         outputs.iter().for_each(|output| self.origins[output.0 as usize] = origin);
+    }
+
+    /// For a step that [`meets_tensor_loads`](super::meets_tensor_loads).
+    pub fn has_settled(&self, load: Pc, step: Pc) -> bool {
+        !self.unsettled.contains(&(load, step))
     }
 
     /// Whether the plane is the same in every CTA, and at every step.
@@ -129,6 +144,14 @@ fn next_of(op: &Op, effects: &Effects) -> (Next, Option<NoteClass>) {
         Op::Fence(fence) if fence.order == Order::SeqCst => return (Next::OrderedFence, None),
         Op::Barrier(barrier) => {
             matches!(barrier.participants, Participants::Cta { count: Some(_), .. })
+        }
+        Op::Tensor(op)
+            if matches!(
+                **op,
+                TensorOp::Allocate { .. } | TensorOp::Free { .. } | TensorOp::Relinquish
+            ) =>
+        {
+            true
         }
         _ => {
             effects.orders == Some(Ordering::Mbarrier)
@@ -165,7 +188,14 @@ impl Uses {
         self.aliases |= site.aliases.is_some();
         self.async_operations |= effects.completion.is_some();
         self.async_proxy |= effects.proxy == Proxy::Async;
+        self.cancellations |= matches!(op, Op::Copy(copy) if copy.source == CopyEnd::Cancellation);
         let acquires = match op {
+            Op::Tensor(op) => {
+                (self.tensor_memory, self.phases) = (true, true);
+                self.narrow_releases |= **op == TensorOp::Release;
+                self.acquire_fences |= **op == TensorOp::Acquire;
+                (**op == TensorOp::Acquire).then_some(Scope::Cluster)
+            }
             Op::Fence(fence) => {
                 self.acquire_fences |= fence.order.acquires();
                 self.narrow_releases |= effects.releases && fence.scope < Scope::Device;
@@ -246,6 +276,8 @@ impl Uses {
             phases: self.phases | other.phases,
             copy_arrivals: self.copy_arrivals | other.copy_arrivals,
             narrow_releases: self.narrow_releases | other.narrow_releases,
+            tensor_memory: self.tensor_memory | other.tensor_memory,
+            cancellations: self.cancellations | other.cancellations,
             acquire_scopes: self.acquire_scopes,
             blind_writes: self.blind_writes,
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use warpsift_ir::{AtomicOp, Op, Operand, Ordering, Reg};
+use warpsift_ir::{AtomicOp, Op, Operand, Ordering, Reg, TensorOp};
 
 use super::flow::is_slot;
 use super::graph::register;
@@ -32,7 +32,34 @@ pub(super) fn holds(holders: &Holders, words: &[Operand]) -> bool {
     words.iter().filter_map(|&word| register(word)).any(|reg| holders.contains(&reg))
 }
 
+/// Whether it matters at an operation which of its warp's loads of tensor memory have settled.
+#[inline]
+pub fn meets_tensor_loads(op: &Op) -> bool {
+    let effects = op.effects();
+    effects.releases || (op.tensor().is_some() && effects.writes_memory())
+}
+
 impl Code {
+    /// The steps that meet a load of tensor memory, on a path on which it is neither used nor
+    /// waited for (T16).
+    pub(super) fn reached_unsettled(&self, load: Pc) -> Vec<Pc> {
+        let mut steps = Vec::new();
+        self.follow(load, Paths::All, |pc, holders| {
+            let is_input = || holds(holders, &self.flow.reads[pc]);
+            match &self.steps[pc] {
+                Step::Branch(..) if is_input() => return Path::Passes,
+                Step::Op(op, _) if consumes(op) && is_input() => return Path::Passes,
+                Step::Op(op, _) if op.tensor() == Some(&TensorOp::Wait { for_stores: false }) => {
+                    return Path::Passes;
+                }
+                Step::Op(op, _) if meets_tensor_loads(op) => steps.push(pc as Pc),
+                _ => {}
+            }
+            Path::GoesOn
+        });
+        steps
+    }
+
     pub fn settled(&self, load: Pc) -> Settled {
         let is_input = |pc: usize, holders: &Holders| holds(holders, &self.flow.reads[pc]);
         let settles = self.follow(load, Paths::All, |pc, holders| match &self.steps[pc] {

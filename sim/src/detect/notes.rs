@@ -90,9 +90,13 @@ impl<'a> Detector<'a> {
                 return Verdict::Fine;
             }
             Some(NoteClass::UnfencedCopy)
+        } else if old.traits.has(Traits::ALLOCATION_SLOT) {
+            Some(NoteClass::AllocationSlot)
         } else if old.writes() {
-            let is_product =
-                matches!(self.code_of(new).steps[new.pc as usize], Step::Op(Op::Matrix(_), _));
+            let is_product = matches!(
+                self.code_of(new).steps[new.pc as usize],
+                Step::Op(Op::Matrix(_) | Op::Tensor(_), _)
+            );
             (is_product && !old.agent.is_warp()).then_some(NoteClass::UnfencedCopy)
         } else {
             let is_done = !old.agent.is_warp()
@@ -214,7 +218,9 @@ impl<'a> Detector<'a> {
             )
         {
             Some(NoteClass::Lockstep)
-        } else if overwrites_own_memory && self.knows(now, Channel::Freed, clash) {
+        } else if (overwrites_own_memory || self.is_read_by_pair(now, clash))
+            && self.knows(now, Channel::Freed, clash)
+        {
             Some(NoteClass::NarrowRemoteArrive)
         } else if leaves_neighbour(old, new) || leaves_neighbour(new, old) {
             Some(NoteClass::WideAtomic)
@@ -236,6 +242,12 @@ impl<'a> Detector<'a> {
                 && self.settled(old).settles)
                 .then_some(NoteClass::SettledRead)
         }
+    }
+
+    /// T20: an operation of a pair reads each CTA's memory as that CTA.
+    fn is_read_by_pair(&self, now: &Accessor, Clash { old, new, .. }: &Clash) -> bool {
+        now.memory_id == MemoryId::Shared(old.cta)
+            && matches!(self.code_of(new).steps[new.pc as usize], Step::Op(Op::Tensor(_), _))
     }
 
     /// I10: a whole warp loads a word, and just one lane stores it, with no other branch between.

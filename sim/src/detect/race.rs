@@ -73,6 +73,8 @@ impl Detector<'_> {
             if is_retired || may_absorb {
                 old.bytes &= !new.bytes;
                 absorbed |= !is_retired;
+            } else if old.traits.has(Traits::ALLOCATION_SLOT) {
+                old.bytes &= !new.bytes;
             }
         };
         line.reads.retain_mut(|old| {

@@ -22,6 +22,8 @@ pub enum Sink {
         byte_range: ByteRange,
         undefined: bool,
     },
+    /// What becomes of a taint there is not followed.
+    TensorMemory,
     Print,
 }
 
@@ -51,7 +53,7 @@ impl Detector<'_> {
                         {
                             reach.stored.push(byte_range)
                         }
-                        Sink::Print => reach.escaped = true,
+                        Sink::Print | Sink::TensorMemory => reach.escaped = true,
                         _ => {}
                     }
                     if key.cause == Cause::Stale {
@@ -84,7 +86,7 @@ impl Detector<'_> {
         let used_as = match sink {
             // A read that came too early is reported as the race that it is (R1).
             _ if mark.undefined() == 0 || is_raced => return,
-            Sink::SharedStore | Sink::Print => return,
+            Sink::SharedStore | Sink::TensorMemory | Sink::Print => return,
             Sink::GlobalStore { undefined: false, .. } => {
                 let class = Some(NoteClass::PaddingStored);
                 return self.incidents.fault(

@@ -6,11 +6,12 @@
 use std::cell::RefCell;
 
 use warpsift_arith::{Factor, MOST_WARPS, SLAB_LANES, Slab, Sums, Workspace};
-use warpsift_ir::{MatrixProduct, Reg};
+use warpsift_ir::{MatrixInput, MatrixProduct, Reg};
 
 use super::Registers;
 use super::multipliers::Multipliers;
 use super::shared_operands::{SharedTile, Side, fetch};
+use super::sparse::expand;
 use crate::code::plane;
 use crate::plan::Plan;
 
@@ -26,6 +27,8 @@ struct Scratch {
     /// The rows of `a` and `b` that are in shared memory, and what they hold.
     rows: [Vec<u32>; 2],
     fetched: [Vec<Slab>; 2],
+    /// A sparse `a`, with its zeros.
+    expanded: Vec<Slab>,
 }
 
 thread_local! {
@@ -92,7 +95,8 @@ impl Scratch {
         warps: &mut impl Iterator<Item = Warp>,
         shared: &[u8],
     ) {
-        let Scratch { multipliers, workspace, listed: [a, b, c, d], rows, fetched } = self;
+        let Scratch { multipliers, workspace, listed: [a, b, c, d], rows, fetched, expanded } =
+            self;
         let multiplier = multipliers.get(product, plan.code.level);
         let lister = Lister { registers, parts: plan.warp_width.div_ceil(SLAB_LANES) };
         lister.list(a, product.a.words(), plane);
@@ -124,9 +128,42 @@ impl Scratch {
                     *factor = Factor::Fetched(fetch(shared, rows, room));
                 }
             }
+            if product.sparsity.is_some() {
+                expand_warps(product, registers, &starts[..count], factors[0], expanded);
+                factors[0] = Factor::Fetched(expanded);
+            }
             let sums = Sums { file: registers.slabs_mut(), warps: &starts[..count], c, d };
             multiplier.multiply(workspace, factors, sums);
         }
+    }
+}
+
+/// `starts` are the warps' first slabs.
+#[inline(never)]
+fn expand_warps(
+    product: &MatrixProduct,
+    registers: &Registers,
+    starts: &[usize],
+    stored: Factor,
+    dense: &mut Vec<Slab>,
+) {
+    let Some(sparsity) = product.sparsity else { return };
+    let layout = match product.a {
+        MatrixInput::Registers { ref layout, .. } => layout.clone(),
+        MatrixInput::Shared { k_major, .. } => {
+            SharedTile::layout(product, Side::A, product.k / 2, k_major)
+        }
+    };
+    dense.clear();
+    for (index, start) in starts.iter().enumerate() {
+        let of_warp = |word| &registers.plane(plane(word))[start * SLAB_LANES..];
+        let word = |lane: usize, word: usize| match stored {
+            Factor::Listed(_) => of_warp(product.a.words()[word])[lane],
+            Factor::Fetched(all) => {
+                bytemuck::cast_slice(&all[index * all.len() / starts.len() + word])[lane]
+            }
+        };
+        expand(product, sparsity, &layout, word, of_warp(sparsity.metadata), dense);
     }
 }
 

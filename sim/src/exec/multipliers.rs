@@ -24,8 +24,13 @@ impl Multipliers {
         }
         let resolve = || {
             let [a, b] = [Side::A, Side::B].map(|side| match side.input(product) {
+                _ if side.stored_k(product) != product.k => {
+                    SharedTile::layout(product, side, product.k, true)
+                }
                 MatrixInput::Registers { layout, .. } => layout.clone(),
-                &MatrixInput::Shared { k_major, .. } => SharedTile::layout(product, side, k_major),
+                &MatrixInput::Shared { k_major, .. } => {
+                    SharedTile::layout(product, side, product.k, k_major)
+                }
             });
             (Multiplier::new(product, [&a, &b], level), product.clone())
         };
@@ -40,7 +45,7 @@ struct Kind {
     layouts: [usize; 4],
     shape: [usize; 3],
     types: [Type; 4],
-    modes: [bool; 2],
+    modes: [bool; 3],
     level: Discriminant<Level>,
 }
 
@@ -57,7 +62,7 @@ impl Kind {
             layouts: [factor(&product.a), factor(&product.b), c, d],
             shape: [product.m, product.n, product.k],
             types: [product.a_type, product.b_type, product.c_type, product.d_type],
-            modes: [product.negate_product, product.saturate],
+            modes: [product.negate_product, product.saturate, product.sparsity.is_some()],
             level: discriminant(&level),
         }
     }

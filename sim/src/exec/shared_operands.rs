@@ -13,6 +13,8 @@ use crate::code::plane;
 
 /// Warps that share a left operand in shared memory.
 const WARPS_PER_GROUP: usize = 4;
+/// A bit that only the products of tensor memory read.
+const WIDE_ATOMS: u32 = 1 << 29;
 const CORE_ROWS: usize = 8;
 const ROW_WORDS: usize = 4;
 const ROW_BITS: usize = 8 * ROW_BYTES as usize;
@@ -39,6 +41,10 @@ impl Side {
         if self == Side::A { &product.a } else { &product.b }
     }
 
+    pub fn stored_k(self, product: &MatrixProduct) -> usize {
+        product.k >> usize::from(self == Side::A && product.sparsity.is_some())
+    }
+
     /// Its size along `m` or `n`, and the bits of an element.
     fn size_and_bits(self, product: &MatrixProduct) -> (usize, usize) {
         match self {
@@ -62,21 +68,21 @@ impl SharedTile {
         };
         let (size, bits) = side.size_and_bits(product);
         let first = if side == Side::A { size * (warp % WARPS_PER_GROUP) } else { 0 };
-        let (outer, inner) = ([first, first + size], [0, product.k]);
+        let (outer, inner) = ([first, first + size], [0, side.stored_k(product)]);
         let (elements, lines) = if k_major { (inner, outer) } else { (outer, inner) };
         let word = |at: usize| registers.plane(plane(descriptor[at]))[first_lane];
         let cores = |[first, end]: [usize; 2], each: usize| {
             [(first >> each.ilog2()) as u16, (end >> each.ilog2()) as u16]
         };
         Some(SharedTile {
-            descriptor: Descriptor::decode([word(0), word(1)], k_major),
+            descriptor: Descriptor::decode([word(0), word(1) & !WIDE_ATOMS], k_major),
             cores: [cores(elements, ROW_BITS >> bits.ilog2()), cores(lines, CORE_ROWS)],
         })
     }
 
     /// Which element each lane would hold, if the core matrices were its words.
-    pub fn layout(product: &MatrixProduct, side: Side, k_major: bool) -> Layout {
-        let ((size, bits), k) = (side.size_and_bits(product), product.k);
+    pub fn layout(product: &MatrixProduct, side: Side, k: usize, k_major: bool) -> Layout {
+        let (size, bits) = side.size_and_bits(product);
         let (per_lane, per_word) = (size * k / (CORE_ROWS * ROW_WORDS), 32 / bits);
         let groups = if k_major { size } else { k } / CORE_ROWS;
         let index = |entry: usize| {
@@ -92,7 +98,7 @@ impl SharedTile {
 
     /// Appends the offsets of its rows, core matrix by core matrix.
     pub fn rows(&self, rows: &mut Vec<u32>) {
-        let Descriptor { start, span_bytes, span_step, group_step, phase } = self.descriptor;
+        let Descriptor { start, span_bytes, span_step, group_step, phase, .. } = self.descriptor;
         let [along, groups] = self.cores.map(|[first, end]| u32::from(first)..end.into());
         for byte in along.map(|row| row * ROW_BYTES) {
             let span = start + (byte >> span_bytes.trailing_zeros()) * span_step;
@@ -100,7 +106,11 @@ impl SharedTile {
                 let first = span + (byte & (span_bytes - 1)) + group * group_step;
                 let mut offsets = [first; CORE_ROWS];
                 for (line, at) in (0..).zip(&mut offsets) {
-                    *at = swizzled((*at + line * span_bytes) & ADDRESS_MASK, span_bytes, phase);
+                    *at = swizzled(
+                        (*at + line * span_bytes) & ADDRESS_MASK,
+                        (span_bytes, ROW_BYTES),
+                        phase,
+                    );
                 }
                 rows.extend_from_slice(&offsets);
             }

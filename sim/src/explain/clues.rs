@@ -225,6 +225,18 @@ impl<'a> Pair<'a> {
         for site in after_issue.into_iter().take_while(is_earlier).map(|event| event.actor.site) {
             match self.names.op(site) {
                 Some(&Op::Commit(own)) if own == queue => commits += 1,
+                Some(Op::Tensor(op))
+                    if let warpsift_ir::TensorOp::Wait { for_stores } = **op
+                        && queue == warpsift_ir::Queue::TensorTransfer =>
+                {
+                    let (completes, label) =
+                        match (for_stores == self.actors[0].writes(), for_stores) {
+                            (true, _) => (true, "this wait completes it for its own warp only"),
+                            (false, true) => (false, "this wait is only for stores"),
+                            (false, false) => (false, "this wait is only for loads"),
+                        };
+                    waits.push((site, completes, label.to_owned()));
+                }
                 Some(&Op::WaitGroups { queue: own, keep, reads_only }) if own == queue => {
                     let (completes, label) = match commits {
                         0 => (

@@ -1,6 +1,6 @@
 //! Puts a race, a stale read or a broken `restrict` promise into words.
 
-use warpsift_ir::{Completion, Half, Op, Scope, Space};
+use warpsift_ir::{Completion, Half, Op, Scope, Space, TensorOp};
 
 use super::elements::{Element, quoted};
 use super::names::{Names, scope_name};
@@ -180,6 +180,14 @@ impl<'a> Pair<'a> {
         let action = match self.names.op(actor.site) {
             Some(Op::Copy(_)) if actor.traits.has(Traits::TENSOR_MAP) => "uses the map".to_owned(),
             Some(Op::Copy(_)) => format!("starts a copy that {verb} it"),
+            Some(Op::Tensor(op)) => match **op {
+                TensorOp::Allocate { .. } => "allocates it".to_owned(),
+                TensorOp::Free { .. } => "frees it".to_owned(),
+                TensorOp::Load { .. } => "starts a load of it".to_owned(),
+                TensorOp::Store { .. } => "starts a store to it".to_owned(),
+                TensorOp::Copy(_) => format!("starts a copy that {verb} it"),
+                _ => format!("starts a matrix product that {verb} it"),
+            },
             Some(Op::Matrix(_)) => "starts a matrix product that reads it".to_owned(),
             Some(Op::Mbarrier(_)) => {
                 if actor.writes() { "initialises the barrier" } else { "uses the barrier" }
@@ -252,6 +260,11 @@ impl<'a> Pair<'a> {
                 Some(Op::Copy(copy)) if matches!(copy.completion, Completion::Barrier(_)) => {
                     "a wait before (2) for the phase that (1) completes"
                 }
+                Some(Op::Tensor(op))
+                    if matches!(**op, TensorOp::Copy(_) | TensorOp::Multiply(_)) =>
+                {
+                    "a commit after (1) in its thread, and a wait before (2) for the phase that it completes"
+                }
                 _ => "a wait for (1) in the thread that started it, and order from there to (2)",
             },
             _ if self.is_one_execution() => {
@@ -284,7 +297,11 @@ impl<'a> Pair<'a> {
     }
 
     pub(super) fn space_name(&self) -> &'static str {
-        if self.element.byte_range.memory_id.space() == Space::Shared { "shared" } else { "global" }
+        match self.element.byte_range.memory_id.space() {
+            Space::Shared => "shared",
+            Space::Tensor => "tensor",
+            _ => "global",
+        }
     }
 
     fn is_one_execution(&self) -> bool {

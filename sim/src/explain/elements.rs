@@ -68,7 +68,11 @@ impl Element {
 
 impl MemoryId {
     pub fn space(self) -> Space {
-        if matches!(self, MemoryId::Shared(_)) { Space::Shared } else { Space::Global }
+        match self {
+            MemoryId::Buffer(_) => Space::Global,
+            MemoryId::Shared(_) => Space::Shared,
+            MemoryId::Tensor(_) => Space::Tensor,
+        }
     }
 }
 
@@ -240,6 +244,19 @@ impl<'a> Names<'a> {
             .shared_variable(launch, byte_range.offset)
             .filter(|_| byte_range.memory_id.space() == Space::Shared);
         let stated = match byte_range.memory_id {
+            MemoryId::Tensor(_) => {
+                let (lane, column) = crate::tensor_memory::cell_at(byte_range.offset);
+                let name = format!("lane {lane}, column {column} of tensor memory");
+                let ty = sites.iter().find_map(|&site| match self.op(site)?.tensor()? {
+                    warpsift_ir::TensorOp::Multiply(it)
+                        if it.kind != warpsift_ir::FactorKind::Integers =>
+                    {
+                        Some(Type::F32)
+                    }
+                    _ => None,
+                });
+                return Element { name, ty, byte_range };
+            }
             MemoryId::Buffer(index) => self.stated_type(launch, index as usize, byte_range.offset),
             MemoryId::Shared(_) => {
                 variable.as_ref().and_then(|(_, it, _)| it.declared.element.or(it.element))

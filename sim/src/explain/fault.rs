@@ -108,6 +108,15 @@ fn describe(names: Names, key: &FaultKey, fault: &Fault, finding: &mut Finding) 
                  a kernel's parameter",
             )
         }
+        Problem::OfTensorMemory(ref text) => {
+            finding.space = Some(Space::Tensor);
+            let action = match actor.and_then(|it| names.op(it.site)?.tensor()) {
+                Some(warpsift_ir::TensorOp::Allocate { .. }) => "allocates here",
+                Some(warpsift_ir::TensorOp::Free { .. }) => "frees here",
+                _ => here,
+            };
+            words(text.clone(), [action, ""], "")
+        }
         Problem::PartlyUninitialised => {
             words("a partly uninitialised element is written to global memory", [here, ""], "")
         }
@@ -212,6 +221,7 @@ fn out_of_bounds(
     let launch = actor.map_or(0, |actor| actor.site.launch);
     let end = needed_room(bytes, offset, size);
     let name = match memory_id {
+        MemoryId::Tensor(_) => "the CTA's tensor memory".to_owned(),
         MemoryId::Shared(_) => {
             let dynamic = names.plans[launch].launch.dynamic_shared_bytes as usize;
             let needed = end.filter(|_| dynamic > 0).map(|end| dynamic + end - bytes);
@@ -292,6 +302,11 @@ fn uninitialised(
                     finding.details.extend(names.provenance(launch, buffer, byte_range.offset));
                     let (name, _) = names.buffer_name(launch, buffer, byte_range.offset);
                     Some((JobChange::Fill { buffer }, name.to_owned()))
+                }
+                MemoryId::Tensor(_) => {
+                    let detail = "new columns hold whatever was left there, and so does a product that adds to them or has an uninitialised factor";
+                    finding.details.push(detail.into());
+                    None
                 }
                 MemoryId::Shared(_) => {
                     finding

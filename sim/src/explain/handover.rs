@@ -1,6 +1,8 @@
 //! Says why the mbarrier or the proxy fence that a pair relies on does not order it.
 
-use warpsift_ir::{Completion, MbarrierAction, MbarrierOp, Op, ProxyFence, Queue, Scope, Space};
+use warpsift_ir::{
+    Completion, MbarrierAction, MbarrierOp, Op, ProxyFence, Queue, Scope, Space, TensorOp,
+};
 
 use super::conflict::Pair;
 use crate::detect::{Cause, Site};
@@ -46,6 +48,11 @@ impl<'a> Pair<'a> {
         let at = |site, label, missing| Some(Shortfall { site, label, missing });
         if self.is_in_flight(0) {
             return match self.queue() {
+                None if matches!(self.names.op(self.actors[0].site), Some(Op::Tensor(_))) => at(
+                    wait_site,
+                    "this wait can pass before (1) is complete",
+                    "a commit after (1) in its thread, and a wait before (2) for the phase that it completes",
+                ),
                 None => at(
                     wait_site,
                     "this wait can pass before (1) has landed",
@@ -97,6 +104,8 @@ impl<'a> Pair<'a> {
                 Completion::Group(queue) => Some(queue),
                 Completion::Barrier(_) => None,
             },
+            Some(Op::Tensor(op)) => matches!(**op, TensorOp::Load { .. } | TensorOp::Store { .. })
+                .then_some(Queue::TensorTransfer),
             _ => Some(Queue::Matrix),
         }
     }
@@ -107,6 +116,12 @@ impl<'a> Pair<'a> {
         for site in after_issue.iter().map(|event| event.actor.site) {
             match self.names.op(site) {
                 Some(&Op::Commit(own)) if own == queue => commits += 1,
+                Some(Op::Tensor(op))
+                    if **op == (TensorOp::Wait { for_stores: self.actors[0].writes() })
+                        && queue == Queue::TensorTransfer =>
+                {
+                    break;
+                }
                 Some(&Op::WaitGroups { queue: own, keep, .. })
                     if own == queue && commits > keep =>
                 {

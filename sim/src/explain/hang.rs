@@ -133,6 +133,7 @@ fn writers(names: Names, waiter: &Waiter, byte_range: ByteRange) -> Vec<Site> {
                 )
         }
         Op::Copy(_) => is_phase,
+        Op::Tensor(op) => is_phase && matches!(**op, warpsift_ir::TensorOp::Commit { .. }),
         _ => !is_phase && matches!(op, Op::Store { .. } | Op::Atomic(_)),
     };
     let own = waiter.actor.site;
@@ -188,7 +189,7 @@ fn add_writers(
         .filter(|&&site| last.is_none_or(|last| names.location(last) != names.location(site)));
     for &site in others.take(MOST_WRITERS) {
         let action = match names.op(site) {
-            Some(Op::Mbarrier(_)) => "arrive on",
+            Some(Op::Mbarrier(_) | Op::Tensor(_)) => "arrive on",
             Some(Op::Copy(_)) => "bring bytes to",
             _ => "write",
         };
@@ -301,6 +302,10 @@ fn awaited(names: Names, waiter: &Waiter, finding: &mut Finding) -> String {
                 "waits here at {barrier}, which {arrived} of {} have reached",
                 counted(expected as u64, "warp")
             )
+        }
+        Awaited::Columns => {
+            "waits here for free columns of tensor memory, or for the rest of its warp or its pair"
+                .into()
         }
         Awaited::Warpgroup => {
             "waits here for the other warps of its warpgroup to commit their products".into()

@@ -368,6 +368,9 @@ pub fn report(runner: &mut Runner, exploration: &mut Exploration) -> Report {
 
 fn stopped(runner: &Runner, exploration: &Exploration) -> Option<Stopped> {
     let (reason, at) = match exploration.halt {
+        Some(Halt::Unmodelled(actor, what)) => {
+            (format!("{what} is not modelled"), Some(names(runner).location(actor.site)))
+        }
         Some(Halt::StepLimit(actor)) => {
             let (limit, thread) = (runner.options.step_limit, names(runner).thread(actor));
             (

@@ -151,9 +151,12 @@ impl Exploration {
             .filter(|_| run.halt == Some(Halt::Enough))
             .cloned());
         self.schedules += u64::from(!matches!(run.halt, Some(Halt::Redundant | Halt::Stuttered)));
-        self.halt = self.halt.or(run
-            .halt
-            .filter(|halt| matches!(halt, Halt::Enough | Halt::StepLimit(_) | Halt::Interrupted)));
+        self.halt = self.halt.or(run.halt.filter(|halt| {
+            matches!(
+                halt,
+                Halt::Enough | Halt::StepLimit(_) | Halt::Unmodelled(..) | Halt::Interrupted
+            )
+        }));
         options.monitor.schedules_done.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         self.outcomes.extend(run.outcome);
         if run.halt == Some(Halt::Redundant) {

@@ -127,7 +127,15 @@ impl Schedule {
             ..Policy::default()
         };
         let flag = |bit: u32| self.seed >> bit & 1 == 1;
-        match self.strategy {
+        let cancels = match self.strategy {
+            Strategy::SwappedFences
+            | Strategy::RoundRobin
+            | Strategy::LateFences
+            | Strategy::Recorded => false,
+            Strategy::Priorities | Strategy::Random => flag(5),
+            _ => true,
+        };
+        let policy = match self.strategy {
             Strategy::Forward => Policy { picks: Picks::First, ..Policy::default() },
             Strategy::Reverse => Policy {
                 starts: starts(StartOrder::Falling),
@@ -174,6 +182,7 @@ impl Schedule {
                 reorders: self.reorders,
                 ..Policy::default()
             },
-        }
+        };
+        Policy { cancels, ..policy }
     }
 }

@@ -18,7 +18,9 @@ use super::records::Role;
 use super::run::{LINE_BYTES, Run};
 use super::{Doubt, Proved, RerunSetting, doubt_unless};
 use crate::bits::ones;
-use crate::exec::{Piece, box_flaw, box_lines, fill_outside, round_to_tf32, swizzled_rows};
+use crate::exec::{
+    Piece, box_flaw, box_lines, box_mismatch, fill_outside, round_to_tf32, swizzled_rows,
+};
 use crate::incident::{MemoryId, Traits};
 use crate::memory::{Location, Pointer, Region, is_written, pointer};
 use crate::order::{Agent, Epoch};
@@ -40,7 +42,7 @@ impl Moves {
     /// Calls back with each stretch of a piece in shared memory, and its place within the piece.
     #[inline(always)]
     fn for_each_row(&self, piece: &Piece, visit: impl FnMut(usize, Range<usize>)) {
-        swizzled_rows(piece, self.map.as_ref().map_or(0, |map| map.swizzle_bytes), visit)
+        swizzled_rows(piece, self.map.as_ref(), visit)
     }
 }
 
@@ -97,6 +99,7 @@ impl Cluster<'_> {
                     like(self.lanes_at(map, leader, &alike), coordinates)
                 }
                 CopyEnd::Words(words) => like(alike, words),
+                CopyEnd::Cancellation => Lanes::only(leader),
             },
         )
     }
@@ -116,13 +119,20 @@ impl Cluster<'_> {
         let ranks =
             copy.multicast.map_or(Ok(1 << moves.rank), |mask| self.uniform(mask, issuer))?;
         let is_valid = u64::from(ranks) >> self.shareds.len() == 0
-            && (copy.multicast.is_some() || owner == moves.rank);
+            && (copy.multicast.is_some()
+                || owner == moves.rank
+                || (copy.signals_pair && owner == moves.rank ^ 1));
         doubt_unless(is_valid, Doubt::Barrier)?;
+        if copy.source == CopyEnd::Cancellation {
+            self.cancel_cluster(lane)?;
+        }
         let bytes: usize = moves.pieces.iter().map(|piece| piece.bytes as usize).sum();
         self.prefetch_pieces(&moves.pieces, memory);
         for rank in ones(ranks) {
             self.visit(rank, issuer);
-            let cta = self.clocks.first_cta + rank as u32;
+            let signalled = if copy.signals_pair { rank & !1 | owner & 1 } else { rank };
+            doubt_unless(signalled < self.shareds.len(), Doubt::Barrier)?;
+            let cta = self.clocks.first_cta + signalled as u32;
             let landing = Epoch { cta, agent: Agent::of_barrier(offset), ..self.epoch(issuer) };
             let mut staged = std::mem::take(&mut self.staged);
             for piece in &moves.pieces {
@@ -143,7 +153,7 @@ impl Cluster<'_> {
                 landing,
                 issuer,
             );
-            self.land((rank, offset), lane, landing, bytes)?;
+            self.land((signalled, offset), lane, landing, bytes)?;
         }
         Ok(())
     }
@@ -198,6 +208,9 @@ impl Cluster<'_> {
                     );
                 }
             }
+            (None, None, CopyEnd::Cancellation) => {
+                into.copy_from_slice(bytemuck::bytes_of(&self.answer_at(landing)))
+            }
             (None, None, source) => {
                 let (rank, start, _) =
                     self.shared_end(source, lane, (into.len(), copy.align.into()), memory)?;
@@ -222,8 +235,13 @@ impl Cluster<'_> {
         let rank = self.cta.rank;
         let moves = self.plan_moves(copy, &copy.source, &copy.destination, lane, memory)?;
         let is_global = moves.map.is_some() || moves.pieces[0].global.is_some();
+        let is_padded = moves.map.as_ref().is_some_and(TensorMap::is_padded);
         doubt_unless(
-            is_global && moves.rank == rank && queue == Queue::Bulk && copy.multicast.is_none(),
+            is_global
+                && !is_padded
+                && moves.rank == rank
+                && queue == Queue::Bulk
+                && copy.multicast.is_none(),
             Doubt::Unsupported,
         )?;
         doubt_unless(self.shareds[rank].defined.covers(&moves.footprint), Doubt::Uninitialised)?;
@@ -249,7 +267,7 @@ impl Cluster<'_> {
     }
 
     /// The memory must outlive the access, which only `epoch` makes known.
-    fn access_asynchronously(
+    pub fn access_asynchronously(
         &mut self,
         rank: usize,
         bytes: Arc<Footprint>,
@@ -314,8 +332,9 @@ impl Cluster<'_> {
                 footprint,
             });
         };
-        let map =
-            self.read_tensor_map(map, lane, memory)?.filter(|map| map.rank == coordinates.len());
+        let map = self
+            .read_tensor_map(map, lane, memory)?
+            .filter(|map| box_mismatch(map, copy.mode, coordinates.len()).is_none());
         let (map, (rank, start, limit)) = (
             map.ok_or(Doubt::OutOfBounds)?,
             self.shared_end(shared, lane, (0, TENSOR_ALIGN), memory)?,
@@ -325,21 +344,20 @@ impl Cluster<'_> {
             coordinates.iter().map(coordinate).collect::<Proved<_>>()?;
         doubt_unless(box_flaw(copy, &map, &coordinates).is_none(), Doubt::Restriction)?;
         let mut pieces = Vec::new();
-        box_lines(&map, &coordinates, start as u32, |piece| pieces.push(piece));
+        box_lines(&map, copy.mode, &coordinates, start as u32, |piece| pieces.push(piece));
         let end = pieces.last().map_or(start, |last| (last.shared + last.bytes) as usize);
         let bytes: usize = pieces.iter().map(|piece| piece.bytes as usize).sum();
-        let footprint = match bytes == end - start
-            && bytes.is_multiple_of(map.swizzle_bytes.max(1) as usize)
-        {
-            true => (end <= limit).then(|| Footprint::of(start..end)),
-            false => {
-                let mut rows = Vec::new();
-                pieces.iter().for_each(|piece| {
-                    swizzled_rows(piece, map.swizzle_bytes, |at, row| rows.push(at..at + row.len()))
-                });
-                Footprint::within(limit, rows.into_iter())
-            }
-        };
+        let footprint =
+            match bytes == end - start && bytes.is_multiple_of(map.swizzle_bytes.max(1) as usize) {
+                true => (end <= limit).then(|| Footprint::of(start..end)),
+                false => {
+                    let mut rows = Vec::new();
+                    pieces.iter().for_each(|piece| {
+                        swizzled_rows(piece, Some(&map), |at, row| rows.push(at..at + row.len()))
+                    });
+                    Footprint::within(limit, rows.into_iter())
+                }
+            };
         Ok(Moves {
             pieces,
             map: Some(map),

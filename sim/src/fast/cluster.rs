@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 use warpsift_ir::NoteClass;
 
 use super::barriers::Barriers;
+use super::cancel::Cancellations;
 use super::clocks::Clocks;
 use super::global::Buffers;
 use super::lanes::Lanes;
@@ -22,6 +23,7 @@ use super::setup::Setup;
 use super::shared::Shared;
 use super::spins::Spins;
 use super::strong::Staged;
+use super::tensor_memory::TileCache;
 use super::tiles::OperandCache;
 use super::trace::{Recorder, Traces};
 use super::turns::Turn;
@@ -95,6 +97,10 @@ pub struct Cluster<'a> {
     pub turn: Turn,
     pub strides: Strides,
     pub operands: OperandCache,
+    pub tiles: TileCache,
+    pub cancellations: Cancellations,
+    /// Some warp may have a load of tensor memory that it has neither used nor waited for.
+    pub has_open_loads: bool,
     /// By plane: the lanes in which an invariant predicate holds, once a step has asked.
     pub truths: Vec<Option<Box<Lanes>>>,
     pub traces: Traces<'a>,
@@ -191,6 +197,9 @@ impl<'a> Cluster<'a> {
             turn: Turn::new(setup),
             strides: Strides::new(setup),
             operands: OperandCache::default(),
+            tiles: TileCache::default(),
+            cancellations: Cancellations::default(),
+            has_open_loads: false,
             truths: vec![None; plan.code.planes],
             traces: Traces::new(setup),
             recorder: None,
@@ -227,6 +236,7 @@ impl<'a> Cluster<'a> {
         }
         self.shareds.iter_mut().for_each(|shared| shared.begin(self.setup, self.clocks.now));
         self.barriers.begin();
+        self.cancellations.begin();
         self.spins.begin();
         self.stalled = 0;
     }

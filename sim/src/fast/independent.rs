@@ -108,7 +108,17 @@ impl<'a> Pool<'a, '_> {
     }
 
     fn run(&self, worker: &mut Cluster<'a>, clusters: Range<u32>) {
-        for index in clusters.take_while(|_| !self.has_stopped.load(Relaxed)) {
+        let (size, total) = (self.setup.clusters_in_group(), self.setup.plan.clusters);
+        let mut firsts =
+            (clusters.start.next_multiple_of(size)..clusters.end).step_by(size as usize);
+        while !self.has_stopped.load(Relaxed) {
+            let unstarted = &mut worker.cancellations.unstarted;
+            if unstarted.start == unstarted.end
+                && let Some(first) = firsts.next()
+            {
+                *unstarted = first..total.min(first + size);
+            }
+            let Some(index) = unstarted.next() else { return };
             let suspects = worker.outcome.suspects.len();
             if let Err(stop) = worker.run_alone(index, self.memory) {
                 worker.stop(stop, self.memory);

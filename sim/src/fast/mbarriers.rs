@@ -10,7 +10,7 @@ use super::regions::Reach;
 use super::{Doubt, Proved, doubt_unless};
 use crate::coverage::Reason;
 use crate::memory::{Location, Region};
-use crate::order::{Clock, Epoch, Phases};
+use crate::order::{Clock, Epoch, Party, Phases};
 use crate::sync::{Change, MBARRIER_BYTES, Mbarrier};
 
 pub struct Object {
@@ -123,6 +123,9 @@ impl Cluster<'_> {
         let index = self.index_of(place)?;
         let mut object = self.shareds[place.0].mbarriers.swap_remove(index);
         self.claim_bytes(&barrier.address, place, lanes, false)?;
+        if object.order.has_unawaited_commit() {
+            self.note(NoteClass::CommitOrder, [Some(self.actor(lanes)), None]);
+        }
         let (pc, party) = (self.pc, self.party(lanes));
         let is_open = |(warp, lanes)| object.order.open_use(warp, lanes, party.time).is_some();
         let is_idle = !party.members().any(is_open) && object.order.be_used(&party, pc).is_none();
@@ -219,6 +222,31 @@ impl Cluster<'_> {
         self.changes += 1;
         self.judge_phases(place.0, index, is_early);
         doubt_unless(misuse.is_none(), Doubt::Barrier)
+    }
+
+    /// One lane's commit of tensor memory, which arrives at once at an offset in these ranks.
+    pub fn arrive_by_commit(&mut self, ranks: u32, offset: usize, lane: usize) -> Proved {
+        let issuer = &Lanes::only(lane);
+        crate::bits::ones(ranks).for_each(|rank| self.visit(rank, issuer));
+        let (completion, view) = self.party(issuer).commit_tensor_operations();
+        for rank in crate::bits::ones(ranks) {
+            let (index, shared) = (self.index_of((rank, offset))?, &mut self.shareds[rank]);
+            let Object { counts, order, .. } = &mut shared.mbarriers[index];
+            let party =
+                Party { time: completion.time, ..self.clocks.observe(self.cta.rank, issuer) };
+            let is_early = order.be_used(&party, self.pc).is_some();
+            drop(party);
+            order.commit((completion, self.pc), &view);
+            shared.lifetime.visit(completion, self.pc);
+            let (completes, misuse) = counts.apply(Change::of_commit());
+            if completes {
+                order.complete();
+            }
+            self.judge_phases(rank, index, is_early);
+            doubt_unless(misuse.is_none(), Doubt::Barrier)?;
+        }
+        self.changes += 1;
+        Ok(())
     }
 
     /// `is_early` says that a use may come before the initialisation.

@@ -14,6 +14,9 @@ impl Cluster<'_> {
     #[inline(always)]
     pub fn execute(&mut self, pc: Pc, op: &Op, lanes: &Lanes, memory: &Buffers) -> Proved {
         (self.pc, self.reached[pc as usize]) = (pc, true);
+        if self.has_open_loads {
+            self.settle_loads(op, lanes);
+        }
         match op {
             Op::Load { access, outputs } => self.load(access, outputs, lanes, memory)?,
             Op::Store { access, inputs } => {
@@ -49,6 +52,7 @@ impl Cluster<'_> {
             Op::StoreMatrices { rows, inputs } => {
                 return self.store_matrices(rows, inputs, lanes, memory);
             }
+            Op::Tensor(op) => return self.tensor_op(op, lanes, memory),
             Op::Copy(copy) => return self.copy(copy, lanes, memory),
             &Op::WaitGroups { queue, keep, reads_only } => {
                 return self.wait_for_groups(queue, keep as usize, reads_only, lanes);

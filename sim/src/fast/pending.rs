@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use smallvec::SmallVec;
-use warpsift_ir::{NoteClass, Op, Queue};
+use warpsift_ir::{NoteClass, Op, Purpose, Queue};
 
 use super::Doubt;
 use super::cluster::Cluster;
@@ -184,6 +184,14 @@ impl Cluster<'_> {
             }
         }
         drop(viewpoint);
+        if traits.has(Traits::WRITE)
+            && traits.has(Traits::ASYNCHRONOUS)
+            && self.setup.summary.uses.tensor_memory
+        {
+            let is_overwritten =
+                |old: &Entry| old.traits.has(Traits::ALLOCATION_SLOT) && bytes.covers(&old.bytes);
+            self.shareds[rank].pending.generic.retain(|_, old| !is_overwritten(old));
+        }
         for (verdict, old) in verdicts {
             match verdict {
                 Verdict::Fine => {}
@@ -202,8 +210,14 @@ impl Cluster<'_> {
         new: Traits,
         knows: impl Fn(Channel) -> bool,
     ) -> Verdict {
-        let frees_own_memory =
-            new.has(Traits::WRITE) && old.epoch.cta == self.clocks.first_cta + rank as u32;
+        let op = |pc: Pc| match &self.plan.code.steps[pc as usize] {
+            Step::Op(op, _) => Some(op),
+            _ => None,
+        };
+        // An operation of a pair reads each CTA's memory as that CTA (T20).
+        let frees_own_memory = (new.has(Traits::WRITE)
+            || matches!(op(self.pc), Some(Op::Tensor(_))))
+            && old.epoch.cta == self.clocks.first_cta + rank as u32;
         let by_order = match knows(Channel::Shared) {
             true => Verdict::Fine,
             false if frees_own_memory && knows(Channel::Freed) => {
@@ -218,13 +232,13 @@ impl Cluster<'_> {
         {
             return by_order;
         }
-        let op = |pc: Pc| match &self.plan.code.steps[pc as usize] {
-            Step::Op(op, _) => Some(op),
-            _ => None,
-        };
         let class = match old.writes() {
-            true => matches!((op(old.pc), op(self.pc)), (Some(Op::Copy(_)), Some(Op::Matrix(_))))
-                .then_some(NoteClass::UnfencedCopy),
+            true if old.traits.has(Traits::ALLOCATION_SLOT) => Some(NoteClass::AllocationSlot),
+            true => matches!(
+                (op(old.pc), op(self.pc)),
+                (Some(Op::Copy(_)), Some(Op::Matrix(_) | Op::Tensor(_)))
+            )
+            .then_some(NoteClass::UnfencedCopy),
             false => (knows(Channel::PastBarrier) || self.settles(old.pc))
                 .then_some(NoteClass::SettledRead),
         };
@@ -253,7 +267,11 @@ impl Cluster<'_> {
     ) {
         let (epoch, shared) = (self.epoch(lanes), &mut self.shareds[rank]);
         let pattern = shared.patterns.get(id);
-        let (bytes, traits) = (pattern.footprint(), Traits::WRITE.when(writes));
+        let is_slot = matches!(&self.plan.code.steps[pc as usize], Step::Op(Op::Store { access, .. }, _) if access.purpose == Purpose::AllocationSlot);
+        let (bytes, traits) = (
+            pattern.footprint(),
+            Traits::WRITE.when(writes) | Traits::ALLOCATION_SLOT.when(is_slot),
+        );
         let entry =
             shared.pending.generic.entry((pc, self.cta.rank, pattern.is_kept.then_some(id)));
         let known = entry.or_insert_with(|| Entry {

@@ -26,6 +26,7 @@ use crate::exec::Registers;
 use crate::incident::Traits;
 use crate::memory::Region;
 use crate::order::Lifetime;
+use crate::tensor_memory::TensorMemory;
 
 const MAX_PASSING_PATTERNS: usize = 256;
 /// How far back a store looks for an access that includes it.
@@ -44,6 +45,7 @@ pub struct Shared {
     pub pending: Pending,
     pub mbarriers: Vec<Object>,
     pub lifetime: Lifetime,
+    pub tensor: TensorMemory,
     pub flags: Flags,
     /// Some strong access has left other CTAs out of its scope, and some has come from another.
     pub has_narrow_flags: bool,
@@ -63,6 +65,7 @@ impl Shared {
             pending: Pending::new(plan.shared_bytes),
             mbarriers: Vec::new(),
             lifetime: Lifetime::default(),
+            tensor: TensorMemory::default(),
             flags: Flags::default(),
             has_narrow_flags: false,
             has_remote_flags: false,
@@ -108,9 +111,13 @@ impl Shared {
     /// Of a kernel whose shared memory is watched.
     pub fn end(&mut self) -> Result<(), Doubt> {
         self.mbarriers.clear();
+        let holds_columns = self.tensor.still_held().is_some();
+        self.tensor.reset();
         (self.flags, self.has_narrow_flags, self.has_remote_flags) = Default::default();
         let is_late = std::mem::take(&mut self.lifetime).late_visits().next().is_some();
-        self.pending.end().and(if is_late { Err(Doubt::InFlight) } else { Ok(()) })
+        let doubt =
+            is_late.then_some(Doubt::InFlight).or(holds_columns.then_some(Doubt::Restriction));
+        self.pending.end().and(doubt.map_or(Ok(()), Err))
     }
 
     pub fn define(&mut self, pattern: PatternId) {

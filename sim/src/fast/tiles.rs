@@ -50,7 +50,7 @@ pub struct Warps {
 
 impl Warps {
     #[inline(always)]
-    fn lanes(self) -> impl Iterator<Item = Range<usize>> + Clone {
+    pub fn lanes(self) -> impl Iterator<Item = Range<usize>> + Clone {
         ones(self.indices).map(move |index| index * self.width..(index + 1) * self.width)
     }
 
@@ -95,7 +95,7 @@ impl Cluster<'_> {
     }
 
     /// The lanes of the groups of so many warps that are all here. The others wait for theirs.
-    fn gather_warps(&mut self, lanes: &Lanes, count: usize) -> Proved<(Warps, Lanes)> {
+    pub fn gather_warps(&mut self, lanes: &Lanes, count: usize) -> Proved<(Warps, Lanes)> {
         let mut here = self.whole_warps_among(lanes);
         if count > 1 && here != self.cta.live {
             let size = count * self.plan.warp_width;
@@ -130,6 +130,7 @@ impl Cluster<'_> {
                 MatrixInput::Shared { .. } => {}
             }
         }
+        inputs = inputs | self.cta.marks.of_any(product.sparsity.map(|it| plane(it.metadata)));
         if reads_shared {
             self.issue_operand_reads(product, warps)?;
         }

@@ -105,6 +105,7 @@ pub fn resolve(
             (Region::Shared(owner), offset, plan.bounds(space, variable))
         }
         Space::Local => (Region::Local, address as usize, plan.bounds(space, variable)),
+        Space::Tensor => return None,
         Space::Param => (Region::Param, address as usize, 0..plan.launch.arguments.len()),
     };
     let (first, limit) = (bounds.start, bounds.end);

@@ -16,6 +16,7 @@ mod lifetime;
 mod message;
 mod party;
 mod phases;
+mod tensor;
 mod topology;
 mod tree;
 mod view;

@@ -21,6 +21,8 @@ pub struct WarpOrder {
     /// The time of a barrier of the whole warp, if its views have not been told of it. Leaving it
     /// out lets warps go on sharing one view.
     pub barrier: u32,
+    /// What each lane knew at its last fence that acquires tensor memory (T14).
+    pub at_tensor_fence: Classes<Option<View>>,
 }
 
 /// What relaxed reads have seen, for an acquire that follows them (P15).
@@ -73,6 +75,7 @@ impl WarpOrder {
             observed: Classes::uniform(lanes, Observed::default()),
             completed: CtaClock::default(),
             meeting: (0, 0),
+            at_tensor_fence: Classes::default(),
             barrier: 0,
         }
     }
@@ -229,7 +232,7 @@ impl<'a> Party<'a> {
         });
     }
 
-    fn keep_release(&mut self, release: impl Fn(View, CtaClock) -> Release) {
+    pub(super) fn keep_release(&mut self, release: impl Fn(View, CtaClock) -> Release) {
         for &(warp, lanes) in &self.lanes {
             let warp = &mut self.warps[warp];
             let (own, met) = (warp.own_past(lanes, self.time), warp.epoch(u64::MAX, warp.barrier));
@@ -361,7 +364,7 @@ impl<'a> Party<'a> {
         match queue {
             _ if operations.is_empty() => {}
             // These belong to lanes, so each knows only its own.
-            Queue::Copy | Queue::Bulk => {
+            Queue::Copy | Queue::Bulk | Queue::TensorPipe | Queue::TensorTransfer => {
                 self.lanes.iter().for_each(|&(warp, _)| self.warps[warp].completed.join(operations))
             }
             Queue::Matrix | Queue::Warp => self.update_views(|who, view| {

@@ -27,6 +27,8 @@ pub struct Phases {
     pub can_vary: bool,
     /// That is so of a test that several lanes made together, so that some of them could.
     pub lanes_can_differ: bool,
+    /// Its last arrival was a commit's.
+    was_committed: bool,
 }
 
 fn add_epoch(epochs: &mut Vec<Epoch>, new: Epoch) {
@@ -134,7 +136,7 @@ impl Phases {
 
     /// An arrival that does not follow the whole of the last phase could have been part of it.
     fn count(&mut self, epochs: impl Iterator<Item = Epoch>, ran: &Clock) {
-        self.open.1 = ran.join(&self.open.1);
+        (self.open.1, self.was_committed) = (ran.join(&self.open.1), false);
         self.can_vary |= self.arrivals[1].iter().any(|&old| !ran.knows(old));
         epochs.for_each(|epoch| add_epoch(&mut self.arrivals[0], epoch));
     }
@@ -147,6 +149,21 @@ impl Phases {
         self.add_use(epoch, pc);
         self.count(std::iter::once(epoch), ran);
         self.open.1 = self.open.1.with(epoch.cta, &own);
+    }
+
+    /// A commit arrives, as if in the mbarrier's own CTA (T12).
+    pub fn commit(&mut self, (completion, pc): (Epoch, Pc), view: &View) {
+        let ran = &view[Channel::Execution];
+        self.open.0.give(self.owner, Scope::Cta, Via::SharedFlag, view.clone());
+        self.expectations.retain(|&epoch| !ran.knows(epoch));
+        self.add_use(completion, pc);
+        self.count(std::iter::once(completion), ran);
+        self.was_committed = true;
+    }
+
+    /// Whether only a later commit can have told anyone that the last has arrived (T22a).
+    pub fn has_unawaited_commit(&self) -> bool {
+        self.was_committed && self.is_unwaited()
     }
 
     pub fn complete(&mut self) {

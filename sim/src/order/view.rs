@@ -32,6 +32,8 @@ pub enum Channel {
     /// What was known at a tensor-map release that reaches the whole device, or all devices (A15).
     MapReleased,
     MapReleasedToSystem,
+    /// What was known at a fence or a commit that releases tensor memory (T14).
+    Tensor,
     /// Initialisations of mbarriers (P10).
     BarrierInit,
 }
@@ -68,7 +70,7 @@ impl Channels {
             Coherent,
         ]);
         let all = |wanted: bool, channels: Channels| Self(if wanted { channels.0 } else { 0 });
-        Self::of(&[Execution, PastBarrier])
+        Self::of(&[Execution, PastBarrier, Tensor])
             | all(spaces.shared, SHARED)
             | all(spaces.global, GLOBAL)
     }

@@ -38,6 +38,8 @@ pub enum Choice {
     Delay,
     /// Which lane of a warp falls behind.
     Laggard,
+    /// Whether a request to cancel a cluster succeeds.
+    Cancellation,
 }
 
 /// Something that can run, named in the same way in every schedule.
@@ -84,6 +86,8 @@ pub struct Policy {
     /// Clusters started without need; more start only when all are stuck.
     pub window: u32,
     pub starts: StartOrder,
+    /// A request may cancel a cluster, and some are left unstarted for that.
+    pub cancels: bool,
     /// Lanes are scheduled one by one, where the target allows it.
     pub splits_lanes: bool,
     /// Lanes of one instruction take their turns from the highest.

@@ -3,6 +3,7 @@
 //! A copy's accesses have the epoch of an agent of their own, which only its wait makes known. So a
 //! copy may land at once: whatever touches its bytes before the wait is unordered all the same.
 
+pub(super) mod commits;
 pub(super) mod groups;
 pub(super) mod maps;
 pub(super) mod moves;
@@ -21,7 +22,7 @@ use super::{Context, Thread, address, atomic, mbarrier, operands, restrictions};
 use crate::bits::{lowest, ones};
 use crate::code::Pc;
 use crate::detect::{LINE_BYTES, Record, Traits};
-use crate::exec::{box_flaw, box_pieces, fill_outside, round_to_tf32};
+use crate::exec::{box_flaw, box_mismatch, box_pieces, fill_outside, round_to_tf32};
 use crate::order::{Agent, Channel, CtaClock, Epoch, View};
 
 #[derive(Clone)]
@@ -48,6 +49,7 @@ struct Planned {
     /// To TF32.
     rounds: bool,
     map_read: Option<Epoch>,
+    fails_to_cancel: bool,
 }
 
 /// One lane's copy to one destination.
@@ -69,6 +71,7 @@ pub(super) struct PendingCopy {
     signal: Signal,
     /// Its read of a tensor map in global memory.
     map_read: Option<Epoch>,
+    fails_to_cancel: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -76,15 +79,18 @@ enum Signal {
     Group(Queue),
     /// A slot and an offset.
     Barrier(usize, usize),
+    /// The arrival of a commit, whose view is all that it hands on.
+    Commit(usize, usize),
 }
 
+/// `cancelled` is the cluster that a [`CopyEnd::Cancellation`] names.
 pub(super) fn issue_copies(
     cx: &mut Context,
     copies: &mut Vec<PendingCopy>,
-    at: At,
-    pc: Pc,
+    (at, pc): (At, Pc),
     lanes: u64,
     copy: &AsyncCopy,
+    cancelled: Option<u32>,
 ) {
     let epoch = cx.threads.tick(at, lanes);
     cx.threads.warp_mut(at).made_progress(lanes);
@@ -93,8 +99,13 @@ pub(super) fn issue_copies(
     }
     for lane in ones(lanes) {
         let issued = Epoch { lanes: 1 << lane, ..epoch };
-        let Planned { moves, reduce, rounds, map_read } =
-            moves::plan_moves(cx, at, issued, pc, copy);
+        let Planned { moves, reduce, rounds, map_read, fails_to_cancel } =
+            match (&copy.source, &copy.destination) {
+                (CopyEnd::Cancellation, CopyEnd::Memory(to)) => {
+                    moves::plan_answer(cx, at, pc, lane, to, cancelled)
+                }
+                _ => moves::plan_moves(cx, at, issued, pc, copy),
+            };
         let signal = match &copy.completion {
             Completion::Group(queue) => Signal::Group(*queue),
             Completion::Barrier(address) => {
@@ -115,6 +126,7 @@ pub(super) fn issue_copies(
             && copy.multicast.is_none()
             && let Some((Region::Shared(slot), _)) = moves.iter().find_map(|part| part.destination)
             && slot != owner
+            && !(copy.signals_pair && cx.threads.ctas[slot].rank ^ 1 == cx.threads.ctas[owner].rank)
         {
             restrictions::misuse(
                 &mut cx.detector,
@@ -139,35 +151,52 @@ pub(super) fn issue_copies(
             rounds,
             signal,
             map_read,
+            fails_to_cancel,
         };
         let Some(mask) = copy.multicast else {
             launch_copy(cx, copies, in_flight);
             continue;
         };
-        let (mask, cluster) =
-            (operands::control_word(cx, at, pc, lane, mask), cx.threads.cluster_of(at.slot));
-        if u64::from(mask) >> cluster.len() != 0 {
-            restrictions::misuse(
-                &mut cx.detector,
-                cx.threads.actor(at, 1 << lane, pc),
-                None,
-                || format!("the multicast mask {mask:#x} names a CTA outside the cluster"),
-            );
+        for slot in multicast_slots(cx, at, pc, lane, mask) {
+            let mut aimed = in_flight.aimed_at(slot);
+            if let Signal::Barrier(named, offset) = signal
+                && copy.signals_pair
+            {
+                // Each signals the CTA of its pair that has the parity of the one named (T34).
+                let owner = slot - cx.threads.ctas[slot].rank % 2 + cx.threads.ctas[named].rank % 2;
+                aimed.signal =
+                    Signal::Barrier(owner.min(cx.threads.cluster_of(slot).end - 1), offset);
+            }
+            launch_copy(cx, copies, aimed);
         }
-        ones(mask)
-            .filter(|&rank| rank < cluster.len())
-            .for_each(|rank| launch_copy(cx, copies, in_flight.aimed_at(cluster.start + rank)));
     }
+}
+
+fn multicast_slots(
+    cx: &mut Context,
+    at: At,
+    pc: Pc,
+    lane: usize,
+    mask: warpsift_ir::Operand,
+) -> SmallVec<[usize; 4]> {
+    let (mask, cluster) =
+        (operands::control_word(cx, at, pc, lane, mask), cx.threads.cluster_of(at.slot));
+    if u64::from(mask) >> cluster.len() != 0 {
+        restrictions::misuse(&mut cx.detector, cx.threads.actor(at, 1 << lane, pc), None, || {
+            format!("the multicast mask {mask:#x} names a CTA outside the cluster")
+        });
+    }
+    ones(mask).filter(|&rank| rank < cluster.len()).map(|rank| cluster.start + rank).collect()
 }
 
 fn launch_copy(cx: &mut Context, copies: &mut Vec<PendingCopy>, mut copy: PendingCopy) {
     let warp = cx.threads.warp_mut(copy.at);
     warp.copies_issued += 1;
     copy.thread.copy = warp.copies_issued;
-    if let Signal::Barrier(slot, offset) = copy.signal {
+    if let Signal::Barrier(slot, offset) | Signal::Commit(slot, offset) = copy.signal {
         lifetime::use_barrier(cx, copy.at, copy.issued, copy.pc, slot, offset, false);
     }
-    let is_late = cx.steering.policy.delays_copies && matches!(copy.signal, Signal::Barrier(..));
+    let is_late = cx.steering.policy.delays_copies && !matches!(copy.signal, Signal::Group(_));
     if is_late || cx.steering.holds_copy(copy.point) {
         copies.push(copy);
     } else {
@@ -178,6 +207,7 @@ fn launch_copy(cx: &mut Context, copies: &mut Vec<PendingCopy>, mut copy: Pendin
 pub(super) fn land(cx: &mut Context, copy: &PendingCopy) {
     let PendingCopy { at, issued, pc, .. } = *copy;
     let [reader, writer] = match copy.signal {
+        Signal::Commit(slot, offset) => return commits::land_commit(cx, copy, slot, offset),
         Signal::Group(queue) => [false, true].map(|writes| Epoch {
             agent: Agent::of_queue(copy.thread.warp, queue, writes),
             ..issued
@@ -210,6 +240,9 @@ pub(super) fn land(cx: &mut Context, copy: &PendingCopy) {
     }
     cx.steering.end_probed(&mut cx.threads, &mut cx.memory, probed);
     let Signal::Barrier(slot, offset) = copy.signal else { return };
+    if copy.fails_to_cancel {
+        cx.threads.ctas[slot].state.failed_cancellation.get_or_insert(writer);
+    }
     if let Some(read) = copy.map_read {
         cx.detector.maps.land(read, writer);
     }

@@ -6,7 +6,7 @@ use warpsift_ir::{NoteClass, Progress as Promised};
 use super::LARGE_WORK;
 use super::barrier::completion;
 use super::threads::{At, Cta, State};
-use super::{Halt, Machine, StartOrder, address, barrier, rendezvous, spin};
+use super::{Halt, Machine, StartOrder, address, barrier, rendezvous, spin, tensor_memory};
 use crate::Kind;
 use crate::code::Pc;
 use crate::detect::{Actor, Conflict, ConflictKey};
@@ -17,20 +17,20 @@ const PAIRS_PER_STEP: u64 = 4;
 
 impl Machine<'_, '_> {
     pub(super) fn fill_window(&mut self) {
-        while let Some(launch) = self.launches.next_to_start(self.cx.steering.policy.window) {
+        while let Some(launch) = self.launches.next_to_start(true) {
             self.start_cluster(launch);
         }
     }
 
     pub(super) fn start_another(&mut self) -> bool {
-        let launch = self.launches.next_to_start(u32::MAX);
+        let launch = self.launches.next_to_start(false);
         launch.into_iter().for_each(|launch| self.start_cluster(launch));
         launch.is_some()
     }
 
     /// Starts a cluster when no resident one can run. Needing that is not promised to work (F3).
     pub(super) fn start_when_stuck(&mut self) -> bool {
-        let Some(launch) = self.launches.next_to_start(u32::MAX) else { return false };
+        let Some(launch) = self.launches.next_to_start(false) else { return false };
         let plan = &self.cx.threads.topology.plans[launch];
         let is_promised = plan.launch.cooperative || plan.target.progress != Promised::Started;
         if self.cx.steering.probe.is_none()
@@ -100,6 +100,7 @@ impl Machine<'_, '_> {
         state.live_warps -= 1;
         if state.live_warps == 0 {
             self.launches.signal(&mut self.cx.threads.ctas[at.slot]);
+            tensor_memory::require_columns_freed(&mut self.cx, at.slot);
         }
         completion::leave_barriers(&mut self.cx, at.slot);
     }

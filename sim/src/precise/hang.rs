@@ -122,6 +122,7 @@ impl Machine<'_, '_> {
             },
             (State::Gathering, _) => Awaited::Lanes { missing: warp.all & !group.lanes },
             (State::AtBarrier, _) => barrier::awaited_at_barrier(&mut self.cx, at, group),
+            (State::ForColumns, _) => Awaited::Columns,
             (State::ForWarpgroup, _) => Awaited::Warpgroup,
             (State::ForRegisters, _) => {
                 restrictions::awaited_registers(&self.cx.threads, at, group.pc)

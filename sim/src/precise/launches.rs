@@ -14,6 +14,8 @@ use crate::plan::{Part, Plan};
 pub const LARGE_GRID: u32 = 64;
 pub const LARGE_WORK: u64 = 1 << 20;
 const CLUSTERS_AFTER_A_RACE: u32 = 4;
+/// Clusters that are started together to cancel the others.
+const RIVALS: u32 = 2;
 
 pub(super) struct Launches<'a> {
     plans: &'a [Plan],
@@ -29,6 +31,8 @@ pub(super) struct Launches<'a> {
 #[derive(Default)]
 struct Progress {
     wanted: u32,
+    /// The most that run at once unless they are stuck.
+    window: u32,
     started: u32,
     finished: u32,
     /// CTAs that have let dependent launches start, or have ended.
@@ -67,7 +71,11 @@ impl<'a> Launches<'a> {
                     progress[other].acquired.get_or_insert_default();
                 }
             }
-            progress.push(Progress { wanted, waiting, order, ..Progress::default() });
+            let window = match policy.cancels && plan.code.summary.uses.cancellations {
+                true => policy.window.min(RIVALS).min(plan.clusters.div_ceil(2)),
+                false => policy.window,
+            };
+            progress.push(Progress { wanted, window, waiting, order, ..Progress::default() });
         }
         let mut launches = Launches { plans, only, progress, first_unstarted: 0, first_unended: 0 };
         launches.end_finished(views_at_start);
@@ -78,8 +86,8 @@ impl<'a> Launches<'a> {
         self.progress.iter().zip(self.plans)
     }
 
-    /// The first that may start a cluster, and has fewer than `window` running.
-    pub fn next_to_start(&mut self, window: u32) -> Option<usize> {
+    /// The first that may start a cluster, within its window or beyond.
+    pub fn next_to_start(&mut self, keeps_window: bool) -> Option<usize> {
         let is_all_started = |progress: &Progress| progress.started == progress.wanted;
         while self.progress.get(self.first_unstarted).is_some_and(is_all_started) {
             self.first_unstarted += 1;
@@ -89,7 +97,9 @@ impl<'a> Launches<'a> {
             signalled == wanted * self.plans[other].cluster_size
         };
         (self.first_unstarted..self.progress.len()).find(|&launch| {
-            let Progress { wanted, started, finished, ref order, .. } = self.progress[launch];
+            let Progress { wanted, window, started, finished, ref order, .. } =
+                self.progress[launch];
+            let window = if keeps_window { window } else { u32::MAX };
             started < wanted
                 && started - finished < window.min(self.plans[launch].capacity)
                 && order.follows.iter().all(|&other| self.progress[other].has_ended)
@@ -124,6 +134,20 @@ impl<'a> Launches<'a> {
         };
         progress.started += 1;
         (cluster, progress.order.at_start.clone())
+    }
+
+    /// Perhaps takes a cluster that has not started, which then counts as finished.
+    pub fn cancel(&mut self, launch: usize, steering: &mut Steering) -> Option<u32> {
+        let progress = &mut self.progress[launch];
+        let succeeds = steering.policy.cancels
+            && progress.started < progress.wanted
+            && steering.chooser.choose(Choice::Cancellation, 2) == 0;
+        if !succeeds {
+            return None;
+        }
+        progress.finished += 1;
+        progress.signalled += self.plans[launch].cluster_size;
+        Some(self.start(launch, steering).0)
     }
 
     /// Some of its lanes exit, with this view.

@@ -106,6 +106,7 @@ fn run_product(cx: &mut Context, at: At, pc: Pc, product: &MatrixProduct) {
     if cx.threads.warp(at).word(product.accumulate, 0) != 0 {
         words.extend_from_slice(&product.c);
     }
+    words.extend(product.sparsity.map(|it| it.metadata));
     operand_rows(product, &cx.threads.warp(at).registers, 0, at.warp, &mut rows);
     if !rows.is_empty() {
         let descriptors = restrictions::require_warpgroup(cx, at, pc, product);

@@ -14,7 +14,7 @@ use crate::code::Pc;
 use crate::coverage::Reason;
 use crate::detect::{Actor, Awaited, Mark, Record, Traits};
 use crate::memory::Pointer;
-use crate::order::{Clock, Epoch, Phases};
+use crate::order::{Clock, Epoch, Phases, View};
 use crate::sync::{Change, MBARRIER_BYTES as BYTES, Mbarrier};
 
 /// How often a lane falls behind. Without a bound, lanes that spin could starve it.
@@ -161,7 +161,11 @@ fn change_barrier(
                 .for_each(|text| restrictions::misuse(&mut cx.detector, actor, None, || text));
         }
         Invalidate => {
-            lifetime::end_barrier(cx, at, handle, actor, epoch.lanes);
+            if lifetime::end_barrier(cx, at, handle, actor, epoch.lanes)
+                && phased(&mut cx.memory, handle).order.has_unawaited_commit()
+            {
+                cx.detector.incidents.note(NoteClass::CommitOrder, [Some(actor), None]);
+            }
             return;
         }
         ArriveAfterCopies { .. } => cx.threads.warp_mut(at).last_copy = None,
@@ -211,6 +215,17 @@ pub(super) fn complete_bytes(
     let state = phased(&mut cx.memory, handle);
     let (completes, _) = state.counts.apply(Change::of_copy(bytes));
     state.order.land(epoch, pc, ran);
+    settle_phase(cx, handle, completes);
+}
+
+pub(super) fn arrive_by_commit(cx: &mut Context, handle: Handle, commit: (Epoch, Pc), view: &View) {
+    let state = phased(&mut cx.memory, handle);
+    let (completes, misuse) = state.counts.apply(Change::of_commit());
+    state.order.commit(commit, view);
+    if let Some(text) = misuse {
+        let actor = Actor::new(cx.threads.topology, commit.0, commit.1);
+        restrictions::misuse(&mut cx.detector, actor, None, || text.into());
+    }
     settle_phase(cx, handle, completes);
 }
 

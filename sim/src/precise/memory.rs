@@ -1,6 +1,6 @@
 //! Global memory and each CTA's shared memory: their bytes, their marks and their shadows.
 
-use warpsift_ir::Op;
+use warpsift_ir::{Op, Purpose};
 
 use super::barrier::Counted;
 use super::cycles::Chains;
@@ -16,6 +16,7 @@ use crate::detect::{ByteRange, LINE_BYTES, Mark, MemoryId, Shadow, Sink, Tainted
 use crate::memory::{self, Global, Pointer};
 use crate::order::{Epoch, Lifetime, Message};
 use crate::plan::Plan;
+use crate::tensor_memory::TensorMemory;
 
 /// A buffer up to this size has a shadow even if it is only read.
 const SMALL_BUFFER: usize = 1 << 16;
@@ -49,6 +50,7 @@ pub(super) struct Shared {
     pub cluster_barrier: Counted,
     pub mbarriers: Vec<Phased>,
     pub lifetime: Lifetime,
+    pub tensor: TensorMemory,
 }
 
 #[derive(Default)]
@@ -98,6 +100,7 @@ impl<'a, 'm> Memory<'a, 'm> {
         shared.shadow.clear(plan.shared_bytes);
         shared.barriers.clear();
         shared.mbarriers.clear();
+        shared.tensor.reset();
         (shared.cta, shared.cluster_barrier, shared.lifetime) =
             (cta, Counted::default(), Lifetime::default());
         // A few shared variables are set by the driver.
@@ -194,12 +197,14 @@ impl<'a, 'm> Memory<'a, 'm> {
         value: &Value,
     ) -> u64 {
         let is_marked = value.marks[..size.div_ceil(4)].iter().any(|mark| !mark.is_clean());
-        let undefined = if is_marked {
+        let discards = is_marked && is_discard(detector.topology.plan_of(by.0.cta), by.1);
+        let undefined = if is_marked && !discards {
             use_stored(detector, by, self.byte_range(region, offset, size), element, value)
         } else {
             0
         };
-        let is_copied = is_marked && detector.topology.plan_of(by.0.cta).launch.is_copy;
+        let is_copied =
+            discards || (is_marked && detector.topology.plan_of(by.0.cta).launch.is_copy);
         let undefined = if is_copied { value.undefined(size) } else { undefined };
         let changed = match region {
             Region::Shared(slot) => {
@@ -289,10 +294,15 @@ impl<'a, 'm> Memory<'a, 'm> {
 
     /// A number for a memory that is the same in every schedule.
     pub fn object(&self, region: Region) -> u64 {
-        match self.memory_id(region) {
-            MemoryId::Buffer(index) => 4 * u64::from(index),
-            MemoryId::Shared(cta) => 4 * u64::from(cta) + 1,
-        }
+        object_of(self.memory_id(region))
+    }
+}
+
+pub(super) fn object_of(memory_id: MemoryId) -> u64 {
+    match memory_id {
+        MemoryId::Buffer(index) => 4 * u64::from(index),
+        MemoryId::Shared(cta) => 4 * u64::from(cta) + 1,
+        MemoryId::Tensor(cta) => 4 * u64::from(cta) + 3,
     }
 }
 
@@ -319,7 +329,7 @@ fn use_stored(
     for word in ones(span(0, byte_range.size.div_ceil(4))) {
         let mark = value.marks[word].keep((span(0, byte_range.size) >> (4 * word)) as u32);
         let sink = match byte_range.memory_id {
-            MemoryId::Shared(_) => Sink::SharedStore,
+            MemoryId::Shared(_) | MemoryId::Tensor(_) => Sink::SharedStore,
             MemoryId::Buffer(_) => {
                 Sink::GlobalStore { byte_range, undefined: wholly >> (4 * word) & 15 != 0 }
             }
@@ -329,4 +339,9 @@ fn use_stored(
         }
     }
     undefined & !wholly
+}
+
+fn is_discard(plan: &Plan, pc: Pc) -> bool {
+    let Step::Op(Op::Store { access, .. }, _) = &plan.code.steps[pc as usize] else { return false };
+    access.purpose == Purpose::Discard
 }

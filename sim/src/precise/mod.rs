@@ -7,6 +7,7 @@
 mod address;
 mod atomic;
 mod barrier;
+mod cancel;
 mod chooser;
 mod copy;
 mod cycles;
@@ -32,6 +33,7 @@ mod schedule;
 mod spin;
 mod steering;
 mod step;
+mod tensor_memory;
 mod threads;
 mod unmarked;
 
@@ -68,6 +70,8 @@ pub enum Halt {
     /// A part of a large grid has shown a fault.
     Enough,
     StepLimit(Actor),
+    /// An instruction's operands ask for this, which is not modelled.
+    Unmodelled(Actor, &'static str),
     Interrupted,
 }
 

@@ -135,6 +135,7 @@ impl Threads<'_> {
     fn lanes_run_alone(&self, at: At, group: &LaneGroup) -> u64 {
         use warpsift_ir::{MbarrierAction, Op};
         match self.op_at(at, group.pc) {
+            op @ Op::Tensor(_) if op.effects().is_convergent => 0,
             Op::Barrier(_) | Op::Matrix(_) | Op::LoadMatrices { .. } | Op::StoreMatrices { .. } => {
                 0
             }

@@ -1,13 +1,13 @@
 //! Hands each operation to the module of its family.
 
-use warpsift_ir::{Guard, MbarrierAction, Message, Op, Participants, Special};
+use warpsift_ir::{CopyEnd, Guard, MbarrierAction, Message, Op, Participants, Special};
 
 use super::copy::groups;
 use super::plain::Data;
 use super::threads::{At, LaneGroup};
 use super::{
     Machine, What, atomic, barrier, copy, delay, fence, matrix, mbarrier, operands, plain, print,
-    rendezvous, restrict, restrictions,
+    rendezvous, restrict, restrictions, tensor_memory,
 };
 use crate::Kind;
 use crate::bits::{lowest, ones};
@@ -43,6 +43,9 @@ impl Machine<'_, '_> {
         self.reached[self.cx.threads.ctas[at.slot].launch].as_raw_mut_slice()
             [(pc / usize::BITS) as usize] |= 1 << (pc % usize::BITS);
         self.cx.threads.warp_mut(at).convergence.running = group.lanes;
+        if self.cx.memory.shareds[at.slot].tensor.history.has_open_loads() {
+            tensor_memory::settle_loads(&mut self.cx, at, pc, op);
+        }
         match op {
             Op::Load { access, outputs } => self.access(at, pc, lanes, access, Data::Into(outputs)),
             Op::Store { access, inputs } => {
@@ -84,8 +87,19 @@ impl Machine<'_, '_> {
                 }
                 mbarrier::operate(&mut self.cx, at, group, lanes, barrier)
             }
+            Op::Tensor(tensor) => tensor_memory::operate(
+                &mut self.cx,
+                &mut self.copies,
+                at,
+                group,
+                lanes,
+                (op, tensor),
+            ),
+            Op::Copy(copy) if matches!(copy.source, CopyEnd::Cancellation) => {
+                self.request_cancellations(at, pc, lanes, copy)
+            }
             Op::Copy(copy) => {
-                copy::issue_copies(&mut self.cx, &mut self.copies, at, pc, lanes, copy)
+                copy::issue_copies(&mut self.cx, &mut self.copies, (at, pc), lanes, copy, None)
             }
             &Op::Commit(queue) => groups::commit(&mut self.cx.threads, at, lanes, queue),
             &Op::WaitGroups { queue, keep, reads_only } => {

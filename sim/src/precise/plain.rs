@@ -3,7 +3,7 @@
 pub(super) mod judging;
 
 use smallvec::SmallVec;
-use warpsift_ir::{Access, Address, Operand, Reg};
+use warpsift_ir::{Access, Address, Operand, Purpose, Reg};
 
 use super::marked::Value;
 use super::memory::{Region, Target};
@@ -61,7 +61,8 @@ pub(super) fn plain_access(
     let epoch = cx.threads.tick(at, lanes);
     operands::use_address(cx, at, pc, lanes, &access.address);
     let traits = Traits::WRITE.when(matches!(data, Data::From(_)))
-        | Traits::NON_COHERENT.when(access.non_coherent);
+        | Traits::NON_COHERENT.when(access.non_coherent)
+        | Traits::ALLOCATION_SLOT.when(access.purpose == Purpose::AllocationSlot);
     let (size, element) = (access.bytes(), access.element_bytes.into());
     let transfer =
         Transfer { pc, epoch, address: &access.address, data, start: 0, size, element, traits };

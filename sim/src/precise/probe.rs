@@ -11,8 +11,9 @@ use super::threads::Threads;
 use super::threads::{At, LaneGroup, State};
 use crate::bits::ones;
 use crate::code::Pc;
-use crate::detect::{Actor, ByteRange, LINE_BYTES, MemoryId, Record, Site};
+use crate::detect::{Actor, ByteRange, LINE_BYTES, MemoryId, Record, Site, Traits};
 use crate::order::{Classes, Epoch, View};
+use crate::tensor_memory::{Access, cell_at};
 
 const MOST_EVENTS: usize = 200_000;
 
@@ -151,7 +152,8 @@ impl Steering<'_> {
                 | Op::LoadMatrices { .. }
                 | Op::StoreMatrices { .. }
                 | Op::DeclareScope(_)
-        ) && op.access().is_none();
+        ) && op.access().is_none()
+            && !(op.tensor().is_some() && op.effects().completion.is_some());
         if is_logged {
             self.trace_group(threads, at, &LaneGroup { lanes, ..group.clone() }, What::Runs);
         }
@@ -212,10 +214,53 @@ impl Steering<'_> {
         match focus.memory_id {
             MemoryId::Buffer(index) => Some((Region::Buffer(index), focus)),
             MemoryId::Shared(cta) => Some((Region::Shared(*threads.slots.get(&cta)?), focus)),
+            MemoryId::Tensor(_) => None,
         }
     }
 
+    /// The focus, if it is a cell of tensor memory.
+    fn focused_cell<'m>(&self, threads: &Threads, memory: &'m mut Memory) -> Option<&'m mut u32> {
+        let focus = self.probe.as_ref()?.focus?;
+        let MemoryId::Tensor(cta) = focus.memory_id else { return None };
+        memory.shareds[*threads.slots.get(&cta)?].tensor.cells.word_mut(cell_at(focus.offset))
+    }
+
+    fn peek_focus(&self, threads: &Threads, memory: &mut Memory) -> Option<u128> {
+        let bytes = self.focus(threads).map(|(region, focus)| memory.peek(region, focus.range()));
+        bytes.or_else(|| self.focused_cell(threads, memory).map(|word| (*word).into()))
+    }
+
+    /// Logs an access to a CTA's tensor memory that has just been made, if it touches the focus.
+    pub fn trace_cells(
+        &mut self,
+        threads: &Threads,
+        memory: &mut Memory,
+        at: At,
+        cta: u32,
+        access: &Access,
+    ) {
+        let is_touched = |it: &ByteRange| {
+            it.memory_id == MemoryId::Tensor(cta) && access.area.has(cell_at(it.offset))
+        };
+        let Some(probe) = self.probe.as_deref() else { return };
+        let Some(byte_range) = probe.focus.filter(is_touched) else { return };
+        let (warp, current) =
+            (threads.warp_name(at), probe.current.filter(|it| it.0.pc == access.pc));
+        let position =
+            probe.positions.get(&(warp.0, warp.1, access.pc)).cloned().unwrap_or_default();
+        let traits = Traits::WRITE.when(access.role.writes());
+        let actor = Actor { traits, ..Actor::new(threads.topology, access.epoch, access.pc) };
+        let (point, before) = (current.map(|it| it.0), current.and_then(|it| it.1));
+        let value = self.peek_focus(threads, memory).unwrap_or(0);
+        let what = What::Access { byte_range, value, before, is_strong: false, point };
+        let views = threads.warp(at).order.views.clone();
+        self.log(Event { actor, warp, lanes: actor.epoch.lanes, position, what, views });
+    }
+
     fn poke_focus(&self, threads: &Threads, memory: &mut Memory, value: u128) {
+        if let Some(word) = self.focused_cell(threads, memory) {
+            return *word = value as u32;
+        }
         let Some((region, focus)) = self.focus(threads) else { return };
         let bytes = match region {
             Region::Shared(slot) => &mut memory.shareds[slot].memory.bytes,
@@ -234,8 +279,7 @@ impl Steering<'_> {
         memory: &mut Memory,
         point: Option<Point>,
     ) -> Option<Probed> {
-        let (point, before) =
-            (point?, self.focus(threads).map(|(region, focus)| memory.peek(region, focus.range())));
+        let (point, before) = (point?, self.peek_focus(threads, memory));
         let probe = self.probe.as_deref_mut()?;
         probe.current = Some((point, before));
         match probe.steer {
@@ -260,11 +304,7 @@ impl Steering<'_> {
             (Some((point, _)), Steer::Hold { until, .. }) if point == until => {
                 _ = self.release_held(threads)
             }
-            (_, Steer::Show { value, .. })
-                if self
-                    .focus(threads)
-                    .is_some_and(|(region, focus)| memory.peek(region, focus.range()) == value) =>
-            {
+            (_, Steer::Show { value, .. }) if self.peek_focus(threads, memory) == Some(value) => {
                 real_value.into_iter().for_each(|value| self.poke_focus(threads, memory, value));
             }
             _ => {}

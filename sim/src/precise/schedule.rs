@@ -97,7 +97,10 @@ impl Machine<'_, '_> {
             }
         }
         let copies = self.copies.iter().enumerate();
-        for (index, copy) in copies.filter(|(_, copy)| !self.cx.steering.holds_copy(copy.point)) {
+        let may_land = |it: &copy::PendingCopy| {
+            !self.cx.steering.holds_copy(it.point) && copy::commits::is_next(&self.copies, it)
+        };
+        for (index, copy) in copies.filter(|(_, copy)| may_land(copy)) {
             candidates.push(Candidate {
                 thread: copy.thread,
                 next: Next::Synchronisation,

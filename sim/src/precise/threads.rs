@@ -63,6 +63,7 @@ pub(super) enum State {
     ForWarpgroup,
     ForEarlierLaunch,
     ForRegisters,
+    ForColumns,
     /// By the probe.
     Held,
 }
@@ -118,6 +119,8 @@ pub(super) struct CtaState {
     pub has_signalled: bool,
     pub fencers: Fencers,
     pub registers: sync::RegisterPool,
+    /// The landing of the first answer that it could cancel no cluster (T39).
+    pub failed_cancellation: Option<Epoch>,
 }
 
 #[derive(Default)]

@@ -45,6 +45,10 @@ impl Change {
         }
     }
 
+    pub fn of_commit() -> Self {
+        Change { arrivals: 1, ..Change::default() }
+    }
+
     pub fn of_copy(bytes: usize) -> Self {
         Change { bytes: -(bytes as i64), ..Change::default() }
     }

@@ -49,6 +49,7 @@ impl Queues {
             Queue::Copy => &mut self.copy,
             Queue::Bulk => &mut self.bulk,
             Queue::Warp => return self.warp.push(time),
+            Queue::TensorPipe | Queue::TensorTransfer => unreachable!("these have no groups"),
             Queue::Matrix => return self.matrix.push((time, self.products)),
         };
         by_lane.update(lanes, |_, groups| {
@@ -91,6 +92,7 @@ impl Queues {
             Queue::Warp => last_of(own.warp.len()).into_iter().for_each(|last| {
                 end(warp, u64::MAX, own.warp[last]);
             }),
+            Queue::TensorPipe | Queue::TensorTransfer => unreachable!("these have no groups"),
             Queue::Matrix => {
                 let Some(last) = last_of(own.matrix.len()) else { return Some(completed) };
                 for other in Queues::warpgroup_of(warp, all.len()) {

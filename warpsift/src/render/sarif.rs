@@ -57,6 +57,7 @@ fn description(rule: &str) -> &'static str {
             "a volatile or atomic store can erase a write that it is not ordered with"
         }
         Kind::Restrict => "bytes change behind a promise that they will not",
+        Kind::TensorMemoryMisuse => "tensor memory is used against its rules",
         Kind::BarrierMisuse => "a barrier is used against its rules",
         Kind::InvalidOperation => "an instruction is used against its rules",
         Kind::DeadCtaAccess => "shared memory is accessed while its CTA may not be running",

@@ -66,6 +66,7 @@ impl Kernel {
             element_strides: [1; 5],
             swizzle_bytes: 0,
             fills_with_nan: false,
+            ..TensorMap::default()
         };
         let module = job.add_module(code.read(&job.target, &["k"]).unwrap());
         let id = find_kernel(&module.program, "k").unwrap();

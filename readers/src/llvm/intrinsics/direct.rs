@@ -57,6 +57,8 @@ fn load_to_lds(this: &mut Lowering, call: &Intrinsic, source: Place, offset: u32
         ));
     }
     this.builder.emit(Op::Copy(Box::new(AsyncCopy {
+        mode: Default::default(),
+        signals_pair: false,
         source: CopyEnd::Memory(source),
         destination: CopyEnd::Memory(Address::new(Space::Shared, &destination, offset as i32)),
         bytes: size.max(4).into(),

@@ -285,6 +285,7 @@ fn multiply(this: &mut Lowering, product: &Product) -> Operands {
     });
     let d = this.builder.new_regs(product.c.len());
     this.builder.emit(Op::Matrix(Box::new(MatrixProduct {
+        sparsity: None,
         m: side,
         n: side,
         k,

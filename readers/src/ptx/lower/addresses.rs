@@ -40,7 +40,7 @@ fn window(space: Space) -> Option<u32> {
         Space::Shared | Space::Cluster => Some(SHARED_WINDOW),
         Space::Local => Some(LOCAL_WINDOW),
         Space::Param => Some(PARAM_WINDOW),
-        Space::Global | Space::Generic => None,
+        Space::Global | Space::Generic | Space::Tensor => None,
     }
 }
 

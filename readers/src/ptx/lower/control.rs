@@ -59,6 +59,28 @@ impl<'a> Lowering<'a, '_> {
         Ok(())
     }
 
+    /// Where the guard holds, runs `body` with each multiple of `step` that lies below `end`.
+    pub fn repeat(&mut self, end: Operand, step: u32, body: impl FnOnce(&mut Self, Operand)) {
+        let (count, [head, inside, after]) =
+            (self.ir.new_reg(), [(); 3].map(|()| self.ir.new_block()));
+        let end = match self.ir.guard.take() {
+            Some(Guard { predicate, negated: false }) => self.pick(predicate.into(), end, ZERO),
+            Some(Guard { predicate, negated: true }) => self.pick(predicate.into(), ZERO, end),
+            None => end,
+        };
+        self.ir.assign(&[count], &[ZERO]);
+        self.ir.terminate(Terminator::Jump(head));
+        self.enter(head);
+        let condition = self.test_word(Comparison::LT, count.into(), end);
+        self.ir.terminate(Terminator::Branch { condition, then: inside, otherwise: after });
+        self.enter(inside);
+        body(self, count.into());
+        let next = self.ir.word(IntegerOp::Add, count, step);
+        self.ir.assign(&[count], &[next]);
+        self.ir.terminate(Terminator::Jump(head));
+        self.enter(after);
+    }
+
     pub fn bra(&mut self) -> Lowered {
         self.qualifiers.take("uni");
         let [label] = self.operands()?;

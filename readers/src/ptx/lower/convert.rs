@@ -1,5 +1,6 @@
 //! `cvt`.
 
+use smallvec::smallvec;
 use warpsift_ir::IntegerOp::*;
 use warpsift_ir::{
     Arith, Clamp, Comparison, FloatMode, FloatOp, Operand, Operands, Rounding, Type,
@@ -18,7 +19,12 @@ const TO_WHOLE: &[(&str, Rounding)] = &[
     ("rpi", Rounding::Up),
 ];
 
-const TYPES: &[TypeSet] = &[&["u8", "s8", "tf32", "e4m3x2", "e5m2x2"], INTEGERS, FLOATS, HALVES];
+const TYPES: &[TypeSet] = &[
+    &["u8", "s8", "tf32", "e4m3x2", "e5m2x2", "e2m1x2", "e2m3x2", "e3m2x2"],
+    INTEGERS,
+    FLOATS,
+    HALVES,
+];
 
 /// The width and the signedness of what `cvt.pack` packs.
 const PACKED_PARTS: &[(&str, (u32, bool))] = &[
@@ -45,6 +51,12 @@ impl Lowering<'_, '_> {
         if self.qualifiers.take("pack") {
             return self.cvt_pack();
         }
+        if self.qualifiers.mnemonic.contains(".ue8m0x2") {
+            return self.cvt_exponents();
+        }
+        if self.qualifiers.take("rs") {
+            return self.cvt_stochastic();
+        }
         let (to, from) = (self.qualifiers.ty(TYPES)?, self.qualifiers.ty(TYPES)?);
         let conversion = self.conversion(from.element, to.element)?;
         if from.packed && !to.packed || to.packed && !from.packed && from.element != Type::F32 {
@@ -57,15 +69,92 @@ impl Lowering<'_, '_> {
             let value = self.read_low(term, from)?;
             if from.packed {
                 for index in 0..2 {
-                    let part = self.unpack(&value, index, from.element, 32);
+                    let part = match from.element {
+                        Type::E2m1 => {
+                            let shifted = self.ir.word(ShiftRight, value[0], 4 * index as u32);
+                            smallvec![self.ir.word(And, shifted, 15)]
+                        }
+                        ty => self.unpack(&value, index, ty, 32),
+                    };
                     results.push(self.convert(conversion, &part));
                 }
             } else {
                 results.push(self.convert(conversion, &value));
             }
         }
-        let result = self.pack(&results, to.element.bits());
+        let result = match to.element {
+            Type::E2m1 => {
+                let upper = self.ir.word(ShiftLeft, results[1][0], 4);
+                smallvec![self.ir.word(Or, upper, results[0][0])]
+            }
+            ty => self.pack(&results, ty.bits()),
+        };
         self.write_vector(&terms[0], to, 1, |this, regs| this.ir.assign(&regs, &result))
+    }
+
+    /// To and from pairs of `ue8m0`, which is the exponent of an `f32` (T43).
+    fn cvt_exponents(&mut self) -> Lowered {
+        if self.qualifiers.mnemonic.ends_with(".bf16x2.ue8m0x2") {
+            self.qualifiers.require(&["rn", "bf16x2", "ue8m0x2"])?;
+            let [d, a] = self.operands()?;
+            let pair = self.read_low(a, Type::U16.into())?;
+            let [low, high] = [0, 1].map(|at| {
+                let exponent = self.extract(pair[0], at, Type::U8, 32);
+                self.power_of_two(exponent)
+            });
+            let result = self.permute(low, high, 0x7632.into());
+            return self.write(d, Type::U32, &[result]);
+        }
+        self.qualifiers.require(&["ue8m0x2"])?;
+        let rounds_up = self.qualifiers.one_of(&[("rz", false), ("rp", true)])?;
+        let (stays_finite, from) =
+            (self.qualifiers.take("satfinite"), self.qualifiers.ty(&[&["f32", "bf16x2"]])?);
+        let terms = self.counted_operands(if from.packed { 2 } else { 3 })?;
+        let words = self.read_all(&terms[1..], from)?;
+        let singles = match from.packed {
+            true => [0x1044, 0x3244].map(|selector| self.permute(words[0], ZERO, selector.into())),
+            false => [words[1], words[0]],
+        };
+        let exponents = singles.map(|single| {
+            let magnitude = self.ir.word(And, single, u32::MAX >> 1);
+            // The least value is half the least normal `f32`.
+            let is_above_least = self.test_word(Comparison::GT, magnitude, 1 << 22);
+            let raised = self.ir.word(Add, magnitude, if rounds_up { (1 << 23) - 1 } else { 0 });
+            let exponent = self.ir.word(ShiftRight, raised, 23);
+            let exponent = self.ir.word(Min, exponent, 0xff - u32::from(stays_finite));
+            let number = self.pick(is_above_least, exponent, ZERO);
+            let is_nan = self.test_word(Comparison::GT, magnitude, f32::INFINITY.to_bits());
+            smallvec![self.pick(is_nan, 0xff.into(), number)]
+        });
+        let result = self.pack(&exponents, 8);
+        self.write_vector(&terms[0], Type::U16.into(), 1, |this, regs| {
+            this.ir.assign(&regs, &result)
+        })
+    }
+
+    /// Random bits are added to those that will be dropped (T43).
+    fn cvt_stochastic(&mut self) -> Lowered {
+        self.qualifiers.refuse(|name| name.ends_with("x4"))?;
+        let to = self.qualifiers.ty(&[&["f16x2", "bf16x2"]])?;
+        self.qualifiers.require(&["f32"])?;
+        let conversion = self.conversion(Type::F32, to.element)?;
+        let [d, a, b, random] = self.operands()?;
+        let (sources, random) =
+            ([self.read(b, Type::F32)?, self.read(a, Type::F32)?], self.word(random)?);
+        let dropped = if to.element == Type::F16 { 0x1fff } else { 0xffff };
+        let results = [0, 1].map(|half| {
+            let (value, bits) =
+                (sources[half][0], self.extract(random, 2 * half as u32, Type::U16, 32));
+            let magnitude = self.ir.word(And, value, u32::MAX >> 1);
+            let is_finite = self.test_word(Comparison::LT, magnitude, f32::INFINITY.to_bits());
+            let bits = self.ir.word(And, bits, dropped);
+            let raised = self.ir.word(Add, value, bits);
+            let cut = self.ir.word(And, raised, !dropped);
+            let rounded = self.pick(is_finite, cut, value);
+            self.convert(conversion, &[rounded])
+        });
+        let result = self.pack(&results, 16);
+        self.write(d, to, &result)
     }
 
     fn conversion(&mut self, from: Type, to: Type) -> Parsed<Conversion> {

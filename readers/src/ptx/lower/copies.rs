@@ -6,6 +6,7 @@ use warpsift_ir::*;
 use super::addresses::{SHARED_SPACES, WRITABLE_SPACES};
 use super::memory::{REDUCTIONS, SCOPES};
 use super::operands::Arg;
+use super::tensor_memory::CTA_GROUPS;
 use super::values::{ZERO, operands_of};
 use super::warp::WHOLE_WARP;
 use super::{Lowered, Lowering};
@@ -13,8 +14,15 @@ use crate::cursor::Parsed;
 use crate::ptx::syntax::Form;
 use crate::ptx::types::{FLOATS, WIDE_BITS, WIDE_INTEGERS};
 
-const ON_BARRIER: &str = "mbarrier::complete_tx::bytes";
+pub const ON_BARRIER: &str = "mbarrier::complete_tx::bytes";
 const RANKS: &[(&str, usize)] = &[("1d", 1), ("2d", 2), ("3d", 3), ("4d", 4), ("5d", 5)];
+const MODES: &[(&str, BoxMode)] = &[
+    ("tile", BoxMode::Tile),
+    ("tile::gather4", BoxMode::Rows),
+    ("tile::scatter4", BoxMode::Rows),
+    ("im2col", BoxMode::Im2col),
+    ("im2col_no_offs", BoxMode::Im2col),
+];
 const BULK_ALIGNMENT: u8 = 16;
 /// Of a tensor's box in shared memory.
 const BOX_ALIGNMENT: u8 = 128;
@@ -30,22 +38,24 @@ const FIELDS: &[(&str, (usize, Option<i64>))] = &[
     ("elemtype", (TensorMap::ELEMENT_AT, None)),
     ("interleave_layout", (TensorMap::INTERLEAVE_AT, None)),
     ("swizzle_mode", (TensorMap::SWIZZLE_AT, None)),
+    ("swizzle_atomicity", (TensorMap::SWIZZLE_ATOM_AT, None)),
     ("fill_mode", (TensorMap::FILL_AT, None)),
 ];
 
-/// The highest value of a field that holds a code, which must be a constant.
-fn most_code(at: usize) -> Option<i64> {
+/// For a field that holds a code, which must be a constant: those that are modelled.
+fn codes(at: usize) -> Option<&'static [i64]> {
     match at {
-        TensorMap::ELEMENT_AT => Some(15),
-        TensorMap::INTERLEAVE_AT => Some(2),
-        TensorMap::SWIZZLE_AT => Some(4),
-        TensorMap::FILL_AT => Some(1),
+        TensorMap::ELEMENT_AT => Some(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]),
+        TensorMap::INTERLEAVE_AT => Some(&[0]),
+        TensorMap::SWIZZLE_AT => Some(&[0, 1, 2, 3]),
+        TensorMap::SWIZZLE_ATOM_AT => Some(&[0, 1, 3]),
+        TensorMap::FILL_AT => Some(&[0, 1]),
         _ => None,
     }
 }
 
 /// A copy through the generic proxy of this many bytes, aligned to as many.
-fn small_copy(source: CopyEnd, to: Address, bytes: u8, completion: Completion) -> AsyncCopy {
+pub fn small_copy(source: CopyEnd, to: Address, bytes: u8, completion: Completion) -> AsyncCopy {
     AsyncCopy {
         source,
         destination: CopyEnd::Memory(to),
@@ -56,6 +66,8 @@ fn small_copy(source: CopyEnd, to: Address, bytes: u8, completion: Completion) -
         multicast: None,
         proxy: Proxy::Generic,
         completion,
+        mode: BoxMode::Tile,
+        signals_pair: false,
     }
 }
 
@@ -157,17 +169,23 @@ impl<'a> Lowering<'a, '_> {
     }
 
     fn bulk_copy(&mut self) -> Lowered {
-        self.qualifiers.refuse(|name| name.starts_with("im2col") || name.starts_with("tile::"))?;
+        self.qualifiers.refuse(|name| name.starts_with("im2col::"))?;
         self.skip_cache_hints()?;
         let rank = match self.qualifiers.take("tensor") {
             true => Some(self.qualifiers.one_of(RANKS)?),
             false => None,
         };
-        self.qualifiers.take_any(if rank.is_some() { &["tile"] } else { &[] });
+        let mode = rank.and_then(|_| self.qualifiers.choose(MODES)).unwrap_or_default();
+        if !matches!(
+            (mode, rank),
+            (BoxMode::Tile, _) | (BoxMode::Rows, Some(2)) | (BoxMode::Im2col, Some(3..))
+        ) {
+            return Err(self.qualifiers.bad_combination());
+        }
         if self.qualifiers.take("prefetch") {
             self.qualifiers.require(&["L2", "global"])?;
             return if rank.is_some() {
-                self.operands::<1>().map(drop)
+                self.operands_and_optional::<1>((mode == BoxMode::Im2col).into()).map(drop)
             } else {
                 self.bulk_prefetch()
             };
@@ -182,13 +200,19 @@ impl<'a> Lowering<'a, '_> {
         }
         let reduce = self.bulk_reduction(rank.is_some())?;
         let multicasts = on_barrier && self.qualifiers.take("multicast::cluster");
-        let extras = [rank.is_none(), on_barrier, multicasts];
+        let signals_pair =
+            on_barrier && rank.is_some() && self.qualifiers.choose(CTA_GROUPS) == Some(true);
+        let extras =
+            [rank.is_none(), on_barrier, on_barrier && mode == BoxMode::Im2col, multicasts];
         let terms = self.counted_operands(2 + extras.iter().filter(|&&has| has).count())?;
         let mut rest = terms[2..].iter();
-        let [bytes, barrier, ranks] = extras.map(|has| if has { rest.next() } else { None });
+        let [bytes, barrier, offsets, ranks] =
+            extras.map(|has| if has { rest.next() } else { None });
         let copy = AsyncCopy {
-            destination: self.copy_end(&terms[0], to, rank)?,
-            source: self.copy_end(&terms[1], from, rank)?,
+            destination: self.copy_end(&terms[0], to, rank, (mode, None))?,
+            source: self.copy_end(&terms[1], from, rank, (mode, offsets))?,
+            mode,
+            signals_pair,
             bytes: bytes.map_or(Ok(ZERO), |bytes| self.word(bytes))?,
             bytes_read: None,
             align: if rank.is_some() { BOX_ALIGNMENT } else { BULK_ALIGNMENT },
@@ -228,15 +252,27 @@ impl<'a> Lowering<'a, '_> {
     }
 
     /// With a rank, the end in global memory is `[map, {coordinates}]`.
-    fn copy_end(&mut self, term: Arg<'a>, space: Space, rank: Option<usize>) -> Parsed<CopyEnd> {
+    fn copy_end(
+        &mut self,
+        term: Arg<'a>,
+        space: Space,
+        rank: Option<usize>,
+        (mode, offsets): (BoxMode, Option<Arg<'a>>),
+    ) -> Parsed<CopyEnd> {
         let Some(rank) = rank.filter(|_| space == Space::Global) else {
             return self.address(term, space).map(CopyEnd::Memory);
         };
         match &term.form {
-            Form::Address(inside) if let [map, coordinates] = &inside[..] => Ok(CopyEnd::Tensor {
-                map: self.bare_address(map, Space::Generic)?,
-                coordinates: self.read_all(self.list(coordinates, rank)?, Type::I32)?,
-            }),
+            Form::Address(inside) if let [map, coordinates] = &inside[..] => {
+                let count = if mode == BoxMode::Rows { 5 } else { rank };
+                let mut coordinates = self.read_all(self.list(coordinates, count)?, Type::I32)?;
+                if let Some(offsets) = offsets {
+                    coordinates.extend(self.read_all(self.list(offsets, rank - 2)?, Type::U16)?);
+                } else if mode == BoxMode::Im2col {
+                    coordinates.resize(2 * rank - 2, ZERO);
+                }
+                Ok(CopyEnd::Tensor { map: self.bare_address(map, Space::Generic)?, coordinates })
+            }
             _ => {
                 Err(self
                     .error(term.text, "expected a tensor map and coordinates, as `[map, {x, y}]`"))
@@ -264,8 +300,10 @@ impl<'a> Lowering<'a, '_> {
         };
         let (map, inputs) =
             (self.address(&terms[0], space)?, self.read(&terms[terms.len() - 1], ty)?);
-        if let Some(most) = most_code(at) {
-            self.immediate(&terms[1], |code| (0..=most).contains(&code))?;
+        if let Some(codes) = codes(at)
+            && !codes.contains(&self.immediate(&terms[1], |_| true)?)
+        {
+            return Err(self.error(terms[1].text, "this code is unknown or not modelled"));
         }
         // The hardware has room for a fifth stride, which no copy reads.
         if axes.is_none_or(|axes| axis < axes) {

@@ -1,7 +1,9 @@
 //! Floating-point arithmetic. An approximate instruction gives the nearest result (R5).
 
 use warpsift_ir::IntegerOp::{And, Or, Xor};
-use warpsift_ir::{Arith, Clamp, Comparison, FloatMode, FloatOp, Operand, Rounding, Type};
+use warpsift_ir::{
+    Arith, Clamp, Comparison, FloatMode, FloatOp, Operand, Operands, Rounding, TensorMap, Type,
+};
 
 use super::values::{constant, joined};
 use super::{Lowered, Lowering};
@@ -18,7 +20,7 @@ pub const ROUNDINGS: &[(&str, Rounding)] = &[
 
 const SIGN: u32 = 1 << 31;
 
-fn one(ty: Ty) -> warpsift_ir::Operands {
+fn one(ty: Ty) -> Operands {
     constant(ty.encode(Literal::Double(1.0)).unwrap_or_default(), ty.bits())
 }
 
@@ -38,11 +40,74 @@ impl Lowering<'_, '_> {
 
     /// `add`, `sub`, `mul`, `fma` and `mad`.
     pub fn float_basic(&mut self, op: FloatOp) -> Lowered {
-        let (ty, mut mode) = self.float_type(&[FLOATS, HALVES])?;
+        let (ty, mut mode) = self.float_type(&[FLOATS, HALVES, &["f32x2"]])?;
         mode.rounding = self.qualifiers.choose(ROUNDINGS).unwrap_or_default();
         let clamps = [("sat", Clamp::Unit), ("relu", Clamp::Relu)];
         mode.clamp = self.qualifiers.choose(&clamps).unwrap_or_default();
-        self.float(op, if op == FloatOp::Fma { 3 } else { 2 }, ty, mode)
+        let arity = if op == FloatOp::Fma { 3 } else { 2 };
+        let halves = [("f16", Type::F16), ("bf16", Type::Bf16)];
+        match (ty.element, ty.packed) {
+            (Type::F32, true) => self.on_pairs_of_singles(op, arity, ty, mode),
+            (Type::F32, false)
+                if op != FloatOp::Mul
+                    && let Some(from) = self.qualifiers.choose(&halves) =>
+            {
+                self.mixed(op, arity, from, mode)
+            }
+            (Type::F16 | Type::Bf16, _) if op == FloatOp::Fma && self.qualifiers.take("oob") => {
+                self.fma_within_bounds(ty, mode)
+            }
+            _ => self.float(op, arity, ty, mode),
+        }
+    }
+
+    fn on_pairs_of_singles(
+        &mut self,
+        op: FloatOp,
+        arity: usize,
+        ty: Ty,
+        mode: FloatMode,
+    ) -> Lowered {
+        let terms = self.counted_operands(1 + arity)?;
+        let words = self.read_all(&terms[1..], Type::U64)?;
+        let op = Arith::Float(op, Type::F32, FloatMode { packed: false, ..mode });
+        let results = [0, 1].map(|half| {
+            let inputs: Operands = words.iter().copied().skip(half).step_by(2).collect();
+            self.ir.compute(op, &inputs)[0]
+        });
+        self.write(&terms[0], ty, &results)
+    }
+
+    /// All sources but the last have a narrower type, and are widened first (T44).
+    fn mixed(&mut self, op: FloatOp, arity: usize, from: Type, mode: FloatMode) -> Lowered {
+        let terms = self.counted_operands(1 + arity)?;
+        let widen = Arith::Convert { from, to: Type::F32, mode: FloatMode::default() };
+        let mut inputs = self.read_all(&terms[1..arity], from)?;
+        inputs.iter_mut().for_each(|word| *word = self.ir.compute(widen, &[*word])[0]);
+        let last = self.read(&terms[arity], Type::F32)?;
+        self.write_result(
+            &terms[0],
+            Type::F32,
+            Arith::Float(op, Type::F32, mode),
+            &[&inputs, &last],
+        )
+    }
+
+    /// The result is zero where a factor is the NaN that fills the outside of a tensor.
+    fn fma_within_bounds(&mut self, ty: Ty, mode: FloatMode) -> Lowered {
+        let terms = self.counted_operands(4)?;
+        let inputs = self.read_all(&terms[1..], ty)?;
+        let fma = Arith::Float(FloatOp::Fma, ty.element, FloatMode { packed: false, ..mode });
+        let result = self.on_elements(ty, &inputs, |this, values| {
+            let sum = this.ir.compute(fma, values)[0];
+            values[..2].iter().fold(sum, |result, &factor| {
+                let magnitude = this.ir.word(And, factor, 0x7fff);
+                let is_outside =
+                    this.test_word(Comparison::EQ, magnitude, u32::from(TensorMap::NAN_FILL));
+                this.pick(is_outside, 0.into(), result)
+            })
+        });
+        self.write(&terms[0], ty, &result)
     }
 
     /// `abs` and `neg`.
@@ -107,15 +172,19 @@ impl Lowering<'_, '_> {
         self.write_result(d, ty, Arith::Float(FloatOp::Div, Type::F32, mode), &[&a, &[divisor]])
     }
 
-    /// `min` and `max`.
-    pub fn float_extreme(&mut self, is_max: bool) -> Lowered {
-        let (ty, mode) = self.float_type(&[FLOATS, HALVES])?;
-        let op = match (is_max, self.qualifiers.take("NaN")) {
+    pub fn extreme_of_floats(&mut self, is_max: bool) -> FloatOp {
+        match (is_max, self.qualifiers.take("NaN")) {
             (false, false) => FloatOp::Min,
             (true, false) => FloatOp::Max,
             (false, true) => FloatOp::Minimum,
             (true, true) => FloatOp::Maximum,
-        };
+        }
+    }
+
+    /// `min` and `max`.
+    pub fn float_extreme(&mut self, is_max: bool) -> Lowered {
+        let (ty, mode) = self.float_type(&[FLOATS, HALVES])?;
+        let op = self.extreme_of_floats(is_max);
         let of_magnitudes = ty.element != Type::F64 && self.qualifiers.take("abs");
         let xors_signs = of_magnitudes && self.qualifiers.take("xorsign");
         let takes_third = ty.element == Type::F32 && !xors_signs;

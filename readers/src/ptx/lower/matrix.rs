@@ -16,6 +16,8 @@ pub const FACTORS: TypeSet =
 pub const ACCUMULATORS: TypeSet = &["f16", "f32", "f64", "s32"];
 pub const MAJORS: &[(&str, bool)] = &[("row", true), ("col", false)];
 
+pub const COUNTS: &[(&str, usize)] = &[("x1", 1), ("x2", 2), ("x4", 4)];
+const NARROW: TypeSet = &["e4m3", "e5m2", "e3m2", "e2m3", "e2m1"];
 /// Each of a warpgroup's four warps computes this many rows.
 const ROWS_PER_WARP: usize = 16;
 
@@ -33,7 +35,9 @@ pub enum Summing {
 
 fn go_together([d, a, b, c]: ProductTypes) -> bool {
     let accumulates = |sum| match a {
-        Type::F16 | Type::E4m3 | Type::E5m2 => matches!(sum, Type::F16 | Type::F32),
+        Type::F16 | Type::E4m3 | Type::E5m2 | Type::E3m2 | Type::E2m3 | Type::E2m1 => {
+            matches!(sum, Type::F16 | Type::F32)
+        }
         Type::Bf16 | Type::Tf32 => sum == Type::F32,
         Type::F64 => sum == Type::F64,
         _ => sum == Type::I32,
@@ -46,11 +50,14 @@ impl<'a> Lowering<'a, '_> {
     /// How many matrices move, whether they are transposed, and their space.
     fn matrix_transfer(&mut self) -> Parsed<(usize, bool, Space)> {
         self.qualifiers.require(&["sync", "aligned", "m8n8", "b16"])?;
-        let count = self.qualifiers.one_of(&[("x1", 1), ("x2", 2), ("x4", 4)])?;
+        let count = self.qualifiers.one_of(COUNTS)?;
         Ok((count, self.qualifiers.take("trans"), self.space_among(&SHARED_SPACES[..2])))
     }
 
     pub fn ldmatrix(&mut self) -> Lowered {
+        if let Some(transposes) = self.qualifiers.choose(&[("m16n16", true), ("m8n16", false)]) {
+            return self.load_byte_matrices(transposes);
+        }
         let (count, transposed, space) = self.matrix_transfer()?;
         let [d, a] = self.operands()?;
         let rows = MatrixRows { address: self.address(a, space)?, transposed };
@@ -60,6 +67,9 @@ impl<'a> Lowering<'a, '_> {
     }
 
     pub fn stmatrix(&mut self) -> Lowered {
+        if self.qualifiers.take("m16n8") {
+            return self.store_byte_matrices();
+        }
         let (count, transposed, space) = self.matrix_transfer()?;
         let [a, b] = self.operands()?;
         let rows = MatrixRows { address: self.address(a, space)?, transposed };
@@ -69,15 +79,14 @@ impl<'a> Lowering<'a, '_> {
     }
 
     pub fn shape(&mut self) -> Parsed<Shape> {
-        self.qualifiers.refuse(|name| name == "sp" || name.starts_with("sp::"))?;
         let shape = self.qualifiers.parse(Shape::named);
         shape.ok_or_else(|| self.qualifiers.bad_combination().with_help("it needs a shape"))
     }
 
     /// The types of `d`, `a` and `b`, in that order.
-    fn result_and_factors(&mut self) -> Parsed<[Type; 3]> {
+    fn result_and_factors(&mut self, factors: TypeSet) -> Parsed<[Type; 3]> {
         let mut next = |allowed| self.qualifiers.ty(&[allowed]).map(|ty| ty.element);
-        Ok([next(ACCUMULATORS)?, next(FACTORS)?, next(FACTORS)?])
+        Ok([next(ACCUMULATORS)?, next(factors)?, next(factors)?])
     }
 
     /// Takes the qualifiers that go with a type of factor.
@@ -151,31 +160,90 @@ impl<'a> Lowering<'a, '_> {
             d_layout: self.module.layouts.of(result),
             negate_product: false,
             saturate: false,
+            sparsity: None,
         })
     }
 
     pub fn mma(&mut self) -> Lowered {
-        let shape = self.shape()?;
+        let is_sparse = self.qualifiers.take_any(&["sp", "sp::ordered_metadata"]).is_some();
+        let (shape, scaled) = (self.shape()?, self.scaled_kind()?);
         self.qualifiers.require(&["sync", "aligned"])?;
         let majors = [self.qualifiers.one_of(MAJORS)?, self.qualifiers.one_of(MAJORS)?];
-        let [d, a, b] = self.result_and_factors()?;
-        let types = [d, a, b, self.qualifiers.ty(&[ACCUMULATORS])?.element];
+        let kind = scaled
+            .map(|it| it.0)
+            .or(self.qualifiers.choose(&[("kind::f8f6f4", FactorKind::Narrow)]));
+        let [d, left, right] = self.result_and_factors(match kind {
+            None => FACTORS,
+            Some(FactorKind::Nibbles) => &["e2m1"],
+            Some(_) => NARROW,
+        })?;
+        // In a byte, an `e2m1` lies where the top of an `e2m3` does.
+        let is_in_bytes = |ty| ty == Type::E2m1 && kind == Some(FactorKind::Narrow);
+        let [a, b] = [left, right].map(|ty| if is_in_bytes(ty) { Type::E2m3 } else { ty });
+        let types = [
+            d,
+            a,
+            b,
+            self.qualifiers.ty(&[if scaled.is_some() { &["f32"] } else { ACCUMULATORS }])?.element,
+        ];
         let summing = self.summing(types)?;
-        let is_known = match (shape.m, shape.n, shape.k * a.bits().min(32) as usize) {
+        let scaling = match scaled {
+            Some((_, count)) if d == Type::F32 => {
+                Some((count, self.qualifiers.one_of(&[("ue8m0", true), ("ue4m3", false)])?))
+            }
+            Some(_) => return Err(self.qualifiers.bad_combination()),
+            None => None,
+        };
+        let terms = self
+            .counted_operands(4 + 2 * usize::from(is_sparse) + 4 * usize::from(scaled.is_some()))?;
+        self.terms = &terms[..4];
+
+        let stored = Shape { k: shape.k >> usize::from(is_sparse), ..shape };
+        let is_known = match (shape.m, shape.n, stored.k * a.bits().min(32) as usize) {
+            _ if is_sparse && (matches!(a, Type::F64 | Type::U1) || shape.m != 16) => false,
             (16, 8, 512) => a == Type::F64,
-            (16, 8, 128 | 256) => true,
+            (16, 8, 256) => true,
+            (16, 8, 128) => kind.is_none() && !(is_sparse && a.is_float() && a.bits() == 8),
             (8, 8, 128) => a == Type::F64 || !a.is_float(),
             _ => false,
         };
-        let product = if (shape, a) == (Shape { m: 8, n: 8, k: 4 }, Type::F16) {
+        let mut product = if (shape, a, is_sparse) == (Shape { m: 8, n: 8, k: 4 }, Type::F16, false)
+        {
             self.four_products(types, majors)?
         } else if is_known && majors == [true, false] {
-            self.register_product(shape, fragments_of(shape, types))?
+            let mut fragments = fragments_of(shape, types);
+            fragments[1] = Fragment::new(Role::Left, a, stored);
+            self.register_product(shape, fragments)?
         } else {
             return Err(self.qualifiers.bad_combination());
         };
-        self.emit_product(product, summing);
+        for (ty, factor) in [(left, &mut product.a), (right, &mut product.b)] {
+            if let MatrixInput::Registers { words, .. } = factor
+                && is_in_bytes(ty)
+            {
+                words
+                    .iter_mut()
+                    .for_each(|word| *word = self.ir.word(IntegerOp::And, *word, 0x3c3c_3c3c));
+            }
+        }
+        if is_sparse {
+            product.sparsity = Some(self.sparsity(&terms[4..], a, stored.k)?);
+        }
+        match scaling {
+            Some(scaling) => {
+                self.emit_scaled_product(product, &terms[terms.len() - 4..], scaling)?
+            }
+            None => self.emit_product(product, summing),
+        }
         Ok(())
+    }
+
+    /// From the metadata and the selector, for rows that hold so many elements.
+    fn sparsity(&mut self, terms: &'a [Term<'a>], ty: Type, stored: usize) -> Parsed<Sparsity> {
+        let choices =
+            512 / (stored as i64 * i64::from(ty.bits())) / if ty.bits() > 8 { 1 } else { 2 };
+        let selector = self.immediate(&terms[1], |it| (0..choices).contains(&it))? as u8;
+        Ok(Sparsity { metadata: self.word(&terms[0])?, selector })
     }
 
     fn four_products(&mut self, types: ProductTypes, majors: [bool; 2]) -> Parsed<MatrixProduct> {
@@ -207,23 +275,27 @@ impl<'a> Lowering<'a, '_> {
     }
 
     fn warpgroup_product(&mut self) -> Parsed<MatrixProduct> {
-        let Shape { m, n, k } = self.shape()?;
-        let [d_type, a_type, b_type] = self.result_and_factors()?;
+        let (is_sparse, Shape { m, n, k }) = (self.qualifiers.take("sp"), self.shape()?);
+        let stored = k >> usize::from(is_sparse);
+        let [d_type, a_type, b_type] = self.result_and_factors(FACTORS)?;
         let types = [d_type, a_type, b_type, d_type];
         let summing = self.summing(types)?;
         let is_known = summing != Summing::Differences
+            && !(is_sparse && (a_type == Type::U1 || k != 2 * stored))
             && m == 64
             && n.is_multiple_of(8)
             && (a_type.is_float() || n <= 32 || n.is_multiple_of(16))
             && (8..=256).contains(&n);
-        if !is_known || k * a_type.bits() as usize != 256 || matches!(a_type.bits(), 4 | 64) {
+        if !is_known || stored * a_type.bits() as usize != 256 || matches!(a_type.bits(), 4 | 64) {
             return Err(self.qualifiers.bad_combination());
         }
-        let [result, left, ..] = fragments_of(Shape { m: ROWS_PER_WARP, n, k }, types);
-        let ([d, a, b, accumulate], flags) = self.operands_and_optional(4)?;
+        let [result, left, ..] = fragments_of(Shape { m: ROWS_PER_WARP, n, k: stored }, types);
+        let skipped = 2 * usize::from(is_sparse);
+        let ([d, a, b, _], _) = self.operands_and_optional(4 + skipped)?;
         let a_is_shared = a.elements().len() == 1;
         let [negates_a, negates_b, transposes_a, transposes_b] =
-            self.warpgroup_flags(flags, a_type, a_is_shared)?;
+            self.warpgroup_flags(4 + skipped, a_type, a_is_shared)?;
+        let (terms, accumulate) = (self.terms, &self.terms[3 + skipped]);
         let (ty, count) = result.registers();
         let (d, layout) = (self.destinations(d, ty, count)?, self.module.layouts.of(result));
         Ok(MatrixProduct {
@@ -246,16 +318,18 @@ impl<'a> Lowering<'a, '_> {
             d_layout: layout,
             negate_product: negates_a != negates_b,
             saturate: summing == Summing::Saturating,
+            sparsity: is_sparse.then(|| self.sparsity(&terms[3..], a_type, stored)).transpose()?,
         })
     }
 
     /// Whether `a` and `b` are negated, and then whether they are transposed.
-    fn warpgroup_flags(&self, terms: &[Term], ty: Type, a_is_shared: bool) -> Parsed<[bool; 4]> {
+    fn warpgroup_flags(&self, first: usize, ty: Type, a_is_shared: bool) -> Parsed<[bool; 4]> {
         let transposes = ty.bits() == 16;
         let present = [ty.is_float(), ty.is_float(), transposes && a_is_shared, transposes];
-        self.counted_operands(4 + present.iter().filter(|&&is_present| is_present).count())?;
+        let terms = self
+            .counted_operands(first + present.iter().filter(|&&is_present| is_present).count())?;
         let mut flags = [false; 4];
-        for (index, term) in (0..4).filter(|&index| present[index]).zip(terms) {
+        for (index, term) in (0..4).filter(|&index| present[index]).zip(&terms[first..]) {
             let (off, on) = if index < 2 { (1, -1) } else { (0, 1) };
             flags[index] = self.immediate(term, |value| value == off || value == on)? == on;
         }
@@ -263,8 +337,7 @@ impl<'a> Lowering<'a, '_> {
     }
 
     fn factor_in_memory(&mut self, term: Arg<'a>, is_transposed: bool) -> Parsed<MatrixInput> {
-        let words = self.read(term, Type::U64)?;
-        Ok(MatrixInput::Shared { descriptor: [words[0], words[1]], k_major: !is_transposed })
+        Ok(MatrixInput::Shared { descriptor: self.descriptor(term)?, k_major: !is_transposed })
     }
 }
 

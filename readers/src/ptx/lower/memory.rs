@@ -1,13 +1,12 @@
 //! Loads, stores and atomics (P1 to P7).
 
-use warpsift_ir::{
-    Access, Address, Atomic, AtomicOp, NoteClass, Op, Order, Regs, Scope, Space, Type,
-};
+use warpsift_ir::*;
 
-use super::addresses::WRITABLE_SPACES;
+use super::addresses::{SHARED_SPACES, WRITABLE_SPACES};
+use super::values::constant;
 use super::{Lowered, Lowering};
 use crate::cursor::Parsed;
-use crate::ptx::syntax::Form;
+use crate::ptx::syntax::{Form, Term};
 use crate::ptx::types::*;
 
 pub const SCOPES: &[(&str, Scope)] = &[
@@ -34,6 +33,8 @@ pub const REDUCTIONS: &[(&str, AtomicOp)] = &[
 ];
 
 const DATA_TYPES: &[TypeSet] = &[BYTES, BITS, INTEGERS, FLOATS, &["b128"]];
+const MULTIMEM_TYPES: &[TypeSet] =
+    &[WIDE_BITS, WIDE_INTEGERS, FLOATS, HALVES, &["e4m3", "e5m2", "e4m3x2", "e5m2x2"]];
 const MAX_ACCESS_BYTES: usize = 32;
 
 const CACHE_HINTS: &[&str] = &[
@@ -58,7 +59,7 @@ struct Transfer {
     count: usize,
 }
 
-impl Lowering<'_, '_> {
+impl<'a> Lowering<'a, '_> {
     /// Drops cache hints, and the operand that holds a policy (P5).
     pub fn skip_cache_hints(&mut self) -> Lowered {
         while self.qualifiers.parse(|name| CACHE_HINTS.contains(&name).then_some(())).is_some() {}
@@ -134,10 +135,20 @@ impl Lowering<'_, '_> {
         if self.qualifiers.take("async") {
             return self.store_async(false);
         }
-        self.qualifiers.refuse(|name| matches!(name, "const" | "bulk"))?;
+        if self.qualifiers.take("bulk") {
+            return self.store_zeros();
+        }
+        self.qualifiers.refuse(|name| name == "const")?;
         let Transfer { mut access, space, ty, count } =
             self.transfer(&[RELAXED, RELEASE], &["cg", "wt"], &["wb", "cs"])?;
         let [a, b] = self.operands()?;
+        if b.elements().len() == count
+            && count > 1
+            && b.elements().iter().any(|it| matches!(it.form, Form::Sink))
+        {
+            access.address = self.address(a, space)?;
+            return self.store_some(access, b.elements(), ty);
+        }
         let inputs = self.read_vector(b, ty, count)?;
         if space == Space::Param
             && let Some(slice) = self.parameter_slice(a, access.bytes())?
@@ -150,6 +161,91 @@ impl Lowering<'_, '_> {
             return Err(self.error(a.text, "a kernel's parameters cannot be written"));
         }
         self.ir.emit(Op::Store { access, inputs });
+        Ok(())
+    }
+
+    /// A vector in which `_` skips an element (T45).
+    fn store_some(&mut self, whole: Access, terms: &'a [Term<'a>], ty: Ty) -> Lowered {
+        let start = self.ir.word(IntegerOp::Add, whole.address.low, whole.address.offset as u32);
+        self.require_aligned(start, whole.align.into(), "a vector must be aligned to its size");
+        for (index, term) in (0..).zip(terms).filter(|(_, it)| !matches!(it.form, Form::Sink)) {
+            let address = self.advanced(whole.address, (index * ty.bytes() as u32).into());
+            let access = Access { address, elements: 1, align: ty.bytes() as u8, ..whole };
+            let inputs = self.read_low(term, ty)?;
+            self.ir.emit(Op::Store { access, inputs });
+        }
+        Ok(())
+    }
+
+    /// `st.bulk` (T45).
+    fn store_zeros(&mut self) -> Lowered {
+        self.qualifiers.take("weak");
+        let space = self.space_among(&SHARED_SPACES[..2]);
+        let [a, size, value] = self.operands()?;
+        self.immediate(value, |value| value == 0)?;
+        let (start, size) =
+            (self.shared_address(a, space)?, self.read_low(size, Type::U32.into())?[0]);
+        self.require_aligned(size, 8, "the size of `st.bulk` must be a multiple of 8 bytes");
+        // A store past all of shared memory shows what the rest would.
+        let most = self.module.target.limits.shared_bytes_per_cta.saturating_add(8);
+        let size = self.ir.word(IntegerOp::Min, size, most);
+        self.repeat(size, 8, |this, done| {
+            let access = Access::plain(this.advanced(start, done), 8);
+            this.ir.emit(Op::Store { access, inputs: constant(0, 64) });
+        });
+        Ok(())
+    }
+
+    /// A weak store that leaves 128 bytes uninitialised.
+    pub fn discard(&mut self) -> Lowered {
+        let space = self.space_among(&WRITABLE_SPACES[..1]);
+        self.qualifiers.require(&["L2"])?;
+        let [a, size] = self.operands()?;
+        let (start, size) = (self.address(a, space)?, self.immediate(size, |it| it == 128)? as u32);
+        let low = self.ir.word(IntegerOp::Add, start.low, start.offset as u32);
+        self.require_aligned(low, size, "`discard` needs an address that is a multiple of 128");
+        for at in (0..size).step_by(16) {
+            let access = Access {
+                purpose: Purpose::Discard,
+                ..Access::plain(self.advanced(start, at.into()), 16)
+            };
+            self.ir.emit(Op::Store { access, inputs: [Operand::Undefined; 4].into() });
+        }
+        Ok(())
+    }
+
+    /// Every address has one copy here, so a reduction over its copies is that copy.
+    pub fn multimem(&mut self) -> Lowered {
+        let kind = self.qualifiers.require_any(&["ld_reduce", "st", "red"])?;
+        let (ty, count) = (self.qualifiers.ty(MULTIMEM_TYPES)?, self.qualifiers.vector());
+        let op = if kind == "st" {
+            AtomicOp::Exchange
+        } else {
+            self.qualifiers.one_of(&REDUCTIONS[..6])?
+        };
+        self.qualifiers.take_any(if kind == "ld_reduce" { &["acc::f32", "acc::f16"] } else { &[] });
+        let stronger = if kind == "ld_reduce" { ACQUIRE } else { RELEASE };
+        let order = self.qualifiers.choose(&[("weak", Order::Weak), RELAXED, stronger]);
+        let access = Access {
+            order: order.unwrap_or(if kind == "red" { Order::Relaxed } else { Order::Weak }),
+            scope: self.qualifiers.choose(SCOPES).unwrap_or(Scope::System),
+            ..self.vector_access(ty, count)?
+        };
+        let space = self.space_among(&WRITABLE_SPACES[..1]);
+        let [first, second] = self.operands()?;
+        if kind == "ld_reduce" {
+            let access = Access { address: self.address(second, space)?, ..access };
+            return self.write_vector(first, ty, count, |this, outputs| {
+                this.ir.emit(Op::Load { access, outputs })
+            });
+        }
+        let access = Access { address: self.address(first, space)?, ..access };
+        let (value, ty) = (self.read_vector(second, ty, count)?, ty.element);
+        let (expected, old) = Default::default();
+        self.ir.emit(match kind {
+            "st" => Op::Store { access, inputs: value },
+            _ => Op::Atomic(Box::new(Atomic { access, op, ty, value, expected, old })),
+        });
         Ok(())
     }
 

@@ -7,7 +7,9 @@
 mod addresses;
 mod barriers;
 mod bits;
+mod byte_matrices;
 mod calls;
+mod cancel;
 mod compare;
 mod control;
 mod convert;
@@ -21,8 +23,12 @@ mod opcodes;
 mod operands;
 mod qualifiers;
 mod register_counts;
+mod scales;
 mod scopes;
 mod special;
+mod stack;
+mod tensor_memory;
+mod tensor_products;
 mod values;
 mod video;
 mod warp;
@@ -57,6 +63,9 @@ struct Lowering<'a, 'm> {
     /// A parameter of this function lives in local memory, since its address is taken.
     has_parameter_in_memory: bool,
     carry: Option<Reg>,
+    /// Whether its instructions on tensor memory are those of a pair, once one has said.
+    is_paired: Option<bool>,
+    stack: Option<stack::Stack>,
     qualifiers: Qualifiers<'a>,
     terms: &'a [Term<'a>],
 }
@@ -84,12 +93,15 @@ pub fn function<'a>(
         block_order: vec![BlockId(0)],
         has_parameter_in_memory: false,
         carry: None,
+        is_paired: None,
+        stack: None,
         terms: &[],
     };
     match header.is_kernel {
         true => lowering.declare_kernel_parameters(body)?,
         false => lowering.declare_function_parameters(body)?,
     }
+    lowering.declare_stack(body);
     lowering.scope(body)?;
     lowering.end_with_return()?;
     Ok(control::in_text_order(lowering.ir.function, &lowering.block_order))

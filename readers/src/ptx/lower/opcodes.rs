@@ -18,6 +18,7 @@ const LOWERINGS: &[(&str, Lower)] = &[
     ("activemask", |l| l.activemask()),
     ("add", |l| if l.is_on_floats() { l.float_basic(FloatOp::Add) } else { l.add(false) }),
     ("addc", |l| l.add_with_carry(false, true)),
+    ("alloca", |l| l.alloca()),
     ("and", |l| l.logic(IntegerOp::And)),
     ("applypriority", |l| l.cache_hint()),
     ("atom", |l| l.atomic(true)),
@@ -32,6 +33,7 @@ const LOWERINGS: &[(&str, Lower)] = &[
     ("brkpt", |l| l.trap()),
     ("brx", |l| l.brx()),
     ("call", |l| l.call()),
+    ("clusterlaunchcontrol", |l| l.cluster_launch_control()),
     ("clz", |l| l.on_all_bits(IntegerOp::LeadingZeros)),
     ("cnot", |l| l.cnot()),
     ("copysign", |l| l.copysign()),
@@ -40,6 +42,7 @@ const LOWERINGS: &[(&str, Lower)] = &[
     ("createpolicy", |l| l.createpolicy()),
     ("cvt", |l| l.cvt()),
     ("cvta", |l| l.cvta()),
+    ("discard", |l| l.discard()),
     ("div", |l| if l.is_on_floats() { l.float_div() } else { l.divide(IntegerOp::Div) }),
     ("dp2a", |l| l.dot_product(2)),
     ("dp4a", |l| l.dot_product(4)),
@@ -71,6 +74,7 @@ const LOWERINGS: &[(&str, Lower)] = &[
     ("movmatrix", |l| l.movmatrix()),
     ("mul", |l| if l.is_on_floats() { l.float_basic(FloatOp::Mul) } else { l.mul() }),
     ("mul24", |l| l.multiply_24(false)),
+    ("multimem", |l| l.multimem()),
     ("nanosleep", |l| l.nanosleep()),
     ("neg", |l| if l.is_on_floats() { l.float_sign(FloatOp::Neg) } else { l.neg() }),
     ("not", |l| l.not()),
@@ -99,11 +103,14 @@ const LOWERINGS: &[(&str, Lower)] = &[
     ("slct", |l| l.slct()),
     ("sqrt", |l| l.sqrt()),
     ("st", |l| l.store()),
+    ("stackrestore", |l| l.stackrestore()),
+    ("stacksave", |l| l.stacksave()),
     ("stmatrix", |l| l.stmatrix()),
     ("sub", |l| if l.is_on_floats() { l.float_basic(FloatOp::Sub) } else { l.add(true) }),
     ("subc", |l| l.add_with_carry(true, true)),
     ("szext", |l| l.szext()),
     ("tanh", |l| l.approximate(FloatOp::Tanh)),
+    ("tcgen05", |l| l.tcgen05()),
     ("tensormap", |l| l.tensormap()),
     ("testp", |l| l.testp()),
     ("trap", |l| l.trap()),
@@ -136,25 +143,17 @@ const LOWERINGS: &[(&str, Lower)] = &[
     ("xor", |l| l.logic(IntegerOp::Xor)),
 ];
 
-const NOT_MODELLED: &[(&[&str], &str)] = &[
-    (&["tex", "tld4", "txq", "istypep", "suld", "sust", "sured", "suq"], "textures and surfaces"),
-    (&["tcgen05", "clusterlaunchcontrol"], "the instructions of sm_100 and later"),
-    (&["multimem"], "addresses that span devices"),
-    (&["alloca", "stacksave", "stackrestore"], "stack frames of varying size"),
-    (&["discard"], "discarded cache lines"),
-];
+const OF_TEXTURES: &[&str] = &["tex", "tld4", "txq", "istypep", "suld", "sust", "sured", "suq"];
 
 pub fn lowering_of(input: &Input, instruction: &Instruction) -> Parsed<Lower> {
     static BY_OPCODE: LazyLock<HashMap<&str, Lower>> =
         LazyLock::new(|| LOWERINGS.iter().copied().collect());
     let &Instruction { opcode, mnemonic, .. } = instruction;
-    BY_OPCODE.get(opcode).copied().ok_or_else(|| {
-        match NOT_MODELLED.iter().find(|(opcodes, _)| opcodes.contains(&opcode)) {
-            Some((_, family)) => error_at(input, mnemonic, format!("`{mnemonic}` is not modelled"))
-                .with_help(format!("{family} are not supported")),
-            None => error_at(input, opcode, format!("unknown instruction `{mnemonic}`"))
-                .suggesting(opcode, LOWERINGS.iter().map(|&(known, _)| known)),
-        }
+    BY_OPCODE.get(opcode).copied().ok_or_else(|| match OF_TEXTURES.contains(&opcode) {
+        true => error_at(input, mnemonic, format!("`{mnemonic}` is not modelled"))
+            .with_help("textures and surfaces are not supported"),
+        false => error_at(input, opcode, format!("unknown instruction `{mnemonic}`"))
+            .suggesting(opcode, LOWERINGS.iter().map(|&(known, _)| known)),
     })
 }
 

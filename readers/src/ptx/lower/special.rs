@@ -103,7 +103,7 @@ impl Lowering<'_, '_> {
         Some(self.ir.word(op, value, size))
     }
 
-    fn cluster_size(&mut self) -> Operand {
+    pub fn cluster_size(&mut self) -> Operand {
         let [x, y, z] = [0, 1, 2].map(|axis| self.ir.special(Special::ClusterDim(axis)));
         let area = self.ir.word(Mul, x, y);
         self.ir.word(Mul, area, z)

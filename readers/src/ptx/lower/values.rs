@@ -40,6 +40,17 @@ impl Lowering<'_, '_> {
         self.ir.emit(Op::Compute { op, inputs: joined(inputs), outputs });
     }
 
+    /// Emits an operation for the lanes in which both the guard and a predicate hold.
+    pub fn emit_if(&mut self, condition: Operand, op: Op) {
+        let own = self.ir.guard;
+        let holds = own.map_or(ONE, |it| self.ir.word(Xor, it.predicate, u32::from(it.negated)));
+        if let Operand::Reg(predicate) = self.ir.word(And, holds, condition) {
+            self.ir.guard = Some(warpsift_ir::Guard { predicate, negated: false });
+        }
+        self.ir.emit(op);
+        self.ir.guard = own;
+    }
+
     pub fn integer(&mut self, op: IntegerOp, ty: Type, inputs: &[&[Operand]]) -> Operands {
         self.ir.compute(Arith::Integer(op, ty), &joined(inputs))
     }

@@ -7,33 +7,54 @@ use warpsift_ir::{Collective, CollectiveOp, Comparison, Op, Operand, Special, Ty
 use super::memory::REDUCTIONS;
 use super::values::{ONE, ZERO};
 use super::{Lowered, Lowering};
+use crate::cursor::Parsed;
 use crate::ptx::types::{WIDE_BITS, WORD_INTEGERS};
 
 pub const WHOLE_WARP: Operand = Operand::Constant(!0);
 
 impl Lowering<'_, '_> {
-    fn collective(&mut self, op: CollectiveOp, members: Operand, inputs: &[Operand]) -> Operand {
+    fn collective(
+        &mut self,
+        op: CollectiveOp,
+        members: impl Into<Option<Operand>>,
+        inputs: &[Operand],
+    ) -> Operand {
         let output = self.ir.new_reg();
-        let (members, outputs) = (smallvec![members], smallvec![output]);
+        let (members, outputs) = (members.into().into_iter().collect(), smallvec![output]);
         let collective = Collective { op, members, inputs: inputs.into(), outputs };
         self.ir.emit(Op::Collective(Box::new(collective)));
         output.into()
     }
 
-    pub fn gather(&mut self, members: Operand, value: Operand, lane: Operand) -> Operand {
+    pub fn gather(
+        &mut self,
+        members: impl Into<Option<Operand>>,
+        value: Operand,
+        lane: Operand,
+    ) -> Operand {
         self.collective(CollectiveOp::Gather, members, &[value, lane, Operand::Undefined])
     }
 
-    pub fn ballot(&mut self, members: Operand, predicate: Operand) -> Operand {
+    pub fn ballot(&mut self, members: impl Into<Option<Operand>>, predicate: Operand) -> Operand {
         self.collective(CollectiveOp::Ballot, members, &[predicate])
+    }
+
+    /// Takes the last operand. Without `.sync` there is none, and whoever is here takes part (W4).
+    fn members(&mut self) -> Parsed<Option<Operand>> {
+        if self.qualifiers.take("sync") {
+            self.split_off_last().and_then(|mask| self.word(mask)).map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
     pub fn shfl(&mut self) -> Lowered {
         let mode = self.qualifiers.require_any(&["bfly", "down", "idx", "up"])?;
-        self.qualifiers.require(&["sync", "b32"])?;
-        let [d, value, b, c, members] = self.operands()?;
+        self.qualifiers.require(&["b32"])?;
+        let members = self.members()?;
+        let [d, value, b, c] = self.operands()?;
         let (value, b, c) = (self.word(value)?, self.word(b)?, self.word(c)?);
-        let (members, lane) = (self.word(members)?, self.ir.special(Special::Lane));
+        let lane = self.ir.special(Special::Lane);
         let shifted = self.ir.word(ShiftRight, c, 8);
         let segment = self.ir.word(And, shifted, 31);
         let within = self.ir.word(Xor, segment, 31);
@@ -55,9 +76,10 @@ impl Lowering<'_, '_> {
 
     pub fn vote(&mut self) -> Lowered {
         let mode = self.qualifiers.require_any(&["ballot", "all", "any", "uni"])?;
-        self.qualifiers.require(&["sync", if mode == "ballot" { "b32" } else { "pred" }])?;
-        let [d, predicate, members] = self.operands()?;
-        let (predicate, members) = (self.predicate(predicate)?, self.word(members)?);
+        self.qualifiers.require(&[if mode == "ballot" { "b32" } else { "pred" }])?;
+        let members = self.members()?;
+        let [d, predicate] = self.operands()?;
+        let predicate = self.predicate(predicate)?;
         let mut nobody_has = |value: u32| {
             let has = self.test_word(Comparison::EQ, predicate, value);
             let lanes = self.ballot(members, has);
@@ -99,10 +121,21 @@ impl Lowering<'_, '_> {
     pub fn redux(&mut self) -> Lowered {
         let op = self.qualifiers.one_of(&REDUCTIONS[..6])?;
         self.qualifiers.require(&["sync"])?;
-        let ty = self.qualifiers.ty(&[WORD_INTEGERS, &["b32"]])?.element;
+        let ty = self.qualifiers.ty(&[WORD_INTEGERS, &["b32", "f32"]])?.element;
+        let [of_magnitudes, keeps_nan] =
+            ["abs", "NaN"].map(|name| ty == Type::F32 && self.qualifiers.take(name));
         let [d, value, members] = self.operands()?;
-        let (value, members) = (self.word(value)?, self.word(members)?);
-        let result = self.collective(CollectiveOp::Reduce(op, ty), members, &[value]);
+        let (mut value, members) = (self.word(value)?, self.word(members)?);
+        if of_magnitudes {
+            value = self.ir.word(And, value, u32::MAX >> 1);
+        }
+        let mut result = self.collective(CollectiveOp::Reduce(op, ty), members, &[value]);
+        if keeps_nan {
+            let is_nan = self.test(Comparison::UNORDERED, ty, &[value], &[value]);
+            let any = self.ballot(members, is_nan);
+            let any = self.test_word(Comparison::NE, any, 0);
+            result = self.pick(any, (u32::MAX >> 1).into(), result);
+        }
         self.write(d, ty, &[result])
     }
 

@@ -52,6 +52,8 @@ fn copy(source: CopyEnd, destination: CopyEnd, bytes: usize) -> AsyncCopy {
         reduce: None,
         multicast: None,
         proxy: Proxy::Generic,
+        mode: Default::default(),
+        signals_pair: false,
         completion: Completion::Group(Queue::Copy),
     }
 }
@@ -269,6 +271,7 @@ impl<'a> Lowering<'a> {
             element_strides: [1; 5],
             swizzle_bytes: swizzle.transpose()?.unwrap_or(0),
             fills_with_nan: self.named_choice(arguments, "fill", &fills)?.unwrap_or(false),
+            ..TensorMap::default()
         };
         let sides = match arguments.named("box").map(|sides| &sides.kind) {
             Some(ExprKind::List(sides)) if sides.len() == map.rank => sides,

@@ -286,5 +286,6 @@ fn product(
         d_layout: layout,
         negate_product: false,
         saturate: false,
+        sparsity: None,
     }
 }

@@ -228,11 +228,11 @@ fn add_step<S: Simd, const DOWN: usize, const ACROSS: usize, const IS_FLOAT: boo
 }
 
 #[inline(always)]
-fn settle_nans<S: Simd>(simd: S, sums: u32x16<S>) -> u32x16<S> {
+pub fn settle_nans<S: Simd>(simd: S, sums: u32x16<S>) -> u32x16<S> {
     floats(sums).is_nan().select(u32x16::splat(simd, !SIGN), sums)
 }
 
 #[inline(always)]
-fn floats<S: Simd>(words: u32x16<S>) -> f32x16<S> {
+pub fn floats<S: Simd>(words: u32x16<S>) -> f32x16<S> {
     words.bitcast()
 }

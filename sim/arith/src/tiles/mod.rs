@@ -8,6 +8,7 @@
 //! those lanes' words are stored, and how they got there, is the caller's concern.
 
 mod blocks;
+mod columns;
 mod gathers;
 mod packing;
 mod places;
@@ -20,6 +21,7 @@ use fearless_simd::prelude::*;
 use warpsift_ir::{Arith, FloatMode, IntegerOp, Layout, MatrixProduct, Type};
 
 use self::blocks::Blocks;
+pub use self::columns::{add_products, widen};
 use self::gathers::Gathers;
 use self::packing::{elements_per_word, pack, unpack};
 use self::places::Places;

@@ -50,7 +50,7 @@ pub fn unpack(
     transposes: bool,
     file: &[Slab],
     lists: Lists,
-    tile: &mut Tile,
+    tile: &mut [Slab],
 ) {
     macro_rules! elements {
         ($bits:expr, $widen:expr) => {
@@ -71,6 +71,9 @@ pub fn unpack(
         Type::F16 => floats!(F16),
         Type::Bf16 => floats!(Bf16),
         Type::Tf32 => floats!(Tf32),
+        Type::E2m1 => floats!(E2m1),
+        Type::E2m3 => floats!(E2m3),
+        Type::E3m2 => floats!(E3m2),
         Type::E4m3 => floats!(E4m3),
         Type::E5m2 => floats!(E5m2),
         Type::E4m3Fnuz => floats!(E4m3Fnuz),
@@ -91,7 +94,7 @@ fn each_element<S: Simd>(
     transposes: bool,
     file: &[Slab],
     [warps, slabs]: Lists,
-    tile: &mut Tile,
+    tile: &mut [Slab],
     widen: impl Fn(u32) -> u32,
 ) {
     let mut filled = 0;
@@ -116,7 +119,7 @@ fearless_simd::kernel!(
         transposes: bool,
         file: &[Slab],
         lists: Lists<'_>,
-        tile: &mut Tile,
+        tile: &mut [Slab],
     ) {
         use std::arch::x86_64::*;
         let lows_then_highs = _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);

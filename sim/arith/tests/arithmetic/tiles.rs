@@ -49,6 +49,7 @@ fn product([m, n, k]: [usize; 3], [a, b, sums]: [Layout; 3], ty: Type, sum: Type
         d_layout: sums,
         negate_product: false,
         saturate: false,
+        sparsity: None,
     }
 }
 

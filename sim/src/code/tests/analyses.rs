@@ -215,6 +215,7 @@ fn product(b: &mut Builder, accumulator: Reg) {
         d_layout: layout,
         negate_product: false,
         saturate: false,
+        sparsity: None,
     })));
 }
 

@@ -87,6 +87,7 @@ fn awaited(names: Names, waiter: &Waiter) -> (String, String) {
         Awaited::Lanes { missing } => (lanes(missing), "of its own warp".into()),
         Awaited::Nothing => ("the end of its loop".into(), "reads nothing that can end it".into()),
         Awaited::OwnWarp => ("its turn in the warp".into(), "one program counter for all".into()),
+        Awaited::Columns => ("tensor memory".into(), "lacks columns, or a partner".into()),
         Awaited::Warpgroup => ("its warpgroup".into(), "to commit its products".into()),
         Awaited::Registers { lacking } => {
             ("its CTA's pool".into(), format!("lacks {lacking} registers"))
@@ -104,9 +105,10 @@ fn could_provide(names: Names, waiter: &Waiter, other: &Waiter) -> bool {
         Awaited::Change { .. } => true,
         Awaited::EarlierLaunch => theirs.site.launch < own.site.launch,
         Awaited::Phase { .. } | Awaited::Warps { number: None, .. } => same_cluster,
-        Awaited::Warps { .. } | Awaited::Warpgroup | Awaited::Registers { .. } => {
-            own.epoch.cta == theirs.epoch.cta
-        }
+        Awaited::Warps { .. }
+        | Awaited::Warpgroup
+        | Awaited::Columns
+        | Awaited::Registers { .. } => own.epoch.cta == theirs.epoch.cta,
         Awaited::Lanes { .. } | Awaited::OwnWarp => {
             (own.epoch.cta, own.epoch.agent) == (theirs.epoch.cta, theirs.epoch.agent)
         }

@@ -1,7 +1,7 @@
 //! A few words for each kind of step.
 
 use warpsift_ir::{
-    Barrier, Half, MbarrierAction, Op, Order, Participants, ProxyFence, Space, Spaces,
+    Barrier, Half, MbarrierAction, Op, Order, Participants, ProxyFence, Space, Spaces, TensorOp,
 };
 
 use crate::detect::Cause;
@@ -110,6 +110,19 @@ pub fn synchronisation(op: &Op) -> Option<String> {
             MbarrierAction::Test { .. } => "waits at mbarrier",
         },
         Op::Copy(_) => "starts a copy",
+        Op::Tensor(op) => match **op {
+            TensorOp::Allocate { .. } => "allocates columns",
+            TensorOp::Free { .. } => "frees columns",
+            TensorOp::Relinquish => "gives up its permit",
+            TensorOp::Wait { for_stores: false } => "waits for its loads",
+            TensorOp::Wait { for_stores: true } => "waits for its stores",
+            TensorOp::Commit { .. } => "commits to mbarrier",
+            TensorOp::Release | TensorOp::Acquire => "tensor-memory fence",
+            TensorOp::Load { .. }
+            | TensorOp::Store { .. }
+            | TensorOp::Copy(_)
+            | TensorOp::Multiply(_) => return None,
+        },
         Op::Commit(_) => "commits a group",
         Op::WaitGroups { keep: 0, .. } => "waits for its groups",
         Op::WaitGroups { keep, .. } => return Some(format!("waits for groups (all but {keep})")),

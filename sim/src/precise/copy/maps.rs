@@ -89,7 +89,7 @@ pub(super) fn read_tensor_map(
             &mut cx.detector,
             cx.threads.actor(at, issued.lanes, pc),
             None,
-            || "a copy is given bytes that are not a valid tiled tensor map".into(),
+            || "a copy is given bytes that are not a valid tensor map".into(),
         );
     }
     map.map(|map| (map, read))

@@ -1,9 +1,11 @@
 //! Which bytes a copy moves, from its operands and its tensor map.
 
+use warpsift_ir::{Address, Packing};
+
 use super::*;
 use crate::memory::Pointer;
 use crate::precise::copy::maps;
-use crate::precise::{Context, address, operands, restrictions};
+use crate::precise::{Context, Halt, address, operands, restrictions};
 
 pub(super) fn plan_moves(
     cx: &mut Context,
@@ -35,20 +37,13 @@ pub(super) fn plan_moves(
         .iter()
         .map(|&word| operands::control_word(cx, at, pc, lane, word) as i32)
         .collect();
-    if coordinates.len() != map.rank {
-        restrictions::misuse(
-            &mut cx.detector,
-            cx.threads.actor(at, issued.lanes, pc),
-            None,
-            || {
-                format!(
-                    "a copy gives {} coordinates for a tensor of {} dimensions",
-                    coordinates.len(),
-                    map.rank
-                )
-            },
-        );
+    let actor = cx.threads.actor(at, issued.lanes, pc);
+    if let Some(text) = box_mismatch(&map, copy.mode, coordinates.len()) {
+        restrictions::misuse(&mut cx.detector, actor, None, || text);
         return Planned::default();
+    }
+    if !is_load && map.packing == Some(Packing::PaddedSixes) {
+        cx.steering.halt = Some(Halt::Unmodelled(actor, "a store of elements of 6 bits"));
     }
     if let Some((kind, rule)) = box_flaw(copy, &map, &coordinates) {
         restrictions::break_rule(cx, at, pc, issued.lanes, kind, rule);
@@ -60,7 +55,7 @@ pub(super) fn plan_moves(
     }
     let (mut pieces, mut fill) = (Vec::new(), Value::ZERO);
     let rank_bits = start.address & !u64::from(warpsift_ir::address::SHARED_OFFSET_MASK);
-    box_pieces(&map, &coordinates, (start.address - rank_bits) as u32, &mut pieces);
+    box_pieces(&map, copy.mode, &coordinates, (start.address - rank_bits) as u32, &mut pieces);
     fill_outside(&map, fill.bytes_mut());
     let mut moves = SmallVec::with_capacity(pieces.len());
     for piece in pieces.into_iter().filter(|piece| is_load || piece.global.is_some()) {
@@ -82,7 +77,24 @@ pub(super) fn plan_moves(
     }
     let is_tf32 = map.element == Type::Tf32;
     let reduce = copy.reduce.map(|(op, _)| (op, if is_tf32 { Type::F32 } else { map.element }));
-    Planned { moves, reduce, rounds: is_tf32 && is_load, map_read }
+    Planned { moves, reduce, rounds: is_tf32 && is_load, map_read, fails_to_cancel: false }
+}
+
+pub(super) fn plan_answer(
+    cx: &mut Context,
+    at: At,
+    pc: Pc,
+    lane: usize,
+    to: &Address,
+    cancelled: Option<u32>,
+) -> Planned {
+    let (mut answer, bytes) = (Value::ZERO, size_of::<[u32; 4]>());
+    operands::use_address(cx, at, pc, 1 << lane, to);
+    let destination = copy_end(cx, at, pc, lane, cx.threads.address_of(at, lane, to), bytes, bytes);
+    answer.words[..4].copy_from_slice(&cx.threads.plan(at).answer_to_cancellation(cancelled));
+    let moves =
+        smallvec::smallvec![Move { source: Source::Bytes(Box::new(answer)), destination, bytes }];
+    Planned { moves, fails_to_cancel: cancelled.is_none(), ..Planned::default() }
 }
 
 fn plan_linear(

@@ -69,6 +69,7 @@ impl Runtime<'_> {
             element_strides: padded(&self.host().read_ints(element_strides, rank as u64)?, 1),
             swizzle_bytes,
             fills_with_nan: fill != 0,
+            ..TensorMap::default()
         })
     }
 }

@@ -1,0 +1,90 @@
+//! `alloca`, `stacksave` and `stackrestore`.
+//!
+//! A function that has them gets a local variable as large as a thread's stack, and takes its
+//! allocations from the top of that.
+
+use warpsift_ir::IntegerOp::*;
+use warpsift_ir::{Comparison, Op, Operand, Reg, Space, Type, Variable, VariableId};
+
+use super::values::ZERO;
+use super::{Lowered, Lowering};
+use crate::cursor::Parsed;
+use crate::ptx::syntax::{Statement, walk};
+use crate::ptx::types::Ty;
+
+/// For a target that states no size.
+const STACK_BYTES: u32 = 1024;
+const LEAST_ALIGNMENT: i64 = 8;
+
+#[derive(Clone, Copy)]
+pub struct Stack {
+    bottom: Operand,
+    pointer: Reg,
+}
+
+impl<'a> Lowering<'a, '_> {
+    pub fn declare_stack(&mut self, body: &'a [Statement<'a>]) {
+        let mut is_used = false;
+        walk(body, &mut |statement| {
+            is_used |= matches!(statement, Statement::Instruction(it)
+                if matches!(it.opcode, "alloca" | "stacksave" | "stackrestore"));
+        });
+        if !is_used {
+            return;
+        }
+        let bytes = self.module.target.limits.stack_bytes.unwrap_or(STACK_BYTES);
+        let id = VariableId(self.module.variables.len() as u32);
+        self.module.variables.push(Variable {
+            symbol: "alloca".into(),
+            name: "alloca".into(),
+            space: Space::Local,
+            bytes: Some(bytes as usize),
+            align: 16,
+            ..Variable::default()
+        });
+        self.ir.function.locals.push(id);
+        let (bottom, pointer) = (self.ir.address_of(id)[0], self.ir.new_reg());
+        let top = self.ir.word(Add, bottom, bytes);
+        self.ir.assign(&[pointer], &[top]);
+        self.stack = Some(Stack { bottom, pointer });
+    }
+
+    fn stack_and_type(&mut self) -> Parsed<(Stack, Ty)> {
+        self.qualifiers.take("local");
+        let ty = self.qualifiers.ty(&[&["u32", "u64"]])?;
+        Ok((self.stack.expect("it is declared before the body"), ty))
+    }
+
+    pub fn alloca(&mut self) -> Lowered {
+        let (Stack { bottom, pointer }, ty) = self.stack_and_type()?;
+        let ([d, size], alignment) = self.operands_and_optional(1)?;
+        let is_alignment = |it: i64| (0..=1 << 23).contains(&it) && it.count_ones() <= 1;
+        let alignment = alignment.first().map_or(Ok(0), |it| self.immediate(it, is_alignment))?;
+        let size = self.read(size, ty)?;
+        let lowered = self.ir.word(Sub, pointer, size[0]);
+        let start = self.ir.word(And, lowered, -alignment.max(LEAST_ALIGNMENT) as u32);
+        let room = self.ir.word(Sub, pointer, bottom);
+        let size = self.resize(&size, ty.element, 64);
+        let fits = self.test(Comparison::LE, Type::U64, &size, &[room, ZERO]);
+        let is_inside = self.test_word(Comparison::GE, start, bottom);
+        let condition = self.ir.word(And, fits, is_inside);
+        let rule = "an `alloca` must fit in the thread's stack";
+        self.ir.emit(Op::Require { condition, rule, is_of_alignment: false });
+        self.ir.assign(&[pointer], &[start]);
+        self.write(d, ty, &[start, ZERO])
+    }
+
+    pub fn stacksave(&mut self) -> Lowered {
+        let (stack, ty) = self.stack_and_type()?;
+        let [d] = self.operands()?;
+        self.write(d, ty, &[stack.pointer.into(), ZERO])
+    }
+
+    pub fn stackrestore(&mut self) -> Lowered {
+        let (stack, ty) = self.stack_and_type()?;
+        let [a] = self.operands()?;
+        let saved = self.read(a, ty)?;
+        self.ir.assign(&[stack.pointer], &saved);
+        Ok(())
+    }
+}
