@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import im2col
 import scalar
 import tiles
 from suite import Suite
@@ -34,6 +35,8 @@ def main() -> None:
         (tiles.group_products, 128),
         (tiles.tensor_loads, 128),
         (tiles.tensor_stores, 128),
+        (tiles.rare_products, 64),
+        (im2col.pixel_copies, 128),
     ]:
         suite = Suite(build.__name__, threads)
         build(suite)

@@ -3,7 +3,7 @@
 import argparse
 import ctypes
 import tomllib
-from ctypes import byref, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,12 @@ class Driver:
         ]
         tensor = ELEMENTS.index(keys["dtype"]), rank, c_void_p(buffer + keys["offset"])
         modes = 0, SWIZZLES.index(keys.get("swizzle", 0)), 0, int("fill" in keys)
-        self("cuTensorMapEncodeTiled", encoded, *tensor, *shape, *box, *modes)
+        if pixels := keys.get("im2col"):
+            corners = [(c_int * rank)(*pixels[key]) for key in ("lower", "upper")]
+            sizes = *corners, pixels["channels"], pixels["pixels"], box[1]
+            self("cuTensorMapEncodeIm2col", encoded, *tensor, *shape, *sizes, *modes)
+        else:
+            self("cuTensorMapEncodeTiled", encoded, *tensor, *shape, *box, *modes)
         return encoded
 
 

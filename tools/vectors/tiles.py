@@ -75,6 +75,16 @@ def warp_products(suite: Suite) -> None:
         suite.family(f"{opcode} {', '.join(operands)}", " ".join(d), inputs)
 
 
+def rare_products(suite: Suite) -> None:
+    suite.family("fma.rn.oob(|.relu).(f16x2|bf16x2)", "b32", "filled filled filled")
+    for m, k in [(8, 4), (16, 4), (16, 8), (16, 16)]:
+        a, b, c = m * k // 32, k // 4, m // 4
+        operands = [group("d", 0, c), group("a", 0, a), group("a", a, b)]
+        opcode = f"mma.sync.aligned.m{m}n8k{k}.row.col.f64.f64.f64.f64(.rz|.rm|.rp)"
+        text = f"{opcode} {', '.join(operands)}, {group('a', a + b, c)}"
+        suite.family(text, "f64 " * c, "one_f64 " * (a + b + c))
+
+
 def opaque_products(suite: Suite) -> None:
     """Only what `wmma` leaves in memory is defined."""
     suite.lines.append(".reg .b32 %w32_<24>; .reg .b64 %w64_<24>;")

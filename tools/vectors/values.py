@@ -76,6 +76,15 @@ FORMATS = {
     "f32": Format(8, 23),
     "f64": Format(11, 52),
 }
+
+
+def words_of(parts: list[int], bits: int) -> list[int]:
+    source = random.Random(0)
+    return [
+        sum(source.choice(parts) << at for at in range(0, 32, bits)) for _ in range(256)
+    ]
+
+
 # Kinds that are words with a meaning of their own, and what they are drawn from.
 WORDS = {
     "pred": [0, 1],
@@ -102,6 +111,8 @@ WORDS = {
     "segment": [
         (32 - width) << 8 | last for width in (2, 8, 32) for last in (0, 5, 31)
     ],
+    # Among them the NaN that fills what lies outside a tensor.
+    "filled": words_of([0x7FF7, 0xFFF7, 0x7FF6, 0x7FFF, 0x3C00, 0x4000, 0xC200], 16),
     "angle": [FORMATS["f32"].encode(step * math.pi / 256) for step in range(-256, 257)],
 }
 # Values whose products, quotients and conversions land just below the least normal number.

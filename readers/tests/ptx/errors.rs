@@ -31,12 +31,8 @@ fn a_misspelling_gets_a_suggestion() {
 fn what_is_not_modelled_is_named() {
     for (body, place) in [
         ("tex.1d.v4.f32.s32 {r0, r1, r2, r3}, [d0, {r4}];", "tex.1d.v4.f32.s32"),
-        ("tcgen05.fence::before_thread_sync;", "tcgen05.fence::before_thread_sync"),
-        ("mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 r0;", "sp"),
-        ("cp.async.bulk.tensor.3d.shared::cluster.global.im2col [r0];", "im2col"),
-        ("fma.rn.oob.f16 h0, h0, h0, h0;", "oob"),
-        ("add.f32x2 d0, d0, d0;", "add.f32x2"),
-        ("discard.global.L2 [d0], 128;", "discard.global.L2"),
+        ("tcgen05.shift.cta_group::1.down [r0];", "tcgen05.shift.cta_group::1.down"),
+        ("cp.async.bulk.tensor.3d.shared::cluster.global.im2col::w [r0];", "im2col::w"),
         ("ld.global.shared.u32 r0, [d0];", "shared"),
         ("st.acquire.gpu.u32 [d0], r0;", "acquire"),
         ("mov.u32 r0, %pm0;", "%pm0"),

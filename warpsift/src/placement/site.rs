@@ -89,6 +89,8 @@ impl Site {
             (_, Op::ProxyFence(_)) => "proxy fence".into(),
             (_, Op::Mbarrier(_)) => "mbarrier wait".into(),
             (_, Op::WaitForEarlierLaunches) => "dependency wait".into(),
+            (_, Op::Tensor(_)) if self.role == Role::Wait => "tensor memory wait".into(),
+            (_, Op::Tensor(_)) => "tensor memory fence".into(),
             _ => "async wait".into(),
         }
     }
@@ -184,6 +186,9 @@ pub fn sites(case: &Case) -> Vec<Site> {
 fn must_stay(op: &Op, last_access: Option<&Op>) -> Option<&'static str> {
     match (op, last_access) {
         (Op::Barrier(barrier), _) => barrier.vote.map(|_| "its vote has no result"),
+        (Op::Tensor(tensor), _) if !matches!(**tensor, TensorOp::Wait { .. }) => {
+            Some("it breaks a rule of the ISA that only `--deny unfenced-tensor` checks")
+        }
         (Op::ProxyFence(ProxyFence::Async(_)), Some(Op::Mbarrier(barrier))) => {
             let reason = "a copy may not see the new mbarrier, which is not checked";
             matches!(barrier.op, MbarrierAction::Init { .. }).then_some(reason)

@@ -227,7 +227,11 @@ impl Editor<'_> {
             .first()
             .and_then(|&it| outline.statement_of(it))
             .map_or("", |it| outline.text_of(it));
-        let barrier = arguments(text).into_iter().find_map(|it| text[it].strip_prefix("mbarrier="));
+        let mut given = arguments(text).into_iter().map(|it| &text[it]);
+        let barrier = match text.contains("tmem_commit(") {
+            true => given.next(),
+            false => given.find_map(|it| it.strip_prefix("mbarrier=")),
+        };
         let waits = outline
             .anchors
             .iter()

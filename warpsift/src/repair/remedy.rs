@@ -6,6 +6,11 @@ use warpsift_ir::{Language, Order, Queue, Scope};
 pub enum Remedy {
     /// It leaves this many groups in flight.
     Wait(Queue, u32),
+    TensorWait {
+        for_stores: bool,
+    },
+    TensorRelease,
+    TensorAcquire,
     DependencyWait,
     ProxyFence,
     MapRelease,
@@ -93,6 +98,11 @@ impl Remedy {
         match self {
             Remedy::Wait(Queue::Matrix, _) => "a wait for the matrix products".into(),
             Remedy::Wait(..) => "a wait for the copies".into(),
+            Remedy::TensorWait { for_stores: false } => {
+                "a wait for the loads from tensor memory".into()
+            }
+            Remedy::TensorWait { .. } => "a wait for the stores to tensor memory".into(),
+            Remedy::TensorRelease | Remedy::TensorAcquire => "a fence of tensor memory".into(),
             Remedy::DependencyWait => "a wait for the launch before".into(),
             Remedy::ProxyFence | Remedy::MapRelease | Remedy::MapAcquire => "a proxy fence".into(),
             Remedy::Fence(_, it) => format!("a {} fence", scope_name(*it)),
@@ -106,9 +116,9 @@ impl Remedy {
     /// barrier then publishes, after which they are acquired.
     pub fn rank(&self) -> u32 {
         match self {
-            Remedy::Wait(..) | Remedy::DependencyWait => 1,
-            Remedy::ProxyFence | Remedy::MapRelease => 2,
-            Remedy::Fence(Order::Acquire, _) | Remedy::MapAcquire => 5,
+            Remedy::Wait(..) | Remedy::TensorWait { .. } | Remedy::DependencyWait => 1,
+            Remedy::ProxyFence | Remedy::MapRelease | Remedy::TensorRelease => 2,
+            Remedy::Fence(Order::Acquire, _) | Remedy::MapAcquire | Remedy::TensorAcquire => 5,
             Remedy::Fence(..) => 3,
             Remedy::Barrier(_) | Remedy::Copy(..) => 4,
         }
@@ -129,6 +139,10 @@ impl Remedy {
             (Scenario, Remedy::Wait(Queue::Bulk, keep)) => &format!("wait_group({keep}, bulk)"),
             (Scenario, Remedy::Wait(Queue::Matrix, keep)) => &format!("wait_group({keep}, matrix)"),
             (Scenario, Remedy::Wait(Queue::Warp, keep)) => &format!("waitcnt(vm={keep})"),
+            (Scenario, Remedy::TensorWait { for_stores: false }) => "tmem_wait(loads)",
+            (Scenario, Remedy::TensorWait { .. }) => "tmem_wait(stores)",
+            (Scenario, Remedy::TensorRelease) => "fence tmem release",
+            (Scenario, Remedy::TensorAcquire) => "fence tmem acquire",
             (Scenario, Remedy::DependencyWait) => "dependency_wait()",
             (Scenario, Remedy::ProxyFence) => "fence proxy",
             (Scenario, Remedy::MapRelease) => "fence tensormap release",
@@ -144,6 +158,10 @@ impl Remedy {
             (Ptx, Remedy::Wait(Queue::Matrix, keep)) => {
                 &format!("wgmma.wait_group.sync.aligned {keep};")
             }
+            (Ptx, Remedy::TensorWait { for_stores: false }) => "tcgen05.wait::ld.sync.aligned;",
+            (Ptx, Remedy::TensorWait { .. }) => "tcgen05.wait::st.sync.aligned;",
+            (Ptx, Remedy::TensorRelease) => "tcgen05.fence::before_thread_sync;",
+            (Ptx, Remedy::TensorAcquire) => "tcgen05.fence::after_thread_sync;",
             (Ptx, Remedy::DependencyWait) => "griddepcontrol.wait;",
             (Ptx, Remedy::ProxyFence) => "fence.proxy.async;",
             (Ptx, Remedy::Fence(Order::SeqCst, scope)) => &format!("fence.sc.{};", word(scope)),

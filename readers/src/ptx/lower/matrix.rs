@@ -3,9 +3,11 @@
 use warpsift_ir::*;
 
 use super::addresses::SHARED_SPACES;
+use super::float::ROUNDINGS;
 use super::fragments::{FOUR_PRODUCTS, Fragment, Role, Shape, of_four_products};
 use super::operands::Arg;
 use super::values::{ONE, operands_of};
+use super::warp::WHOLE_WARP;
 use super::{Lowered, Lowering};
 use crate::cursor::Parsed;
 use crate::ptx::syntax::Term;
@@ -31,6 +33,8 @@ pub enum Summing {
     Saturating,
     /// Of single bits.
     Differences,
+    /// Of doubles, other than to nearest.
+    Rounded(Rounding),
 }
 
 fn go_together([d, a, b, c]: ProductTypes) -> bool {
@@ -99,7 +103,10 @@ impl<'a> Lowering<'a, '_> {
                 self.qualifiers.require(&["popc"])?;
                 self.qualifiers.one_of(&[("and", Summing::Plain), ("xor", Summing::Differences)])?
             }
-            Type::F64 => self.qualifiers.choose(&[("rn", Summing::Plain)]).unwrap_or_default(),
+            Type::F64 => match self.qualifiers.choose(ROUNDINGS).unwrap_or_default() {
+                Rounding::NearestEven => Summing::Plain,
+                rounding => Summing::Rounded(rounding),
+            },
             ty if !ty.is_float() && self.qualifiers.take("satfinite") => Summing::Saturating,
             _ => Summing::Plain,
         })
@@ -107,6 +114,9 @@ impl<'a> Lowering<'a, '_> {
 
     /// Bits that differ are counted as `a * !b + !a * b`.
     pub fn emit_product(&mut self, mut product: MatrixProduct, summing: Summing) {
+        if let Summing::Rounded(rounding) = summing {
+            return self.emit_rounded_product(&product, rounding);
+        }
         product.saturate = summing == Summing::Saturating;
         if summing == Summing::Differences {
             let mut first =
@@ -122,6 +132,42 @@ impl<'a> Lowering<'a, '_> {
             self.ir.emit(Op::Matrix(Box::new(first)));
         }
         self.ir.emit(Op::Matrix(Box::new(product)));
+    }
+
+    /// A chain of `fma` for each sum. Four lanes hold a row of `a` or a column of `b` between them.
+    fn emit_rounded_product(&mut self, product: &MatrixProduct, rounding: Rounding) {
+        let (MatrixInput::Registers { words: a, .. }, MatrixInput::Registers { words: b, .. }) =
+            (&product.a, &product.b)
+        else {
+            unreachable!("products of doubles have their factors in registers")
+        };
+        let lane = self.ir.special(Special::Lane);
+        let (row, place) =
+            (self.ir.word(IntegerOp::And, lane, !3), self.ir.word(IntegerOp::And, lane, 3));
+        let columns = self.ir.word(IntegerOp::ShiftLeft, place, 3);
+        let fma =
+            Arith::Float(FloatOp::Fma, Type::F64, FloatMode { rounding, ..FloatMode::default() });
+        let mut sums = Operands::new();
+        for (index, addend) in product.c.chunks(2).enumerate() {
+            let mut sum = Operands::from(addend);
+            for k in 0..product.k {
+                let left = (a, k / 4 * product.m / 8 + index / 2, row, k % 4);
+                let right = (b, k / 4, columns, index % 2 * 4 + k % 4);
+                let mut inputs = Operands::new();
+                for (words, element, first, holder) in [left, right] {
+                    let holder = self.ir.word(IntegerOp::Add, first, holder as u32);
+                    inputs.extend(
+                        words[2 * element..][..2]
+                            .iter()
+                            .map(|&word| self.gather(WHOLE_WARP, word, holder)),
+                    );
+                }
+                inputs.extend(sum);
+                sum = self.ir.compute(fma, &inputs);
+            }
+            sums.extend(sum);
+        }
+        self.ir.assign(&product.d, &sums);
     }
 
     pub fn read_fragment(&mut self, term: Arg<'a>, fragment: Fragment) -> Parsed<Operands> {

@@ -8,7 +8,7 @@ use super::access::ATOMICS;
 use super::expr::ours_for;
 use super::memory::{Element, Place, new_variable};
 use super::value::{Scalar, Value, type_name, type_named};
-use super::{asynchronous, sync, warp};
+use super::{asynchronous, sync, tensor_memory, warp};
 use crate::cursor::Parsed;
 use crate::sift::ast::{Attribute, Binary, Call, Expr, ExprKind, Span};
 
@@ -35,7 +35,9 @@ const BUILT_INS: &[BuiltIn] = &[
 ];
 
 fn built_ins() -> impl Iterator<Item = &'static BuiltIn> {
-    [sync::BUILT_INS, BUILT_INS, asynchronous::BUILT_INS, warp::BUILT_INS].into_iter().flatten()
+    [sync::BUILT_INS, BUILT_INS, asynchronous::BUILT_INS, warp::BUILT_INS, tensor_memory::BUILT_INS]
+        .into_iter()
+        .flatten()
 }
 
 pub struct Arguments<'a> {

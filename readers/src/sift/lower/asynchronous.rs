@@ -20,6 +20,12 @@ pub const BUILT_INS: &[BuiltIn] = &[
     ("store_async", |this, arguments| this.store_async(arguments)),
     ("tensor_load", |this, arguments| this.tensor_load(arguments)),
     ("tensor_store", |this, arguments| this.tensor_store(arguments)),
+    ("try_cancel", |this, arguments| {
+        let answer = this.next_place_in(arguments, OWN_SHARED)?;
+        this.check_size(&answer, &[16], arguments)?;
+        let copy = copy(CopyEnd::Cancellation, CopyEnd::Memory(this.address(&answer)), 16);
+        this.issue_bulk(arguments, copy, true)
+    }),
     ("retarget", |this, arguments| this.retarget(arguments)),
     ("commit_group", |this, arguments| {
         let queue = this.queue(arguments)?;
@@ -92,7 +98,12 @@ impl<'a> Lowering<'a> {
         Ok(copy(source, destination, to.bytes()))
     }
 
-    fn check_size(&self, place: &Place, sizes: &[usize], arguments: &Arguments) -> Parsed<()> {
+    pub(super) fn check_size(
+        &self,
+        place: &Place,
+        sizes: &[usize],
+        arguments: &Arguments,
+    ) -> Parsed<()> {
         if sizes.contains(&place.bytes()) {
             return Ok(());
         }

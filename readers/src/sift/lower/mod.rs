@@ -14,6 +14,7 @@ mod memory;
 mod names;
 mod operators;
 mod sync;
+mod tensor_memory;
 mod value;
 mod warp;
 

@@ -3,7 +3,7 @@
 use warpsift_ir::{
     Address, Barrier, Fence, Half, Instance, Instruction, MbarrierAction, MbarrierOp, NoteClass,
     OnExit, Op, Operand, Order, Participants, ProxyFence, Queue, Regs, Remark, Scope, Space,
-    Spaces, Type, Vote, VoteOp,
+    Spaces, TensorOp, Type, Vote, VoteOp,
 };
 
 use super::Lowering;
@@ -70,13 +70,15 @@ enum FenceKind {
     Proxy,
     TensorMap,
     Matrix,
+    TensorMemory,
 }
 
-const FENCE_KINDS: [(&str, FenceKind); 4] = [
+const FENCE_KINDS: [(&str, FenceKind); 5] = [
     ("none", FenceKind::None),
     ("proxy", FenceKind::Proxy),
     ("tensormap", FenceKind::TensorMap),
     ("matrix", FenceKind::Matrix),
+    ("tmem", FenceKind::TensorMemory),
 ];
 
 impl<'a> Lowering<'a> {
@@ -101,7 +103,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The target's barrier, with whatever the call overrides.
-    fn barrier_of_kind(
+    pub(super) fn barrier_of_kind(
         &mut self,
         kind: &str,
         half: Half,
@@ -153,6 +155,11 @@ impl<'a> Lowering<'a> {
             None => Op::Fence(self.memory_fence(arguments)?),
             Some(FenceKind::None) => return self.memory_fence(arguments).map(|_| Value::Nothing),
             Some(FenceKind::Matrix) => Op::MatrixFence,
+            Some(FenceKind::TensorMemory) => {
+                let op =
+                    if self.is_release(arguments)? { TensorOp::Release } else { TensorOp::Acquire };
+                return self.on_tensor_memory(arguments, op);
+            }
             Some(FenceKind::Proxy) => {
                 let spaces = self.choice(arguments, &SPACES[..3])?.unwrap_or(Spaces::ALL);
                 Op::ProxyFence(ProxyFence::Async(spaces))
@@ -163,18 +170,19 @@ impl<'a> Lowering<'a> {
         self.perform(arguments, op)
     }
 
+    fn is_release(&mut self, arguments: &mut Arguments<'a>) -> Parsed<bool> {
+        let side = self.choice(arguments, &[("release", true), ("acquire", false)])?;
+        side.ok_or_else(|| self.error(arguments.span, "this needs `release` or `acquire`"))
+    }
+
     fn tensor_map_fence(&mut self, arguments: &mut Arguments<'a>) -> Parsed<ProxyFence> {
-        let sides = [("release", Order::Release), ("acquire", Order::Acquire)];
-        let side = self.choice(arguments, &sides)?;
+        let is_release = self.is_release(arguments)?;
         let scope = self.choice(arguments, &SCOPES)?.unwrap_or(Scope::System);
-        match side {
-            Some(Order::Release) => Ok(ProxyFence::TensorMapRelease(scope)),
-            Some(_) => {
-                let map = arguments.named("map").map(|map| self.map_place(map)).transpose()?;
-                Ok(ProxyFence::TensorMapAcquire(scope, map.map(|map| self.address(&map))))
-            }
-            None => Err(self.error(arguments.span, "this needs `release` or `acquire`")),
+        if is_release {
+            return Ok(ProxyFence::TensorMapRelease(scope));
         }
+        let map = arguments.named("map").map(|map| self.map_place(map)).transpose()?;
+        Ok(ProxyFence::TensorMapAcquire(scope, map.map(|map| self.address(&map))))
     }
 
     fn memory_fence(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Fence> {
@@ -262,7 +270,7 @@ impl<'a> Lowering<'a> {
         Ok(self.address(&place))
     }
 
-    fn next_barrier(
+    pub(super) fn next_barrier(
         &mut self,
         arguments: &mut Arguments<'a>,
         may_be_remote: bool,

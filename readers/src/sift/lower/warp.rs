@@ -166,7 +166,7 @@ impl<'a> Lowering<'a> {
         Ok(Scalar::word(Type::U1, is_lowest).into())
     }
 
-    fn next_tile(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Place> {
+    pub(super) fn next_tile(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Place> {
         if self.target.warp_width != 32 {
             return Err(self.error(arguments.span, "this instruction needs warps of 32 lanes"));
         }
@@ -232,21 +232,24 @@ impl<'a> Lowering<'a> {
                 format!("expected a variable declared `let acc: {wanted}`"),
             )
         })?;
-        let inputs = [self.descriptor(&a), self.descriptor(&b)];
+        let inputs = [a, b].map(|tile| MatrixInput::Shared {
+            descriptor: self.descriptor_words(&tile),
+            k_major: true,
+        });
         let shape = [PRODUCT_ROWS / 4, n, PRODUCT_ROW_BYTES / ty.bytes()];
         let product = product(shape, inputs, ty, &d, accumulator_layout(n));
         self.perform(arguments, Op::Matrix(Box::new(product)))
     }
 
     /// A tile with no swizzle: the first 16 bytes of every row, then the second 16.
-    fn descriptor(&mut self, tile: &Place) -> MatrixInput {
+    pub(super) fn descriptor_words(&mut self, tile: &Place) -> [Operand; 2] {
         let base = self.base_words(tile)[0];
         let address = self.builder.word(IntegerOp::Add, base, tile.offset as u32);
         let offset = self.builder.word(IntegerOp::And, address, SHARED_OFFSET_MASK);
         let start = self.builder.word(IntegerOp::ShiftRight, offset, 4);
         let rows = (tile.bytes() / PRODUCT_ROW_BYTES) as u32;
         let low = self.builder.word(IntegerOp::Or, start, rows << 16);
-        MatrixInput::Shared { descriptor: [low, Operand::Constant(8)], k_major: true }
+        [low, Operand::Constant(8)]
     }
 }
 

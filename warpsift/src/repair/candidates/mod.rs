@@ -6,6 +6,7 @@
 mod barriers;
 mod moves;
 mod orders;
+mod tensor_memory;
 mod waits;
 
 use warpsift_ir::*;
@@ -57,6 +58,7 @@ impl<'a> Proposer<'a> {
             (_, Some(_)) => &[
                 Self::launch_order,
                 Self::waits,
+                Self::tensor_fences,
                 Self::stronger_orders,
                 Self::wider_barriers,
                 Self::likely_moves,

@@ -58,6 +58,13 @@ impl<'a> Proposer<'a> {
                 Completion::Group(queue) => queue,
                 Completion::Barrier(_) => return self.waits_for_a_phase(),
             },
+            Some(Op::Tensor(op)) => {
+                return match **op {
+                    TensorOp::Load { .. } => self.waits_for_transfer(false),
+                    TensorOp::Store { .. } => self.waits_for_transfer(true),
+                    _ => self.waits_for_commit(),
+                };
+            }
             _ => Queue::Matrix,
         };
         let is_wait = |op: &Op| matches!(op, Op::WaitGroups { queue: own, .. } if *own == queue);
