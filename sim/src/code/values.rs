@@ -41,10 +41,12 @@ pub fn meets_tensor_loads(op: &Op) -> bool {
 
 impl Code {
     /// The steps that meet a load of tensor memory, on a path on which it is neither used nor
-    /// waited for (T16).
+    /// waited for (T16). A side of a branch that never uses the value has nothing to get wrong.
     pub(super) fn reached_unsettled(&self, load: Pc) -> Vec<Pc> {
-        let mut steps = Vec::new();
-        self.follow(load, Paths::All, |pc, holders| {
+        let (mut steps, load) = (Vec::new(), load as usize);
+        let start = (load + 1, self.flow.writes[load].iter().copied().collect());
+        let matters = |side, holders: &Holders| !self.is_never_used((side, holders.clone()));
+        self.follow_from(start, Some(load), Paths::All, matters, |pc, holders| {
             let is_input = || holds(holders, &self.flow.reads[pc]);
             match &self.steps[pc] {
                 Step::Branch(..) if is_input() => return Path::Passes,
@@ -58,6 +60,22 @@ impl Code {
             Path::GoesOn
         });
         steps
+    }
+
+    fn is_never_used(&self, start: (usize, Holders)) -> bool {
+        self.follow_from(
+            start,
+            None,
+            Paths::Any,
+            |_, _| true,
+            |pc, holders| match self.steps[pc] {
+                _ if holders.is_empty() => Path::Passes,
+                Step::Branch(..) | Step::Op(..) if holds(holders, &self.flow.reads[pc]) => {
+                    Path::Fails
+                }
+                _ => Path::GoesOn,
+            },
+        )
     }
 
     pub fn settled(&self, load: Pc) -> Settled {
@@ -157,13 +175,25 @@ impl Code {
         &self,
         load: Pc,
         paths: Paths,
-        mut judge: impl FnMut(usize, &Holders) -> Path,
+        judge: impl FnMut(usize, &Holders) -> Path,
     ) -> bool {
         let load = load as usize;
-        let loaded = &self.flow.writes[load];
+        let start = (load + 1, self.flow.writes[load].iter().copied().collect());
+        self.follow_from(start, Some(load), paths, |_, _| true, judge)
+    }
+
+    /// `takes` picks the sides of a branch that are followed, by their first steps.
+    fn follow_from(
+        &self,
+        start: (usize, Holders),
+        load: Option<usize>,
+        paths: Paths,
+        takes: impl Fn(usize, &Holders) -> bool,
+        mut judge: impl FnMut(usize, &Holders) -> Path,
+    ) -> bool {
         let predecessors = &self.dependences().cfg.predecessors;
         let mut at_joins = BTreeMap::<usize, Holders>::new();
-        let mut pending = BTreeMap::from([(load + 1, loaded.iter().copied().collect())]);
+        let mut pending = BTreeMap::from([start]);
         while let Some((pc, mut holders)) = pending.pop_first() {
             if pc == 0 || predecessors[pc].len() > 1 {
                 if let Some(known) = at_joins.get(&pc) {
@@ -178,7 +208,7 @@ impl Code {
                 Path::Fails => return false,
                 Path::Passes => continue,
                 // A later trip's load completes after this one's, so it stands in for it.
-                Path::GoesOn if pc == load => holders.extend(loaded),
+                Path::GoesOn if Some(pc) == load => holders.extend(&self.flow.writes[pc]),
                 Path::Confirms => {
                     let Some(body) = self.loops_around(pc).next().map(|id| self.body(id)) else {
                         continue;
@@ -188,7 +218,10 @@ impl Code {
                 Path::Derives => holders.extend(&self.flow.writes[pc]),
                 Path::GoesOn => self.pass_on(pc, &mut holders),
             }
-            let successors = self.successors(pc);
+            let mut successors = self.successors(pc);
+            if successors.len() > 1 {
+                successors.retain(|side| takes(*side, &holders));
+            }
             let count = successors.len();
             for (to, holders) in successors.into_iter().zip(std::iter::repeat_n(holders, count)) {
                 let merged = pending.get(&to).map(|waiting| merge(waiting, &holders, paths));
