@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use warpsift::ir::{FunctionId, InputError, Job, Module, Program, TensorMap};
+use warpsift::ir::{Corners, FunctionId, InputError, Job, Module, Program, TensorMap};
 use warpsift::launch::{self, Call, Number, add_launch, find_kernel};
 use warpsift::sim::Simulator;
 use warpsift::{Input, Loader};
@@ -55,6 +55,8 @@ struct Map {
     r#box: Vec<u32>,
     swizzle: u32,
     fills_with_nan: bool,
+    element_strides: Vec<u32>,
+    corners: Option<(Vec<i16>, Vec<i16>)>,
 }
 
 impl FromPyObject<'_, '_> for Argument {
@@ -145,22 +147,26 @@ fn find_sources(py: Python, program: &mut Program) -> PyResult<()> {
 impl Map {
     fn encode(&self, address: u64) -> Result<Vec<u8>, InputError> {
         let code = self.element_code;
-        let element = *TensorMap::ELEMENTS.get(code).ok_or_else(|| {
-            InputError::new(format!("a tensor map with element type {code} is not modelled"))
-        })?;
+        let corner = |axes: &[i16]| std::array::from_fn(|at| axes.get(at).copied().unwrap_or(0));
         let padded = |axes: &[u32]| std::array::from_fn(|at| axes.get(at).copied().unwrap_or(1));
         let map = TensorMap {
             address,
-            element,
             rank: self.dims.len(),
             dims: padded(&self.dims),
             strides: std::array::from_fn(|at| self.strides.get(at).copied().unwrap_or(0)),
             box_dims: padded(&self.r#box),
-            element_strides: [1; 5],
+            element_strides: padded(&self.element_strides),
+            im2col: self
+                .corners
+                .as_ref()
+                .map(|(lower, upper)| Corners { lower: corner(lower), upper: corner(upper) }),
             swizzle_bytes: self.swizzle,
             fills_with_nan: self.fills_with_nan,
             ..TensorMap::default()
         };
+        let map = map.with_element_code(code).ok_or_else(|| {
+            InputError::new(format!("a tensor map with element type {code} is not modelled"))
+        })?;
         Ok(map.encode().to_vec())
     }
 }

@@ -59,6 +59,9 @@ class TensorMap:
     box: list[int]
     swizzle: int
     fills_with_nan: bool
+    element_strides: list[int]
+    #: For im2col, whose `box` is channels and pixels: the lower corner and the upper.
+    corners: tuple[list[int], list[int]] | None
 
 
 Argument = int | float | bytes | Pointer | TensorMap

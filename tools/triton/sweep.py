@@ -54,16 +54,15 @@ CHOICES: dict[str, dict[str, Any]] = {
 MOST_ELEMENTS_PER_THREAD = 32
 
 
-def configurations() -> Iterator[Configuration]:
+def configurations(targets: list[str]) -> Iterator[Configuration]:
     generator, seen = random.Random(0), set()
     for name in itertools.cycle(CHOICES):
         picked: Configuration = {}
         while not picked or str(picked) in seen or _is_too_large(picked):
-            choices = {"target": TARGETS} | CHOICES[name] | OPTIONS
+            choices = {"target": targets} | CHOICES[name] | OPTIONS
             picked = {"workload": name} | {k: generator.choice(v) for k, v in choices.items()}
-            picked["num_ctas"] = (
-                generator.choice([1, 1, 2, 4]) if picked["target"] == "sm_90" else 1
-            )
+            has_clusters = picked["target"] in ("sm_90", "sm_100")
+            picked["num_ctas"] = generator.choice([1, 1, 2, 4]) if has_clusters else 1
         seen.add(str(picked))
         yield picked
 
@@ -108,10 +107,12 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=560)
     parser.add_argument("--start", type=int, default=0, help="skip this many, to resume a sweep")
     parser.add_argument("--save", type=Path, help="a folder for the launches that have findings")
+    parser.add_argument("--targets", nargs="+", default=TARGETS, help="to draw from")
     arguments = parser.parse_args()
     triton.knobs.runtime.add_stages_inspection_hook = skip_assembler
     results: Counter[str] = Counter()
-    numbered = itertools.islice(enumerate(configurations()), arguments.start, arguments.count)
+    drawn = configurations(arguments.targets)
+    numbered = itertools.islice(enumerate(drawn), arguments.start, arguments.count)
     for number, configuration in numbered:
         outcome = run(configuration, arguments.save and arguments.save / str(number))
         results[outcome["result"]] += 1

@@ -65,16 +65,23 @@ class Arguments:
         if layout is None:
             self.values += [base, *map(int, decompose_descriptor(descriptor)[1:])]
             return
-        if "swizzle" not in layout or layout.get("is_im2col") or layout["fp4_padded"]:
-            raise InputError(f"`{name}` is an im2col, padded or TDM descriptor: none is modelled")
+        if "swizzle" not in layout:
+            raise InputError(f"`{name}` is a TDM descriptor, which is not modelled")
         shape, strides = list(map(int, descriptor.shape)), list(map(int, descriptor.strides))
+        steps, corners = [], None
+        if layout.get("is_im2col"):
+            steps = list(descriptor.element_strides or [])[::-1]
+            lower, upper = descriptor.pixel_box_lower_corner, descriptor.pixel_box_upper_corner
+            corners = list(lower)[::-1], list(upper)[::-1]
         tensor_map = TensorMap(
             base=base,
             element_code=_TF32 if descriptor.round_f32_to_tf32 else layout["elem_type"],
-            dims=shape[::-1],
+            dims=[shape[-1] * (2 if layout["fp4_padded"] else 1), *shape[-2::-1]],
             strides=[stride * layout["elem_size"] for stride in strides[-2::-1]],
             box=layout["block_size"][::-1],
             swizzle=(0, 32, 64, 128)[layout["swizzle"]],
             fills_with_nan=descriptor.padding == "nan",
+            element_strides=steps,
+            corners=corners,
         )
         self.values += [tensor_map, *shape, *strides]

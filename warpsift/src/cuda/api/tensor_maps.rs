@@ -1,7 +1,7 @@
-//! Encoding a tiled tensor map.
+//! Encoding a tensor map.
 
 use warpsift_device::{Answer, Code, Host, not_modelled};
-use warpsift_ir::{TensorMap, Type};
+use warpsift_ir::{Corners, TensorMap, Type};
 
 use super::{Call, Runtime};
 
@@ -29,7 +29,7 @@ impl Runtime<'_> {
     pub(super) fn tensor_map_call(&mut self, call: &Call) -> Answer<Option<()>> {
         let [a, b, ..] = call.words;
         match call.name {
-            "cuTensorMapEncodeTiled" => {
+            "cuTensorMapEncodeTiled" | "cuTensorMapEncodeIm2col" => {
                 Code::InvalidValue.unless(
                     a.is_multiple_of(TensorMap::ALIGNMENT as u64),
                     "the map is misaligned",
@@ -47,29 +47,59 @@ impl Runtime<'_> {
     }
 
     fn tensor_map(&self, call: &Call) -> Answer<TensorMap> {
-        let [_, _, _, address, dims, strides, box_dims, element_strides, ..] = call.words;
-        let [_, element, rank, _, _, _, _, _, interleave, swizzle, _, fill, ..] =
-            call.words.map(|word| word as u32 as usize);
+        let is_im2col = call.name.ends_with("Im2col");
+        let [_, _, _, address, dims, strides, ..] = call.words;
+        let (shape, rest) = call.words[6..].split_at(if is_im2col { 4 } else { 1 });
+        let [element, rank, interleave, swizzle, fill] =
+            [call.words[1], call.words[2], rest[1], rest[2], rest[4]]
+                .map(|word| word as u32 as usize);
         Code::InvalidValue.unless((1..=5).contains(&rank), "a tensor has 1 to 5 dimensions")?;
-        let (Some(&element), Some(&swizzle_bytes), 0) =
-            (ELEMENTS.get(element), TensorMap::SWIZZLES.get(swizzle), interleave)
-        else {
-            return Err(not_modelled(
-                "a tensor map that is interleaved, packed or swizzled in atoms",
-            ));
+        Code::InvalidValue
+            .unless(rank >= 3 || !is_im2col, "an im2col tensor has 3 to 5 dimensions")?;
+        let (swizzle_bytes, swizzle_atom) = match (interleave, swizzle) {
+            (0, 0..4) => (TensorMap::SWIZZLES[swizzle], 16),
+            (0, 4) => (128, 32),
+            (0, 6) => (128, 64),
+            _ => {
+                return Err(not_modelled(
+                    "a tensor map that is interleaved, or whose swizzle flips bytes",
+                ));
+            }
+        };
+        let (box_dims, im2col) = match *shape {
+            [lower, upper, channels, pixels] => {
+                let corners =
+                    Corners { lower: self.corner(lower, rank)?, upper: self.corner(upper, rank)? };
+                ([channels as u32, pixels as u32, 1, 1, 1], Some(corners))
+            }
+            _ => (padded(&self.host().read_ints(shape[0], rank as u64)?, 1), None),
         };
         let dims: [u64; 5] = padded(&self.host().read_words(dims, rank as u64)?, 1);
-        Ok(TensorMap {
+        let map = TensorMap {
             address,
-            element,
             rank,
             dims: dims.map(|dim| dim.try_into().unwrap_or(0)),
             strides: padded(&self.host().read_words(strides, rank as u64 - 1)?, 0),
-            box_dims: padded(&self.host().read_ints(box_dims, rank as u64)?, 1),
-            element_strides: padded(&self.host().read_ints(element_strides, rank as u64)?, 1),
+            box_dims,
+            element_strides: padded(&self.host().read_ints(rest[0], rank as u64)?, 1),
             swizzle_bytes,
+            swizzle_atom,
             fills_with_nan: fill != 0,
+            im2col,
             ..TensorMap::default()
-        })
+        };
+        // The codes of packed elements are those that kernels use.
+        let typed = match ELEMENTS.get(element) {
+            Some(&element) => Some(TensorMap { element, ..map }),
+            None => map.with_element_code(element),
+        };
+        typed.ok_or_else(|| Code::InvalidValue.because("there is no such type of element"))
+    }
+
+    fn corner(&self, address: u64, rank: usize) -> Answer<[i16; 3]> {
+        let offsets: [u32; 3] = padded(&self.host().read_ints(address, rank as u64 - 2)?, 0);
+        let fit = offsets.iter().all(|&it| i16::try_from(it as i32).is_ok());
+        Code::InvalidValue.unless(fit, "a corner is out of range")?;
+        Ok(offsets.map(|it| it as i16))
     }
 }
