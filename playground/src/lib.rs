@@ -4,7 +4,7 @@
 //! that it is sent, and sends back the text and what was chosen.
 
 mod controls;
-#[cfg(target_family = "wasm")]
+#[cfg(any(target_family = "wasm", clippy))]
 mod exports;
 mod marks;
 mod state;

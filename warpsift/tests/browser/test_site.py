@@ -35,7 +35,8 @@ expect.set_options(timeout=60_000)
 class Host(SimpleHTTPRequestHandler):
     """A file host that does not know WebAssembly, and has the site in a folder."""
 
-    extensions_map = {".wasm": "application/octet-stream"}
+    def guess_type(self, path):
+        return super().guess_type(path).replace("wasm", "octet-stream")
 
     def log_message(self, *_):
         pass
