@@ -1,5 +1,9 @@
 //! What `check`, `barriers`, `barriers --fix`, `litmus` and `learn --judge` say of a text.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
 use serde::Serialize;
 use warpsift::audit::{self, Audited};
 use warpsift::html::{Page, Section};
@@ -13,6 +17,11 @@ use warpsift::{Input, Loader, Outcome, Pending, Status, repair};
 
 use crate::marks::{Mark, Marks};
 use crate::state::{Language, State, View};
+
+thread_local! {
+    /// By lesson. An exercise is marked at every key.
+    static JUDGES: RefCell<HashMap<&'static str, learn::Judge>> = RefCell::default();
+}
 
 #[derive(Default, Serialize)]
 pub struct Answer {
@@ -60,7 +69,12 @@ fn marked(input: &Input, work: impl FnOnce(&mut Marks) -> Result<Answer, InputEr
 pub fn judge(lesson: &Lesson, text: &str) -> Answer {
     let input = Input::new(&format!("{}.sift", lesson.name), text);
     marked(&input, |marks| {
-        let mark = learn::judge(lesson, &input, &Options::default())?;
+        let mark = JUDGES.with_borrow_mut(|judges| match judges.entry(lesson.name) {
+            Entry::Occupied(judge) => judge.get().mark(&input),
+            Entry::Vacant(room) => {
+                room.insert(learn::Judge::new(lesson, &Options::default())?).mark(&input)
+            }
+        })?;
         let mut page = page_of([]);
         if let learn::Mark::Faulty { outcome, replays, .. } = &mark {
             marks.add_outcome(outcome);

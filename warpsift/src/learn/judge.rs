@@ -5,7 +5,7 @@
 //! does not show. The file's own `allow` and `expect` lines count for nothing.
 
 use indexmap::IndexMap;
-use warpsift_ir::{InputError, Launch, Op, Space};
+use warpsift_ir::{Buffer, InputError, Launch, NoteClass, Op, Space};
 use warpsift_sim::timeline::Replay;
 use warpsift_sim::{NotePolicy, Options, Simulator, Verdict};
 
@@ -54,55 +54,87 @@ impl Mark {
 }
 
 pub fn judge(lesson: &Lesson, answer: &Input, options: &Options) -> Result<Mark, InputError> {
-    let read = |text: String| only_case(&Input::new("exercise.sift", &text));
-    let (given, solution) = (read(lesson.exercise.faulty())?, read(lesson.exercise.fixed())?);
-    let answer = only_case(answer)?;
-    if let Some(difference) = difference(&answer, &given, &solution) {
-        return Ok(Mark::Altered(difference));
-    }
-    for has_other_input in [false, true] {
-        let (mut answer, mut solution) = (answer.clone(), solution.clone());
-        if let Err(reason) = share_input(&mut answer, &mut solution, has_other_input) {
-            return Ok(Mark::Altered(reason));
-        }
-        // An answer may lean only on the idioms that the solution leans on.
-        let allowed = solution.check(options).result?.notes.into_iter().flat_map(|it| it.class);
-        answer.note_policy = NotePolicy {
-            strict: true,
-            ignores_comments: true,
-            allowed: allowed.collect(),
-            ..NotePolicy::default()
-        };
-        if let Err(reason) = expect_as(&mut answer, &solution, OUTPUTS) {
-            return Ok(Mark::Altered(reason));
-        }
-        // It looks for no cure, which would give the solution away.
-        let own = answer.options(options);
-        let (report, replays) =
-            Simulator::default().examine(&mut answer.job, &own, MOST_DRAWN, |_, _| {})?;
-        if report.verdict != Verdict::Clean {
-            let outcome = Box::new(Outcome { heading: answer.heading, result: Ok(report) });
-            return Ok(Mark::Faulty { outcome, replays, has_other_input });
-        }
-        if let Some(place) = report.unreached.first() {
-            let (what, line) = (&place.label, place.location.line);
-            return Ok(Mark::Altered(format!("no thread reaches the {what} on line {line}")));
-        }
-    }
-    Ok(Mark::Solved)
+    Judge::new(lesson, options)?.mark(answer)
 }
 
-/// Gives both the solution's input, or another made from it.
-fn share_input(answer: &mut Case, solution: &mut Case, is_other: bool) -> Result<(), String> {
-    for input in solution.job.buffers.iter_mut().filter(|buffer| buffer.name == INPUT) {
-        if is_other {
+/// Marks any number of answers to one exercise, and checks its solution once.
+pub struct Judge {
+    given: Case,
+    /// For the given input, and for another.
+    references: [Reference; 2],
+    options: Options,
+}
+
+/// What the solution does with one input.
+struct Reference {
+    input: Option<Buffer>,
+    checked: Case,
+    notes: Vec<NoteClass>,
+}
+
+impl Reference {
+    fn new(mut solution: Case, is_other: bool, options: &Options) -> Result<Self, InputError> {
+        let mut input = solution.job.buffers.iter_mut().find(|buffer| buffer.name == INPUT);
+        if let Some(input) = input.as_mut().filter(|_| is_other) {
             let words = input.bytes.as_chunks_mut().0.iter_mut().zip(1u32..);
             words.for_each(|(word, index)| *word = (index * index * 37 % 1009).to_le_bytes());
         }
-        let own = same_buffer(answer, input)?;
-        answer.job.buffers[own].bytes.clone_from(&input.bytes);
+        let input = input.cloned();
+        let notes = solution.check(options).result?.notes.into_iter().flat_map(|it| it.class);
+        Ok(Reference { input, notes: notes.collect(), checked: solution })
     }
-    Ok(())
+
+    /// The answer with this input, expecting these outputs.
+    fn impose(&self, mut answer: Case) -> Result<Case, String> {
+        if let Some(input) = &self.input {
+            let own = same_buffer(&answer, input)?;
+            answer.job.buffers[own].bytes.clone_from(&input.bytes);
+        }
+        // An answer may lean only on the idioms that the solution leans on.
+        answer.note_policy = NotePolicy {
+            strict: true,
+            ignores_comments: true,
+            allowed: self.notes.clone(),
+            ..NotePolicy::default()
+        };
+        expect_as(&mut answer, &self.checked, OUTPUTS).map(|()| answer)
+    }
+}
+
+impl Judge {
+    pub fn new(lesson: &Lesson, options: &Options) -> Result<Self, InputError> {
+        let read = |text: String| only_case(&Input::new("exercise.sift", &text));
+        let (given, solution) = (read(lesson.exercise.faulty())?, read(lesson.exercise.fixed())?);
+        let reference = |is_other| Reference::new(solution.clone(), is_other, options);
+        let references = [reference(false)?, reference(true)?];
+        Ok(Judge { given, references, options: options.clone() })
+    }
+
+    pub fn mark(&self, answer: &Input) -> Result<Mark, InputError> {
+        let answer = only_case(answer)?;
+        if let Some(difference) = difference(&answer, &self.given, &self.references[0].checked) {
+            return Ok(Mark::Altered(difference));
+        }
+        for (reference, has_other_input) in self.references.iter().zip([false, true]) {
+            let mut answer = match reference.impose(answer.clone()) {
+                Ok(answer) => answer,
+                Err(reason) => return Ok(Mark::Altered(reason)),
+            };
+            // It looks for no cure, which would give the solution away.
+            let options = answer.options(&self.options);
+            let (report, replays) =
+                Simulator::default().examine(&mut answer.job, &options, MOST_DRAWN, |_, _| {})?;
+            if report.verdict != Verdict::Clean {
+                let outcome = Box::new(Outcome { heading: answer.heading, result: Ok(report) });
+                return Ok(Mark::Faulty { outcome, replays, has_other_input });
+            }
+            if let Some(place) = report.unreached.first() {
+                let (what, line) = (&place.label, place.location.line);
+                return Ok(Mark::Altered(format!("no thread reaches the {what} on line {line}")));
+            }
+        }
+        Ok(Mark::Solved)
+    }
 }
 
 fn difference(answer: &Case, given: &Case, solution: &Case) -> Option<String> {

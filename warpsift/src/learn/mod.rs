@@ -10,7 +10,7 @@ mod lesson;
 use warpsift_ir::InputError;
 
 pub use explanation::{Explanation, Topic};
-pub use judge::{Mark, judge};
+pub use judge::{Judge, Mark, judge};
 pub use lesson::{Choice, Lesson, Trial};
 
 use crate::{Case, Input, Loader};

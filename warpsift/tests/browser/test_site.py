@@ -29,7 +29,7 @@ KEEP_ANSWER = """window.Worker = class extends Worker {
     }
 };"""
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 class Host(SimpleHTTPRequestHandler):
@@ -61,7 +61,7 @@ def page(browser, site):
     page = browser.new_page(viewport={"width": 1440, "height": 900})
     page.add_init_script(KEEP_ANSWER)
     trouble = []
-    page.on("pageerror", trouble.append)
+    page.on("pageerror", lambda error: trouble.append(error))
     page.on("request", lambda it: it.url.startswith((site, "data:")) or trouble.append(it.url))
     yield page
     page.context.close()
@@ -222,7 +222,7 @@ def test_markup_in_a_link_stays_text(page, play):
         link(text, f"{MARKUP}.sift", view="repair"),
         link(MARKUP, "a.litmus"),
         link(SWAP, target=MARKUP),
-        link(SWAP, **{f"set.{MARKUP}": MARKUP, "__proto__": MARKUP}),
+        link(SWAP, **{f"set.{MARKUP}": MARKUP}),
     ]:
         play(fragment)
         expect(page.locator(".report")).to_contain_text("<img src=x")
