@@ -45,7 +45,8 @@ impl<'a> Marks<'a> {
         for finding in &report.findings {
             for access in &finding.accesses {
                 let message = format!("{}: {}", finding.kind.name(), finding.message);
-                self.add(&access.location, "warning", message);
+                let place = access.instruction.as_ref().map_or(&access.location, |it| &it.location);
+                self.add(place, "warning", message);
             }
         }
         for note in &report.notes {

@@ -267,7 +267,8 @@ impl Request {
             return Err(InputError::new(format!("{file} states its own launches"))
                 .with_help("flags such as `--grid` and `--arg` are for a .ptx, .ll or .cu file"));
         }
-        if has_extension(file, &["toml"]) {
+        // WebAssembly has no files for a launch file to name, and is smaller without its reader.
+        if has_extension(file, &["toml"]) && cfg!(not(target_family = "wasm")) {
             return Ok(vec![Pending::new(self.heading.clone(), move |_, threads| {
                 self.launch_file(threads)
             })]);
