@@ -4,6 +4,7 @@
 import { copyFile, readFile, readdir, writeFile } from "node:fs/promises";
 import { basename, join, posix } from "node:path";
 
+import zopfli from "@gfx/zopfli";
 import { build } from "esbuild";
 import { Marked } from "marked";
 import { gfmHeadingId } from "marked-gfm-heading-id";
@@ -81,7 +82,9 @@ const scripts = ["web/playground.js", "web/exercise.js", "web/contents.js", "web
 const { metafile } = await build({ ...common, entryPoints: scripts, format: "esm", splitting: true, metafile: true });
 await build({ ...common, entryPoints: ["web/worker.js"] });
 await writeLicences(Object.keys(metafile.inputs));
-await copyFile(module, join(assets, "warpsift.wasm"));
+// Many file hosts would send it uncompressed.
+const packed = await zopfli.zlibAsync(await readFile(module), { numiterations: 1 });
+await writeFile(join(assets, "warpsift.wasm.zlib"), packed);
 for (const name of ["page.css", "page.js"]) await writeFile(join(assets, name), await template(name));
 await writePage("playground.html", "warpsift playground", await read("playground/web/playground.html"));
 

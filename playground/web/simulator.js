@@ -4,10 +4,10 @@
 const GRACE_MS = 25;
 
 async function compile() {
-  const response = await fetch(new URL("warpsift.wasm", import.meta.url));
+  const response = await fetch(new URL("warpsift.wasm.zlib", import.meta.url));
   if (!response.ok) throw new Error(`the host answered ${response.status}`);
-  // Compiling the stream would need the host to know the file's type.
-  return WebAssembly.compile(await response.arrayBuffer());
+  const module = new Response(response.body.pipeThrough(new DecompressionStream("deflate")));
+  return WebAssembly.compile(await module.arrayBuffer());
 }
 
 export class Simulator {

@@ -33,17 +33,13 @@ expect.set_options(timeout=30_000)
 
 
 class Host(SimpleHTTPRequestHandler):
-    """A file host that does not know WebAssembly, and has the site in a folder."""
-
-    def guess_type(self, path):
-        return super().guess_type(path).replace("wasm", "octet-stream")
-
     def log_message(self, *_):
         pass
 
 
 @pytest.fixture(scope="session")
 def site():
+    """Its address, which is not at the host's root."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Host, directory=SITE.parent))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     yield f"http://127.0.0.1:{server.server_port}/{SITE.name}/"
@@ -282,6 +278,7 @@ def test_every_link_leads_somewhere_and_every_report_to_the_playground():
 
 
 def test_the_playground_is_under_two_megabytes_compressed():
-    assets = [path for path in SITE.glob("assets/*") if path.suffix in (".js", ".css", ".wasm")]
+    assets = [path for path in SITE.glob("assets/*") if path.suffix in (".js", ".css", ".zlib")]
     files = [SITE / "playground.html", *assets]
+    assert SITE / "assets/warpsift.wasm.zlib" in files
     assert sum(len(gzip.compress(path.read_bytes(), 6)) for path in files) < 2_000_000
