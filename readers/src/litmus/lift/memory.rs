@@ -121,7 +121,8 @@ impl<'a> Lane<'_, 'a> {
         };
         let (name, initial, tag) = match word {
             Word::Global(address) => self.lifter.job.buffers.iter().find_map(|buffer| {
-                let at = address.checked_sub(buffer.address).filter(|at| at % 4 == 0)? as usize;
+                let at = address.checked_sub(buffer.address).filter(|at| at % 4 == 0)?;
+                let at = usize::try_from(at).ok()?;
                 let initial = i32::from_le_bytes(*buffer.bytes.get(at..)?.first_chunk()?);
                 Some((element_name(&buffer.name, at, buffer.bytes.len()), initial, Tag::Global))
             })?,
