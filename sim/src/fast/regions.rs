@@ -183,7 +183,7 @@ fn place<S: Simd>(
             |chunk| vector(simd, &highs[chunk]) ^ high_of(simd, vector(simd, &lows[chunk]), base),
         );
         if let Some((highest, any_bits)) = runs
-            && highest as usize + CHUNK_BYTES - 4 <= last as usize
+            && u64::from(highest) + CHUNK_BYTES as u64 - 4 <= u64::from(last)
             && (any_bits | start as u32) & low_bits == 0
         {
             return true;

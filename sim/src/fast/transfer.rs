@@ -198,7 +198,8 @@ fn load_shape<S: Simd, const N: usize>(
     (memory, into): (&[u8], &mut [Chunk]),
     words: impl Fn(usize, &[u8; N]) -> u32x16<S>,
 ) -> u64 {
-    let from = |start: u32| memory.get(start as usize..start as usize + N)?.first_chunk();
+    let from =
+        |start: u32| memory.get(start as usize..(start as usize).wrapping_add(N))?.first_chunk();
     let (whole, mut rest, mut left) = (chunks & places.whole, chunks, 0);
     // The first stretch of whole chunks goes four at a time.
     if whole != 0 {
@@ -294,7 +295,7 @@ fn store_word<S: Simd>(
     let mut scattered = places.shapes.all() & !runs;
     for chunk in ones(runs) {
         let start = places.starts[chunk] as usize;
-        let Some(run) = memory.get_mut(start..start + CHUNK_BYTES) else {
+        let Some(run) = memory.get_mut(start..start.wrapping_add(CHUNK_BYTES)) else {
             scattered |= 1 << chunk;
             continue;
         };

@@ -25,7 +25,9 @@ MARKUP = "</script></pre><script>window.owned=1</script><img src=x onerror='wind
 KEEP_ANSWER = """window.Worker = class extends Worker {
     constructor(...given) {
         super(...given);
-        this.addEventListener("message", ({ data }) => (window.answer = data.answer ?? window.answer));
+        this.addEventListener("message", ({ data }) => {
+            window.answer = data.answer ?? data.failure ?? window.answer;
+        });
     }
 };"""
 
@@ -78,7 +80,9 @@ def play(page, site):
             page.evaluate("(it) => { window.answer = null; location.hash = it }", fragment)
         else:
             page.goto(f"{site}playground.html#{fragment}")
-        return page.wait_for_function("() => window.answer", timeout=120_000).json_value()
+        answer = page.wait_for_function("() => window.answer", timeout=120_000).json_value()
+        assert isinstance(answer, dict), (fragment, answer)
+        return answer
 
     return play
 
