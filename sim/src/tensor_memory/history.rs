@@ -182,8 +182,8 @@ impl Issuer<'_> {
             let class = NoteClass::UnfencedTensor;
             return if self.policy.accepts(class) { Ok(()) } else { Err(Some(class)) };
         }
-        // Only its own CTA's warps load and store a cell.
-        let may_be_freed = !old.role.is_pipelined();
+        // Only its own CTA's warps load and store a cell. A pair's leader gives up what it wrote too.
+        let may_be_freed = !old.role.is_pipelined() || new.role == Role::Free;
         Err(if may_be_freed && self.knows(Channel::Freed, old.epoch) {
             Some(NoteClass::NarrowRemoteArrive)
         } else if has_settled(Channel::Shared) || has_settled(Channel::Freed) {

@@ -1,7 +1,7 @@
 //! Gives the findings of a report their help, and puts each effect beneath its cause.
 
 use indexmap::IndexMap;
-use warpsift_ir::{InputError, Sources};
+use warpsift_ir::{InputError, Sources, Space, TensorOp};
 use warpsift_sim::{Finding, Fix, Location, Options, Report, Rerun, TextEdit};
 
 use super::changes;
@@ -16,8 +16,13 @@ pub fn add_help(report: &mut Report, rerun: &Rerun, reading: Reading, options: &
     let cures = Searcher::new(report, rerun, reading, options, false).cures();
     let mut findings = Vec::from_iter(std::mem::take(&mut report.findings).into_iter().map(Some));
     for cure in &cures {
-        let effects = cure.effects.iter().filter_map(|&index| findings[index].take()).collect();
-        if let Some(cause) = &mut findings[cure.cause] {
+        let cause = lead(cure, &findings);
+        let others = [cure.cause].into_iter().chain(cure.effects.iter().copied());
+        let effects = others
+            .filter(|&index| index != cause)
+            .filter_map(|index| findings[index].take())
+            .collect();
+        if let Some(cause) = &mut findings[cause] {
             cause.effects = effects;
             describe(cause, cure, rerun.is_partial());
         }
@@ -26,6 +31,26 @@ pub fn add_help(report: &mut Report, rerun: &Rerun, reading: Reading, options: &
     if let Some(shard_result) = &mut report.shard_result {
         shard_result.amend(&report.findings);
     }
+}
+
+/// The finding that stands for a cure. What is never waited for also races with the freeing of its
+/// tensor memory, which says the least about it.
+fn lead(cure: &Cure, findings: &[Option<Finding>]) -> usize {
+    let is_of_cells = |index: &usize| {
+        findings[*index]
+            .as_ref()
+            .is_some_and(|it| it.space == Some(Space::Tensor) && it.hazard.is_some())
+    };
+    let blocks = cure.module.program.functions.iter().flat_map(|it| &it.blocks);
+    let frees = blocks
+        .flat_map(|it| &it.instructions)
+        .filter(|it| matches!(it.op.tensor(), Some(TensorOp::Free { .. })));
+    let meets_free = |index: &usize| {
+        let mut accesses = findings[*index].iter().flat_map(|it| &it.accesses);
+        accesses.any(|access| frees.clone().any(|free| access.origins.contains(&free.origin)))
+    };
+    let mut others = cure.effects.iter().copied().filter(is_of_cells);
+    others.find(|it| !meets_free(it)).filter(|_| meets_free(&cure.cause)).unwrap_or(cure.cause)
 }
 
 /// Such as "a, b, and c".

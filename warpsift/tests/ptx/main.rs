@@ -1,5 +1,6 @@
 //! Compiled kernels that check their own results, for lowerings that need a whole warp to show.
 
+mod blackwell;
 mod hopper;
 mod rules;
 
