@@ -18,6 +18,7 @@ mod graphs;
 mod guards;
 mod history;
 mod host;
+mod jobs;
 mod launches;
 mod memory;
 mod modules;
@@ -67,7 +68,7 @@ pub struct Device<H> {
     queue: queue::Queue,
     history: history::History,
     guards: guards::Guards,
-    checker: launches::Checker,
+    checker: jobs::Checker,
 }
 
 impl<H: Host> Device<H> {

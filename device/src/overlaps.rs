@@ -14,7 +14,7 @@ use warpsift_sim::{Finding, Verdict};
 use crate::copier::{self, Piece};
 use crate::footprint::Footprint;
 use crate::history::{Record, Standing, Undo};
-use crate::launches::{add_scratch, case_name, launch_of, put_in_order, standing_of};
+use crate::jobs::{add_scratch, case_name, launch_of, put_in_order, standing_of};
 use crate::task::Task;
 use crate::wording::{STAGING, place_in_host};
 use crate::{Answer, Checked, Device, Host, Transfer};

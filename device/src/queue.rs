@@ -48,6 +48,8 @@ pub struct Queue {
     tried_together: Option<u64>,
     /// The host could tell if the queue were not run now.
     is_due: bool,
+    /// Some task could not run when it was last tried.
+    is_held_up: bool,
     launches: u64,
     /// By stream: its last kernel's number as a task, and that kernel's `overlaps_from`.
     last_kernels: HashMap<Handle, (u64, u64)>,
@@ -126,6 +128,7 @@ impl<H: Host> Device<H> {
                 break;
             }
         }
+        self.queue.is_held_up = !self.queue.tasks.is_empty();
         Ok(())
     }
 
@@ -164,7 +167,8 @@ impl<H: Host> Device<H> {
 
     /// Whether a kernel is waiting for something that has not come.
     pub fn has_spinning_kernel(&self) -> bool {
-        self.queue.tasks.iter().any(|queued| matches!(queued.state, State::Spins(_)))
+        self.queue.is_held_up
+            && self.queue.tasks.iter().any(|queued| matches!(queued.state, State::Spins(_)))
     }
 
     /// Tries such kernels again, if the host can have written what they wait for.
@@ -184,7 +188,8 @@ impl<H: Host> Device<H> {
 
     /// Whether a host function is running or may start.
     pub fn has_callback(&self) -> bool {
-        self.queue.tasks.iter().any(|it| matches!(it.state, State::Ready | State::Running))
+        self.queue.is_held_up
+            && self.queue.tasks.iter().any(|it| matches!(it.state, State::Ready | State::Running))
     }
 
     /// A host function whose turn has come. [`Self::end_callback`] must precede the next.

@@ -66,7 +66,7 @@ impl Memory {
     /// Must follow every change to a buffer.
     pub(crate) fn has_changed(&mut self, index: usize) {
         let allocation = self.allocations.get_mut(&self.buffers[index].address);
-        allocation.into_iter().for_each(|allocation| allocation.digest = None);
+        allocation.into_iter().for_each(|it| (it.digest, it.filled_with) = (None, None));
     }
 
     pub fn read(&self, host: &impl Host, area: &Area) -> Answer<Contents> {
@@ -155,13 +155,23 @@ impl Memory {
         match *pattern {
             [first, ..] if is_on_device(to.address) && pattern.iter().all(|&it| it == first) => {
                 for (index, bytes, _) in self.pieces(to)? {
-                    self.buffers[index].bytes[bytes.clone()].fill(first);
-                    mark(&mut self.buffers[index], bytes, None);
-                    self.has_changed(index);
+                    self.fill_buffer(index, bytes, first);
                 }
                 Ok(())
             }
             _ => self.write(host, to, &pattern.repeat(to.bytes() as usize / pattern.len()).into()),
+        }
+    }
+
+    /// A timing loop may clear a large buffer before each launch, to empty the cache.
+    fn fill_buffer(&mut self, index: usize, bytes: Range<usize>, value: u8) {
+        let buffer = &mut self.buffers[index];
+        let allocation = self.allocations.get_mut(&buffer.address);
+        if let Some(allocation) = allocation.filter(|it| it.filled_with != Some(value)) {
+            allocation.digest = None;
+            allocation.filled_with = (bytes.len() == buffer.bytes.len()).then_some(value);
+            buffer.bytes[bytes.clone()].fill(value);
+            mark(buffer, bytes, None);
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a GPU says about itself, one attribute at a time or as a `cudaDeviceProp`.
 //!
-//! Limits come from the target. Clocks and caches, which no target has, are those of a typical
+//! Limits come from the target. Buses and caches, which no target has, are those of a typical
 //! chip. Textures and surfaces are not modelled, so their limits are zero.
 
 use std::path::Path;
@@ -19,6 +19,8 @@ use crate::cuda::host::Process;
 pub const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 /// The size of the struct in CUDA 12 and in CUDA 13.
 const STRUCT_BYTES: [usize; 2] = [1032, 1008];
+/// A clock counts steps, so a kernel that waits for some milliseconds takes about that long.
+const CLOCK_KILOHERTZ: u32 = 10_000;
 const NAME_BYTES: usize = 256;
 const UUID_AT: usize = 256;
 const TOTAL_MEMORY_AT: usize = 288;
@@ -42,9 +44,9 @@ fn properties(target: &Target, capability: u32, gpu: Ordinal) -> Vec<(u32, [usiz
         (10, [308, 308], target.warp_width),
         (11, [312, 312], i32::MAX as u32), // the largest pitch
         (12, [304, 304], 1 << 16),         // registers of a CTA
-        (13, [348, NONE], 1_500_000),      // the clock, in kHz
-        (14, [368, 368], 512),             // alignment of textures
-        (15, [384, NONE], 1),              // copies overlap kernels
+        (13, [348, NONE], CLOCK_KILOHERTZ),
+        (14, [368, 368], 512), // alignment of textures
+        (15, [384, NONE], 1),  // copies overlap kernels
         (16, [388, 384], limits.multiprocessors),
         (19, [400, 392], 1),          // maps host memory
         (31, [576, 560], 1),          // kernels overlap
