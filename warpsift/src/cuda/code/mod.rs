@@ -157,11 +157,30 @@ impl Process<'_> {
         if !more.is_empty() {
             input = Input::new(&input.path, &format!("{}{more}", input.text));
         }
-        let mut program = ptx::read_kernels(&input, target, &|name| wanted.contains(&name))?;
+        let mut program = ptx::read_kernels(&input, target, &|name| wanted.contains(&name))
+            .map_err(with_way_out)?;
         self.passes.run(&mut program);
         program.sources.files[0].owner = warpsift_ir::Owner::Toolkit;
         Ok(program)
     }
+}
+
+/// Names what a kernel is doing, where it calls a function that the driver would supply.
+fn with_way_out(mut error: InputError) -> InputError {
+    let (what, help) = match error.message.split('`').nth(1).unwrap_or_default() {
+        "malloc" | "free" | "__cudaCDP2Malloc" | "__cudaCDP2Free" => {
+            ("uses the device's heap", "allocate on the host, and pass the kernel a pointer")
+        }
+        "cudaGraphSetConditional" | "cudaGraphLaunch" => {
+            ("steers a graph", "make the choice on the host")
+        }
+        name if name.starts_with("__cudaCDP") => {
+            ("launches from the device", "launch the inner kernel from the host")
+        }
+        _ => return error,
+    };
+    error.message = format!("the kernel {what}, which is not modelled");
+    error.with_help(help)
 }
 
 /// A container, a cubin or PTX.
