@@ -67,6 +67,7 @@ pub struct Verdicts {
 }
 
 /// A copy or a product, with its operands read. It does the same in each CTA of a pair.
+#[expect(clippy::large_enum_variant, reason = "one lives on the stack, for one step")]
 pub enum Pipelined {
     Copy(RowCopy),
     Product(Product),
