@@ -1,4 +1,4 @@
-//! Builds the stand-in for NVIDIA's libraries, which `warpsift run` carries inside itself.
+//! Builds the stand-in for NVIDIA's and AMD's libraries, which `warpsift run` carries inside itself.
 //!
 //! Cargo can neither build a library for embedding nor version its symbols, so this calls the
 //! compiler and the linker itself.
@@ -30,6 +30,7 @@ fn main() {
         let name = format!("{library}.so.{version}");
         link(&archive, &name, &format!("{name} {{ global: {symbols}; local: *; }};"));
     }
+    link(&archive, "libamdhip64.so.6", "{ global: hip*; __hip*; local: *; };");
     link(&archive, "libcuda.so.1", "{ global: cu[A-Z]*; warpsift_forward; local: *; };");
 }
 
@@ -41,7 +42,9 @@ fn write_exports(out: &Path) {
     let names = fs::read_to_string("stand-in/functions.txt").expect("the list is in the package");
     let export = |(index, name)| format!("export!({index}, {name});\n");
     let mut exports: String = names.split_whitespace().enumerate().map(export).collect();
-    let registers = |(_, name): &(usize, &str)| name.starts_with("__cudaRegister");
+    let registers = |(_, name): &(usize, &str)| {
+        ["__cudaRegister", "__hipRegister"].iter().any(|it| name.starts_with(it))
+    };
     let registrations = names.split_whitespace().enumerate().filter(registers).map(|it| it.0);
     exports += &format!("const REGISTRATIONS: &[u64] = &{:?};\n", Vec::from_iter(registrations));
     fs::write(out.join("exports.rs"), exports).expect("cargo's folder is writable");

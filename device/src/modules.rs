@@ -222,7 +222,9 @@ impl<H: Host> Device<H> {
         let wanted = Vec::from_iter(symbols.iter().map(String::as_str));
         let module = self.read(unit, gpu, &wanted, &copier::kernels())?;
         for (launch, symbol) in job.launches.iter_mut().zip(&symbols) {
-            (launch.kernel, launch.module) = (function_of(&module, symbol)?, module.clone());
+            // A transfer's kernel is PTX, which cannot join LLVM IR.
+            let Ok(kernel) = function_of(&module, symbol) else { return Ok(None) };
+            (launch.kernel, launch.module) = (kernel, module.clone());
         }
         Ok(Some(job))
     }

@@ -69,6 +69,15 @@ def test_a_move_between_devices_copies_and_a_move_to_the_same_device_does_not():
         assert (host.sum(), before.sum(), out.sum()) == (0, 0, 32)
 
 
+def test_torch_is_a_rocm_build_only_on_an_amd_target():
+    outside = torch.version.cuda
+    with simulate("gfx942"):
+        assert torch.version.hip and torch.version.cuda is None
+        with simulate("sm_80"):
+            assert (torch.version.hip, torch.version.cuda) == (None, outside)
+    assert (torch.version.hip, torch.version.cuda) == (None, outside)
+
+
 def test_the_program_sees_a_gpu_of_its_target_only_inside_a_simulation():
     outside = torch.cuda.is_available()
     with simulate("sm_80"):

@@ -13,7 +13,14 @@ const LIBRARY_FOLDERS: &[&str] = &[
     "/cub/cub/",
     "/thrust/thrust/",
     "/tl_templates/",
+    "/include/rocprim/",
+    "/include/hipcub/",
+    "/include/rocwmma/",
+    "/include/ck/",
+    "/include/ck_tile/",
 ];
+/// These wrap single instructions, although they lie in a library.
+const WRAPPER_FOLDERS: &[&str] = &["/rocprim/intrinsics/"];
 /// ROCm's libraries lie beside its toolkit.
 const ROCM: &str = "/opt/rocm";
 
@@ -68,7 +75,9 @@ pub fn owner_of(path: &str) -> Owner {
     let name = file_name(path);
     let is_header = name.ends_with(".h") || name.ends_with(".hpp");
     let mut folders = Path::new(path).ancestors().filter(|folder| folder.ends_with("include"));
-    if is_under(LIBRARY_FOLDERS) {
+    if is_under(WRAPPER_FOLDERS) {
+        Owner::Toolkit
+    } else if is_under(LIBRARY_FOLDERS) {
         Owner::Library
     } else if is_under(TOOLKIT_FOLDERS)
         || is_header && TOOLKIT_HEADERS.iter().any(|start| name.starts_with(start))

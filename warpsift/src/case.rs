@@ -144,6 +144,16 @@ impl Case {
         self.job.launches.first().map(|launch| &launch.module.program)
     }
 
+    /// What edits a case's barriers works on [`Self::program`], and would miss the other sources.
+    pub(crate) fn require_one_source(&self) -> Result<(), InputError> {
+        let modules = || self.job.launches.iter().map(|launch| Arc::as_ptr(&launch.module));
+        if modules().min() == modules().max() {
+            return Ok(());
+        }
+        Err(InputError::new("barriers are changed in one source at a time, and this has several")
+            .with_help("join them with `llvm-link -S`, or give a launch file that runs only one"))
+    }
+
     /// A copy that runs an edit of [`Self::program`]: nothing is read or filled again.
     ///
     /// The edit must keep each function and variable at its index, and add no global variable.

@@ -46,6 +46,7 @@ pub mod command;
 #[cfg(target_os = "linux")]
 pub mod cuda;
 pub mod files;
+pub mod hipcc;
 pub mod html;
 pub mod learn;
 pub mod litmus;
@@ -63,6 +64,7 @@ mod load;
 mod looks;
 mod parallel;
 mod process;
+mod stated_launches;
 mod status;
 
 pub use case::{Case, Heading, Outcome};

@@ -4,20 +4,30 @@
 //! or each kernel of code that has no launch file.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use warpsift_ir::{InputError, Program, Target};
 use warpsift_models::passes::Passes;
 use warpsift_models::targets;
-use warpsift_readers::launch::{Code, FirstLook, Kernels, LaunchFile, find_kernel, load_target};
+use warpsift_readers::launch::{
+    Code, FirstLook, Kernels, LaunchFile, find_kernel, has_kernel, load_target,
+};
 use warpsift_readers::{Input, has_extension, ptx, sift};
 use warpsift_sim::{Options, Simulator};
 
 use crate::looks::Look;
-use crate::{Case, Heading, Outcome, nvcc};
+use crate::{Case, Heading, Outcome, hipcc, nvcc, stated_launches};
 
 /// What a CUDA source is compiled for when no target is named.
 const DEFAULT_ARCHITECTURE: &str = "sm_90a";
+const SOURCE_EXTENSIONS: [&str; 2] = ["cu", "hip"];
+/// The name of the code on standard input.
+const PIPED: &str = "-";
+
+/// It can be read only once, and may be wanted for several targets.
+static STANDARD_INPUT: LazyLock<Result<Input, InputError>> = LazyLock::new(|| {
+    Input::open(Path::new("/dev/stdin")).map(|input| Input { path: "<stdin>".into(), ..input })
+});
 
 /// How to read inputs. The default takes each as it is written.
 #[derive(Clone, Debug, Default)]
@@ -219,7 +229,7 @@ fn load_all(cases: Vec<Pending>) -> Result<Vec<Case>, InputError> {
 }
 
 fn is_code(file: &str) -> bool {
-    has_extension(file, &["ptx", "ll", "llir", "bc", "cu"])
+    file == PIPED || has_extension(file, &["ptx", "ll", "llir", "bc", "cu", "hip"])
 }
 
 pub(crate) fn is_scenario(file: &str) -> bool {
@@ -228,6 +238,9 @@ pub(crate) fn is_scenario(file: &str) -> bool {
 
 /// A file, or else a scenario of the library by its name or its path there.
 pub fn open(file: &str) -> Result<Input, InputError> {
+    if file == PIPED {
+        return STANDARD_INPUT.clone();
+    }
     let path = Path::new(file);
     let is_users = path.extension().is_some() && path.exists();
     match warpsift_scenarios::find(file).filter(|_| !is_users) {
@@ -244,7 +257,7 @@ fn unknown_input(file: &str) -> InputError {
     }
     InputError::new(format!("cannot tell what kind of input {file} is"))
         .with_help(
-            "give a .toml, .sift, .ptx, .ll or .cu file, or a name from `warpsift scenarios`",
+            "give a .toml, .sift, .ptx, .ll, .cu or .hip file, or a name from `warpsift scenarios`",
         )
         .suggesting(file, warpsift_scenarios::all().iter().map(|entry| entry.name))
 }
@@ -264,8 +277,9 @@ impl Request {
             return self.first_looks();
         }
         if self.loader.first_look != FirstLook::default() {
-            return Err(InputError::new(format!("{file} states its own launches"))
-                .with_help("flags such as `--grid` and `--arg` are for a .ptx, .ll or .cu file"));
+            return Err(InputError::new(format!("{file} states its own launches")).with_help(
+                "flags such as `--grid` and `--arg` are for a .ptx, .ll, .cu or .hip file",
+            ));
         }
         // WebAssembly has no files for a launch file to name, and is smaller without its reader.
         if has_extension(file, &["toml"]) && cfg!(not(target_family = "wasm")) {
@@ -298,6 +312,9 @@ impl Request {
 
     fn compile(&self, source: &Path, own_target: Option<&str>) -> Result<Code, InputError> {
         let named = self.target.as_deref().or(own_target);
+        if has_extension(source, &["hip"]) {
+            return Code::new(hipcc::compile(source, named)?);
+        }
         let is_architecture = |name: &&str| name.starts_with("sm_") && targets::named(name).is_ok();
         let architecture = named.filter(is_architecture).unwrap_or(DEFAULT_ARCHITECTURE);
         Code::new(match self.loader.keeps_absolute_paths {
@@ -323,23 +340,22 @@ impl Request {
     fn launch_file(self, threads: Threads) -> Result<Case, InputError> {
         let input = self.input()?;
         let file = LaunchFile::parse(&input)?;
-        let code = match file.source()? {
-            source if has_extension(&source, &["cu"]) => {
-                self.compile(&source, file.target_name()?)?
-            }
-            _ => file.code()?,
-        };
-        let (target, passes) = self.configure(&code, || file.target(&code))?;
-        let mut program = file.program(&code, &target)?;
-        passes.run(&mut program);
-        file.preview(&program, &target, Simulator::admit)?;
-        Ok(Case::new(self.heading, file.job(program, target, threads)?))
+        let own_target = file.target_name()?;
+        let code = file.code(|source| {
+            has_extension(source, &SOURCE_EXTENSIONS).then(|| self.compile(source, own_target))
+        })?;
+        let (target, passes) = self.configure(&code[0], || file.target(&code[0]))?;
+        let mut programs = file.programs(&code, &target)?;
+        programs.iter_mut().for_each(|program| passes.run(program));
+        file.preview(&programs, &target, Simulator::admit)?;
+        Ok(Case::new(self.heading, file.job(programs, target, threads)?))
     }
 
     fn modules(&self) -> Result<(Vec<Program>, Arc<Target>), InputError> {
         let path = Path::new(&self.heading.file);
         let code = match self.text {
-            None if has_extension(path, &["cu"]) => self.compile(path, None)?,
+            None if has_extension(path, &SOURCE_EXTENSIONS) => self.compile(path, None)?,
+            None if self.heading.file == PIPED => Code::unnamed(self.input()?),
             _ => Code::new(self.input()?)?,
         };
         let wanted = self.loader.first_look.kernel.as_deref();
@@ -362,20 +378,38 @@ impl Request {
         if kernels.is_empty() {
             return Err(InputError::new(format!("{} has no kernel", self.heading.file)));
         }
-        let are_several = kernels.len() > 1;
-        let pending = |(kernel, whole): (_, Arc<Kernels>)| {
-            let (mut heading, mut look) = (self.heading.clone(), look.clone());
-            if are_several {
-                let function = whole.program().function(kernel);
-                heading.add_name(&format!("kernel={}", function.name));
-                look.kernel = Some(function.symbol.clone());
+        // A compiler takes a source in any encoding, and one that is not UTF-8 states no launch.
+        let stated = self.input().map_or(Ok(Vec::new()), |input| stated_launches::of(&input))?;
+        let is_named = |name: &String| kernels.iter().any(|it| has_kernel(it.1.program(), name));
+        let unknown = stated.iter().filter_map(|it| it.kernel.as_ref()).find(|it| !is_named(it));
+        if let Some(name) = unknown.filter(|_| look.kernel.is_none()) {
+            find_kernel(kernels[0].1.program(), name)?;
+        }
+        let (are_several, mut cases) = (kernels.len() > 1, Vec::new());
+        for (kernel, whole) in kernels {
+            let is_of_it = |name: &String| find_kernel(whole.program(), name).ok() == Some(kernel);
+            let own = stated.iter().filter(|it| it.kernel.as_ref().is_none_or(is_of_it));
+            let mut looks = Vec::from_iter(own.map(|it| stated_launches::overridden(it, look)));
+            looks.dedup();
+            looks.extend(looks.is_empty().then(|| look.clone()));
+            let count = looks.len();
+            for (index, mut given) in looks.into_iter().enumerate() {
+                let mut heading = self.heading.clone();
+                if are_several {
+                    let function = whole.program().function(kernel);
+                    heading.add_name(&format!("kernel={}", function.name));
+                    given.kernel = Some(function.symbol.clone());
+                }
+                if count > 1 {
+                    heading.add_name(&format!("launch={}", index + 1));
+                }
+                let (kernels, target, assumptions) = (whole.clone(), target.clone(), Vec::new());
+                cases.push(Pending::of_look(
+                    heading,
+                    Look { kernels, kernel, target, given, assumptions },
+                ));
             }
-            let (target, assumptions) = (target.clone(), Vec::new());
-            Pending::of_look(
-                heading,
-                Look { kernels: whole, kernel, target, given: look, assumptions },
-            )
-        };
-        Ok(kernels.into_iter().map(pending).collect())
+        }
+        Ok(cases)
     }
 }

@@ -1,4 +1,4 @@
-//! What nvcc's own code passes from `<<<>>>` to a kernel's stub.
+//! What a compiler's own code passes from `<<<>>>` to a kernel's stub.
 
 use std::cell::RefCell;
 use std::ffi::c_int;
@@ -39,4 +39,24 @@ extern "C" fn __cudaPopCallConfiguration(
     };
     (*grid, *block, *shared, *stream) = top;
     0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __hipPushCallConfiguration(
+    grid: Dim3,
+    block: Dim3,
+    shared: usize,
+    stream: u64,
+) -> c_int {
+    __cudaPushCallConfiguration(grid, block, shared, stream)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __hipPopCallConfiguration(
+    grid: &mut Dim3,
+    block: &mut Dim3,
+    shared: &mut usize,
+    stream: &mut u64,
+) -> c_int {
+    __cudaPopCallConfiguration(grid, block, shared, stream)
 }

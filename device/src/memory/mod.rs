@@ -63,9 +63,13 @@ pub struct Memory {
     pub peers: HashMap<Ordinal, u32>,
     /// Addresses and sizes, oldest first.
     freed: VecDeque<(u64, u64)>,
+    /// AMD's buffer resources keep only so many, so later allocations go between the earlier ones.
+    pub has_48_bit_addresses: bool,
     addresses_given: usize,
     allocations_made: u64,
 }
+
+const PLACES_IN_48_BITS: usize = ((1 << 48) / address::BUFFER_SPACING) as usize;
 
 pub fn is_on_device(address: u64) -> bool {
     address >= address::of_buffer(0)
@@ -97,8 +101,14 @@ impl Kind {
 impl Memory {
     /// The start of a stretch of the device's addresses that is far from all others.
     pub fn new_address(&mut self) -> u64 {
+        let number = self.addresses_given;
         self.addresses_given += 1;
-        address::of_buffer(self.addresses_given - 1)
+        let (round, place) = (number / PLACES_IN_48_BITS, number % PLACES_IN_48_BITS);
+        let between = round as u64 * CAPACITY;
+        match self.has_48_bit_addresses && between < address::BUFFER_SPACING {
+            true => address::of_buffer(place) + between,
+            false => address::of_buffer(number),
+        }
     }
 
     pub fn used_bytes(&self, gpu: Ordinal) -> u64 {

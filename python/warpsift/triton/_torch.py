@@ -11,7 +11,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, Self
 from unittest.mock import patch
 
@@ -193,8 +193,25 @@ def _properties(device: object = None) -> SimpleNamespace:
     )
 
 
+def _version(name: str, on_amd: str | None) -> property:
+    def answer(module: ModuleType) -> object:
+        is_amd = _is_asked_by_user() and drivers.active.get_current_target().backend == "hip"
+        return on_amd if is_amd else vars(module).get(name)
+
+    return property(answer, lambda module, value: vars(module).update({name: value}))
+
+
+class _Versions(ModuleType):
+    """Programs ask `torch.version` whether their GPU is AMD's."""
+
+    hip = _version("hip", "6.4.0")
+    cuda = _version("cuda", None)
+
+
 def _describe_target(stack: ExitStack) -> None:
     """Programs pick their kernels by these, so they describe the target even beside a real GPU."""
+    stack.callback(setattr, torch.version, "__class__", type(torch.version))
+    torch.version.__class__ = _Versions
     _for_users(stack, "get_device_properties", _properties)
     _for_users(stack, "get_device_name", lambda device=None: _properties().name)
     _for_users(

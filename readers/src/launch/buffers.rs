@@ -152,7 +152,7 @@ fn holds_bits_of(stored: Type, wanted: Type) -> bool {
 type Declared<'a> = Vec<(&'a str, Contents<'a>)>;
 
 /// The file's buffers, and their size with the program's variables.
-fn declare_all<'a>(program: &Program, root: &Table<'a>) -> Read<(Declared<'a>, u64)> {
+fn declare_all<'a>(programs: &[Program], root: &Table<'a>) -> Read<(Declared<'a>, u64)> {
     let mut total = 0u64;
     let mut declared = Vec::new();
     for Named { name, value } in root.named("buffers")? {
@@ -162,14 +162,14 @@ fn declare_all<'a>(program: &Program, root: &Table<'a>) -> Read<(Declared<'a>, u
         check_size(total).map_err(|error| size.locate(error))?;
         declared.push((name, contents));
     }
-    total = total.saturating_add(outline::variable_bytes(program));
+    total = programs.iter().map(outline::variable_bytes).fold(total, u64::saturating_add);
     check_size(total).map_err(|error| root.whole.locate(error))?;
     Ok((declared, total))
 }
 
 /// Adds the file's buffers with no contents, and returns the size that the job would have.
-pub fn add_empty(job: &mut Job, program: &Program, root: &Table) -> Read<u64> {
-    let (declared, total) = declare_all(program, root)?;
+pub fn add_empty(job: &mut Job, programs: &[Program], root: &Table) -> Read<u64> {
+    let (declared, total) = declare_all(programs, root)?;
     for (name, contents) in declared {
         let buffer = job.add_buffer(name, contents.element, Vec::new());
         buffer.address = contents.address()?.unwrap_or(buffer.address);
@@ -178,8 +178,13 @@ pub fn add_empty(job: &mut Job, program: &Program, root: &Table) -> Read<u64> {
 }
 
 /// Adds the file's buffers, then the program's variables.
-pub fn add(job: &mut Job, program: Program, root: &Table, threads: usize) -> Read<Arc<Module>> {
-    let (declared, _) = declare_all(&program, root)?;
+pub fn add(
+    job: &mut Job,
+    programs: Vec<Program>,
+    root: &Table,
+    threads: usize,
+) -> Read<Vec<Arc<Module>>> {
+    let (declared, _) = declare_all(&programs, root)?;
     let mut places = IndexMap::new();
     for (index, (name, contents)) in declared.iter().enumerate() {
         let buffer = job.add_buffer(name, contents.element, contents.make(threads)?);
@@ -196,20 +201,26 @@ pub fn add(job: &mut Job, program: Program, root: &Table, threads: usize) -> Rea
         buffer.address = contents.address()?.unwrap_or(buffer.address);
         places.extend(contents.table.get("address").map(|place| (index, place)));
     }
-    let mut module = job.add_module(program);
-    let placed = Arc::get_mut(&mut module).expect("no launch holds the module yet");
+    let add_module = |program| (job.buffers.len(), job.add_module(program));
+    let mut modules = Vec::from_iter(programs.into_iter().map(add_module));
     for Named { name, value } in root.named("variables")? {
-        let index = set_variable(job, placed, name, value, threads)?;
+        let has_it = |(_, module): &(_, Arc<Module>)| {
+            module.program.variables.iter().any(|it| it.symbol == name || it.name == name)
+        };
+        let owner = modules.iter().position(has_it).unwrap_or(0);
+        let (first, module) = &mut modules[owner];
+        let module = Arc::get_mut(module).expect("no launch holds the module yet");
+        let index = set_variable(job, (module, *first), name, value, threads)?;
         places.extend(value.table(BUFFER_KEYS)?.get("address").map(|place| (index, place)));
     }
     check_overlaps(job, &places)?;
-    Ok(module)
+    Ok(modules.into_iter().map(|(_, module)| module).collect())
 }
 
-/// Returns the index of the variable's buffer.
+/// The module comes with the index of its first buffer. Returns that of the variable's.
 fn set_variable(
     job: &mut Job,
-    module: &mut Module,
+    (module, first): (&mut Module, usize),
     name: &str,
     value: Value,
     threads: usize,
@@ -223,7 +234,7 @@ fn set_variable(
         let error = value.error(format!("the code has no global variable called `{name}`"));
         error.suggesting(name, globals().map(|(_, variable)| variable.name.as_str()))
     })?;
-    let index = job.buffers.len() - globals().count() + rank;
+    let index = first + rank;
     let buffer = &mut job.buffers[index];
     let contents = Contents::declare_for(value.table(BUFFER_KEYS)?, buffer)?;
     buffer.element = contents.element;
@@ -235,15 +246,15 @@ fn set_variable(
     if let Some(address) = contents.address()? {
         let old = std::mem::replace(&mut buffer.address, address);
         module.addresses[id] = address;
-        follow_move(job, module, id, old);
+        follow_move(job, (module, first), id, old);
     }
     Ok(index)
 }
 
 /// Mends the initial pointers that still hold a moved variable's old address.
-fn follow_move(job: &mut Job, module: &Module, moved: usize, old: u64) {
+fn follow_move(job: &mut Job, (module, first): (&Module, usize), moved: usize, old: u64) {
     let globals = module.program.variables.iter().filter(|v| v.space == Space::Global);
-    for (variable, buffer) in globals.rev().zip(job.buffers.iter_mut().rev()) {
+    for (variable, buffer) in globals.zip(&mut job.buffers[first..]) {
         for pointer in variable.pointers.iter().filter(|pointer| pointer.to.0 as usize == moved) {
             let from = |base: u64| base.wrapping_add_signed(pointer.offset).to_le_bytes();
             let bytes = &mut buffer.bytes[pointer.at..pointer.at + 8];

@@ -33,6 +33,12 @@ impl Code {
         Ok(Code { input, language })
     }
 
+    /// Code that has no name to tell its language by. PTX starts with its version.
+    pub fn unnamed(input: Input) -> Code {
+        let is_ptx = input.text.lines().any(|line| line.trim_start().starts_with(".version"));
+        Code { input, language: if is_ptx { Language::Ptx } else { Language::Llvm } }
+    }
+
     /// The target that it was compiled for.
     pub fn target(&self) -> Result<Target, InputError> {
         let name = match self.language {
@@ -70,32 +76,30 @@ impl Code {
         target: &Target,
         kernels: &[&str],
     ) -> Result<Vec<Program>, InputError> {
-        self.read_placing(target, kernels, |_, error| error)
+        Ok(Self::read_placing(std::slice::from_ref(self), target, kernels, |_, error| error)?
+            .remove(0))
     }
 
-    /// `place` is given the index of a name that no kernel has, and the error that says so.
+    /// The modules of each source. `place` is given the index of a name that no kernel has, and the
+    /// error that says so.
     pub(super) fn read_placing(
-        &self,
+        sources: &[Code],
         target: &Target,
         kernels: &[&str],
         place: impl FnOnce(usize, InputError) -> InputError,
-    ) -> Result<Vec<Program>, InputError> {
+    ) -> Result<Vec<Vec<Program>>, InputError> {
         // Kernels that are not read leave no trace in the program, so their names are noted here.
         let offered = RefCell::new(IndexSet::new());
         let is_wanted = |name: &str| {
             offered.borrow_mut().insert(name.to_owned());
             kernels.is_empty() || kernels.iter().any(|wanted| spellings(name).contains(wanted))
         };
-        let modules = match self.language {
-            Language::Llvm => vec![llvm::read_kernels(&self.input, target, &is_wanted)?],
-            _ => ptx::read_modules(&self.input, target, &is_wanted)?,
+        let read = |code: &Code| match code.language {
+            Language::Llvm => Ok(vec![llvm::read_kernels(&code.input, target, &is_wanted)?]),
+            _ => ptx::read_modules(&code.input, target, &is_wanted),
         };
-        let is_read = |wanted: &&str| {
-            modules
-                .iter()
-                .flat_map(Program::kernels)
-                .any(|(_, f)| f.symbol == *wanted || spellings(&f.name).contains(wanted))
-        };
+        let modules = sources.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        let is_read = |wanted: &&str| modules.iter().flatten().any(|it| has_kernel(it, wanted));
         match kernels.iter().position(|wanted| !is_read(wanted)) {
             Some(index) => {
                 let offered = offered.into_inner();
@@ -126,6 +130,10 @@ fn spellings(name: &str) -> [&str; 3] {
     let local = name.rsplit("(anonymous namespace)::").next().unwrap_or(name);
     let stem = local.split(['<', '(']).next().unwrap_or(local);
     [name, stem, stem.rsplit([':', ' ']).next().unwrap_or(stem)]
+}
+
+pub fn has_kernel(program: &Program, name: &str) -> bool {
+    program.kernels().any(|(_, it)| it.symbol == name || spellings(&it.name).contains(&name))
 }
 
 /// The kernel with this symbol, or else the only one with this name in the source.

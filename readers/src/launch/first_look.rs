@@ -162,7 +162,7 @@ impl FirstLook {
             assumptions.push(format!("a CTA has {threads} threads (`--block`)"));
             [threads, 1, 1]
         });
-        let grid = self.grid.unwrap_or_else(|| {
+        let grid = self.grid.or(compiled.stated_grid).unwrap_or_else(|| {
             let [x, y, z] = self.cluster.or(compiled.required_cluster).unwrap_or([1; 3]);
             let grid = [DEFAULT_CTAS.next_multiple_of(x.max(1)), y, z];
             assumptions.push(format!("the grid is {grid:?} CTAs (`--grid`)"));
@@ -298,11 +298,12 @@ impl<'a> Maker<'a> {
     fn made_up_buffer(
         &mut self,
         name: &str,
-        usage: Usage,
+        (parameter, usage): (&Parameter, Usage),
         fill: Fill,
         holding: &str,
     ) -> Result<Argument, InputError> {
-        let (ty, len) = (usage.element(), self.elements);
+        let ty = usage.element();
+        let len = parameter.stated_bytes.map_or(self.elements, |it| it.div_ceil(ty.bytes() as u64));
         self.assumptions.push(format!("`{name}` is {}[{len}], of {holding}", type_name(ty)));
         self.buffer(name, ty, len, fill)
     }
@@ -321,7 +322,7 @@ impl<'a> Maker<'a> {
                 Usage { scatters: true, .. } => (Fill::Iota, "0, 1, 2 and so on"),
                 _ => (Fill::Hash, "whole numbers from 0 to 7"),
             };
-            return self.made_up_buffer(name, usage, fill, holding);
+            return self.made_up_buffer(name, (parameter, usage), fill, holding);
         }
         let value = match largest_value(parameter) {
             Some(_) if !usage.is_extent && !self.is_tiled => SMALL_COUNT,
@@ -346,7 +347,12 @@ impl<'a> Maker<'a> {
         let argument = if let Some(number) = Number::parse(text) {
             Argument::Number(number)
         } else if let Some(fill) = text.strip_prefix("_:") {
-            self.made_up_buffer(name, usage, fill_of(fill)?, &format!("the fill `{fill}`"))?
+            self.made_up_buffer(
+                name,
+                (parameter, usage),
+                fill_of(fill)?,
+                &format!("the fill `{fill}`"),
+            )?
         } else if crate::has_extension(text, &["npy"]) {
             let array = Array::open(Path::new(text))?;
             self.add(name, array.element, array.bytes, || array.read())?

@@ -54,10 +54,11 @@ impl<'a> Guesser<'a> {
         let compiled = function.kernel.clone().unwrap_or_default();
         let Survey { thread_axes, cta_axes, .. } = self.survey;
         let cluster = look.cluster.or(compiled.required_cluster).unwrap_or([1; 3]);
-        let grid = (look.grid.is_none() && cta_axes != [false; 2]).then(|| {
-            let extents = [2, 1 + u32::from(cta_axes[0]), 1 + u32::from(cta_axes[1])];
-            [0, 1, 2].map(|axis| extents[axis].next_multiple_of(cluster[axis].max(1)))
-        });
+        let grid =
+            (look.grid.or(compiled.stated_grid).is_none() && cta_axes != [false; 2]).then(|| {
+                let extents = [2, 1 + u32::from(cta_axes[0]), 1 + u32::from(cta_axes[1])];
+                [0, 1, 2].map(|axis| extents[axis].next_multiple_of(cluster[axis].max(1)))
+            });
         let most = compiled.max_threads.unwrap_or(self.target.limits.threads_per_cta);
         let usual = most.min(DEFAULT_THREADS);
         let mut blocks = match thread_axes {

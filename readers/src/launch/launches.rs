@@ -6,6 +6,7 @@ use toml::de::DeValue;
 use warpsift_ir::{Job, Module, Parameter};
 
 use super::arguments::{check_count, parameters_of};
+use super::code::has_kernel;
 use super::tensor_maps::{self, TensorMaps};
 use super::value::{Read, Table, Value};
 use super::{Argument, Call, add_launch, buffers, counted, find_kernel};
@@ -40,13 +41,24 @@ pub fn kernels<'a>(root: &Table<'a>) -> Read<Vec<Value<'a>>> {
     tables(root)?.iter().map(|launch| launch.require("kernel")).collect()
 }
 
-pub fn add(job: &mut Job, module: &Arc<Module>, root: &Table) -> Read<()> {
+pub fn add(job: &mut Job, modules: &[Arc<Module>], root: &Table) -> Read<()> {
     let maps = tensor_maps::read(job, root)?;
-    tables(root)?.iter().try_for_each(|table| add_one(job, module, &maps, table))
+    tables(root)?.iter().try_for_each(|table| add_one(job, modules, &maps, table))
 }
 
-fn add_one(job: &mut Job, module: &Arc<Module>, maps: &TensorMaps, table: &Table) -> Read<()> {
+/// The one source that has a kernel of this name.
+fn module_with<'m>(modules: &'m [Arc<Module>], name: Value) -> Read<&'m Arc<Module>> {
+    let wanted = name.string()?;
+    let mut found = modules.iter().filter(|it| has_kernel(&it.program, wanted));
+    match (found.next(), found.next()) {
+        (_, Some(_)) => Err(name.error(format!("several sources have a kernel called `{wanted}`"))),
+        (first, None) => Ok(first.unwrap_or(&modules[0])),
+    }
+}
+
+fn add_one(job: &mut Job, modules: &[Arc<Module>], maps: &TensorMaps, table: &Table) -> Read<()> {
     let name = table.require("kernel")?;
+    let module = module_with(modules, name)?;
     let kernel = find_kernel(&module.program, name.string()?).map_err(|e| name.locate(e))?;
     let written = table.optional("args", |list| list.list(Ok))?.unwrap_or_default();
     check_count(module, kernel, written.len())

@@ -28,7 +28,7 @@ use toml::de::{DeTable, DeValue};
 use warpsift_ir::{InputError, Job, Program, Target};
 
 pub use arguments::{Argument, Call, WORKSPACE, add_launch};
-pub use code::{Code, find_kernel, load_target};
+pub use code::{Code, find_kernel, has_kernel, load_target};
 pub use fill::{Fill, MAX_BUFFER_BYTES};
 pub use first_look::{FirstLook, Kernels};
 pub use guesses::{Guess, Guesser};
@@ -60,8 +60,14 @@ impl<'a> LaunchFile<'a> {
         Value::new(self.input, &self.root).table(KEYS)
     }
 
-    pub fn source(&self) -> Result<PathBuf, InputError> {
-        self.root()?.require("source")?.path()
+    fn sources(&self) -> Result<Vec<Value<'_>>, InputError> {
+        let source = self.root()?.require("source")?;
+        match source.raw().is_array() {
+            true => Some(source.list(Ok)?)
+                .filter(|list| !list.is_empty())
+                .ok_or_else(|| source.error("there is no source")),
+            false => Ok(vec![source]),
+        }
     }
 
     pub fn target_name(&self) -> Result<Option<&str>, InputError> {
@@ -73,22 +79,30 @@ impl<'a> LaunchFile<'a> {
         let (mut files, mut open) = (Vec::new(), vec![self.root.get_ref()]);
         while let Some(value) = open.pop() {
             for (key, value) in value.as_table().into_iter().flatten() {
-                match (key.get_ref().as_ref(), value.get_ref().as_str()) {
-                    ("source" | "file" | "target", Some(name)) => {
-                        files.push(beside(self.input, name))
-                    }
-                    _ => open.push(value.get_ref()),
+                let (key, value) = (key.get_ref().as_ref(), value.get_ref());
+                if ["source", "file", "target"].contains(&key) {
+                    let listed = value.as_array().into_iter().flatten().map(Spanned::get_ref);
+                    let names = listed.chain([value]).filter_map(DeValue::as_str);
+                    files.extend(names.map(|name| beside(self.input, name)));
                 }
+                open.push(value);
             }
         }
         files.retain(|file| file.is_file());
         files
     }
 
-    /// The compiled code that the file names.
-    pub fn code(&self) -> Result<Code, InputError> {
-        let source = self.root()?.require("source")?;
-        Input::open(&source.path()?).and_then(Code::new).map_err(|error| source.locate(error))
+    /// The code of each source that the file names. `compile` is offered each path first.
+    pub fn code(
+        &self,
+        compile: impl Fn(&Path) -> Option<Result<Code, InputError>>,
+    ) -> Result<Vec<Code>, InputError> {
+        let code = |source: Value| {
+            let path = source.path()?;
+            let open = || Input::open(&path).and_then(Code::new).map_err(|it| source.locate(it));
+            compile(&path).unwrap_or_else(open)
+        };
+        self.sources()?.into_iter().map(code).collect()
     }
 
     /// The target that the file names, or else the one that the code was compiled for.
@@ -101,43 +115,43 @@ impl<'a> LaunchFile<'a> {
         }
     }
 
-    /// Reads the kernels that the file launches.
-    pub fn program(&self, code: &Code, target: &Target) -> Result<Program, InputError> {
+    /// Reads the kernels that the file launches, into a program for each source.
+    pub fn programs(&self, code: &[Code], target: &Target) -> Result<Vec<Program>, InputError> {
         let kernels = launches::kernels(&self.root()?)?;
         let names = kernels.iter().map(|name| name.string()).collect::<Result<Vec<_>, _>>()?;
-        let modules =
-            code.read_placing(target, &names, |index, error| kernels[index].locate(error));
-        crate::ptx::only_module(modules?)
+        let sources =
+            Code::read_placing(code, target, &names, |index, error| kernels[index].locate(error));
+        sources?.into_iter().map(crate::ptx::only_module).collect()
     }
 
     /// Refuses at once what [`Self::job`] would only after it had filled large buffers. If they are
     /// large, `admit` is given the launches over empty ones.
     pub fn preview(
         &self,
-        program: &Program,
+        programs: &[Program],
         target: &Arc<Target>,
         admit: Admit,
     ) -> Result<(), InputError> {
         let (root, mut job) = (self.root()?, Job::new(target.clone()));
-        if buffers::add_empty(&mut job, program, &root)? < outline::WORTH_AN_OUTLINE {
+        if buffers::add_empty(&mut job, programs, &root)? < outline::WORTH_AN_OUTLINE {
             return Ok(());
         }
-        let module = outline::add_module(&mut job, program);
-        launches::add(&mut job, &module, &root)?;
+        let modules = Vec::from_iter(programs.iter().map(|it| outline::add_module(&mut job, it)));
+        launches::add(&mut job, &modules, &root)?;
         admit(&job)
     }
 
     /// Up to `threads` threads fill the buffers.
     pub fn job(
         &self,
-        program: Program,
+        programs: Vec<Program>,
         target: Arc<Target>,
         threads: usize,
     ) -> Result<Job, InputError> {
         let root = self.root()?;
         let mut job = Job::new(target);
-        let module = buffers::add(&mut job, program, &root, threads)?;
-        launches::add(&mut job, &module, &root)?;
+        let modules = buffers::add(&mut job, programs, &root, threads)?;
+        launches::add(&mut job, &modules, &root)?;
         buffers::add_expectations(&mut job, &root, threads)?;
         Ok(job)
     }

@@ -20,6 +20,7 @@ pub enum Generation {
     Gfx10,
     Gfx11,
     Gfx12,
+    Gfx125,
 }
 
 impl Generation {
@@ -32,6 +33,7 @@ impl Generation {
             ("gfx10", Self::Gfx10),
             ("gfx11", Self::Gfx11),
             ("gfx120", Self::Gfx12),
+            ("gfx125", Self::Gfx125),
             ("gfx12-generic", Self::Gfx12),
         ];
         prefixes.into_iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, found)| found)
@@ -79,7 +81,7 @@ pub fn generation(input: &Input, target: &Target) -> Parsed<Generation> {
     let generation = Generation::of_chip(&name).ok_or_else(|| {
         input
             .error(span.clone(), format!("LLVM IR for `{name}` is not modelled"))
-            .with_help("use gfx90a, gfx942, gfx950, or a chip of gfx11 or gfx120x")
+            .with_help("use gfx90a, gfx942, gfx950, or a chip of gfx11 or gfx12")
     })?;
     let stated = stated_wave_width(input).or(generation.is_gfx9().then_some((64, span)));
     match stated {

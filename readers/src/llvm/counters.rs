@@ -10,9 +10,12 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashSet;
 use indexmap::IndexMap;
 use warpsift_ir::*;
 
+use super::arrivals::Arrivals;
+use super::chip::Generation;
 use super::lower::Lowering;
 
 const UNPINNED: &str = "this wait does not order the accesses around it: the compiler may move them \
@@ -21,17 +24,26 @@ const UNPINNED: &str = "this wait does not order the accesses around it: the com
 const BYTES_PER_COUNT: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
+pub enum Counter {
+    Lds,
+    Vector,
+    /// gfx1250 counts its direct copies apart from other vector accesses.
+    Copies,
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Event {
     Pin,
     /// With the number of operations that may stay outstanding.
-    LdsWait(u32),
-    VectorWait(u32),
+    Wait(Counter, u32),
+    /// A load in assembly fills this register.
+    Arrives(Counter, Reg),
 }
 
 /// An event, and the instruction that it comes before.
-struct Mark {
-    event: Event,
-    before: usize,
+pub struct Mark {
+    pub event: Event,
+    pub before: usize,
     origin: Origin,
 }
 
@@ -40,11 +52,14 @@ pub struct Counters {
     marks: IndexMap<(FunctionId, BlockId), Vec<Mark>>,
     /// Whether the direct loads are the kind that `asyncmark` groups, if there are any.
     direct_loads_are_marked: Option<bool>,
+    /// Those of the direct loads that the backend adds waits for.
     direct_load_scopes: Vec<Option<Arc<AliasScopes>>>,
+    /// Where blocks of assembly start. The backend does not look into them.
+    assembly: HashSet<usize>,
 }
 
 /// An operation to put before an instruction.
-type Insertion = (usize, Op, Origin);
+pub type Insertion = (usize, Op, Origin);
 
 impl Lowering<'_, '_> {
     pub fn record(&mut self, event: Event) {
@@ -53,18 +68,58 @@ impl Lowering<'_, '_> {
         let marks = self.linker.counters.marks.entry((function, builder.block)).or_default();
         marks.push(Mark { event, before, origin: builder.origin });
     }
+
+    /// What a load in assembly gives, in registers that may be used only after a wait.
+    pub fn arriving(&mut self, counter: Counter, words: &[Operand]) -> Vec<Operand> {
+        let regs = self.builder.new_regs(words.len());
+        self.builder.assign(&regs, words);
+        regs.iter().for_each(|&reg| self.record(Event::Arrives(counter, reg)));
+        regs.into_iter().map(Operand::from).collect()
+    }
 }
 
 impl Counters {
     /// False if the module already has a load of the other kind.
-    pub fn add_direct_load(&mut self, is_marked: bool, scopes: Option<Arc<AliasScopes>>) -> bool {
-        if !self.direct_load_scopes.contains(&scopes) {
-            self.direct_load_scopes.push(scopes);
-        }
+    pub fn add_direct_load(&mut self, is_marked: bool) -> bool {
         *self.direct_loads_are_marked.get_or_insert(is_marked) == is_marked
     }
 
-    pub fn apply(&self, program: &mut Program, target: &Target) {
+    pub fn tell_backend(&mut self, scopes_of_direct_load: Option<Arc<AliasScopes>>) {
+        if !self.direct_load_scopes.contains(&scopes_of_direct_load) {
+            self.direct_load_scopes.push(scopes_of_direct_load);
+        }
+    }
+
+    pub fn hide_from_backend(&mut self, assembly: Origin) {
+        self.assembly.insert(assembly.span().start);
+    }
+
+    /// The checks of G17, by block.
+    fn follow_arrivals(
+        &self,
+        program: &mut Program,
+        generation: Generation,
+    ) -> IndexMap<(FunctionId, BlockId), Vec<Insertion>> {
+        let mut all = IndexMap::<_, Vec<_>>::new();
+        for (id, function) in (0..).map(FunctionId).zip(&mut program.functions) {
+            let blocks = (0..function.blocks.len() as u32).map(|block| (id, BlockId(block)));
+            let marks = |block: &_| self.marks.get(block).map_or(&[][..], Vec::as_slice);
+            for counter in [Counter::Lds, Counter::Vector] {
+                let loads = blocks.clone().flat_map(|block| marks(&block));
+                let Some(arrivals) = Arrivals::new(function, counter, generation, loads) else {
+                    continue;
+                };
+                let start = arrivals.start().map(|op| (0, op, function.origin));
+                all.entry((id, BlockId(0))).or_default().extend(start);
+                for (key, block) in blocks.clone().zip(&function.blocks) {
+                    arrivals.follow(block, marks(&key), all.entry(key).or_default());
+                }
+            }
+        }
+        all
+    }
+
+    pub fn apply(&self, program: &mut Program, target: &Target, generation: Generation) {
         let spaces = Spaces { shared: true, global: target.memory.pinned_wait_orders_global };
         let fence = |order, scope, covers| {
             let assumed = Some(NoteClass::PinnedWait);
@@ -73,20 +128,21 @@ impl Counters {
         let assumed = |order| fence(order, Scope::Cta, Covers::Everything);
         let has_direct_loads = self.direct_loads_are_marked.is_some();
         let has_waits = self.marks.values().flatten().any(|mark| match mark.event {
-            Event::Pin => false,
-            Event::LdsWait(_) => true,
-            Event::VectorWait(_) => has_direct_loads,
+            Event::Pin | Event::Arrives(..) => false,
+            Event::Wait(counter, _) => counter == Counter::Lds || has_direct_loads,
         });
-        for (&(function, block), marks) in &self.marks {
-            let block = &mut program.functions[function.0 as usize].blocks[block.0 as usize];
-            let (mut insertions, mut releases) = (Vec::new(), Vec::new());
+        let counts_copies =
+            if generation == Generation::Gfx125 { Counter::Copies } else { Counter::Vector };
+        let mut all_insertions = self.follow_arrivals(program, generation);
+        for (&key @ (function, block), marks) in &self.marks {
+            let block = &program.functions[function.0 as usize].blocks[block.0 as usize];
+            let (insertions, mut releases) = (all_insertions.entry(key).or_default(), Vec::new());
             for (index, &Mark { event, before, origin }) in marks.iter().enumerate() {
                 match event {
                     Event::Pin if has_waits => {
                         insertions.push((before, assumed(Order::Acquire), origin))
                     }
-                    Event::Pin => {}
-                    Event::VectorWait(keep) => {
+                    Event::Wait(counter, keep) if counter == counts_copies => {
                         let mut ops = self.vector_wait(keep);
                         if !ops.is_empty() {
                             ops.push(fence(Order::Release, Scope::Cta, Covers::Copies));
@@ -99,24 +155,30 @@ impl Counters {
                         }
                         insertions.extend(ops.into_iter().map(|op| (before, op, origin)));
                     }
-                    Event::LdsWait(keep) => {
+                    Event::Wait(Counter::Lds, keep) => {
                         let covered = covered_by_wait(&block.instructions, &marks[..=index], keep);
                         releases.extend(covered.map(|end| (end, assumed(Order::Release), origin)));
                         if !is_tightly_pinned(&block.instructions, marks, index) {
                             program.near_misses.push(Remark { origin, text: UNPINNED.to_owned() });
                         }
                     }
+                    Event::Pin | Event::Wait(..) | Event::Arrives(..) => {}
                 }
             }
             insertions.extend(releases);
-            insert(block, insertions);
+        }
+        for ((function, block), insertions) in all_insertions {
+            insert(
+                &mut program.functions[function.0 as usize].blocks[block.0 as usize],
+                insertions,
+            );
         }
         if self.direct_loads_are_marked == Some(false) {
             program
                 .functions
                 .iter_mut()
                 .flat_map(|function| &mut function.blocks)
-                .for_each(|block| self.count_vector_accesses(block));
+                .for_each(|block| self.count_vector_accesses(block, counts_copies));
         }
     }
 
@@ -130,15 +192,20 @@ impl Counters {
     }
 
     /// Adds the counts of other vector accesses, and the waits that the backend would add (G16).
-    fn count_vector_accesses(&self, block: &mut Block) {
+    fn count_vector_accesses(&self, block: &mut Block, counter: Counter) {
         let mut insertions = Vec::new();
-        for (index, Instruction { op, origin, aliases, .. }) in
-            block.instructions.iter().enumerate()
-        {
+        let counted = block.instructions.iter().zip(machine_instructions(&block.instructions));
+        for (index, (Instruction { op, origin, aliases, .. }, count)) in counted.enumerate() {
             let space = op.access().map(|access| access.address.space);
             let waits = match op {
+                _ if counter == Counter::Copies || self.assembly.contains(&origin.span().start) => {
+                    false
+                }
                 Op::Fence(fence) => {
-                    fence.order.releases() && fence.scope >= Scope::Cta && fence.assumed.is_none()
+                    // Within a workgroup the backend waits only for the loads that it knows of.
+                    let knows = !self.direct_load_scopes.is_empty();
+                    let narrowest = if knows { Scope::Cta } else { Scope::Device };
+                    fence.order.releases() && fence.scope >= narrowest && fence.assumed.is_none()
                 }
                 Op::Store { .. } => false,
                 _ => {
@@ -150,9 +217,8 @@ impl Counters {
             }
             let counts = match op {
                 Op::Copy(_) => 1,
-                _ if matches!(space, Some(Space::Global | Space::Generic)) => {
-                    machine_instructions(op)
-                }
+                _ if counter == Counter::Copies => 0,
+                _ if matches!(space, Some(Space::Global | Space::Generic)) => count,
                 _ => 0,
             };
             insertions
@@ -178,8 +244,22 @@ fn wait_for_groups(keep: u32) -> Op {
     Op::WaitGroups { queue: Queue::Warp, keep, reads_only: false }
 }
 
-fn machine_instructions(op: &Op) -> usize {
-    op.access().map_or(0, |access| access.bytes().div_ceil(BYTES_PER_COUNT))
+/// How many of the machine's accesses each instruction stands for. The pieces that replace an access
+/// at the end of a buffer resource are no more of them.
+pub fn machine_instructions(instructions: &[Instruction]) -> impl Iterator<Item = usize> {
+    let mut whole: Option<(Origin, Access)> = None;
+    instructions.iter().map(move |Instruction { op, origin, .. }| {
+        let Some(access) = op.access() else { return 0 };
+        let is_piece = whole.is_some_and(|(place, whole)| {
+            let distance = access.address.offset.wrapping_sub(whole.address.offset) as usize;
+            (place, whole.address.low) == (*origin, access.address.low) && distance < whole.bytes()
+        });
+        if is_piece {
+            return 0;
+        }
+        whole = Some((*origin, *access));
+        access.bytes().div_ceil(BYTES_PER_COUNT)
+    })
 }
 
 /// Whether other lanes can see the instruction, or it can order them.
@@ -199,9 +279,8 @@ fn covered_by_wait(instructions: &[Instruction], marks: &[Mark], keep: u32) -> O
     let (mut end, mut outstanding) = (wait, 0);
     while outstanding < keep as usize {
         end = end.checked_sub(1)?;
-        let op = &instructions[end].op;
-        if op.access().is_some_and(|access| access.address.space == Space::Shared) {
-            outstanding += machine_instructions(op);
+        if instructions[end].op.access().is_some_and(|it| it.address.space == Space::Shared) {
+            outstanding += machine_instructions(&instructions[end..=end]).sum::<usize>();
         }
     }
     // A release must not reach a barrier that comes before the wait, so it stands after the last.

@@ -1,10 +1,12 @@
 //! Reads textual LLVM IR for AMD GPUs.
 //!
 //! `syntax` parses the text, `lower` turns each function that a kernel can reach into the IR, and
-//! `intrinsics` gives the intrinsics their meaning. `counters` then models what the hardware's wait
+//! `intrinsics` and `assembly` give calls their meaning. `counters` then models what the hardware's wait
 //! counters order. An instruction or intrinsic that is not modelled is an error that names it;
 //! attributes and metadata that only guide an optimiser are stepped over.
 
+mod arrivals;
+mod assembly;
 mod chip;
 mod counters;
 mod intrinsics;

@@ -323,7 +323,10 @@ impl Line {
             Op::SetRegisters { count, grows } => {
                 self.part(if *grows { "grow_registers" } else { "shrink_registers" }).with([count])
             }
-            Op::Print { format, arguments } => self.part("print").with([format, arguments]),
+            Op::Print(Printing::Call { format, arguments }) => {
+                self.part("print").with([format, arguments])
+            }
+            Op::Print(Printing::Packet(words)) => self.part("print").with(words),
             Op::Commit(_)
             | Op::MatrixFence
             | Op::LaunchDependents

@@ -165,7 +165,7 @@ impl Op {
             | Op::Assert { .. }
             | Op::Require { .. }
             | Op::SetRegisters { .. }
-            | Op::Print { .. }
+            | Op::Print(_)
             | Op::Sleep => none,
         }
     }

@@ -122,13 +122,21 @@ pub enum Op {
         count: u32,
         grows: bool,
     },
-    /// C's `printf`, from a format string and its arguments laid out at their natural alignment.
-    Print {
-        format: Address,
-        arguments: Address,
-    },
+    Print(Printing),
     /// Lets others run.
     Sleep,
+}
+
+/// C's `printf`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Printing {
+    /// A format string, and its arguments laid out at their natural alignment.
+    Call { format: Address, arguments: Address },
+    /// Part of a message in AMD's form: eight 64-bit fields. The first has a flag for the message's
+    /// start in bit 0, one for its end in bit 1, and from bit 5 how many of the others count. A
+    /// message is a field of options, the format, and a field for each argument. A string stands in
+    /// place, padded to whole fields.
+    Packet(Operands),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -307,7 +315,10 @@ impl Op {
                 visitor.reads([condition])
             }
             Op::Require { condition, .. } => visitor.reads([condition]),
-            Op::Print { format, arguments } => visitor.address(format).address(arguments),
+            Op::Print(Printing::Call { format, arguments }) => {
+                visitor.address(format).address(arguments)
+            }
+            Op::Print(Printing::Packet(words)) => visitor.reads(words),
             Op::ProxyFence(ProxyFence::TensorMapAcquire(_, Some(map))) => visitor.address(map),
             Op::Fence(_)
             | Op::ProxyFence(_)

@@ -83,6 +83,8 @@ pub struct Kernel {
     pub parameters: Vec<Parameter>,
     pub required_block: Option<[u32; 3]>,
     pub max_threads: Option<u32>,
+    /// The grid that it was compiled for, which a smaller one may replace.
+    pub stated_grid: Option<[u32; 3]>,
     pub required_cluster: Option<[u32; 3]>,
     pub max_cluster: Option<u32>,
     /// For each lane at its start. Without it, [`crate::Op::SetRegisters`] does nothing (F10).
@@ -104,6 +106,8 @@ pub struct Parameter {
     /// Its name in the source, and the numbers that it points to there.
     pub source_name: Option<String>,
     pub pointee: Option<Type>,
+    /// The size of its buffer in the launch that the kernel was compiled for.
+    pub stated_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]

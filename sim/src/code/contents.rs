@@ -181,7 +181,7 @@ impl Code {
         let has_run = |pc: usize| {
             let is_listed = |op: &Op| match op {
                 Op::Matrix(_) => false,
-                _ => op.effects().touches_memory() || matches!(op, Op::Print { .. }),
+                _ => op.effects().touches_memory() || matches!(op, Op::Print(_)),
             };
             reached[pc] || !self.op(pc).is_some_and(is_listed)
         };
@@ -285,7 +285,7 @@ fn add_memory(op: &Op, has_slots: bool, roles: &mut Roles) {
     match op {
         Op::Atomic(atomic) if atomic.op == AtomicOp::CompareExchange => roles.controls.extend(read),
         // Its format is a variable, and may name any address as a string.
-        Op::Print { .. } => roles.controls.push(GLOBAL),
+        Op::Print(_) => roles.controls.push(GLOBAL),
         _ => roles.data.extend(read),
     }
 }
@@ -295,7 +295,7 @@ fn effect_on(op: &Op) -> &'static str {
     let is_tensor = |end: &CopyEnd| matches!(end, CopyEnd::Tensor { .. });
     match op {
         Op::Assert { .. } => "decides an assertion",
-        Op::Print { .. } => "decides what is printed",
+        Op::Print(_) => "decides what is printed",
         Op::Atomic(atomic) if atomic.op == AtomicOp::CompareExchange => {
             "decides a compare-and-swap"
         }

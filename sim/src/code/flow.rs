@@ -97,7 +97,7 @@ fn failing(steps: &[Step]) -> BitVec {
                 continue;
             }
             Step::Op(Op::Store { access, .. }, _) if !is_common(access.address.space) => pc + 1,
-            Step::Op(op, _) if is_pure(op) || matches!(op, Op::Print { .. }) => pc + 1,
+            Step::Op(op, _) if is_pure(op) || matches!(op, Op::Print(_)) => pc + 1,
             _ => continue,
         };
         if fails[next] {

@@ -63,7 +63,7 @@ impl Cluster<'_> {
             Op::BeginRestrict { pointer, outputs, .. } => {
                 return self.begin_restrict(pointer, outputs, lanes);
             }
-            Op::Print { .. } => return Err(Doubt::Unsupported.into()),
+            Op::Print(_) => return Err(Doubt::Unsupported.into()),
             &Op::Commit(queue) => self.commit(queue, lanes),
             Op::WaitForEarlierLaunches => self.wait_for_earlier_launches(lanes),
             &Op::SetRegisters { count, grows } => return self.set_registers(count, grows, lanes),

@@ -135,7 +135,7 @@ struct Machine<'a, 'm> {
     steps: u64,
     lanes_operated: u64,
     steps_at_last_finish: u64,
-    printed: String,
+    printer: print::Printer,
     /// The chooser began with no thread put behind the others.
     has_fair_start: bool,
 }
@@ -183,10 +183,11 @@ pub fn run(setup: Setup, global: &mut Global) -> Pass {
         steps: 0,
         lanes_operated: 0,
         steps_at_last_finish: 0,
-        printed: String::new(),
+        printer: Default::default(),
     };
     machine.run_to_end();
-    let Machine { cx, launches, steps, lanes_operated, printed, .. } = machine;
+    let Machine { cx, launches, steps, lanes_operated, printer, .. } = machine;
+    let printed = printer.text;
     let (halt, Detector { mut incidents, reads_to_follow, reasons, .. }) =
         (cx.steering.halt, cx.detector);
     let part = (halt == Some(Halt::Enough)).then(|| launches.clusters_started());

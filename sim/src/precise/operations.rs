@@ -20,9 +20,6 @@ use crate::order::Epoch;
 /// limit sooner.
 const STEPS_PER_STRONG_LANE: u64 = 4;
 
-/// A GPU's own buffer is smaller, and also drops what does not fit.
-const MOST_PRINTED: usize = 16 << 20;
-
 impl Machine<'_, '_> {
     /// Runs an operation on the lanes that neither put it off nor fall behind.
     #[inline(never)]
@@ -144,14 +141,8 @@ impl Machine<'_, '_> {
             &Op::SetRegisters { count, grows } => {
                 restrictions::set_registers(&mut self.cx, at, group, count, grows)
             }
-            Op::Print { format, arguments } => {
-                for lane in ones(lanes) {
-                    let line = print::format_line(&mut self.cx, at, pc, lane, format, arguments);
-                    if self.printed.len() < MOST_PRINTED {
-                        self.printed += &line;
-                    }
-                }
-            }
+            Op::Print(printing) => ones(lanes)
+                .for_each(|lane| self.printer.print(&mut self.cx, at, pc, lane, printing)),
             // The rule on a product's registers is checked on the code (A8).
             Op::Sleep | Op::MatrixFence => {}
             Op::Compute { .. } | Op::AddressOf { .. } | Op::Call { .. } => {

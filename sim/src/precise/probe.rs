@@ -145,7 +145,7 @@ impl Steering<'_> {
                 | Op::Collective(_)
                 | Op::Assert { .. }
                 | Op::Require { .. }
-                | Op::Print { .. }
+                | Op::Print(_)
                 | Op::Sleep
                 | Op::MatrixFence
                 | Op::Matrix(_)

@@ -21,7 +21,8 @@ use crate::{Case, Heading, Outcome, Pending, files, in_order};
 /// Find what can go wrong: races, stale values, deadlocks and bad accesses
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Launch files, scenarios, PTX, LLVM IR, CUDA sources, or names from `warpsift scenarios`
+    /// Launch files, scenarios, PTX, LLVM IR, CUDA or HIP sources, names from `warpsift scenarios`,
+    /// or - for PTX or LLVM IR on stdin
     #[arg(required = true, value_name = "FILE")]
     files: Vec<String>,
     #[command(flatten)]

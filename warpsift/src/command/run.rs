@@ -18,27 +18,27 @@ use super::{Status, print_to_stderr};
 use crate::cuda::{DeviceFlags, Ending, Selection, Settings, StandIn};
 use crate::process;
 
-const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
+const SOURCE_EXTENSIONS: [&str; 6] = ["cu", "hip", "cpp", "cc", "cxx", "c"];
 /// A shell adds it to the number of the signal that ended a program.
 const SIGNALLED: u8 = 128;
 /// Holds the id of a process that has become Python.
 const HANDED_OVER: &str = "WARPSIFT_HANDED_OVER";
 
-/// Run a CUDA program or a Python script with no GPU, and check its launches
+/// Run a CUDA or HIP program or a Python script with no GPU, and check its launches
 #[derive(Args)]
 #[command(
-    override_usage = "warpsift run [OPTIONS] PROGRAM [SOURCES AND NVCC OPTIONS] [-- ARGUMENTS]"
+    override_usage = "warpsift run [OPTIONS] PROGRAM [SOURCES AND COMPILER OPTIONS] [-- ARGUMENTS]"
 )]
 pub struct Arguments {
-    /// A CUDA source, a program that uses the shared CUDA runtime, or a Python script
+    /// A CUDA or HIP source, a program that uses the shared CUDA runtime, or a Python script
     #[arg(required_unless_present = "arguments", default_value = "", hide_default_value = true)]
     #[arg(value_parser = clap::builder::OsStringValueParser::new())]
     program: OsString,
     /// Passed to the program, which is the first of them if none is named before
     #[arg(last = true)]
     arguments: Vec<OsString>,
-    /// A word for nvcc; needed only where warpsift has an option of the same name
-    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
+    /// A word for the compiler; needed only where warpsift has an option of the same name
+    #[arg(long, visible_alias = "hipcc", value_name = "WORD", allow_hyphen_values = true)]
     nvcc: Vec<OsString>,
     /// The exit status when there are findings; 0 keeps the program's own
     #[arg(long, value_name = "N", default_value_t = Status::Findings.code())]
@@ -67,7 +67,8 @@ pub fn label_nvcc_words(mut line: Vec<OsString>) -> Vec<OsString> {
         let is_joined = name.contains(|c: char| c.is_ascii_digit() || "./".contains(c));
         let flag = ours.get_arguments().find(|flag| {
             let value = flag.get_short().and_then(|it| name.strip_prefix('-')?.strip_prefix(it));
-            flag.get_long().is_some_and(|long| name.strip_prefix("--") == Some(long))
+            let mut longs = flag.get_long_and_visible_aliases().into_iter().flatten();
+            longs.any(|long| name.strip_prefix("--") == Some(long))
                 || value.is_some_and(|value| value.is_empty() || is_joined)
         });
         match flag {

@@ -1,4 +1,4 @@
-//! Runs a CUDA program with no GPU: its host code natively, and its launches in the simulator.
+//! Runs a CUDA or HIP program with no GPU: its host code natively, and its launches in the simulator.
 //!
 //! The program loads a stand-in for NVIDIA's libraries (`stand-in/`), which forwards each call to a
 //! [`api::Runtime`] in this process. That turns it into methods of a [`warpsift_device::Device`],
@@ -6,6 +6,7 @@
 //! the run.
 
 mod api;
+mod build_hip;
 mod code;
 mod host;
 mod process;

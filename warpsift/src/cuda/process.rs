@@ -11,12 +11,13 @@ use std::{env, io, thread};
 
 use warpsift_ir::InputError;
 use warpsift_models::targets::capability;
+use warpsift_readers::has_extension;
 
 use super::server::Server;
-use super::{DEFAULT_ARCHITECTURE, Settings, wire};
+use super::{DEFAULT_ARCHITECTURE, Settings, build_hip, wire};
 use crate::files::Scratch;
-use crate::nvcc;
 use crate::process::Family;
+use crate::{hipcc, nvcc};
 
 macro_rules! library {
     ($name:literal) => {
@@ -24,7 +25,8 @@ macro_rules! library {
     };
 }
 
-const LIBRARIES: [(&str, &[u8]); 7] = [
+const LIBRARIES: [(&str, &[u8]); 8] = [
+    library!("libamdhip64.so.6"),
     library!("libcudart.so.13"),
     library!("libcudart.so.12"),
     library!("libcublas.so.13"),
@@ -34,7 +36,8 @@ const LIBRARIES: [(&str, &[u8]); 7] = [
     library!("libcuda.so.1"),
 ];
 /// What the linker looks for, and the library that it finds.
-const LINK_NAMES: [(&str, &str); 4] = [
+const LINK_NAMES: [(&str, &str); 5] = [
+    ("libamdhip64.so", "libamdhip64.so.6"),
     ("libcudart.so", "libcudart.so.13"),
     ("libcublas.so", "libcublas.so.13"),
     ("libcublasLt.so", "libcublasLt.so.13"),
@@ -93,13 +96,44 @@ impl StandIn {
         Ok(StandIn { folder })
     }
 
-    /// Compiles a source with more of nvcc's arguments. `None` if the run was stopped meanwhile.
+    /// Compiles a source with more of its compiler's arguments. `None` if the run was stopped meanwhile.
     pub fn build(
         &self,
         source: &Path,
         more: &[OsString],
         settings: &Settings,
     ) -> Result<Option<PathBuf>, InputError> {
+        let target = settings.loader.targets.first().map(String::as_str);
+        let is_hip = has_extension(source, &["hip"])
+            || hipcc::chip_named(target).is_some() && !has_extension(source, &["cu"]);
+        let name = if is_hip { "hipcc" } else { "nvcc" };
+        let run = |mut compiler: Command| {
+            compiler
+                .env("TMPDIR", self.folder.plain_path())
+                .stdin(Stdio::null())
+                .stdout(io::stderr());
+            let started = Family::start(compiler, Some(&self.folder));
+            let status = started.and_then(|mut it| supervise(&mut it, settings, || Ok(())));
+            match status.map_err(cannot(&format!("run {name}")))? {
+                Some(status) if !status.success() => {
+                    Err(InputError::new(format!("{name} could not build {}", source.display())))
+                }
+                status => Ok(status.is_some()),
+            }
+        };
+        let is_built = match is_hip {
+            true => build_hip::build(source, more, target, &self.folder, run)?,
+            false => run(self.nvcc(source, more, settings)?)?,
+        };
+        Ok(is_built.then(|| self.folder.path().join("program")))
+    }
+
+    fn nvcc(
+        &self,
+        source: &Path,
+        more: &[OsString],
+        settings: &Settings,
+    ) -> Result<Command, InputError> {
         let folder = &self.folder.plain_path();
         let mut nvcc = Command::new(nvcc::locate()?);
         nvcc.arg(nvcc::source_argument(source)?).arg("-L").arg(folder).args(more);
@@ -115,13 +149,7 @@ impl StandIn {
             nvcc.args(["-Xcompiler", "-g1"]);
         }
         nvcc.args(["-cudart=shared", "-cudadevrt=none", "-o"]).arg(folder.join("program"));
-        nvcc.env("TMPDIR", folder).stdin(Stdio::null()).stdout(io::stderr());
-        let mut nvcc = Family::start(nvcc, Some(&self.folder)).map_err(cannot("run nvcc"))?;
-        match supervise(&mut nvcc, settings, || Ok(())).map_err(cannot("wait for nvcc"))? {
-            Some(status) if status.success() => Ok(Some(self.folder.path().join("program"))),
-            Some(_) => Err(InputError::new(format!("nvcc could not build {}", source.display()))),
-            None => Ok(None),
-        }
+        Ok(nvcc)
     }
 
     fn command(&self, program: &Path, arguments: &[OsString], socket: &Path) -> Command {

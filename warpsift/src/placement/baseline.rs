@@ -103,6 +103,7 @@ fn denying(classes: &[NoteClass], options: &Options) -> Options {
 
 impl<'a> Baseline<'a> {
     pub fn new(case: &'a Case, options: &Options) -> Result<Self, InputError> {
+        case.require_one_source()?;
         let mut checked = case.clone();
         let mut report = checked.check(&on_one_schedule(options)).result?;
         let (before, after) = (&case.job.buffers, &checked.job.buffers);

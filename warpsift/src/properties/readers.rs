@@ -52,7 +52,7 @@ fn launch_file(input: &Input) -> Result<Vec<Case>, InputError> {
         return Ok(Vec::new());
     }
     let target = file.target(&code)?;
-    let job = file.job(file.program(&code, &target)?, Arc::new(target), 1)?;
+    let job = file.job(file.programs(&[code], &target)?, Arc::new(target), 1)?;
     Ok(vec![Case::new(Heading::of_file(&input.path), job)])
 }
 

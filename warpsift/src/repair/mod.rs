@@ -95,6 +95,7 @@ pub fn repair(loader: &Loader, cases: &[Case], options: &Options) -> Result<Repa
         if results[index].after.result.as_ref().map_or(true, |it| it.findings.is_empty()) {
             continue;
         }
+        case.require_one_source()?;
         let case = reread(loader, case, &text)?;
         let Some((edits, program)) = edits_for(loader, &case, options)?.zip(case.program()) else {
             // Its help may name a cure that is no edit of the text.

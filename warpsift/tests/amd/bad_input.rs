@@ -65,8 +65,8 @@ fn what_is_not_modelled_is_named_where_it_stands() {
         assert_refused(kernel(body).error(), marked, message, help)
     };
     refused(
-        "call void @llvm.amdgcn.ds.gws.barrier(i32 0, i32 0)",
-        "@llvm.amdgcn.ds.gws.barrier",
+        "call void @llvm.amdgcn.ds.gws.sema.v(i32 0)",
+        "@llvm.amdgcn.ds.gws.sema.v",
         "not modelled",
         "amd.md",
     );
@@ -78,8 +78,8 @@ fn what_is_not_modelled_is_named_where_it_stands() {
     refused("%a = ad i32 1, 2", "ad", "`ad`", "`add`");
     refused("%a = add i32 %b, 2", "%b", "not defined", "");
     refused("%a = add i64 %t, 2", "%t", "does not have the type", "");
-    let assembly = r#"call void asm "ds_write_b32 v0, v1", ""()"#;
-    refused(assembly, assembly, "`ds_write_b32", "builtins");
+    let assembly = r#"call void asm "image_load v0, v1", ""()"#;
+    refused(assembly, assembly, "`image_load", "builtins");
     let tagged = kernel("fence release, !mmra !0").with(r#"!0 = !{!"amdgcn-av", !"none"}"#);
     assert_refused(tagged.error(), "fence release", "amdgcn-av", "");
 }

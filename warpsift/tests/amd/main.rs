@@ -3,11 +3,15 @@
 
 mod aliasing;
 mod arithmetic;
+mod assembly;
 mod bad_input;
 mod lanes;
+mod launches;
 mod matrix;
 mod memory;
+mod narrow_floats;
 mod ordering;
+mod programs;
 #[path = "../../../readers/tests/support/skip.rs"]
 mod skip;
 

@@ -59,7 +59,7 @@ impl<'a> Lane<'_, 'a> {
             ir::Op::Barrier(_) | ir::Op::Collective(_) => {
                 return Err(self.uncovered("exchanges between lanes"));
             }
-            ir::Op::Print { .. } => return Err(self.uncovered("printing")),
+            ir::Op::Print(_) => return Err(self.uncovered("printing")),
             _ => return Err(self.uncovered("mbarriers, or asynchronous and matrix operations")),
         }
         Ok(())

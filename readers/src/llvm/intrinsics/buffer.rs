@@ -14,9 +14,12 @@ use crate::llvm::syntax::Manner;
 use crate::llvm::types::{Ty, space};
 
 /// Bit 48 of an address, which a resource has no room for. Default addresses have it, and a host's
-/// lack it. Its absence is kept in the bit that asks for swizzling, which is not modelled.
+/// lack it. For a resource that is built by hand it is guessed from the rest. Where the guess would be
+/// wrong, the intrinsic sets the bit that asks for swizzling, which is not modelled.
 const IMPLIED_HIGH: u32 = (address::of_buffer(0) >> 32) as u32 & 0xffff_0000;
 const TO_SWIZZLE_BIT: u32 = IMPLIED_HIGH.leading_zeros();
+/// The upper halves of the addresses that Linux gives a program.
+const HOST_HIGH: std::ops::Range<u32> = 0x5500..0x8000;
 const SWIZZLED: u32 = 1 << 15;
 const ADDS_LANE: u32 = 1 << 23;
 const VOLATILE: u32 = 1 << 31;
@@ -83,8 +86,8 @@ pub(super) fn lower(this: &mut Lowering, call: &Intrinsic) -> Lowered {
 /// G2.
 fn atomic_scope(flags: u32, generation: Generation) -> Scope {
     match (generation, flags >> 3 & 3) {
-        (Generation::Gfx12, 0 | 1) => Scope::Cta,
-        (Generation::Gfx12, 3) => Scope::System,
+        (Generation::Gfx12 | Generation::Gfx125, 0 | 1) => Scope::Cta,
+        (Generation::Gfx12 | Generation::Gfx125, 3) => Scope::System,
         _ => Scope::Device,
     }
 }
@@ -99,12 +102,20 @@ fn make_resource(this: &mut Lowering, call: &Intrinsic) -> Parsed<Operands> {
             .error("a buffer resource that swizzles, or adds the lane's number, is not modelled"));
     }
     let high = this.reorder_bytes(&[base.words[1], stride], [0, 1, 4, 5].into_iter())[0];
-    let lacks_implied = this.word(Xor, base.words[1], IMPLIED_HIGH);
-    let lacks_implied = this.word(And, lacks_implied, IMPLIED_HIGH);
-    let lacks_implied = this.word(ShiftLeft, lacks_implied, TO_SWIZZLE_BIT);
-    let high = this.word(Or, high, lacks_implied);
+    let guess = guess_implied(this, high);
+    let is_wrong = this.word(Xor, base.words[1], guess);
+    let is_wrong = this.word(And, is_wrong, IMPLIED_HIGH);
+    let is_wrong = this.word(ShiftLeft, is_wrong, TO_SWIZZLE_BIT);
+    let high = this.word(Or, high, is_wrong);
     let has_offset = *call.result() == Ty::Pointer(space::BUFFER_POINTER);
     Ok([ZERO, base.words[0], high, range, flags][usize::from(!has_offset)..].into())
+}
+
+fn guess_implied(this: &mut Lowering, high: Operand) -> Operand {
+    let known = this.word(And, high, 2 * IMPLIED_HIGH - 1);
+    let distance = this.word(Sub, known, HOST_HIGH.start);
+    let is_hosts = this.test(Comparison::LT, distance, HOST_HIGH.len() as u32);
+    this.choose(is_hosts, ZERO, IMPLIED_HIGH)
 }
 
 fn resource<'c>(call: &'c Intrinsic, index: usize) -> Parsed<&'c [Operand]> {
@@ -123,22 +134,37 @@ pub(super) fn place(
 ) -> Parsed<Place> {
     let (resource, offsets) = (resource(call, at)?, first + usize::from(is_indexed));
     let (offset, scalar) = (this.word(Add, call.word(offsets)?, extra), call.word(offsets + 1)?);
-    if !is_indexed {
-        // The wave's offset counts in the check, and does not wrap a lane back into range.
-        let offset = if scalar == ZERO { offset } else { this.word(AddSaturating, offset, scalar) };
-        return Ok(this.buffer_place(resource, offset, ZERO));
-    }
-    // With a stride, the range counts records.
-    let (index, stride) = (call.word(first)?, this.cut(resource, 48, 14)[0]);
-    let (has_stride, is_inside) =
-        (this.test(Comparison::NE, stride, ZERO), this.test(Comparison::LT, index, resource[2]));
-    let range = this.choose(is_inside, u32::MAX, ZERO);
-    let range = this.choose(has_stride, range, resource[2]);
-    let unchecked = this.integer(MulAdd, Type::U32, &[&[index, stride, scalar]])[0];
-    Ok(this.buffer_place(&[resource[0], resource[1], range, resource[3]], offset, unchecked))
+    let index = is_indexed.then(|| call.word(first)).transpose()?;
+    Ok(this.indexed_place(resource, index, offset, scalar))
 }
 
 impl Lowering<'_, '_> {
+    /// `offset` is the lane's, and `scalar` the wave's.
+    pub fn indexed_place(
+        &mut self,
+        resource: &[Operand],
+        index: Option<Operand>,
+        offset: Operand,
+        scalar: Operand,
+    ) -> Place {
+        let Some(index) = index else {
+            // The wave's offset counts in the check, and does not wrap a lane back into range.
+            let offset =
+                if scalar == ZERO { offset } else { self.word(AddSaturating, offset, scalar) };
+            return self.buffer_place(resource, offset, ZERO);
+        };
+        // With a stride, the range counts records.
+        let stride = self.cut(resource, 48, 14)[0];
+        let (has_stride, is_inside) = (
+            self.test(Comparison::NE, stride, ZERO),
+            self.test(Comparison::LT, index, resource[2]),
+        );
+        let range = self.choose(is_inside, u32::MAX, ZERO);
+        let range = self.choose(has_stride, range, resource[2]);
+        let unchecked = self.integer(MulAdd, Type::U32, &[&[index, stride, scalar]])[0];
+        self.buffer_place(&[resource[0], resource[1], range, resource[3]], offset, unchecked)
+    }
+
     /// The range is checked against `offset` alone.
     pub fn buffer_place(
         &mut self,
@@ -146,9 +172,10 @@ impl Lowering<'_, '_> {
         offset: Operand,
         unchecked: Operand,
     ) -> Place {
-        let lacks_implied = self.word(ShiftRight, resource[1], TO_SWIZZLE_BIT);
-        let lacks_implied = self.word(And, lacks_implied, IMPLIED_HIGH);
-        let implied = self.word(Xor, lacks_implied, IMPLIED_HIGH);
+        let is_wrong = self.word(ShiftRight, resource[1], TO_SWIZZLE_BIT);
+        let is_wrong = self.word(And, is_wrong, IMPLIED_HIGH);
+        let guess = guess_implied(self, resource[1]);
+        let implied = self.word(Xor, is_wrong, guess);
         let high = self.reorder_bytes(&[resource[1], implied], [0, 1, 6, 7].into_iter())[0];
         let distance = self.word(Add, offset, unchecked);
         let words = self.integer(Add, Type::U64, &[&[resource[0], high, distance, ZERO]]);

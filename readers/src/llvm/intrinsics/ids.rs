@@ -53,6 +53,7 @@ pub(super) fn lower(this: &mut Lowering, call: &Intrinsic) -> Lowered {
             _,
             "amdgcn.s.memtime" | "amdgcn.s.memrealtime" | "readcyclecounter" | "readsteadycounter",
         ) => &[Special::Clock(0), Special::Clock(1)],
+        (_, "amdgcn.s.getreg") => return hardware_register(this, call.constant(0)?),
         (_, "amdgcn.wavefrontsize") => return one(this.linker.target.warp_width),
         (_, "amdgcn.groupstaticsize") => {
             let [total, dynamic] = [Special::TotalSharedBytes, Special::DynamicSharedBytes]
@@ -71,6 +72,28 @@ pub(super) fn lower(this: &mut Lowering, call: &Intrinsic) -> Lowered {
         _ => return Ok(None),
     };
     Ok(Some(specials.iter().map(|&which| this.builder.special(which)).collect()))
+}
+
+/// A field of one of the registers that say where a wave runs.
+fn hardware_register(this: &mut Lowering, field: u32) -> Lowered {
+    let unit = this.builder.special(Special::Multiprocessor);
+    let (start, bits) = ((field >> 6 & 31) as usize, (field >> 11 & 31) as usize + 1);
+    // Where the parts of a compute unit's number lie: each from this bit of it, and this wide.
+    let parts: &[(usize, usize, u32)] = match (this.linker.generation.is_gfx9(), field & 63) {
+        (true, 4) => &[(0, 4, 8), (4, 2, 13)],
+        (true, 20) => &[(6, 4, 0)],
+        (false, 23) => &[(0, 3, 10), (3, 1, 16), (4, 3, 18)],
+        _ => {
+            return Err(this.error("of the hardware's registers, only its ids can be read"));
+        }
+    };
+    let mut word = ZERO;
+    for &(from, width, to) in parts {
+        let part = this.cut(&[unit], from, width)[0];
+        let moved = this.word(IntegerOp::ShiftLeft, part, to);
+        word = this.word(IntegerOp::Or, word, moved);
+    }
+    Ok(Some(this.cut(&[word], start, bits)))
 }
 
 impl Lowering<'_, '_> {
@@ -94,7 +117,7 @@ impl Lowering<'_, '_> {
             indices.map(|index| self.packet_word(packet, index)).collect::<Option<Operands>>()
         else {
             return Err(self.error(format!("byte {offset} of {} is not modelled", packet.name())).with_help(
-                "sizes and counts are; the buffers for `printf`, `malloc` and grid synchronisation are not",
+                "sizes, counts, `printf` and the grid's barrier are; the heap of `malloc` and the queues are not",
             ));
         };
         let bits = self.cut(&words, 8 * (start % 4), ty.bits());
@@ -140,6 +163,9 @@ impl Lowering<'_, '_> {
             // The sizes of partial workgroups, and the offsets of the grid.
             (ImplicitArguments, 5 | 10..=15) => ZERO,
             (ImplicitArguments, 16) => DIMENSIONS.into(),
+            // Nothing is read through the pointer to the host's queue; see `runtime`.
+            (ImplicitArguments, 20 | 21) => ZERO,
+            (ImplicitArguments, 22 | 23) => special(Special::Workspace(index as u8 - 22)),
             (ImplicitArguments, 30) => special(Special::DynamicSharedBytes),
             (Dispatch, 0) => (DIMENSIONS << 16).into(),
             (Dispatch, 3..=5) => {

@@ -202,10 +202,10 @@ fn on_words(this: &mut Lowering, call: &Intrinsic) -> Lowered {
             let raised = this.word(ShiftLeft, lowered, spare);
             Ok(Some(this.integer(ShiftRight, ty, &[&[raised, spare]])))
         }
-        "alignbyte" => {
-            let [high, low, bytes] = call.words()?;
-            let bytes = this.word(And, bytes, 3);
-            let amount = this.word(ShiftLeft, bytes, 3);
+        "alignbit" | "alignbyte" => {
+            let [high, low, count] = call.words()?;
+            let amount = this.word(ShiftLeft, count, if name == "alignbyte" { 3 } else { 0 });
+            let amount = this.word(And, amount, 31);
             Ok(Some(this.integer(FunnelRight, Type::U32, &[&[low, high, amount]])))
         }
         "mul" | "mul.u24" | "mulhi" | "mulhi.u24" if name.contains("24") => {
@@ -218,6 +218,25 @@ fn on_words(this: &mut Lowering, call: &Intrinsic) -> Lowered {
                 this.integer(MulWide, if signed { Type::I32 } else { Type::U32 }, &[&factors]);
             let skipped = usize::from(name.starts_with("mulhi"));
             Ok(Some(product.into_iter().skip(skipped).take(call.result().words()).collect()))
+        }
+        "prng.b32" => {
+            let state = call.word(0)?;
+            let (doubled, top) = (this.word(ShiftLeft, state, 1), this.word(ShiftRight, state, 31));
+            let feedback = this.word(Mul, top, 197);
+            one(this.word(Xor, doubled, feedback))
+        }
+        "bitop3" => {
+            let (words, table) = (call.words::<3>()?, call.constant(3)?);
+            let ones = u32::MAX >> (32 - call.result().bits().clamp(1, 32));
+            let mut any = ZERO;
+            for row in (0..8).filter(|row| table >> row & 1 != 0) {
+                let all = (0..3).fold(ones.into(), |all: Operand, at| {
+                    let term = this.word(Xor, words[at], if row << at & 4 != 0 { 0 } else { ones });
+                    this.word(And, all, term)
+                });
+                any = this.word(Or, any, all);
+            }
+            one(any)
         }
         "perm" => one(permute(this, call.words()?)),
         _ => Ok(None),

@@ -296,7 +296,7 @@ impl Lowering<'_, '_> {
         self.read_lane(words, first, ZERO)
     }
 
-    fn ballot(&mut self, predicate: Operand) -> Operands {
+    pub fn ballot(&mut self, predicate: Operand) -> Operands {
         self.collective(
             CollectiveOp::Ballot,
             &[predicate],

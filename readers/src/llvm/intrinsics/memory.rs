@@ -57,7 +57,7 @@ pub(super) fn lower(this: &mut Lowering, call: &Intrinsic) -> Lowered {
 }
 
 fn alignment(call: &Intrinsic, index: usize) -> usize {
-    let attributes = call.call.arguments.get(index).map_or(&[][..], |(_, attributes)| attributes);
+    let attributes = call.written.get(index).map_or(&[][..], |(_, attributes)| attributes);
     find(attributes, "align").and_then(Attribute::alignment).unwrap_or(1)
 }
 

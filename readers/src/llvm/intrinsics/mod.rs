@@ -1,6 +1,5 @@
 //! The intrinsics, a file for each family.
 
-mod assembly;
 mod buffer;
 mod classify;
 mod direct;
@@ -10,22 +9,25 @@ mod lanes;
 mod math;
 mod matrix;
 mod memory;
+mod narrow_floats;
 mod packed;
 mod sync;
+mod transposed;
 
 use std::ops::Range;
 
 use warpsift_ir::{InputError, Operand, Operands};
 
 pub use ids::Packet;
+pub use sync::Wait;
 
 use super::lower::{Binding, Lowering, Value};
-use super::syntax::{Call, Expression};
+use super::syntax::{Attribute, Call, Expression, Typed};
 use super::types::Ty;
 use crate::cursor::Parsed;
 
 /// These only guide an optimiser, a scheduler, a cache or a debugger.
-const HINTS: [&str; 20] = [
+const HINTS: [&str; 22] = [
     "assume",
     "dbg.",
     "donothing",
@@ -37,6 +39,8 @@ const HINTS: [&str; 20] = [
     "pseudoprobe",
     "sideeffect",
     "var.annotation",
+    "amdgcn.flat.prefetch",
+    "amdgcn.global.prefetch",
     "amdgcn.iglp.opt",
     "amdgcn.s.buffer.prefetch.",
     "amdgcn.s.decperflevel",
@@ -57,13 +61,15 @@ struct Intrinsic<'a> {
     /// Also without the types at its end.
     stem: &'a str,
     arguments: Vec<Value>,
-    call: &'a Call<'a>,
+    /// The arguments as they are written, with their attributes.
+    written: &'a [(Typed<'a>, Vec<Attribute<'a>>)],
+    result: &'a Ty,
     mismatch: &'a dyn Fn() -> InputError,
 }
 
 impl Intrinsic<'_> {
     fn result(&self) -> &Ty {
-        &self.call.result
+        self.result
     }
 
     fn require(&self, holds: bool) -> Parsed<()> {
@@ -140,6 +146,31 @@ impl<'a> Lowering<'a, '_> {
             .iter()
             .map(|(argument, _)| self.value(argument))
             .collect::<Parsed<_>>()?;
+        let words = self.lower_intrinsic(name, arguments, &call.arguments, &call.result)?;
+        let words = words.ok_or_else(|| {
+            let message = format!("the intrinsic `llvm.{name}` is not modelled");
+            self.linker.input.error(written.clone(), message).with_help(
+                "check a build of the kernel that does not use it; docs/amd.md lists the families that are modelled",
+            )
+        })?;
+        Ok(Binding::Value(Value::new(&call.result, words)))
+    }
+
+    /// The intrinsic that does the work of an instruction in assembly.
+    pub fn builtin(&mut self, name: &str, arguments: Vec<Value>, result: &Ty) -> Parsed<Operands> {
+        let words = self.lower_intrinsic(name, arguments, &[], result)?;
+        words.ok_or_else(|| {
+            self.error(format!("this assembly needs `llvm.{name}`, which is not modelled"))
+        })
+    }
+
+    fn lower_intrinsic(
+        &mut self,
+        name: &str,
+        arguments: Vec<Value>,
+        written: &[(Typed, Vec<Attribute>)],
+        result: &Ty,
+    ) -> Lowered {
         let (input, span) = (self.linker.input, self.builder.origin.span());
         let mismatch = || {
             input.error(
@@ -147,7 +178,8 @@ impl<'a> Lowering<'a, '_> {
                 format!("these are not the arguments and result of `llvm.{name}`"),
             )
         };
-        let intrinsic = Intrinsic { name, stem, arguments, call, mismatch: &mismatch };
+        let intrinsic =
+            Intrinsic { name, stem: stem(name), arguments, written, result, mismatch: &mismatch };
         let families = [
             ids::lower,
             sync::lower,
@@ -155,21 +187,20 @@ impl<'a> Lowering<'a, '_> {
             math::lower,
             classify::lower,
             packed::lower,
+            narrow_floats::lower,
             memory::lower,
             lanes::lower,
             direct::lower,
+            transposed::lower,
             buffer::lower,
             matrix::lower,
         ];
         for lower in families {
             if let Some(words) = lower(self, &intrinsic)? {
-                intrinsic.require(words.len() == call.result.words())?;
-                return Ok(Binding::Value(Value::new(&call.result, words)));
+                return intrinsic.require(words.len() == result.words()).map(|()| Some(words));
             }
         }
-        Err(input.error(written.clone(), format!("the intrinsic `llvm.{name}` is not modelled")).with_help(
-            "check a build of the kernel that does not use it; docs/amd.md lists the families that are modelled",
-        ))
+        Ok(None)
     }
 }
 

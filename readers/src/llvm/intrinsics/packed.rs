@@ -1,27 +1,13 @@
 //! Operations on small numbers packed into a word: dot products and conversions.
 
-use warpsift_ir::{
-    Arith, Clamp, Comparison, FloatMode, FloatOp, IntegerOp, Operand, Operands, Rounding, Type,
-};
+use warpsift_ir::{Arith, Clamp, FloatMode, FloatOp, IntegerOp, Operand, Operands, Rounding, Type};
 
 use super::{Intrinsic, Lowered, nothing, one};
-use crate::llvm::chip::Generation;
-use crate::llvm::lower::{Lowering, Value};
+use crate::llvm::lower::{Lowering, Value, ZERO};
 use crate::llvm::types::Ty;
 
 /// How `s_setreg` names `FP16_OVFL`: register 1, from bit 23, one bit wide.
 const OVERFLOW_MODE: u32 = 1 | 23 << 6;
-
-/// What `fp8` and `bf8` mean on a chip.
-pub fn eight_bit_float(name: &str, generation: Generation) -> Option<Type> {
-    match (name, generation) {
-        ("fp8", Generation::Gfx94) => Some(Type::E4m3Fnuz),
-        ("bf8", Generation::Gfx94) => Some(Type::E5m2Fnuz),
-        ("fp8", _) => Some(Type::E4m3),
-        ("bf8", _) => Some(Type::E5m2),
-        _ => None,
-    }
-}
 
 pub(super) fn lower(this: &mut Lowering, call: &Intrinsic) -> Lowered {
     let parts: Vec<&str> = call.name.split('.').collect();
@@ -53,98 +39,59 @@ pub(super) fn lower(this: &mut Lowering, call: &Intrinsic) -> Lowered {
             let halves = call.words::<2>()?.map(|word| this.compute(convert, &[&[word]]));
             Ok(Some(this.join(&[(&halves[0], 16), (&halves[1], 16)])))
         }
-        ["amdgcn", "cvt", "f32", from] => widen(this, call, from, "f32", 1, false),
-        ["amdgcn", "cvt", "pk", to @ "f32", from] => widen(this, call, from, to, 2, false),
-        ["amdgcn", "cvt", "scalef32", "pk", to @ ("f32" | "f16" | "bf16"), from] => {
-            widen(this, call, from, to, 2, true)
+        ["amdgcn", "cvt", "pk", "u8", "f32"] => {
+            let [value, index, old] = call.words()?;
+            let whole = this.round(Rounding::NearestEven, Type::F32, &[value]);
+            let byte = this.convert(Type::F32, Type::U8, &whole)[0];
+            let index = this.word(IntegerOp::And, index, 3);
+            let shift = this.word(IntegerOp::ShiftLeft, index, 3);
+            let [byte, mask] =
+                [byte, 0xff.into()].map(|it| this.word(IntegerOp::ShiftLeft, it, shift));
+            let cleared = this.word(IntegerOp::Or, old, mask);
+            let cleared = this.word(IntegerOp::Xor, cleared, mask);
+            one(this.word(IntegerOp::Or, cleared, byte))
         }
-        ["amdgcn", "cvt", "pk", to, "f32"] => {
-            let [a, b, old] = call.words()?;
-            narrow(this, to, [a, b], old, call.constant(3)? != 0)
+        ["amdgcn", "cvt", "pk", name @ ("i16" | "u16")] => {
+            let (from, to) =
+                if name == "i16" { (Type::I32, Type::I16) } else { (Type::U32, Type::U16) };
+            let mode = FloatMode { clamp: Clamp::Range, ..FloatMode::default() };
+            let convert = Arith::Convert { from, to, mode };
+            let halves = call.words::<2>()?.map(|word| this.compute(convert, &[&[word]]));
+            Ok(Some(this.join(&[(&halves[0], 16), (&halves[1], 16)])))
         }
-        ["amdgcn", "cvt", "scalef32", "pk", to, from @ ("f32" | "f16" | "bf16")] => {
-            narrow_scaled(this, call, from, to)
+        ["amdgcn", "cvt", "off", "f32", "i4"] => {
+            let nibble = Value::new(&Ty::Int(4), this.cut(&[call.word(0)?], 0, 4));
+            let whole = this.resize(&nibble, 32, true);
+            let whole = this.convert(Type::I32, Type::F32, &whole);
+            Ok(Some(this.float(FloatOp::Mul, Type::F32, &[&whole, &[0.0625f32.to_bits().into()]])))
         }
+        ["amdgcn", "sad", "u8"] => differences(this, call, 8, 0, false),
+        ["amdgcn", "sad", "u16"] => differences(this, call, 16, 0, false),
+        ["amdgcn", "sad", "hi", "u8"] => differences(this, call, 8, 16, false),
+        ["amdgcn", "msad", "u8"] => differences(this, call, 8, 0, true),
         _ => Ok(None),
     }
 }
 
-fn wide_float(name: &str) -> Type {
-    match name {
-        "f16" => Type::F16,
-        "bf16" => Type::Bf16,
-        _ => Type::F32,
-    }
-}
-
-/// Only the exponent of a scale counts.
-fn power_of_two(this: &mut Lowering, scale: Operand) -> Operand {
-    let exponent = this.cut(&[scale], 23, 8)[0];
-    this.word(IntegerOp::Sub, exponent, 127)
-}
-
-/// `count` 8-bit floats, from the part of a word that the last argument selects.
-fn widen(
+/// The sum of the elements' distances, shifted and added to a third word. A masked sum leaves out
+/// the places where the second word has a zero.
+fn differences(
     this: &mut Lowering,
     call: &Intrinsic,
-    from: &str,
-    to: &str,
-    count: usize,
-    is_scaled: bool,
+    bits: usize,
+    shift: u32,
+    is_masked: bool,
 ) -> Lowered {
-    let Some(from) = eight_bit_float(from, this.linker.generation) else { return Ok(None) };
-    let (word, to) = (call.word(0)?, wide_float(to));
-    let first = count * (call.constant(1 + usize::from(is_scaled))? as usize % 4);
-    let power = if is_scaled { Some(power_of_two(this, call.word(1)?)) } else { None };
-    let element = |index: usize| {
-        let byte = this.cut(&[word], 8 * index, 8);
-        let value = this.convert(from, Type::F32, &byte);
-        let value = power.map_or(value.clone(), |power| {
-            this.float(FloatOp::Scale, Type::F32, &[&value, &[power]])
-        });
-        Value::new(&Ty::Float(to), this.convert(Type::F32, to, &value))
-    };
-    let elements: Vec<_> = (first..first + count).map(element).collect();
-    Ok(Some(this.concatenate(&elements)))
-}
-
-/// Two singles, into one half of `old`.
-fn narrow(
-    this: &mut Lowering,
-    to: &str,
-    values: [Operand; 2],
-    old: Operand,
-    is_high: bool,
-) -> Lowered {
-    let Some(to) = eight_bit_float(to, this.linker.generation) else { return Ok(None) };
-    let [a, b] = values.map(|value| {
-        let plain = this.convert(Type::F32, to, &[value])[0];
-        if !this.clamps_overflow {
-            return plain;
-        }
-        let mode = FloatMode { clamp: Clamp::Range, ..FloatMode::default() };
-        let clamped = this.compute(Arith::Convert { from: Type::F32, to, mode }, &[&[value]])[0];
-        let magnitude = this.word(IntegerOp::And, value, u32::MAX >> 1);
-        let is_finite = this.test(Comparison::LT, magnitude, f32::INFINITY.to_bits());
-        this.choose(is_finite, clamped, plain)
-    });
-    let order = if is_high { [0, 1, 4, 8] } else { [4, 8, 2, 3] };
-    Ok(Some(this.reorder_bytes(&[old, a, b], order.into_iter())))
-}
-
-fn narrow_scaled(this: &mut Lowering, call: &Intrinsic, from: &str, to: &str) -> Lowered {
-    let from = wide_float(from);
-    let (values, next) = match from {
-        Type::F32 => ([call.word(1)?, call.word(2)?], 3),
-        _ => call.word(1).map(|pair| ([0, 16].map(|at| this.cut(&[pair], at, 16)[0]), 2))?,
-    };
-    let power = power_of_two(this, call.word(next)?);
-    let power = this.word(IntegerOp::Sub, 0, power);
-    let values = values.map(|value| {
-        let single = this.convert(from, Type::F32, &[value]);
-        this.float(FloatOp::Scale, Type::F32, &[&single, &[power]])[0]
-    });
-    narrow(this, to, values, call.word(0)?, call.constant(next + 1)? != 0)
+    let ([a, b, addend], mut sum) = (call.words()?, ZERO);
+    for at in (0..32).step_by(bits) {
+        let [a, b] = [a, b].map(|word| this.cut(&[word], at, bits)[0]);
+        let [low, high] = [IntegerOp::Min, IntegerOp::Max].map(|op| this.word(op, a, b));
+        let distance = this.word(IntegerOp::Sub, high, low);
+        let distance = if is_masked { this.choose(b, distance, ZERO) } else { distance };
+        sum = this.word(IntegerOp::Add, sum, distance);
+    }
+    let sum = this.word(IntegerOp::ShiftLeft, sum, shift);
+    one(this.word(IntegerOp::Add, sum, addend))
 }
 
 fn float_dot(this: &mut Lowering, call: &Intrinsic, ty: Type) -> Lowered {

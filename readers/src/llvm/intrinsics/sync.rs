@@ -5,7 +5,7 @@ use warpsift_ir::{Half, Op, Operands, Participants, Queue, Terminator};
 use super::{Intrinsic, Lowered, nothing};
 use crate::cursor::Parsed;
 use crate::llvm::chip::Generation;
-use crate::llvm::counters::Event;
+use crate::llvm::counters::{Counter, Event};
 use crate::llvm::lower::{Lowering, ZERO};
 
 /// How many operations a wait leaves outstanding on each counter; `None` where it does not wait.
@@ -13,6 +13,8 @@ use crate::llvm::lower::{Lowering, ZERO};
 pub struct Wait {
     pub lds: Option<u32>,
     pub vector: Option<u32>,
+    /// gfx1250's copies between global memory and LDS.
+    pub copies: Option<u32>,
 }
 
 impl Wait {
@@ -20,24 +22,26 @@ impl Wait {
     pub fn decode(bits: u32, generation: Generation) -> Self {
         let field = |at: u32, width: u32| bits >> at & ((1 << width) - 1);
         let (lds, lds_max, vector) = match generation {
-            Generation::Gfx11 | Generation::Gfx12 => (field(4, 6), 63, field(10, 6)),
+            Generation::Gfx11 | Generation::Gfx12 | Generation::Gfx125 => {
+                (field(4, 6), 63, field(10, 6))
+            }
             Generation::Gfx10 => (field(8, 6), 63, field(0, 4) | field(14, 2) << 4),
             _ => (field(8, 4), 15, field(0, 4) | field(14, 2) << 4),
         };
-        Wait { lds: (lds < lds_max).then_some(lds), vector: (vector < 63).then_some(vector) }
+        let (lds, vector) = ((lds < lds_max).then_some(lds), (vector < 63).then_some(vector));
+        Wait { lds, vector, copies: None }
     }
 
     /// One of gfx12's waits, by the name of its counter.
     pub fn on_counter(counter: &str, count: u32) -> Option<Self> {
+        let (none, lds) = (Wait::default(), Some(count & 63));
         match counter {
-            "dscnt" => Some(Wait { lds: Some(count), vector: None }),
-            "loadcnt_dscnt" | "storecnt_dscnt" => {
-                Some(Wait { lds: Some(count & 63), vector: None })
-            }
+            "dscnt" | "storecnt_dscnt" => Some(Wait { lds, ..none }),
+            "loadcnt" => Some(Wait { vector: Some(count), ..none }),
+            "loadcnt_dscnt" => Some(Wait { lds, vector: Some(count >> 8 & 63), ..none }),
+            "asynccnt" => Some(Wait { copies: Some(count), ..none }),
             // What these complete is ordered for no other lane (G13).
-            "loadcnt" | "storecnt" | "kmcnt" | "samplecnt" | "bvhcnt" | "expcnt" => {
-                Some(Wait::default())
-            }
+            "storecnt" | "kmcnt" | "samplecnt" | "bvhcnt" | "expcnt" | "tensorcnt" => Some(none),
             _ => None,
         }
     }
@@ -60,6 +64,9 @@ pub(super) fn lower(this: &mut Lowering, call: &Intrinsic) -> Lowered {
                 reads_only: false,
             });
         }
+        "amdgcn.ds.gws.barrier" => this.arrive_for_workgroup()?,
+        // An interrupt, which wakes the host's end of `printf`.
+        "amdgcn.s.sendmsg" if call.constant(0)? == 1 => {}
         "amdgcn.s.sleep" | "amdgcn.s.sleep.var" => this.builder.emit(Op::Sleep),
         "trap" | "debugtrap" | "ubsantrap" => this.fail("the kernel traps"),
         "amdgcn.endpgm" => {
@@ -76,16 +83,18 @@ pub(super) fn lower(this: &mut Lowering, call: &Intrinsic) -> Lowered {
 }
 
 impl Lowering<'_, '_> {
-    pub(super) fn workgroup_barrier(&mut self, half: Half) -> Parsed<()> {
-        self.barrier("bare", Participants::Cta { number: ZERO, count: None }, half)
+    pub fn workgroup_barrier(&mut self, half: Half) -> Parsed<()> {
+        self.barrier("bare", Participants::Cta { number: ZERO, count: None }, half)?;
+        self.after_barrier();
+        Ok(())
     }
 
     /// G9. Barrier -1 is the workgroup's.
-    pub(super) fn split_barrier(&mut self, half: Half, number: u32) -> Parsed<()> {
+    pub fn split_barrier(&mut self, half: Half, number: u32) -> Parsed<()> {
         if number as u16 != u16::MAX {
             let message =
                 format!("barrier {} is not modelled: only the workgroup's, -1, is", number as i16);
-            return Err(self.error(message).with_help("named and cluster barriers need gfx1250"));
+            return Err(self.error(message));
         }
         self.workgroup_barrier(half)
     }
@@ -103,8 +112,10 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn wait(&mut self, wait: Wait) {
-        wait.vector.into_iter().for_each(|keep| self.record(Event::VectorWait(keep)));
-        wait.lds.into_iter().for_each(|keep| self.record(Event::LdsWait(keep)));
+    pub fn wait(&mut self, wait: Wait) {
+        let counters = [Counter::Copies, Counter::Vector, Counter::Lds];
+        for (counter, keep) in counters.into_iter().zip([wait.copies, wait.vector, wait.lds]) {
+            keep.into_iter().for_each(|keep| self.record(Event::Wait(counter, keep)));
+        }
     }
 }

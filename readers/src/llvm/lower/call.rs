@@ -20,6 +20,9 @@ impl<'a> Lowering<'a, '_> {
                 if let Some(intrinsic) = name.strip_prefix("llvm.") {
                     return self.intrinsic(intrinsic, span, call);
                 }
+                if let Some(value) = self.runtime_call(name, call)? {
+                    return Ok(Binding::Value(value));
+                }
                 let id = self
                     .linker
                     .function(name)

@@ -6,6 +6,7 @@
 use hashbrown::HashMap;
 use warpsift_ir::*;
 
+use super::runtime::Runtime;
 use super::{Binding, Lowering, Value, ZERO};
 use crate::cursor::Parsed;
 use crate::llvm::syntax::{self, Operation, Typed};
@@ -26,6 +27,7 @@ impl<'a> Lowering<'a, '_> {
         let ids = blocks.iter().map(|_| self.builder.new_block()).collect();
         let graph = Graph { blocks, indices, ids };
         let order = self.reverse_postorder(&graph)?;
+        self.runtime = Runtime::of(blocks, &order);
         for &index in &order {
             self.declare_phis(&blocks[index])?;
         }

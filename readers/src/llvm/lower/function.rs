@@ -4,10 +4,11 @@ use hashbrown::HashMap;
 use warpsift_ir::*;
 
 use super::bits::Byte;
+use super::runtime::Runtime;
 use super::{Binding, Linker, Place, Site, Value};
 use crate::cursor::Parsed;
 use crate::llvm::intrinsics::Packet;
-use crate::llvm::syntax::{self, Attribute, Manner, attached, find, unquote};
+use crate::llvm::syntax::{self, Attribute, Manner, find, unquote};
 use crate::llvm::types::{Ty, space};
 use crate::names;
 
@@ -29,6 +30,9 @@ pub struct Lowering<'a, 'l> {
     pub restrict_scopes: Vec<RestrictScopeId>,
     /// The packets that had to be built in memory, with their addresses.
     pub packets: Vec<(Packet, Operand)>,
+    /// The register `m0`, once assembly has written it.
+    pub m0: Option<Reg>,
+    pub(super) runtime: Runtime<'a>,
 }
 
 /// How some registers were computed, so that their users can be cheaper. Each stays true wherever
@@ -64,13 +68,16 @@ impl<'a, 'l> Lowering<'a, 'l> {
             clamps_overflow: false,
             restrict_scopes: Vec::new(),
             packets: Vec::new(),
+            m0: None,
+            runtime: Runtime::default(),
         };
         if source.is_kernel {
-            lowering.builder.function.kernel = Some(lowering.launch_bounds(&attributes));
+            lowering.builder.function.kernel = Some(lowering.stated_launch(&attributes));
         }
         for (index, parameter) in source.parameters.iter().enumerate() {
             lowering.parameter(index, parameter)?;
         }
+        lowering.add_stated_sizes();
         let entry = lowering.body()?;
         lowering.in_prologue(|lowering| lowering.builder.terminate(Terminator::Jump(entry)));
         Ok(lowering.builder.function)
@@ -109,17 +116,6 @@ impl<'a, 'l> Lowering<'a, 'l> {
         let result = emit(self);
         (self.builder.block, self.builder.origin, self.builder.aliases) = (block, origin, aliases);
         result
-    }
-
-    fn launch_bounds(&self, attributes: &[Attribute]) -> Kernel {
-        let required_block = attached(&self.source.attachments, "reqd_work_group_size")
-            .and_then(|sizes| self.linker.module.nodes.get(sizes))
-            .and_then(|sizes| {
-                sizes.items().filter_map(|size| size.number()).collect::<Vec<_>>().try_into().ok()
-            });
-        let max_threads = find(attributes, "amdgpu-flat-work-group-size")
-            .and_then(|range| range.value.split_once(',')?.1.trim().parse().ok());
-        Kernel { required_block, max_threads, ..Kernel::default() }
     }
 
     fn parameter(&mut self, index: usize, parameter: &'a syntax::Parameter<'a>) -> Parsed<()> {

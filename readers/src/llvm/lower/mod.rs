@@ -11,8 +11,10 @@ mod debug;
 mod float;
 mod function;
 mod integer;
+mod launch;
 mod operation;
 mod pointer;
+mod runtime;
 mod value;
 mod variables;
 mod vector;
@@ -84,6 +86,7 @@ pub fn lower<'a>(
         frames: debug::Frames::default(),
         scopes: aliases::Scopes::default(),
     };
+    linker.add_host_variables()?;
     while let Some(&index) = linker.functions.get_index(linker.program.functions.len()) {
         let function = Lowering::function(&mut linker, &module.functions[index])?;
         linker.registers_left = linker.registers_left.saturating_sub(function.register_count);
@@ -93,7 +96,7 @@ pub fn lower<'a>(
     for id in linker.address_taken {
         linker.program.functions[id.0 as usize].address_taken = true;
     }
-    linker.counters.apply(&mut linker.program, target);
+    linker.counters.apply(&mut linker.program, target, generation);
     declarations::add_to(&mut linker.program);
     Ok(linker.program)
 }

@@ -13,6 +13,9 @@ impl<'a> Lowering<'a, '_> {
         operation: &'a Operation<'a>,
         attachments: &'a [(&'a str, Metadata<'a>)],
     ) -> Parsed<Binding> {
+        if let Some(value) = self.runtime_access(operation)? {
+            return Ok(Binding::Value(value));
+        }
         let spaces = self.tagged_spaces(attachments)?;
         let nothing = Value::filled(&Ty::Void, ZERO);
         Ok(Binding::Value(match operation {

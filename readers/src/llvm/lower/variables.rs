@@ -151,6 +151,16 @@ impl<'a> Linker<'a> {
         Ok(id)
     }
 
+    /// The host may set or read these whether or not the wanted kernels use them.
+    pub(super) fn add_host_variables(&mut self) -> Parsed<()> {
+        for (name, global) in &self.module.globals {
+            if global.is_known_to_host && global.initial.is_some() {
+                self.variable(name, global)?;
+            }
+        }
+        self.initialise_variables()
+    }
+
     pub(super) fn initialise_variables(&mut self) -> Parsed<()> {
         while let Some((id, initial)) = self.uninitialised.pop() {
             let mut contents = Contents::default();

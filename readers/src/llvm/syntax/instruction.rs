@@ -274,7 +274,7 @@ impl<'a> Parser<'a> {
     }
 
     fn call(&mut self) -> Parsed<Call<'a>> {
-        self.attributes(Self::at_type)?;
+        let result_attributes = self.attributes(Self::at_type)?;
         let result = self.ty()?;
         if self.cursor.at("(") {
             self.skip_brackets()?;
@@ -285,7 +285,8 @@ impl<'a> Parser<'a> {
             self.cursor.expect(",")?;
             Callee::Assembly { text, constraints: self.text()? }
         } else {
-            Callee::Pointer(self.value(Ty::Pointer(0))?)
+            let space = find(&result_attributes, "addrspace").and_then(|it| it.value.parse().ok());
+            Callee::Pointer(self.value(Ty::Pointer(space.unwrap_or(0)))?)
         };
         self.cursor.expect("(")?;
         let arguments = self.list(")", Self::argument)?;
@@ -294,7 +295,7 @@ impl<'a> Parser<'a> {
         if self.cursor.at("[") {
             self.skip_brackets()?;
         }
-        Ok(Call { callee, result, arguments })
+        Ok(Call { callee, result, result_attributes, arguments })
     }
 
     fn argument(&mut self) -> Parsed<(Typed<'a>, Vec<Attribute<'a>>)> {

@@ -8,7 +8,7 @@ mod parser;
 
 use std::ops::Range;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use indexmap::IndexMap;
 use warpsift_ir::{Order, Scope};
 
@@ -20,9 +20,11 @@ use super::types::Ty;
 
 #[derive(Default)]
 pub struct Module<'a> {
-    pub globals: HashMap<&'a str, Global<'a>>,
+    pub globals: IndexMap<&'a str, Global<'a>>,
     /// Definitions only, in the order of the text.
     pub functions: IndexMap<&'a str, Function<'a>>,
+    /// The names of the functions that are only declared.
+    pub declarations: HashSet<&'a str>,
     pub aliases: HashMap<&'a str, Typed<'a>>,
     pub attribute_groups: HashMap<&'a str, Vec<Attribute<'a>>>,
     pub nodes: Nodes<'a>,
@@ -56,6 +58,8 @@ pub struct Global<'a> {
     pub align: Option<usize>,
     /// `None` when another module defines it.
     pub initial: Option<Typed<'a>>,
+    /// The host can name it, as a `__device__` or `__constant__` variable.
+    pub is_known_to_host: bool,
     pub span: Range<usize>,
 }
 
@@ -174,6 +178,7 @@ impl Manner {
 pub struct Call<'a> {
     pub callee: Callee<'a>,
     pub result: Ty,
+    pub result_attributes: Vec<Attribute<'a>>,
     pub arguments: Vec<(Typed<'a>, Vec<Attribute<'a>>)>,
 }
 
@@ -188,6 +193,16 @@ pub enum Terminator<'a> {
     Branch(Typed<'a>, [&'a str; 2]),
     Switch { value: Typed<'a>, default: &'a str, cases: Vec<(Typed<'a>, &'a str)> },
     Unreachable,
+}
+
+impl<'a> Operation<'a> {
+    /// The name of the function, if this is a direct call.
+    pub fn called(&self) -> Option<&'a str> {
+        let Operation::Call(Call { callee: Callee::Pointer(callee), .. }) = self else {
+            return None;
+        };
+        if let Expression::Global(name) = callee.value { Some(name) } else { None }
+    }
 }
 
 impl<'a> Terminator<'a> {

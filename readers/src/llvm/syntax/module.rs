@@ -42,8 +42,7 @@ impl<'a> Parser<'a> {
                 self.cursor.expect("type")?;
                 self.ty()?;
             }
-            // A call states its callee's type, so a declaration adds nothing.
-            (_, "declare") => self.declaration()?,
+            (_, "declare") => _ = module.declarations.insert(self.declaration()?),
             (_, "source_filename" | "target" | "module" | "uselistorder" | "^") => self.skip_line(),
             (_, comdat) if comdat.starts_with('$') => self.skip_line(),
             _ => {
@@ -54,14 +53,15 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn declaration(&mut self) -> Parsed<()> {
+    /// Only the name, since a call states its callee's type.
+    fn declaration(&mut self) -> Parsed<&'a str> {
         self.attachments(false)?;
         self.attributes(Self::at_type)?;
         self.ty()?;
-        self.name(Kind::Global, "a function's name")?;
+        let name = self.name(Kind::Global, "a function's name")?;
         self.skip_brackets()?;
         self.skip_line();
-        Ok(())
+        Ok(name)
     }
 
     fn global(&mut self, module: &mut Module<'a>, name: &'a str, span: Range<usize>) -> Parsed<()> {
@@ -71,7 +71,8 @@ impl<'a> Parser<'a> {
         };
         let linkage = self.attributes(at_keyword)?;
         let space = self.address_space()?;
-        self.attributes(at_keyword)?;
+        let is_known_to_host =
+            find(&self.attributes(at_keyword)?, "externally_initialized").is_some();
         if self.cursor.eat("alias") {
             while !self.cursor.at_end() && !self.cursor.eat(",") {
                 if self.cursor.at("(") {
@@ -99,7 +100,7 @@ impl<'a> Parser<'a> {
                 align = Some(self.alignment()?);
             }
         }
-        module.globals.insert(name, Global { ty, space, align, initial, span });
+        module.globals.insert(name, Global { ty, space, align, initial, is_known_to_host, span });
         Ok(())
     }
 

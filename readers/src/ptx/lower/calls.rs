@@ -48,6 +48,7 @@ impl<'a> Lowering<'a, '_> {
             parameters,
             required_block: header.required_block,
             max_threads: header.max_threads,
+            stated_grid: None,
             required_cluster: header.required_cluster,
             max_cluster: header.max_cluster.filter(|&most| most > 0),
             max_registers: self.max_registers(),
@@ -226,7 +227,9 @@ impl<'a> Lowering<'a, '_> {
         let words = self.arguments(terms, &[])?;
         let pointer = |index: usize| Address::new(Space::Generic, &words[2 * index..], 0);
         let op = match (name, words.len()) {
-            ("vprintf", 4) => Op::Print { format: pointer(0), arguments: pointer(1) },
+            ("vprintf", 4) => {
+                Op::Print(Printing::Call { format: pointer(0), arguments: pointer(1) })
+            }
             ("__assertfail" | "__assert_fail", 2..) => {
                 Op::Assert { condition: ZERO, message: Message::InMemory(pointer(0)) }
             }

@@ -325,7 +325,10 @@ impl<'a> Lowering<'a> {
             self.store_plainly(&slot, &value, &expr.span)?;
             end = at + ty.bytes();
         }
-        let op = Op::Print { format: self.address(&string), arguments: self.address(&values) };
+        let op = Op::Print(warpsift_ir::Printing::Call {
+            format: self.address(&string),
+            arguments: self.address(&values),
+        });
         self.perform(arguments, op)
     }
 }

@@ -105,7 +105,8 @@ impl Runtime<'_> {
                     is_among(&["DriverGetVersion", "GetProcAddress", "GetExportTable", "Logs"]);
                 return Code::NotInitialised.unless(is_allowed, "`cuInit` has not been called");
             }
-            self.device.target = properties::choose_target(&mut self.device.host)?;
+            self.device.target = properties::choose_target(&mut self.device.host, call.is_hip)?;
+            self.device.memory.has_48_bit_addresses = call.is_hip;
             self.contexts.is_initialised = true;
         }
         let is_query = is_among(&[

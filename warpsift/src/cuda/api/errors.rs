@@ -2,7 +2,7 @@
 
 use warpsift_device::{Answer, Code};
 
-use super::{Api, Call, Runtime, blas};
+use super::{Api, Call, Runtime, blas, hip};
 
 /// A line for each number: its names in the runtime and the driver, and then its texts in both.
 const TABLE: &str = include_str!("errors.tsv");
@@ -28,10 +28,13 @@ pub(super) fn number(api: Api, code: Code) -> u32 {
     }
 }
 
-pub(super) fn name(api: Api, code: Code) -> &'static str {
+/// As the function that was called would name it.
+pub(super) fn name(call: &Call, code: Code) -> String {
+    let (api, number) = (call.api, number(call.api, code));
     match api {
-        Api::Blas => blas::status_name(number(api, code)),
-        _ => described(api, number(api, code), false).unwrap_or_default(),
+        Api::Blas => blas::status_name(number).to_owned(),
+        _ if call.is_hip => hip::error_name(described(api, number, false).unwrap_or_default()),
+        _ => described(api, number, false).unwrap_or_default().to_owned(),
     }
 }
 
@@ -48,9 +51,9 @@ impl Runtime<'_> {
             "GetErrorName" | "GetErrorString" => {
                 let text = described(call.api, asked as u32, call.stem == "GetErrorString");
                 if !call.is_driver() {
-                    return self
-                        .constant(text.unwrap_or("unrecognized error code").as_bytes())
-                        .map(Some);
+                    let text = text.unwrap_or("unrecognized error code");
+                    let text = if call.is_hip { &hip::error_name(text) } else { text };
+                    return self.constant(text.as_bytes()).map(Some);
                 }
                 let address = text.map(|text| self.constant(text.as_bytes())).transpose()?;
                 self.host().write_word(out, address.unwrap_or(0))?;

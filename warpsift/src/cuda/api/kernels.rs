@@ -4,7 +4,7 @@ use warpsift_device::{Answer, Code, Host, KernelId, not_modelled};
 use warpsift_ir::volume;
 
 use super::launches::{Configuration, saturate};
-use super::properties::DEFAULT_SHARED_BYTES;
+use super::properties::default_shared_bytes;
 use super::{Call, Runtime};
 
 const PORTABLE_CLUSTER_SIZE: u32 = 8;
@@ -114,8 +114,8 @@ impl Runtime<'_> {
     }
 
     pub(super) fn most_dynamic_bytes(&mut self, id: KernelId) -> Answer<u32> {
-        let kernel = self.device.kernel(id);
-        let by_default = DEFAULT_SHARED_BYTES.saturating_sub(kernel.static_shared_bytes()?);
+        let (most, kernel) = (default_shared_bytes(&self.device.target), self.device.kernel(id));
+        let by_default = most.saturating_sub(kernel.static_shared_bytes()?);
         Ok(kernel.most_dynamic_bytes.unwrap_or(by_default))
     }
 
@@ -162,7 +162,7 @@ impl Runtime<'_> {
     }
 
     /// By `CUfunction_attribute`.
-    fn attributes(&mut self, id: KernelId, handle: u64) -> Answer<[u32; 16]> {
+    pub(super) fn attributes(&mut self, id: KernelId, handle: u64) -> Answer<[u32; 16]> {
         let (unit, symbol) = self.symbol(handle, Code::InvalidDeviceFunction)?;
         let (compiled, target) =
             (self.device.host.outline(unit, &symbol)?.0, self.host().capability);

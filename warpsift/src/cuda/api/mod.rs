@@ -12,6 +12,7 @@ mod entry_points;
 mod errors;
 mod graph_nodes;
 mod graphs;
+mod hip;
 mod kernels;
 mod launches;
 mod limits;
@@ -77,8 +78,11 @@ enum Api {
     Blas,
 }
 
+#[derive(Clone, Copy)]
 pub struct Call {
     api: Api,
+    /// It was made to HIP, which is answered as the runtime is.
+    is_hip: bool,
     /// Without the suffixes of its variant.
     name: &'static str,
     stem: &'static str,
@@ -100,6 +104,7 @@ impl Call {
     fn new([function, thread, library, words @ ..]: wire::Request) -> Answer<Self> {
         let full = *FUNCTIONS.get(function as usize).ok_or(Failure::Ended)?;
         let shared = full.trim_end_matches("_ptsz").trim_end_matches("_ptds");
+        let shared = shared.trim_end_matches("_spt");
         let numbered =
             shared.rsplit_once("_v").and_then(|(name, it)| Some((name, it.parse().ok()?)));
         let (name, version) = numbered.unwrap_or((shared, 1));
@@ -108,11 +113,16 @@ impl Call {
             ("cuda", Api::Runtime),
             ("__cuda", Api::Runtime),
             ("cu", Api::Driver),
+            ("hip", Api::Runtime),
+            ("__hip", Api::Runtime),
         ];
         let split = prefixes.into_iter().find_map(|(it, api)| Some((api, name.strip_prefix(it)?)));
         let (api, stem) = split.ok_or(Failure::Ended)?;
         let (is_cuda_12, is_per_thread) = (library == 12, shared != full);
-        Ok(Call { api, name, stem, version, is_cuda_12, is_per_thread, thread, words })
+        let is_hip = name.trim_start_matches('_').starts_with("hip");
+        let call =
+            Call { api, is_hip, name, stem, version, is_cuda_12, is_per_thread, thread, words };
+        Ok(if is_hip { call.in_terms_of_cuda() } else { call })
     }
 
     fn is_driver(&self) -> bool {
@@ -151,7 +161,7 @@ fn unsupported(call: &Call) -> Failure {
 impl<'a> Runtime<'a> {
     pub fn new(settings: &'a Settings, process: u32) -> Answer<Self> {
         let mut host = Process::new(settings, process)?;
-        let target = properties::choose_target(&mut host)?;
+        let target = properties::choose_target(&mut host, false)?;
         Ok(Runtime {
             device: Device::new(host, target, settings.options.clone()),
             calls_back: false,
@@ -223,6 +233,11 @@ impl<'a> Runtime<'a> {
             return Ok(value);
         }
         self.admit(call)?;
+        if call.is_hip
+            && let Some(value) = self.hip_call(call)?
+        {
+            return Ok(value);
+        }
         let families: &[Family<'a>] = match call.api {
             Api::Blas => &[Self::blas_call],
             _ => &[

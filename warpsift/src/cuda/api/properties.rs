@@ -14,9 +14,8 @@ use warpsift_readers::launch::load_target;
 use super::{Call, Runtime};
 use crate::cuda::DEFAULT_ARCHITECTURE;
 use crate::cuda::host::Process;
+use crate::hipcc;
 
-/// What a kernel can have without opting in.
-pub const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 /// The size of the struct in CUDA 12 and in CUDA 13.
 const STRUCT_BYTES: [usize; 2] = [1032, 1008];
 /// A clock counts steps, so a kernel that waits for some milliseconds takes about that long.
@@ -27,6 +26,11 @@ const TOTAL_MEMORY_AT: usize = 288;
 const ATTRIBUTES: std::ops::RangeInclusive<u32> = 1..=147;
 /// The struct of that version has no such field.
 const NONE: usize = 0;
+
+/// What a kernel can have without opting in, as only NVIDIA's kernels must.
+pub fn default_shared_bytes(target: &Target) -> u32 {
+    if target.name.starts_with("gfx") { target.limits.shared_bytes_per_cta } else { 48 << 10 }
+}
 
 /// Each `cudaDeviceAttr` that is not zero, its offsets in the two structs, and its value.
 fn properties(target: &Target, capability: u32, gpu: Ordinal) -> Vec<(u32, [usize; 2], u32)> {
@@ -39,7 +43,7 @@ fn properties(target: &Target, capability: u32, gpu: Ordinal) -> Vec<(u32, [usiz
         (5, [336, 336], limits.grid[0]),
         (6, [340, 340], limits.grid[1]),
         (7, [344, 344], limits.grid[2]),
-        (8, [296, 296], DEFAULT_SHARED_BYTES),
+        (8, [296, 296], default_shared_bytes(target)),
         (9, [352, 352], 64 << 10), // constant memory
         (10, [308, 308], target.warp_width),
         (11, [312, 312], i32::MAX as u32), // the largest pitch
@@ -84,14 +88,24 @@ fn properties(target: &Target, capability: u32, gpu: Ordinal) -> Vec<(u32, [usiz
 }
 
 /// The target that was asked for, or else the newest that the program was compiled for.
-pub fn choose_target(host: &mut Process) -> Answer<Arc<Target>> {
+pub fn choose_target(host: &mut Process, is_hip: bool) -> Answer<Arc<Target>> {
     let is_known = |architecture| named(&format!("sm_{architecture}")).is_ok();
     let newest = host.units.iter().filter_map(|unit| unit.architecture(is_known)).max();
     let (newest, loader) = (newest.unwrap_or(DEFAULT_ARCHITECTURE), &host.settings.loader);
-    let name = loader.targets.first().cloned().unwrap_or_else(|| format!("sm_{newest}"));
-    let mut target = load_target(&name, Path::new(""))?;
+    let given = loader.targets.first();
+    let own = if is_hip { hipcc::DEFAULT_CHIP.to_owned() } else { format!("sm_{newest}") };
+    let name = given.cloned().unwrap_or(own);
+    let mut target = match (host.units.iter().find_map(|unit| unit.llvm.as_ref()), given) {
+        (Some(code), Some(name)) => code.target_named(name, Path::new(""))?,
+        (Some(code), None) => code.target()?,
+        (None, _) => load_target(&name, Path::new(""))?,
+    };
     host.passes = loader.apply_settings(&mut target)?;
-    host.capability = capability(&name).unwrap_or(newest);
+    // A chip's name ends in its minor version and its stepping.
+    let of_chip =
+        |name: &str| name.strip_prefix("gfx")?.get(..name.len().checked_sub(4)?)?.parse().ok();
+    let of_chip = of_chip(&target.name).filter(|_| is_hip);
+    host.capability = of_chip.or(capability(&name)).unwrap_or(newest);
     Ok(Arc::new(target))
 }
 
@@ -110,10 +124,9 @@ impl Runtime<'_> {
         let ([out, b, c, ..], host) = (call.words, self.host());
         match call.stem {
             "DeviceGetAttribute" => {
-                let all = properties(&self.device.target, host.capability, self.ordinal(c)?);
+                let gpu = self.ordinal(c)?;
                 Code::InvalidValue.unless(ATTRIBUTES.contains(&(b as u32)), "no such attribute")?;
-                let found = all.into_iter().find(|row| row.0 == b as u32);
-                host.write_int(out, found.map_or(0, |(.., value)| value))?;
+                host.write_int(out, self.attribute(gpu, b as u32))?;
             }
             // CUDA 12 calls the second version, and CUDA 13 went back to the plain name.
             "GetDeviceProperties" => {
@@ -141,12 +154,18 @@ impl Runtime<'_> {
         Ok(Some(()))
     }
 
+    /// By its `cudaDeviceAttr`.
+    pub(super) fn attribute(&self, gpu: Ordinal, number: u32) -> u32 {
+        let all = properties(&self.device.target, self.host().capability, gpu);
+        all.into_iter().find(|row| row.0 == number).map_or(0, |(.., value)| value)
+    }
+
     fn gpu_name(&self) -> String {
         format!("warpsift {}", self.device.target.name)
     }
 
     /// `layout` is 0 for CUDA 12 and 1 for CUDA 13.
-    fn as_struct(&self, gpu: Ordinal, layout: usize) -> Vec<u8> {
+    pub(super) fn as_struct(&self, gpu: Ordinal, layout: usize) -> Vec<u8> {
         let mut bytes = self.gpu_name().into_bytes();
         bytes.truncate(NAME_BYTES - 1);
         bytes.resize(STRUCT_BYTES[layout], 0);

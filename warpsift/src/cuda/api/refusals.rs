@@ -77,9 +77,7 @@ impl Runtime<'_> {
             return self.report_finding(finding);
         }
         let name = call.name.trim_start_matches('_');
-        self.device
-            .host
-            .warn(&format!("{name} returned {}: {reason}", errors::name(call.api, code)));
+        self.device.host.warn(&format!("{name} returned {}: {reason}", errors::name(call, code)));
         let Some(subject) = call.launched() else { return Ok(()) };
         if !self.unfetched.iter().any(|it| (it.thread, it.subject) == (call.thread, subject)) {
             let kernel =
@@ -88,7 +86,8 @@ impl Runtime<'_> {
             let message = format!("{what} is refused, and its error is never fetched: {reason}");
             let finding = self.of_call(call, Kind::InvalidOperation, message, code)?;
             // Before CUDA 13, `<<<>>>` is a call of `cudaLaunchKernel`.
-            let (thread, was_returned) = (call.thread, name != "cudaLaunchKernel");
+            let (thread, was_returned) =
+                (call.thread, !["cudaLaunchKernel", "hipLaunchKernel"].contains(&name));
             let number = errors::number(call.api, code);
             self.unfetched.push(UnfetchedError { thread, subject, number, was_returned, finding });
         }
@@ -147,7 +146,7 @@ impl Runtime<'_> {
     }
 
     fn of_call(&mut self, call: &Call, kind: Kind, message: String, code: Code) -> Answer<Finding> {
-        let mut details = vec![format!("the call fails with {}", errors::name(call.api, code))];
+        let mut details = vec![format!("the call fails with {}", errors::name(call, code))];
         details
             .extend(listed(&self.device.host.callers()?).map(|at| format!("it is made at {at}")));
         Ok(Finding { kind, message, details, ..Finding::default() })

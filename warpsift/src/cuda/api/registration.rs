@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use warpsift_device::{
-    Answer, Area, Code, Failure, Handle, Kernel, KernelId, Kind, Ordinal, UnitId,
+    Answer, Area, Code, Failure, Handle, Kernel, KernelId, Kind, Ordinal, UnitId, not_modelled,
 };
 
 use super::{Api, Call, Runtime};
@@ -42,6 +42,9 @@ impl Runtime<'_> {
             "RegisterFunction" | "RegisterVar" => {
                 let symbol = (self.unit(handle)?, self.host().read_string(name)?);
                 self.code.symbols.insert(shadow, symbol);
+            }
+            "RegisterManagedVar" if call.is_hip => {
+                return Err(not_modelled("`__managed__` in HIP"));
             }
             "RegisterManagedVar" => {
                 let (unit, symbol) = (self.unit(handle)?, self.host().read_string(name)?);

@@ -1,4 +1,4 @@
-//! The device code that a program registers or loads, and the PTX in it.
+//! The device code that a program registers or loads, and the PTX or LLVM IR in it.
 
 mod cubin;
 mod fatbin;
@@ -7,7 +7,7 @@ use std::path::Path;
 
 use warpsift_device::{Answer, Code, UnitId};
 use warpsift_ir::{InputError, Program, Target};
-use warpsift_readers::{Input, ptx};
+use warpsift_readers::{Input, launch, llvm, ptx};
 
 use self::fatbin::{Entry, Payload};
 use super::DEFAULT_ARCHITECTURE;
@@ -16,6 +16,7 @@ use super::host::Process;
 /// The version of a wrapper that lists the containers of separately compiled sources.
 const LINKED: u64 = 2;
 const WRAPPER_MAGIC: u32 = 0x4662_43b1;
+const HIP_WRAPPER_MAGIC: u32 = 0x4849_5046;
 /// In the private names of NVIDIA's device runtime, which rests on the driver's own code.
 const OF_DEVICE_RUNTIME: &str = "_cuda_device_runtime_cu_";
 
@@ -26,6 +27,8 @@ pub struct Unit {
     members: Vec<Vec<Entry>>,
     /// Once it is read: its PTX, the oldest architecture in that, and its kernels' symbols.
     code: Option<(Input, u32, Vec<String>)>,
+    /// In place of all that, for a HIP source.
+    pub llvm: Option<launch::Code>,
 }
 
 impl Unit {
@@ -62,6 +65,9 @@ impl Process<'_> {
     /// What nvcc's wrapper stands for. Its code is left in the program until it is needed.
     pub fn registered_unit(&self, wrapper: u64) -> Answer<Unit> {
         let [header, container, list] = self.words(wrapper)?;
+        if header as u32 == HIP_WRAPPER_MAGIC {
+            return Ok(Unit { llvm: Some(self.embedded_ir(container)?), ..Unit::default() });
+        }
         let mut containers = vec![container];
         if header >> 32 == LINKED {
             containers.clear();
@@ -71,7 +77,17 @@ impl Process<'_> {
         }
         let members =
             containers.into_iter().map(|it| fatbin::entries(&|at, count| self.read(at, count), it));
-        Ok(Unit { members: members.collect::<Answer<_>>()?, code: None })
+        Ok(Unit { members: members.collect::<Answer<_>>()?, ..Unit::default() })
+    }
+
+    fn embedded_ir(&self, address: u64) -> Answer<launch::Code> {
+        let (text, program) = (self.read_string(address)?, Path::new(&self.settings.program));
+        if !text.starts_with("; ModuleID") {
+            let error = InputError::new("the program holds only machine code for its HIP kernels");
+            return Err(error.with_help("give `warpsift run` its sources instead").into());
+        }
+        let path = format!("{}.ll", program.file_stem().unwrap_or_default().display());
+        Ok(launch::Code::new(Input::new(&path, &text))?)
     }
 
     /// An image in the program's memory: a container or its wrapper, a cubin, or PTX.
@@ -87,6 +103,9 @@ impl Process<'_> {
 
     /// The architecture of a unit's PTX, and the symbols of its kernels.
     pub fn outline(&mut self, unit: UnitId, wanted: &str) -> Answer<(u32, &[String])> {
+        if self.units[unit].llvm.is_some() {
+            return Ok((self.capability, &[]));
+        }
         self.code(unit, wanted).map(|(_, architecture, kernels)| (*architecture, &kernels[..]))
     }
 
@@ -153,12 +172,16 @@ impl Process<'_> {
         wanted: &[&str],
         more: &str,
     ) -> Answer<Program> {
-        let (mut input, ..) = self.code(unit, wanted.first().unwrap_or(&""))?.clone();
-        if !more.is_empty() {
-            input = Input::new(&input.path, &format!("{}{more}", input.text));
-        }
-        let mut program = ptx::read_kernels(&input, target, &|name| wanted.contains(&name))
-            .map_err(with_way_out)?;
+        let is_wanted = |name: &str| wanted.contains(&name);
+        let mut program = if let Some(code) = &self.units[unit].llvm {
+            llvm::read_kernels(&code.input, target, &is_wanted)?
+        } else {
+            let (mut input, ..) = self.code(unit, wanted.first().unwrap_or(&""))?.clone();
+            if !more.is_empty() {
+                input = Input::new(&input.path, &format!("{}{more}", input.text));
+            }
+            ptx::read_kernels(&input, target, &is_wanted).map_err(with_way_out)?
+        };
         self.passes.run(&mut program);
         program.sources.files[0].owner = warpsift_ir::Owner::Toolkit;
         Ok(program)
@@ -212,7 +235,7 @@ pub fn image(bytes: Vec<u8>) -> Answer<Unit> {
             vec![Entry::plain(true, architecture_of(&text), bytes)]
         }
     };
-    Ok(Unit { members: vec![entries], code: None })
+    Ok(Unit { members: vec![entries], ..Unit::default() })
 }
 
 fn architecture_of(text: &str) -> u32 {

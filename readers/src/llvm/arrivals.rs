@@ -1,0 +1,193 @@
+//! The registers that a load in inline assembly fills must not be used before a wait (G17).
+//!
+//! The compiler does not know of such a load, so it adds no wait. Each lane counts what it has issued
+//! and what its waits have completed. A loaded word carries its load's number wherever it is moved,
+//! and a use requires that number to be complete.
+
+use hashbrown::{HashMap, HashSet};
+use warpsift_ir::IntegerOp::*;
+use warpsift_ir::*;
+
+use super::chip::Generation;
+use super::counters::{Counter, Event, Insertion, Mark, machine_instructions};
+use super::lower::ZERO;
+
+/// The instructions that count, in one function and on one counter.
+pub struct Arrivals {
+    counter: Counter,
+    counts_stores: bool,
+    issued: Reg,
+    completed: Reg,
+    scratch: Reg,
+    /// For each register that can hold a loaded word, the register with the number of its load.
+    numbers: HashMap<Reg, Reg>,
+}
+
+/// Compilers pack and unpack registers with these, and are free to do so after the wait.
+fn only_moves(op: &Op) -> bool {
+    use Arith::*;
+    matches!(
+        op,
+        Op::Compute { op: Move | Select | PermuteBytes, .. }
+            | Op::Compute { op: Integer(And | Or | ShiftLeft | ShiftRight | FunnelRight, _), .. }
+    )
+}
+
+fn reads_and_writes(op: &Op) -> (Vec<Reg>, Vec<Reg>) {
+    let (mut reads, mut writes) = (Vec::new(), Vec::new());
+    op.clone().visit_words(|word| match word {
+        Use::Read(Operand::Reg(reg)) => reads.push(*reg),
+        Use::Read(_) => {}
+        Use::Write(reg) => writes.push(*reg),
+    });
+    (reads, writes)
+}
+
+fn compute(op: Arith, inputs: &[Operand], output: Reg) -> Op {
+    Op::Compute { op, inputs: inputs.into(), outputs: [output][..].into() }
+}
+
+fn word(op: IntegerOp, a: impl Into<Operand>, b: impl Into<Operand>, output: Reg) -> Op {
+    compute(Arith::Integer(op, Type::U32), &[a.into(), b.into()], output)
+}
+
+impl Arrivals {
+    /// `None` if no load in the function's assembly counts on this counter.
+    pub fn new<'m>(
+        function: &mut Function,
+        counter: Counter,
+        generation: Generation,
+        marks: impl Iterator<Item = &'m Mark>,
+    ) -> Option<Self> {
+        let loaded = marks.filter_map(|mark| match mark.event {
+            Event::Arrives(on, reg) if on == counter => Some(reg),
+            _ => None,
+        });
+        let mut unvisited: Vec<Reg> = loaded.collect();
+        if unvisited.is_empty() {
+            return None;
+        }
+        let mut moves: HashMap<Reg, Vec<Reg>> = HashMap::new();
+        let instructions = function.blocks.iter().flat_map(|block| &block.instructions);
+        for instruction in instructions.filter(|it| only_moves(&it.op)) {
+            let (reads, writes) = reads_and_writes(&instruction.op);
+            reads.into_iter().for_each(|reg| moves.entry(reg).or_default().extend(&writes));
+        }
+        let mut new_reg = || {
+            function.register_count += 1;
+            Reg(function.register_count - 1)
+        };
+        let mut numbers = HashMap::new();
+        while let Some(reg) = unvisited.pop() {
+            numbers.entry(reg).or_insert_with(&mut new_reg);
+            unvisited.extend(moves.remove(&reg).unwrap_or_default());
+        }
+        let [issued, completed, scratch] = [(); 3].map(|()| new_reg());
+        let counts_stores = counter == Counter::Lds || generation.is_gfx9();
+        Some(Arrivals { counter, counts_stores, issued, completed, scratch, numbers })
+    }
+
+    /// What the function starts with.
+    pub fn start(&self) -> impl Iterator<Item = Op> {
+        let mut counts: Vec<_> = self.numbers.values().copied().collect();
+        counts.sort();
+        counts.extend([self.issued, self.completed]);
+        counts.into_iter().map(|reg| compute(Arith::Move, &[ZERO], reg))
+    }
+
+    pub fn follow(&self, block: &Block, marks: &[Mark], insertions: &mut Vec<Insertion>) {
+        let mut marks = marks.iter().peekable();
+        // A word that has arrived needs no second check.
+        let mut checked = HashSet::new();
+        let mut counted = block.instructions.iter().zip(machine_instructions(&block.instructions));
+        for index in 0..=block.instructions.len() {
+            let mut ops = Vec::new();
+            while let Some(mark) = marks.next_if(|mark| mark.before == index) {
+                match mark.event {
+                    Event::Arrives(counter, reg) if counter == self.counter => {
+                        ops.push(compute(Arith::Move, &[self.issued.into()], self.numbers[&reg]));
+                    }
+                    Event::Wait(counter, keep) if counter == self.counter => {
+                        ops.extend(self.wait(keep))
+                    }
+                    _ => {}
+                }
+            }
+            let origin = match counted.next() {
+                Some((Instruction { op, origin, .. }, count)) => {
+                    self.before(op, count, &mut checked, &mut ops);
+                    *origin
+                }
+                None => {
+                    if let Terminator::Branch { condition: Operand::Reg(reg), .. } =
+                        block.terminator
+                    {
+                        self.require(&[reg], &mut checked, &mut ops);
+                    }
+                    block.terminator_origin
+                }
+            };
+            insertions.extend(ops.into_iter().map(|op| (index, op, origin)));
+        }
+    }
+
+    fn wait(&self, keep: u32) -> [Op; 2] {
+        [
+            word(SubSaturating, self.issued, keep, self.scratch),
+            word(Max, self.completed, self.scratch, self.completed),
+        ]
+    }
+
+    fn before(&self, op: &Op, count: usize, checked: &mut HashSet<Reg>, ops: &mut Vec<Op>) {
+        let (reads, writes) = reads_and_writes(op);
+        if !only_moves(op) {
+            self.require(&reads, checked, ops);
+        }
+        for number in writes.iter().filter_map(|reg| self.numbers.get(reg)) {
+            let sources =
+                reads.iter().filter(|_| only_moves(op)).filter_map(|it| self.numbers.get(it));
+            ops.push(compute(Arith::Move, &[ZERO], self.scratch));
+            ops.extend(sources.map(|&source| word(Max, self.scratch, source, self.scratch)));
+            ops.push(compute(Arith::Move, &[self.scratch.into()], *number));
+            checked.remove(number);
+        }
+        let is_lds = self.counter == Counter::Lds;
+        let count = match op {
+            // The compiler waits for everything at a call, and for what a release covers.
+            Op::Call { .. } => return ops.extend(self.wait(0)),
+            Op::Fence(fence) if fence.order.releases() && (is_lds || fence.scope > Scope::Cta) => {
+                return ops.extend(self.wait(0));
+            }
+            Op::Copy(_) => usize::from(!is_lds),
+            Op::Store { .. } if !self.counts_stores => 0,
+            _ => match op.access().map(|access| access.address.space) {
+                Some(Space::Shared) if is_lds => count,
+                Some(Space::Global | Space::Generic) if !is_lds => count,
+                _ => 0,
+            },
+        };
+        ops.extend((count > 0).then(|| word(Add, self.issued, count as u32, self.issued)));
+    }
+
+    fn require(&self, regs: &[Reg], checked: &mut HashSet<Reg>, ops: &mut Vec<Op>) {
+        let mut numbers: Vec<Reg> =
+            regs.iter().filter_map(|it| self.numbers.get(it)).copied().collect();
+        numbers.retain(|&number| checked.insert(number));
+        if numbers.is_empty() {
+            return;
+        }
+        ops.push(compute(Arith::Move, &[ZERO], self.scratch));
+        ops.extend(numbers.iter().map(|&number| word(Max, self.scratch, number, self.scratch)));
+        let test = Arith::Compare { test: Comparison::LE, ty: Type::U32, flush: false };
+        ops.push(compute(test, &[self.scratch.into(), self.completed.into()], self.scratch));
+        let rule = match self.counter {
+            Counter::Lds => {
+                "what inline assembly reads from LDS may be used only after a wait on `lgkmcnt` has completed the read"
+            }
+            _ => {
+                "what inline assembly loads may be used only after a wait on `vmcnt` has completed the load"
+            }
+        };
+        ops.push(Op::Require { condition: self.scratch.into(), rule, is_of_alignment: false });
+    }
+}
