@@ -15,7 +15,7 @@ use super::lower::ZERO;
 /// The instructions that count, in one function and on one counter.
 pub struct Arrivals {
     counter: Counter,
-    counts_stores: bool,
+    generation: Generation,
     issued: Reg,
     completed: Reg,
     scratch: Reg,
@@ -83,8 +83,7 @@ impl Arrivals {
             unvisited.extend(moves.remove(&reg).unwrap_or_default());
         }
         let [issued, completed, scratch] = [(); 3].map(|()| new_reg());
-        let counts_stores = counter == Counter::Lds || generation.is_gfx9();
-        Some(Arrivals { counter, counts_stores, issued, completed, scratch, numbers })
+        Some(Arrivals { counter, generation, issued, completed, scratch, numbers })
     }
 
     /// What the function starts with.
@@ -99,6 +98,7 @@ impl Arrivals {
         let mut marks = marks.iter().peekable();
         // A word that has arrived needs no second check.
         let mut checked = HashSet::new();
+        let mut is_uncounted = false;
         let mut counted = block.instructions.iter().zip(machine_instructions(&block.instructions));
         for index in 0..=block.instructions.len() {
             let mut ops = Vec::new();
@@ -110,12 +110,18 @@ impl Arrivals {
                     Event::Wait(counter, keep) if counter == self.counter => {
                         ops.extend(self.wait(keep))
                     }
+                    Event::Uses(reg) => self.require(&[reg], &mut checked, &mut ops),
+                    Event::Counts(counter) if counter == self.counter => {
+                        ops.push(word(Add, self.issued, 1u32, self.issued));
+                    }
+                    Event::Uncounted => is_uncounted = true,
                     _ => {}
                 }
             }
             let origin = match counted.next() {
                 Some((Instruction { op, origin, .. }, count)) => {
-                    self.before(op, count, &mut checked, &mut ops);
+                    let is_skipped = op.access().is_some() && std::mem::take(&mut is_uncounted);
+                    self.before(op, if is_skipped { 0 } else { count }, &mut checked, &mut ops);
                     *origin
                 }
                 None => {
@@ -153,13 +159,14 @@ impl Arrivals {
         }
         let is_lds = self.counter == Counter::Lds;
         let count = match op {
-            // The compiler waits for everything at a call, and for what a release covers.
+            // The compiler waits for everything at a call, and for global memory at a wide release.
+            // It drops a fence's wait for LDS if it knows of no access that is outstanding.
             Op::Call { .. } => return ops.extend(self.wait(0)),
-            Op::Fence(fence) if fence.order.releases() && (is_lds || fence.scope > Scope::Cta) => {
+            Op::Fence(fence) if fence.order.releases() && !is_lds && fence.scope > Scope::Cta => {
                 return ops.extend(self.wait(0));
             }
-            Op::Copy(_) => usize::from(!is_lds),
-            Op::Store { .. } if !self.counts_stores => 0,
+            Op::Copy(_) => usize::from(!is_lds && self.generation != Generation::Gfx125),
+            Op::Store { .. } if !is_lds && !self.generation.is_gfx9() => 0,
             _ => match op.access().map(|access| access.address.space) {
                 Some(Space::Shared) if is_lds => count,
                 Some(Space::Global | Space::Generic) if !is_lds => count,

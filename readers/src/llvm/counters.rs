@@ -38,6 +38,12 @@ pub enum Event {
     Wait(Counter, u32),
     /// A load in assembly fills this register.
     Arrives(Counter, Reg),
+    /// An instruction in assembly computes with this register, and no compiler can move it past a wait.
+    Uses(Reg),
+    /// An instruction that counts, although it touches no memory.
+    Counts(Counter),
+    /// The next access adds nothing to the counter of loads.
+    Uncounted,
 }
 
 /// An event, and the instruction that it comes before.
@@ -128,8 +134,8 @@ impl Counters {
         let assumed = |order| fence(order, Scope::Cta, Covers::Everything);
         let has_direct_loads = self.direct_loads_are_marked.is_some();
         let has_waits = self.marks.values().flatten().any(|mark| match mark.event {
-            Event::Pin | Event::Arrives(..) => false,
             Event::Wait(counter, _) => counter == Counter::Lds || has_direct_loads,
+            _ => false,
         });
         let counts_copies =
             if generation == Generation::Gfx125 { Counter::Copies } else { Counter::Vector };
@@ -162,7 +168,7 @@ impl Counters {
                             program.near_misses.push(Remark { origin, text: UNPINNED.to_owned() });
                         }
                     }
-                    Event::Pin | Event::Wait(..) | Event::Arrives(..) => {}
+                    _ => {}
                 }
             }
             insertions.extend(releases);
@@ -276,10 +282,16 @@ fn is_barrier(instruction: &Instruction) -> bool {
 fn covered_by_wait(instructions: &[Instruction], marks: &[Mark], keep: u32) -> Option<usize> {
     let wait = marks.last()?.before;
     let pin = marks.iter().rfind(|mark| mark.event == Event::Pin)?.before;
+    let is_uncounted = |at: usize| {
+        let mark = marks.iter().rfind(|mark| mark.event == Event::Uncounted && mark.before <= at);
+        mark.is_some_and(|it| instructions[it.before..at].iter().all(|it| it.op.access().is_none()))
+    };
     let (mut end, mut outstanding) = (wait, 0);
     while outstanding < keep as usize {
         end = end.checked_sub(1)?;
-        if instructions[end].op.access().is_some_and(|it| it.address.space == Space::Shared) {
+        if instructions[end].op.access().is_some_and(|it| it.address.space == Space::Shared)
+            && !is_uncounted(end)
+        {
             outstanding += machine_instructions(&instructions[end..=end]).sum::<usize>();
         }
     }

@@ -157,3 +157,89 @@ fn the_backend_adds_no_wait_for_a_load_into_lds_in_assembly() {
     assert_eq!(verdict("s_waitcnt vmcnt(0)"), CLEAN);
     assert_eq!(verdict("s_nop 0"), ["race"]);
 }
+
+/// Stores `$0` of some assembly, in which `$1` is `@lds`, `$2` is `%in` and `$3` is `%out`.
+fn stored(text: &str) -> Kernel {
+    kernel(&format!(
+        r#"store <4 x i32> zeroinitializer, ptr addrspace(3) @lds
+        %r = call i32 asm "{text}", "=v,v,v,v"(ptr addrspace(3) @lds, ptr addrspace(1) %in, ptr addrspace(1) %out)
+        store i32 %r, ptr addrspace(1) %out"#
+    ))
+}
+
+#[test]
+fn a_wait_counts_the_instructions_that_the_hardware_counts() {
+    // With the most that each wait may leave outstanding.
+    let cases = [
+        ("gfx942", "ds_read2_b32 v[0:1], $1 offset1:1", "lgkmcnt", 0),
+        (
+            "gfx942",
+            "ds_read_b32 v0, $1\\0Ads_read2_b32 v[2:3], $1 offset0:1 offset1:2",
+            "lgkmcnt",
+            1,
+        ),
+        ("gfx942", "ds_bpermute_b32 v0, 0, $1", "lgkmcnt", 0),
+        ("gfx942", "ds_read_b32 v0, $1\\0Ads_bpermute_b32 v1, 0, $1", "lgkmcnt", 1),
+        ("gfx942", "global_load_dword v0, $2, off\\0Aglobal_atomic_add $3, 1, off", "vmcnt", 1),
+        ("gfx1100", "global_load_b32 v0, $2, off\\0Aglobal_atomic_add_u32 $3, 1, off", "vmcnt", 0),
+    ];
+    for (chip, text, counter, most) in cases {
+        let verdict = |count: u32| {
+            let text = format!("{text}\\0As_waitcnt {counter}({count})\\0Av_mov_b32 $0, v0");
+            stored(&text).on(chip).verdict()
+        };
+        assert_eq!(verdict(most), CLEAN, "{text}");
+        assert_eq!(verdict(most + 1), ["invalid-operation"], "{text}");
+    }
+}
+
+#[test]
+fn a_pair_of_writes_is_one_instruction_to_a_wait() {
+    let races = |count: u32| {
+        let body = format!(
+            r#"%first = icmp eq i32 %t, 0
+            br i1 %first, label %write, label %read
+          write:
+            call void asm "ds_write2_b32 $0, $1, $1 offset1:1", "v,v,~{{memory}}"(ptr addrspace(3) @lds, i32 1)
+            call void asm "s_waitcnt lgkmcnt({count})", "~{{memory}}"()
+            br label %read
+          read:
+            call void asm "s_barrier", "~{{memory}}"()
+            %r = load i32, ptr addrspace(3) @lds
+            %at = getelementptr i32, ptr addrspace(1) %out, i32 %t
+            store i32 %r, ptr addrspace(1) %at"#
+        );
+        kernel(&body).threads(128).verdict().contains(&"race")
+    };
+    assert_eq!([0, 1].map(races), [false, true]);
+}
+
+#[test]
+fn assembly_may_not_even_move_or_mask_a_word_before_its_wait() {
+    for step in ["v_mov_b32 $0, v1", "v_and_b32 $0, 255, v1", "v_lshlrev_b32 $0, 2, v1"] {
+        let text = format!("global_load_dword v1, $2, off\\0A{step}\\0As_waitcnt vmcnt(0)");
+        assert_eq!(stored(&text).verdict(), ["invalid-operation"], "{step}");
+    }
+}
+
+#[test]
+fn an_operand_is_the_register_that_its_constraint_names() {
+    let body = r#"%r = call i32 asm "v_add_u32 $0, 5, v3 // five; then\0Av_add_u32 v0, v0, $1", "={v0},{v3}"(i32 10)
+        store i32 %r, ptr addrspace(1) %out"#;
+    assert_eq!(kernel(body).output(1), [25]);
+}
+
+#[test]
+fn a_choice_of_bytes_is_refused_and_not_ignored() {
+    let error = stored("v_cvt_f32_fp8_e64 $0, $1 op_sel:[1,0]").on("gfx1200").error();
+    assert!(error.message.contains("not modelled"), "{error}");
+}
+
+#[test]
+fn a_fence_does_not_wait_for_a_read_of_lds_in_assembly() {
+    let body = r#"call void asm "ds_write_b32 $0, 1", "v,~{memory}"(ptr addrspace(3) @lds)
+        %r = call i32 asm "ds_read_b32 $0, $1", "=v,v,~{memory}"(ptr addrspace(3) @lds)
+        fence syncscope("workgroup") release
+        store i32 %r, ptr addrspace(1) %out"#;
+    assert_eq!(kernel(body).verdict(), ["invalid-operation"]);
+}

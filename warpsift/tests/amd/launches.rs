@@ -48,6 +48,32 @@ fn the_grid_and_the_sizes_come_from_the_code() {
 }
 
 #[test]
+fn a_kernel_that_reads_no_id_has_one_workgroup_unless_it_draws_a_ticket() {
+    let with = |line: &str| {
+        let id = "call range(i32 0, 3) i32 @llvm.amdgcn.workgroup.id.x()";
+        piped("", &module("k", 3, 16).replace(id, line))
+    };
+    let (status, text) = with("add i32 1, 1");
+    assert!(status == 0 && !text.contains("--grid"), "{text}");
+    let (_, text) = with("atomicrmw add ptr addrspace(1) %out, i32 1 monotonic");
+    assert!(text.contains("--grid"), "{text}");
+}
+
+#[test]
+fn a_resource_states_no_size_for_a_buffer_that_is_reached_beyond_it() {
+    let own = "%own = getelementptr i32, ptr addrspace(1) %out, i32 %g";
+    for access in [
+        "store i32 %g, ptr addrspace(1) %own",
+        "%part = call ptr addrspace(7) @llvm.amdgcn.make.buffer.rsrc.p7.p1(ptr addrspace(1) %own, i16 0, i32 4, i32 0)
+        store i32 %g, ptr addrspace(7) %part",
+    ] {
+        let code = module("k", 4, 4).replace("ret void", &format!("{own}\n{access}\nret void"));
+        let (status, text) = piped("", &code);
+        assert_eq!(status, 0, "{text}");
+    }
+}
+
+#[test]
 fn a_comment_states_a_launch_and_the_command_line_overrides_it() {
     let code = |flags: &str| format!("; warpsift: {flags}\r\n{}", module("k", 1 << 30, 16));
     assert_eq!(piped("", &code("--grid 5 --arg 'i32[4]'")).0, 1);

@@ -42,3 +42,9 @@ fn a_source_is_checked_in_the_launch_that_its_comment_states() {
     assert_eq!(status, 1);
     assert!(stdout.contains("error[assertion]") && stdout.contains("assert(count"), "{stdout}");
 }
+
+#[test]
+fn calls_take_the_arguments_that_hip_gives_them() {
+    let Some((status, stdout, stderr)) = warpsift("run calls.hip") else { return };
+    assert_eq!((status, &*stdout), (0, "0 1 0\n"), "{stderr}");
+}

@@ -6,7 +6,7 @@ use super::Assembly;
 use super::statement::Statement;
 use crate::cursor::Parsed;
 use crate::llvm::chip::Generation;
-use crate::llvm::counters::Counter;
+use crate::llvm::counters::{Counter, Event};
 use crate::llvm::lower::{Place, Site, Value, ZERO};
 use crate::llvm::syntax::Manner;
 use crate::llvm::types::{Ty, space};
@@ -107,7 +107,9 @@ impl Assembly<'_, '_, '_> {
                 let arguments =
                     [self.this.word(IntegerOp::Add, address, offset), self.read(data, 1)?[0]];
                 let word = self.on_words(&format!("ds.{name}"), &arguments)?;
-                self.write(destination, &[word])?;
+                self.this.record(Event::Counts(Counter::Lds));
+                let words = self.this.arriving(Counter::Lds, &[word]);
+                self.write(destination, &words)?;
             }
             _ => return self.atomic(&parts, offset, scope, statement),
         }
@@ -198,7 +200,7 @@ impl Assembly<'_, '_, '_> {
         self.this.guarded(self.is_active, |this| this.store(&value, &site))
     }
 
-    /// Two accesses to LDS, whose offsets count elements.
+    /// Two accesses to LDS, whose offsets count elements. They are one instruction to a wait.
     fn pair(&mut self, form: &str, bytes: u32, statement: &mut Statement) -> Parsed<bool> {
         let unit = if form.ends_with("st64") { 64 * bytes } else { bytes };
         let (operands, is_read) = (statement.operands.clone(), form.starts_with("read"));
@@ -212,6 +214,9 @@ impl Assembly<'_, '_, '_> {
             let Some(place) = self.place("ds", address, offset, statement)? else {
                 return Ok(false);
             };
+            if index == 1 {
+                self.this.record(Event::Uncounted);
+            }
             if is_read {
                 words.extend(self.load("ds", place, (bytes, false), None)?);
             } else {
@@ -257,6 +262,10 @@ impl Assembly<'_, '_, '_> {
         };
         let site = Site { place, manner: Manner { order: Order::Relaxed, scope, ..Manner::PLAIN } };
         let [value, expected] = [0, ty.words()].map(|at| Value::new(&ty, data[at..].into()));
+        // From gfx10 an atomic with no result counts among the stores.
+        if !returns && family != "ds" && !self.this.linker.generation.is_gfx9() {
+            self.this.record(Event::Uncounted);
+        }
         let old = self.this.guarded(self.is_active, |this| match name {
             "cmpswap" => this.compare_exchange(&expected, &value, &site),
             _ => this.update(name, &value, &site),

@@ -37,6 +37,8 @@ struct Assembly<'t, 'a, 'l> {
     operands: Vec<Value>,
     /// The machine's own registers that the block has written, by file and number.
     registers: HashMap<(String, u32), Operand>,
+    /// The operands that a constraint puts in one of those, with its name.
+    bound: HashMap<usize, String>,
     /// Whether the lane's bit of `exec` is set.
     is_active: Operand,
     /// The block holds a wait of its own.
@@ -52,8 +54,8 @@ impl<'a> Lowering<'a, '_> {
         }
         let mut statements = Vec::new();
         for line in text.lines() {
-            let (code, comment) =
-                line.split_once(';').or(line.split_once("//")).unwrap_or((line, ""));
+            let end = [line.find(';'), line.find("//")].into_iter().flatten().min();
+            let (code, comment) = line.split_at(end.unwrap_or(line.len()));
             if comment.contains("s_barrier") || comment.contains("s_wait") {
                 let text =
                     "in this assembly `;` starts a comment, which hides a wait or a barrier".into();
@@ -67,12 +69,15 @@ impl<'a> Lowering<'a, '_> {
             this: self,
             operands,
             registers: HashMap::new(),
+            bound: HashMap::new(),
             is_active: ALL_LANES,
             waits,
         };
+        block.bind_registers(constraints)?;
         for mut statement in statements {
             block.statement(&mut statement)?;
         }
+        block.unbind_outputs(outputs)?;
         let Assembly { mut operands, is_active, .. } = block;
         if is_active != ALL_LANES {
             let rule = "inline assembly must leave `exec` as it found it";

@@ -34,6 +34,36 @@ fn machine_registers(text: &str) -> Option<(&str, RangeInclusive<u32>)> {
 }
 
 impl Assembly<'_, '_, '_> {
+    /// A constraint such as `={v0}` makes an operand another name for that register.
+    pub(super) fn bind_registers(&mut self, constraints: &str) -> Parsed<()> {
+        let constraints = constraints.split(',').filter(|it| !it.starts_with('~'));
+        for (index, constraint) in constraints.take(self.operands.len()).enumerate() {
+            let name = constraint.split_once('{').and_then(|it| it.1.strip_suffix('}'));
+            if let Some(name) = name.filter(|name| machine_registers(name).is_some()) {
+                let words = self.operands[index].words.clone();
+                self.write_scalar(name, &words)?;
+                self.bound.insert(index, name.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each output that is bound to a register what the block has left there.
+    pub(super) fn unbind_outputs(&mut self, outputs: usize) -> Parsed<()> {
+        for index in 0..outputs {
+            if let Some(name) = self.bound.remove(&index) {
+                let count = self.operands[index].ty.words();
+                let words = self.read(&name, count)?;
+                self.write_scalar(&format!("${index}"), &words)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn bound_register(&self, text: &str) -> Option<String> {
+        self.bound.get(&operand_index(text)?).cloned()
+    }
+
     /// A sum of products of constants.
     pub(super) fn immediate(&self, text: &str) -> Option<u32> {
         let factor = |text: &str| {
@@ -66,6 +96,9 @@ impl Assembly<'_, '_, '_> {
 
     /// The first `count` words of an operand.
     pub(super) fn read(&mut self, text: &str, count: usize) -> Parsed<Operands> {
+        if let Some(name) = self.bound_register(text) {
+            return self.read(&name, count);
+        }
         let mut words: Operands = if let Some(index) = operand_index(text) {
             self.operands.get(index).ok_or_else(|| self.this.ill_typed())?.words.clone()
         } else if let Some(number) = self.immediate(text) {
@@ -112,6 +145,9 @@ impl Assembly<'_, '_, '_> {
     }
 
     pub(super) fn write_scalar(&mut self, text: &str, words: &[Operand]) -> Parsed<()> {
+        if let Some(name) = self.bound_register(text) {
+            return self.write_scalar(&name, words);
+        }
         if let Some(index) = operand_index(text) {
             let ty = self.type_of(text).ok_or_else(|| self.this.ill_typed())?.clone();
             let words = if ty.bits() < 32 { &self.this.cut(words, 0, ty.bits()) } else { words };

@@ -8,6 +8,7 @@ use self::operations::{Signature, type_named};
 use super::Assembly;
 use super::statement::Statement;
 use crate::cursor::Parsed;
+use crate::llvm::counters::Event;
 use crate::llvm::lower::{Value, ZERO};
 use crate::llvm::types::Ty;
 
@@ -51,6 +52,17 @@ impl Assembly<'_, '_, '_> {
         write(self, destination, &words).map(|()| true)
     }
 
+    /// Reads an operand that the instruction needs at once.
+    fn source(&mut self, text: &str, count: usize) -> Parsed<Operands> {
+        let words = self.read(text, count)?;
+        for word in &words {
+            if let Operand::Reg(reg) = *word {
+                self.this.record(Event::Uses(reg));
+            }
+        }
+        Ok(words)
+    }
+
     /// A source without its sign modifiers, and whether it had `abs` and `neg`.
     fn signed_source(&mut self, text: &str, ty: Type) -> Parsed<(Operands, [bool; 2])> {
         if let Some(number) = text.parse().ok().filter(|_| text.contains('.')) {
@@ -63,7 +75,7 @@ impl Assembly<'_, '_, '_> {
         let text = negated.unwrap_or(text);
         let bars = text.strip_prefix('|').and_then(|it| it.strip_suffix('|'));
         let absolute = bars.or(within(text, "abs("));
-        let words = self.read(absolute.unwrap_or(text), ty.words())?;
+        let words = self.source(absolute.unwrap_or(text), ty.words())?;
         Ok((words, [absolute.is_some(), negated.is_some()]))
     }
 
@@ -103,6 +115,9 @@ impl Assembly<'_, '_, '_> {
         let (mut sources, mut is_written) = (Vec::new(), None);
         for (index, text) in texts.into_iter().enumerate().take(4) {
             let ty = signature.source(index);
+            if halves[index] && ty.bits() != 16 {
+                return Ok(None);
+            }
             let (mut words, signs) = self.signed_source(text, ty)?;
             if index == 0
                 && let Some(control) = self.dpp_control(statement)
@@ -111,7 +126,7 @@ impl Assembly<'_, '_, '_> {
                 (words, is_written) = (moved, Some(is_valid));
             }
             let selector = statement.take(&format!("src{index}_sel"));
-            let selector = selector.or((halves[index] && ty.bits() == 16).then_some("WORD_1"));
+            let selector = selector.or(halves[index].then_some("WORD_1"));
             let words = self.selected(&words, selector, ty);
             sources.push(self.with_sign(words, ty, signs));
         }
@@ -157,7 +172,7 @@ impl Assembly<'_, '_, '_> {
             let words = if is_number {
                 self.signed_source(text, ty)?.0
             } else {
-                self.read(text, bits / 16)?
+                self.source(text, bits / 16)?
             };
             sources.push(words);
         }

@@ -36,17 +36,24 @@ impl<'a> Lowering<'a, '_> {
             .flat_map(|sizes| sizes.value.split(','));
         let most: [Option<u32>; 3] = [(); 3].map(|()| most.next()?.trim().parse().ok());
         let mut grid = most.map(|count| count.filter(|&count| count < LEAST_OPEN_GRID));
+        let (mut calls_functions, mut has_atomics) = (false, false);
         for instruction in self.instructions() {
+            calls_functions |= instruction.kind.called().is_some_and(|it| !it.starts_with("llvm."));
+            has_atomics |=
+                matches!(instruction.kind, Operation::Update(..) | Operation::CompareExchange(..));
             let axis = instruction.kind.called().and_then(|name| {
                 let axis = name.strip_prefix("llvm.amdgcn.workgroup.id.")?;
                 ["x", "y", "z"].iter().position(|&each| each == axis)
             });
             if let (Some(axis), Operation::Call(call)) = (axis, &instruction.kind) {
-                let end = self.end_of_range(call, instruction).filter(|&end| end < LEAST_OPEN_GRID);
+                let end = self.end_of_range(call, instruction);
+                let end = end.filter(|end| (1..LEAST_OPEN_GRID).contains(end));
                 grid[axis] = Some(end.or(grid[axis])?);
             }
         }
-        (grid != [None; 3]).then(|| grid.map(|count| count.unwrap_or(1)))
+        // A function may read another id, and a workgroup that reads none may draw a ticket.
+        let is_open = calls_functions && grid.contains(&None) || has_atomics && grid == [None; 3];
+        (!is_open).then(|| grid.map(|count| count.unwrap_or(1)))
     }
 
     fn end_of_range(&self, call: &Call, instruction: &Instruction<'a, Operation>) -> Option<u32> {
@@ -72,8 +79,9 @@ impl<'a> Lowering<'a, '_> {
     }
 
     /// The sizes of the buffers, by parameter: the farthest end of a resource made from each.
+    /// There is none if one starts at an offset that varies, or an access goes through no resource.
     fn stated_sizes(&self) -> HashMap<&'a str, u64> {
-        let own = |it: &'a syntax::Parameter| (it.name, (it.name, 0i64));
+        let own = |it: &'a syntax::Parameter| (it.name, (it.name, Some(0i64)));
         let mut derived: HashMap<_, _> = self.source.parameters.iter().map(own).collect();
         let mut sizes = HashMap::<_, Option<u64>>::new();
         for instruction in self.instructions() {
@@ -85,9 +93,18 @@ impl<'a> Lowering<'a, '_> {
                 Operation::Cast(_, value, _) => of(value),
                 Operation::ElementPointer { ty, base, indices } => {
                     let steps = pointer::steps(ty, indices).filter(|it| it.scaled.is_empty());
+                    let step: Option<i64> = steps.map(|it| it.constant);
                     of(base)
-                        .zip(steps)
-                        .map(|((name, at), steps)| (name, at.saturating_add(steps.constant)))
+                        .map(|(name, at)| (name, at.zip(step).and_then(|(a, b)| a.checked_add(b))))
+                }
+                Operation::Load(_, pointer, _)
+                | Operation::Store([_, pointer], _)
+                | Operation::Update(_, [pointer, _], _)
+                | Operation::CompareExchange([pointer, ..], _) => {
+                    if let Some((name, _)) = of(pointer) {
+                        sizes.insert(name, None);
+                    }
+                    None
                 }
                 operation @ Operation::Call(Call { arguments, .. }) => {
                     let makes_resource =
@@ -97,7 +114,7 @@ impl<'a> Lowering<'a, '_> {
                     {
                         let end = bytes
                             .literal()
-                            .and_then(|it| u64::try_from(it.checked_add(start)?).ok());
+                            .and_then(|it| u64::try_from(it.checked_add(start?)?).ok());
                         let size = sizes.entry(name).or_insert(Some(0));
                         *size = size
                             .zip(end.filter(|&it| it < LEAST_OPEN_BYTES))

@@ -12,7 +12,7 @@ const SET_DEPENDENCIES: u32 = 1;
 impl Call {
     /// Whether it is the variant with the data of edges, which the driver numbers thus.
     pub(super) fn has_edge_data(&self, since_version: u8) -> bool {
-        self.version >= since_version || !(self.is_driver() || self.is_cuda_12)
+        self.version >= since_version || !(self.is_driver() || self.is_cuda_12 || self.is_hip)
     }
 }
 

@@ -6,6 +6,9 @@ use super::{Call, Runtime, unsupported};
 
 /// HIP 6.4.
 const VERSION: u32 = 60_400_000;
+/// `hipMemcpyDeviceToDeviceNoCU`, which differs only in the engine that copies.
+const BY_COPY_ENGINE: u32 = 1024;
+const DEVICE_TO_DEVICE: u64 = 3;
 /// The first part of `hipDeviceProp_t` is laid out as in CUDA 12.
 const PROPERTIES_BYTES: usize = 1472;
 const CHIP_NAME: std::ops::Range<usize> = 1160..1416;
@@ -67,6 +70,9 @@ impl Call {
         match self.stem {
             // Its size of shared memory has 32 bits.
             "LaunchCooperativeKernel" => self.words[6] &= u64::from(u32::MAX),
+            "Memcpy" | "MemcpyAsync" if self.words[3] as u32 == BY_COPY_ENGINE => {
+                self.words[3] = DEVICE_TO_DEVICE;
+            }
             // It takes no function that sizes shared memory.
             "OccupancyMaxPotentialBlockSize" => {
                 self.words.copy_within(3..5, 4);
