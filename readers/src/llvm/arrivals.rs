@@ -2,7 +2,7 @@
 //!
 //! The compiler does not know of such a load, so it adds no wait. Each lane counts what it has issued
 //! and what its waits have completed. A loaded word carries its load's number wherever it is moved,
-//! and a use requires that number to be complete.
+//! and a use requires that number to be complete. A release requires the same of stores to LDS.
 
 use hashbrown::{HashMap, HashSet};
 use warpsift_ir::IntegerOp::*;
@@ -19,6 +19,9 @@ pub struct Arrivals {
     issued: Reg,
     completed: Reg,
     scratch: Reg,
+    /// The numbers of the last store in assembly, and of the last access that the compiler knows of.
+    stored: Reg,
+    known: Reg,
     /// For each register that can hold a loaded word, the register with the number of its load.
     numbers: HashMap<Reg, Reg>,
 }
@@ -52,19 +55,20 @@ fn word(op: IntegerOp, a: impl Into<Operand>, b: impl Into<Operand>, output: Reg
 }
 
 impl Arrivals {
-    /// `None` if no load in the function's assembly counts on this counter.
+    /// `None` if no access in the function's assembly counts on this counter.
     pub fn new<'m>(
         function: &mut Function,
         counter: Counter,
         generation: Generation,
-        marks: impl Iterator<Item = &'m Mark>,
+        marks: impl Iterator<Item = &'m Mark> + Clone,
     ) -> Option<Self> {
+        let stores = marks.clone().any(|mark| mark.event == Event::Stores(counter));
         let loaded = marks.filter_map(|mark| match mark.event {
             Event::Arrives(on, reg) if on == counter => Some(reg),
             _ => None,
         });
         let mut unvisited: Vec<Reg> = loaded.collect();
-        if unvisited.is_empty() {
+        if unvisited.is_empty() && !stores {
             return None;
         }
         let mut moves: HashMap<Reg, Vec<Reg>> = HashMap::new();
@@ -82,19 +86,26 @@ impl Arrivals {
             numbers.entry(reg).or_insert_with(&mut new_reg);
             unvisited.extend(moves.remove(&reg).unwrap_or_default());
         }
-        let [issued, completed, scratch] = [(); 3].map(|()| new_reg());
-        Some(Arrivals { counter, generation, issued, completed, scratch, numbers })
+        let [issued, completed, scratch, stored, known] = [(); 5].map(|()| new_reg());
+        Some(Arrivals { counter, generation, issued, completed, scratch, stored, known, numbers })
     }
 
     /// What the function starts with.
     pub fn start(&self) -> impl Iterator<Item = Op> {
         let mut counts: Vec<_> = self.numbers.values().copied().collect();
         counts.sort();
-        counts.extend([self.issued, self.completed]);
+        counts.extend([self.issued, self.completed, self.stored, self.known]);
         counts.into_iter().map(|reg| compute(Arith::Move, &[ZERO], reg))
     }
 
-    pub fn follow(&self, block: &Block, marks: &[Mark], insertions: &mut Vec<Insertion>) {
+    /// `assembly` has the places where blocks of assembly start.
+    pub fn follow(
+        &self,
+        block: &Block,
+        marks: &[Mark],
+        assembly: &HashSet<usize>,
+        insertions: &mut Vec<Insertion>,
+    ) {
         let mut marks = marks.iter().peekable();
         // A word that has arrived needs no second check.
         let mut checked = HashSet::new();
@@ -114,6 +125,9 @@ impl Arrivals {
                     Event::Counts(counter) if counter == self.counter => {
                         ops.push(word(Add, self.issued, 1u32, self.issued));
                     }
+                    Event::Stores(counter) if counter == self.counter => {
+                        ops.push(compute(Arith::Move, &[self.issued.into()], self.stored));
+                    }
                     Event::Uncounted => is_uncounted = true,
                     _ => {}
                 }
@@ -122,6 +136,9 @@ impl Arrivals {
                 Some((Instruction { op, origin, .. }, count)) => {
                     let is_skipped = op.access().is_some() && std::mem::take(&mut is_uncounted);
                     self.before(op, if is_skipped { 0 } else { count }, &mut checked, &mut ops);
+                    if self.counter == Counter::Lds && !assembly.contains(&origin.span().start) {
+                        self.follow_compiler(op, &mut ops);
+                    }
                     *origin
                 }
                 None => {
@@ -134,6 +151,36 @@ impl Arrivals {
                 }
             };
             insertions.extend(ops.into_iter().map(|op| (index, op, origin)));
+        }
+    }
+
+    /// The compiler keeps a release's wait for LDS only if an access of its own is outstanding.
+    fn follow_compiler(&self, op: &Op, ops: &mut Vec<Op>) {
+        let &Arrivals { issued, completed, scratch, stored, known, .. } = self;
+        let is_complete = |number: Reg| {
+            let test = Arith::Compare { test: Comparison::LE, ty: Type::U32, flush: false };
+            compute(test, &[number.into(), completed.into()], scratch)
+        };
+        match op {
+            Op::Fence(fence)
+                if fence.order.releases() && fence.scope >= Scope::Cta && fence.spaces.shared =>
+            {
+                let rule = "a fence does not wait for what inline assembly stores to LDS, so a wait on `lgkmcnt` must come first";
+                ops.extend([
+                    is_complete(known),
+                    compute(
+                        Arith::Select,
+                        &[scratch, completed, issued].map(Operand::from),
+                        completed,
+                    ),
+                    is_complete(stored),
+                    Op::Require { condition: scratch.into(), rule, is_of_alignment: false },
+                ]);
+            }
+            _ if op.access().is_some_and(|access| access.address.space == Space::Shared) => {
+                ops.push(compute(Arith::Move, &[issued.into()], known));
+            }
+            _ => {}
         }
     }
 
@@ -160,7 +207,6 @@ impl Arrivals {
         let is_lds = self.counter == Counter::Lds;
         let count = match op {
             // The compiler waits for everything at a call, and for global memory at a wide release.
-            // It drops a fence's wait for LDS if it knows of no access that is outstanding.
             Op::Call { .. } => return ops.extend(self.wait(0)),
             Op::Fence(fence) if fence.order.releases() && !is_lds && fence.scope > Scope::Cta => {
                 return ops.extend(self.wait(0));

@@ -40,6 +40,8 @@ pub enum Event {
     Arrives(Counter, Reg),
     /// An instruction in assembly computes with this register, and no compiler can move it past a wait.
     Uses(Reg),
+    /// The access before it is a store in assembly.
+    Stores(Counter),
     /// An instruction that counts, although it touches no memory.
     Counts(Counter),
     /// The next access adds nothing to the counter of loads.
@@ -118,7 +120,12 @@ impl Counters {
                 let start = arrivals.start().map(|op| (0, op, function.origin));
                 all.entry((id, BlockId(0))).or_default().extend(start);
                 for (key, block) in blocks.clone().zip(&function.blocks) {
-                    arrivals.follow(block, marks(&key), all.entry(key).or_default());
+                    arrivals.follow(
+                        block,
+                        marks(&key),
+                        &self.assembly,
+                        all.entry(key).or_default(),
+                    );
                 }
             }
         }

@@ -243,3 +243,18 @@ fn a_fence_does_not_wait_for_a_read_of_lds_in_assembly() {
         store i32 %r, ptr addrspace(1) %out"#;
     assert_eq!(kernel(body).verdict(), ["invalid-operation"]);
 }
+
+#[test]
+fn a_release_waits_for_a_store_to_lds_in_assembly_only_with_one_of_its_own() {
+    let verdict = |between: &str| {
+        kernel(&format!(
+            r#"call void asm "ds_write_b32 $0, $1 offset:4", "v,v,~{{memory}}"(ptr addrspace(3) @lds, i32 1)
+            {between}
+            fence syncscope("workgroup") release"#
+        ))
+        .verdict()
+    };
+    assert_eq!(verdict(""), ["invalid-operation"]);
+    assert_eq!(verdict(r#"call void asm "s_waitcnt lgkmcnt(0)", ""()"#), CLEAN);
+    assert_eq!(verdict("store i32 1, ptr addrspace(3) @lds"), CLEAN);
+}

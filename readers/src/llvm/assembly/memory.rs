@@ -1,6 +1,6 @@
 //! Instructions that touch memory: `global_`, `flat_`, `buffer_` and `ds_`.
 
-use warpsift_ir::{IntegerOp, Operand, Order, Scope, Type};
+use warpsift_ir::{Address, IntegerOp, Operand, Order, Scope, Space, Type};
 
 use super::Assembly;
 use super::statement::Statement;
@@ -197,7 +197,11 @@ impl Assembly<'_, '_, '_> {
         let (ty, site) = access(place, bytes, scope);
         let words = self.read(data, ty.words())?;
         let value = Value::new(&ty, self.this.cut(&words, 0, ty.bits()));
-        self.this.guarded(self.is_active, |this| this.store(&value, &site))
+        self.this.guarded(self.is_active, |this| this.store(&value, &site))?;
+        if matches!(place, Place::Memory(Address { space: Space::Shared, .. })) {
+            self.this.record(Event::Stores(Counter::Lds));
+        }
+        Ok(())
     }
 
     /// Two accesses to LDS, whose offsets count elements. They are one instruction to a wait.
