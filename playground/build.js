@@ -1,17 +1,16 @@
 // Adds the playground, the editor's scripts and the manual to a folder that has the course.
-// Usage: node build.js FOLDER MODULE.wasm
+// Usage: node build.js FOLDER
 
 import { copyFile, readFile, readdir, writeFile } from "node:fs/promises";
 import { basename, join, posix } from "node:path";
 
-import zopfli from "@gfx/zopfli";
 import { build } from "esbuild";
 import { Marked } from "marked";
 import { gfmHeadingId } from "marked-gfm-heading-id";
 
 import { fragmentOf } from "./web/link.js";
 
-const [folder, module] = process.argv.slice(2);
+const [folder] = process.argv.slice(2);
 const root = join(import.meta.dirname, "..");
 const assets = join(folder, "assets");
 const read = (path) => readFile(join(root, path), "utf8");
@@ -73,6 +72,8 @@ async function writeManualPage(path, manual) {
 // The bundles hold the editor's code, whose licences ask to go with it.
 async function writeLicences(inputs) {
   const packages = new Set(inputs.flatMap((path) => path.match(/^node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []));
+  // It has no such file: its notice is a comment, which the bundle keeps.
+  packages.delete("node_modules/xz-decompress");
   const notice = async (path) => `${path.replace("node_modules/", "")}\n\n${await read(`playground/${path}/LICENSE`)}`;
   await writeFile(join(assets, "licences.txt"), (await Promise.all([...packages].map(notice))).join("\n\n"));
 }
@@ -82,9 +83,6 @@ const scripts = ["web/playground.js", "web/exercise.js", "web/contents.js", "web
 const { metafile } = await build({ ...common, entryPoints: scripts, format: "esm", splitting: true, metafile: true });
 await build({ ...common, entryPoints: ["web/worker.js"] });
 await writeLicences(Object.keys(metafile.inputs));
-// Many file hosts would send it uncompressed.
-const packed = await zopfli.zlibAsync(await readFile(module), { numiterations: 1 });
-await writeFile(join(assets, "warpsift.wasm.zlib"), packed);
 for (const name of ["page.css", "page.js"]) await writeFile(join(assets, name), await template(name));
 await writePage("playground.html", "warpsift playground", await read("playground/web/playground.html"));
 

@@ -1,12 +1,14 @@
 // The simulator, in a worker. Only the newest request is answered.
 
+import { XzReadableStream } from "xz-decompress";
+
 // A check that is still running this long after a newer request is ended, with its worker.
 const GRACE_MS = 25;
 
 async function compile() {
-  const response = await fetch(new URL("warpsift.wasm.zlib", import.meta.url));
+  const response = await fetch(new URL("warpsift.wasm.xz", import.meta.url));
   if (!response.ok) throw new Error(`the host answered ${response.status}`);
-  const module = new Response(response.body.pipeThrough(new DecompressionStream("deflate")));
+  const module = new Response(new XzReadableStream(response.body));
   return WebAssembly.compile(await module.arrayBuffer());
 }
 
