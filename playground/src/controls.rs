@@ -90,11 +90,9 @@ impl Controls {
         if language == Language::Compiled {
             let keys = ["grid", "block", "cluster", "shared-bytes", "arg"];
             let launch = keys.map(|key| Control::text(key, "made up"));
-            add(
-                "Launch",
-                true,
-                [Control::text("kernel", "each")].into_iter().chain(launch).collect(),
-            );
+            let kernel = Control::text("kernel", "each");
+            let cooperative = Control::flag("cooperative", "no", &["true"]);
+            add("Launch", true, [kernel].into_iter().chain(launch).chain([cooperative]).collect());
         }
         if language != Language::Litmus {
             let rules = Vec::from_iter(target(state, language).iter().flat_map(rules));

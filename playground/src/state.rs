@@ -11,7 +11,7 @@ use warpsift::{Input, Loader, has_extension, parse_shape};
 
 /// A choice whose key starts with this is a `--set`. Any other is the flag of its name.
 pub const SETTING: &str = "set.";
-const FLAGS: [&str; 12] = [
+const FLAGS: [&str; 13] = [
     "target",
     "strict",
     "exhaustive",
@@ -23,6 +23,7 @@ const FLAGS: [&str; 12] = [
     "block",
     "cluster",
     "shared-bytes",
+    "cooperative",
     "arg",
 ];
 
@@ -107,8 +108,8 @@ impl State {
             block: self.shape("block")?,
             cluster: self.shape("cluster")?,
             shared_bytes: self.number("shared-bytes")?,
+            cooperative: self.is_on("cooperative")?,
             arguments: arguments.map(str::to_owned).collect(),
-            ..FirstLook::default()
         };
         Ok(Loader {
             targets: self.choice("target").map(str::to_owned).into_iter().collect(),

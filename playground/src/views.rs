@@ -26,6 +26,8 @@ thread_local! {
 #[derive(Default, Serialize)]
 pub struct Answer {
     status: Status,
+    /// It says what a model allows, which may be a race, and so must not look clean.
+    is_neutral: bool,
     /// One line.
     summary: String,
     /// What the command's page has under its title.
@@ -132,7 +134,14 @@ impl Run<'_> {
             };
             marks.add_outcome(&outcome);
             page.add_check(&outcome, &replays, &self.flags);
-            text += &transcript.add((&outcome).into(), &render::outcome(&outcome, &self.flags));
+            let (status, report) = (Status::from(&outcome), render::outcome(&outcome, &self.flags));
+            // The command prints an error on its other stream, with no gap round it.
+            if status == Status::Error {
+                transcript.count(status);
+                text += &report;
+            } else {
+                text += &transcript.add(status, &report);
+            }
             summary = summary_of(&outcome);
         }
         text += &transcript.ending();
@@ -210,6 +219,7 @@ impl Run<'_> {
                 summary = litmus::verdict(test, &ruling);
             }
         }
-        Ok(Answer::new(status, summary, &page, &text))
+        let is_neutral = status == Status::Clean;
+        Ok(Answer { is_neutral, ..Answer::new(status, summary, &page, &text) })
     }
 }

@@ -8,7 +8,10 @@ import { Compartment } from "@codemirror/state";
 import { EditorView, highlightSpecialChars, keymap, lineNumbers } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
 
-import { languageOf } from "./grammars.js";
+import { extensionOf, languageOf } from "./grammars.js";
+
+// The threads of a litmus test are columns, which wrapping would mix.
+const supportOf = (file) => [languageOf(file), extensionOf(file) === "litmus" ? [] : EditorView.lineWrapping];
 
 export class Editor {
   #view;
@@ -24,8 +27,7 @@ export class Editor {
       indentUnit.of("    "),
       syntaxHighlighting(classHighlighter),
       keymap.of([...defaultKeymap, ...historyKeymap, ...searchKeymap, ...lintKeymap]),
-      this.#language.of(languageOf(file)),
-      EditorView.lineWrapping,
+      this.#language.of(supportOf(file)),
       EditorView.darkTheme.of(matchMedia("(prefers-color-scheme: dark)").matches),
       EditorView.contentAttributes.of({ "aria-label": "the program" }),
       EditorView.updateListener.of((update) => update.docChanged && onChange()),
@@ -43,7 +45,7 @@ export class Editor {
   }
 
   set file(file) {
-    this.#view.dispatch({ effects: this.#language.reconfigure(languageOf(file)) });
+    this.#view.dispatch({ effects: this.#language.reconfigure(supportOf(file)) });
   }
 
   set marks(marks) {

@@ -18,6 +18,8 @@ let state = { file: "scenario.sift", view: "check", choices: new Map() };
 let examples = [];
 let repaired = null;
 let addressTimer;
+// The part after `#` of the history entry that the editor belongs to.
+let ownFragment;
 
 const simulator = new Simulator();
 const editor = new Editor(find("editor"), state.file, "", run);
@@ -33,10 +35,13 @@ async function address() {
 
 async function updateAddress() {
   clearTimeout(addressTimer);
-  const before = location.hash;
+  const before = ownFragment;
   const href = await address();
-  // The user may have followed a link meanwhile.
-  if (location.hash === before) history.replaceState(null, "", href);
+  // The user may have followed a link or gone back, and that entry must not be overwritten.
+  if (location.hash === before) {
+    history.replaceState(null, "", href);
+    ownFragment = location.hash;
+  }
   return href;
 }
 
@@ -47,6 +52,8 @@ function run() {
   find("copy").textContent = "Copy link";
   find("reset").disabled = state.choices.size === 0;
   const request = { ...state, text: editor.text, choices: Object.fromEntries(state.choices) };
+  // An example that has been edited can be picked again.
+  find("examples").value = examples.find((it) => it.file === state.file && it.text === request.text)?.file ?? "";
   results.ask({ run: request }, (reply) => {
     if (reply.controls) showControls(reply.controls);
     if (reply.answer) find("apply").hidden = (repaired = reply.answer.repaired) === null;
@@ -63,18 +70,20 @@ function showControls({ groups, views: offered, view }) {
 
 function load({ text, ...rest }) {
   state = rest;
+  ownFragment = location.hash;
   editor.file = state.file;
   editor.text = text.replace(/^\uFEFF/, "");
   find("language").value = extensionOf(state.file).replace("llir", "ll");
-  find("examples").value = examples.find((it) => it.file === state.file)?.file ?? "";
   document.title = `${state.file} – warpsift playground`;
   run();
 }
 
 // The browser's Back button leads to what was there before.
 async function open(file, text) {
-  history.pushState(null, "", await updateAddress());
-  load({ file, text, view: state.view, choices: new Map() });
+  const next = { file, text, view: state.view, choices: new Map() };
+  await updateAddress();
+  history.pushState(null, "", await fragmentOf(next));
+  load(next);
 }
 
 async function followAddress() {
@@ -82,6 +91,7 @@ async function followAddress() {
   try {
     load(await stateOf(location.hash, examples));
   } catch (error) {
+    ownFragment = location.hash;
     results.fail(`This link cannot be read, and may have been cut short: ${error.message}`);
   }
 }

@@ -34,7 +34,7 @@ export class Results {
       if (progress) words = `Checking ${progress}…`;
       if (progress && this.#isShownBusy()) this.#say("busy", words, "Stop");
       if (failure) this.fail(failure);
-      if (answer) this.#finish(LOOKS[answer.status], answer.summary, answer);
+      if (answer) this.#finish(answer.is_neutral ? "neutral" : LOOKS[answer.status], answer.summary, answer);
       listener(reply);
     });
   }

@@ -129,6 +129,7 @@ def test_other_languages_and_views_give_the_commands_report(play, warpsift, tmp_
     lesson = read("scenarios/lessons/05-release-acquire.sift")
     for command, file, text, fields, flags in [
         ("check", "a.ptx", ptx.replace("bar.sync 0;", ""), {"grid": "3"}, ["--grid", "3"]),
+        ("check", "a.ptx", ptx, {"cooperative": "true", "grid": "2"}, ["--cooperative", "--grid", "2"]),
         ("check", "a.ll", re.sub("  fence.*", "", llvm), {"strict": "true"}, ["--strict"]),
         ("check", "a.sift", RACY, {"target": "gfx1100"}, ["--target", "gfx1100"]),
         ("barriers", "a.ptx", ptx, {"view": "audit"}, []),
@@ -185,6 +186,24 @@ def test_an_option_picks_its_cases_and_another_example_can_be_left_with_back(pag
     expect(status(page)).to_contain_text("Forbidden")
     page.evaluate("history.back()")
     expect(page.get_by_label("rounds")).to_have_value("1")
+
+
+def test_an_edited_example_can_be_picked_again(page, play):
+    play("example=swap")
+    expect(page.get_by_label("example")).to_have_value("swap.sift")
+    write(page, RACY)
+    expect(status(page)).to_contain_text("1 finding")
+    expect(page.get_by_label("example")).to_have_value("")
+
+
+def test_an_outcome_that_is_allowed_does_not_look_clean_and_columns_stay_whole(page, play):
+    page.set_viewport_size({"width": 390, "height": 844})
+    text = (ROOT / "examples/litmus/message.litmus").read_text()
+    play(link(text.replace("release", "relaxed"), "a.litmus"))
+    expect(status(page)).to_contain_text("Allowed")
+    expect(status(page)).to_have_class("status neutral")
+    assert len({round(line.bounding_box()["height"]) for line in page.locator(".cm-line").all()}) == 1
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_an_error_is_marked_at_its_place_in_highlighted_code(page, play):
@@ -282,7 +301,7 @@ def test_every_link_leads_somewhere_and_every_report_to_the_playground():
 
 
 def test_the_playground_is_under_two_megabytes_compressed():
-    assets = [path for path in SITE.glob("assets/*") if path.suffix in (".js", ".css", ".zlib")]
+    assets = [path for path in SITE.glob("assets/*") if path.suffix not in (".png", ".svg", ".txt")]
     files = [SITE / "playground.html", *assets]
-    assert SITE / "assets/warpsift.wasm.zlib" in files
+    assert SITE / "assets/warpsift.wasm.xz" in files
     assert sum(len(gzip.compress(path.read_bytes(), 6)) for path in files) < 2_000_000
