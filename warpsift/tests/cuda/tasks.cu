@@ -154,6 +154,12 @@ static void abroad() {
     fill<<<1, N>>>(x, 1);
 }
 
+static void later_query() {
+    count<<<1, 1, 0, one>>>(z);
+    cudaStreamQuery(one), cudaStreamSynchronize(one);
+    query();
+}
+
 // The same launches again and again, of which one round has another input.
 static void repeats() {
     for (int round = 0; round < 12; round++) {
@@ -188,6 +194,7 @@ int main(int, char** argv) {
     if (is("product")) product();
     if (is("all-reduce")) peers();
     if (is("abroad")) abroad();
+    if (is("later-query")) later_query();
     if (is("repeats")) repeats();
     if (is("fork")) collide<<<1, fixed ? 1 : N>>>(x);
     if (is("leak")) cudaFree(x), cudaFree(y), cudaFree(fixed ? z : 0), cudaFree(managed), cudaFreeHost(pinned);

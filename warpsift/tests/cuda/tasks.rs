@@ -87,6 +87,11 @@ fn a_repeated_launch_is_run_again_only_on_other_inputs() {
 }
 
 #[test]
+fn a_query_of_earlier_work_does_not_make_the_next_one_a_wait() {
+    or_skip!(tasks()).finds("later-query", "race", &["fill", "add"]);
+}
+
+#[test]
 fn a_forked_child_has_a_device() {
     or_skip!(tasks()).finds("fork", "race", &["collide"]);
 }

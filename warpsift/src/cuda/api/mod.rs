@@ -29,7 +29,9 @@ mod virtual_memory;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use warpsift_device::{Answer, Code, Device, Failure, Fault, Handle, Host, Resume, not_modelled};
+use warpsift_device::{
+    Answer, Clock, Code, Device, Failure, Fault, Handle, Host, Resume, not_modelled,
+};
 use warpsift_ir::InputError;
 
 use super::host::Process;
@@ -52,8 +54,8 @@ pub struct Runtime<'a> {
     mappings: virtual_memory::Mappings,
     blas: blas::Library,
     unfetched: Vec<refusals::UnfetchedError>,
-    /// The streams and events that a query has found unfinished since they were last waited for.
-    queried: Vec<Handle>,
+    /// The streams and events that a query has found unfinished, each with that work.
+    queried: Vec<(Handle, Clock)>,
     /// The thread that began each capture, and its mode, by its first stream.
     captures: HashMap<Handle, (u64, u32)>,
     /// Where data that was handed to the program lies in its memory.

@@ -73,7 +73,7 @@ impl Runtime<'_> {
             }
             "EventDestroy" => self.device.streams.destroy_event(a)?,
             "EventRecord" | "EventRecordWithFlags" => {
-                self.queried.retain(|&it| it != a);
+                self.queried.retain(|it| it.0 != a);
                 match self.stream(call, b)? {
                     stream if call.stem.ends_with("Flags") && c as u32 == EXTERNAL => {
                         self.device.capture(stream, Step::Record(a))?
@@ -131,13 +131,15 @@ impl Runtime<'_> {
     }
 
     fn query(&mut self, handle: Handle, until: &Clock) -> Answer {
-        if !self.device.streams.has_waited_for(until) && !self.queried.contains(&handle) {
-            self.queried.push(handle);
+        let streams = &self.device.streams;
+        self.queried.retain(|(_, work)| !streams.has_waited_for(work));
+        if !streams.has_waited_for(until) && self.queried.iter().all(|it| it.0 != handle) {
+            self.queried.push((handle, until.clone()));
             return Err(Code::NotReady.because(""));
         }
         match self.device.wait(until) {
             Err(Failure::Blocked) => Err(Code::NotReady.because("")),
-            result => result.map(|()| self.queried.retain(|&it| it != handle)),
+            result => result,
         }
     }
 }
