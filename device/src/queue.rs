@@ -95,7 +95,8 @@ impl<H: Host> Device<H> {
                 for word in words.filter(|&word| !crate::is_on_device(word)) {
                     self.memory.expose(word)?;
                 }
-                self.memory.has_mirrors()
+                // It may reach any of that through a pointer that lies in memory.
+                self.memory.has_any_in_host()
             }
             Work::Transfer(_) => self.watch_transfer(&task),
             Work::Callback(_) => true,

@@ -20,6 +20,10 @@ impl Memory {
         self.buffers.partition_point(|buffer| !is_on_device(buffer.address))
     }
 
+    pub(crate) fn has_any_in_host(&self) -> bool {
+        self.mirror_count() > 0
+    }
+
     /// Whether any kernel has reached for the host's memory.
     pub(crate) fn has_mirrors(&self) -> bool {
         self.buffers[..self.mirror_count()].iter().any(|buffer| !buffer.bytes.is_empty())

@@ -25,6 +25,9 @@ __global__ void await(volatile int* flag, int* out) {
     while (*flag == 0) {}
     *out = 5;
 }
+__global__ void fill_through(int** table) {
+    table[0][threadIdx.x] = 5;  // indirect
+}
 // Each GPU publishes a value, and then adds up those of all.
 struct Peers { int *values[2], *flags[2]; };
 template <cuda::thread_scope SCOPE> __global__ void all_reduce(Peers peers, int rank, int* sum) {
@@ -160,6 +163,14 @@ static void later_query() {
     query();
 }
 
+static void indirect() {
+    cudaFree(managed);
+    cudaMemcpy(x, &pinned, sizeof pinned, cudaMemcpyDefault);
+    fill_through<<<1, N>>>((int**)x);
+    if (fixed) cudaDeviceSynchronize();
+    printf("%d\n", pinned[0]);  // indirect
+}
+
 // The same launches again and again, of which one round has another input.
 static void repeats() {
     for (int round = 0; round < 12; round++) {
@@ -195,6 +206,7 @@ int main(int, char** argv) {
     if (is("all-reduce")) peers();
     if (is("abroad")) abroad();
     if (is("later-query")) later_query();
+    if (is("indirect")) indirect();
     if (is("repeats")) repeats();
     if (is("fork")) collide<<<1, fixed ? 1 : N>>>(x);
     if (is("leak")) cudaFree(x), cudaFree(y), cudaFree(fixed ? z : 0), cudaFree(managed), cudaFreeHost(pinned);

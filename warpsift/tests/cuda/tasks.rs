@@ -92,6 +92,11 @@ fn a_query_of_earlier_work_does_not_make_the_next_one_a_wait() {
 }
 
 #[test]
+fn the_host_races_with_a_kernel_that_finds_pinned_memory_in_a_table() {
+    or_skip!(tasks()).finds("indirect", "race", &["indirect"]);
+}
+
+#[test]
 fn a_forked_child_has_a_device() {
     or_skip!(tasks()).finds("fork", "race", &["collide"]);
 }
