@@ -11,7 +11,7 @@ use crate::footprint::Footprint;
 use crate::task::Task;
 
 /// Past this, the oldest tasks are run again on memory as later ones have left it.
-const MOST_UNDO_BYTES: usize = 256 << 20;
+pub const MOST_UNDO_BYTES: usize = 256 << 20;
 
 /// Pages as they were before a task, each with the address of its buffer.
 pub type Undo = Vec<(u64, SavedPage)>;
@@ -39,6 +39,8 @@ pub struct History {
     pub records: BTreeMap<u64, Record>,
     /// A buffer, whether it is written, and a task's stream and number.
     users: BTreeSet<(u64, bool, Handle, u64)>,
+    /// A buffer, and the number of a kernel that has touched it.
+    kernel_users: BTreeSet<(u64, u64)>,
     /// Tasks that may race with one another, until that is checked.
     pub suspects: BTreeSet<u64>,
     /// How many of those have run since the last such check.
@@ -60,6 +62,10 @@ impl History {
 
     pub fn uses(&self, buffer: u64) -> bool {
         self.users.range((buffer, false, 0, 0)..).next().is_some_and(|user| user.0 == buffer)
+    }
+
+    pub fn has_kernel_using(&self, buffer: u64) -> bool {
+        self.kernel_users.range((buffer, 0)..=(buffer, u64::MAX)).next().is_some()
     }
 
     /// The tasks that one does not follow, and with which it shares a buffer that either writes.
@@ -86,6 +92,9 @@ impl History {
         self.users.extend(
             record.footprint.buffers.iter().map(|&(at, writes)| (at, writes, stream, number)),
         );
+        if record.task.kernel().is_some() {
+            self.kernel_users.extend(record.footprint.buffers.iter().map(|&(at, _)| (at, number)));
+        }
         self.undone.extend((!record.undo.is_empty()).then_some(number));
         self.undo_pages += record.undo.len();
         self.records.insert(number, record);
@@ -100,6 +109,7 @@ impl History {
         for (number, record) in self.records.extract_if(.., |_, it| is_followed(it.task.stamp)) {
             for &(buffer, writes) in &record.footprint.buffers {
                 self.users.remove(&(buffer, writes, record.task.stamp.stream, number));
+                self.kernel_users.remove(&(buffer, number));
             }
             self.undone.remove(&number);
             self.undo_pages -= record.undo.len();

@@ -6,7 +6,7 @@ use warpsift_ir::{Space, counted};
 use warpsift_sim::{Finding, Kind as Finds, PAGE_BYTES, SavedPage};
 
 use crate::footprint::{Bytes, Footprint};
-use crate::history::{Standing, Undo};
+use crate::history::{MOST_UNDO_BYTES, Standing, Undo};
 use crate::task::Task;
 use crate::wording::{label, of_finding};
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     is_on_device, unwritten,
 };
 
-/// What a larger transfer overwrites is not kept, since that would halve its rate.
+/// What a larger transfer overwrites is kept only for a kernel, since that halves its rate.
 const MOST_UNDONE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -153,12 +153,14 @@ impl<H: Host> Device<H> {
 
     fn save_destination(&mut self, operation: &Operation) -> Undo {
         let (mut undo, writes) = (Undo::new(), operation.areas().1);
-        let is_small =
-            writes.iter().map(|it| it.hull().end - it.address).sum::<u64>() <= MOST_UNDONE_BYTES;
-        let is_kept =
-            |area: &&Area| is_small && is_on_device(area.address) && !operation.changes_owner();
+        let bytes: u64 = writes.iter().map(|it| it.hull().end - it.address).sum();
+        let may_be_kept = bytes <= MOST_UNDO_BYTES as u64 && !operation.changes_owner();
+        let is_kept = |area: &&Area| may_be_kept && is_on_device(area.address);
         for area in writes.iter().filter(is_kept) {
             for (start, part) in Vec::from_iter(self.memory.overlapping(area.hull())) {
+                if bytes > MOST_UNDONE_BYTES && !self.history.has_kernel_using(start) {
+                    continue;
+                }
                 let Some(index) = self.memory.index_of(start) else { continue };
                 let first = (part.start - start) as usize / PAGE_BYTES * PAGE_BYTES;
                 let pages = (first..(part.end - start) as usize).step_by(PAGE_BYTES);

@@ -28,6 +28,9 @@ __global__ void await(volatile int* flag, int* out) {
 __global__ void fill_through(int** table) {
     table[0][threadIdx.x] = 5;  // indirect
 }
+__global__ void scatter(const int* indices, int* out) {
+    out[indices[threadIdx.x]] = 9;  // scatter
+}
 // Each GPU publishes a value, and then adds up those of all.
 struct Peers { int *values[2], *flags[2]; };
 template <cuda::thread_scope SCOPE> __global__ void all_reduce(Peers peers, int rank, int* sum) {
@@ -171,6 +174,16 @@ static void indirect() {
     printf("%d\n", pinned[0]);  // indirect
 }
 
+// Which word the first kernel writes depends on a value that a large fill then replaces.
+static void large_fill() {
+    int *indices, index = 1;
+    cudaMalloc(&indices, 2 << 20);
+    cudaMemcpy(indices, &index, sizeof index, cudaMemcpyDefault), cudaDeviceSynchronize();
+    scatter<<<1, 1, 0, one>>>(indices, y);
+    cudaMemsetAsync(indices, 0, 2 << 20, one);
+    fill<<<1, 1, 0, other>>>(fixed ? y : y + 1, 1);
+}
+
 // The same launches again and again, of which one round has another input.
 static void repeats() {
     for (int round = 0; round < 12; round++) {
@@ -207,6 +220,7 @@ int main(int, char** argv) {
     if (is("abroad")) abroad();
     if (is("later-query")) later_query();
     if (is("indirect")) indirect();
+    if (is("large-fill")) large_fill();
     if (is("repeats")) repeats();
     if (is("fork")) collide<<<1, fixed ? 1 : N>>>(x);
     if (is("leak")) cudaFree(x), cudaFree(y), cudaFree(fixed ? z : 0), cudaFree(managed), cudaFreeHost(pinned);

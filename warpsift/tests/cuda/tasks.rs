@@ -97,6 +97,11 @@ fn the_host_races_with_a_kernel_that_finds_pinned_memory_in_a_table() {
 }
 
 #[test]
+fn a_kernel_is_run_again_on_what_a_large_fill_has_since_replaced() {
+    or_skip!(tasks()).finds("large-fill", "race", &["fill", "scatter"]);
+}
+
+#[test]
 fn a_forked_child_has_a_device() {
     or_skip!(tasks()).finds("fork", "race", &["collide"]);
 }
