@@ -46,6 +46,8 @@ pub struct History {
     /// How many of those have run since the last such check.
     pub new_suspects: usize,
     pub runs: u64,
+    /// The latest run of any task that has been forgotten.
+    pub last_retired_run: u64,
     /// The tasks that have an undo.
     undone: BTreeSet<u64>,
     undo_pages: usize,
@@ -111,6 +113,7 @@ impl History {
                 self.users.remove(&(buffer, writes, record.task.stamp.stream, number));
                 self.kernel_users.remove(&(buffer, number));
             }
+            self.last_retired_run = self.last_retired_run.max(record.run);
             self.undone.remove(&number);
             self.undo_pages -= record.undo.len();
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use warpsift_ir::{Buffer, Job, Launch};
-use warpsift_sim::{Finding, Verdict};
+use warpsift_sim::{Finding, Kind, Verdict};
 
 use crate::copier::{self, Piece};
 use crate::footprint::Footprint;
@@ -17,7 +17,7 @@ use crate::history::{Record, Standing, Undo};
 use crate::jobs::{add_scratch, case_name, launch_of, put_in_order, standing_of};
 use crate::task::Task;
 use crate::wording::{STAGING, place_in_host};
-use crate::{Answer, Checked, Device, Host, Transfer};
+use crate::{Answer, Checked, Device, Host, Operation, Transfer, is_on_device};
 
 /// So many are checked without waiting for the host.
 const MOST_NEW_SUSPECTS: usize = 512;
@@ -48,6 +48,11 @@ fn parts_of(transfer: &Transfer, footprint: &Footprint, buffers: &[Buffer]) -> V
         }
     }
     parts
+}
+
+/// In another order, a kernel may use a buffer that it had left alone, and that the job lacks.
+fn may_lack_a_buffer(finding: &Finding) -> bool {
+    finding.kind == Kind::OutOfBounds && finding.message.ends_with("lies in no buffer")
 }
 
 impl<H: Host> Device<H> {
@@ -133,6 +138,31 @@ impl<H: Host> Device<H> {
         members.iter().map(|record| (record.task.stamp.number, record.run <= last)).collect()
     }
 
+    /// Whether each member was clean alone, and will find memory just as it could on a GPU. Then
+    /// whatever goes wrong in their job comes of their order.
+    fn is_exact(&self, members: &[(u64, bool)]) -> bool {
+        let records = &self.history.records;
+        let own = || members.iter().map(|(number, _)| &records[number]);
+        let first = own().map(|record| record.run).min().unwrap_or(0);
+        // A graph's allocation starts afresh, and has no undo.
+        let allocates = |record: &Record| {
+            record.task.transfer().is_some_and(|it| matches!(it.operation, Operation::Allocate(_)))
+        };
+        let is_repeatable = |record: &Record| {
+            let Record { task, footprint, undo, standing, .. } = record;
+            let writes = footprint.buffers.iter().any(|&(_, writes)| writes);
+            // A transfer's stand-in writes the same values whatever it reads.
+            let passes_on = task.kernel().is_none() && footprint.reads.ranges().next().is_some();
+            task.is_checked
+                && *standing != Standing::Faulty
+                && footprint.buffers.iter().all(|&(at, _)| is_on_device(at))
+                && !(writes && (undo.is_empty() || passes_on))
+        };
+        first > self.history.last_retired_run
+            && own().all(is_repeatable)
+            && !records.values().any(|record| record.run > first && allocates(record))
+    }
+
     fn job_of_members(&mut self, members: &[(u64, bool)]) -> Answer<(Vec<Task>, Job)> {
         let copier = match &self.checker.copier {
             Some(module) => module.clone(),
@@ -184,18 +214,23 @@ impl<H: Host> Device<H> {
             return Ok(());
         }
         self.memory.update_mirrors(&mut self.host)?;
-        let (tasks, mut job) = self.job_of_members(&self.members(&suspects))?;
+        let members = self.members(&suspects);
+        let is_exact = self.is_exact(&members);
+        let (tasks, mut job) = self.job_of_members(&members)?;
         let (tasks, before) =
             (Vec::from_iter(&tasks), self.host.saves_launches().then(|| job.clone()));
-        // Whatever else goes wrong has been reported, of each task alone.
         let is_between_tasks = |finding: &Finding| match &finding.accesses[..] {
             [a, b, ..] => {
                 a.launch != b.launch && [a, b].iter().any(|it| tasks[it.launch].kernel().is_some())
             }
             _ => false,
         };
+        let is_of_kernels = |finding: &Finding| {
+            finding.accesses.iter().all(|it| tasks[it.launch].kernel().is_some())
+        };
         let (mut report, _) = self.examine(&tasks, &mut job, |report| {
-            report.findings.retain(is_between_tasks);
+            let keeps_all = is_exact && !report.all_findings().any(may_lack_a_buffer);
+            report.findings.retain(|it| is_between_tasks(it) || (keeps_all && is_of_kernels(it)));
             !report.findings.is_empty()
         })?;
         report.notes.retain(|note| !copier::is_of_unwritten_bytes(note));

@@ -1,5 +1,6 @@
 // Races between tasks, and with the host: `tasks NAME [fixed]`. Comments mark lines for tests.
 #include <atomic>
+#include <cassert>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -31,6 +32,7 @@ __global__ void fill_through(int** table) {
 __global__ void scatter(const int* indices, int* out) {
     out[indices[threadIdx.x]] = 9;  // scatter
 }
+__global__ void take_ticket(int* next, int expected) { assert(atomicAdd(next, 1) == expected); }
 // Each GPU publishes a value, and then adds up those of all.
 struct Peers { int *values[2], *flags[2]; };
 template <cuda::thread_scope SCOPE> __global__ void all_reduce(Peers peers, int rank, int* sum) {
@@ -184,6 +186,12 @@ static void large_fill() {
     fill<<<1, 1, 0, other>>>(fixed ? y : y + 1, 1);
 }
 
+// Each is clean alone, and in the order of the launches.
+static void tickets() {
+    take_ticket<<<1, 1, 0, one>>>(z, 0);
+    take_ticket<<<1, 1, 0, fixed ? one : other>>>(z, 1);
+}
+
 // The same launches again and again, of which one round has another input.
 static void repeats() {
     for (int round = 0; round < 12; round++) {
@@ -221,6 +229,7 @@ int main(int, char** argv) {
     if (is("later-query")) later_query();
     if (is("indirect")) indirect();
     if (is("large-fill")) large_fill();
+    if (is("tickets")) tickets();
     if (is("repeats")) repeats();
     if (is("fork")) collide<<<1, fixed ? 1 : N>>>(x);
     if (is("leak")) cudaFree(x), cudaFree(y), cudaFree(fixed ? z : 0), cudaFree(managed), cudaFreeHost(pinned);

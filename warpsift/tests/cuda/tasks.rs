@@ -102,6 +102,14 @@ fn a_kernel_is_run_again_on_what_a_large_fill_has_since_replaced() {
 }
 
 #[test]
+fn what_fails_only_in_another_order_of_two_launches_is_found() {
+    let tasks = or_skip!(tasks());
+    let run = tasks.run("-- tickets");
+    assert!(run.status == 1 && run.stderr.contains("error[assertion]"), "{run:?}");
+    assert_eq!(tasks.run("-- tickets fixed").status, 0);
+}
+
+#[test]
 fn a_forked_child_has_a_device() {
     or_skip!(tasks()).finds("fork", "race", &["collide"]);
 }
