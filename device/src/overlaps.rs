@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use warpsift_ir::{Buffer, Job, Launch};
-use warpsift_sim::{Finding, Kind, Verdict};
+use warpsift_sim::{Finding, Kind, SavedPage, Verdict};
 
 use crate::copier::{self, Piece};
 use crate::footprint::Footprint;
@@ -48,6 +48,18 @@ fn parts_of(transfer: &Transfer, footprint: &Footprint, buffers: &[Buffer]) -> V
         }
     }
     parts
+}
+
+/// The host may have gone on to write other bytes of a page that a transfer wrote to.
+fn restore(record: &Record, page: &SavedPage, buffer: &mut Buffer) {
+    if is_on_device(buffer.address) || record.task.kernel().is_some() {
+        return page.restore(buffer);
+    }
+    let start = buffer.address + page.bytes.start as u64;
+    for range in record.footprint.writes.within(start..start + page.bytes.len() as u64) {
+        let bytes = (range.start - start) as usize..(range.end - start) as usize;
+        buffer.bytes[page.bytes.clone()][bytes.clone()].copy_from_slice(&page.contents()[bytes]);
+    }
 }
 
 /// In another order, a kernel may use a buffer that it had left alone, and that the job lacks.
@@ -186,7 +198,7 @@ impl<H: Host> Device<H> {
             replayed.extend(runs.then_some((&record.task, parts.unwrap_or_default())));
             for (start, page) in &record.undo {
                 if let Ok(index) = buffers.binary_search_by_key(start, |buffer| buffer.address) {
-                    page.restore(&mut buffers[index]);
+                    restore(record, page, &mut buffers[index]);
                 }
             }
         }

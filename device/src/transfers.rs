@@ -131,7 +131,7 @@ impl<H: Host> Device<H> {
 
     pub(crate) fn run_transfer(&mut self, task: &Task) -> Answer {
         let Some(transfer) = task.transfer() else { return Ok(()) };
-        let undo = self.save_destination(&transfer.operation);
+        let undo = self.save_destination(&transfer.operation)?;
         let (kind, message) = match self.perform(&transfer.operation, task) {
             Ok(()) => {
                 let footprint = Arc::new(self.footprint_of(transfer));
@@ -151,17 +151,20 @@ impl<H: Host> Device<H> {
         self.host.report(Checked::of_call(of_finding(finding)))
     }
 
-    fn save_destination(&mut self, operation: &Operation) -> Undo {
+    fn save_destination(&mut self, operation: &Operation) -> Answer<Undo> {
         let (mut undo, writes) = (Undo::new(), operation.areas().1);
         let bytes: u64 = writes.iter().map(|it| it.hull().end - it.address).sum();
         let may_be_kept = bytes <= MOST_UNDO_BYTES as u64 && !operation.changes_owner();
-        let is_kept = |area: &&Area| may_be_kept && is_on_device(area.address);
-        for area in writes.iter().filter(is_kept) {
+        for area in writes.iter().filter(|_| may_be_kept) {
             for (start, part) in Vec::from_iter(self.memory.overlapping(area.hull())) {
-                if bytes > MOST_UNDONE_BYTES && !self.history.has_kernel_using(start) {
+                let is_cheap = bytes <= MOST_UNDONE_BYTES && is_on_device(start);
+                if !is_cheap && !self.history.has_kernel_using(start) {
                     continue;
                 }
                 let Some(index) = self.memory.index_of(start) else { continue };
+                if !is_on_device(start) {
+                    self.memory.update_mirror(&mut self.host, index)?;
+                }
                 let first = (part.start - start) as usize / PAGE_BYTES * PAGE_BYTES;
                 let pages = (first..(part.end - start) as usize).step_by(PAGE_BYTES);
                 undo.extend(
@@ -171,7 +174,7 @@ impl<H: Host> Device<H> {
                 );
             }
         }
-        undo
+        Ok(undo)
     }
 
     fn perform(&mut self, operation: &Operation, task: &Task) -> Answer {

@@ -54,22 +54,27 @@ impl Memory {
 
     /// Must precede a kernel.
     pub(crate) fn update_mirrors(&mut self, host: &mut impl Host) -> Answer {
-        let mirrors = self.buffers.iter_mut().zip(self.allocations.values_mut());
-        let mirrors = mirrors.take_while(|(_, it)| it.kind.is_in_host());
-        for (buffer, allocation) in mirrors.filter(|(buffer, _)| !buffer.bytes.is_empty()) {
-            let whole = buffer.address..buffer.address + allocation.bytes;
-            let mut stale = std::mem::take(&mut allocation.stale);
-            match allocation.kind {
-                Kind::Registered => stale.insert(whole.clone()),
-                _ => stale.extend(host.take_touched(whole.clone())?),
-            }
-            for range in stale {
-                let offset = |address: u64| (address.min(whole.end) - whole.start) as usize;
-                let bytes = offset(range.start)..offset(range.end);
-                host.read_into(range.start, &mut buffer.bytes[bytes.clone()])?;
-                mark(buffer, bytes, None);
-                allocation.digest = None;
-            }
+        (0..self.mirror_count()).try_for_each(|index| self.update_mirror(host, index))
+    }
+
+    pub(crate) fn update_mirror(&mut self, host: &mut impl Host, index: usize) -> Answer {
+        let buffer = &mut self.buffers[index];
+        if buffer.bytes.is_empty() {
+            return Ok(());
+        }
+        let Some(allocation) = self.allocations.get_mut(&buffer.address) else { return Ok(()) };
+        let whole = buffer.address..buffer.address + allocation.bytes;
+        let mut stale = std::mem::take(&mut allocation.stale);
+        match allocation.kind {
+            Kind::Registered => stale.insert(whole.clone()),
+            _ => stale.extend(host.take_touched(whole.clone())?),
+        }
+        for range in stale {
+            let offset = |address: u64| (address.min(whole.end) - whole.start) as usize;
+            let bytes = offset(range.start)..offset(range.end);
+            host.read_into(range.start, &mut buffer.bytes[bytes.clone()])?;
+            mark(buffer, bytes, None);
+            allocation.digest = None;
         }
         Ok(())
     }

@@ -192,6 +192,14 @@ static void tickets() {
     take_ticket<<<1, 1, 0, fixed ? one : other>>>(z, 1);
 }
 
+// Which word the first kernel writes depends on pinned memory that a copy then replaces.
+static void pinned_index() {
+    pinned[0] = 1;
+    scatter<<<1, 1, 0, one>>>(pinned, y);
+    cudaMemcpyAsync(pinned, x, sizeof(int), cudaMemcpyDefault, one);
+    fill<<<1, 1, 0, other>>>(fixed ? y : y + 1, 1);
+}
+
 // The same launches again and again, of which one round has another input.
 static void repeats() {
     for (int round = 0; round < 12; round++) {
@@ -230,6 +238,7 @@ int main(int, char** argv) {
     if (is("indirect")) indirect();
     if (is("large-fill")) large_fill();
     if (is("tickets")) tickets();
+    if (is("pinned-index")) pinned_index();
     if (is("repeats")) repeats();
     if (is("fork")) collide<<<1, fixed ? 1 : N>>>(x);
     if (is("leak")) cudaFree(x), cudaFree(y), cudaFree(fixed ? z : 0), cudaFree(managed), cudaFreeHost(pinned);

@@ -110,6 +110,11 @@ fn what_fails_only_in_another_order_of_two_launches_is_found() {
 }
 
 #[test]
+fn a_kernel_is_run_again_on_pinned_memory_that_a_copy_has_since_replaced() {
+    or_skip!(tasks()).finds("pinned-index", "race", &["fill", "scatter"]);
+}
+
+#[test]
 fn a_forked_child_has_a_device() {
     or_skip!(tasks()).finds("fork", "race", &["collide"]);
 }
