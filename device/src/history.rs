@@ -3,15 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use warpsift_sim::{PAGE_BYTES, SavedPage};
 
-use crate::Handle;
 use crate::clock::Stamp;
 use crate::footprint::Footprint;
 use crate::task::Task;
+use crate::users::{Group, Users};
 
 /// Past this, the oldest tasks are run again on memory as later ones have left it.
 pub const MOST_UNDO_BYTES: usize = 256 << 20;
+
+/// A task with more rivals than this in one group meets only the last few of each repeated launch.
+const MOST_RIVALS: usize = 256;
+const MOST_REPEATS: usize = 8;
 
 /// Pages as they were before a task, each with the address of its buffer.
 pub type Undo = Vec<(u64, SavedPage)>;
@@ -37,14 +42,15 @@ pub struct Record {
 pub struct History {
     /// By the task's number.
     pub records: BTreeMap<u64, Record>,
-    /// A buffer, whether it is written, and a task's stream and number.
-    users: BTreeSet<(u64, bool, Handle, u64)>,
-    /// A buffer, and the number of a kernel that has touched it.
-    kernel_users: BTreeSet<(u64, u64)>,
+    pub users: Users,
     /// Tasks that may race with one another, until that is checked.
     pub suspects: BTreeSet<u64>,
+    /// More of them, too many to list for each task: the first of a group, and each last one.
+    crowds: BTreeMap<Group, (u64, BTreeSet<u64>)>,
     /// How many of those have run since the last such check.
     pub new_suspects: usize,
+    /// How many tasks that check ran again.
+    pub last_rerun: usize,
     pub runs: u64,
     /// The latest run of any task that has been forgotten.
     pub last_retired_run: u64,
@@ -62,41 +68,51 @@ impl History {
         self.records.keys().next().copied()
     }
 
-    pub fn uses(&self, buffer: u64) -> bool {
-        self.users.range((buffer, false, 0, 0)..).next().is_some_and(|user| user.0 == buffer)
+    /// Makes suspects of a task and of those that it may race with, where either is a kernel.
+    pub fn suspect(&mut self, task: &Task, footprint: &Footprint) {
+        let mut has_rival = false;
+        for (group, first) in self.users.rivals(task, footprint) {
+            let mut rivals =
+                Vec::from_iter(self.users.of(group, first..=u64::MAX).take(MOST_RIVALS + 1));
+            if rivals.len() > MOST_RIVALS {
+                let crowd = self.crowds.entry(group).or_insert((first, BTreeSet::new()));
+                crowd.0 = first.min(crowd.0);
+                crowd.1.insert(rivals[0]);
+                has_rival = true;
+                continue;
+            }
+            rivals.retain(|number| self.records[number].footprint.conflict(footprint).is_some());
+            has_rival |= !rivals.is_empty();
+            self.suspects.extend(rivals);
+        }
+        if has_rival {
+            self.suspects.insert(task.stamp.number);
+            self.new_suspects += 1;
+        }
     }
 
-    pub fn has_kernel_using(&self, buffer: u64) -> bool {
-        self.kernel_users.range((buffer, 0)..=(buffer, u64::MAX)).next().is_some()
-    }
-
-    /// The tasks that one does not follow, and with which it shares a buffer that either writes.
-    pub fn rivals(&self, task: &Task, footprint: &Footprint) -> BTreeSet<u64> {
-        let mut rivals = BTreeSet::new();
-        for &(buffer, writes) in &footprint.buffers {
-            for they_write in [true, false].into_iter().filter(|they_write| writes || *they_write) {
-                let (key, mut from) = (|stream, number| (buffer, they_write, stream, number), 0);
-                while let Some(&(.., stream, _)) =
-                    self.users.range(key(from, 0)..=key(u64::MAX, 0)).next()
-                {
-                    let unordered =
-                        key(stream, task.last_followed(stream) + 1)..=key(stream, u64::MAX);
-                    rivals.extend(self.users.range(unordered).map(|&(.., number)| number));
-                    from = stream + 1;
+    pub fn take_suspects(&mut self) -> BTreeSet<u64> {
+        (self.new_suspects, self.last_rerun) = (0, 0);
+        let mut suspects = std::mem::take(&mut self.suspects);
+        for (group, (first, lasts)) in std::mem::take(&mut self.crowds) {
+            let mut repeats = HashMap::new();
+            for number in self.users.of(group, first..=lasts.last().copied().unwrap_or(first)) {
+                if lasts.contains(&number) {
+                    repeats = HashMap::new();
                 }
+                let counts = self.records[&number].task.kernel().is_none_or(|it| {
+                    let key = (it.kernel, it.launch.grid, &it.launch.arguments);
+                    *repeats.entry(key).and_modify(|count| *count += 1).or_insert(1) <= MOST_REPEATS
+                });
+                suspects.extend(counts.then_some(number));
             }
         }
-        rivals
+        suspects
     }
 
     pub fn add(&mut self, record: Record) {
-        let Stamp { stream, number } = record.task.stamp;
-        self.users.extend(
-            record.footprint.buffers.iter().map(|&(at, writes)| (at, writes, stream, number)),
-        );
-        if record.task.kernel().is_some() {
-            self.kernel_users.extend(record.footprint.buffers.iter().map(|&(at, _)| (at, number)));
-        }
+        let number = record.task.stamp.number;
+        self.users.add(&record.task, &record.footprint);
         self.undone.extend((!record.undo.is_empty()).then_some(number));
         self.undo_pages += record.undo.len();
         self.records.insert(number, record);
@@ -109,10 +125,7 @@ impl History {
     /// Forgets the tasks that all those to come will follow.
     pub fn retire(&mut self, is_followed: impl Fn(Stamp) -> bool) {
         for (number, record) in self.records.extract_if(.., |_, it| is_followed(it.task.stamp)) {
-            for &(buffer, writes) in &record.footprint.buffers {
-                self.users.remove(&(buffer, writes, record.task.stamp.stream, number));
-                self.kernel_users.remove(&(buffer, number));
-            }
+            self.users.remove(&record.task, &record.footprint);
             self.last_retired_run = self.last_retired_run.max(record.run);
             self.undone.remove(&number);
             self.undo_pages -= record.undo.len();

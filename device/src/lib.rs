@@ -29,6 +29,7 @@ mod streams;
 mod task;
 mod transfers;
 pub mod unwritten;
+mod users;
 mod wording;
 
 use std::sync::Arc;

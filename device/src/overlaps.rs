@@ -7,7 +7,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use hashbrown::HashMap;
 use warpsift_ir::{Buffer, Job, Launch};
 use warpsift_sim::{Finding, Kind, SavedPage, Verdict};
 
@@ -19,11 +18,9 @@ use crate::task::Task;
 use crate::wording::{STAGING, place_in_host};
 use crate::{Answer, Checked, Device, Host, Operation, Transfer, is_on_device};
 
-/// So many are checked without waiting for the host.
+/// So many are checked without waiting for the host, or as many as the last check ran if that is
+/// more, since each check runs their rivals again too.
 const MOST_NEW_SUSPECTS: usize = 512;
-/// A task with more rivals than this meets only the last few of each launch that a stream repeats.
-const MOST_RIVALS: usize = 256;
-const MOST_REPEATS: usize = 8;
 
 /// The bytes of a buffer that a transfer touches, and what it leaves there if it writes them.
 type Part = (u64, u64, Option<Vec<u8>>);
@@ -77,39 +74,14 @@ impl<H: Host> Device<H> {
         standing: Standing,
     ) -> Answer {
         for task in tasks {
-            let mut suspects = Vec::new();
-            for number in self.history.rivals(task, &footprint).into_iter().rev() {
-                let rival = &self.history.records[&number];
-                let Some(conflict) = rival.footprint.conflict(&footprint) else { continue };
-                match (rival.task.transfer(), task.transfer()) {
-                    (Some(first), Some(second)) => {
-                        let report = self.race_of_transfers([first, second], conflict);
-                        report.map_or(Ok(()), |it| self.host.report(Checked::of_call(it)))?;
-                    }
-                    _ if [&rival.task, task]
-                        .iter()
-                        .any(|it| it.kernel().is_some() && it.is_checked) =>
-                    {
-                        suspects.push(number)
-                    }
-                    _ => {}
-                }
-            }
-            if suspects.len() > MOST_RIVALS {
-                let mut repeats = HashMap::new();
-                suspects.retain(|number| {
-                    let rival = &self.history.records[number].task;
-                    rival.kernel().is_none_or(|it| {
-                        let key =
-                            (rival.stamp.stream, it.kernel, it.launch.grid, &it.launch.arguments);
-                        *repeats.entry(key).and_modify(|count| *count += 1).or_insert(1)
-                            <= MOST_REPEATS
-                    })
-                });
-            }
-            if !suspects.is_empty() {
-                self.history.suspects.extend(suspects.into_iter().chain([task.stamp.number]));
-                self.history.new_suspects += 1;
+            self.history.suspect(task, &footprint);
+            let Some(second) = task.transfer() else { continue };
+            for number in self.history.users.racing_transfers(task, &footprint).iter().rev() {
+                let rival = &self.history.records[number];
+                let race = rival.task.transfer().zip(rival.footprint.conflict(&footprint));
+                let report =
+                    race.and_then(|(first, at)| self.race_of_transfers([first, second], at));
+                report.map_or(Ok(()), |it| self.host.report(Checked::of_call(it)))?;
             }
         }
         self.history.runs += 1;
@@ -118,7 +90,8 @@ impl<H: Host> Device<H> {
                 (footprint.clone(), self.history.runs, std::mem::take(&mut undo));
             self.history.add(Record { task: task.clone(), footprint, run, undo, standing });
         }
-        if self.history.new_suspects >= MOST_NEW_SUSPECTS { self.check_overlaps() } else { Ok(()) }
+        let is_due = self.history.new_suspects >= MOST_NEW_SUSPECTS.max(self.history.last_rerun);
+        if is_due { self.check_overlaps() } else { Ok(()) }
     }
 
     /// The tasks to undo so that the suspects find memory as they did, latest first, and whether
@@ -220,13 +193,13 @@ impl<H: Host> Device<H> {
 
     pub(crate) fn check_overlaps(&mut self) -> Answer {
         self.remember_host_accesses();
-        let suspects = std::mem::take(&mut self.history.suspects);
-        self.history.new_suspects = 0;
+        let suspects = self.history.take_suspects();
         if suspects.is_empty() {
             return Ok(());
         }
         self.memory.update_mirrors(&mut self.host)?;
         let members = self.members(&suspects);
+        self.history.last_rerun = members.len();
         let is_exact = self.is_exact(&members);
         let (tasks, mut job) = self.job_of_members(&members)?;
         let (tasks, before) =

@@ -248,7 +248,7 @@ impl<H: Host> Device<H> {
             queued.front().map(|it| it.task.stamp.number).into_iter().chain(self.history.oldest());
         self.streams.settle(open.min().map_or(self.streams.tasks, |number| number - 1));
         self.queue.last_kernels.retain(|_, last| last.0 > self.streams.settled);
-        self.memory.evict(|buffer| self.history.uses(buffer));
+        self.memory.evict(|buffer| self.history.users.has_any(buffer));
         Ok(())
     }
 

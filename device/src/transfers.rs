@@ -158,7 +158,7 @@ impl<H: Host> Device<H> {
         for area in writes.iter().filter(|_| may_be_kept) {
             for (start, part) in Vec::from_iter(self.memory.overlapping(area.hull())) {
                 let is_cheap = bytes <= MOST_UNDONE_BYTES && is_on_device(start);
-                if !is_cheap && !self.history.has_kernel_using(start) {
+                if !is_cheap && !self.history.users.has_kernel(start) {
                     continue;
                 }
                 let Some(index) = self.memory.index_of(start) else { continue };

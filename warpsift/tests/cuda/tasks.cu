@@ -200,6 +200,15 @@ static void pinned_index() {
     fill<<<1, 1, 0, other>>>(fixed ? y : y + 1, 1);
 }
 
+// Two streams fill alternate chunks of one buffer. The last launch strays into the first chunk.
+static void chunks() {
+    constexpr int CHUNKS = 1200;
+    int* all;
+    cudaMalloc(&all, CHUNKS * BYTES);
+    for (int i = 0; i < CHUNKS - 1; i++) fill<<<1, N, 0, i % 2 ? one : other>>>(all + i * N, i);
+    scatter<<<1, 1, 0, one>>>(z, fixed ? all + N : all);
+}
+
 // The same launches again and again, of which one round has another input.
 static void repeats() {
     for (int round = 0; round < 12; round++) {
@@ -239,6 +248,7 @@ int main(int, char** argv) {
     if (is("large-fill")) large_fill();
     if (is("tickets")) tickets();
     if (is("pinned-index")) pinned_index();
+    if (is("chunks")) chunks();
     if (is("repeats")) repeats();
     if (is("fork")) collide<<<1, fixed ? 1 : N>>>(x);
     if (is("leak")) cudaFree(x), cudaFree(y), cudaFree(fixed ? z : 0), cudaFree(managed), cudaFreeHost(pinned);

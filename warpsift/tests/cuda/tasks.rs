@@ -115,6 +115,11 @@ fn a_kernel_is_run_again_on_pinned_memory_that_a_copy_has_since_replaced() {
 }
 
 #[test]
+fn a_race_with_the_first_of_many_launches_on_one_buffer_is_found() {
+    or_skip!(tasks()).finds("chunks", "race", &["fill", "scatter"]);
+}
+
+#[test]
 fn a_forked_child_has_a_device() {
     or_skip!(tasks()).finds("fork", "race", &["collide"]);
 }
