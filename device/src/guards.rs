@@ -22,7 +22,7 @@ use crate::{
 
 const PAGE: u64 = PAGE_BYTES as u64;
 /// The host's accesses count as the tasks of this stream.
-const HOST_STREAM: Handle = 1;
+pub const HOST_STREAM: Handle = 1;
 /// Each access to a guarded page is slow. Past so many that do not race, between two of the host's
 /// waits, a page is left open: for one page, and for all.
 const MOST_STEPS_IN_PAGE: u32 = 256;
@@ -260,7 +260,14 @@ impl<H: Host> Device<H> {
             self.history.runs += 1;
             self.history.suspects.insert(stamp.number);
             let (run, standing) = (self.history.runs, Standing::Proved);
-            self.history.add(Record { task, footprint, run, undo: Vec::new(), standing });
+            self.history.add(Record {
+                task,
+                footprint,
+                run,
+                undo: Vec::new(),
+                standing,
+                synchronises: false,
+            });
         }
     }
 }

@@ -8,6 +8,7 @@ use warpsift_sim::{PAGE_BYTES, SavedPage};
 
 use crate::clock::Stamp;
 use crate::footprint::Footprint;
+use crate::guards::HOST_STREAM;
 use crate::task::Task;
 use crate::users::{Group, Users};
 
@@ -17,6 +18,8 @@ pub const MOST_UNDO_BYTES: usize = 256 << 20;
 /// A task with more rivals than this in one group meets only the last few of each repeated launch.
 const MOST_RIVALS: usize = 256;
 const MOST_REPEATS: usize = 8;
+/// Tasks that the host has waited for, and that are kept for the order that they give others.
+const MOST_KEPT: usize = 256;
 
 /// Pages as they were before a task, each with the address of its buffer.
 pub type Undo = Vec<(u64, SavedPage)>;
@@ -36,6 +39,8 @@ pub struct Record {
     pub run: u64,
     pub undo: Undo,
     pub standing: Standing,
+    /// It may have waited for a task that it does not follow, or have released one.
+    pub synchronises: bool,
 }
 
 #[derive(Default)]
@@ -57,6 +62,20 @@ pub struct History {
     /// The tasks that have an undo.
     undone: BTreeSet<u64>,
     undo_pages: usize,
+}
+
+impl Record {
+    /// Whether it gives any of these buffers their contents.
+    pub fn feeds(&self, buffers: &BTreeSet<u64>) -> bool {
+        self.footprint.buffers.iter().any(|(at, writes)| *writes && buffers.contains(at))
+            && self.task.transfer().is_none_or(|it| !it.operation.changes_owner())
+    }
+}
+
+/// Those that the kernels among some tasks have touched.
+pub fn buffers_of<'a>(records: impl Iterator<Item = &'a Record>) -> BTreeSet<u64> {
+    let kernels = records.filter(|record| record.task.kernel().is_some());
+    kernels.flat_map(|it| it.footprint.buffers.iter().map(|it| it.0)).collect()
 }
 
 impl History {
@@ -122,9 +141,42 @@ impl History {
         }
     }
 
+    /// Marks the suspects that may wait for another, and those that share a buffer with them.
+    pub fn note_synchronisation(
+        &mut self,
+        suspects: &BTreeSet<u64>,
+        waits: impl Fn(&Task) -> bool,
+    ) {
+        let own = suspects.iter().filter_map(|number| self.records.get(number));
+        let polled = buffers_of(own.filter(|record| waits(&record.task)));
+        for number in suspects {
+            let Some(record) = self.records.get_mut(number) else { continue };
+            record.synchronises |= record.task.stamp.stream != HOST_STREAM
+                && record.footprint.buffers.iter().any(|(at, _)| polled.contains(at));
+        }
+    }
+
+    /// The followed tasks that one which is not followed may have synchronised with, and those that
+    /// wrote their buffers. Without them it would hang, or race with what it is ordered before.
+    fn still_needed(&self, is_followed: impl Fn(Stamp) -> bool) -> BTreeSet<u64> {
+        let synchronising = || self.records.values().filter(|record| record.synchronises);
+        let open = synchronising().filter(|record| !is_followed(record.task.stamp));
+        let Some(first) = open.map(|record| record.run).min() else { return BTreeSet::new() };
+        let buffers = buffers_of(synchronising().filter(|record| record.run >= first));
+        let needed = self.records.values().filter(|it| {
+            it.run >= first && is_followed(it.task.stamp) && (it.synchronises || it.feeds(&buffers))
+        });
+        let needed = BTreeSet::from_iter(needed.map(|record| record.task.stamp.number));
+        if needed.len() <= MOST_KEPT { needed } else { BTreeSet::new() }
+    }
+
     /// Forgets the tasks that all those to come will follow.
     pub fn retire(&mut self, is_followed: impl Fn(Stamp) -> bool) {
-        for (number, record) in self.records.extract_if(.., |_, it| is_followed(it.task.stamp)) {
+        let needed = self.still_needed(&is_followed);
+        let is_over = |number: &u64, record: &mut Record| {
+            is_followed(record.task.stamp) && !needed.contains(number)
+        };
+        for (number, record) in self.records.extract_if(.., is_over) {
             self.users.remove(&record.task, &record.footprint);
             self.last_retired_run = self.last_retired_run.max(record.run);
             self.undone.remove(&number);

@@ -12,7 +12,7 @@ use warpsift_sim::{Finding, Kind, SavedPage, Verdict};
 
 use crate::copier::{self, Piece};
 use crate::footprint::Footprint;
-use crate::history::{Record, Standing, Undo};
+use crate::history::{Record, Standing, Undo, buffers_of};
 use crate::jobs::{add_scratch, case_name, launch_of, put_in_order, standing_of};
 use crate::task::Task;
 use crate::wording::{STAGING, place_in_host};
@@ -88,7 +88,8 @@ impl<H: Host> Device<H> {
         for &task in tasks {
             let (footprint, run, undo) =
                 (footprint.clone(), self.history.runs, std::mem::take(&mut undo));
-            self.history.add(Record { task: task.clone(), footprint, run, undo, standing });
+            let (task, synchronises) = (task.clone(), tasks.len() > 1);
+            self.history.add(Record { task, footprint, run, undo, standing, synchronises });
         }
         let is_due = self.history.new_suspects >= MOST_NEW_SUSPECTS.max(self.history.last_rerun);
         if is_due { self.check_overlaps() } else { Ok(()) }
@@ -101,20 +102,14 @@ impl<H: Host> Device<H> {
         let own = || suspects.iter().filter_map(|number| records.get(number));
         let runs = BTreeSet::from_iter(own().map(|record| record.run));
         let (first, last) = (runs.first().copied().unwrap_or(0), runs.last().copied().unwrap_or(0));
-        let kernels = own().filter(|record| record.task.kernel().is_some());
-        let touched =
-            BTreeSet::from_iter(kernels.flat_map(|it| it.footprint.buffers.iter().map(|it| it.0)));
+        let may_order = |it: &&Record| it.synchronises && (first..=last).contains(&it.run);
+        let touched = buffers_of(own().chain(records.values().filter(may_order)));
         // The launches between two dependent ones decide how far those overlap.
         let chains = BTreeSet::from_iter(own().map(|record| record.task.overlaps_from));
         let has_a_part = |record: &&Record| {
-            let feeds = record
-                .footprint
-                .buffers
-                .iter()
-                .any(|&(at, writes)| writes && touched.contains(&at))
-                && record.task.transfer().is_none_or(|it| !it.operation.changes_owner());
             record.run >= first
-                && (feeds
+                && (record.feeds(&touched)
+                    || may_order(record)
                     || runs.contains(&record.run)
                     || chains.contains(&record.task.overlaps_from))
         };
@@ -154,11 +149,7 @@ impl<H: Host> Device<H> {
             None => self.checker.copier.insert(copier::module(&self.target)?).clone(),
         };
         let members = members.iter().map(|(number, runs)| (&self.history.records[number], *runs));
-        let kernels =
-            members.clone().filter(|(record, runs)| *runs && record.task.kernel().is_some());
-        let touched = BTreeSet::from_iter(
-            kernels.flat_map(|(it, _)| it.footprint.buffers.iter().map(|it| it.0)),
-        );
+        let touched = buffers_of(members.clone().filter(|(_, runs)| *runs).map(|it| it.0));
         let copy = |start| Some(Buffer { freed: false, ..self.memory.buffer_at(start)?.clone() });
         let (mut buffers, mut replayed) =
             (Vec::from_iter(touched.into_iter().filter_map(copy)), Vec::new());
@@ -198,6 +189,9 @@ impl<H: Host> Device<H> {
             return Ok(());
         }
         self.memory.update_mirrors(&mut self.host)?;
+        self.history.note_synchronisation(&suspects, |task| {
+            task.kernel().is_some_and(|it| self.modules.get(it.kernel).polls)
+        });
         let members = self.members(&suspects);
         self.history.last_rerun = members.len();
         let is_exact = self.is_exact(&members);

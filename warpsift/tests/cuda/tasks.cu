@@ -33,6 +33,16 @@ __global__ void scatter(const int* indices, int* out) {
     out[indices[threadIdx.x]] = 9;  // scatter
 }
 __global__ void take_ticket(int* next, int expected) { assert(atomicAdd(next, 1) == expected); }
+using SystemFlag = cuda::atomic_ref<int, cuda::thread_scope_system>;
+__global__ void set_flag(int* flag) { SystemFlag(*flag).store(1, cuda::memory_order_release); }
+__global__ void await_flag(int* flag) {
+    while (SystemFlag(*flag).load(cuda::memory_order_acquire) == 0) {}
+}
+__global__ void meet(int* own, int* theirs, int* late) {
+    atomicExch(theirs, 1);
+    while (atomicAdd(own, 0) == 0) {}
+    *late = 1;  // meet
+}
 // Each GPU publishes a value, and then adds up those of all.
 struct Peers { int *values[2], *flags[2]; };
 template <cuda::thread_scope SCOPE> __global__ void all_reduce(Peers peers, int rank, int* sum) {
@@ -209,6 +219,24 @@ static void chunks() {
     scatter<<<1, 1, 0, one>>>(z, fixed ? all + N : all);
 }
 
+// Only a flag orders the two streams, and the host waits for the kernel that acquires it.
+static void pushed() {
+    if (fixed) fill<<<1, N, 0, one>>>(x, 1);
+    set_flag<<<1, 1, 0, one>>>(z);
+    if (!fixed) fill<<<1, N, 0, one>>>(x, 1);
+    await_flag<<<1, 1, 0, other>>>(z);
+    cudaStreamSynchronize(other);
+    add<<<1, N, 0, other>>>(x, y);
+}
+
+// The first kernel comes to its last store only beside the second, which the host waits for.
+static void met() {
+    meet<<<1, 1, 0, one>>>(z, z + 1, y);
+    meet<<<1, 1, 0, other>>>(z + 1, z, y + 1);
+    cudaStreamSynchronize(other);
+    fill<<<1, 1, 0, other>>>(fixed ? y + 1 : y, 1);
+}
+
 // The same launches again and again, of which one round has another input.
 static void repeats() {
     for (int round = 0; round < 12; round++) {
@@ -249,6 +277,8 @@ int main(int, char** argv) {
     if (is("tickets")) tickets();
     if (is("pinned-index")) pinned_index();
     if (is("chunks")) chunks();
+    if (is("pushed")) pushed();
+    if (is("met")) met();
     if (is("repeats")) repeats();
     if (is("fork")) collide<<<1, fixed ? 1 : N>>>(x);
     if (is("leak")) cudaFree(x), cudaFree(y), cudaFree(fixed ? z : 0), cudaFree(managed), cudaFreeHost(pinned);

@@ -120,6 +120,13 @@ fn a_race_with_the_first_of_many_launches_on_one_buffer_is_found() {
 }
 
 #[test]
+fn a_kernel_that_was_waited_for_still_synchronises_with_one_that_was_not() {
+    let tasks = or_skip!(tasks());
+    tasks.finds("pushed", "race", &["fill", "add"]);
+    tasks.finds("met", "race", &["fill", "meet"]);
+}
+
+#[test]
 fn a_forked_child_has_a_device() {
     or_skip!(tasks()).finds("fork", "race", &["collide"]);
 }
