@@ -143,6 +143,11 @@ impl<H: Host> Device<H> {
             RangeMap::new()
         };
         let mut raised = RangeMap::new();
+        for range in Vec::from_iter(self.held.ranges().filter(|_| applied.is_none())) {
+            let Some(pages) = self.pages_of(range) else { continue };
+            self.guards.pages.insert(pages.clone(), Guard::All);
+            raised.insert(pages, Guard::All);
+        }
         for index in applied.unwrap_or(0)..self.guards.watched.len() {
             let footprint = self.guards.watched[index].1.clone();
             for (bytes, guard) in
@@ -171,6 +176,10 @@ impl<H: Host> Device<H> {
         let (address, page) = (fault.address, fault.address / PAGE * PAGE);
         if is_on_device(address) || self.memory.is_pageable(page) {
             return Ok(None);
+        }
+        if self.wait_for_held_kernels(fault)? {
+            // It comes again if a task has that page too.
+            return Ok(Some(Resume::Freely));
         }
         // Another thread may have had it opened meanwhile.
         let guard = self.guards.pages.get(&page).copied().unwrap_or(Guard::None);

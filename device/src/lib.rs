@@ -16,6 +16,7 @@ mod failure;
 mod footprint;
 mod graphs;
 mod guards;
+mod held;
 mod history;
 mod host;
 mod jobs;
@@ -69,6 +70,7 @@ pub struct Device<H> {
     queue: queue::Queue,
     history: history::History,
     guards: guards::Guards,
+    held: held::Held,
     checker: jobs::Checker,
 }
 
@@ -85,6 +87,7 @@ impl<H: Host> Device<H> {
             queue: Default::default(),
             history: Default::default(),
             guards: Default::default(),
+            held: Default::default(),
             checker: Default::default(),
         }
     }

@@ -11,7 +11,9 @@ use warpsift_ir::InputError;
 use crate::clock::Stamp;
 use crate::launches::Patience;
 use crate::task::Task;
-use crate::{Answer, Callback, Clock, Code, Device, Failure, Handle, Host, Ordinal, Work};
+use crate::{
+    Answer, Callback, Clock, Code, Device, Failure, Handle, Host, KernelLaunch, Ordinal, Work,
+};
 
 /// A longer queue is run without waiting for the host to ask.
 const MOST_QUEUED: usize = 1024;
@@ -53,6 +55,15 @@ pub struct Queue {
     launches: u64,
     /// By stream: its last kernel's number as a task, and that kernel's `overlaps_from`.
     last_kernels: HashMap<Handle, (u64, u64)>,
+}
+
+impl Queue {
+    /// The checked ones, which something ahead of them holds up.
+    pub fn untried_kernels(&self) -> impl Iterator<Item = &KernelLaunch> {
+        let untried =
+            self.tasks.iter().filter(|it| it.state == State::Untried && it.task.is_checked);
+        untried.filter_map(|queued| queued.task.kernel())
+    }
 }
 
 impl<H: Host> Device<H> {
@@ -130,6 +141,7 @@ impl<H: Host> Device<H> {
             }
         }
         self.queue.is_held_up = !self.queue.tasks.is_empty();
+        self.watch_held_kernels();
         Ok(())
     }
 
@@ -211,6 +223,7 @@ impl<H: Host> Device<H> {
         let Some(stamp) = self.running_callback() else { return Ok(()) };
         self.queue.tasks.retain(|queued| queued.task.stamp != stamp);
         self.guards.renew();
+        self.held.end_callback();
         self.retry_spinning_kernels()
     }
 

@@ -237,6 +237,22 @@ static void met() {
     fill<<<1, 1, 0, other>>>(fixed ? y + 1 : y, 1);
 }
 
+// The kernel cannot start until a slow host function has ended.
+static void held_up() {
+    cudaLaunchHostFunc(one, [](void*) { usleep(100000); }, nullptr);
+    early_result();
+}
+
+// A host function keeps the kernel back until the host has written its input.
+static void gated() {
+    static std::atomic<bool> may_go;
+    cudaLaunchHostFunc(one, [](void*) { while (!may_go) usleep(1000); }, nullptr);
+    add<<<1, N, 0, one>>>(managed, y);
+    for (int i = 0; i < N; i++) managed[i] = i;
+    may_go = true;
+    printf("%d\n", last(y));
+}
+
 // The same launches again and again, of which one round has another input.
 static void repeats() {
     for (int round = 0; round < 12; round++) {
@@ -279,6 +295,8 @@ int main(int, char** argv) {
     if (is("chunks")) chunks();
     if (is("pushed")) pushed();
     if (is("met")) met();
+    if (is("held-up")) held_up();
+    if (is("gated")) gated();
     if (is("repeats")) repeats();
     if (is("fork")) collide<<<1, fixed ? 1 : N>>>(x);
     if (is("leak")) cudaFree(x), cudaFree(y), cudaFree(fixed ? z : 0), cudaFree(managed), cudaFreeHost(pinned);

@@ -127,6 +127,14 @@ fn a_kernel_that_was_waited_for_still_synchronises_with_one_that_was_not() {
 }
 
 #[test]
+fn the_host_races_with_a_kernel_behind_a_host_function_that_does_not_wait_for_it() {
+    let tasks = or_skip!(tasks());
+    tasks.finds("held-up", "race", &["early-result", "fill"]);
+    let run = tasks.run("-- gated");
+    assert_eq!((run.status, &*run.stdout), (0, "63\n"), "{run:?}");
+}
+
+#[test]
 fn a_forked_child_has_a_device() {
     or_skip!(tasks()).finds("fork", "race", &["collide"]);
 }
