@@ -111,8 +111,11 @@ impl<H: Host> Device<H> {
     /// The host's code cannot be seen to acquire. So it is trusted with a kernel that has the means
     /// to tell it of its progress.
     pub(crate) fn watch_kernel(&mut self, task: &Task, footprint: &Arc<Footprint>) {
+        let is_allocated = |address| self.memory.overlapping(address..address + 1).next().is_some();
         match task.kernel().filter(|_| is_in_host(footprint)) {
-            Some(it) if self.modules.get(it.kernel).reaches_host => {
+            Some(it)
+                if self.modules.get(it.kernel).signals.reach_host(&it.launch, is_allocated) =>
+            {
                 self.guards.host_may_know(&task.at_end())
             }
             Some(_) if task.is_checked => {

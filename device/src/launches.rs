@@ -46,7 +46,7 @@ impl<H: Host> Device<H> {
     pub(crate) fn run_kernels(&mut self, tasks: &[&Task], patience: Patience) -> Answer<bool> {
         let kernels =
             || tasks.iter().filter_map(|task| Some(self.modules.get(task.kernel()?.kernel)));
-        let may_wait = patience == Patience::Waits && kernels().any(|kernel| kernel.polls);
+        let may_wait = patience == Patience::Waits && kernels().any(|kernel| kernel.signals.polls);
         let mut ran = loop {
             self.memory.update_mirrors(&mut self.host)?;
             let lookup = match self.look_up_repeat(tasks) {

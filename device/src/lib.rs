@@ -26,6 +26,7 @@ mod modules;
 mod overlaps;
 mod queue;
 mod repeats;
+mod signals;
 mod streams;
 mod task;
 mod transfers;

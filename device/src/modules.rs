@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use indexmap::{IndexMap, IndexSet};
-use warpsift_ir::{FunctionId, Job, Module, Op, Program, Scope, Space, Variable};
+use warpsift_ir::{FunctionId, Job, Module, Program, Space, Variable};
 use warpsift_sim::Simulator;
 
 use crate::memory::buffer;
+use crate::signals::Signals;
 use crate::task::Task;
 use crate::{Answer, Area, Code, Device, Host, Kind, Ordinal, copier};
 
@@ -40,10 +41,7 @@ pub struct Kernel {
     pub most_dynamic_bytes: Option<u32>,
     pub allows_large_clusters: bool,
     static_bytes: Option<u32>,
-    /// It reads values that others may be changing, so it may wait for another kernel.
-    pub(crate) polls: bool,
-    /// It has the means to synchronise with the host while it runs.
-    pub(crate) reaches_host: bool,
+    pub(crate) signals: Signals,
 }
 
 impl Kernel {
@@ -67,22 +65,6 @@ impl Kernel {
     }
 }
 
-fn operations(program: &Program) -> impl Iterator<Item = &Op> {
-    let blocks = program.functions.iter().flat_map(|function| &function.blocks);
-    blocks.flat_map(|block| &block.instructions).map(|instruction| &instruction.op)
-}
-
-fn may_be_global(space: Space) -> bool {
-    matches!(space, Space::Global | Space::Generic)
-}
-
-fn reaches_host(op: &Op) -> bool {
-    op.access().is_some_and(|access| {
-        let is_strong = access.order != warpsift_ir::Order::Weak && access.scope == Scope::System;
-        may_be_global(access.address.space) && (is_strong || access.volatile)
-    })
-}
-
 impl Modules {
     pub fn reset(&mut self, gpu: Ordinal) {
         self.by_symbol.retain(|key, _| key.1 != gpu);
@@ -102,9 +84,6 @@ impl<H: Host> Device<H> {
             return Ok(id);
         }
         let module = self.read(unit, gpu, &[symbol], "")?;
-        let reaches_host = operations(&module.program).any(reaches_host);
-        let polls = |op: &Op| op.effects().polls.is_some_and(|it| may_be_global(it.space));
-        let polls = reaches_host || operations(&module.program).any(polls);
         let kernel = Kernel {
             unit,
             gpu,
@@ -112,8 +91,7 @@ impl<H: Host> Device<H> {
             most_dynamic_bytes: None,
             allows_large_clusters: false,
             static_bytes: None,
-            polls,
-            reaches_host,
+            signals: Signals::of(&module.program),
             module,
         };
         self.modules.kernels.push(kernel);

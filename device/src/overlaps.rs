@@ -190,7 +190,7 @@ impl<H: Host> Device<H> {
         }
         self.memory.update_mirrors(&mut self.host)?;
         self.history.note_synchronisation(&suspects, |task| {
-            task.kernel().is_some_and(|it| self.modules.get(it.kernel).polls)
+            task.kernel().is_some_and(|it| self.modules.get(it.kernel).signals.polls)
         });
         let members = self.members(&suspects);
         self.history.last_rerun = members.len();

@@ -43,6 +43,11 @@ __global__ void meet(int* own, int* theirs, int* late) {
     while (atomicAdd(own, 0) == 0) {}
     *late = 1;  // meet
 }
+__global__ void announce(int* out, volatile int* done) {
+    *out = 7;  // announce
+    __threadfence_system();
+    *done = 1;
+}
 // Each GPU publishes a value, and then adds up those of all.
 struct Peers { int *values[2], *flags[2]; };
 template <cuda::thread_scope SCOPE> __global__ void all_reduce(Peers peers, int rank, int* sum) {
@@ -253,6 +258,14 @@ static void gated() {
     printf("%d\n", last(y));
 }
 
+// A flag in the device's memory tells the host nothing.
+static void announced() {
+    pinned[0] = 0;
+    announce<<<1, 1, 0, one>>>(managed, fixed ? pinned : z);
+    while (fixed && *(volatile int*)pinned == 0) {}
+    printf("%d\n", managed[0]);  // announce
+}
+
 // The same launches again and again, of which one round has another input.
 static void repeats() {
     for (int round = 0; round < 12; round++) {
@@ -297,6 +310,7 @@ int main(int, char** argv) {
     if (is("met")) met();
     if (is("held-up")) held_up();
     if (is("gated")) gated();
+    if (is("announced")) announced();
     if (is("repeats")) repeats();
     if (is("fork")) collide<<<1, fixed ? 1 : N>>>(x);
     if (is("leak")) cudaFree(x), cudaFree(y), cudaFree(fixed ? z : 0), cudaFree(managed), cudaFreeHost(pinned);

@@ -135,6 +135,11 @@ fn the_host_races_with_a_kernel_behind_a_host_function_that_does_not_wait_for_it
 }
 
 #[test]
+fn the_host_is_trusted_only_with_a_kernel_whose_flag_it_can_read() {
+    or_skip!(tasks()).finds("announced", "race", &["announce"]);
+}
+
+#[test]
 fn a_forked_child_has_a_device() {
     or_skip!(tasks()).finds("fork", "race", &["collide"]);
 }
