@@ -41,7 +41,7 @@ __global__ void await_flag(int* flag) {
 __global__ void meet(int* own, int* theirs, int* late) {
     atomicExch(theirs, 1);
     while (atomicAdd(own, 0) == 0) {}
-    *late = 1;  // meet
+    *late = 7;  // meet
 }
 __global__ void announce(int* out, volatile int* done) {
     *out = 7;  // announce
