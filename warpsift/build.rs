@@ -31,7 +31,10 @@ fn main() {
         link(&archive, &name, &format!("{name} {{ global: {symbols}; local: *; }};"));
     }
     link(&archive, "libamdhip64.so.6", "{ global: hip*; __hip*; local: *; };");
-    link(&archive, "libcuda.so.1", "{ global: cu[A-Z]*; warpsift_forward; local: *; };");
+    let of_c = "read; __read_chk; pread; pread64; recv; fread; __fread_chk; write; pwrite; pwrite64; \
+        send; fwrite; writev; pthread_sigmask; sigprocmask";
+    let symbols = format!("{{ global: cu[A-Z]*; warpsift_forward; {of_c}; local: *; }};");
+    link(&archive, "libcuda.so.1", &symbols);
 }
 
 fn variable(name: &str) -> String {

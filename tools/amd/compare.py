@@ -19,9 +19,7 @@ import tempfile
 from pathlib import Path
 
 HEADER = Path(__file__).with_name("cuda_names.h")
-FLAGS = (
-    "-x hip --cuda-device-only --offload-arch=gfx942 -nogpulib -nogpuinc -S -emit-llvm"
-)
+FLAGS = "-x hip --cuda-device-only --offload-arch=gfx942 -nogpulib -nogpuinc -S -emit-llvm"
 TIMED_RUNS = 11
 
 Finding = tuple[str, frozenset[int]]
@@ -39,9 +37,7 @@ def compile_twin(clang: str, case: Path, level: str, folder: Path) -> Path:
         "-include",
         str(HEADER.resolve()),
     ]
-    subprocess.run(
-        [clang, *options, "kernel.cu", "-o", "kernel.ll"], cwd=twin, check=True
-    )
+    subprocess.run([clang, *options, "kernel.cu", "-o", "kernel.ll"], cwd=twin, check=True)
     launch = twin / "launch.toml"
     text = re.sub(r"(?m)^target = .*$", "", launch.read_text())
     launch.write_text(text.replace("kernel.ptx", "kernel.ll"))
@@ -74,16 +70,12 @@ def difference(warpsift: str, case: Path, twin: Path) -> str | None:
         check(warpsift, twin),
     )
     if ours or theirs:
-        shown = [
-            sorted((kind, sorted(at)) for kind, at in each) for each in (ours, theirs)
-        ]
+        shown = [sorted((kind, sorted(at)) for kind, at in each) for each in (ours, theirs)]
         return None if ours & theirs else f"PTX has {shown[0]}, LLVM IR has {shown[1]}"
     # A tolerance in the launch file has already judged outputs whose last bits may differ.
     if "tol = " in (case / "launch.toml").read_text():
         return None
-    names = sorted(
-        name for name, data in our_buffers.items() if their_buffers.get(name) != data
-    )
+    names = sorted(name for name, data in our_buffers.items() if their_buffers.get(name) != data)
     return f"the contents of {', '.join(names)} differ" if names else None
 
 
@@ -96,14 +88,9 @@ def processor_seconds(warpsift: str, case: Path) -> float:
 
 
 def timing(warpsift: str, case: Path, twin: Path) -> str:
-    runs = [
-        [processor_seconds(warpsift, each) for each in (case, twin)]
-        for _ in range(TIMED_RUNS)
-    ]
+    runs = [[processor_seconds(warpsift, each) for each in (case, twin)] for _ in range(TIMED_RUNS)]
     ptx, llvm = (min(times) for times in zip(*runs, strict=True))
-    return (
-        f"PTX {1000 * ptx:.1f} ms, LLVM IR {1000 * llvm:.1f} ms, ratio {llvm / ptx:.2f}"
-    )
+    return f"PTX {1000 * ptx:.1f} ms, LLVM IR {1000 * llvm:.1f} ms, ratio {llvm / ptx:.2f}"
 
 
 def main() -> int:
@@ -111,9 +98,7 @@ def main() -> int:
     parser.add_argument("warpsift")
     parser.add_argument("cases", nargs="+", type=Path)
     parser.add_argument("--clang", default="clang")
-    parser.add_argument(
-        "--time", action="store_true", help="time both twins, at -O3 only"
-    )
+    parser.add_argument("--time", action="store_true", help="time both twins, at -O3 only")
     arguments = parser.parse_args()
     agreed: list[bool] = []
     with tempfile.TemporaryDirectory() as folder:
@@ -126,9 +111,7 @@ def main() -> int:
                 fault = difference(arguments.warpsift, case, twin)
                 agreed.append(fault is None)
                 if fault or arguments.time:
-                    print(
-                        f"{twin.name}: {fault or timing(arguments.warpsift, case, twin)}"
-                    )
+                    print(f"{twin.name}: {fault or timing(arguments.warpsift, case, twin)}")
     print(f"{sum(agreed)} of {len(agreed)} twins agree")
     return 0 if agreed and all(agreed) else 1
 

@@ -29,9 +29,7 @@ def listed(numbers: list[int]) -> str:
 def pixel_copies(suite: Suite) -> None:
     source = "inputs", suite.input_at("b8x4", 0, 8192)
     suite.fill_shared("b8x4")
-    suite.lines.append(
-        "@%first mbarrier.init.shared.b64 [arrived], 1; fence.proxy.async;"
-    )
+    suite.lines.append("@%first mbarrier.init.shared.b64 [arrived], 1; fence.proxy.async;")
     phases = itertools.count()
 
     def load(

@@ -32,16 +32,11 @@ class Driver:
         self("cuMemcpyHtoD_v2", address, contents, size)
         return address
 
-    def encode(
-        self, keys: dict[str, Any], buffer: int
-    ) -> "ctypes.Array[ctypes.c_char]":
+    def encode(self, keys: dict[str, Any], buffer: int) -> "ctypes.Array[ctypes.c_char]":
         room, rank = ctypes.create_string_buffer(256), len(keys["dims"])
         encoded = (ctypes.c_char * 128).from_buffer(room, -ctypes.addressof(room) % 128)
         shape = [(c_uint64 * rank)(*keys[key]) for key in ("dims", "strides")]
-        box = [
-            (c_uint32 * rank)(*keys.get(key, [1] * rank))
-            for key in ("box", "element_strides")
-        ]
+        box = [(c_uint32 * rank)(*keys.get(key, [1] * rank)) for key in ("box", "element_strides")]
         tensor = ELEMENTS.index(keys["dtype"]), rank, c_void_p(buffer + keys["offset"])
         modes = 0, SWIZZLES.index(keys.get("swizzle", 0)), 0, int("fill" in keys)
         if pixels := keys.get("im2col"):
@@ -83,9 +78,7 @@ def record(driver: Driver, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "folders", nargs="+", type=Path, help="each holds a launch.toml"
-    )
+    parser.add_argument("folders", nargs="+", type=Path, help="each holds a launch.toml")
     folders = parser.parse_args().folders
     driver = Driver()
     for folder in folders:

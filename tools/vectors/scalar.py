@@ -83,9 +83,7 @@ def video(suite: Suite) -> None:
     suite.family(shift, "b32", "b32 amount")
     suite.family("vset(.u32.u32|.s32.u32)(.lt|.eq|.ge)", "b32", "b32 b32")
     suite.family("vset(2|4)(.u32.u32|.s32.u32)(.lt|.ne)(|.add)", "b32", words)
-    suite.family(
-        f"vmad{signs}(|.po)(|.sat)(|.shr7) $d0, $a0.h0, $a1.h1, $a2", "b32", words
-    )
+    suite.family(f"vmad{signs}(|.po)(|.sat)(|.shr7) $d0, $a0.h0, $a1.h1, $a2", "b32", words)
 
 
 def floats(suite: Suite) -> None:
@@ -105,9 +103,7 @@ def floats(suite: Suite) -> None:
         suite.family(f"copysign.{ty}", ty, two)
         classes = "(finite|infinite|number|notanumber|normal|subnormal)"
         suite.family(f"testp.{classes}.{ty}", "pred", ty)
-        suite.family(
-            f"add.rn.{ty} $d0, $a0, (0.1|-2.5e3|0f3DCCCCCD|0d3FB999999999999A)", ty, ty
-        )
+        suite.family(f"add.rn.{ty} $d0, $a0, (0.1|-2.5e3|0f3DCCCCCD|0d3FB999999999999A)", ty, ty)
     suite.family(f"cvt{ROUNDING}(|.ftz).f32.f64", "f32", "single_f64")
 
 
@@ -130,9 +126,7 @@ def approximations(suite: Suite) -> None:
         suite.family(f"{op}.approx(|.ftz).f32", "f32", "f32", within("f32", error))
     suite.family("div(.approx|.full)(|.ftz).f32", "f32", "f32 f32", within("f32", -22))
     suite.family("lg2.approx(|.ftz).f32", "f32", "f32", within("f32", -22, -22))
-    suite.family(
-        "(sin|cos).approx(|.ftz).f32", "f32", "angle", within("f32", -24, -20.5)
-    )
+    suite.family("(sin|cos).approx(|.ftz).f32", "f32", "angle", within("f32", -24, -20.5))
     suite.family("rsqrt.approx.f64", "f64", "f64", within("f64", -51))
     suite.family("(rcp|rsqrt).approx.ftz.f64", "f64", "f64", within("f64", -19))
     for ty in HALVES:
@@ -194,13 +188,9 @@ def atomics(suite: Suite) -> None:
         width, two = register_bits(ty), times(2, ty)
         ops = "(add|add.noftz|min|max|inc|dec|and|or|xor|exch)"
         for space, slot in [("global", "$slot"), ("shared", "[%s]")]:
-            before = (
-                f"mad.lo.u32 %s, %thread, 8, %tile; st.{space}.b{width} {slot}, $a0"
-            )
+            before = f"mad.lo.u32 %s, %thread, 8, %tile; st.{space}.b{width} {slot}, $a0"
             after = f"ld.{space}.b{width} $d0, {slot}"
-            suite.family(
-                f"{before}; atom.{space}.{ops}.{ty} $d1, {slot}, $a1; {after}", two, two
-            )
+            suite.family(f"{before}; atom.{space}.{ops}.{ty} $d1, {slot}, $a1; {after}", two, two)
             suite.family(
                 f"{before}; atom.{space}.cas.{ty} $d1, {slot}, $a1, $a2; {after}",
                 two,
@@ -211,25 +201,19 @@ def atomics(suite: Suite) -> None:
     for ty in ("f32", "f16x2", "bf16x2"):
         before = "mov.b64 $d0, {$a0, $a1}; st.global.b64 $slot, $d0"
         reduce = f"red.global.(add|add.noftz|min.noftz|max.noftz).v2.{ty} $slot, {{$a1, $a2}}"
-        suite.family(
-            f"{before}; {reduce}; ld.global.b64 $d0, $slot", "b64", times(3, ty)
-        )
+        suite.family(f"{before}; {reduce}; ld.global.b64 $d0, $slot", "b64", times(3, ty))
 
 
 def collectives(suite: Suite) -> None:
     shuffle = "shfl.sync(.up|.down|.bfly|.idx).b32 $d0!!$d1, $a0, $a1, $a2, -1"
     suite.family(shuffle, "b32 pred", "b32 amount segment")
     sparse = "setp.gt.u32 %p, $a0, (0|255)"
-    suite.family(
-        f"{sparse}; vote.sync(.all|.any|.uni).pred $d0, (|!)%p, -1", "pred", "amount"
-    )
+    suite.family(f"{sparse}; vote.sync(.all|.any|.uni).pred $d0, (|!)%p, -1", "pred", "amount")
     suite.family("vote.sync.ballot.b32 $d0, (|!)$a0, -1", "b32", "pred")
     for word in ("b32", "b64"):
         suite.family(f"match.any.sync.{word} $d0, $a0, -1", "b32", word)
         suite.family(f"match.all.sync.{word} $d0!!$d1, $a0, -1", "b32 pred", word)
-    reductions = (
-        "(add.u32|add.s32|min.u32|min.s32|max.u32|max.s32|and.b32|or.b32|xor.b32)"
-    )
+    reductions = "(add.u32|add.s32|min.u32|min.s32|max.u32|max.s32|and.b32|or.b32|xor.b32)"
     suite.family(f"redux.sync.{reductions} $d0, $a0, -1", "b32", "b32")
     halves = "and.b32 %t, %thread, 16; shl.b32 %u, 0xffff, %t"
     for op in (

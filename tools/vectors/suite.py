@@ -56,9 +56,7 @@ def assemble(ptx: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "kernel.ptx").write_text(ptx)
         command = ["ptxas", "-arch=sm_90a", "-O0", "kernel.ptx"]
-        done = subprocess.run(
-            command, cwd=folder, capture_output=True, text=True, check=False
-        )
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     return done.stderr if done.returncode else ""
 
 
@@ -84,14 +82,10 @@ class Suite:
                 self.inputs += value.to_bytes(size, "little")
         return self.offsets[kind, position]
 
-    def row(
-        self, size: int, count: int, text: str, rule: str = "exact", inputs: str = ""
-    ) -> int:
+    def row(self, size: int, count: int, text: str, rule: str = "exact", inputs: str = "") -> int:
         offset = self.result_bytes
         self.result_bytes += -(-size * count // 16) * 16
-        self.lines.append(
-            f"//= {offset} {size} {count} {rule} {inputs or '-'} | {text}"
-        )
+        self.lines.append(f"//= {offset} {size} {count} {rule} {inputs or '-'} | {text}")
         return offset
 
     def load(self, kind: str, position: int) -> tuple[str, str]:
@@ -104,9 +98,7 @@ class Suite:
             self.lines.append(f".reg .pred {name}; ld.global.b32 %t, {address};")
             self.lines.append(f"setp.ne.b32 {name}, %t, 0;")
         elif is_new:
-            self.lines.append(
-                f".reg .b{bits} {name}; ld.global.b{bits} {name}, {address};"
-            )
+            self.lines.append(f".reg .b{bits} {name}; ld.global.b{bits} {name}, {address};")
         return name, f"{offset}:{bits // 8}"
 
     def case(
@@ -114,15 +106,11 @@ class Suite:
     ) -> None:
         """In `text`, `$a0` is the first input and `$d0` the first output. `$slot` is the address
         of the lane's first result."""
-        loaded = [
-            self.load(kind, position) for position, kind in enumerate(inputs.split())
-        ]
+        loaded = [self.load(kind, position) for position, kind in enumerate(inputs.split())]
         kinds = outputs.split()
         sizes = [1 if kind == "pred" else register_bits(kind) // 8 for kind in kinds]
         names = {f"a{index}": name for index, (name, _) in enumerate(loaded)}
-        names |= {
-            f"d{index}": register("d", kind, index) for index, kind in enumerate(kinds)
-        }
+        names |= {f"d{index}": register("d", kind, index) for index, kind in enumerate(kinds)}
         names["slot"] = f"[%to{sizes[0]}+{self.result_bytes}]"
         self.lines.append(re.sub(r"\$(\w+)", lambda found: names[found[1]], text) + ";")
         places = ",".join(place for _, place in loaded[:3])
@@ -135,9 +123,7 @@ class Suite:
                 name = "%t"
             self.lines.append(f"st.global.b{8 * size} [%to{size}+{offset}], {name};")
 
-    def family(
-        self, pattern: str, outputs: str, inputs: str, rule: str = "exact"
-    ) -> None:
+    def family(self, pattern: str, outputs: str, inputs: str, rule: str = "exact") -> None:
         """Every spelling that the assembler takes. An opcode alone gets its operands in order,
         and `!!` stands for the `|` of PTX."""
         operands = [f"$d{index}" for index in range(len(outputs.split()))]
@@ -183,9 +169,7 @@ class Suite:
 
     def header(self) -> str:
         parameters = [".param .u64 inputs", ".param .u64 results"]
-        parameters += [
-            f".param .align 64 .b8 map{i}[128]" for i in range(len(self.tensor_maps))
-        ]
+        parameters += [f".param .align 64 .b8 map{i}[128]" for i in range(len(self.tensor_maps))]
         return (
             f"// Written by tools/vectors/generate.py.\n{VERSION}"
             f".visible .entry cases({', '.join(parameters)})\n{{\n"
@@ -204,9 +188,7 @@ class Suite:
             "results",
             *(f"map{i}" for i in range(len(self.tensor_maps))),
         ]
-        maps = "".join(
-            f"[tensor_maps.map{i}]\n{keys}\n" for i, keys in enumerate(self.tensor_maps)
-        )
+        maps = "".join(f"[tensor_maps.map{i}]\n{keys}\n" for i, keys in enumerate(self.tensor_maps))
         return (
             'source = "kernel.ptx"\n\n[buffers.inputs]\nfile = "inputs.npy"\n\n'
             f'[buffers.results]\ndtype = "u8"\nlen = {self.result_bytes}\nfill = 0\n\n{maps}'

@@ -14,9 +14,7 @@ def packed(ty: str) -> str:
     """The kind of a register full of elements."""
     count = max(32 // element_bits(ty), 1)
     return (
-        "b32"
-        if ty in ("s32", "b1")
-        else f"{'' if ty in NARROW_INTEGERS else 'small_'}{ty}x{count}"
+        "b32" if ty in ("s32", "b1") else f"{'' if ty in NARROW_INTEGERS else 'small_'}{ty}x{count}"
     )
 
 
@@ -56,9 +54,7 @@ def warp_products(suite: Suite) -> None:
         opcode = f"mma.sync.aligned.m{m}n{n}k{k}.row.col(|.satfinite)"
         counts = "(.and.popc|.xor.popc)" if a_type == "b1" else ""
         types = f"{sum_type}.{a_type}.{b_type}.{sum_type}{counts}"
-        suite.family(
-            f"{opcode}.{types} {', '.join(operands)}", " ".join(c), " ".join(a + b + c)
-        )
+        suite.family(f"{opcode}.{types} {', '.join(operands)}", " ".join(c), " ".join(a + b + c))
     for d_type, c_type in [("f16", "f16"), ("f32", "f16"), ("f32", "f32")]:
         # Four products at once.
         d, c = fragment(d_type, 256), fragment(c_type, 256)
@@ -68,9 +64,7 @@ def warp_products(suite: Suite) -> None:
             group("a", 2, 2),
             group("a", 4, len(c)),
         ]
-        opcode = (
-            f"mma.sync.aligned.m8n8k4(.row|.col)(.row|.col).{d_type}.f16.f16.{c_type}"
-        )
+        opcode = f"mma.sync.aligned.m8n8k4(.row|.col)(.row|.col).{d_type}.f16.f16.{c_type}"
         inputs = " ".join(fragment("f16", 256) + c)
         suite.family(f"{opcode} {', '.join(operands)}", " ".join(d), inputs)
 
@@ -103,22 +97,13 @@ def opaque_products(suite: Suite) -> None:
             (sum_type, m * n, a_major),
         ]
         for position, (held, elements, major) in enumerate(operands):
-            count = (
-                8 if held == "f16" and position < 2 else len(fragment(held, elements))
-            )
-            names = (
-                f"%w{register_bits(packed(held))}_{8 * position + i}"
-                for i in range(count)
-            )
+            count = 8 if held == "f16" and position < 2 else len(fragment(held, elements))
+            names = (f"%w{register_bits(packed(held))}_{8 * position + i}" for i in range(count))
             lists.append("{" + ", ".join(names) + "}")
             source = f"[%inputs+{suite.input_at(packed(held), position, 1024)}]"
             opcode = f"wmma.load.{'abc'[position]}.sync.aligned.{major}.{shape}.global.{held}"
             suite.lines.append(f"{opcode} {lists[-1]}, {source}, {max(k, 32)};")
-        types = (
-            f"{sum_type}.{sum_type}"
-            if ty == "f16"
-            else f"{sum_type}.{ty}.{ty}.{sum_type}"
-        )
+        types = f"{sum_type}.{sum_type}" if ty == "f16" else f"{sum_type}.{ty}.{ty}.{sum_type}"
         opcode = f"wmma.mma{'.xor.popc' * (ty == 'b1')}.sync.aligned.{a_major}.{b_major}.{shape}"
         suite.lines.append(f"{opcode}.{types} {lists[2]}, {', '.join(lists)};")
         offset = suite.row(element_bits(sum_type) // 8, m * n, f"{opcode}.{types}")
@@ -128,9 +113,7 @@ def opaque_products(suite: Suite) -> None:
 
 def matrix_moves(suite: Suite) -> None:
     suite.fill_shared("b8x4")
-    rows = (
-        "mul.lo.u32 %t, %thread, 37; and.b32 %t, %t, 127; mad.lo.u32 %u, %t, 16, %tile"
-    )
+    rows = "mul.lo.u32 %t, %thread, 37; and.b32 %t, %t, 127; mad.lo.u32 %u, %t, 16, %tile"
     for count, transposed in itertools.product((1, 2, 4), ("", ".trans")):
         modes, words = (
             f"sync.aligned.m8n8.x{count}{transposed}.shared.b16",
@@ -138,9 +121,7 @@ def matrix_moves(suite: Suite) -> None:
         )
         suite.case(f"{rows}; ldmatrix.{modes} {group('d', 0, count)}, [%u]", words, "")
         stored = [suite.load("b8x4", position)[0] for position in range(count)]
-        suite.lines.append(
-            f"bar.sync 0; stmatrix.{modes} [%u], {{{', '.join(stored)}}};"
-        )
+        suite.lines.append(f"bar.sync 0; stmatrix.{modes} [%u], {{{', '.join(stored)}}};")
         suite.save_shared(2048, f"stmatrix.{modes}")
 
 
@@ -203,9 +184,7 @@ def group_products(suite: Suite) -> None:
                 group_product(suite, types, 16, a, moved, "1, 1, 1, 0, 0", where)
 
 
-def tensor_map(
-    suite: Suite, buffer: str, offset: int, dims: list[int], **keys: object
-) -> str:
+def tensor_map(suite: Suite, buffer: str, offset: int, dims: list[int], **keys: object) -> str:
     """Adds a map of a dense tensor, and puts its address in `%x`."""
     size = element_bits(str(keys["dtype"])) // 8
     strides = [size * math.prod(dims[:axis]) for axis in range(1, len(dims))]
@@ -216,21 +195,15 @@ def tensor_map(
         "strides": strides,
         **keys,
     }
-    suite.tensor_maps.append(
-        "".join(f"{key} = {value!r}\n" for key, value in keys.items())
-    )
-    suite.lines.append(
-        f"mov.b64 %x, map{len(suite.tensor_maps) - 1}; cvta.param.u64 %x, %x;"
-    )
+    suite.tensor_maps.append("".join(f"{key} = {value!r}\n" for key, value in keys.items()))
+    suite.lines.append(f"mov.b64 %x, map{len(suite.tensor_maps) - 1}; cvta.param.u64 %x, %x;")
     return " ".join(f"{key}={value}" for key, value in keys.items())
 
 
 def tensor_loads(suite: Suite) -> None:
     source = suite.input_at("b8x4", 0, 8192)
     suite.fill_shared("b8x4")
-    suite.lines.append(
-        "@%first mbarrier.init.shared.b64 [arrived], 1; fence.proxy.async;"
-    )
+    suite.lines.append("@%first mbarrier.init.shared.b64 [arrived], 1; fence.proxy.async;")
     phases = itertools.count()
 
     def load(
@@ -244,9 +217,7 @@ def tensor_loads(suite: Suite) -> None:
         title = tensor_map(suite, "inputs", source, dims, dtype=ty, box=box, **keys)
         # The first axis is never strided.
         steps = keys.get("element_strides", [1] * len(box))[1:]
-        count = box[0] * math.prod(
-            -(-n // step) for n, step in zip(box[1:], steps, strict=True)
-        )
+        count = box[0] * math.prod(-(-n // step) for n, step in zip(box[1:], steps, strict=True))
         size, phase = count * element_bits(ty) // 8, next(phases)
         opcode = f"cp.async.bulk.tensor.{len(dims)}d.shared::cluster.global"
         tensor = f"[%x, {{{', '.join(map(str, at))}}}]"

@@ -44,27 +44,15 @@ class Format:
 
     def draw(self, source: random.Random) -> int:
         """Exponents gather at the limits of every type, and fractions at ties."""
-        centre = source.choice(
-            [0, 0, 0, 0, 3, -7, 7, -15, 15, -24, 31, 63, -127, 127, -148, 2000]
-        )
+        centre = source.choice([0, 0, 0, 0, 3, -7, 7, -15, 15, -24, 31, 63, -127, 127, -148, 2000])
         centre = source.choice([centre] * 9 + [-self.bias])
-        exponent = min(
-            max(self.bias + centre + source.randint(-2, 2), 0), 2 * self.bias
-        )
+        exponent = min(max(self.bias + centre + source.randint(-2, 2), 0), 2 * self.bias)
         fraction = source.getrandbits(self.fraction_bits)
-        place = source.choice(
-            [1, 2, 3, 4, 8, 11, 24, source.randint(1, self.fraction_bits)]
-        )
+        place = source.choice([1, 2, 3, 4, 8, 11, 24, source.randint(1, self.fraction_bits)])
         tie = 1 << max(self.fraction_bits - place, 0)
-        tail = source.choice(
-            [tie, tie, tie - 1, tie + 1, 0, 2 * tie - 1, fraction, fraction]
-        )
+        tail = source.choice([tie, tie, tie - 1, tie + 1, 0, 2 * tie - 1, fraction, fraction])
         fraction = (fraction & -2 * tie | tail) % (1 << self.fraction_bits)
-        return (
-            source.getrandbits(1) << self.bits - 1
-            | exponent << self.fraction_bits
-            | fraction
-        )
+        return source.getrandbits(1) << self.bits - 1 | exponent << self.fraction_bits | fraction
 
 
 FORMATS = {
@@ -80,9 +68,7 @@ FORMATS = {
 
 def words_of(parts: list[int], bits: int) -> list[int]:
     source = random.Random(0)
-    return [
-        sum(source.choice(parts) << at for at in range(0, 32, bits)) for _ in range(256)
-    ]
+    return [sum(source.choice(parts) << at for at in range(0, 32, bits)) for _ in range(256)]
 
 
 # Kinds that are words with a meaning of their own, and what they are drawn from.
@@ -108,9 +94,11 @@ WORDS = {
     "field": [*range(66), 0, 0, 1, 31, 32, 32, 64, 255],
     "lane": list(range(32)),
     "step": [step % 2**32 for step in range(-6, 7)],
-    "segment": [
-        (32 - width) << 8 | last for width in (2, 8, 32) for last in (0, 5, 31)
-    ],
+    "segment": [(32 - width) << 8 | last for width in (2, 8, 32) for last in (0, 5, 31)],
+    # The metadata of sparse factors.
+    "rising": words_of([0x4, 0x8, 0xC, 0x9, 0xD, 0xE], 4),
+    "distinct": words_of([it for it in range(16) if it % 5], 4),
+    "whole": words_of([0x4, 0xE], 4),
     # Among them the NaN that fills what lies outside a tensor.
     "filled": words_of([0x7FF7, 0xFFF7, 0x7FF6, 0x7FFF, 0x3C00, 0x4000, 0xC200], 16),
     "angle": [FORMATS["f32"].encode(step * math.pi / 256) for step in range(-256, 257)],
@@ -120,9 +108,7 @@ NEIGHBOURHOODS: dict[str, Callable[[Format], list[int]]] = {
     "one": lambda form: [form.encode(1) + step for step in range(-6, 4)],
     "least": lambda form: [(1 << form.fraction_bits) + step for step in range(4)],
     "zero": lambda form: [0, 1 << form.bits - 1],
-    "single": lambda form: [
-        form.encode(2**-126 - step * 2**-153) for step in range(20)
-    ],
+    "single": lambda form: [form.encode(2**-126 - step * 2**-153) for step in range(20)],
 }
 
 
@@ -133,13 +119,7 @@ def element(kind: str) -> tuple[str, int]:
 
 
 def element_bits(name: str) -> int:
-    return (
-        32
-        if name in WORDS
-        else FORMATS[name].bits
-        if name in FORMATS
-        else int(name[1:])
-    )
+    return 32 if name in WORDS else FORMATS[name].bits if name in FORMATS else int(name[1:])
 
 
 def register_bits(kind: str) -> int:
@@ -151,9 +131,7 @@ def register_bits(kind: str) -> int:
 
 def draw_integer(bits: int, source: random.Random) -> int:
     noise, cut = source.getrandbits(bits), source.randrange(bits)
-    value = source.choice(
-        [noise, noise >> cut, 1 << cut, (1 << cut) - 1, (noise | 1) << cut]
-    )
+    value = source.choice([noise, noise >> cut, 1 << cut, (1 << cut) - 1, (noise | 1) << cut])
     return source.choice([value, value, -value]) % (1 << bits)
 
 
@@ -184,13 +162,8 @@ def scalars(name: str, position: int, count: int, source: random.Random) -> list
     edges = form.edges() if form else integer_edges(bits)
     size = len(edges)
     pairs = [(row, column) for row in range(size) for column in range(size)]
-    listed = [
-        edges[(row, column, row + 5 * column)[position % 3] % size]
-        for row, column in pairs
-    ]
-    drawn = [
-        form.draw(source) if form else draw_integer(bits, source) for _ in range(count)
-    ]
+    listed = [edges[(row, column, row + 5 * column)[position % 3] % size] for row, column in pairs]
+    drawn = [form.draw(source) if form else draw_integer(bits, source) for _ in range(count)]
     return (listed + drawn)[:count]
 
 

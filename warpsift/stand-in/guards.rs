@@ -6,11 +6,13 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::mem::transmute;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::{connection, wire};
 
 const TRAP: c_int = 5;
 const SEGMENTATION_FAULT: c_int = 11;
+pub const SIGNALS: [c_int; 2] = [TRAP, SEGMENTATION_FAULT];
 /// The code of a fault in memory that is mapped.
 const ACCESS_REFUSED: c_int = 2;
 const WITH_INFORMATION: c_int = 4;
@@ -57,15 +59,27 @@ const DEFAULT: Action = Action { handler: 0, mask: [0; 16], flags: 0, restorer: 
 /// The program's own, for traps and for faults.
 static DISPLACED: Mutex<[Action; 2]> = Mutex::new([DEFAULT; 2]);
 
+/// All that has ever been guarded lies between these.
+static LOWEST: AtomicUsize = AtomicUsize::new(usize::MAX);
+static HIGHEST: AtomicUsize = AtomicUsize::new(0);
+
 thread_local! {
     static IS_STEPPING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The program may have set handlers of its own since the last time.
-pub fn install() {
+pub fn may_cover(address: usize, bytes: usize) -> bool {
+    bytes > 0
+        && address < HIGHEST.load(Relaxed)
+        && address.saturating_add(bytes) > LOWEST.load(Relaxed)
+}
+
+/// Precedes each protection of some pages. The program may have set handlers of its own since the last.
+pub fn install(address: usize, bytes: usize) {
+    LOWEST.fetch_min(address, Relaxed);
+    HIGHEST.fetch_max(address + bytes, Relaxed);
     let handler = handle as Handler as usize;
     let own = Action { handler, flags: WITH_INFORMATION | NOT_DEFERRED, ..DEFAULT };
-    for (index, signal) in [TRAP, SEGMENTATION_FAULT].into_iter().enumerate() {
+    for (index, signal) in SIGNALS.into_iter().enumerate() {
         let mut old = DEFAULT;
         sigaction(signal, Some(&own), Some(&mut old));
         if let Some(mut displaced) = DISPLACED.lock().ok().filter(|_| old.handler != handler) {

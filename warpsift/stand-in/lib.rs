@@ -4,6 +4,7 @@
 //! until the answer comes. So a program that corrupts its heap or crashes loses no finding. Every
 //! library passes its calls to the driver's, so that a process has one device.
 
+mod c_library;
 mod configurations;
 mod connection;
 mod guards;

@@ -52,7 +52,7 @@ pub unsafe fn obey([order, a, b, c, d]: wire::Order, mut socket: &UnixStream) ->
             wire::UNMAP => munmap(a, b) as u64,
             wire::FORGET => madvise(a, b, NOT_NEEDED) as u64,
             wire::PROTECT => {
-                guards::install();
+                guards::install(a as usize, b as usize);
                 mprotect(a, b, c as c_int) as u64
             }
             wire::FIND => crate::find_in_driver(&CString::new(attached()?)?) as u64,

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use warpsift_ir::{AtomicOp, Op, Operand, Ordering, Reg, TensorOp};
+use warpsift_ir::{AtomicOp, Op, Operand, Ordering, Reg, Special, TensorOp};
 
 use super::flow::is_slot;
 use super::graph::register;
-use super::{Code, Pc, Settled, Step};
+use super::{Code, Invariant, Pc, Settled, Step};
 
 /// The registers that hold the value, or something computed from it.
 pub(super) type Holders = BTreeSet<Reg>;
@@ -41,11 +41,16 @@ pub fn meets_tensor_loads(op: &Op) -> bool {
 
 impl Code {
     /// The steps that meet a load of tensor memory, on a path on which it is neither used nor
-    /// waited for (T16). A side of a branch that never uses the value has nothing to get wrong.
+    /// waited for (T16). A side of a branch that never uses the value has nothing to get wrong, if the
+    /// whole warp takes it.
     pub(super) fn reached_unsettled(&self, load: Pc) -> Vec<Pc> {
         let (mut steps, load) = (Vec::new(), load as usize);
         let start = (load + 1, self.flow.writes[load].iter().copied().collect());
-        let matters = |side, holders: &Holders| !self.is_never_used((side, holders.clone()));
+        let uniform = self.uniform_invariants();
+        let matters = |branch: usize, side, holders: &Holders| {
+            self.steps[branch].guard().is_none_or(|guard| !uniform.contains(&guard.predicate))
+                || !self.is_never_used((side, holders.clone()))
+        };
         self.follow_from(start, Some(load), Paths::All, matters, |pc, holders| {
             let is_input = || holds(holders, &self.flow.reads[pc]);
             match &self.steps[pc] {
@@ -62,12 +67,31 @@ impl Code {
         steps
     }
 
+    /// The planes that hold the same value in all lanes of a warp, throughout a launch.
+    fn uniform_invariants(&self) -> BTreeSet<Reg> {
+        let mut uniform = BTreeSet::new();
+        for invariant in &self.invariants {
+            match invariant {
+                Invariant::Special { which: Special::ThreadId(_) | Special::Lane, .. } => {}
+                Invariant::Constant { output, .. }
+                | Invariant::Argument { output, .. }
+                | Invariant::Special { output, .. } => _ = uniform.insert(*output),
+                Invariant::Compute(computation) => {
+                    if computation.inputs().iter().all(|input| uniform.contains(input)) {
+                        uniform.extend(computation.outputs());
+                    }
+                }
+            }
+        }
+        uniform
+    }
+
     fn is_never_used(&self, start: (usize, Holders)) -> bool {
         self.follow_from(
             start,
             None,
             Paths::Any,
-            |_, _| true,
+            |_, _, _| true,
             |pc, holders| match self.steps[pc] {
                 _ if holders.is_empty() => Path::Passes,
                 Step::Branch(..) | Step::Op(..) if holds(holders, &self.flow.reads[pc]) => {
@@ -179,16 +203,16 @@ impl Code {
     ) -> bool {
         let load = load as usize;
         let start = (load + 1, self.flow.writes[load].iter().copied().collect());
-        self.follow_from(start, Some(load), paths, |_, _| true, judge)
+        self.follow_from(start, Some(load), paths, |_, _, _| true, judge)
     }
 
-    /// `takes` picks the sides of a branch that are followed, by their first steps.
+    /// `takes` picks the sides that are followed, by the branch and the side's first step.
     fn follow_from(
         &self,
         start: (usize, Holders),
         load: Option<usize>,
         paths: Paths,
-        takes: impl Fn(usize, &Holders) -> bool,
+        takes: impl Fn(usize, usize, &Holders) -> bool,
         mut judge: impl FnMut(usize, &Holders) -> Path,
     ) -> bool {
         let predecessors = &self.dependences().cfg.predecessors;
@@ -220,7 +244,7 @@ impl Code {
             }
             let mut successors = self.successors(pc);
             if successors.len() > 1 {
-                successors.retain(|side| takes(*side, &holders));
+                successors.retain(|side| takes(pc, *side, &holders));
             }
             let count = successors.len();
             for (to, holders) in successors.into_iter().zip(std::iter::repeat_n(holders, count)) {

@@ -10,7 +10,7 @@ SIDE, TILE = 64, 16
 def main() -> None:
     # TVM would otherwise want ROCm's linker and libraries, which the IR does not need.
     tvm_ffi.register_global_func("tvm_callback_rocm_link", lambda code: code, override=True)
-    tvm_ffi.register_global_func("tvm_callback_rocm_bitcode_path", lambda: [], override=True)
+    tvm_ffi.register_global_func("tvm_callback_rocm_bitcode_path", list, override=True)
 
     source = te.placeholder((SIDE, SIDE), name="source")
     result = te.compute((SIDE, SIDE), lambda i, j: source[j, i], name="result")

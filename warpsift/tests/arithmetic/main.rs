@@ -49,5 +49,5 @@ macro_rules! families {
 families! {
     integers bits video floats approximations comparisons conversions atomics collectives
     warp_products opaque_products matrix_moves group_products tensor_loads tensor_stores
-    rare_products pixel_copies
+    rare_products pixel_copies sparse_warp_products sparse_group_products
 }

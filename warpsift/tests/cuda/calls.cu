@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <cuda.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -243,6 +244,17 @@ int main(int, char** argv) {
     if (is("threads")) threads();
     if (is("many")) many();
     if (is("hang")) hang();
+    if (is("input")) {
+        // The copy takes the first half of a page, and the input goes to either half.
+        sigset_t all;
+        sigfillset(&all), pthread_sigmask(SIG_BLOCK, &all, nullptr);
+        int* page;
+        cudaMallocHost(&page, 2 * BYTES), memset(page, 1, 2 * BYTES);
+        cudaMemcpyAsync(x, page, BYTES, cudaMemcpyHostToDevice);
+        long count = read(open("/dev/zero", O_RDONLY), fixed ? page + N : page, BYTES);
+        printf("%ld %d\n", count, page[N]);
+        cudaDeviceSynchronize();
+    }
     if (is("long-copy")) cudaMemcpy(x, y + 1, fixed ? BYTES - 4 : BYTES, cudaMemcpyDeviceToDevice);
     if (is("double-free")) cudaFree(x), cudaFree(fixed ? y : x);
     if (is("texture")) cudaDestroyTextureObject(0), puts("went on");

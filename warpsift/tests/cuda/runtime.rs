@@ -121,3 +121,11 @@ fn flags_choose_the_launches_and_the_exit_status() {
         assert_eq!(calls.run(&format!("{flags} -- repeat")).status, status, "{flags}");
     }
 }
+
+#[test]
+fn input_into_a_page_that_a_copy_uses_arrives_and_is_checked() {
+    let fixed = or_skip!(calls()).run("-- input fixed");
+    assert_eq!((fixed.status, fixed.stdout.as_str()), (0, "256 0\n"), "{fixed:?}");
+    let racy = or_skip!(calls()).run("-- input");
+    assert!(racy.status == 1 && racy.stderr.contains("error[race]"), "{racy:?}");
+}
