@@ -101,6 +101,10 @@ fn memory_is_zeroed_in_bulk_taken_from_the_stack_and_reduced() {
         st.local.u32 [%d0], 5; st.local.u32 [%d1], 6; stackrestore.u64 %d2;
         ld.local.u32 %r0, [%d0];";
     gives(stack, 5);
+    for again in ["", "alloca.u64 %d1, 8;"] {
+        let stale = format!("{stack} {again} ld.local.u32 %r0, [%d1];");
+        assert_eq!(check("sm_100a", &stale, 0), Ok(vec![Kind::Uninitialised]));
+    }
 
     let sum = "multimem.red.relaxed.gpu.global.add.u32 [words], 0; bar.sync 0;
         multimem.ld_reduce.relaxed.gpu.global.add.u32 %r0, [words];";

@@ -3,8 +3,11 @@
 //! A function that has them gets a local variable as large as a thread's stack, and takes its
 //! allocations from the top of that.
 
+use smallvec::smallvec;
 use warpsift_ir::IntegerOp::*;
-use warpsift_ir::{Comparison, Op, Operand, Reg, Space, Type, Variable, VariableId};
+use warpsift_ir::{
+    Access, Address, Comparison, Op, Operand, Purpose, Reg, Space, Type, Variable, VariableId,
+};
 
 use super::values::ZERO;
 use super::{Lowered, Lowering};
@@ -20,6 +23,7 @@ const LEAST_ALIGNMENT: i64 = 8;
 pub struct Stack {
     bottom: Operand,
     pointer: Reg,
+    bytes: u32,
 }
 
 impl<'a> Lowering<'a, '_> {
@@ -46,7 +50,7 @@ impl<'a> Lowering<'a, '_> {
         let (bottom, pointer) = (self.ir.address_of(id)[0], self.ir.new_reg());
         let top = self.ir.word(Add, bottom, bytes);
         self.ir.assign(&[pointer], &[top]);
-        self.stack = Some(Stack { bottom, pointer });
+        self.stack = Some(Stack { bottom, pointer, bytes });
     }
 
     fn stack_and_type(&mut self) -> Parsed<(Stack, Ty)> {
@@ -56,7 +60,7 @@ impl<'a> Lowering<'a, '_> {
     }
 
     pub fn alloca(&mut self) -> Lowered {
-        let (Stack { bottom, pointer }, ty) = self.stack_and_type()?;
+        let (Stack { bottom, pointer, .. }, ty) = self.stack_and_type()?;
         let ([d, size], alignment) = self.operands_and_optional(1)?;
         let is_alignment = |it: i64| (0..=1 << 23).contains(&it) && it.count_ones() <= 1;
         let alignment = alignment.first().map_or(Ok(0), |it| self.immediate(it, is_alignment))?;
@@ -80,11 +84,22 @@ impl<'a> Lowering<'a, '_> {
         self.write(d, ty, &[stack.pointer.into(), ZERO])
     }
 
+    /// What it gives back becomes uninitialised.
     pub fn stackrestore(&mut self) -> Lowered {
         let (stack, ty) = self.stack_and_type()?;
         let [a] = self.operands()?;
-        let saved = self.read(a, ty)?;
-        self.ir.assign(&[stack.pointer], &saved);
+        let saved = self.read(a, ty)?[0];
+        let rises = self.test_word(Comparison::GT, saved, stack.pointer);
+        let distance = self.ir.word(Sub, saved, stack.pointer);
+        let distance = self.ir.word(Min, distance, stack.bytes);
+        let freed = self.pick(rises, distance, ZERO);
+        self.ir.assign(&[stack.pointer], &[saved]);
+        let start = self.ir.word(Sub, saved, freed);
+        self.repeat(freed, 8, |this, done| {
+            let address = this.advanced(Address::new(Space::Local, &[start], 0), done);
+            let access = Access { purpose: Purpose::Discard, ..Access::plain(address, 8) };
+            this.ir.emit(Op::Store { access, inputs: smallvec![Operand::Undefined; 2] });
+        });
         Ok(())
     }
 }
