@@ -14,6 +14,8 @@ enum Demand {
     Lacks(&'static str),
     Has(&'static str),
     Since(u32),
+    /// The first target that has lost it.
+    Until(u32),
     /// From ISA 6.4 on.
     Before(u32),
     /// A target with a letter, such as this one.
@@ -177,7 +179,8 @@ const RULES: &[(&[&str], &[Rule])] = &[
             ("v2|v4|v8|bf16|bf16x2|b128|async", Since(90)),
         ],
     ),
-    (&["redux"], &[("add|min|max", Lacks("b32")), ("f32", Has("min|max")), ("f32", Since(100))]),
+    (&["redux"], &[("add|min|max", Lacks("b32")), ("f32", Has("min|max"))]),
+    (&["redux"], &[("f32", Since(100)), ("f32", Until(110))]),
     (&["shfl", "vote"], &[("!sync", Before(70))]),
     (
         &["fence"],
@@ -258,12 +261,13 @@ const RULES: &[(&[&str], &[Rule])] = &[
         &[("", Since(90))],
     ),
     (&["wgmma", "setmaxnreg"], &[("", Specific("sm_90a"))]),
-    (&["tcgen05"], &[("", Since(100)), ("", Specific("sm_100a"))]),
+    (&["wgmma"], &[("", Until(100))]),
+    (&["tcgen05"], &[("", Since(100)), ("", Specific("sm_100a")), ("", Until(120))]),
     (&["clusterlaunchcontrol"], &[("", Since(100))]),
     (&["st"], &[("bulk", Since(100))]),
     (&["ldmatrix", "stmatrix"], &[("b8|b8x16", Since(100))]),
     (&["cp"], &[("tile::gather4|tile::scatter4|cta_group::1|cta_group::2", Since(100))]),
-    (&["mma"], &[("kind::f8f6f4|block_scale", Since(100))]),
+    (&["mma"], &[("kind::f8f6f4", Since(100)), ("block_scale", Since(120))]),
     (&["multimem"], &[("", Since(90)), ("red", Lacks("weak"))]),
     (&["discard"], &[("", Since(80))]),
     (&["tensormap"], &[("replace", Specific("sm_90a"))]),
@@ -315,6 +319,9 @@ pub fn check(
             }
             Since(least) if capability(target).is_some_and(|own| own < least) => {
                 return too_new(format!("sm_{least} or later"));
+            }
+            Until(limit) if capability(target).is_some_and(|own| own >= limit) => {
+                return too_new(format!("a target before sm_{limit}"));
             }
             Before(limit)
                 if version >= 6.4 && capability(target).is_some_and(|own| own >= limit) =>

@@ -111,6 +111,22 @@ fn what_the_assembler_refuses_is_an_error() {
 }
 
 #[test]
+fn a_later_target_may_have_lost_an_instruction() {
+    for (body, with, without) in [
+        ("wgmma.fence.sync.aligned;", "sm_90a", "sm_100a"),
+        ("tcgen05.fence::before_thread_sync;", "sm_110a", "sm_120a"),
+        (".reg .b32 %r; redux.sync.max.f32 %r, %r, -1;", "sm_103a", "sm_120a"),
+    ] {
+        let read = |target| {
+            let text = format!(".version 9.0\n.target {target}\n.entry k() {{ {body} }}");
+            read_input(&Input::new("test.ptx", &text))
+        };
+        assert!(read(with).is_ok(), "{body}");
+        assert!(read(without).unwrap_err().message.contains("a target before"), "{body}");
+    }
+}
+
+#[test]
 fn an_instruction_needs_a_target_that_has_it() {
     for (body, without, with) in [
         ("cp.async.wait_all;", "sm_75", "sm_80"),
