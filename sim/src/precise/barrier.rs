@@ -194,6 +194,10 @@ fn arrive(cx: &mut Context, at: At, pc: Pc, barrier: &Barrier, which: Which, cou
         counted.counts.replaceable().any(|old| old.agent != epoch.agent && !view.knows(old)),
         Reason::BarrierMembers,
     );
+    // With no wait since its last arrival, that phase may still be open in another schedule (C1).
+    let skips_wait = matches!(barrier.participants, Participants::Cluster)
+        && warp.arrived[which.level()].is_some();
+    cx.detector.depend_if(skips_wait, Reason::BarrierMembers);
     if count.is_some() {
         warp.made_progress(lanes);
     } else {
