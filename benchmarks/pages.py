@@ -32,7 +32,9 @@ def main() -> None:
     print(f"{len(sizes)} inputs")
     for unit, figures in (("kB", sizes), ("s", seconds)):
         most, name = max((figure, name) for name, figure in figures.items())
-        print(f"median {statistics.median(figures.values()):.3f} {unit}, most {most:.3f} {unit}: {name}")
+        print(
+            f"median {statistics.median(figures.values()):.3f} {unit}, most {most:.3f} {unit}: {name}"
+        )
 
 
 if __name__ == "__main__":

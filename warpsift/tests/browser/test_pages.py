@@ -76,7 +76,9 @@ def test_both_accesses_the_barrier_and_the_missing_edge_are_named_in_words(page,
 def test_the_two_runs_stand_side_by_side_where_there_is_room(page, show):
     show("check", "reuse.sift", files={"reuse.sift": REUSE})
     page.set_viewport_size({"width": 1920, "height": 900})
-    source, good, bad = (page.locator(part).bounding_box() for part in (".source", ".intended", ".reversed"))
+    source, good, bad = (
+        page.locator(part).bounding_box() for part in (".source", ".intended", ".reversed")
+    )
     assert source["x"] < good["x"] < bad["x"] and good["y"] == bad["y"]
     page.set_viewport_size({"width": 400, "height": 900})
     assert page.evaluate("document.documentElement.scrollWidth") == 400
@@ -97,7 +99,9 @@ def test_a_compiled_kernel_shows_its_own_source(page, show):
 
 def test_a_hang_is_drawn_as_who_waits_for_whom(page, show):
     show("check", "11-progress", "--set", "size=3")
-    expect(page.locator(".waits .node")).to_contain_text(["CTA 0", "arrived", "1 CTA that cannot start"])
+    expect(page.locator(".waits .node")).to_contain_text(
+        ["CTA 0", "arrived", "1 CTA that cannot start"]
+    )
 
 
 def test_a_litmus_test_is_drawn_with_its_cycle(page, show):
@@ -107,13 +111,15 @@ def test_a_litmus_test_is_drawn_with_its_cycle(page, show):
 
 @pytest.mark.parametrize("command", ["check", "test"])
 def test_markup_quotes_and_terminal_escapes_stay_text(page, show, command):
-    name = "<b>\"it's\" \x1b[31m.sift"
+    name = '<b>"it\'s" \x1b[31m.sift'
     text = REUSE.replace("cell = 7 }", f'cell = 7 }} // "{HOSTILE}" \x1b[2J')
     show(command, name, files={name: f'{text}case "{HOSTILE}" expect race\n'})
     page.keyboard.press("ArrowRight")
     assert page.evaluate("window.owned") is None
     assert page.locator("script").count() == 1 and page.locator("img").count() == 0
-    expect(page.locator(".case > summary")).to_contain_text(f"<b>\"it's\" \\u{{1b}}[31m.sift [{HOSTILE}]")
+    expect(page.locator(".case > summary")).to_contain_text(
+        f'<b>"it\'s" \\u{{1b}}[31m.sift [{HOSTILE}]'
+    )
     expect(page.locator(".code.access").last).to_contain_text(f'"{HOSTILE}" \\u{{1b}}[2J')
     assert "\x1b" not in page.content()
 
@@ -211,7 +217,9 @@ def test_an_audit_opens_with_what_holds_over_all_cases_and_shows_no_fault(page, 
     show("barriers", "a.sift", files={"a.sift": fixed})
     expect(page.locator(".places").first).to_contain_text("Over the 2 clean cases: 2 needed")
     page.locator(".case > summary").first.click()
-    expect(page.get_by_text("redundant CTA barrier here, but needed in another case")).to_be_visible()
+    expect(
+        page.get_by_text("redundant CTA barrier here, but needed in another case")
+    ).to_be_visible()
     expect(page.locator(".kind:visible")).to_have_count(0)
 
 

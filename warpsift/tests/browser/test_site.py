@@ -135,7 +135,13 @@ def test_other_languages_and_views_give_the_commands_report(play, warpsift, tmp_
         ("barriers", "a.ptx", ptx, {"view": "audit"}, []),
         ("barriers", "a.sift", lesson, {"view": "audit"}, []),
         ("litmus", "a.sift", lesson, {"view": "outcomes"}, []),
-        ("litmus", "a.litmus", read("examples/litmus/message.litmus"), {"model": "sc"}, ["--model=sc"]),
+        (
+            "litmus",
+            "a.litmus",
+            read("examples/litmus/message.litmus"),
+            {"model": "sc"},
+            ["--model=sc"],
+        ),
     ]:
         answer = play(link(text, file, **fields))
         assert answer["status"] != "Error"
@@ -145,12 +151,23 @@ def test_other_languages_and_views_give_the_commands_report(play, warpsift, tmp_
 
 
 def test_an_address_that_wraps_in_32_bits_is_still_out_of_bounds(play, warpsift, tmp_path):
-    for declaration in ("global x: i32[64]\nkernel k block 32 {", "kernel k block 32 { shared x: i32[64]"):
-        for index in ("-1", "tid - 32", "i64(1 << 30) + tid", "i64((1 << 30) - 1)", "(1 << 29) + 64"):
+    for declaration in (
+        "global x: i32[64]\nkernel k block 32 {",
+        "kernel k block 32 { shared x: i32[64]",
+    ):
+        for index in (
+            "-1",
+            "tid - 32",
+            "i64(1 << 30) + tid",
+            "i64((1 << 30) - 1)",
+            "(1 << 29) + 64",
+        ):
             text = f"{declaration}\nx[i64(tid) * 0 + ({index})] = 1 }}"
             answer = play(link(text))
             assert "global" not in text or "out-of-bounds" in answer["text"], text
-            assert_same_as_command(answer, warpsift, tmp_path, ["check", "a.sift"], {"a.sift": text})
+            assert_same_as_command(
+                answer, warpsift, tmp_path, ["check", "a.sift"], {"a.sift": text}
+            )
 
 
 def test_by_keyboard_a_barriers_fence_is_taken_away_and_the_link_keeps_it(page, play):
@@ -290,7 +307,9 @@ def test_on_a_phone_a_report_and_the_guide_open_in_the_playground(page, site, as
 def test_every_link_leads_somewhere_and_every_report_to_the_playground():
     pages = {path.name: path.read_text() for path in SITE.glob("*.html")}
     for name, text in pages.items():
-        for file, anchor in re.findall(r'<\w[^<>]* (?:href|src)="(?!https:|data:)([^"#]*)#?([^"]*)"', text):
+        for file, anchor in re.findall(
+            r'<\w[^<>]* (?:href|src)="(?!https:|data:)([^"#]*)#?([^"]*)"', text
+        ):
             assert (SITE / (file or name)).is_file(), (name, file)
             if anchor and file != "playground.html":
                 assert f'id="{anchor}"' in pages[file or name], (name, file, anchor)
