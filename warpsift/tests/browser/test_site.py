@@ -112,6 +112,8 @@ def assert_same_as_command(answer, warpsift, folder, words, files):
     assert answer["html"] == body, words
 
 
+# The module is the same in both browsers, and the other comparisons run in both.
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 def test_every_built_in_scenario_gives_the_commands_report(page, play, warpsift, tmp_path):
     scenarios = sorted(ROOT.glob("scenarios/*/*.sift"))
     assert len(scenarios) > 40
@@ -129,7 +131,13 @@ def test_other_languages_and_views_give_the_commands_report(play, warpsift, tmp_
     lesson = read("scenarios/lessons/05-release-acquire.sift")
     for command, file, text, fields, flags in [
         ("check", "a.ptx", ptx.replace("bar.sync 0;", ""), {"grid": "3"}, ["--grid", "3"]),
-        ("check", "a.ptx", ptx, {"cooperative": "true", "grid": "2"}, ["--cooperative", "--grid", "2"]),
+        (
+            "check",
+            "a.ptx",
+            ptx,
+            {"cooperative": "true", "grid": "2"},
+            ["--cooperative", "--grid", "2"],
+        ),
         ("check", "a.ll", re.sub("  fence.*", "", llvm), {"strict": "true"}, ["--strict"]),
         ("check", "a.sift", RACY, {"target": "gfx1100"}, ["--target", "gfx1100"]),
         ("barriers", "a.ptx", ptx, {"view": "audit"}, []),
@@ -219,7 +227,9 @@ def test_an_outcome_that_is_allowed_does_not_look_clean_and_columns_stay_whole(p
     play(link(text.replace("release", "relaxed"), "a.litmus"))
     expect(status(page)).to_contain_text("Allowed")
     expect(status(page)).to_have_class("status neutral")
-    assert len({round(line.bounding_box()["height"]) for line in page.locator(".cm-line").all()}) == 1
+    assert (
+        len({round(line.bounding_box()["height"]) for line in page.locator(".cm-line").all()}) == 1
+    )
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
