@@ -84,9 +84,8 @@ pub(super) fn lower(this: &mut Lowering, call: &Intrinsic) -> Lowered {
 
 impl Lowering<'_, '_> {
     pub fn workgroup_barrier(&mut self, half: Half) -> Parsed<()> {
-        self.barrier("bare", Participants::Cta { number: ZERO, count: None }, half)?;
-        self.after_barrier();
-        Ok(())
+        let kind = if self.is_in_grid_barrier() { "cta" } else { "bare" };
+        self.barrier(kind, Participants::Cta { number: ZERO, count: None }, half)
     }
 
     /// G9. Barrier -1 is the workgroup's.

@@ -48,8 +48,8 @@ impl Region {
 pub struct Runtime<'a> {
     /// The names that point into the runtime's memory, with the constant part of their offsets.
     pointers: HashMap<&'a str, (Region, i64)>,
-    /// Where the barriers that end a grid's barrier are written.
-    closing_barriers: HashSet<usize>,
+    /// Where the workgroup's barriers on either side of a grid's are written.
+    grid_barriers: HashSet<usize>,
     /// The packet being filled, and a mask of its words that are.
     packet: Option<(Regs, Reg)>,
 }
@@ -63,7 +63,7 @@ impl<'a> Runtime<'a> {
             runtime.pointers.extend(found);
         }
         runtime.pointers.retain(|_, (region, _)| *region != Region::ImplicitArguments);
-        runtime.find_closing_barriers(blocks);
+        runtime.find_grid_barriers(blocks);
         runtime
     }
 
@@ -102,22 +102,45 @@ impl<'a> Runtime<'a> {
         }
     }
 
-    /// One thread arrives for its workgroup. The others wait for it at the next barrier.
-    fn find_closing_barriers(&mut self, blocks: &'a [syntax::Block<'a>]) {
+    /// One thread arrives for its workgroup, between two barriers of the workgroup.
+    fn find_grid_barriers(&mut self, blocks: &'a [syntax::Block<'a>]) {
         let arrives =
             |block: &&syntax::Block| block.body.iter().any(|it| self.is_grid_arrival(&it.kind));
-        let mut unvisited: Vec<&str> =
-            blocks.iter().filter(arrives).flat_map(|block| block.end.kind.successors()).collect();
-        if unvisited.is_empty() {
+        let arrivals = Vec::from_iter(blocks.iter().filter(arrives));
+        if arrivals.is_empty() {
             return;
         }
-        let mut unseen: HashMap<_, _> = blocks.iter().map(|it| (&*it.label, it)).collect();
-        while let Some(label) = unvisited.pop() {
-            let Some(block) = unseen.remove(label) else { continue };
-            let waits = [Some("llvm.amdgcn.s.barrier"), Some("llvm.amdgcn.s.barrier.wait")];
-            match block.body.iter().find(|it| waits.contains(&it.kind.called())) {
-                Some(barrier) => _ = self.closing_barriers.insert(barrier.span.start),
-                None => unvisited.extend(block.end.kind.successors()),
+        let by_label: HashMap<_, _> = blocks.iter().map(|it| (&*it.label, it)).collect();
+        for (is_forward, last_half) in [(true, ".wait"), (false, ".signal")] {
+            let mut neighbours = HashMap::<&str, Vec<&str>>::new();
+            for block in blocks {
+                for next in block.end.kind.successors() {
+                    let (from, to) =
+                        if is_forward { (&*block.label, next) } else { (next, &*block.label) };
+                    neighbours.entry(from).or_default().push(to);
+                }
+            }
+            let starts = arrivals.iter().filter_map(|it| neighbours.remove(&*it.label));
+            let mut unvisited = Vec::from_iter(starts.flatten());
+            while let Some(label) = unvisited.pop() {
+                let mut barriers =
+                    Vec::from_iter(by_label.get(label).into_iter().flat_map(|block| {
+                        block.body.iter().filter_map(|it| {
+                            Some((
+                                it.kind.called()?.strip_prefix("llvm.amdgcn.s.barrier")?,
+                                it.span.start,
+                            ))
+                        })
+                    }));
+                if !is_forward {
+                    barriers.reverse();
+                }
+                match barriers.iter().position(|(half, _)| half.is_empty() || *half == last_half) {
+                    Some(last) => {
+                        self.grid_barriers.extend(barriers[..=last].iter().map(|it| it.1))
+                    }
+                    None => unvisited.extend(neighbours.remove(label).unwrap_or_default()),
+                }
             }
         }
     }
@@ -262,15 +285,13 @@ impl<'a> Lowering<'a, '_> {
         self.builder.emit(Op::Fence(Fence::new(Order::AcqRel, Scope::Device)));
     }
 
-    /// The library leaves out the acquire that its barrier promises, since the hardware needs none.
-    pub fn after_barrier(&mut self) {
-        if self.runtime.closing_barriers.contains(&self.builder.origin.span().start) {
-            self.device_fence();
-        }
+    /// The library's barriers are bare, but what it promises needs them to order memory.
+    pub fn is_in_grid_barrier(&self) -> bool {
+        self.runtime.grid_barriers.contains(&self.builder.origin.span().start)
     }
 
     fn grid_barrier(&mut self) -> Parsed<()> {
-        self.device_fence();
+        self.runtime.grid_barriers.insert(self.builder.origin.span().start);
         self.workgroup_barrier(Half::Both)?;
         let is_first = self.is_origin(Special::ThreadId);
         let [arrive, done] = [(); 2].map(|()| self.builder.new_block());
@@ -283,9 +304,7 @@ impl<'a> Lowering<'a, '_> {
         self.arrive_for_workgroup()?;
         self.builder.terminate(Terminator::Jump(done));
         self.builder.block = done;
-        self.workgroup_barrier(Half::Both)?;
-        self.device_fence();
-        Ok(())
+        self.workgroup_barrier(Half::Both)
     }
 
     fn is_origin(&mut self, id: fn(u8) -> Special) -> Operand {
