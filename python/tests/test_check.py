@@ -167,6 +167,8 @@ def test_a_time_limit_is_not_clean():
 
 
 def test_another_thread_can_run_and_ctrl_c_stops_a_check():
+    # A shell starts its background jobs with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         timer.start()
