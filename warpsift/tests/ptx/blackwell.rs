@@ -106,6 +106,10 @@ fn memory_is_zeroed_in_bulk_taken_from_the_stack_and_reduced() {
         assert_eq!(check("sm_100a", &stale, 0), Ok(vec![Kind::Uninitialised]));
     }
 
+    let stray =
+        "cvta.shared.u64 %d0, slot; multimem.red.relaxed.gpu.add.u32 [%d0], 1; mov.u32 %r0, 0;";
+    assert_eq!(check("sm_100a", stray, 0), Ok(vec![Kind::OutOfBounds]));
+
     let sum = "multimem.red.relaxed.gpu.global.add.u32 [words], 0; bar.sync 0;
         multimem.ld_reduce.relaxed.gpu.global.add.u32 %r0, [words];";
     gives(sum, 0);

@@ -231,7 +231,8 @@ impl<'a> Lowering<'a, '_> {
             scope: self.qualifiers.choose(SCOPES).unwrap_or(Scope::System),
             ..self.vector_access(ty, count)?
         };
-        let space = self.space_among(&WRITABLE_SPACES[..1]);
+        // A generic address must lie in global memory too.
+        let (_, space) = (self.space_among(&WRITABLE_SPACES[..1]), Space::Global);
         let [first, second] = self.operands()?;
         if kind == "ld_reduce" {
             let access = Access { address: self.address(second, space)?, ..access };
