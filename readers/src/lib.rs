@@ -2,6 +2,7 @@
 
 mod cursor;
 mod declarations;
+mod e8m0;
 mod input;
 pub mod launch;
 pub mod litmus;

@@ -9,8 +9,7 @@ use warpsift_ir::InputError;
 use warpsift_readers::Input;
 
 use crate::files::Scratch;
-use crate::nvcc::source_argument;
-use crate::process;
+use crate::nvcc::{compiled, source_argument};
 
 /// What a HIP source is compiled for when no target is named.
 pub const DEFAULT_CHIP: &str = "gfx942";
@@ -73,12 +72,5 @@ pub fn compile(source: &Path, target: Option<&str>) -> Result<Input, InputError>
     let (mut hipcc, folder) = (command(source, target, &[])?, Scratch::new()?);
     let (absolute, code) = (source_argument(source)?, folder.plain_path().join("kernel.ll"));
     emit_device_code(&mut hipcc, absolute.parent().unwrap_or(&absolute), &code);
-    hipcc.env("TMPDIR", folder.plain_path());
-    let (status, said) = process::output(hipcc, Some(&folder))
-        .map_err(|error| InputError::new(format!("cannot run hipcc: {error}")))?;
-    if !status.success() {
-        let message = format!("hipcc could not compile {}:\n{}", source.display(), said.trim_end());
-        return Err(InputError::new(message));
-    }
-    Ok(Input::new(&format!("{}.ll", source.display()), &Input::open(&code)?.text))
+    compiled("hipcc", hipcc, source, &folder, &code)
 }

@@ -274,7 +274,7 @@ impl Request {
     fn list(self) -> Result<Vec<Pending>, InputError> {
         let file = &self.heading.file;
         if is_code(file) {
-            return self.first_looks();
+            return self.with_text_read()?.first_looks();
         }
         if self.loader.first_look != FirstLook::default() {
             return Err(InputError::new(format!("{file} states its own launches")).with_help(
@@ -288,6 +288,12 @@ impl Request {
             })]);
         }
         if is_scenario(file) { self.scenario() } else { Err(unknown_input(file)) }
+    }
+
+    /// Compiled code is wanted both for its kernels and for its comments.
+    fn with_text_read(self) -> Result<Self, InputError> {
+        let is_source = has_extension(&self.heading.file, &SOURCE_EXTENSIONS);
+        if is_source { Ok(self) } else { Ok(Request { text: Some(self.input()?), ..self }) }
     }
 
     fn input(&self) -> Result<Input, InputError> {
@@ -355,7 +361,7 @@ impl Request {
         let path = Path::new(&self.heading.file);
         let code = match self.text {
             None if has_extension(path, &SOURCE_EXTENSIONS) => self.compile(path, None)?,
-            None if self.heading.file == PIPED => Code::unnamed(self.input()?),
+            _ if self.heading.file == PIPED => Code::unnamed(self.input()?),
             _ => Code::new(self.input()?)?,
         };
         let wanted = self.loader.first_look.kernel.as_deref();

@@ -75,16 +75,30 @@ pub(crate) fn compile_with_absolute_path(
     architecture: &str,
 ) -> Result<Input, InputError> {
     let (absolute, nvcc) = (source_argument(source)?, locate()?);
-    let failed = |error| InputError::new(format!("cannot run {}: {error}", nvcc.display()));
     let folder = Scratch::new()?;
     let ptx = folder.plain_path().join("kernel.ptx");
     let mut command = Command::new(&nvcc);
     command.args(["-x", "cu", "-ptx", "-O3", "-lineinfo", &format!("-arch={architecture}"), "-o"]);
-    command.args([&ptx, &absolute]).env("TMPDIR", folder.plain_path());
-    let (status, said) = process::output(command, Some(&folder)).map_err(failed)?;
+    command.args([&ptx, &absolute]);
+    compiled("nvcc", command, source, &folder, &ptx)
+}
+
+/// Runs a compiler that writes `code` in `folder`, and names that after its source.
+pub(crate) fn compiled(
+    compiler: &str,
+    mut command: Command,
+    source: &Path,
+    folder: &Scratch,
+    code: &Path,
+) -> Result<Input, InputError> {
+    let (program, source) = (command.get_program().display().to_string(), source.display());
+    command.env("TMPDIR", folder.plain_path());
+    let (status, said) = process::output(command, Some(folder))
+        .map_err(|error| InputError::new(format!("cannot run {program}: {error}")))?;
     if !status.success() {
-        let message = format!("nvcc could not compile {}:\n{}", source.display(), said.trim_end());
+        let message = format!("{compiler} could not compile {source}:\n{}", said.trim_end());
         return Err(InputError::new(message));
     }
-    Ok(Input::new(&format!("{}.ptx", source.display()), &Input::open(&ptx)?.text))
+    let name = format!("{source}.{}", code.extension().unwrap_or_default().display());
+    Ok(Input::new(&name, &Input::open(code)?.text))
 }

@@ -157,23 +157,19 @@ impl Arrivals {
     /// The compiler keeps a release's wait for LDS only if an access of its own is outstanding.
     fn follow_compiler(&self, op: &Op, ops: &mut Vec<Op>) {
         let &Arrivals { issued, completed, scratch, stored, known, .. } = self;
-        let is_complete = |number: Reg| {
-            let test = Arith::Compare { test: Comparison::LE, ty: Type::U32, flush: false };
-            compute(test, &[number.into(), completed.into()], scratch)
-        };
         match op {
             Op::Fence(fence)
                 if fence.order.releases() && fence.scope >= Scope::Cta && fence.spaces.shared =>
             {
                 let rule = "a fence does not wait for what inline assembly stores to LDS, so a wait on `lgkmcnt` must come first";
                 ops.extend([
-                    is_complete(known),
+                    self.is_complete(known),
                     compute(
                         Arith::Select,
                         &[scratch, completed, issued].map(Operand::from),
                         completed,
                     ),
-                    is_complete(stored),
+                    self.is_complete(stored),
                     Op::Require { condition: scratch.into(), rule, is_of_alignment: false },
                 ]);
             }
@@ -182,6 +178,18 @@ impl Arrivals {
             }
             _ => {}
         }
+    }
+
+    /// Leaves the answer in `scratch`.
+    fn is_complete(&self, number: Reg) -> Op {
+        let test = Arith::Compare { test: Comparison::LE, ty: Type::U32, flush: false };
+        compute(test, &[number.into(), self.completed.into()], self.scratch)
+    }
+
+    /// Leaves the highest of some numbers in `scratch`.
+    fn latest(&self, numbers: impl Iterator<Item = Reg>, ops: &mut Vec<Op>) {
+        ops.push(compute(Arith::Move, &[ZERO], self.scratch));
+        ops.extend(numbers.map(|number| word(Max, self.scratch, number, self.scratch)));
     }
 
     fn wait(&self, keep: u32) -> [Op; 2] {
@@ -199,8 +207,7 @@ impl Arrivals {
         for number in writes.iter().filter_map(|reg| self.numbers.get(reg)) {
             let sources =
                 reads.iter().filter(|_| only_moves(op)).filter_map(|it| self.numbers.get(it));
-            ops.push(compute(Arith::Move, &[ZERO], self.scratch));
-            ops.extend(sources.map(|&source| word(Max, self.scratch, source, self.scratch)));
+            self.latest(sources.copied(), ops);
             ops.push(compute(Arith::Move, &[self.scratch.into()], *number));
             checked.remove(number);
         }
@@ -229,10 +236,8 @@ impl Arrivals {
         if numbers.is_empty() {
             return;
         }
-        ops.push(compute(Arith::Move, &[ZERO], self.scratch));
-        ops.extend(numbers.iter().map(|&number| word(Max, self.scratch, number, self.scratch)));
-        let test = Arith::Compare { test: Comparison::LE, ty: Type::U32, flush: false };
-        ops.push(compute(test, &[self.scratch.into(), self.completed.into()], self.scratch));
+        self.latest(numbers.into_iter(), ops);
+        ops.push(self.is_complete(self.scratch));
         let rule = match self.counter {
             Counter::Lds => {
                 "what inline assembly reads from LDS may be used only after a wait on `lgkmcnt` has completed the read"

@@ -8,6 +8,7 @@ use super::values::{ZERO, operands_of};
 use super::warp::WHOLE_WARP;
 use super::{Lowered, Lowering};
 use crate::cursor::Parsed;
+use crate::e8m0;
 use crate::ptx::syntax::Term;
 
 const ONE_SCALE: &[(&str, u8)] = &[("scale_vec::1X", 1), ("block32", 1)];
@@ -34,10 +35,7 @@ impl<'a> Lowering<'a, '_> {
 
     /// The `f32` that a byte of `ue8m0` stands for.
     pub fn power_of_two(&mut self, exponent: Operand) -> Operand {
-        let normal = self.ir.word(ShiftLeft, exponent, 23);
-        let number = self.ir.word(Max, normal, 1 << 22);
-        let is_nan = self.test_word(Comparison::EQ, exponent, 0xff);
-        self.pick(is_nan, (u32::MAX >> 1).into(), number)
+        e8m0::to_single(&mut self.ir, exponent, u32::MAX >> 1)
     }
 
     /// Of a lane's two rows or two columns, by block. `terms` are the word and its two selectors.

@@ -1,9 +1,10 @@
 //! gfx950's widest MFMA, whose factors have 8, 6 or 4 bits and a scale for every 32 elements.
 
-use warpsift_ir::{Arith, Comparison, FloatMode, FloatOp, IntegerOp, Operand, Type};
+use warpsift_ir::{Arith, FloatMode, FloatOp, IntegerOp, Operand, Type};
 
 use super::{Factor, mfma, square};
 use crate::cursor::Parsed;
+use crate::e8m0;
 use crate::llvm::intrinsics::narrow_floats::packed_bits;
 use crate::llvm::intrinsics::{Intrinsic, Lowered};
 use crate::llvm::lower::{Lowering, Value, ZERO};
@@ -29,7 +30,8 @@ pub(super) fn lower(this: &mut Lowering, call: &Intrinsic, shape: &str) -> Lower
         }
         let byte = 8 * (call.constant(5 + 2 * index)? as usize % 4);
         let exponent = this.cut(&[call.word(6 + 2 * index)?], byte, 8)[0];
-        let scale = is_scaled.then(|| power_of_two(this, exponent));
+        let scale =
+            is_scaled.then(|| e8m0::to_single(&mut this.builder, exponent, f32::NAN.to_bits()));
         let mut elements = Vec::new();
         for first in (0..BLOCK).step_by(run) {
             let scale = scale.map(|own| scale_of_run(this, own, side, run, first));
@@ -48,14 +50,6 @@ pub(super) fn lower(this: &mut Lowering, call: &Intrinsic, shape: &str) -> Lower
     };
     let factors = [factor(0)?, factor(1)?];
     mfma::product(this, call, shape, factors, Type::F32, [0; 3])
-}
-
-/// The single that a byte of E8M0 stands for.
-fn power_of_two(this: &mut Lowering, exponent: Operand) -> Operand {
-    let normal = this.word(IntegerOp::ShiftLeft, exponent, 23);
-    let number = this.word(IntegerOp::Max, normal, 1 << 22);
-    let is_nan = this.test(Comparison::EQ, exponent, 0xff);
-    this.choose(is_nan, f32::NAN.to_bits(), number)
 }
 
 /// Each group of `side` lanes holds the scales of one block, but half a run of two blocks of bytes.
