@@ -29,6 +29,10 @@ impl Streams {
         }))
     }
 
+    pub fn is_any_captured(&self) -> bool {
+        !self.captures.is_empty()
+    }
+
     /// Returns whether that capture still goes on.
     pub(crate) fn invalidate(&mut self, member: &Member) -> bool {
         let capture = self.captures.iter_mut().find(|capture| capture.id == member.id);

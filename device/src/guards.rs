@@ -71,7 +71,8 @@ pub struct Guards {
 
 fn host_access(callers: Callers, is_write: bool, bytes: Vec<Area>) -> Transfer {
     let (reads, writes) = if is_write { (Vec::new(), bytes) } else { (bytes, Vec::new()) };
-    Transfer { name: THE_HOST.into(), callers, operation: Operation::Access { reads, writes } }
+    let operation = Operation::Access { reads, writes, results: Vec::new() };
+    Transfer { name: THE_HOST.into(), callers, operation }
 }
 
 fn is_in_host(footprint: &Footprint) -> bool {

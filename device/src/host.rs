@@ -1,6 +1,7 @@
 //! What a device needs of the process that uses it.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use warpsift_ir::{InputError, Job, Program, Target};
 use warpsift_sim::{Options, Report, Rerun};
@@ -22,12 +23,15 @@ pub enum Guard {
 pub struct Checked {
     /// Such as "launch 3: reduce". Empty for a call.
     pub name: String,
+    /// The file that it is of, if that is not the program.
+    pub file: Option<String>,
+    /// The kernel of each launch that it is the first report of, and the time that they all took.
+    pub kernels: Vec<String>,
+    pub elapsed: Duration,
     pub result: Result<Report, InputError>,
-    /// How many launches it is the first report of.
-    pub launches: usize,
     /// How many were reported clean, and turn out to have a part in its findings.
     pub revised: usize,
-    /// The launches with memory as they found it, if [`Host::saves_launches`].
+    /// The launches with memory as they found it, if [`Host::saves`].
     pub before: Option<Job>,
 }
 
@@ -55,7 +59,8 @@ pub trait Host {
     /// Whether the next launch, of a kernel with this name and this symbol, is to be checked.
     /// Otherwise it runs only for its results.
     fn is_chosen(&mut self, name: &str, symbol: &str) -> bool;
-    fn saves_launches(&self) -> bool;
+    /// Whether it wants the inputs of a launch that is clean, or of one that is not.
+    fn saves(&self, is_clean: bool) -> bool;
     /// As the last argument of [`warpsift_sim::Simulator::examine`].
     fn add_help(&self, report: &mut Report, rerun: &Rerun, options: &Options);
     fn report(&mut self, checked: Checked) -> Answer;
@@ -65,6 +70,11 @@ pub trait Host {
 
 impl Checked {
     pub fn of_call(report: Report) -> Self {
-        Checked { name: String::new(), result: Ok(report), launches: 0, revised: 0, before: None }
+        let (name, file, kernels, elapsed) = Default::default();
+        Checked { name, file, kernels, elapsed, result: Ok(report), revised: 0, before: None }
+    }
+
+    pub fn of_error(error: InputError) -> Self {
+        Checked { result: Err(error), ..Checked::of_call(Report::default()) }
     }
 }

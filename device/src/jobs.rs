@@ -5,6 +5,9 @@
 //! and so on.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use hashbrown::{HashMap, HashSet};
 use indexmap::IndexSet;
@@ -16,7 +19,7 @@ use crate::history::Standing;
 use crate::memory::buffer;
 use crate::repeats::Repeats;
 use crate::task::Task;
-use crate::{Device, Host, KernelId, copier};
+use crate::{Checked, Device, Host, KernelId, KernelLaunch, copier};
 
 /// The counter of a cooperative launch's grid barrier.
 const WORKSPACE_BYTES: usize = 8;
@@ -35,6 +38,31 @@ pub struct Checker {
     pub copier: Option<Arc<Module>>,
 }
 
+impl Checker {
+    pub fn forget_launches(&mut self) {
+        (self.runs, self.findings, self.repeats) = Default::default();
+    }
+}
+
+/// Stops some work at a time limit too, and leaves the monitor of the whole run as it is.
+fn within<T>(limit: Option<Duration>, options: &Options, work: impl FnOnce(&Options) -> T) -> T {
+    const TICK: Duration = Duration::from_millis(20);
+    let Some(limit) = limit else { return work(options) };
+    let (own, start) = (&Options { monitor: Arc::default(), ..options.clone() }, Instant::now());
+    let (alive, ended) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while ended.recv_timeout(TICK.min(limit)) == Err(RecvTimeoutError::Timeout) {
+                if options.monitor.should_stop() || start.elapsed() >= limit {
+                    own.monitor.stop.store(true, Relaxed);
+                }
+            }
+        });
+        let _alive = alive;
+        work(own)
+    })
+}
+
 /// A C++ name without its namespaces, template arguments and parameters.
 pub fn short_name(launch: &Launch) -> &str {
     let name = &launch.module.program.function(launch.kernel).name;
@@ -43,12 +71,17 @@ pub fn short_name(launch: &Launch) -> &str {
     stem.rsplit([':', ' ']).find(|part| !part.is_empty()).unwrap_or(name)
 }
 
-pub fn case_name(tasks: &[&Task]) -> String {
-    match Vec::from_iter(tasks.iter().filter_map(|task| Some((task.number, task.kernel()?))))[..] {
-        [] => String::new(),
-        [(number, only)] => format!("launch {number}: {}", short_name(&only.launch)),
-        [(first, _), .., (last, _)] => format!("launches {first} to {last}"),
-    }
+/// The first report of some tasks, with no result yet.
+pub fn checked_of(tasks: &[&Task]) -> Checked {
+    let launches = Vec::from_iter(tasks.iter().filter_map(|it| Some((it.number, it.kernel()?))));
+    let (file, name) = match launches[..] {
+        [] => (None, String::new()),
+        [(_, KernelLaunch { heading: Some((file, case)), .. })] => (Some(file.clone()), case.clone()),
+        [(number, only)] => (None, format!("launch {number}: {}", short_name(&only.launch))),
+        [(first, _), .., (last, _)] => (None, format!("launches {first} to {last}")),
+    };
+    let kernels = launches.iter().map(|(_, it)| short_name(&it.launch).to_owned()).collect();
+    Checked { name, file, kernels, ..Checked::of_call(Report::default()) }
 }
 
 pub fn standing_of(report: &Report) -> Standing {
@@ -132,16 +165,16 @@ impl<H: Host> Device<H> {
         }
         let known = findings.len();
         simulator.footprint = Some(Default::default());
-        let (mut report, _) = simulator.examine(job, &options, 0, |report, rerun| {
+        let (mut report, _) = within(self.time_limit, &options, |options| simulator.examine(job, options, 0, |report, rerun| {
             if select(report) && is_checked {
                 findings
                     .extend(report.findings.iter().map(|it| (it.id.clone(), it.clues.distance)));
                 // Only a new finding is shown.
                 if findings.len() > known {
-                    self.host.add_help(report, rerun, &options);
+                    self.host.add_help(report, rerun, options);
                 }
             }
-        })?;
+        }))?;
         select(&mut report);
         Ok((report, simulator.footprint.take().unwrap_or_default()))
     }

@@ -1,16 +1,18 @@
 //! Runs kernels in the simulator, and reports them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use warpsift_ir::{Buffer, Job, Space};
 use warpsift_sim::{Finding, Kind, Report, Verdict};
 
 use crate::footprint::Footprint;
 use crate::history::Undo;
-use crate::jobs::{case_name, launch_of, put_in_order, short_name, standing_of};
+use crate::jobs::{checked_of, launch_of, put_in_order, short_name, standing_of};
 use crate::queue::GpuFault;
 use crate::task::Task;
-use crate::{Answer, Checked, Code, Device, Failure, Host};
+use crate::{Answer, Checked, Code, Device, Failure, Host, is_on_device};
 
 /// What is done with kernels that spin for ever.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +49,7 @@ impl<H: Host> Device<H> {
         let kernels =
             || tasks.iter().filter_map(|task| Some(self.modules.get(task.kernel()?.kernel)));
         let may_wait = patience == Patience::Waits && kernels().any(|kernel| kernel.signals.polls);
+        let started = Instant::now();
         let mut ran = loop {
             self.memory.update_mirrors(&mut self.host)?;
             let lookup = match self.look_up_repeat(tasks) {
@@ -70,7 +73,8 @@ impl<H: Host> Device<H> {
         self.memory.update_host(&self.host, &ran.undo)?;
         self.check_access_across_gpus(tasks, &mut ran);
         let standing = standing_of(&ran.report);
-        self.report_kernels(tasks, ran.report, &ran.undo)?;
+        let checked = Checked { elapsed: started.elapsed(), ..checked_of(tasks) };
+        self.report_kernels(tasks, checked, &mut ran)?;
         tasks.iter().for_each(|task| self.watch_kernel(task, &ran.footprint));
         self.remember(tasks, ran.footprint, ran.undo, standing).map(|()| true)
     }
@@ -90,14 +94,7 @@ impl<H: Host> Device<H> {
         job.buffers.truncate(count);
         self.memory.buffers = job.buffers;
         let (report, touched) = result.or_else(|error| {
-            let (name, launches) = (case_name(tasks), tasks.len());
-            self.host.report(Checked {
-                name,
-                result: Err(error),
-                launches,
-                revised: 0,
-                before: None,
-            })?;
+            self.host.report(Checked { result: Err(error), ..checked_of(tasks) })?;
             Err(Failure::Ended)
         })?;
         let address = |index: usize| Some(self.memory.buffers.get(index)?.address);
@@ -152,7 +149,8 @@ impl<H: Host> Device<H> {
         }
     }
 
-    fn report_kernels(&mut self, tasks: &[&Task], mut report: Report, undo: &Undo) -> Answer {
+    fn report_kernels(&mut self, tasks: &[&Task], checked: Checked, ran: &mut Ran) -> Answer {
+        let mut report = std::mem::take(&mut ran.report);
         let printed = std::mem::take(&mut report.printed);
         let must_stop = hangs(&report) || report.stopped.is_some();
         let is_checked = tasks.iter().any(|task| task.is_checked);
@@ -163,18 +161,35 @@ impl<H: Host> Device<H> {
                 code,
             }));
         }
-        if is_checked || must_stop {
-            let mut before = None;
-            if self.host.saves_launches() && (must_stop || !report.findings.is_empty()) {
-                let mut job = self.job_of(tasks, self.memory.buffers.clone());
-                undo.iter().for_each(|(_, page)| page.restore(&mut job.buffers[page.buffer]));
-                job.buffers.retain(|buffer| !buffer.bytes.is_empty());
-                before = self.as_one_module(tasks, job)?;
-            }
-            let (name, launches) = (case_name(tasks), tasks.len());
-            self.host.report(Checked { name, result: Ok(report), launches, revised: 0, before })?;
-        }
         self.host.print(&printed)?;
+        if is_checked || must_stop {
+            let saves = self.host.saves(!must_stop && report.findings.is_empty());
+            let before = saves.then(|| self.job_before(tasks, ran));
+            let before = before.map(|job| self.as_one_module(tasks, job)).transpose()?.flatten();
+            self.host.report(Checked { result: Ok(report), before, ..checked })?;
+        }
         if must_stop { Err(Failure::Ended) } else { Ok(()) }
+    }
+
+    /// With the buffers that the kernels touched or were pointed to, as they found them.
+    fn job_before(&self, tasks: &[&Task], Ran { footprint, undo, .. }: &Ran) -> Job {
+        let mut pointers = Vec::from_iter(footprint.buffers.iter().map(|&(start, _)| start));
+        for launch in tasks.iter().filter_map(|task| Some(&task.kernel()?.launch)) {
+            pointers.extend(launch.arguments.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it)));
+            pointers.extend(&launch.module.addresses);
+        }
+        let all = &self.memory.buffers;
+        let holder = |pointer: u64| {
+            let index = all.partition_point(|it| it.address <= pointer).checked_sub(1)?;
+            (pointer - all[index].address <= all[index].bytes.len() as u64).then_some(index)
+        };
+        let copy = |index: usize| {
+            let mut buffer = all[index].clone();
+            undo.iter().filter(|it| it.1.buffer == index).for_each(|it| it.1.restore(&mut buffer));
+            buffer
+        };
+        let needed = BTreeSet::from_iter(pointers.into_iter().filter_map(holder));
+        let has_contents = |&it: &usize| !all[it].bytes.is_empty() || is_on_device(all[it].address);
+        self.job_of(tasks, needed.into_iter().filter(has_contents).map(copy).collect())
     }
 }

@@ -35,6 +35,7 @@ mod users;
 mod wording;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use warpsift_ir::Target;
 use warpsift_sim::Options;
@@ -46,6 +47,7 @@ pub use failure::{Answer, Code, Failure, not_modelled};
 pub use graphs::{Graph, Graphs, Node, Step};
 pub use guards::{Fault, Resume};
 pub use host::{Callers, Checked, Guard, Host};
+pub use jobs::short_name;
 pub use memory::{Allocation, CAPACITY, Contents, Kind, Memory, is_on_device};
 pub use modules::{Kernel, KernelId, UnitId};
 pub use streams::{Event, Stream, Streams};
@@ -66,6 +68,8 @@ pub struct Device<H> {
     pub memory: Memory,
     pub streams: Streams,
     pub graphs: Graphs,
+    /// For each launch.
+    pub time_limit: Option<Duration>,
     options: Options,
     modules: modules::Modules,
     queue: queue::Queue,
@@ -81,6 +85,7 @@ impl<H: Host> Device<H> {
             host,
             target,
             options,
+            time_limit: None,
             memory: Default::default(),
             streams: Default::default(),
             graphs: Default::default(),
@@ -91,6 +96,16 @@ impl<H: Host> Device<H> {
             held: Default::default(),
             checker: Default::default(),
         }
+    }
+
+    /// Waits for all, and then goes on as if nothing had been checked or had failed.
+    pub fn start_afresh(&mut self, options: Options) -> Answer {
+        let waited = self.give_up_on_spinning_kernels();
+        let waited = waited.and_then(|()| self.wait_despite_faults(&self.streams.all()));
+        self.queue.faults.clear();
+        self.checker.forget_launches();
+        self.options = options;
+        waited
     }
 
     /// Frees all that a GPU holds, and forgets its fault. Returns the host's memory that went too.

@@ -13,7 +13,7 @@ use warpsift_sim::{Finding, Kind, SavedPage, Verdict};
 use crate::copier::{self, Piece};
 use crate::footprint::Footprint;
 use crate::history::{Record, Standing, Undo, buffers_of};
-use crate::jobs::{add_scratch, case_name, launch_of, put_in_order, standing_of};
+use crate::jobs::{add_scratch, checked_of, launch_of, put_in_order, standing_of};
 use crate::task::Task;
 use crate::wording::{STAGING, place_in_host};
 use crate::{Answer, Checked, Device, Host, Operation, Transfer, is_on_device};
@@ -197,7 +197,7 @@ impl<H: Host> Device<H> {
         let is_exact = self.is_exact(&members);
         let (tasks, mut job) = self.job_of_members(&members)?;
         let (tasks, before) =
-            (Vec::from_iter(&tasks), self.host.saves_launches().then(|| job.clone()));
+            (Vec::from_iter(&tasks), self.host.saves(false).then(|| job.clone()));
         let is_between_tasks = |finding: &Finding| match &finding.accesses[..] {
             [a, b, ..] => {
                 a.launch != b.launch && [a, b].iter().any(|it| tasks[it.launch].kernel().is_some())
@@ -235,13 +235,8 @@ impl<H: Host> Device<H> {
         report.findings.iter_mut().for_each(|finding| place_in_host(finding, &tasks));
         let before = before.filter(|_| !report.findings.is_empty());
         let before = before.map(|job| self.as_one_module(&tasks, job)).transpose()?.flatten();
-        self.host.report(Checked {
-            name: case_name(&tasks),
-            result: Ok(report),
-            launches: 0,
-            revised,
-            before,
-        })
+        let (result, kernels) = (Ok(report), Vec::new());
+        self.host.report(Checked { result, kernels, revised, before, ..checked_of(&tasks) })
     }
 }
 

@@ -9,10 +9,11 @@ use hashbrown::HashMap;
 use warpsift_ir::InputError;
 
 use crate::clock::Stamp;
+use crate::jobs::short_name;
 use crate::launches::Patience;
 use crate::task::Task;
 use crate::{
-    Answer, Callback, Clock, Code, Device, Failure, Handle, Host, KernelLaunch, Ordinal, Work,
+    Answer, Callback, Clock, Code, Device, Failure, Handle, Host, KernelLaunch, Operation, Ordinal, Work,
 };
 
 /// A longer queue is run without waiting for the host to ask.
@@ -31,6 +32,8 @@ enum State {
     /// A host function that may start, and one that has.
     Ready,
     Running,
+    /// A deferred operation, by its number, whose turn has come.
+    Due(u64),
 }
 
 /// A kernel's failure, which every call returns once the host has waited for it.
@@ -109,7 +112,16 @@ impl<H: Host> Device<H> {
                 // It may reach any of that through a pointer that lies in memory.
                 self.memory.has_any_in_host()
             }
-            Work::Transfer(_) => self.watch_transfer(&task),
+            Work::Transfer(transfer) => {
+                // A dependent launch still overlaps the kernel before it if a free lies between.
+                if let Some(last) = self.queue.last_kernels.get_mut(&stamp.stream)
+                    && transfer.operation.changes_owner()
+                    && last.0 == task.follows.of(stamp.stream)
+                {
+                    last.0 = stamp.number;
+                }
+                self.watch_transfer(&task)
+            }
             Work::Callback(_) => true,
         };
         self.queue.tasks.push_back(Queued { task, state: State::Untried });
@@ -148,7 +160,10 @@ impl<H: Host> Device<H> {
     /// Returns whether it has ended.
     fn try_task(&mut self, Queued { task, state }: &mut Queued) -> Answer<bool> {
         match (&task.work, *state) {
-            (Work::Transfer(_), _) => return self.run_transfer(task).map(|()| true),
+            (Work::Transfer(transfer), _) => match transfer.operation {
+                Operation::Deferred(number) => *state = State::Due(number),
+                _ => return self.run_transfer(task).map(|()| true),
+            },
             (Work::Callback(_), State::Untried) => *state = State::Ready,
             (Work::Callback(_), _) => {}
             (Work::Kernel(_), State::Spins(at)) if at == self.queue.progress => {}
@@ -227,6 +242,21 @@ impl<H: Host> Device<H> {
         self.retry_spinning_kernels()
     }
 
+    /// The number of a deferred operation whose turn has come. The caller reads memory as it is, and
+    /// then gives what it did to [`Self::end_deferred`].
+    pub fn next_deferred(&mut self) -> Answer<Option<u64>> {
+        self.advance()?;
+        let due = |it: &Queued| if let State::Due(number) = it.state { Some(number) } else { None };
+        Ok(self.queue.tasks.iter().find_map(due))
+    }
+
+    pub fn end_deferred(&mut self, work: Work) -> Answer {
+        let due = self.queue.tasks.iter_mut().find(|it| matches!(it.state, State::Due(_)));
+        let due = due.ok_or_else(|| Code::IllegalState.because("no operation is due"))?;
+        (due.task.work, due.state) = (work, State::Untried);
+        self.advance()
+    }
+
     /// Runs all that a clock covers, without the host's knowing.
     pub fn catch_up(&mut self, until: &Clock) -> Answer {
         self.advance()?;
@@ -273,11 +303,12 @@ impl<H: Host> Device<H> {
         self.queue.faults.iter().find(|it| it.gpu == gpu && is_known(it.stamp)).map(|it| it.code)
     }
 
-    /// Checks all that is left when the program ends. Returns how many launches could not start.
-    pub fn finish(&mut self) -> Answer<usize> {
+    /// Checks all that is left when the program ends. Returns the kernels that could not start.
+    pub fn finish(&mut self) -> Answer<Vec<String>> {
         self.give_up_on_spinning_kernels()?;
         self.check_overlaps()?;
-        Ok(self.queue.tasks.drain(..).filter(|queued| queued.task.kernel().is_some()).count())
+        let name = |it: Queued| Some(short_name(&it.task.kernel()?.launch).to_owned());
+        Ok(self.queue.tasks.drain(..).filter_map(name).collect())
     }
 }
 

@@ -19,6 +19,8 @@ pub struct KernelLaunch {
     /// Its place among streams and GPUs is the task's, whatever it says. If it is `dependent`, it
     /// may start before a kernel just before it in its stream has ended.
     pub launch: Launch,
+    /// The file and the case that its report is of, in place of the program and its number.
+    pub heading: Option<(String, String)>,
 }
 
 /// A function of the host's, and its arguments. [`crate::Device::next_callback`] gives it back.
@@ -56,11 +58,15 @@ pub enum Operation {
         outputs: Vec<Area>,
         compute: Compute,
     },
-    /// What the caller does itself, through [`crate::Memory`], after [`crate::Device::catch_up`].
+    /// What the caller has done itself, with what it leaves in each area that it writes, unless
+    /// that is there already.
     Access {
         reads: Vec<Area>,
         writes: Vec<Area>,
+        results: Vec<Contents>,
     },
+    /// One that the caller has yet to do, by its own number. See [`crate::Device::next_deferred`].
+    Deferred(u64),
     /// Before the first and after the second, the memory may be someone else's.
     Allocate(Area),
     Free(Area),
@@ -90,7 +96,8 @@ impl Operation {
             Operation::Staged { to, .. } | Operation::Fill { to, .. } => (&[], from_ref(to)),
             Operation::Allocate(area) | Operation::Free(area) => (&[], from_ref(area)),
             Operation::Compute { inputs, outputs, .. } => (inputs, outputs),
-            Operation::Access { reads, writes } => (reads, writes),
+            Operation::Access { reads, writes, .. } => (reads, writes),
+            Operation::Deferred(_) => (&[], &[]),
         }
     }
 
@@ -106,6 +113,20 @@ impl Task {
 
     pub fn transfer(&self) -> Option<&Transfer> {
         if let Work::Transfer(transfer) = &self.work { Some(transfer) } else { None }
+    }
+
+    /// All that must be kept of it once it has run.
+    pub fn without_results(&self) -> Task {
+        let work = match self.transfer() {
+            Some(Transfer { name, callers, operation: Operation::Access { reads, writes, .. } }) => {
+                let (reads, writes) = (reads.clone(), writes.clone());
+                let operation = Operation::Access { reads, writes, results: Vec::new() };
+                let (name, callers) = (name.clone(), callers.clone());
+                Work::Transfer(Arc::new(Transfer { name, callers, operation }))
+            }
+            _ => self.work.clone(),
+        };
+        Task { work, follows: self.follows.clone(), ..*self }
     }
 
     /// The number of the last task of a stream that has surely ended when this one starts.

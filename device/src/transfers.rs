@@ -135,7 +135,7 @@ impl<H: Host> Device<H> {
         let (kind, message) = match self.perform(&transfer.operation, task) {
             Ok(()) => {
                 let footprint = Arc::new(self.footprint_of(transfer));
-                return self.remember(&[task], footprint, undo, Standing::Proved);
+                return self.remember(&[&task.without_results()], footprint, undo, Standing::Proved);
             }
             Err(Failure::OutOfBounds(what)) => {
                 (Finds::OutOfBounds, format!("{} is given {what}", transfer.name))
@@ -201,7 +201,10 @@ impl<H: Host> Device<H> {
                     self.report_unwritten_input(task, address, bytes)
                 })
             }
-            Operation::Access { .. } => Ok(()),
+            Operation::Access { writes, results, .. } => {
+                writes.iter().zip(results).try_for_each(|(area, it)| memory.write(host, area, it))
+            }
+            Operation::Deferred(_) => Ok(()),
             Operation::Allocate(area) => memory.revive(area.address, task.gpu, area.width),
             Operation::Free(area) => memory.free(area.address),
         }

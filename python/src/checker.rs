@@ -1,52 +1,32 @@
 //! A set of flags, and the checks that are made under them.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use clap::Parser;
 use pyo3::prelude::*;
-use warpsift::command::session::{Session, SessionFlags};
-use warpsift::command::{Status, print_to_stderr};
+use warpsift::command::session::{Reported, Session, SessionFlags, Shared, locked};
+use warpsift::device::{Device, Host};
 use warpsift::ir::InputError;
 use warpsift::launch::load_target;
+use warpsift::python::arrays::{Allocation, overlapping};
+use warpsift::python::launch::Launch;
+use warpsift::python::{self, PythonHost, Request};
 use warpsift::sim::{Options, Simulator};
-use warpsift::{Case, Heading, Input, Loader, Outcome, render, unwritten};
+use warpsift::{Case, Heading, Input, Loader, render};
 
-use crate::kernel::{Kernel, Launch};
-use crate::memory::{self, Allocation, Place};
+use crate::interpreter::ThisProcess;
+use crate::kernel::Kernel;
 use crate::outcome::Checked;
-use crate::raise;
 use crate::wait::interruptible;
+use crate::{parsed, raise, raise_failure};
 
 #[derive(Parser)]
 #[command(no_binary_name = true, args_override_self = true)]
 struct Flags {
     #[command(flatten)]
     session: SessionFlags,
-    #[arg(long, default_value_t = Status::Findings.code())]
-    error_exitcode: u8,
-    script: Option<PathBuf>,
-    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    arguments: Vec<OsString>,
-}
-
-/// For the words after `warpsift run`: the script and its arguments, if they name a Python script.
-#[pyfunction]
-pub fn script_of(words: Vec<OsString>) -> PyResult<Option<Vec<OsString>>> {
-    let is_script = |path: &Path| warpsift::has_extension(path, &["py"]);
-    let Flags { script, arguments, .. } = match Flags::try_parse_from(&words) {
-        Ok(flags) => flags,
-        // The command would hand a script back to this module, for ever.
-        Err(usage) if usage.use_stderr() => {
-            let mut before_arguments = words.iter().take_while(|word| *word != "--");
-            let has_script = before_arguments.any(|word| is_script(word.as_ref()));
-            return if has_script { Err(refuse(usage)) } else { Ok(None) };
-        }
-        Err(_) => return Ok(None),
-    };
-    let script = script.filter(|path| is_script(path)).map(PathBuf::into_os_string);
-    Ok(script.map(|script| [script].into_iter().chain(arguments).collect()))
 }
 
 fn refuse(usage: clap::Error) -> PyErr {
@@ -56,52 +36,67 @@ fn refuse(usage: clap::Error) -> PyErr {
 
 #[pyclass(frozen, module = "warpsift._native")]
 pub struct Checker {
-    flags: SessionFlags,
+    pub flags: SessionFlags,
+    pub session: Shared,
+    /// Those of a whole check, of which a session gives each launch a part.
     options: Options,
-    error_exitcode: u8,
-    session: Mutex<Session>,
-}
-
-/// A panic leaves both a simulator and a session fit to go on.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn shown(text: &str, echo: bool, is_problem: bool) -> String {
-    if echo && !text.is_empty() {
-        print_to_stderr(&format!("{text}\n"));
-    }
-    if is_problem { render::plain(text) } else { String::new() }
+    /// Made at the first request.
+    device: Mutex<Option<Device<ThisProcess>>>,
 }
 
 #[pymethods]
 impl Checker {
     #[new]
     fn new(words: Vec<OsString>) -> PyResult<Self> {
-        let Flags { session: flags, error_exitcode, .. } =
-            Flags::try_parse_from(words).map_err(refuse)?;
-        let session = Mutex::new(Session::new(&flags).map_err(raise)?);
-        let options = flags.record.apply(flags.search.options());
-        Ok(Checker { flags, options, error_exitcode, session })
+        let flags = Flags::try_parse_from(words).map_err(refuse)?.session;
+        if flags.target.targets.len() > 1 {
+            return Err(raise(InputError::new("a program runs on one target at a time")));
+        }
+        let mut session = Session::new("python", &flags, flags.search.options()).map_err(raise)?;
+        (session.kept, session.launch_time_limit) = (Some(Vec::new()), flags.search.time_limit);
+        let (session, options) = (Arc::new(Mutex::new(session)), flags.search.options());
+        Ok(Checker { flags, session, options, device: Mutex::default() })
     }
 
-    /// The values of `--target`.
-    #[getter]
-    fn targets(&self) -> Vec<String> {
-        self.flags.target.targets.clone()
+    /// Answers a request on a device in this process. Returns the reply, and what kernels printed.
+    fn ask(&self, py: Python, request: &str) -> PyResult<(String, String)> {
+        let request = Request::parse(request.as_bytes()).map_err(raise)?;
+        let monitor = locked(&self.session).options.monitor.clone();
+        monitor.stop.store(false, Relaxed);
+        let work = || {
+            let mut device = locked(&self.device);
+            let device = match &mut *device {
+                Some(device) => device,
+                none => none.insert(self.new_device()?),
+            };
+            let stream = device.streams.legacy(0);
+            let answer = python::answer(device, stream, request);
+            Ok((python::reply(device, answer)?, std::mem::take(&mut device.host.printed)))
+        };
+        interruptible(py, &monitor, None, work)?.map_err(raise_failure)
     }
 
-    /// The values of `--set`.
-    #[getter]
-    fn settings(&self) -> Vec<(String, String)> {
-        self.flags.target.settings.clone()
+    /// The reports since the last call. With each come the text of what is new in it, unless it is
+    /// clean, and whether it is of a launch. One that could not be made has only its text.
+    fn take(&self) -> Vec<(Option<Checked>, String, bool)> {
+        let mut session = locked(&self.session);
+        let kept = session.kept.replace(Vec::new()).unwrap_or_default();
+        let taken = |Reported { outcome, before, text, is_of_launch }| {
+            let (options, time_limit) = (session.options.clone(), session.launch_time_limit);
+            let checked = Checked { outcome, before, replay_flags: None, options, time_limit };
+            let text = if checked.is_clean() { String::new() } else { render::plain(&text) };
+            (checked.outcome.result.is_ok().then_some(checked), text, is_of_launch)
+        };
+        kept.into_iter().map(taken).collect()
     }
 
-    /// A target with this checker's settings, as JSON.
-    fn describe(&self, name: &str) -> PyResult<String> {
-        let mut target = load_target(name, "".as_ref()).map_err(raise)?;
-        self.flags.target.loader().apply_settings(&mut target).map_err(raise)?;
-        Ok(render::json_line(&target))
+    fn summary(&self) -> String {
+        locked(&self.session).summary()
+    }
+
+    /// For `kernel_table`.
+    fn tally(&self) -> String {
+        render::json_line(&locked(&self.session).tally)
     }
 
     fn read(
@@ -116,17 +111,15 @@ impl Checker {
         Kernel::read(py, &loader, file, text)
     }
 
-    fn launch(&self, py: Python, kernel: &Kernel, launch: Launch, keep: bool) -> PyResult<Checked> {
-        let heading = Heading { name: launch.case.clone(), ..Heading::of_file(&launch.file) };
-        let (job, places) = kernel.job(py, &launch)?;
-        let mut case = Case::new(heading, job);
-        let mut checked = self.run(py, &kernel.simulator, &mut case)?;
-        // The caller's memory still holds the inputs, so a clean launch needs no copy of them.
-        if keep || !checked.is_clean() {
-            checked.before = Some(Case::new(case.heading, kernel.job(py, &launch)?.0));
-        }
-        memory::update(py, &launch.allocations, &places, &case.job)?;
-        Ok(checked)
+    fn launch(&self, py: Python, kernel: &Kernel, launch: &str) -> PyResult<Checked> {
+        let (launch, host): (Launch, _) = (parsed(launch)?, &self.host());
+        let groups = overlapping(launch.allocations.iter().enumerate());
+        let job = kernel.job(host, &launch, &groups).map_err(raise_failure)?;
+        let mut case = Case::new(Heading::of_file(&launch.file), job);
+        let before = Some(case.clone());
+        let checked = self.run(py, &kernel.simulator, &mut case)?;
+        kernel.update(host, &case.job, &groups).map_err(raise_failure)?;
+        Ok(Checked { before, ..checked })
     }
 
     /// Checks each case of an input that states its own launches. An allocation takes the place of
@@ -137,8 +130,9 @@ impl Checker {
         file: &str,
         text: Option<&str>,
         case: Option<String>,
-        allocations: Vec<Allocation>,
+        allocations: &str,
     ) -> PyResult<Vec<Checked>> {
+        let (allocations, host): (Vec<Allocation>, _) = (parsed(allocations)?, &self.host());
         let loader = Loader { case, ..self.flags.target.loader() };
         let jobs = self.options.jobs;
         let cases = py.detach(|| match text {
@@ -146,57 +140,38 @@ impl Checker {
             None => loader.list(file).into_iter().map(|case| case.read_on(jobs)).collect(),
         });
         let mut cases = cases.map_err(raise)?;
-        let bind_all = |case: &mut Case| allocations.iter().map(|it| bind(py, it, case)).collect();
-        let places: Vec<Vec<Place>> = cases.iter_mut().map(bind_all).collect::<PyResult<_>>()?;
+        let bind_all = |case: &mut Case| allocations.iter().map(|it| bind(host, it, case)).collect();
+        let places: Vec<Vec<usize>> = cases.iter_mut().map(bind_all).collect::<PyResult<_>>()?;
         let is_in_file = text.is_none() && allocations.is_empty();
-        let check = |(mut case, places): (Case, Vec<Place>)| {
+        let check = |(mut case, places): (Case, Vec<usize>)| {
             let before = Some(case.clone());
             let checked = self.run(py, &Mutex::default(), &mut case)?;
-            memory::update(py, &allocations, &places, &case.job)?;
+            for (allocation, index) in allocations.iter().zip(places) {
+                allocation.update(host, &case.job.buffers[index].bytes).map_err(raise_failure)?;
+            }
             let replay_flags = is_in_file.then(|| self.flags.search.for_replay());
             Ok(Checked { before, replay_flags, ..checked })
         };
         cases.into_iter().zip(places).map(check).collect()
     }
-
-    /// Counts a launch in the session, and returns the text of what is new in it, unless it is clean.
-    fn record(&self, checked: &Checked, echo: bool) -> PyResult<String> {
-        let text = locked(&self.session).add(&checked.outcome, checked.before.as_ref());
-        Ok(shown(&text.map_err(raise)?, echo, !checked.is_clean()))
-    }
-
-    /// Counts a launch that could not be checked.
-    fn record_failure(&self, file: &str, case: String, message: &str) -> PyResult<()> {
-        let heading = Heading { name: case, ..Heading::of_file(file) };
-        let outcome = Outcome { heading, result: Err(InputError::new(message)) };
-        locked(&self.session).add(&outcome, None).map(drop).map_err(raise)
-    }
-
-    /// Tells of unwritten elements that a line has read. Returns the text, if that is a new finding.
-    fn record_unwritten(&self, message: String, at: (String, u32), echo: bool) -> PyResult<String> {
-        let heading = Heading::of_file(&at.0);
-        let report =
-            unwritten::report(message, Some((at, "it is called here")), &self.options.note_policy);
-        let (is_finding, outcome) =
-            (!report.findings.is_empty(), Outcome { heading, result: Ok(report) });
-        let text = locked(&self.session).add_several(&outcome, None, 0).map_err(raise)?;
-        Ok(shown(&text, echo, is_finding))
-    }
-
-    fn summary(&self) -> String {
-        locked(&self.session).summary()
-    }
-
-    /// Completes the session's report, and returns its exit status.
-    fn finish(&self) -> PyResult<u8> {
-        Ok(match locked(&self.session).finish().map_err(raise)? {
-            Status::Findings => self.error_exitcode,
-            status => status.code(),
-        })
-    }
 }
 
 impl Checker {
+    fn host(&self) -> ThisProcess {
+        ThisProcess::new(self.flags.target.loader(), self.session.clone())
+    }
+
+    fn new_device(&self) -> Result<Device<ThisProcess>, InputError> {
+        let host = self.host();
+        let name = host.loader().targets.first().map_or(python::DEFAULT_TARGET, |it| it);
+        let mut target = load_target(name, "".as_ref())?;
+        host.loader().apply_settings(&mut target)?;
+        let has_48_bit_addresses = target.name.starts_with("gfx");
+        let mut device = locked(&self.session).device(host, target.into());
+        device.memory.has_48_bit_addresses = has_48_bit_addresses;
+        Ok(device)
+    }
+
     fn run(&self, py: Python, simulator: &Mutex<Simulator>, case: &mut Case) -> PyResult<Checked> {
         let options = Options { monitor: Arc::default(), ..case.options(&self.options) };
         let time_limit = self.flags.search.time_limit;
@@ -208,19 +183,19 @@ impl Checker {
     }
 }
 
-fn bind(py: Python, allocation: &Allocation, case: &mut Case) -> PyResult<Place> {
+/// Returns the index of its buffer.
+fn bind(host: &ThisProcess, allocation: &Allocation, case: &mut Case) -> PyResult<usize> {
     let (name, buffers) = (&allocation.name, &mut case.job.buffers);
     let Some(index) = buffers.iter().position(|buffer| buffer.name == *name) else {
         let known = buffers.iter().map(|buffer| buffer.name.as_str());
         let error = InputError::new(format!("{} has no buffer `{name}`", case.heading.file));
         return Err(raise(error.suggesting(name, known)));
     };
-    let (buffer, given) = (&mut buffers[index], allocation.len());
+    let (buffer, given) = (&mut buffers[index], allocation.bytes as usize);
     if buffer.bytes.len() != given {
         let message = format!("`{name}` has {} bytes, and its array {given}", buffer.bytes.len());
         return Err(raise(InputError::new(message)));
     }
     buffer.unwritten = None;
-    buffer.bytes.copy_from_slice(allocation.contents(py));
-    Ok(Place { buffer: index, offset: 0 })
+    host.read_into(allocation.address, &mut buffer.bytes).map(|()| index).map_err(raise_failure)
 }

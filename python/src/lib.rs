@@ -3,29 +3,40 @@
 //! Options arrive as the command's own flags, so that both front ends parse and refuse alike.
 
 mod checker;
+mod interpreter;
 mod kernel;
-mod memory;
 mod outcome;
+#[cfg(target_os = "linux")]
+mod server;
 mod wait;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use serde::de::DeserializeOwned;
 use warpsift::baseline::Recorder;
-use warpsift::files;
+use warpsift::command::tally::Tally;
+use warpsift::device::Failure;
+use warpsift::{files, python};
 use warpsift::render::{self, Body, Record};
 
-pyo3::create_exception!(
-    warpsift,
-    InputError,
-    pyo3::exceptions::PyValueError,
-    "Input that is bad, or that warpsift does not model."
-);
+pyo3::import_exception!(warpsift_hooks.errors, InputError);
 
 fn raise(error: warpsift::ir::InputError) -> PyErr {
-    let text = render::plain(&render::error(&error));
-    InputError::new_err(text.trim_start_matches("error: ").trim_end().to_owned())
+    InputError::new_err(python::message_of(&error))
+}
+
+/// For the interpreter's own memory, which refuses nothing but by an error.
+fn raise_failure(failure: Failure) -> PyErr {
+    match failure {
+        Failure::Unsupported(error) => raise(error),
+        other => InputError::new_err(format!("{other:?}")),
+    }
+}
+
+fn parsed<T: DeserializeOwned>(text: &str) -> PyResult<T> {
+    serde_json::from_str(text).map_err(|error| InputError::new_err(error.to_string()))
 }
 
 /// Runs a command line, whose first word is the program's name, and returns its exit status.
@@ -34,18 +45,12 @@ fn command(py: Python, words: Vec<OsString>) -> u8 {
     py.detach(|| warpsift::command::main(words))
 }
 
-/// On Linux, returns in a fork whose descendants end with this process. Call it before any thread
-/// is started.
+/// The table of the kernels that some checkers have checked.
 #[pyfunction]
-fn continue_below_reaper() -> PyResult<()> {
-    // SAFETY: this thread is attached, and the interpreter is told of the fork as `os.fork` tells it.
-    #[cfg(target_os = "linux")]
-    unsafe {
-        pyo3::ffi::PyOS_BeforeFork();
-        warpsift::continue_below_reaper().inspect_err(|_| pyo3::ffi::PyOS_AfterFork_Parent())?;
-        pyo3::ffi::PyOS_AfterFork_Child();
-    }
-    Ok(())
+fn kernel_table(tallies: Vec<String>) -> PyResult<String> {
+    let mut all = Tally::default();
+    tallies.iter().try_for_each(|one| parsed(one).map(|it| all.merge(it)))?;
+    Ok(all.to_string())
 }
 
 /// One SARIF log of reports in their JSON form.
@@ -55,8 +60,7 @@ fn sarif(lines: Vec<String>) -> PyResult<String> {
 }
 
 fn records(lines: &[String]) -> PyResult<Vec<Record>> {
-    let records: Result<_, _> = lines.iter().map(|it| serde_json::from_str(it)).collect();
-    records.map_err(|error| InputError::new_err(error.to_string()))
+    lines.iter().map(|line| parsed(line)).collect()
 }
 
 /// Writes the findings that these reports let pass, and returns a line that says so.
@@ -88,13 +92,13 @@ fn write_report(path: PathBuf, text: &str) -> PyResult<()> {
 mod _native {
     #[pymodule_export]
     use super::{
-        InputError, check_report, checker::Checker, checker::script_of, command,
-        continue_below_reaper, kernel::Kernel, outcome::Checked, sarif, write_baseline,
-        write_report,
+        check_report, checker::Checker, command, kernel::Kernel, kernel_table, outcome::Checked,
+        sarif, write_baseline, write_report,
     };
 
+    #[cfg(target_os = "linux")]
+    #[pymodule_export]
+    use super::server::Server;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
-    #[pymodule_export]
-    const UNWRITTEN: u32 = super::memory::UNWRITTEN;
 }

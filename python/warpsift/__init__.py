@@ -7,10 +7,11 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from warpsift_hooks.errors import InputError
+
 from . import _native
 from ._check import check, check_all
 from ._flags import Options
-from ._native import InputError
 from .report import FindingsError, Report
 
 if TYPE_CHECKING:

@@ -1,18 +1,20 @@
 """`check`: one scenario, launch file or compiled kernel, on the caller's arrays."""
 
 import functools
+import json
 import os
 import re
+import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
+from warpsift_hooks.errors import InputError
+from warpsift_hooks.memory import Allocation, Argument, Memory, is_tensor
+
 from . import _native
 from ._flags import Options, flags_of
-from ._memory import Allocation, Argument, Launch, Memory, Shape, is_tensor
-from ._native import InputError
 from .report import Report
 
 Source = str | os.PathLike[str]
@@ -57,18 +59,17 @@ def check(
     checker, code = (_read if text is None else _read_once)(flags, file, text, kernel)
     memory = Memory()
     passed = [_argument(memory, f"arg{index}", value) for index, value in enumerate(arguments)]
-    launch = Launch(
-        file=file,
-        case="",
-        grid=_shape(grid),
-        block=None if block is None else _shape(block),
-        cluster=None if cluster is None else _shape(cluster),
-        shared_bytes=shared_bytes,
-        cooperative=cooperative,
-        allocations=memory.allocations,
-        arguments=passed,
-    )
-    checked = checker.launch(code, launch, keep=True)
+    launch = {
+        "file": file,
+        "grid": _shape(grid),
+        "block": None if block is None else _shape(block),
+        "cluster": None if cluster is None else _shape(cluster),
+        "shared_bytes": shared_bytes,
+        "cooperative": bool(cooperative),
+        "allocations": memory.allocations,
+        "arguments": passed,
+    }
+    checked = checker.launch(code, json.dumps(launch, default=int))
     memory.update_devices()
     return Report(checked)
 
@@ -85,7 +86,7 @@ def check_all(
     memory = Memory()
     bound = [_buffer(memory, name, array) for name, array in (buffers or {}).items()]
     checker = _native.Checker(flags_of(options, target=target))
-    cases = checker.check(*_file_and_text(source), case, bound)
+    cases = checker.check(*_file_and_text(source), case, json.dumps(bound))
     memory.update_devices()
     return [Report(checked) for checked in cases]
 
@@ -114,7 +115,7 @@ def _read(
 _read_once = functools.lru_cache(maxsize=64)(_read)
 
 
-def _shape(extent: Extent) -> Shape:
+def _shape(extent: Extent) -> tuple[int, int, int]:
     axes = list(extent) if isinstance(extent, Sequence) else [extent]
     if not 1 <= len(axes) <= 3 or not all(0 <= axis < 2**32 for axis in axes):
         raise InputError(f"a shape is one to three numbers of 32 bits, not {extent!r}")
@@ -123,14 +124,14 @@ def _shape(extent: Extent) -> Shape:
 
 
 def _argument(memory: Memory, name: str, value: Any) -> Argument:
-    if value is None:
-        return 0
     # A NumPy scalar says how wide it is, which a parameter declared as bits does not.
-    if isinstance(value, np.generic):
-        return value.tobytes()
-    if isinstance(value, int | float | bytes):
-        return value
-    return memory.pointer(name, value)
+    if isinstance(value, np.generic | bytes):
+        return {"bytes": list(value if type(value) is bytes else value.tobytes())}
+    if isinstance(value, int | None):
+        return {"integer": int(value or 0)}
+    if isinstance(value, float):
+        return {"float": struct.unpack("Q", struct.pack("d", value))[0]}
+    return {"pointer": memory.pointer(name, value)}
 
 
 def _buffer(memory: Memory, name: str, array: Any) -> Allocation:
@@ -138,4 +139,4 @@ def _buffer(memory: Memory, name: str, array: Any) -> Allocation:
     if not (array.is_contiguous() if is_tensor(array) else array.flags.c_contiguous):
         raise InputError(f"the array for `{name}` is not contiguous")
     whole = memory.allocations[index]
-    return replace(whole, name=name, bytes=whole.bytes[offset : offset + array.nbytes])
+    return {**whole, "name": name, "address": whole["address"] + offset, "bytes": array.nbytes}

@@ -21,7 +21,7 @@ class Options(TypedDict, total=False):
     time_limit: float
 
 
-def flags_of(options: Options, **others: str | os.PathLike[str] | None) -> list[str]:
+def flags_of(options: Options, **others: object) -> list[str]:
     if unknown := sorted(options.keys() - Options.__optional_keys__):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     words = []

@@ -1,4 +1,4 @@
-"""`pytest --warpsift`: every Triton launch is checked, and a finding fails its test.
+"""`pytest --warpsift`: every launch is checked, and a finding fails its test.
 
 Each phase of a test has a simulation of its own, so no verdict depends on the order of the tests
 or on how pytest-xdist shares them out.
@@ -7,19 +7,19 @@ or on how pytest-xdist shares them out.
 import hashlib
 import re
 import shlex
+import sys
 from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
+from warpsift_hooks.errors import InputError
+
 from . import _native
 from ._flags import flags_of
+from ._simulation import DEFAULT_TARGET, Simulation, StandInSimulation, TritonSimulation
 
-if TYPE_CHECKING:
-    from .triton import Simulation
-
-_DEFAULT_TARGET = "sm_90"
 _LONGEST_FOLDER_NAME = 100
 
 
@@ -28,9 +28,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--warpsift",
         nargs="?",
-        const=_DEFAULT_TARGET,
+        const=DEFAULT_TARGET,
         metavar="TARGET",
-        help=f"Check Triton kernels with no GPU, as --warpsift=TARGET or on {_DEFAULT_TARGET}",
+        help=f"Check GPU kernels with no GPU, as --warpsift=TARGET or on {DEFAULT_TARGET}",
     )
     group.addoption(
         "--warpsift-flags",
@@ -69,12 +69,12 @@ def pytest_load_initial_conftests(
     """Starts before any conftest file, which may ask whether there is a GPU."""
     if "--warpsift" in args:
         # Otherwise the path in `pytest --warpsift tests` would be taken for a target.
-        args[:] = [f"{word}={_DEFAULT_TARGET}" if word == "--warpsift" else word for word in args]
+        args[:] = [f"{word}={DEFAULT_TARGET}" if word == "--warpsift" else word for word in args]
         parser.parse_known_args(args, namespace=early_config.known_args_namespace)
     if early_config.known_args_namespace.warpsift is not None:
         try:
             early_config.pluginmanager.register(_Plugin(early_config), "warpsift-checks")
-        except (_native.InputError, ImportError) as error:
+        except (InputError, ImportError) as error:
             raise pytest.UsageError(f"--warpsift: {error}") from None
 
 
@@ -88,6 +88,10 @@ class _Plugin:
         self._found: list[str] = []
         self._known: list[str] = []
         self._said = ""
+        self._tallies: list[str] = []
+        self._has_run_tests = False
+        # Once torch has loaded NVIDIA's own libraries, it is too late.
+        self._has_stand_in = sys.platform == "linux" and "torch" not in sys.modules
         self._latest: Simulation | None = None
         # It holds the launches that are made while modules are imported.
         self._outside_tests = self._simulation("collection", False, {}).__enter__()
@@ -97,9 +101,7 @@ class _Plugin:
     def _path(self, given: str | None) -> Path | None:
         return self._folder / given if given else None
 
-    def _simulation(self, name: str, raises: bool, options: Any) -> "Simulation":
-        from .triton import Simulation
-
+    def _simulation(self, name: str, raises: bool, options: Any) -> Simulation:
         flags = [f"--target={self._options.warpsift}", *shlex.split(self._options.warpsift_flags)]
         flags += flags_of(
             options,
@@ -109,11 +111,14 @@ class _Plugin:
         if self._options.warpsift_save:
             folder = self._folder / self._options.warpsift_save / _folder_name(name)
             flags.append(f"--save-launch={folder}")
-        return Simulation(flags, raises=raises, echo=False, keeps_reports=True)
+        # The stand-in keeps the target that it began with.
+        is_on_stand_in = self._has_stand_in and "set" not in options
+        return (StandInSimulation if is_on_stand_in else TritonSimulation)(flags, raises=raises)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self) -> Generator[None, Any, pytest.CollectReport]:
         report = yield
+        self._outside_tests.settle()
         news = self._outside_tests.problems[self._reported :]
         self._reported += len(news)
         if news:
@@ -155,7 +160,9 @@ class _Plugin:
         report = yield
         launches = self._latest.reports if self._latest else []
         found = [one.to_json() for one in launches if not one.is_clean]
-        report.warpsift = (len(launches), found, self._recorded(launches))
+        count = self._latest.launches if self._latest else 0
+        tallies = [self._latest.checker.tally()] if self._latest and count else []
+        report.warpsift = (count, found, self._recorded(launches), tallies)
         problems = self._latest.problems if self._latest else []
         if problems and report.skipped and not hasattr(report, "wasxfail"):
             report.outcome, report.longrepr = "failed", "\n".join(problems)
@@ -168,7 +175,9 @@ class _Plugin:
         return [one.to_json() for one in launches if one.notes or one.stopped]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        launches, found, known = getattr(report, "warpsift", (0, [], []))
+        launches, found, known, tallies = getattr(report, "warpsift", (0, [], [], []))
+        self._has_run_tests = True
+        self._tallies += tallies
         self._known += known
         self._launches += launches
         self._found += found
@@ -176,6 +185,10 @@ class _Plugin:
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         if hasattr(session.config, "workerinput"):
             return
+        self._launches += self._outside_tests.launches
+        self._tallies.append(self._outside_tests.checker.tally())
+        if self._has_run_tests and not self._launches and exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if path := self._path(self._options.warpsift_write_baseline):
             known = self._known + self._recorded(self._outside_tests.reports)
             has_ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
@@ -188,7 +201,10 @@ class _Plugin:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         counts = f"launches checked: {self._launches}, not clean: {len(self._found)}"
+        terminalreporter.write(_native.kernel_table(self._tallies))
         terminalreporter.write_line(f"warpsift on {self._options.warpsift}: {counts}")
+        if self._has_run_tests and not self._launches:
+            terminalreporter.write_line("warpsift: no launch was checked, so the run fails", red=True)
         terminalreporter.write(self._said)
 
 
@@ -200,7 +216,7 @@ def _marked(item: pytest.Item) -> dict[str, Any]:
     return {name: value for marker in reversed(markers) for name, value in marker.kwargs.items()}
 
 
-def _hold_to(expected: set[str], simulation: "Simulation") -> None:
+def _hold_to(expected: set[str], simulation: Simulation) -> None:
     """A test that expects findings must have each kind, and nothing else that is not their effect."""
     __tracebackhide__ = True
     causes = {finding.kind for finding in simulation.findings}

@@ -55,6 +55,9 @@ pub mod nvcc;
 pub mod pass_fuzz;
 pub mod placement;
 pub mod properties;
+#[cfg(not(target_family = "wasm"))]
+#[doc(hidden)]
+pub mod python;
 pub mod render;
 pub mod repair;
 pub mod scenario;
@@ -70,11 +73,7 @@ mod status;
 pub use case::{Case, Heading, Outcome};
 pub use load::{Loader, Pending, open, parse_shape};
 pub use parallel::in_order;
-#[cfg(target_os = "linux")]
-#[doc(hidden)]
-pub use process::continue_below_reaper;
 pub use status::Status;
-pub use warpsift_device::unwritten;
 pub use warpsift_readers::{Input, has_extension, launch};
 pub use {
     warpsift_device as device, warpsift_ir as ir, warpsift_models as models, warpsift_sim as sim,

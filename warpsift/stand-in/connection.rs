@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::{orders, wire};
+use crate::{orders, queries, wire};
 
 unsafe extern "C" {
     fn fflush(file: *mut c_void) -> c_int;
@@ -66,17 +66,24 @@ pub fn call(request: &mut wire::Request) -> u64 {
 }
 
 /// Tells of something that is no function's call.
-pub fn tell(event: u64, [a, b, c]: [u64; 3]) -> u64 {
+pub fn tell(event: u64, operands: [u64; 3]) -> u64 {
+    call(&mut request_of(event, operands))
+}
+
+fn request_of(event: u64, [a, b, c]: [u64; 3]) -> wire::Request {
     let mut request = [0; 3 + wire::WORDS];
     request[..6].copy_from_slice(&[event, 0, 0, a, b, c]);
-    call(&mut request)
+    request
 }
 
 fn converse(socket: &UnixStream, request: &wire::Request) -> io::Result<u64> {
     wire::send(socket, *request)?;
     loop {
         match wire::receive::<5>(socket)? {
-            [wire::RETURN, value, ..] => return Ok(value),
+            [wire::RETURN, value, device, flags, _] => {
+                queries::remember(device, flags);
+                return Ok(value);
+            }
             // SAFETY: warpsift passes on only what the program gave it for the purpose.
             order => wire::send(socket, [unsafe { orders::obey(order, socket) }?])?,
         }
@@ -91,9 +98,11 @@ fn socket() -> io::Result<ManuallyDrop<UnixStream>> {
     };
     // SAFETY: it stays open while this thread lives.
     let socket = ManuallyDrop::new(unsafe { UnixStream::from_raw_fd(socket) });
-    while let Some(&registration) = process.registrations.get(process.sent) {
-        process.sent += 1;
-        converse(&socket, &registration)?;
+    let count = process.registrations.len();
+    let sent = std::mem::replace(&mut process.sent, count);
+    if let unsent @ [_, ..] = &process.registrations[sent..] {
+        let operands = [unsent.as_ptr() as u64, unsent.len() as u64, 0];
+        converse(&socket, &request_of(wire::REGISTRATIONS, operands))?;
     }
     Ok(socket)
 }

@@ -1,6 +1,6 @@
 //! What a program loads in place of NVIDIA's libraries. `build.rs` compiles it.
 //!
-//! It knows no function's meaning: it sends each call to warpsift, and does what warpsift asks
+//! Apart from a few queries, it knows no function's meaning: it sends each call to warpsift, and does what warpsift asks
 //! until the answer comes. So a program that corrupts its heap or crashes loses no finding. Every
 //! library passes its calls to the driver's, so that a process has one device.
 
@@ -9,6 +9,7 @@ mod configurations;
 mod connection;
 mod guards;
 mod orders;
+mod queries;
 #[path = "../src/cuda/wire.rs"]
 mod wire;
 
@@ -67,6 +68,6 @@ fn pass_on(request: &mut wire::Request) -> u64 {
 extern "C" fn warpsift_forward(request: &mut wire::Request) -> u64 {
     match REGISTRATIONS.contains(&request[0]) {
         true => connection::register(request),
-        false => connection::call(request),
+        false => queries::answer(request).unwrap_or_else(|| connection::call(request)),
     }
 }

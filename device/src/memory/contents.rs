@@ -26,6 +26,26 @@ impl From<Vec<u8>> for Contents {
     }
 }
 
+impl Contents {
+    /// Into so many of one size.
+    pub fn split(self, count: usize) -> Vec<Contents> {
+        if count == 1 {
+            return vec![self];
+        }
+        let each = self.bytes.len() / count;
+        let part = |index: usize| {
+            let range = index * each..(index + 1) * each;
+            let unwritten = self.unwritten.as_ref().map(|bits| {
+                let mut own = ByteMask::repeat(false, each);
+                own[..].copy_from_bitslice(&bits[range.clone()]);
+                own
+            });
+            Contents { bytes: self.bytes[range].to_vec(), unwritten }
+        };
+        (0..count).map(part).collect()
+    }
+}
+
 fn unwritten_in(buffer: &Buffer, range: Range<usize>) -> Option<&BitSlice> {
     buffer.unwritten.as_ref().map(|bits| &bits[range]).filter(|bits| bits.any())
 }
@@ -66,24 +86,34 @@ impl Memory {
     /// Must follow every change to a buffer.
     pub(crate) fn has_changed(&mut self, index: usize) {
         let allocation = self.allocations.get_mut(&self.buffers[index].address);
-        allocation.into_iter().for_each(|it| (it.digest, it.filled_with) = (None, None));
+        allocation.into_iter().for_each(|it| (it.digest, it.filled_with, it.is_changed) = (None, None, true));
     }
 
     pub fn read(&self, host: &impl Host, area: &Area) -> Answer<Contents> {
-        self.check_bounds(area.hull())?;
-        let mut all = Contents::from(vec![0; area.bytes() as usize]);
-        if !is_on_device(area.address) {
-            Memory::rows(area)
-                .try_for_each(|(at, part)| host.read_into(at, &mut all.bytes[part]))?;
-            return Ok(all);
-        }
-        for (index, bytes, part) in self.pieces(area)? {
-            all.bytes[part.clone()].copy_from_slice(&self.buffers[index].bytes[bytes.clone()]);
-            if let Some(bits) = unwritten_in(&self.buffers[index], bytes) {
-                let own =
-                    all.unwritten.get_or_insert_with(|| ByteMask::repeat(false, all.bytes.len()));
-                own[part].copy_from_bitslice(bits);
+        self.read_all(host, std::slice::from_ref(area))
+    }
+
+    /// One area after another.
+    pub fn read_all(&self, host: &impl Host, areas: &[Area]) -> Answer<Contents> {
+        areas.iter().try_for_each(|area| self.check_bounds(area.hull()))?;
+        let size = areas.iter().map(Area::bytes).sum::<u64>() as usize;
+        let (mut all, mut start) = (Contents::from(vec![0; size]), 0);
+        for area in areas {
+            let moved = |part: Range<usize>| start + part.start..start + part.end;
+            if !is_on_device(area.address) {
+                Memory::rows(area)
+                    .try_for_each(|(at, part)| host.read_into(at, &mut all.bytes[moved(part)]))?;
+            } else {
+                for (index, bytes, part) in self.pieces(area)? {
+                    let (buffer, part) = (&self.buffers[index], moved(part));
+                    all.bytes[part.clone()].copy_from_slice(&buffer.bytes[bytes.clone()]);
+                    if let Some(bits) = unwritten_in(buffer, bytes) {
+                        let own = all.unwritten.get_or_insert_with(|| ByteMask::repeat(false, size));
+                        own[part].copy_from_bitslice(bits);
+                    }
+                }
             }
+            start += area.bytes() as usize;
         }
         Ok(all)
     }

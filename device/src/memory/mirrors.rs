@@ -66,6 +66,7 @@ impl Memory {
         let whole = buffer.address..buffer.address + allocation.bytes;
         let mut stale = std::mem::take(&mut allocation.stale);
         match allocation.kind {
+            Kind::Lent => {}
             Kind::Registered => stale.insert(whole.clone()),
             _ => stale.extend(host.take_touched(whole.clone())?),
         }

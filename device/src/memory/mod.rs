@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use hashbrown::HashMap;
 use rangemap::RangeSet;
-use warpsift_ir::{Buffer, ByteMask, Description, Type, address};
+use warpsift_ir::{Buffer, ByteMask, Description, Shape, Type, address};
 
 pub use self::contents::Contents;
 use crate::{Answer, Callers, Code, Handle, Ordinal};
@@ -20,6 +20,8 @@ pub const CAPACITY: u64 = 16 << 30;
 /// Freed buffers are kept within these limits, so that a finding can name them.
 const MOST_FREED: usize = 64;
 const MOST_FREED_BYTES: u64 = 256 << 20;
+/// Past so many times either, one goes even if a task that used it may still race.
+const MOST_NEEDED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -30,6 +32,8 @@ pub enum Kind {
     Variable,
     /// What the program has mapped into addresses that it reserved.
     Mapped,
+    /// A copy of the caller's own memory, for one launch. It may lie at any address.
+    Lent,
     /// The last three lie in the host.
     Pinned,
     /// Pinned, but allocated by the program.
@@ -51,6 +55,7 @@ pub struct Allocation {
     /// Of its contents, until they change: a digest, and the value of every byte if that is one.
     digest: Option<u128>,
     filled_with: Option<u8>,
+    is_changed: bool,
 }
 
 #[derive(Default)]
@@ -172,13 +177,38 @@ impl Memory {
             _ if kind.is_in_host() => u32::MAX,
             _ => 1 << gpu,
         };
-        let (number, stale) = (self.allocations_made, RangeSet::new());
+        let (number, (stale, digest, filled_with, is_changed)) =
+            (self.allocations_made, Default::default());
         let allocation =
-            Allocation { kind, gpu, bytes, users, number, stale, digest: None, filled_with: None };
+            Allocation { kind, gpu, bytes, users, number, stale, digest, filled_with, is_changed };
         *self.used_bytes.entry(gpu).or_default() += allocation.counted_bytes();
         self.allocations.insert(buffer.address, allocation);
         let index = self.buffers.partition_point(|other| other.address < buffer.address);
         self.buffers.insert(index, buffer);
+    }
+
+    pub fn lend(&mut self, buffer: Buffer, gpu: Ordinal) {
+        let bytes = buffer.bytes.len() as u64;
+        self.insert(buffer, Kind::Lent, gpu, bytes);
+    }
+
+    /// Forgets what was lent, and returns its bytes if a task has written any.
+    pub fn give_back(&mut self, address: u64) -> Option<Vec<u8>> {
+        let index = self.index_of(address)?;
+        let bytes = std::mem::take(&mut self.buffers[index].bytes);
+        self.remove(address)?.is_changed.then_some(bytes)
+    }
+
+    /// Says what reports are to call the allocation that starts here, and what it holds.
+    pub fn describe(&mut self, address: u64, name: &str, element: Type, shape: Shape) {
+        let Some(index) = self.index_of(address) else { return };
+        let buffer = &mut self.buffers[index];
+        name.clone_into(&mut buffer.name);
+        buffer.description.is_unnamed = false;
+        if buffer.bytes.len().is_multiple_of(element.bytes()) {
+            (buffer.element, buffer.description.is_untyped) = (element, false);
+            buffer.description.shape = shape;
+        }
     }
 
     /// Forgets an allocation at once. No task may be using it.
@@ -197,6 +227,7 @@ impl Memory {
         self.index_of(address).into_iter().for_each(|index| self.buffers[index].freed = true);
         *self.used_bytes.entry(gpu).or_default() -= bytes;
         self.freed.push_back((address, bytes));
+        self.evict_past(MOST_NEEDED, |_| false);
         Ok(())
     }
 
@@ -219,8 +250,13 @@ impl Memory {
 
     /// Drops the oldest freed buffers that are past the limits, as long as none is needed.
     pub(crate) fn evict(&mut self, is_needed: impl Fn(u64) -> bool) {
-        while self.freed.len() > MOST_FREED
-            || self.freed.iter().skip(1).map(|&(_, bytes)| bytes).sum::<u64>() > MOST_FREED_BYTES
+        self.evict_past(1, is_needed);
+    }
+
+    fn evict_past(&mut self, times: usize, is_needed: impl Fn(u64) -> bool) {
+        while self.freed.len() > times * MOST_FREED
+            || self.freed.iter().skip(1).map(|&(_, bytes)| bytes).sum::<u64>()
+                > times as u64 * MOST_FREED_BYTES
         {
             match self.freed.pop_front_if(|&mut (address, _)| !is_needed(address)) {
                 Some((oldest, _)) => self.remove(oldest),
@@ -245,6 +281,6 @@ impl Memory {
 
 impl Allocation {
     fn counted_bytes(&self) -> u64 {
-        if self.kind.is_in_host() { 0 } else { self.bytes }
+        if self.kind.is_in_host() || self.kind == Kind::Lent { 0 } else { self.bytes }
     }
 }

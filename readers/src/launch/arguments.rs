@@ -31,6 +31,24 @@ pub struct Call {
     pub arguments: Vec<Argument>,
 }
 
+impl Call {
+    /// On stream 0, with no workspace yet.
+    pub fn launch(&self, module: &Arc<Module>, kernel: FunctionId) -> Result<Launch, InputError> {
+        check_count(module, kernel, self.arguments.len())?;
+        let parameters = parameters_of(module, kernel);
+        let mut launch = Launch::new(module.clone(), kernel, self.grid, self.block);
+        launch.arguments = vec![0; parameters.iter().map(|p| p.bytes.end).max().unwrap_or(0)];
+        for (argument, parameter) in self.arguments.iter().zip(parameters) {
+            let bytes = argument.encode(parameter)?;
+            launch.arguments[parameter.bytes.clone()].copy_from_slice(&bytes);
+        }
+        launch.cluster = self.cluster.unwrap_or(launch.cluster);
+        launch.dynamic_shared_bytes = self.shared_bytes;
+        launch.cooperative = self.cooperative;
+        Ok(launch)
+    }
+}
+
 impl Argument {
     pub(super) fn encode(&self, parameter: &Parameter) -> Result<Vec<u8>, InputError> {
         let (name, size) = (&parameter.name, parameter.bytes.len());
@@ -89,16 +107,7 @@ pub fn add_launch<'j>(
     kernel: FunctionId,
     call: &Call,
 ) -> Result<&'j mut Launch, InputError> {
-    check_count(module, kernel, call.arguments.len())?;
-    let parameters = parameters_of(module, kernel);
-    let mut launch = Launch::new(module.clone(), kernel, call.grid, call.block);
-    launch.arguments = vec![0; parameters.iter().map(|p| p.bytes.end).max().unwrap_or(0)];
-    for (argument, parameter) in call.arguments.iter().zip(parameters) {
-        launch.arguments[parameter.bytes.clone()].copy_from_slice(&argument.encode(parameter)?);
-    }
-    launch.cluster = call.cluster.unwrap_or(launch.cluster);
-    launch.dynamic_shared_bytes = call.shared_bytes;
-    launch.cooperative = call.cooperative;
+    let mut launch = call.launch(module, kernel)?;
     if call.cooperative {
         launch.workspace = job.add_buffer(WORKSPACE, Type::U32, vec![0; WORKSPACE_BYTES]).address;
     }

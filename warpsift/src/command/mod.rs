@@ -24,6 +24,7 @@ mod replay;
 mod run;
 mod scenarios;
 pub mod session;
+pub mod tally;
 mod targets;
 mod test;
 pub mod watch;

@@ -1,10 +1,9 @@
 //! `warpsift run`: a whole program, with its launches checked.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-use std::sync::PoisonError;
+use std::sync::{Arc, Mutex};
 use std::sync::atomic::Ordering::Relaxed;
 
 use clap::Args;
@@ -13,16 +12,15 @@ use signal_hook::low_level;
 use warpsift_ir::InputError;
 use warpsift_readers::has_extension;
 
-use super::session::SessionFlags;
+use super::session::{Session, SessionFlags, locked};
+use super::watch::Watch;
 use super::{Status, print_to_stderr};
 use crate::cuda::{DeviceFlags, Ending, Selection, Settings, StandIn};
-use crate::process;
+use crate::python;
 
 const SOURCE_EXTENSIONS: [&str; 6] = ["cu", "hip", "cpp", "cc", "cxx", "c"];
 /// A shell adds it to the number of the signal that ended a program.
 const SIGNALLED: u8 = 128;
-/// Holds the id of a process that has become Python.
-const HANDED_OVER: &str = "WARPSIFT_HANDED_OVER";
 
 /// Run a CUDA or HIP program or a Python script with no GPU, and check its launches
 #[derive(Args)]
@@ -88,36 +86,42 @@ pub fn run(mut arguments: Arguments) -> Result<u8, InputError> {
     if arguments.program.is_empty() && !arguments.arguments.is_empty() {
         arguments.program = arguments.arguments.remove(0);
     }
-    let Arguments { program, session: flags, .. } = &arguments;
-    if has_extension(program, &["py"]) {
-        return Err(hand_to_python());
-    }
+    let is_script = has_extension(&arguments.program, &["py"]);
+    let flags = &arguments.session;
     if flags.target.targets.len() > 1 {
         return Err(InputError::new("a program runs on one target at a time"));
     }
-    let (options, _watch) = flags.search.start();
+    let options = flags.search.options();
+    let (whole, each) =
+        if is_script { (None, flags.search.time_limit) } else { (flags.search.time_limit, None) };
+    let _watch = Watch::start(&options.monitor, whole);
     for signal in [SIGTERM, SIGHUP] {
         let monitor = options.monitor.clone();
         // SAFETY: the handler only stores to an atomic.
         unsafe { low_level::register(signal, move || monitor.stop.store(true, Relaxed)) }
             .map_err(|error| InputError::new(format!("cannot handle signals: {error}")))?;
     }
-    let name = program.display().to_string();
-    let settings = Settings::new(
-        &name,
-        flags,
-        (arguments.selection.clone(), arguments.device.clone()),
-        options,
-    )?;
-    let ending = build_and_run(&arguments, &settings)?;
-    let mut session = settings.session.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let own = describe(&ending);
+    let (name, mut loader) = (arguments.program.display().to_string(), flags.target.loader());
+    if is_script && loader.targets.is_empty() {
+        loader.targets.push(python::DEFAULT_TARGET.to_owned());
+    }
+    let mut session = Session::new(&name, flags, options)?;
+    session.launch_time_limit = each;
+    let session = Arc::new(Mutex::new(session));
+    let choices = (arguments.selection.clone(), arguments.device.clone());
+    let ending = build_and_run(&arguments, &Settings::new(&name, loader, choices, session.clone()))?;
+    let (mut session, own) = (locked(&session), describe(&ending));
     if !matches!(ending, Ending::Exited(_)) {
         session.mark_incomplete();
+    }
+    if is_script {
+        print_to_stderr(&session.tally.to_string());
     }
     print_to_stderr(&session.summary());
     Ok(match session.finish()? {
         Status::Findings if arguments.error_exitcode != 0 => arguments.error_exitcode,
+        // A script that finds no use for the GPU falls back to the CPU without a word.
+        Status::Clean if is_script && own == 0 && !session.has_launches() => Status::Error.code(),
         Status::Findings | Status::Clean => own,
         Status::Inconclusive if matches!(ending, Ending::Killed { .. }) => own,
         status => status.code(),
@@ -126,18 +130,30 @@ pub fn run(mut arguments: Arguments) -> Result<u8, InputError> {
 
 fn build_and_run(arguments: &Arguments, settings: &Settings) -> Result<Ending, InputError> {
     let stand_in = StandIn::install()?;
-    let program = match Path::new(&arguments.program) {
+    let mut program = match Path::new(&arguments.program) {
         source if has_extension(source, &SOURCE_EXTENSIONS) => {
-            stand_in.build(source, &arguments.nvcc, settings)?
+            match stand_in.build(source, &arguments.nvcc, settings)? {
+                Some(built) => Command::new(built),
+                None => return Ok(Ending::Stopped),
+            }
+        }
+        script if has_extension(script, &["py"]) => {
+            if !script.is_file() {
+                let message = format!("cannot read {}: there is no such file", script.display());
+                return Err(InputError::new(message));
+            }
+            let mut python = python::command();
+            python.arg("--").arg(script);
+            python
         }
         // The system would look for a bare name on `PATH` alone.
         built if built.is_file() && built.components().count() == 1 => {
-            Some(Path::new(".").join(built))
+            Command::new(Path::new(".").join(built))
         }
-        built => Some(built.to_owned()),
+        built => Command::new(built),
     };
-    let run = |program: PathBuf| stand_in.run(&program, &arguments.arguments, settings);
-    program.map_or(Ok(Ending::Stopped), run)
+    program.args(&arguments.arguments);
+    stand_in.run(program, settings)
 }
 
 /// Says how the program ended, unless it exited, and returns the status that stands for that.
@@ -154,25 +170,4 @@ fn describe(ending: &Ending) -> u8 {
             Status::Inconclusive.code()
         }
     }
-}
-
-/// Replaces this process, and so returns only if it cannot.
-fn hand_to_python() -> InputError {
-    // The package hands back a command line that it does not understand.
-    let own_id = std::process::id().to_string();
-    if std::env::var(HANDED_OVER).is_ok_and(|handed| handed == own_id) {
-        return InputError::new("one of these flags is for CUDA programs, not for Python scripts");
-    }
-    // Python's own status for a missing module is 1, which would read as a finding.
-    let finds_package = "import importlib.util as u; raise SystemExit(not u.find_spec('warpsift'))";
-    let mut probe = Command::new("python3");
-    probe.args(["-c", finds_package]);
-    if process::output(probe, None).is_ok_and(|(status, _)| !status.success()) {
-        return InputError::new("python3 does not have the warpsift package")
-            .with_help("install it with `pip install .` in a checkout");
-    }
-    let words = std::env::args_os().skip_while(|word| word != "run");
-    let mut python = Command::new("python3");
-    let error = python.args(["-m", "warpsift"]).args(words).env(HANDED_OVER, own_id).exec();
-    InputError::new(format!("cannot run python3: {error}"))
 }

@@ -4,14 +4,19 @@
 //! only counted. Running the program and checking its launches is the caller's job.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::num::{NonZeroU32, ParseIntError};
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use warpsift_ir::{InputError, NoteClass, Scope};
+use warpsift_device::{Checked, Device, Host};
+use warpsift_ir::{InputError, NoteClass, Scope, Target};
 use warpsift_readers::launch::counted;
-use warpsift_sim::{Coverage, Finding, Note, Report, Verdict};
+use warpsift_sim::{Coverage, Finding, Note, Options, Report, Verdict};
 
 use super::flags::{Format, OutputFlags, RecordFlag, SearchFlags, TargetFlags};
 use super::printer::Printer;
+use super::tally::Tally;
 use super::{Status, print_to_stderr};
 use crate::baseline::Recorder;
 use crate::render::{self, Record};
@@ -23,6 +28,12 @@ pub struct SessionFlags {
     /// Write each launch that has a new finding as a folder in DIR, for `warpsift check`
     #[arg(long, value_name = "DIR")]
     pub save_launch: Option<PathBuf>,
+    /// Save the clean launches too
+    #[arg(long)]
+    pub save_clean: bool,
+    /// How many configurations of a Triton autotuner are checked for each key, or `all`
+    #[arg(long, value_name = "N", default_value = "4", value_parser = parse_count)]
+    pub autotune: u32,
     #[command(flatten)]
     pub target: TargetFlags,
     #[command(flatten)]
@@ -33,9 +44,44 @@ pub struct SessionFlags {
     pub output: OutputFlags,
 }
 
+fn parse_count(text: &str) -> Result<u32, ParseIntError> {
+    if text == "all" { Ok(u32::MAX) } else { text.parse().map(NonZeroU32::get) }
+}
+
+/// A program has many kernels, so each gets this fraction of the search that `check` gives one.
+const SEARCHES_PER_BUDGET: u64 = 16;
+
 type Line = (String, u32);
+pub type Shared = Arc<Mutex<Session>>;
+
+/// A panic ends the run or the call, and what it leaves is fit to go on or to drop.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A report, for a caller that shows it itself.
+pub struct Reported {
+    pub outcome: Outcome,
+    /// The launch with its buffers as they were before it ran.
+    pub before: Option<Case>,
+    /// What is new in it, which may be nothing.
+    pub text: String,
+    pub is_of_launch: bool,
+}
 
 pub struct Session {
+    /// What its launches are checked under.
+    pub options: Options,
+    pub launch_time_limit: Option<Duration>,
+    pub autotune: u32,
+    /// With `Some`, reports are put here and not on stderr.
+    pub kept: Option<Vec<Reported>>,
+    /// Why the last launch could not be checked.
+    pub failure: Option<InputError>,
+    pub tally: Tally,
+    program: String,
+    settings: Vec<(String, String)>,
+    saves_clean: bool,
     folder: Option<PathBuf>,
     replay_flags: Vec<String>,
     format: Format,
@@ -54,11 +100,22 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(flags: &SessionFlags) -> Result<Self, InputError> {
+    /// `program` is as the user named it.
+    pub fn new(program: &str, flags: &SessionFlags, options: Options) -> Result<Self, InputError> {
         let OutputFlags { format, output } = &flags.output;
         let is_printed = *format != Format::Text || output.is_some();
+        let budget = options.budget / SEARCHES_PER_BUDGET;
         let printer = Printer::new(*format, flags.output.open()?);
         Ok(Session {
+            options: Options { budget, ..flags.record.apply(options) },
+            launch_time_limit: None,
+            autotune: flags.autotune,
+            kept: None,
+            failure: None,
+            tally: Tally::default(),
+            program: program.to_owned(),
+            settings: flags.target.settings.clone(),
+            saves_clean: flags.save_clean,
             folder: flags.save_launch.clone(),
             replay_flags: flags.search.for_replay(),
             format: *format,
@@ -73,14 +130,45 @@ impl Session {
         })
     }
 
-    /// Counts a launch, and returns the text of what is new in it, which is empty if nothing is.
-    /// `before` is the launch with its buffers as they were before it ran.
-    pub fn add(&mut self, outcome: &Outcome, before: Option<&Case>) -> Result<String, InputError> {
-        self.add_several(outcome, before, 1)
+    /// One that checks launches as this session asks.
+    pub fn device<H: Host>(&self, host: H, target: Arc<Target>) -> Device<H> {
+        let mut device = Device::new(host, target, self.options.clone());
+        device.time_limit = self.launch_time_limit;
+        device
     }
 
-    /// As [`Self::add`], for launches that were checked together, or for none.
-    pub fn add_several(
+    /// Whether it wants the inputs of a launch that is clean, or of one that is not.
+    pub fn saves(&self, is_clean: bool) -> bool {
+        (self.folder.is_some() || self.kept.is_some()) && (self.saves_clean || !is_clean)
+    }
+
+    pub fn report(&mut self, checked: Checked) -> Result<(), InputError> {
+        let Checked { name, file, kernels, elapsed, mut result, revised, before } = checked;
+        let heading = Heading { name, ..Heading::of_file(file.as_ref().unwrap_or(&self.program)) };
+        let settings = self.settings.clone();
+        let before = before.map(|job| Case { settings, ..Case::new(heading.clone(), job) });
+        match &mut result {
+            Ok(report) => {
+                report.findings.iter_mut().for_each(quote_sources);
+                self.tally.add(&kernels, elapsed);
+            }
+            Err(error) => self.failure = Some(error.clone()),
+        }
+        let outcome = Outcome { heading, result };
+        self.revise(&outcome, revised);
+        let text = self.add(&outcome, before.as_ref(), kernels.len())?;
+        match &mut self.kept {
+            Some(kept) => {
+                kept.push(Reported { outcome, before, text, is_of_launch: !kernels.is_empty() })
+            }
+            None if text.is_empty() => {}
+            None => print_to_stderr(&format!("{text}\n")),
+        }
+        Ok(())
+    }
+
+    /// Counts launches that were checked together, or none. Returns the text of what is new.
+    fn add(
         &mut self,
         outcome: &Outcome,
         before: Option<&Case>,
@@ -96,12 +184,19 @@ impl Session {
         let known = outcome.result.iter().flat_map(|it| &it.notes).filter(|it| it.is_in_baseline());
         self.in_baseline.extend(known.filter_map(|note| Some(note.waived.as_ref()?.id.clone())));
         let news = self.news(outcome);
-        let text = match &news {
-            Some(Outcome { result: Ok(report), .. }) if has_only_notes(report) => {
+        let is_new_fault = news.as_ref().is_some_and(|it| !it.result.as_ref().is_ok_and(has_only_notes));
+        let saved = before.filter(|_| is_new_fault || self.saves_clean);
+        let saved = saved.map(|case| self.save(case)).transpose()?.flatten();
+        let text = match (&news, saved) {
+            (None, _) => String::new(),
+            (Some(Outcome { result: Ok(report), .. }), _) if !is_new_fault => {
                 Vec::from_iter(report.notes.iter().map(render::note)).join("\n")
             }
-            Some(news) => self.save_and_render(news, before)?,
-            None => String::new(),
+            (Some(news), None) => render::outcome(&without_replay(news), &[]),
+            (Some(news), Some(file)) => {
+                let heading = Heading { file, flags: Vec::new(), ..news.heading.clone() };
+                render::outcome(&Outcome { heading, ..news.clone() }, &self.replay_flags)
+            }
         };
         let is_listed = self.format == Format::Json && launches > 0;
         let printed = if is_listed { Some(outcome) } else { news.as_ref() };
@@ -112,7 +207,7 @@ impl Session {
     }
 
     /// Counts so many launches, which were clean alone, by an outcome that they have together.
-    pub fn revise(&mut self, outcome: &Outcome, launches: usize) {
+    fn revise(&mut self, outcome: &Outcome, launches: usize) {
         let Ok(report) = &outcome.result else { return };
         let worse = (report.verdict.into(), report.coverage == Coverage::Sampled);
         let clean =
@@ -153,16 +248,20 @@ impl Session {
         is_new
     }
 
-    fn save_and_render(&self, news: &Outcome, before: Option<&Case>) -> Result<String, InputError> {
-        let Some((folder, case)) = self.folder.as_ref().zip(before) else {
-            return Ok(render::outcome(&without_replay(news), &[]));
-        };
+    /// Returns its launch file, if there is a folder for those.
+    fn save(&self, case: &Case) -> Result<Option<String>, InputError> {
+        let Some(folder) = &self.folder else { return Ok(None) };
         let mut free = (1u64..).map(|number| folder.join(format!("launch-{number}")));
         let own = free.find(|path| !path.exists()).expect("the numbers outlast any folder");
-        case.save(&own, false)?;
-        let file = own.join("launch.toml").display().to_string();
-        let heading = Heading { file, flags: Vec::new(), ..news.heading.clone() };
-        Ok(render::outcome(&Outcome { heading, result: news.result.clone() }, &self.replay_flags))
+        case.save(&own, false).map(|()| Some(own.join("launch.toml").display().to_string()))
+    }
+
+    pub fn has_folder(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    pub fn has_launches(&self) -> bool {
+        !self.statuses.is_empty()
     }
 
     pub fn status(&self) -> Status {
@@ -230,4 +329,13 @@ pub fn without_replay(outcome: &Outcome) -> Outcome {
         finding.effects.iter_mut().for_each(|effect| effect.replay.clear());
     }
     outcome
+}
+
+/// Gives each of a finding's places in the host's code the text of its file.
+fn quote_sources(finding: &mut Finding) {
+    let accesses = finding.accesses.iter_mut().map(|access| &mut access.location);
+    let places = accesses.chain(finding.related.iter_mut().map(|label| &mut label.location));
+    for place in places.filter(|place| place.text.is_none() && place.column == 0) {
+        place.text = crate::Input::open(place.file.as_ref()).ok().map(|input| input.text);
+    }
 }

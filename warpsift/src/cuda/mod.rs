@@ -11,26 +11,23 @@ mod code;
 mod host;
 mod process;
 mod selection;
+mod serving;
 mod server;
 mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use warpsift_device::{Checked, MOST_GPUS};
-use warpsift_ir::InputError;
-use warpsift_sim::Options;
+use warpsift_device::MOST_GPUS;
+use warpsift_sim::Monitor;
 
 pub use process::{Ending, StandIn};
 pub use selection::Selection;
 
-use crate::command::print_to_stderr;
-use crate::command::session::{Session, SessionFlags};
-use crate::{Case, Heading, Loader, Outcome};
+use crate::Loader;
+use crate::command::session::{Shared, locked};
 
 /// What sources are compiled for when no target is named.
 const DEFAULT_ARCHITECTURE: u32 = 90;
-/// A program has many kernels, so each gets this fraction of the search that `check` gives one.
-const SEARCHES_PER_BUDGET: u64 = 16;
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Device", about = None, long_about = None)]
@@ -44,53 +41,41 @@ pub struct DeviceFlags {
     leak_check: bool,
 }
 
+impl Default for DeviceFlags {
+    fn default() -> Self {
+        DeviceFlags { devices: 1, leak_check: false }
+    }
+}
+
 /// What all the processes of one run share.
 pub struct Settings {
     /// As the user named it.
     program: String,
     loader: Loader,
-    options: Options,
+    monitor: Arc<Monitor>,
     selection: Selection,
     device: DeviceFlags,
-    saves: bool,
-    pub session: Mutex<Session>,
-}
-
-/// A panic ends the run once its thread is joined, so what it leaves need only be fit to drop.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    session: Mutex<Shared>,
 }
 
 impl Settings {
     pub fn new(
         program: &str,
-        flags: &SessionFlags,
+        loader: Loader,
         (selection, device): (Selection, DeviceFlags),
-        options: Options,
-    ) -> Result<Self, InputError> {
-        let options =
-            Options { budget: options.budget / SEARCHES_PER_BUDGET, ..flags.record.apply(options) };
-        Ok(Settings {
-            program: program.to_owned(),
-            loader: flags.target.loader(),
-            options,
-            selection,
-            device,
-            saves: flags.save_launch.is_some(),
-            session: Mutex::new(Session::new(flags)?),
-        })
+        session: Shared,
+    ) -> Self {
+        let monitor = locked(&session).options.monitor.clone();
+        let (program, session) = (program.to_owned(), Mutex::new(session));
+        Settings { program, loader, monitor, selection, device, session }
     }
 
-    fn report(&self, checked: Checked) -> Result<(), InputError> {
-        let Checked { name, result, launches, revised, before } = checked;
-        let heading = Heading { name, ..Heading::of_file(&self.program) };
-        let before = before.map(|job| Case::new(heading.clone(), job));
-        let (outcome, mut session) = (Outcome { heading, result }, locked(&self.session));
-        session.revise(&outcome, revised);
-        let text = session.add_several(&outcome, before.as_ref(), launches)?;
-        if !text.is_empty() {
-            print_to_stderr(&format!("{text}\n"));
-        }
-        Ok(())
+    fn session(&self) -> Shared {
+        locked(&self.session).clone()
+    }
+
+    /// Later reports go there.
+    pub fn report_to(&self, session: Shared) {
+        *locked(&self.session) = session;
     }
 }

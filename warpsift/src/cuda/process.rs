@@ -1,19 +1,21 @@
 //! Builds a program against the stand-in, runs it, and leaves nothing of either behind.
 
 use std::ffi::{OsStr, OsString};
-use std::net::Shutdown;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, io, thread};
 
+use include_dir::{Dir, include_dir};
 use warpsift_ir::InputError;
 use warpsift_models::targets::capability;
 use warpsift_readers::has_extension;
 
 use super::server::Server;
+use super::serving::Threads;
 use super::{DEFAULT_ARCHITECTURE, Settings, build_hip, wire};
 use crate::files::Scratch;
 use crate::process::Family;
@@ -43,6 +45,10 @@ const LINK_NAMES: [(&str, &str); 5] = [
     ("libcublasLt.so", "libcublasLt.so.13"),
     ("libcuda.so", "libcuda.so.1"),
 ];
+/// What Python's frameworks need besides, in an interpreter that may not have our package.
+static HOOKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/stand-in/warpsift_hooks");
+const PYTHON_FOLDER: &str = "python";
+const SOCKET: &str = "socket";
 const ARCHITECTURE_OPTIONS: [&str; 4] =
     ["-arch", "--gpu-architecture", "-gencode", "--generate-code"];
 const TICK: Duration = Duration::from_millis(2);
@@ -65,15 +71,13 @@ fn cannot(action: &str) -> impl Fn(io::Error) -> InputError {
     move |error| InputError::new(format!("cannot {action}: {error}"))
 }
 
-/// Puts an entry at the front of a list in the environment.
-fn prepend(command: &mut Command, variable: &str, first: &OsStr) {
-    let all = [Some(first.to_owned()), command_variable(command, variable)];
-    command.env(variable, Vec::from_iter(all.into_iter().flatten()).join(OsStr::new(":")));
-}
-
-fn command_variable(command: &Command, variable: &str) -> Option<OsString> {
-    let set = command.get_envs().find(|(name, _)| *name == variable).and_then(|(_, value)| value);
-    set.map(OsStr::to_owned).or_else(|| env::var_os(variable)).filter(|value| !value.is_empty())
+fn install_hooks(folder: &Scratch, hooks: &Dir) -> io::Result<()> {
+    for file in hooks.files().filter(|file| has_extension(file.path(), &["py"])) {
+        // Python runs the module of this name as it starts, if it is at the top of its path.
+        let package = if file.path() == "sitecustomize.py" { "" } else { "warpsift_hooks" };
+        folder.write(Path::new(PYTHON_FOLDER).join(package).join(file.path()), file.contents())?;
+    }
+    hooks.dirs().try_for_each(|inner| install_hooks(folder, inner))
 }
 
 /// PTX alone, for the target if that names an architecture.
@@ -93,6 +97,7 @@ impl StandIn {
             .try_for_each(|(name, bytes)| folder.write(name, bytes))
             .map_err(&failed)?;
         LINK_NAMES.iter().try_for_each(|(link, name)| folder.link(link, name)).map_err(&failed)?;
+        install_hooks(&folder, &HOOKS).map_err(&failed)?;
         Ok(StandIn { folder })
     }
 
@@ -152,58 +157,56 @@ impl StandIn {
         Ok(nvcc)
     }
 
-    fn command(&self, program: &Path, arguments: &[OsString], socket: &Path) -> Command {
-        let (mut command, folder) = (Command::new(program), self.folder.plain_path());
-        command.args(arguments).env(wire::SOCKET_VARIABLE, socket);
-        prepend(&mut command, "LD_LIBRARY_PATH", folder.as_os_str());
-        // A search path inside the program would otherwise win.
-        for (name, _) in LIBRARIES {
-            prepend(&mut command, "LD_PRELOAD", folder.join(name).as_os_str());
-        }
-        command
+    /// What a process needs in order to load the stand-in and the hooks, and to reach warpsift.
+    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
+        let folder = self.folder.plain_path();
+        // A search path inside the program would win over `LD_LIBRARY_PATH`.
+        let preloaded = self.libraries().into_iter().map(PathBuf::into_os_string);
+        let lists = [
+            ("LD_PRELOAD", Vec::from_iter(preloaded)),
+            ("LD_LIBRARY_PATH", vec![folder.clone().into()]),
+            ("LIBRARY_PATH", vec![folder.clone().into()]),
+            ("PYTHONPATH", vec![folder.join(PYTHON_FOLDER).into()]),
+        ];
+        let in_front = |(variable, mut entries): (&'static str, Vec<OsString>)| {
+            entries.extend(env::var_os(variable).filter(|value| !value.is_empty()));
+            (variable, entries.join(OsStr::new(":")))
+        };
+        let socket = (wire::SOCKET_VARIABLE, folder.join(SOCKET).into());
+        lists.into_iter().map(in_front).chain([socket]).collect()
+    }
+
+    /// The driver comes first.
+    pub fn libraries(&self) -> Vec<PathBuf> {
+        LIBRARIES.iter().rev().map(|(name, _)| self.folder.plain_path().join(name)).collect()
+    }
+
+    pub fn listen(&self) -> Result<UnixListener, InputError> {
+        UnixListener::bind(self.folder.plain_path().join(SOCKET)).map_err(cannot("open a socket"))
     }
 
     /// Runs a program, and answers each of its processes that uses the runtime.
-    pub fn run(
-        &self,
-        program: &Path,
-        arguments: &[OsString],
-        settings: &Settings,
-    ) -> Result<Ending, InputError> {
-        let socket = self.folder.plain_path().join("socket");
-        let listener = UnixListener::bind(&socket).map_err(cannot("open a socket"))?;
+    pub fn run(&self, mut program: Command, settings: &Settings) -> Result<Ending, InputError> {
+        let listener = self.listen()?;
         listener.set_nonblocking(true).map_err(cannot("open a socket"))?;
-        let family = Family::start(self.command(program, arguments, &socket), Some(&self.folder));
-        let mut family = family.map_err(cannot(&format!("run {}", settings.program)))?;
-        let answerer = &Server::new(settings);
+        let name = program.get_program().display().to_string();
+        program.envs(self.environment());
+        let family = Family::start(program, Some(&self.folder));
+        let mut family = family.map_err(cannot(&format!("run {name}")))?;
+        let server = &Server::new(settings);
         thread::scope(|scope| {
-            let (mut servers, mut results) = (Vec::new(), Vec::new());
+            let mut threads = Threads::new(scope, server);
             let status = supervise(&mut family, settings, || {
                 while let Ok((socket, _)) = listener.accept() {
-                    let connection = Connection(socket.try_clone()?);
-                    let own = Connection(socket.try_clone()?);
-                    let server = thread::Builder::new().stack_size(STACK_BYTES);
-                    let server = server.spawn_scoped(scope, move || {
-                        let _hangs_up = own;
-                        answerer.serve(socket)
-                    })?;
-                    servers.push((connection, server));
+                    threads.start(socket)?;
                 }
-                // A program may start any number of threads, one after another.
-                let ended = servers.extract_if(.., |(_, server)| server.is_finished());
-                results.extend(
-                    ended.map(|(_, server)| server.join()).filter(|it| !matches!(it, Ok(Ok(())))),
-                );
                 Ok(())
             });
             drop(family);
-            let servers = Vec::from_iter(servers.into_iter().map(|(_, server)| server));
-            for result in results.into_iter().chain(servers.into_iter().map(|it| it.join())) {
-                result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            }
+            threads.finish()?;
             Ok(match status.map_err(cannot("wait for the program"))? {
                 None => Ending::Stopped,
-                Some(_) if settings.options.monitor.should_stop() => Ending::Stopped,
+                Some(_) if settings.monitor.should_stop() => Ending::Stopped,
                 Some(status) => match status.signal() {
                     Some(signal) => Ending::Killed { signal },
                     None => Ending::Exited(status.code().unwrap_or(wire::ABANDONED) as u8),
@@ -211,18 +214,19 @@ impl StandIn {
             })
         })
     }
-}
 
-/// As much as the main thread has, which the limits on nesting are set for.
-const STACK_BYTES: usize = 8 << 20;
-
-/// Hangs up when it is dropped, whoever else holds the socket.
-struct Connection(UnixStream);
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        // It fails only if the other end has gone already.
-        let _ = self.0.shutdown(Shutdown::Both);
+    /// Answers this process itself, and its children, for as long as it lasts.
+    pub fn serve_in_background(self, settings: Arc<Settings>) -> Result<(), InputError> {
+        let listener = self.listen()?;
+        let serve = move || {
+            let (_kept, server) = (self, &Server::new(&settings));
+            thread::scope(|scope| {
+                let mut threads = Threads::new(scope, server);
+                // A process whose thread cannot start finds its socket closed.
+                listener.incoming().flatten().for_each(|socket| _ = threads.start(socket));
+            })
+        };
+        thread::Builder::new().spawn(serve).map(drop).map_err(cannot("start a thread"))
     }
 }
 
@@ -232,11 +236,11 @@ fn supervise(
     settings: &Settings,
     mut chore: impl FnMut() -> io::Result<()>,
 ) -> io::Result<Option<ExitStatus>> {
-    while !settings.options.monitor.should_stop() {
+    while !settings.monitor.should_stop() {
         chore()?;
         if let Some(status) = family.try_wait()? {
             // Ctrl-C reaches the program too, and is no fault of its own.
-            return Ok(Some(status).filter(|_| !settings.options.monitor.should_stop()));
+            return Ok(Some(status).filter(|_| !settings.monitor.should_stop()));
         }
         thread::sleep(TICK);
     }

@@ -48,9 +48,7 @@ impl<'a> Server<'a> {
     pub fn serve(&self, socket: UnixStream) -> Result<(), InputError> {
         match self.converse(&Arc::new(socket)) {
             Err(Failure::Unsupported(error)) => {
-                let checked =
-                    Checked { result: Err(error), ..Checked::of_call(Default::default()) };
-                self.settings.report(checked)
+                locked(&self.settings.session()).report(Checked::of_error(error))
             }
             _ => Ok(()),
         }
@@ -68,7 +66,8 @@ impl<'a> Server<'a> {
             }
             let value = value.inspect_err(|_| locked(&shared.state).is_over = true)?;
             // The next read tells if it has gone.
-            let _ = wire::send(socket, [wire::RETURN, value, 0, 0, 0]);
+            let [device, flags] = locked(&shared.state).runtime.local_answers(request[1]);
+            let _ = wire::send(socket, [wire::RETURN, value, device, flags, 0]);
         }
         if known != 0 {
             return Ok(());
@@ -98,7 +97,7 @@ impl<'a> Server<'a> {
     ) -> Answer<u64> {
         let (mut state, mut blocked) = (locked(&shared.state), None::<Blocked>);
         loop {
-            if state.is_over || self.settings.options.monitor.should_stop() {
+            if state.is_over || self.settings.monitor.should_stop() {
                 return Err(Failure::Ended);
             }
             state.runtime.device.host.caller = Some(socket.clone());

@@ -29,8 +29,11 @@ pub const NOT_A_GUARD: u64 = 0;
 pub const RESUME: u64 = 1;
 pub const RESUME_FOR_ONE_STEP: u64 = 2;
 pub const STEPPED: u64 = u64::MAX - 2;
+/// So many requests lie at this address. A large library makes tens of thousands.
+pub const REGISTRATIONS: u64 = u64::MAX - 3;
 
-/// Return this value to the caller.
+/// Return this value to the caller. Unless the next operand is 0, the thread has no error, its device
+/// is one less, and the one after holds that device's flags: it may answer such queries itself.
 pub const RETURN: u64 = 0;
 /// Start the thread that calls host functions.
 pub const START_CALLBACKS: u64 = 1;

@@ -61,8 +61,10 @@ impl Scratch {
     }
 
     #[cfg(target_os = "linux")]
-    pub fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        std::fs::write(self.path().join(name), bytes)
+    pub fn write(&self, name: impl AsRef<Path>, bytes: &[u8]) -> io::Result<()> {
+        let path = self.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        std::fs::write(path, bytes)
     }
 
     #[cfg(target_os = "linux")]

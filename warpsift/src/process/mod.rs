@@ -5,16 +5,12 @@
 #![allow(clippy::disallowed_methods)]
 
 #[cfg(target_os = "linux")]
-mod fork;
-#[cfg(target_os = "linux")]
 mod reaper;
 
 use std::io::{self, Read};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 
 use crate::files::Scratch;
-#[cfg(target_os = "linux")]
-pub use fork::continue_below_reaper;
 
 pub struct Family {
     child: Child,

@@ -45,21 +45,6 @@ impl Reaper {
         Ok(Reaper { line })
     }
 
-    /// Forks a reaper, and the program below it. Gives the reaper's id, or `None` in the program.
-    ///
-    /// # Safety
-    /// The program has only the calling thread, so no other may hold a lock that it will need.
-    pub unsafe fn fork() -> io::Result<Option<(Reaper, pid_t)>> {
-        stop_ignoring_children();
-        let (line, far_end) = UnixStream::pair()?;
-        line.set_nonblocking(true)?;
-        // SAFETY: `split` runs in the child, with an open descriptor.
-        match unsafe { libc::fork() } {
-            -1 => Err(io::Error::last_os_error()),
-            0 => unsafe { split(far_end.as_raw_fd(), far_end.as_raw_fd()) }.map(|()| None),
-            id => Ok(Some((Reaper { line }, id))),
-        }
-    }
 
     /// The reaper sends it just before it ends.
     pub fn programs_status(&self) -> Option<ExitStatus> {

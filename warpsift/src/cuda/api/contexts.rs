@@ -96,6 +96,16 @@ impl Runtime<'_> {
         self.make_current(call, primary(gpu));
     }
 
+    /// The last operands of [`crate::cuda::wire::RETURN`].
+    pub fn local_answers(&self, thread: u64) -> [u64; 2] {
+        let own = self.threads.get(&thread).filter(|it| it.last_error.is_none());
+        let context = own.and_then(|it| it.contexts.last()).filter(|_| self.unfetched.is_empty());
+        let is_active = |gpu: &Ordinal| self.contexts.retained.get(gpu).is_some_and(|&it| it > 0);
+        let gpu = context.and_then(|&it| self.gpu_of(it).ok().filter(|&gpu| primary(gpu) == it));
+        let flags = |gpu| self.contexts.flags.get(&gpu).copied().unwrap_or(0);
+        gpu.filter(is_active).map_or([0; 2], |gpu| [gpu + 1, flags(gpu)].map(u64::from))
+    }
+
     /// What comes before every call: the first chooses the target, and a failed GPU refuses most.
     pub(super) fn admit(&mut self, call: &Call) -> Answer {
         let is_among = |starts: &[&str]| starts.iter().any(|start| call.stem.starts_with(start));
@@ -106,7 +116,7 @@ impl Runtime<'_> {
                 return Code::NotInitialised.unless(is_allowed, "`cuInit` has not been called");
             }
             self.device.target = properties::choose_target(&mut self.device.host, call.is_hip)?;
-            self.device.memory.has_48_bit_addresses = call.is_hip;
+            self.device.memory.has_48_bit_addresses = self.device.target.name.starts_with("gfx");
             self.contexts.is_initialised = true;
         }
         let is_query = is_among(&[
@@ -131,7 +141,7 @@ impl Runtime<'_> {
         let is_restricted = !is_query && self.thread(call).is_for_callbacks;
         Code::NotPermitted.unless(!is_restricted, "a host function may not use the device")?;
         let passes = is_query
-            || is_among(&["DeviceReset", "DevicePrimaryCtx", "Init", "Get"])
+            || is_among(&["DeviceReset", "DevicePrimaryCtx", "Init", "Get", "Warpsift"])
             || (is_among(&["Ctx"]) && call.stem != "CtxSynchronize");
         let fault = self.device.fault_of(self.gpu(call)).filter(|_| !passes);
         fault.map_or(Ok(()), |code| Err(Failure::Faulted(code)))

@@ -69,6 +69,12 @@ impl Runtime<'_> {
         if self.host().read(identity, 4)? != RUNTIME_S_TABLE {
             return Err(Code::NotSupported.because(""));
         }
+        if self.host().python.is_some() {
+            let message = "a library has the CUDA runtime linked statically, as CuPy, Warp and JAX \
+                do, and that rests on the driver's undocumented interface";
+            let help = "launch the kernel from torch, Numba or cuda.core, or give `warpsift check` its source";
+            return Err(InputError::new(message).with_help(help).into());
+        }
         let caller =
             self.device.host.callers()?.pop().map(|(file, line)| format!(" (from {file}:{line})"));
         let message = format!(

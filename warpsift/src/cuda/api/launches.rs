@@ -124,7 +124,7 @@ impl Runtime<'_> {
             dependent: asked.dependent,
             ..Launch::new(kernel.module.clone(), kernel.function, asked.grid, asked.block)
         };
-        Ok(Work::Kernel(Arc::new(KernelLaunch { kernel: id, launch })))
+        Ok(Work::Kernel(Arc::new(KernelLaunch { kernel: id, launch, heading: None })))
     }
 
     fn arguments(&mut self, id: KernelId, asked: &Configuration) -> Answer<Vec<u8>> {

@@ -20,6 +20,7 @@ mod modules;
 mod pointers;
 mod pools;
 mod properties;
+mod python;
 mod refusals;
 mod registration;
 mod streams;
@@ -35,7 +36,7 @@ use warpsift_device::{
 use warpsift_ir::InputError;
 
 use super::host::Process;
-use super::{Settings, wire};
+use super::{Settings, locked, wire};
 
 /// Sorted.
 static FUNCTIONS: LazyLock<Vec<&str>> =
@@ -60,6 +61,7 @@ pub struct Runtime<'a> {
     captures: HashMap<Handle, (u64, u32)>,
     /// Where data that was handed to the program lies in its memory.
     constants: HashMap<Vec<u8>, u64>,
+    tensors: python::Tensors,
 }
 
 #[derive(Default)]
@@ -165,7 +167,7 @@ impl<'a> Runtime<'a> {
         let mut host = Process::new(settings, process)?;
         let target = properties::choose_target(&mut host, false)?;
         Ok(Runtime {
-            device: Device::new(host, target, settings.options.clone()),
+            device: locked(&settings.session()).device(host, target),
             calls_back: false,
             threads: Default::default(),
             contexts: Default::default(),
@@ -178,6 +180,7 @@ impl<'a> Runtime<'a> {
             queried: Default::default(),
             captures: Default::default(),
             constants: Default::default(),
+            tensors: Default::default(),
         })
     }
 
@@ -195,6 +198,11 @@ impl<'a> Runtime<'a> {
         let value = match event {
             wire::NEXT_CALLBACK => self.next_callback(thread, a, is_retry)?,
             wire::STEPPED => self.device.host_has_stepped().map(|()| 0)?,
+            wire::REGISTRATIONS => {
+                let words = self.host().read_words(a, b.saturating_mul(request.len() as u64))?;
+                words.as_chunks().0.iter().try_for_each(|it| self.answer(*it, false).map(drop))?;
+                0
+            }
             wire::FAULT => {
                 let is_in_callback =
                     self.threads.get(&thread).is_some_and(|it| it.is_for_callbacks);
@@ -243,6 +251,7 @@ impl<'a> Runtime<'a> {
         let families: &[Family<'a>] = match call.api {
             Api::Blas => &[Self::blas_call],
             _ => &[
+                Self::python_call,
                 Self::launch_call,
                 Self::stream_call,
                 Self::copy_call,
@@ -284,13 +293,12 @@ impl<'a> Runtime<'a> {
     /// Checks what a process that has ended had launched.
     pub fn finish(&mut self) -> Answer {
         self.report_unfetched()?;
-        match self.device.finish()? {
-            0 => self.report_leaks(None),
-            launches => {
-                let result = crate::Outcome::never_started(Default::default()).result;
-                let checked = warpsift_device::Checked::of_call(Default::default());
-                self.device.host.report(warpsift_device::Checked { result, launches, ..checked })
-            }
+        let kernels = self.device.finish()?;
+        if kernels.is_empty() {
+            return self.report_leaks(None);
         }
+        let result = crate::Outcome::never_started(Default::default()).result;
+        let checked = warpsift_device::Checked::of_call(Default::default());
+        self.device.host.report(warpsift_device::Checked { result, kernels, ..checked })
     }
 }

@@ -104,7 +104,7 @@ pub fn choose_target(host: &mut Process, is_hip: bool) -> Answer<Arc<Target>> {
     // A chip's name ends in its minor version and its stepping.
     let of_chip =
         |name: &str| name.strip_prefix("gfx")?.get(..name.len().checked_sub(4)?)?.parse().ok();
-    let of_chip = of_chip(&target.name).filter(|_| is_hip);
+    let of_chip = of_chip(&target.name);
     host.capability = of_chip.or(capability(&name)).unwrap_or(newest);
     Ok(Arc::new(target))
 }

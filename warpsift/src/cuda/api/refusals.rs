@@ -62,6 +62,12 @@ impl Runtime<'_> {
                 Code::InvalidValue
             }
             Err(Failure::Faulted(code)) => code,
+            // In Python these are exceptions, and a suite goes on to its next test.
+            Err(Failure::Unsupported(error)) if self.host().python.is_some() => {
+                self.device.host.report(Checked::of_error(error))?;
+                Code::NotSupported
+            }
+            Err(Failure::Ended) if self.host().python.is_some() => Code::LaunchFailure,
             Err(other) => return Err(other),
         };
         if call.api == Api::Runtime {

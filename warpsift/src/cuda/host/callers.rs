@@ -2,8 +2,7 @@
 
 use warpsift_device::Callers;
 use warpsift_ir::Owner;
-use warpsift_readers::{Input, owner_of};
-use warpsift_sim::Finding;
+use warpsift_readers::owner_of;
 
 /// Programs wrap their calls in a helper or two.
 const MOST_CALLERS: usize = 3;
@@ -23,13 +22,4 @@ pub fn of_backtrace(backtrace: &str) -> Callers {
     };
     let lines = backtrace.lines().take_while(|line| !line.contains("__libc_start"));
     lines.filter_map(place).filter(is_users).take(MOST_CALLERS).collect()
-}
-
-/// Gives each of a finding's places in the host's code the text of its file.
-pub fn quote_sources(finding: &mut Finding) {
-    let accesses = finding.accesses.iter_mut().map(|access| &mut access.location);
-    let places = accesses.chain(finding.related.iter_mut().map(|label| &mut label.location));
-    for place in places.filter(|place| place.text.is_none() && place.column == 0) {
-        place.text = Input::open(place.file.as_ref()).ok().map(|input| input.text);
-    }
 }

@@ -16,8 +16,10 @@ use warpsift_models::passes::Passes;
 use warpsift_sim::{Options, Report, Rerun};
 
 use super::code::Unit;
-use super::{Settings, wire};
+use super::{Settings, locked, wire};
 use crate::command::print_to_stderr;
+use crate::command::session::Shared;
+use crate::python::{Interpreter, PythonHost};
 use crate::render;
 use crate::repair::{Reading, add_help};
 
@@ -33,6 +35,8 @@ pub struct Process<'a> {
     pub passes: Passes,
     /// By the address of a backtrace.
     callers: HashMap<u64, Callers>,
+    /// Once Python's hooks have spoken.
+    pub python: Option<Interpreter>,
     launches_matched: u64,
     warnings: HashSet<String>,
 }
@@ -42,12 +46,13 @@ impl<'a> Process<'a> {
         Ok(Process {
             settings,
             id,
-            memory: memory::Memory::new(id, settings.options.jobs)?,
+            memory: memory::Memory::new(id, locked(&settings.session()).options.jobs)?,
             caller: None,
             units: Vec::new(),
             capability: 0,
             passes: Passes::default(),
             callers: HashMap::new(),
+            python: None,
             launches_matched: 0,
             warnings: HashSet::new(),
         })
@@ -128,6 +133,9 @@ impl Host for Process<'_> {
     }
 
     fn callers(&mut self) -> Answer<Callers> {
+        if let Some(python) = &mut self.python {
+            return Ok(python.take_callers());
+        }
         let address = self.order([wire::BACKTRACE, 0, 0, 0, 0], &[])?;
         if !self.callers.contains_key(&address) {
             self.callers.insert(address, callers::of_backtrace(&self.read_string(address)?));
@@ -142,15 +150,18 @@ impl Host for Process<'_> {
         wanted: &[&str],
         more: &str,
     ) -> Answer<Program> {
-        self.read_unit(unit, target, wanted, more)
+        let loaded = self.python.as_ref().and_then(|python| python.program(unit));
+        let mut program = loaded.map_or_else(|| self.read_unit(unit, target, wanted, more), Ok)?;
+        self.python.iter().for_each(|python| python.supply_sources(&mut program));
+        Ok(program)
     }
 
     fn is_chosen(&mut self, name: &str, symbol: &str) -> bool {
         self.settings.selection.admits([name, symbol], &mut self.launches_matched)
     }
 
-    fn saves_launches(&self) -> bool {
-        self.settings.saves
+    fn saves(&self, is_clean: bool) -> bool {
+        locked(&self.settings.session()).saves(is_clean)
     }
 
     fn add_help(&self, report: &mut Report, rerun: &Rerun, options: &Options) {
@@ -158,15 +169,14 @@ impl Host for Process<'_> {
         add_help(report, rerun, reading, options);
     }
 
-    fn report(&mut self, mut checked: Checked) -> Answer {
-        if let Ok(report) = &mut checked.result {
-            report.findings.iter_mut().for_each(callers::quote_sources);
+    fn report(&mut self, checked: Checked) -> Answer {
+        if let Ok(report) = &checked.result {
             let is_of_launches = !checked.name.is_empty() && !report.findings.is_empty();
-            if self.settings.saves && is_of_launches && checked.before.is_none() {
+            if locked(&self.settings.session()).has_folder() && is_of_launches && checked.before.is_none() {
                 self.warn("overlapping kernels of several sources or devices cannot be saved as one launch");
             }
         }
-        Ok(self.settings.report(checked)?)
+        Ok(locked(&self.settings.session()).report(checked)?)
     }
 
     /// On the program's stdout.
@@ -178,5 +188,24 @@ impl Host for Process<'_> {
             }
             None => Ok(io::stdout().write_all(text.as_bytes())?),
         }
+    }
+}
+
+impl PythonHost for Process<'_> {
+    fn interpreter(&mut self) -> &mut Interpreter {
+        self.python.get_or_insert_default()
+    }
+
+    fn loader(&self) -> &crate::Loader {
+        &self.settings.loader
+    }
+
+    fn session(&self) -> Shared {
+        self.settings.session()
+    }
+
+    fn new_unit(&mut self) -> UnitId {
+        self.units.push(Unit::default());
+        self.units.len() - 1
     }
 }

@@ -1,4 +1,4 @@
-"""The three places where a driver alone is not enough. Each is undone with its simulation."""
+"""The places where a driver alone is not enough. Each is undone with its patch."""
 
 import hashlib
 import inspect
@@ -8,20 +8,24 @@ from unittest.mock import patch
 
 import numpy as np
 from triton import knobs
+from triton.backends.nvidia.compiler import CUDABackend
 from triton.compiler import ASTSource
-from triton.runtime import driver as drivers
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
-from ._array import Array
+from .array import Array
+from .autotuning import tune_afresh
 
-_launch, _tune, _hash = JITFunction.run, Autotuner.run, ASTSource.hash
+_launch, _hash, _backend_hash = JITFunction.run, ASTSource.hash, CUDABackend.hash
 
 
 def install(stack: ExitStack) -> None:
     stack.enter_context(patch.object(JITFunction, "run", _launch_with_arrays))
-    stack.enter_context(patch.object(Autotuner, "run", _tune_afresh))
+    stack.enter_context(patch.object(Autotuner, "run", tune_afresh))
     stack.enter_context(patch.object(ASTSource, "hash", _hash_with_file))
+    # ptxas takes a third of the time. The stand-in loads PTX wherever a driver loads a cubin.
+    stack.enter_context(patch.object(CUDABackend, "make_cubin", lambda _, ptx, *__: ptx.encode()))
+    stack.enter_context(patch.object(CUDABackend, "hash", lambda it: f"{_backend_hash(it)}-no-cubin"))
     # Kernels that are defined for Triton's interpreter never reach a driver.
     stack.enter_context(patch.dict(vars(knobs.runtime), interpret=False))
 
@@ -36,19 +40,6 @@ def _as_argument(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(_as_argument, value))
     return value.view(Array) if type(value) is np.ndarray else value
-
-
-def _tune_afresh(tuner: Autotuner, *values: Any, **named: Any) -> Any:
-    """A choice from elsewhere would skip the other configurations, and ours is no use to a GPU."""
-    __tracebackhide__ = True
-    driver = drivers.active
-    choices = driver.simulation.tuned.setdefault(tuner, {})
-    own = {"cache": choices, "cache_results": False, "do_bench": driver.get_benchmarker()}
-    with patch.dict(vars(tuner), own):
-        result = _tune(tuner, *values, **named)
-        best = tuner.best_config
-    tuner.best_config = best
-    return result
 
 
 def _hash_with_file(source: ASTSource) -> str:

@@ -4,16 +4,18 @@ Such memory is among no launch's arguments. So whatever has given out its addres
 and joins a launch when one of the launch's 64-bit integers points into it.
 """
 
+import ctypes
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._memory import Memory, extent_of
+from ..memory import Allocation, Memory, extent_of
 
 #: Arrays that own their memory, and torch storages, by their `id`.
 _exposed: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+_DEVICE_ADDRESSES = 1 << 48
 _WIDE = ("i64", "u64")
 
 
@@ -22,23 +24,24 @@ def expose(owner: object) -> None:
 
 
 def holds_addresses(memory: Memory) -> bool:
-    return any(allocation.dtype in _WIDE for allocation in memory.allocations)
+    return any(allocation["dtype"] in _WIDE for allocation in memory.allocations)
 
 
 def add_pointed_to(memory: Memory, numbers: Sequence[int]) -> None:
     """Follows `numbers`, the tables among the arguments, and the tables that those lead to."""
-    owners = list(_exposed.values())
+    if not (owners := list(_exposed.values())):
+        return
     starts, sizes = np.array([_extent(owner) for owner in owners], np.uint64).reshape(-1, 2).T
     is_left = sizes > 0
     tables = [("", np.array([number % 2**64 for number in numbers], np.uint64))]
-    tables += [(one.name, _words(one.bytes)) for one in memory.allocations if one.dtype in _WIDE]
+    tables += [(one["name"], _words(one)) for one in memory.allocations if one["dtype"] in _WIDE]
     for name, words in tables:
         for position, found in _hits(words, starts, sizes, is_left):
             is_left[found] = False
             pointed = f"*{name}[{position}]" if name else "*argument"
             allocation = memory.allocations[_add(memory, pointed, owners[found])]
-            allocation.is_pinned = True
-            tables.append((allocation.name, _words(allocation.bytes)))
+            allocation["is_pinned"] = True
+            tables.append((allocation["name"], _words(allocation)))
 
 
 def _hits(
@@ -64,5 +67,7 @@ def _add(memory: Memory, name: str, owner: Any) -> int:
     return memory.add_storage(name, "u8", owner)
 
 
-def _words(view: memoryview) -> np.ndarray:
-    return np.frombuffer(view, np.uint64, len(view) // 8)
+def _words(allocation: Allocation) -> np.ndarray:
+    """There are none if it lies on the device, which needs no help to follow an address."""
+    count = allocation["bytes"] // 8 if allocation["address"] < _DEVICE_ADDRESSES else 0
+    return np.frombuffer((ctypes.c_uint64 * count).from_address(allocation["address"]), np.uint64)

@@ -22,9 +22,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext
 from triton.runtime import driver as drivers
 
-from .._memory import marked, note_allocation
-from . import _addresses, _unwritten
-from ._device import REGISTERS, Event, Stream
+from ..device import calling_line
+from ..memory import marked, note_allocation
+from . import addresses, markers
+from .host_streams import Event, Stream
+from .targets import REGISTERS
 
 Tensor = torch.Tensor
 _CUDA = torch.device("cuda", 0)
@@ -65,7 +67,7 @@ class Torch(TorchFunctionMode):
         backward = self._following(BackwardCFunction.apply)
         stack.enter_context(patch.object(BackwardCFunction, "apply", backward))
         self._follow_into_custom_operators(stack)
-        _describe_target(stack)
+        describe_target(stack)
         if self._pretends:
             _stand_in_for_runtime(stack)
 
@@ -73,8 +75,8 @@ class Torch(TorchFunctionMode):
         self, function: Any, types: Any, values: Any = (), named: Any = None
     ) -> Any:
         named = named or {}
-        if function is Tensor.data_ptr:
-            _addresses.expose(values[0].untyped_storage())
+        if function is Tensor.data_ptr and not values[0].is_meta:
+            addresses.expose(values[0].untyped_storage())
         elif self._pretends and function in _ANSWERS:
             if values[0].is_cpu and _is_asked_by_user():
                 return _ANSWERS[function]
@@ -95,7 +97,7 @@ class Torch(TorchFunctionMode):
             named = {**named, "pin_memory": False}
         result = function(*values, **named)
         if function in _EMPTY and "out" not in named:
-            _unwritten.mark(result)
+            markers.mark(result)
         else:
             _follow_unwritten(function, values, result)
         return self._placed(result) if is_for_device else result
@@ -155,15 +157,18 @@ class Torch(TorchFunctionMode):
         if not self._has_searched:
             self._has_searched = True
             for value in gc.get_objects():
-                if type(value) in (Tensor, torch.nn.Parameter) and torch._C._has_storage(value):
-                    _addresses.expose(value.untyped_storage())
+                is_plain = type(value) in (Tensor, torch.nn.Parameter) and not value.is_meta
+                if is_plain and torch._C._has_storage(value):
+                    addresses.expose(value.untyped_storage())
 
 
 def _follow_unwritten(function: Any, values: Any, result: Any, is_for_host: bool = False) -> None:
     name = getattr(function, "__name__", "")
-    if marked and (count := _unwritten.follow(name, values, result, is_for_host)):
+    if marked and (count := markers.follow(name, values, result, is_for_host)):
         elements = "element" if count == 1 else "elements"
-        drivers.active.simulation.note_unwritten(f"`{name}` reads {count} unwritten {elements}")
+        if line := calling_line():
+            message = f"`{name}` reads {count} unwritten {elements}"
+            drivers.active.patch.device.ask("unwritten", message=message, at=line)
 
 
 def _for_users(stack: ExitStack, name: str, answer: Callable[..., object]) -> None:
@@ -176,18 +181,20 @@ def _for_users(stack: ExitStack, name: str, answer: Callable[..., object]) -> No
 
 
 def _properties(device: object = None) -> SimpleNamespace:
-    simulated = drivers.active.simulation.device
+    simulated = drivers.active.patch.target
     limits = simulated.limits
     return SimpleNamespace(
         name=simulated.description,
         major=simulated.capability[0],
         minor=simulated.capability[1],
-        gcnArchName=str(simulated.target.arch),
+        gcnArchName=str(simulated.triton.arch),
         total_memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
-        warp_size=simulated.target.warp_size,
+        warp_size=simulated.triton.warp_size,
         multi_processor_count=limits["multiprocessors"],
         max_threads_per_multi_processor=limits["threads_per_multiprocessor"],
         regs_per_multiprocessor=REGISTERS,
+        L2_cache_size=32 << 20,
+        shared_memory_per_block=limits["shared_bytes_per_cta"] if simulated.is_amd else 48 << 10,
         shared_memory_per_block_optin=limits["shared_bytes_per_cta"],
         shared_memory_per_multiprocessor=limits["shared_bytes_per_multiprocessor"],
     )
@@ -208,7 +215,7 @@ class _Versions(ModuleType):
     cuda = _version("cuda", None)
 
 
-def _describe_target(stack: ExitStack) -> None:
+def describe_target(stack: ExitStack) -> None:
     """Programs pick their kernels by these, so they describe the target even beside a real GPU."""
     stack.callback(setattr, torch.version, "__class__", type(torch.version))
     torch.version.__class__ = _Versions

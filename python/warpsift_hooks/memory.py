@@ -1,18 +1,18 @@
-"""The memory behind arrays and tensors, in the shapes that the native module takes.
+"""The memory behind arrays and tensors, in the form that a request for a launch has.
 
 A view is passed as its whole allocation and an offset, so views of one allocation alias in the
 simulation as they would on a device.
 """
 
-import ctypes
-import os
+import functools
 import sys
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
+
+from .device import calling_line
 
 _DTYPES = {
     "bool": "u8",
@@ -26,73 +26,38 @@ _DTYPES = {
     **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
 }
 
-#: The torch storages that were filled with `_native.UNWRITTEN`, by their `id`.
+#: What `torch.empty` is filled with on the host. It is a NaN as f32, f16 and bf16.
+UNWRITTEN = 0x7FA5_7FA5
+#: The torch storages that were filled with it, by their `id`.
 marked: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 _ALLOCATED_AT = "_warpsift_allocated_at"
 
 #: An allocation's index among a launch's, and an offset in bytes.
 Pointer = tuple[int, int]
-Shape = tuple[int, int, int]
 
 
-@dataclass(slots=True)
-class Allocation:
+class Allocation(TypedDict):
     name: str
     dtype: str
-    bytes: memoryview
-    is_marked: bool = False
-    is_pinned: bool = False
+    #: With none, it is scratch memory of the device.
+    address: int
+    bytes: int
+    is_read_only: NotRequired[bool]
+    is_marked: NotRequired[bool]
+    is_pinned: NotRequired[bool]
     #: The first view of it: its offset in bytes, its extents, and its strides in elements.
-    view: tuple[int, Sequence[int], Sequence[int]] | None = None
-    allocated_at: tuple[str, int] | None = None
+    view: NotRequired[tuple[int, Sequence[int], Sequence[int]]]
+    allocated_at: NotRequired[tuple[str, int] | None]
 
 
-@dataclass(slots=True)
-class TensorMap:
-    """Lists start at the innermost dimension, and `strides` are bytes."""
-
-    base: Pointer
-    element_code: int
-    dims: list[int]
-    strides: list[int]
-    box: list[int]
-    swizzle: int
-    fills_with_nan: bool
-    element_strides: list[int]
-    #: For im2col, whose `box` is channels and pixels: the lower corner and the upper.
-    corners: tuple[list[int], list[int]] | None
-
-
-Argument = int | float | bytes | Pointer | TensorMap
-
-
-@dataclass(slots=True)
-class Launch:
-    file: str
-    case: str
-    grid: Shape
-    block: Shape | None
-    cluster: Shape | None
-    shared_bytes: int
-    cooperative: bool
-    allocations: list[Allocation]
-    arguments: list[Argument]
+#: Its one key is "integer", "float", "bytes", "pointer" or "map".
+Argument = dict[str, Any]
 
 
 def is_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
-
-
-def calling_line() -> tuple[str, int] | None:
-    """The innermost file and line outside torch and this package."""
-    frame: Any = sys._getframe(1)
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("torch", "warpsift"):
-        frame = frame.f_back
-    if not frame:
-        return None
-    return frame.f_code.co_filename.removeprefix(os.getcwd() + os.sep), frame.f_lineno
 
 
 def note_allocation(storage: Any) -> None:
@@ -101,6 +66,7 @@ def note_allocation(storage: Any) -> None:
         setattr(storage, _ALLOCATED_AT, calling_line())
 
 
+@functools.cache
 def dtype_name(dtype: object) -> str:
     """Elements that warpsift has no name for are shown as bytes."""
     return _DTYPES.get(str(dtype).removeprefix("torch."), "u8")
@@ -108,13 +74,6 @@ def dtype_name(dtype: object) -> str:
 
 def address_of(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
-
-
-def bytes_at(address: int, size: int) -> memoryview:
-    """The caller must keep the owner of this memory alive."""
-    if size == 0:
-        return memoryview(bytearray())
-    return memoryview((ctypes.c_ubyte * size).from_address(address)).cast("B")
 
 
 def owner_of(array: np.ndarray) -> np.ndarray:
@@ -140,7 +99,9 @@ def extent_of(array: np.ndarray) -> tuple[int, int]:
 class Memory:
     """The allocations of one launch."""
 
-    def __init__(self) -> None:
+    def __init__(self, holds_tensors: bool = False) -> None:
+        """`holds_tensors` says that CUDA tensors lie on the device that the launch goes to."""
+        self._holds_tensors = holds_tensors
         self.allocations: list[Allocation] = []
         self._indices: dict[int, int] = {}
         self._owners: list[object] = []
@@ -163,9 +124,9 @@ class Memory:
         owner = owner_of(array)
         start, size = extent_of(owner)
         if id(owner) not in self._indices:
-            view = bytes_at(start, size)
-            view = view if owner.flags.writeable else view.toreadonly()
-            self._add(owner, Allocation(name, dtype_name(array.dtype.type.__name__), view))
+            dtype, is_read_only = dtype_name(array.dtype.type.__name__), not owner.flags.writeable
+            self._add(owner, Allocation(name=name, dtype=dtype, address=start, bytes=size))
+            self.allocations[-1]["is_read_only"] = is_read_only
         strides = [stride // array.itemsize for stride in array.strides]
         index = self._indices[id(owner)]
         return self._viewed(index, address_of(array) - start, array.shape, strides)
@@ -173,18 +134,25 @@ class Memory:
     def _viewed(
         self, index: int, offset: int, extents: Sequence[int], strides: Sequence[int]
     ) -> Pointer:
-        if self.allocations[index].view is None and min(strides, default=0) >= 0:
-            self.allocations[index].view = (offset, extents, strides)
+        if "view" not in self.allocations[index] and min(strides, default=0) >= 0:
+            self.allocations[index]["view"] = (offset, extents, strides)
         return index, offset
 
     def add_storage(self, name: str, dtype: str, storage: Any) -> int:
         if id(storage) not in self._indices:
-            on_host = storage.cpu()
-            if on_host is not storage:
-                self._copies.append((storage, on_host))
-            view = bytes_at(on_host.data_ptr(), on_host.nbytes())
-            self._add(storage, Allocation(name, dtype, view, id(storage) in marked))
-            self.allocations[-1].allocated_at = getattr(storage, _ALLOCATED_AT, None)
+            own = storage if self._holds_tensors else storage.cpu()
+            if own is not storage:
+                self._copies.append((storage, own))
+            allocation = Allocation(
+                name=name,
+                dtype=dtype,
+                # An empty tensor has no address, but a report should still name it.
+                address=own.data_ptr() or (0 if self._holds_tensors else id(storage)),
+                bytes=own.nbytes(),
+                is_marked=id(storage) in marked,
+                allocated_at=getattr(storage, _ALLOCATED_AT, None),
+            )
+            self._add(storage, allocation)
         return self._indices[id(storage)]
 
     def _add(self, owner: object, allocation: Allocation) -> None:

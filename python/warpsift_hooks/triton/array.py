@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._memory import address_of, extent_of, owner_of
-from . import _addresses
+from ..memory import address_of, extent_of, owner_of
+from . import addresses
 
 
 class Array(np.ndarray):
     """A kernel takes a plain array too. A tensor descriptor needs one of these."""
 
     def data_ptr(self) -> int:
-        _addresses.expose(owner_of(self))
+        addresses.expose(owner_of(self))
         return address_of(self)
 
     def stride(self, axis: int | None = None) -> int | tuple[int, ...]:

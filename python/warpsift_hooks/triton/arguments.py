@@ -8,8 +8,8 @@ import numpy as np
 from triton.backends.driver import decompose_descriptor
 from triton.runtime.jit import TensorWrapper
 
-from .._memory import Allocation, Argument, Memory, Pointer, TensorMap
-from .._native import UNWRITTEN, InputError
+from ..errors import InputError
+from ..memory import Allocation, Argument, Memory, Pointer, is_tensor
 
 #: Among the element codes of a tensor map.
 _TF32 = 11
@@ -24,9 +24,10 @@ _FLOATS = {
 
 
 class Arguments:
-    def __init__(self, descriptors: Iterable[dict[str, Any]]) -> None:
+    def __init__(self, descriptors: Iterable[dict[str, Any]], holds_tensors: bool) -> None:
         """`descriptors` has the compiler's choices for each tensor map, if the target has those."""
-        self.memory = Memory()
+        self.memory = Memory(holds_tensors)
+        self._holds_tensors = holds_tensors
         self.values: list[Argument] = []
         #: The integers that may be addresses.
         self.wide_numbers: list[int] = []
@@ -41,29 +42,39 @@ class Arguments:
         elif kind.startswith("tensordesc"):
             self._add_descriptor(name, value)
         elif kind in _FLOATS:
-            self.values.append(_FLOATS[kind](value))
+            self.values.append({"bytes": list(_FLOATS[kind](value))})
+        elif kind == "nvTmaDesc":
+            self.values.append({"bytes": list(ctypes.string_at(value.tma_desc_cpu_ptr(), 128))})
         elif kind.startswith("*") and not isinstance(value, int | None):
-            self.values.append(self._pointer(name, value))
+            self.values.append({"pointer": self._pointer(name, value)})
         else:
             number = int(value or 0)
-            self.values.append(number)
+            self.values.append({"integer": number})
             if kind[0] == "*" or (kind in ("i64", "u64") and number > 0):
                 self.wide_numbers.append(number)
 
     def add_scratch(self, name: str, size: int) -> None:
         """Uninitialised memory, or the null pointer if the kernel needs none."""
-        self.values.append((len(self.memory.allocations), 0) if size else 0)
+        self.values.append({"pointer": (len(self.memory.allocations), 0)} if size else {"integer": 0})
         if size:
-            words = np.full(-(-size // 4), UNWRITTEN, np.uint32)
-            self.memory.allocations.append(Allocation(name, "u8", words.data.cast("B"), True))
+            self.memory.allocations.append(Allocation(name=name, dtype="u8", address=0, bytes=size))
 
     def _pointer(self, name: str, value: Any) -> Pointer:
-        return self.memory.pointer(name, value.base if isinstance(value, TensorWrapper) else value)
+        value = value.base if isinstance(value, TensorWrapper) else value
+        if not self._holds_tensors or isinstance(value, np.ndarray):
+            return self.memory.pointer(name, value)
+        if not is_tensor(value):
+            # Triton takes anything that has an address.
+            self.memory.allocations.append(Allocation(name=name, dtype="u8", address=0, bytes=0))
+            return len(self.memory.allocations) - 1, value.data_ptr()
+        if not (value.is_cuda or value.numel() == 0 or value.is_pinned()):
+            raise ValueError(f"Pointer argument `{name}` cannot be accessed from Triton (cpu tensor?)")
+        return self.memory.pointer(name, value)
 
     def _add_descriptor(self, name: str, descriptor: Any) -> None:
         base, layout = self._pointer(name, descriptor.base), next(self._descriptors, None)
         if layout is None:
-            self.values += [base, *map(int, decompose_descriptor(descriptor)[1:])]
+            self.values += [{"pointer": base}, *_integers(decompose_descriptor(descriptor)[1:])]
             return
         if "swizzle" not in layout:
             raise InputError(f"`{name}` is a TDM descriptor, which is not modelled")
@@ -73,7 +84,8 @@ class Arguments:
             steps = list(descriptor.element_strides or [])[::-1]
             lower, upper = descriptor.pixel_box_lower_corner, descriptor.pixel_box_upper_corner
             corners = list(lower)[::-1], list(upper)[::-1]
-        tensor_map = TensorMap(
+        tensor_map = dict(  # noqa: C408
+
             base=base,
             element_code=_TF32 if descriptor.round_f32_to_tf32 else layout["elem_type"],
             dims=[shape[-1] * (2 if layout["fp4_padded"] else 1), *shape[-2::-1]],
@@ -84,4 +96,8 @@ class Arguments:
             element_strides=steps,
             corners=corners,
         )
-        self.values += [tensor_map, *shape, *strides]
+        self.values += [{"map": tensor_map}, *_integers(shape + strides)]
+
+
+def _integers(values: Iterable[Any]) -> list[Argument]:
+    return [{"integer": int(value)} for value in values]

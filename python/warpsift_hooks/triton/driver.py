@@ -1,9 +1,10 @@
-"""The driver that Triton launches through while a simulation lasts."""
+"""The driver that Triton launches through while a patch lasts."""
 
 import importlib
+import linecache
 import math
+import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from triton.backends.compiler import GPUTarget
@@ -11,83 +12,91 @@ from triton.backends.driver import DriverBase
 from triton.runtime import driver as drivers
 from triton.runtime.cache import get_cache_manager
 
-from .. import _native
-from .._memory import Launch
-from . import _addresses
-from ._arguments import Arguments
-from ._device import ASSUMED_REGISTERS_PER_THREAD, REGISTERS, Device, Event
+from ..device import shown
+from ..errors import InputError
+from . import addresses
+from .arguments import Arguments
+from .host_streams import Event
+from .targets import ASSUMED_REGISTERS_PER_THREAD, REGISTERS, Target
 
 if TYPE_CHECKING:
-    from ._simulation import Simulation
+    from .patch import Patch
 
 #: Where Triton cuts the names of the files in its cache.
 _LONGEST_NAME = 150
 
 
 class Launcher:
-    """One compiled kernel. It outlives a simulation, in Triton's cache."""
+    """One compiled kernel. It outlives a patch, in Triton's cache."""
 
     def __init__(self, source: Any, metadata: Any) -> None:
         self._metadata = metadata
         self._signature = [(str(name), kind) for name, kind in source.signature.items()]
+        self._variables = [entry for entry in self._signature if entry[1] != "constexpr"]
         files = get_cache_manager(metadata.hash).get_group(f"{source.name[:_LONGEST_NAME]}.json")
         ending = ".llir" if metadata.target.backend == "hip" else ".ptx"
         self._code = next((path for name, path in files.items() if name.endswith(ending)), None)
         function = getattr(source, "fn", None)
         self._file = shown(function.fn.__code__.co_filename if function else source.path)
         self._case = _configuration(source, metadata)
-        self._kernels: dict[object, _native.Kernel] = {}
 
     def __call__(self, x: int, y: int, z: int, *rest: Any) -> None:
-        _stream, _function, _packed, described, on_enter, on_exit, *values = rest
-        simulation = drivers.active.simulation
+        __tracebackhide__ = True
+        stream, _function, _packed, described, on_enter, on_exit, *values = rest
+        patch = drivers.active.patch
         if on_enter is not None:
             on_enter(described)
         if x * y * z > 0:
-            with simulation.launching(self._file, self._case):
-                self._launch(simulation, (x * self._metadata.num_ctas, y, z), values)
+            with patch.unchanged_torch():
+                self._launch(patch, stream or 0, (x * self._metadata.num_ctas, y, z), values)
         if on_exit is not None:
             on_exit(described)
 
-    def _launch(self, simulation: "Simulation", grid: tuple[int, int, int], values: Any) -> None:
+    def _launch(self, patch: "Patch", stream: int, grid: Sequence[int], values: Any) -> None:
+        __tracebackhide__ = True
         metadata = self._metadata
-        arguments = Arguments(getattr(metadata, "tensordesc_meta", None) or ())
-        for (name, kind), value in zip(self._signature, values, strict=True):
+        arguments = Arguments(getattr(metadata, "tensordesc_meta", None) or (), patch.holds_tensors)
+        # As in Triton's launcher, constants may be left out: those at the end, or all.
+        signature = self._signature
+        if len(values) == len(self._variables):
+            signature = self._variables
+        for (name, kind), value in zip(signature, values):
             arguments.add(name, kind, value)
         for purpose in "global", "profile":
             per_cta = getattr(metadata, f"{purpose}_scratch_size", 0)
             arguments.add_scratch(f"{purpose} scratch", per_cta * math.prod(grid))
-        if arguments.wide_numbers or _addresses.holds_addresses(arguments.memory):
-            simulation.expose_earlier_tensors()
-            _addresses.add_pointed_to(arguments.memory, arguments.wide_numbers)
-        launch = Launch(
+        if arguments.wide_numbers or addresses.holds_addresses(arguments.memory):
+            if patch.host_torch:
+                patch.host_torch.expose_earlier_tensors()
+            addresses.add_pointed_to(arguments.memory, arguments.wide_numbers)
+        patch.device.ask(
+            "launch",
+            stream,
+            unit=self._unit(patch),
+            kernel=metadata.name,
             file=self._file,
             case=self._case,
             grid=grid,
             block=(metadata.num_warps * metadata.target.warp_size, 1, 1),
             cluster=(metadata.num_ctas, 1, 1),
             shared_bytes=metadata.shared,
-            cooperative=metadata.launch_cooperative_grid,
+            cooperative=bool(metadata.launch_cooperative_grid),
+            dependent=bool(getattr(metadata, "launch_pdl", False)),
             allocations=arguments.memory.allocations,
             arguments=arguments.values,
         )
-        simulation.check(self._kernel(simulation), launch)
         arguments.memory.update_devices()
 
-    def _kernel(self, simulation: "Simulation") -> _native.Kernel:
-        key = (simulation.device, *simulation.checker.settings)
-        if key not in self._kernels:
-            if self._code is None:
-                raise _native.InputError(
-                    "Triton kept only the binary: unset TRITON_STORE_BINARY_ONLY"
-                )
-            self._kernels[key] = simulation.checker.read(self._code, None, self._metadata.name)
-        return self._kernels[key]
-
-
-def shown(file: str) -> str:
-    path = Path(file)
-    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
+    def _unit(self, patch: "Patch") -> int:
+        __tracebackhide__ = True
+        if self._code is None:
+            raise InputError("Triton kept only the binary: unset TRITON_STORE_BINARY_ONLY")
+        if self._code not in patch.units:
+            unit, unread = patch.device.ask("load", file=self._code, kernel=self._metadata.name)
+            for path in filter(linecache.getlines, unread):
+                patch.device.ask("source", path=path, text="".join(linecache.getlines(path)))
+            patch.units[self._code] = unit
+        return patch.units[self._code]
 
 
 def _configuration(source: Any, metadata: Any) -> str:
@@ -108,13 +117,18 @@ class Driver(DriverBase):
 
     Event = Event
 
-    def __init__(self, simulation: "Simulation") -> None:
-        self.simulation = simulation
+    def __init__(self, patch: "Patch") -> None:
+        self.patch = patch
         self.utils = self
 
     @property
-    def _device(self) -> Device:
-        return self.simulation.device
+    def _target(self) -> Target:
+        return self.patch.target
+
+    @property
+    def _cuda(self) -> Any:
+        """`torch.cuda`, if its tensors are the device's."""
+        return sys.modules["torch"].cuda if self.patch.holds_tensors else None
 
     @classmethod
     def is_active(cls) -> bool:
@@ -126,11 +140,11 @@ class Driver(DriverBase):
         return _launchers[metadata.hash]
 
     def load_binary(self, *_: object) -> tuple[None, None, int, int, int]:
-        """With no module, Triton has nothing to unload once the simulation is over."""
-        return None, None, ASSUMED_REGISTERS_PER_THREAD, 0, self._device.limits["threads_per_cta"]
+        """With no module, Triton has nothing to unload once the patch is over."""
+        return None, None, ASSUMED_REGISTERS_PER_THREAD, 0, self._target.limits["threads_per_cta"]
 
     def get_device_properties(self, device: object = None) -> dict[str, object]:
-        limits, target = self._device.limits, self._device.target
+        limits, target = self._target.limits, self._target.triton
         return {
             "arch": target.arch,
             "max_shared_mem": limits["shared_bytes_per_cta"],
@@ -141,27 +155,30 @@ class Driver(DriverBase):
         }
 
     def get_device_capability(self, device: object = None) -> tuple[int, int]:
-        return self._device.capability
+        return self._target.capability
 
     def get_current_target(self) -> GPUTarget:
-        return self._device.target
+        return self._target.triton
 
     def get_current_device(self) -> int:
-        return self._device.number
+        return self._cuda.current_device() if self._cuda else self._target.number
 
     current_device = get_current_device
 
     def get_current_stream(self, device: object = None) -> int:
-        return 0
+        if not self._cuda:
+            return 0
+        index = self._cuda.current_device() if device is None else device
+        return sys.modules["torch"]._C._cuda_getCurrentRawStream(index)
 
     def get_active_torch_device(self) -> Any:
-        return importlib.import_module("torch").device("cuda", 0)
+        return importlib.import_module("torch").device("cuda", self._cuda.current_device() if self._cuda else 0)
 
-    def get_device_interface(self) -> "Driver":
-        return self
+    def get_device_interface(self) -> Any:
+        return self._cuda or self
 
     def map_python_to_cpp_type(self, ty: str) -> str:
-        vendor = "amd" if self._device.is_amd else "nvidia"
+        vendor = "amd" if self._target.is_amd else "nvidia"
         return importlib.import_module(f"triton.backends.{vendor}.driver").ty_to_cpp(ty)
 
     def get_benchmarker(self) -> Callable[..., Sequence[float]]:
@@ -173,7 +190,11 @@ class Driver(DriverBase):
     def synchronize(self, *_: object) -> None:
         """A launch is over when its call returns, and leaves nothing to flush or to clear."""
 
-    clear_cache = set_current_device = set_printf_fifo_size = synchronize
+    def set_current_device(self, device: int) -> None:
+        if self._cuda:
+            self._cuda.set_device(device)
+
+    clear_cache = set_printf_fifo_size = synchronize
 
 
 def _run_once(launch: Callable[[], object], quantiles: Sequence[float]) -> list[float]:

@@ -1,12 +1,10 @@
-"""Follows the elements of torch tensors that nothing has written, by a marker in their bits."""
+"""Where torch has no device: follows the elements that nothing has written, by a marker in their bits."""
 
 from typing import Any
 
-import numpy as np
 import torch
 
-from .._memory import bytes_at, marked, note_allocation
-from .._native import UNWRITTEN
+from ..memory import UNWRITTEN, marked, note_allocation
 
 #: By the size of an element. A single byte of the marker is too likely to be data.
 _MARKERS = {
@@ -40,8 +38,8 @@ def _is_plain(value: Any) -> bool:
 def mark(tensor: Any) -> None:
     if _is_plain(tensor):
         storage = tensor.untyped_storage()
-        size = storage.nbytes()
-        np.frombuffer(bytes_at(storage.data_ptr(), size), np.uint32, size // 4)[:] = UNWRITTEN
+        halves = torch.empty(0, dtype=torch.int16, device="cpu").set_(storage)
+        halves.fill_(UNWRITTEN & 0xFFFF)
         marked[id(storage)] = storage
         note_allocation(storage)
 
