@@ -51,7 +51,8 @@ fn write_exports(out: &Path) {
     let registrations = names.split_whitespace().enumerate().filter(registers).map(|it| it.0);
     let constant = |(index, name)| format!("pub const {name}: u64 = {index};\n");
     let constants: String = names.split_whitespace().enumerate().map(constant).collect();
-    exports += &format!("#[allow(dead_code, non_upper_case_globals)] mod index {{ {constants} }}\n");
+    exports +=
+        &format!("#[allow(dead_code, non_upper_case_globals)] mod index {{ {constants} }}\n");
     exports += &format!("const REGISTRATIONS: &[u64] = &{:?};\n", Vec::from_iter(registrations));
     fs::write(out.join("exports.rs"), exports).expect("cargo's folder is writable");
 }

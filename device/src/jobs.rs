@@ -76,7 +76,9 @@ pub fn checked_of(tasks: &[&Task]) -> Checked {
     let launches = Vec::from_iter(tasks.iter().filter_map(|it| Some((it.number, it.kernel()?))));
     let (file, name) = match launches[..] {
         [] => (None, String::new()),
-        [(_, KernelLaunch { heading: Some((file, case)), .. })] => (Some(file.clone()), case.clone()),
+        [(_, KernelLaunch { heading: Some((file, case)), .. })] => {
+            (Some(file.clone()), case.clone())
+        }
         [(number, only)] => (None, format!("launch {number}: {}", short_name(&only.launch))),
         [(first, _), .., (last, _)] => (None, format!("launches {first} to {last}")),
     };
@@ -165,16 +167,19 @@ impl<H: Host> Device<H> {
         }
         let known = findings.len();
         simulator.footprint = Some(Default::default());
-        let (mut report, _) = within(self.time_limit, &options, |options| simulator.examine(job, options, 0, |report, rerun| {
-            if select(report) && is_checked {
-                findings
-                    .extend(report.findings.iter().map(|it| (it.id.clone(), it.clues.distance)));
-                // Only a new finding is shown.
-                if findings.len() > known {
-                    self.host.add_help(report, rerun, options);
+        let (mut report, _) = within(self.time_limit, &options, |options| {
+            simulator.examine(job, options, 0, |report, rerun| {
+                if select(report) && is_checked {
+                    findings.extend(
+                        report.findings.iter().map(|it| (it.id.clone(), it.clues.distance)),
+                    );
+                    // Only a new finding is shown.
+                    if findings.len() > known {
+                        self.host.add_help(report, rerun, options);
+                    }
                 }
-            }
-        }))?;
+            })
+        })?;
         select(&mut report);
         Ok((report, simulator.footprint.take().unwrap_or_default()))
     }

@@ -175,7 +175,8 @@ impl<H: Host> Device<H> {
     fn job_before(&self, tasks: &[&Task], Ran { footprint, undo, .. }: &Ran) -> Job {
         let mut pointers = Vec::from_iter(footprint.buffers.iter().map(|&(start, _)| start));
         for launch in tasks.iter().filter_map(|task| Some(&task.kernel()?.launch)) {
-            pointers.extend(launch.arguments.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it)));
+            pointers
+                .extend(launch.arguments.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it)));
             pointers.extend(&launch.module.addresses);
         }
         let all = &self.memory.buffers;

@@ -100,8 +100,13 @@ impl<H: Host> Device<H> {
 
     /// Waits for all, and then goes on as if nothing had been checked or had failed.
     pub fn start_afresh(&mut self, options: Options) -> Answer {
-        let waited = self.give_up_on_spinning_kernels();
-        let waited = waited.and_then(|()| self.wait_despite_faults(&self.streams.all()));
+        let waited = loop {
+            let (left, all) = (self.queue.len(), self.streams.all());
+            match self.give_up_on_spinning_kernels().and_then(|()| self.wait_despite_faults(&all)) {
+                Err(Failure::Ended) if self.queue.len() < left => {}
+                waited => break waited,
+            }
+        };
         self.queue.faults.clear();
         self.checker.forget_launches();
         self.options = options;

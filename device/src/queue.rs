@@ -13,7 +13,8 @@ use crate::jobs::short_name;
 use crate::launches::Patience;
 use crate::task::Task;
 use crate::{
-    Answer, Callback, Clock, Code, Device, Failure, Handle, Host, KernelLaunch, Operation, Ordinal, Work,
+    Answer, Callback, Clock, Code, Device, Failure, Handle, Host, KernelLaunch, Operation, Ordinal,
+    Work,
 };
 
 /// A longer queue is run without waiting for the host to ask.
@@ -61,6 +62,10 @@ pub struct Queue {
 }
 
 impl Queue {
+    pub fn len(&self) -> usize {
+        self.tasks.len()
+    }
+
     /// The checked ones, which something ahead of them holds up.
     pub fn untried_kernels(&self) -> impl Iterator<Item = &KernelLaunch> {
         let untried =
@@ -138,14 +143,23 @@ impl<H: Host> Device<H> {
         self.queue.is_due = false;
         while !self.queue.tasks.is_empty() {
             let (progress, mut held) = (self.queue.progress, Vec::new());
-            for mut queued in std::mem::take(&mut self.queue.tasks) {
+            let mut rest = std::mem::take(&mut self.queue.tasks).into_iter();
+            while let Some(mut queued) = rest.next() {
                 if held.iter().any(|&other| queued.task.follows.covers(other)) {
                     self.queue.tasks.push_back(queued);
-                } else if self.try_task(&mut queued).map_err(as_fatal)? {
-                    self.queue.progress += 1;
-                } else {
-                    held.push(queued.task.stamp);
-                    self.queue.tasks.push_back(queued);
+                    continue;
+                }
+                match self.try_task(&mut queued) {
+                    Ok(true) => self.queue.progress += 1,
+                    Ok(false) => {
+                        held.push(queued.task.stamp);
+                        self.queue.tasks.push_back(queued);
+                    }
+                    // A test suite goes on without the task that failed.
+                    Err(failure) => {
+                        self.queue.tasks.extend(rest);
+                        return Err(as_fatal(failure));
+                    }
                 }
             }
             if progress == self.queue.progress && !self.try_together(Patience::Waits)? {
@@ -183,14 +197,15 @@ impl<H: Host> Device<H> {
             Vec::from_iter(queue.tasks.iter().filter(|it| spins(it)).map(|it| it.task.clone()));
         let is_new = queue.tried_together.replace(queue.progress) != Some(queue.progress);
         let is_worth_it = patience == Patience::Reports || (is_new && tasks.len() > 1);
-        let ends = is_worth_it
-            && !tasks.is_empty()
-            && self.run_kernels(&Vec::from_iter(&tasks), patience).map_err(as_fatal)?;
-        if ends {
+        if !is_worth_it || tasks.is_empty() {
+            return Ok(false);
+        }
+        let ends = self.run_kernels(&Vec::from_iter(&tasks), patience).map_err(as_fatal);
+        if !matches!(ends, Ok(false)) {
             self.queue.tasks.retain(|queued| !spins(queued));
             self.queue.progress += 1;
         }
-        Ok(ends)
+        ends
     }
 
     /// Whether a kernel is waiting for something that has not come.

@@ -118,7 +118,11 @@ impl Task {
     /// All that must be kept of it once it has run.
     pub fn without_results(&self) -> Task {
         let work = match self.transfer() {
-            Some(Transfer { name, callers, operation: Operation::Access { reads, writes, .. } }) => {
+            Some(Transfer {
+                name,
+                callers,
+                operation: Operation::Access { reads, writes, .. },
+            }) => {
                 let (reads, writes) = (reads.clone(), writes.clone());
                 let operation = Operation::Access { reads, writes, results: Vec::new() };
                 let (name, callers) = (name.clone(), callers.clone());

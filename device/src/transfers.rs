@@ -135,7 +135,12 @@ impl<H: Host> Device<H> {
         let (kind, message) = match self.perform(&transfer.operation, task) {
             Ok(()) => {
                 let footprint = Arc::new(self.footprint_of(transfer));
-                return self.remember(&[&task.without_results()], footprint, undo, Standing::Proved);
+                return self.remember(
+                    &[&task.without_results()],
+                    footprint,
+                    undo,
+                    Standing::Proved,
+                );
             }
             Err(Failure::OutOfBounds(what)) => {
                 (Finds::OutOfBounds, format!("{} is given {what}", transfer.name))

@@ -140,7 +140,8 @@ impl Checker {
             None => loader.list(file).into_iter().map(|case| case.read_on(jobs)).collect(),
         });
         let mut cases = cases.map_err(raise)?;
-        let bind_all = |case: &mut Case| allocations.iter().map(|it| bind(host, it, case)).collect();
+        let bind_all =
+            |case: &mut Case| allocations.iter().map(|it| bind(host, it, case)).collect();
         let places: Vec<Vec<usize>> = cases.iter_mut().map(bind_all).collect::<PyResult<_>>()?;
         let is_in_file = text.is_none() && allocations.is_empty();
         let check = |(mut case, places): (Case, Vec<usize>)| {

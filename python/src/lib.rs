@@ -18,8 +18,8 @@ use serde::de::DeserializeOwned;
 use warpsift::baseline::Recorder;
 use warpsift::command::tally::Tally;
 use warpsift::device::Failure;
-use warpsift::{files, python};
 use warpsift::render::{self, Body, Record};
+use warpsift::{files, python};
 
 pyo3::import_exception!(warpsift_hooks.errors, InputError);
 

@@ -33,7 +33,6 @@ impl Checked {
         self.outcome.result.as_ref().is_ok_and(|report| report.verdict == Verdict::Clean)
     }
 
-
     fn json(&self) -> String {
         render::json_line(&Record::from(&self.outcome))
     }
@@ -55,7 +54,8 @@ impl Checked {
     }
 
     fn save(&self, folder: PathBuf, overwrite: bool) -> PyResult<()> {
-        let gone = || InputError::new("the inputs of a clean launch are kept only with `save_clean`");
+        let gone =
+            || InputError::new("the inputs of a clean launch are kept only with `save_clean`");
         self.before
             .as_ref()
             .ok_or_else(gone)

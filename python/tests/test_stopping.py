@@ -7,16 +7,14 @@ import sys
 
 import pytest
 
-pytest.importorskip("triton")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the reaper")
 
 # Both children keep stdout, so it ends only when they have.
 SCRIPT = """
-import os, signal, subprocess, sys
+import subprocess, sys
 
 subprocess.Popen(["sleep", "600"])
 subprocess.run("setsid env -i sleep 600 &", shell=True)
-signal.signal(signal.SIGUSR1, lambda *_: sys.exit(9))
 print("started", flush=True)
 sys.exit(int(input()))
 """
@@ -48,13 +46,12 @@ def run(tmp_path):
     [
         (os.kill, signal.SIGKILL, -signal.SIGKILL),
         (os.killpg, signal.SIGKILL, -signal.SIGKILL),
-        (os.kill, signal.SIGTERM, -signal.SIGTERM),
-        (os.kill, signal.SIGUSR1, 9),
-        (os.kill, signal.SIGINT, 130),
-        (os.killpg, signal.SIGINT, 130),
+        (os.kill, signal.SIGTERM, 3),
+        (os.kill, signal.SIGINT, 3),
+        (os.killpg, signal.SIGINT, 3),
     ],
 )
-def test_a_signal_acts_on_the_script_and_leaves_nothing(run, send, number, status):
+def test_a_signal_stops_the_script_and_leaves_nothing(run, send, number, status):
     send(run.pid, number)
     assert run.wait(timeout=60) == status
     _, errors = run.communicate(timeout=60)

@@ -39,6 +39,14 @@ def test_accumulating_into_an_empty_tensor_is_found_unless_torch_wrote_it():
     assert [found.kind for found in simulation.findings] == ["uninitialised"]
 
 
+def test_an_unwritten_half_is_found_beside_a_written_one():
+    with simulate(raises=False) as simulation:
+        x, out = torch.ones(32, device="cuda").half(), torch.empty(32, dtype=torch.half)
+        out[:31] = 0
+        accumulate[(1,)](x, out, 1, 32)
+    assert [found.kind for found in simulation.findings] == ["uninitialised"]
+
+
 def test_a_copy_on_the_device_keeps_its_unwritten_elements():
     with simulate(raises=False) as simulation:
         x, out = torch.ones(32, device="cuda"), torch.empty(32, 2, device="cuda")

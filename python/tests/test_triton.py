@@ -1,5 +1,7 @@
 """Triton's launches, on NumPy arrays."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -70,6 +72,25 @@ def test_every_configuration_of_an_autotuner_is_checked_in_each_simulation():
         verdicts = [(report.case.split()[1], report.is_clean) for report in simulation.reports]
         assert verdicts == [("BLOCK=64", True), ("BLOCK=128", False), ("BLOCK=64", True)]
     assert tuned.cache == {} and tuned.best_config is configurations[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "blocks"), [({}, [1, 4, 16, 128]), ({"autotune": "all"}, [1, 2, 4, 8, 16, 32, 128])]
+)
+def test_autotuning_takes_a_few_from_the_first_to_the_last_unless_asked(options, blocks):
+    configurations = [triton.Config({"BLOCK": block}) for block in (1, 2, 4, 8, 16, 32, 128)]
+    with simulate(**options) as simulation:
+        triton.autotune(configurations, key=[])(scale)[(1,)](floats(), floats(), 0.5, 64)
+    tried = [report.case.split()[1] for report in simulation.reports[:-1]]
+    assert tried == [f"BLOCK={block}" for block in blocks]
+    assert json.loads(simulation.checker.tally())["left_out"] == 7 - len(blocks)
+
+
+def test_a_clean_launch_can_be_saved_on_request(tmp_path):
+    with simulate(save_clean=True, save_launch=tmp_path / "all") as simulation:
+        scale[(2,)](floats(), floats(), 0.5, 128, 128)
+    simulation.reports[0].save(tmp_path / "one")
+    assert all(warpsift.check(tmp_path / it / "launch.toml") for it in ["one", "all/launch-1"])
 
 
 @triton.jit
@@ -179,7 +200,7 @@ def test_triton_is_left_as_it_was():
             assert triton.runtime.driver.active.get_current_target().arch == "gfx942"
         assert triton.runtime.driver.active.get_current_target().arch == 90
     assert triton.runtime.JITFunction.run.__module__ == "triton.runtime.jit"
-    assert type(triton.runtime.driver._active).__module__ != "warpsift.triton._driver"
+    assert "warpsift" not in type(triton.runtime.driver._active).__module__
 
 
 @triton.jit

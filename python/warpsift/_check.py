@@ -126,7 +126,7 @@ def _shape(extent: Extent) -> tuple[int, int, int]:
 def _argument(memory: Memory, name: str, value: Any) -> Argument:
     # A NumPy scalar says how wide it is, which a parameter declared as bits does not.
     if isinstance(value, np.generic | bytes):
-        return {"bytes": list(value if type(value) is bytes else value.tobytes())}
+        return {"bytes": list(value if isinstance(value, bytes) else value.tobytes())}
     if isinstance(value, int | None):
         return {"integer": int(value or 0)}
     if isinstance(value, float):

@@ -204,7 +204,9 @@ class _Plugin:
         terminalreporter.write(_native.kernel_table(self._tallies))
         terminalreporter.write_line(f"warpsift on {self._options.warpsift}: {counts}")
         if self._has_run_tests and not self._launches:
-            terminalreporter.write_line("warpsift: no launch was checked, so the run fails", red=True)
+            terminalreporter.write_line(
+                "warpsift: no launch was checked, so the run fails", red=True
+            )
         terminalreporter.write(self._said)
 
 

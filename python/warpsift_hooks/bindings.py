@@ -12,7 +12,9 @@ from typing import Any
 from .device import stand_in
 
 _name_of = ctypes.PYFUNCTYPE(c_void_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_pointer_in = ctypes.PYFUNCTYPE(c_void_p, py_object, c_void_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+_pointer_in = ctypes.PYFUNCTYPE(c_void_p, py_object, c_void_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 _point = ctypes.PYFUNCTYPE(c_int, py_object, c_void_p)(("PyCapsule_SetPointer", ctypes.pythonapi))
 
 _Create = ctypes.CFUNCTYPE(c_int, c_void_p, c_char_p, c_char_p, c_int, c_void_p, c_void_p)

@@ -17,7 +17,9 @@ def install() -> None:
     package = importlib.util.find_spec("nvidia_cutlass_dsl")
     roots = package.submodule_search_locations or [] if package else []
     # With none, the first launch is refused for its static runtime.
-    if archive := max((it for root in roots for it in Path(root).glob(f"cu*/lib/{_ARCHIVE}")), default=None):
+    if archive := max(
+        (it for root in roots for it in Path(root).glob(f"cu*/lib/{_ARCHIVE}")), default=None
+    ):
         os.environ["CUTE_DSL_LIBS"] = str(_linked(archive))
 
 
@@ -30,7 +32,9 @@ def _linked(archive: Path) -> Path:
         own = folder / str(os.getpid())
         command = ["cc", "-shared", "-o", str(own), "-Wl,--whole-archive", str(archive)]
         try:
-            subprocess.run([*command, "-Wl,--no-whole-archive", f"-l:libcudart.so.{version}"], check=True)
+            subprocess.run(
+                [*command, "-Wl,--no-whole-archive", f"-l:libcudart.so.{version}"], check=True
+            )
         except (OSError, subprocess.CalledProcessError) as error:
             raise InputError(f"cannot link CuTe DSL's runtime with `cc`: {error}") from None
         own.replace(library)

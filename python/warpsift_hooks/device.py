@@ -38,7 +38,13 @@ def runtime() -> ctypes.CDLL:
 def stand_in() -> Device:
     """The device that CUDA's libraries reach."""
     ask, flush, own = runtime().cudaWarpsiftAsk, ctypes.CDLL(None).fflush, threading.local()
-    ask.argtypes = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_int]
+    ask.argtypes = [
+        ctypes.c_char_p,
+        ctypes.c_size_t,
+        ctypes.c_size_t,
+        ctypes.c_char_p,
+        ctypes.c_int,
+    ]
 
     def exchange(request: str, stream: int) -> bytes:
         if not hasattr(own, "reply"):

@@ -86,7 +86,9 @@ impl Memory {
     /// Must follow every change to a buffer.
     pub(crate) fn has_changed(&mut self, index: usize) {
         let allocation = self.allocations.get_mut(&self.buffers[index].address);
-        allocation.into_iter().for_each(|it| (it.digest, it.filled_with, it.is_changed) = (None, None, true));
+        allocation
+            .into_iter()
+            .for_each(|it| (it.digest, it.filled_with, it.is_changed) = (None, None, true));
     }
 
     pub fn read(&self, host: &impl Host, area: &Area) -> Answer<Contents> {
@@ -108,7 +110,8 @@ impl Memory {
                     let (buffer, part) = (&self.buffers[index], moved(part));
                     all.bytes[part.clone()].copy_from_slice(&buffer.bytes[bytes.clone()]);
                     if let Some(bits) = unwritten_in(buffer, bytes) {
-                        let own = all.unwritten.get_or_insert_with(|| ByteMask::repeat(false, size));
+                        let own =
+                            all.unwritten.get_or_insert_with(|| ByteMask::repeat(false, size));
                         own[part].copy_from_bitslice(bits);
                     }
                 }

@@ -19,9 +19,9 @@ def install() -> None:
     graphs.install()
     # cuDNN has a static runtime, and the fused kernels have no twins on the CPU.
     torch._C._set_cudnn_enabled(False)
-    torch.backends.cuda.enable_flash_sdp(False)
-    torch.backends.cuda.enable_mem_efficient_sdp(False)
-    torch.backends.cuda.enable_cudnn_sdp(False)
+    for backend in "flash", "mem_efficient", "cudnn", "math":
+        getattr(torch._C, f"_set_sdp_use_{backend}")(backend == "math")
+        setattr(torch._C, f"_set_sdp_use_{backend}", lambda is_enabled: None)
     # Torch looks for nvcc in a toolkit, and not among the wheels that lie beside it.
     packages = glob.escape(os.path.dirname(torch.__path__[0]))
     for nvcc in [] if shutil.which("nvcc") else glob.glob(f"{packages}/nvidia/cu*/bin/nvcc"):

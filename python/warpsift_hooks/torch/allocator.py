@@ -39,7 +39,9 @@ def _address(function: Any) -> int:
 def install() -> None:
     native: Any = torch._C
     # Tensors are still freed when the interpreter is gone, so those two are not in Python.
-    allocator = native._cuda_customAllocator(_address(_allocate), _address(runtime().cudaWarpsiftFree))
+    allocator = native._cuda_customAllocator(
+        _address(_allocate), _address(runtime().cudaWarpsiftFree)
+    )
     allocator.set_record_stream_fn(_address(runtime().cudaWarpsiftRecordStream))
     native._cuda_changeCurrentAllocator(allocator)
     native._cuda_memoryStats = _statistics

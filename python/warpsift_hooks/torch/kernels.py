@@ -66,7 +66,9 @@ def written_by(operator: Any, values: Any, named: Any) -> list[Any]:
     written = []
     for at, argument in enumerate(operator._schema.arguments):
         # The schemas of batch norm do not own up to its running statistics.
-        if argument.is_write or (argument.name.startswith("running_") and "backward" not in operator._opname):
+        if argument.is_write or (
+            argument.name.startswith("running_") and "backward" not in operator._opname
+        ):
             written += tensors_in(values[at] if at < len(values) else named.get(argument.name))
     return written
 
@@ -109,6 +111,21 @@ def _softmax(operator: Any) -> Kernel:
     return softmax
 
 
+def with_numbers(operator: Any) -> Kernel:
+    """A number that torch has wrapped as a tensor reaches Python as a number again. Then only another
+    overload takes it."""
+    arguments = operator._schema.arguments
+    places = [at for at, it in enumerate(arguments) if str(it.type) == "Tensor" and not it.kwarg_only]
+    if torch._C._should_allow_numbers_as_tensors(operator._opname):
+        return operator
+
+    def call(*values: Any, **named: Any) -> Any:
+        has_number = any(isinstance(values[at], int | float | complex) for at in places)
+        return (operator.overloadpacket if has_number else operator)(*values, **named)
+
+    return call
+
+
 def kernel_of(operator: Any) -> Kernel:
     """It takes and gives tensors on the host."""
     name, overload = operator._opname, operator._overloadname
@@ -116,7 +133,7 @@ def kernel_of(operator: Any) -> Kernel:
         return _product_of_type(operator)
     if name in ("_softmax", "_log_softmax"):
         return _softmax(operator)
-    own = _scaled_product if name == "_scaled_mm" else operator
+    own = _scaled_product if name == "_scaled_mm" else with_numbers(operator)
     if not torch._C._dispatch_has_computed_kernel_for_dispatch_key(operator.name(), "CPU"):
         own = torch._decomp.decomposition_table.get(operator, own)
     accumulates = _ACCUMULATES.fullmatch(name)

@@ -8,7 +8,7 @@ import torch
 
 from ..device import callers, stand_in
 from . import unwritten
-from .kernels import kernel_of, seeded, written_by
+from .kernels import kernel_of, seeded, with_numbers, written_by
 from .views import View, mapped, tensors_in
 
 #: They replace all of their first argument, without reading it.
@@ -27,7 +27,7 @@ class Task:
         #: The place of each tensor's view, by the tensor's `id`.
         self._places: dict[int, int] = {}
         mapped(self._note, self._arguments)
-        self._index = self._device.index if self._device.index is not None else torch.cuda.current_device()
+        self._index = self._device_index()
         self._stream = torch._C._cuda_getCurrentRawStream(self._index)
         self._written = self._places_of(written_by(operator, values, named))
         inputs = values[1:] if _OVERWRITES.fullmatch(operator._opname) else values
@@ -43,6 +43,10 @@ class Task:
             self._device = value
         elif isinstance(value, torch.Generator) and value.device.type == "cuda":
             self._generator = value
+
+    def _device_index(self) -> int:
+        index = self._device.index
+        return torch.cuda.current_device() if index is None else index
 
     def _places_of(self, values: Any) -> list[int]:
         return sorted({self._places[id(it)] for it in tensors_in(values) if it.is_cuda})
@@ -77,7 +81,9 @@ class Task:
             placed.append(torch.empty_strided(*layout, dtype=output.dtype, device=self._device))
         return placed
 
-    def _returned(self, results: Any, tensors: list[Any], outputs: list[Any], placed: list[Any]) -> Any:
+    def _returned(
+        self, results: Any, tensors: list[Any], outputs: list[Any], placed: list[Any]
+    ) -> Any:
         pairs = [*zip(tensors, [view.tensor for view in self._views]), *zip(outputs, placed)]
         on_device = {id(own): tensor for own, tensor in pairs}
         return mapped(lambda result: on_device.get(id(result), result), results)
@@ -85,7 +91,7 @@ class Task:
     def plan(self) -> tuple[Any, list[Any]]:
         """Gives the results with nothing in them yet, and what `run` is to fill."""
         tensors = [torch.empty_like(view.host, device="meta") for view in self._views]
-        results = self._call(self._operator, tensors, "meta")
+        results = self._call(with_numbers(self._operator), tensors, "meta")
         outputs = self._outputs(results, tensors)
         placed = self._allocate(outputs)
         return self._returned(results, tensors, outputs, placed), placed
@@ -108,7 +114,9 @@ class Task:
         if further:
             runs: Any = [lambda it=it: self._outputs(self._call(kernel, it), it) for it in further]
             masks = unwritten.differences(outputs, runs)
-            bits = [unwritten.bits_of(view, it) if it.any() else None for view, it in zip(views, masks)]
+            bits = [
+                unwritten.bits_of(view, it) if it.any() else None for view, it in zip(views, masks)
+            ]
         writes = [view.described(own) for view, own in zip(views, bits) if view.bytes]
         self._finish(described, writes, is_deferred)
         return self._returned(results, tensors, outputs, placed)
@@ -136,4 +144,8 @@ class Task:
 
 def _dense(tensor: Any) -> tuple[int, ...]:
     """Its strides, or if it has gaps or repeats, those of a copy."""
-    return tensor.stride() if tensor.is_contiguous() else torch.empty_like(tensor, device="meta").stride()
+    return (
+        tensor.stride()
+        if tensor.is_contiguous()
+        else torch.empty_like(tensor, device="meta").stride()
+    )

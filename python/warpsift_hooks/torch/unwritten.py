@@ -60,12 +60,16 @@ def _variant(view: View, unwritten: Any, choice: int) -> Any:
     return other
 
 
-def variants(views: Sequence[View], unwritten: dict[int, Any], written: set[int]) -> list[list[Any]]:
+def variants(
+    views: Sequence[View], unwritten: dict[int, Any], written: set[int]
+) -> list[list[Any]]:
     """The inputs of the further runs. `unwritten` and `written` go by the views' places."""
 
     def inputs(choice: int) -> list[Any]:
         return [
-            _variant(view, unwritten.get(at), choice) if at in unwritten or at in written else view.host
+            _variant(view, unwritten.get(at), choice)
+            if at in unwritten or at in written
+            else view.host
             for at, view in enumerate(views)
         ]
 

@@ -28,7 +28,9 @@ class View:
         if host is None and (tensor.is_conj() or tensor.is_neg()):
             torch._C._set_conj(self.host, tensor.is_conj())
             torch._C._set_neg(self.host, tensor.is_neg())
-        elif host is not None and (host.stride() != self._packed or host.is_conj() or host.is_neg()):
+        elif host is not None and (
+            host.stride() != self._packed or host.is_conj() or host.is_neg()
+        ):
             self.host = self.like(tensor.dtype).copy_(host)
         self.bytes = count * size if tensor.numel() else 0
 

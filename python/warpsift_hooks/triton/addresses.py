@@ -70,4 +70,5 @@ def _add(memory: Memory, name: str, owner: Any) -> int:
 def _words(allocation: Allocation) -> np.ndarray:
     """There are none if it lies on the device, which needs no help to follow an address."""
     count = allocation["bytes"] // 8 if allocation["address"] < _DEVICE_ADDRESSES else 0
-    return np.frombuffer((ctypes.c_uint64 * count).from_address(allocation["address"]), np.uint64)
+    words = (ctypes.c_uint64 * count).from_address(allocation["address"])
+    return np.frombuffer(memoryview(words), np.uint64)

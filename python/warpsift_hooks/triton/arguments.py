@@ -55,7 +55,9 @@ class Arguments:
 
     def add_scratch(self, name: str, size: int) -> None:
         """Uninitialised memory, or the null pointer if the kernel needs none."""
-        self.values.append({"pointer": (len(self.memory.allocations), 0)} if size else {"integer": 0})
+        self.values.append(
+            {"pointer": (len(self.memory.allocations), 0)} if size else {"integer": 0}
+        )
         if size:
             self.memory.allocations.append(Allocation(name=name, dtype="u8", address=0, bytes=size))
 
@@ -68,7 +70,9 @@ class Arguments:
             self.memory.allocations.append(Allocation(name=name, dtype="u8", address=0, bytes=0))
             return len(self.memory.allocations) - 1, value.data_ptr()
         if not (value.is_cuda or value.numel() == 0 or value.is_pinned()):
-            raise ValueError(f"Pointer argument `{name}` cannot be accessed from Triton (cpu tensor?)")
+            raise ValueError(
+                f"Pointer argument `{name}` cannot be accessed from Triton (cpu tensor?)"
+            )
         return self.memory.pointer(name, value)
 
     def _add_descriptor(self, name: str, descriptor: Any) -> None:
@@ -85,7 +89,6 @@ class Arguments:
             lower, upper = descriptor.pixel_box_lower_corner, descriptor.pixel_box_upper_corner
             corners = list(lower)[::-1], list(upper)[::-1]
         tensor_map = dict(  # noqa: C408
-
             base=base,
             element_code=_TF32 if descriptor.round_f32_to_tf32 else layout["elem_type"],
             dims=[shape[-1] * (2 if layout["fp4_padded"] else 1), *shape[-2::-1]],

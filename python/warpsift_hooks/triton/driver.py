@@ -172,7 +172,9 @@ class Driver(DriverBase):
         return sys.modules["torch"]._C._cuda_getCurrentRawStream(index)
 
     def get_active_torch_device(self) -> Any:
-        return importlib.import_module("torch").device("cuda", self._cuda.current_device() if self._cuda else 0)
+        return importlib.import_module("torch").device(
+            "cuda", self._cuda.current_device() if self._cuda else 0
+        )
 
     def get_device_interface(self) -> Any:
         return self._cuda or self

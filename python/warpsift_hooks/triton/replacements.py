@@ -25,7 +25,9 @@ def install(stack: ExitStack) -> None:
     stack.enter_context(patch.object(ASTSource, "hash", _hash_with_file))
     # ptxas takes a third of the time. The stand-in loads PTX wherever a driver loads a cubin.
     stack.enter_context(patch.object(CUDABackend, "make_cubin", lambda _, ptx, *__: ptx.encode()))
-    stack.enter_context(patch.object(CUDABackend, "hash", lambda it: f"{_backend_hash(it)}-no-cubin"))
+    stack.enter_context(
+        patch.object(CUDABackend, "hash", lambda it: f"{_backend_hash(it)}-no-cubin")
+    )
     # Kernels that are defined for Triton's interpreter never reach a driver.
     stack.enter_context(patch.dict(vars(knobs.runtime), interpret=False))
 

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use clap::Args;
 use signal_hook::consts::{SIGHUP, SIGTERM};
@@ -109,7 +109,8 @@ pub fn run(mut arguments: Arguments) -> Result<u8, InputError> {
     session.launch_time_limit = each;
     let session = Arc::new(Mutex::new(session));
     let choices = (arguments.selection.clone(), arguments.device.clone());
-    let ending = build_and_run(&arguments, &Settings::new(&name, loader, choices, session.clone()))?;
+    let ending =
+        build_and_run(&arguments, &Settings::new(&name, loader, choices, session.clone()))?;
     let (mut session, own) = (locked(&session), describe(&ending));
     if !matches!(ending, Ending::Exited(_)) {
         session.mark_incomplete();

@@ -184,7 +184,8 @@ impl Session {
         let known = outcome.result.iter().flat_map(|it| &it.notes).filter(|it| it.is_in_baseline());
         self.in_baseline.extend(known.filter_map(|note| Some(note.waived.as_ref()?.id.clone())));
         let news = self.news(outcome);
-        let is_new_fault = news.as_ref().is_some_and(|it| !it.result.as_ref().is_ok_and(has_only_notes));
+        let is_new_fault =
+            news.as_ref().is_some_and(|it| !it.result.as_ref().is_ok_and(has_only_notes));
         let saved = before.filter(|_| is_new_fault || self.saves_clean);
         let saved = saved.map(|case| self.save(case)).transpose()?.flatten();
         let text = match (&news, saved) {

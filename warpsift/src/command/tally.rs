@@ -46,7 +46,10 @@ impl fmt::Display for Tally {
         }
         if self.left_out > 0 {
             let count = counted(self.left_out, "configuration");
-            writeln!(out, "warpsift: autotuning left out {count}; `--autotune=all` checks them all")?;
+            writeln!(
+                out,
+                "warpsift: autotuning left out {count}; `--autotune=all` checks them all"
+            )?;
         }
         Ok(())
     }

@@ -11,8 +11,8 @@ mod code;
 mod host;
 mod process;
 mod selection;
-mod serving;
 mod server;
+mod serving;
 mod wire;
 
 use std::sync::{Arc, Mutex};

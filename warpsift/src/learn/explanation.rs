@@ -76,7 +76,8 @@ impl Explanation {
         Ok([(faulty, before), (fixed, after)].map(|(case, report)| {
             let out = &case.job.buffers[0];
             let unwritten = out.unwritten.as_ref().map_or(0, |bits| bits.count_ones());
-            warpsift_device::unwritten::of_copy(out, unwritten, &options.note_policy).unwrap_or(report)
+            warpsift_device::unwritten::of_copy(out, unwritten, &options.note_policy)
+                .unwrap_or(report)
         }))
     }
 }

@@ -45,7 +45,6 @@ impl Reaper {
         Ok(Reaper { line })
     }
 
-
     /// The reaper sends it just before it ends.
     pub fn programs_status(&self) -> Option<ExitStatus> {
         let mut status = [0; size_of::<c_int>()];

@@ -89,7 +89,8 @@ impl Group<'_> {
         let (first, mut bytes) = (self.members[0].1, vec![0; (self.end - self.start) as usize]);
         host.read_into(self.start, &mut bytes)?;
         let is_pinned = self.members.iter().any(|(_, member)| member.is_pinned);
-        let (shape, allocated_at) = (first.shape(self.start), Vec::from_iter(first.allocated_at.clone()));
+        let (shape, allocated_at) =
+            (first.shape(self.start), Vec::from_iter(first.allocated_at.clone()));
         let mut buffer = Buffer {
             name: first.name.clone(),
             address: if is_pinned { self.start } else { free + self.start % KEPT_ALIGNMENT },
@@ -102,7 +103,9 @@ impl Group<'_> {
         if self.members.iter().any(|(_, member)| member.is_marked) {
             // Half of the marker could be an integer's value.
             match buffer.element {
-                Type::F16 | Type::Bf16 => mark_unwritten(&mut buffer, (UNWRITTEN as u16).to_le_bytes()),
+                Type::F16 | Type::Bf16 => {
+                    mark_unwritten(&mut buffer, (UNWRITTEN as u16).to_le_bytes())
+                }
                 _ => mark_unwritten(&mut buffer, UNWRITTEN.to_le_bytes()),
             }
         }

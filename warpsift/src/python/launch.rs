@@ -70,7 +70,9 @@ impl Launch {
         let argument = |argument: &Argument| {
             Ok(match argument {
                 Argument::Integer(value) => launch::Argument::Number(Number::Integer(*value)),
-                Argument::Float(bits) => launch::Argument::Number(Number::Float(f64::from_bits(*bits))),
+                Argument::Float(bits) => {
+                    launch::Argument::Number(Number::Float(f64::from_bits(*bits)))
+                }
                 Argument::Bytes(bytes) => launch::Argument::Bytes(bytes.clone()),
                 Argument::Pointer(pointer) => launch::Argument::Address(address(*pointer)),
                 Argument::Map(map) => launch::Argument::Bytes(map.encode(address(map.base))?),
@@ -88,7 +90,8 @@ impl Launch {
     /// Memory that the device does not know is lent to it, and then the host waits for the launch.
     pub(super) fn run<H: PythonHost>(&self, device: &mut Device<H>, stream: Handle) -> Answer {
         let (gpu, all) = (device.streams.get(stream)?.gpu, self.allocations.iter().enumerate());
-        let is_lent = |(_, it): &(_, &Allocation)| it.address != 0 && device.memory.is_pageable(it.address);
+        let is_lent =
+            |(_, it): &(_, &Allocation)| it.address != 0 && device.memory.is_pageable(it.address);
         let groups = overlapping(all.filter(is_lent));
         if !groups.is_empty() {
             device.streams.now(stream).and_then(|until| device.catch_up(&until))?;
@@ -97,7 +100,8 @@ impl Launch {
         for allocation in &self.allocations {
             let mut address = allocation.address;
             if address == 0 {
-                address = device.memory.allocate(Kind::Device, gpu, allocation.bytes, Callers::new())?;
+                address =
+                    device.memory.allocate(Kind::Device, gpu, allocation.bytes, Callers::new())?;
                 scratch.extend((address != 0).then(|| Area::flat(address, allocation.bytes)));
                 device.memory.describe(address, &allocation.name, Type::U8, Shape::Flat);
             } else {
@@ -134,7 +138,8 @@ impl Launch {
     ) -> Answer {
         let gpu = device.streams.get(stream)?.gpu;
         let kernel = device.find_kernel(self.unit, gpu, &self.kernel)?;
-        let (module, function) = (device.kernel(kernel).module.clone(), device.kernel(kernel).function);
+        let (module, function) =
+            (device.kernel(kernel).module.clone(), device.kernel(kernel).function);
         let mut launch = self.call(&module, function, addresses)?.launch(&module, function)?;
         launch.dependent = self.dependent;
         let heading = Some((self.file.clone(), self.case.clone()));

@@ -35,21 +35,39 @@ pub enum Request {
     /// Waits for all, and then takes up the session's options.
     StartAfresh {},
     /// Reads compiled code. Gives its unit, and the sources that are in no file.
-    Load { file: String, kernel: String },
-    Source { path: String, text: String },
+    Load {
+        file: String,
+        kernel: String,
+    },
+    Source {
+        path: String,
+        text: String,
+    },
     Launch(Box<launch::Launch>),
-    LeftOut { configurations: u64 },
+    LeftOut {
+        configurations: u64,
+    },
     /// Gives the address of memory that nothing has written, and the bytes now in use.
-    Allocate { bytes: u64, callers: Callers },
+    Allocate {
+        bytes: u64,
+        callers: Callers,
+    },
     /// They are those of the next call of the runtime.
-    Callers { callers: Callers },
+    Callers {
+        callers: Callers,
+    },
     Read(operators::Read),
     Write(operators::Write),
     /// In a graph's capture, an operator that is run at each of its launches.
-    Defer { number: u64 },
+    Defer {
+        number: u64,
+    },
     NextDeferred {},
     /// An operator on the host has read elements that nothing wrote.
-    Unwritten { message: String, at: (String, u32) },
+    Unwritten {
+        message: String,
+        at: (String, u32),
+    },
 }
 
 /// What a device's host keeps for a Python process.

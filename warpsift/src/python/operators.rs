@@ -41,7 +41,9 @@ impl View {
         let axis = |index: usize| self.axes.get(index).copied().unwrap_or((1, 0));
         let first = Area { address: self.address, width: self.width, axes: [axis(0), axis(1)] };
         self.axes.iter().skip(2).fold(vec![first], |inner, &(count, pitch)| {
-            let moved = |step| inner.iter().map(move |it| Area { address: it.address + step * pitch, ..*it });
+            let moved = |step| {
+                inner.iter().map(move |it| Area { address: it.address + step * pitch, ..*it })
+            };
             (0..count).flat_map(moved).collect()
         })
     }
@@ -80,7 +82,9 @@ impl Write {
             device.host.read_into(view.values, &mut all.bytes)?;
             if view.unwritten != 0 {
                 let bits = all.unwritten.insert(ByteMask::repeat(false, all.bytes.len()));
-                device.host.read_into(view.unwritten, bytemuck::cast_slice_mut(bits.as_raw_mut_slice()))?;
+                device
+                    .host
+                    .read_into(view.unwritten, bytemuck::cast_slice_mut(bits.as_raw_mut_slice()))?;
             }
             results.extend(all.split(areas.len()));
             writes.extend(areas);

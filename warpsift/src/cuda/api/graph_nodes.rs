@@ -34,7 +34,9 @@ fn type_of(step: &Step) -> &'static str {
             Operation::Fill { .. } => "Memset",
             Operation::Allocate(_) => "MemAlloc",
             Operation::Free(_) => "MemFree",
-            Operation::Compute { .. } | Operation::Access { .. } | Operation::Deferred(_) => "Kernel",
+            Operation::Compute { .. } | Operation::Access { .. } | Operation::Deferred(_) => {
+                "Kernel"
+            }
         },
     }
 }

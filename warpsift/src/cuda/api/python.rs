@@ -22,7 +22,8 @@ impl Runtime<'_> {
         let [a, b, c, d, e, ..] = call.words;
         match call.stem {
             "WarpsiftAsk" => {
-                let (request, stream) = (Request::parse(&self.host().read(a, b)?)?, self.stream(call, c)?);
+                let (request, stream) =
+                    (Request::parse(&self.host().read(a, b)?)?, self.stream(call, c)?);
                 let is_allocation = matches!(request, Request::Allocate { .. });
                 let answer = python::answer(&mut self.device, stream, request);
                 if is_allocation && self.device.is_capturing(stream)? {

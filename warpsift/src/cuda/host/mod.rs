@@ -172,7 +172,10 @@ impl Host for Process<'_> {
     fn report(&mut self, checked: Checked) -> Answer {
         if let Ok(report) = &checked.result {
             let is_of_launches = !checked.name.is_empty() && !report.findings.is_empty();
-            if locked(&self.settings.session()).has_folder() && is_of_launches && checked.before.is_none() {
+            if locked(&self.settings.session()).has_folder()
+                && is_of_launches
+                && checked.before.is_none()
+            {
                 self.warn("overlapping kernels of several sources or devices cannot be saved as one launch");
             }
         }
