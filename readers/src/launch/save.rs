@@ -9,12 +9,13 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use toml::{Table, Value};
 use warpsift_ir::{
-    Buffer, Expectation, InputError, Job, Language, Launch, Module, Owner, Parameter, Space, Type,
+    Buffer, Expectation, InputError, Job, Language, Launch, Module, Owner, Parameter, Space,
+    TensorMap, Type,
 };
 use warpsift_models::targets;
 
 use super::arguments::parameters_of;
-use super::{WORKSPACE, npy, type_name, usage};
+use super::{WORKSPACE, npy, tensor_maps, type_name, usage};
 
 /// Leaves room for an extension within what file systems allow.
 const LONGEST_NAME: usize = 200;
@@ -50,8 +51,13 @@ pub fn buffer_files(job: &Job) -> Vec<(String, &Buffer)> {
 /// The files that reproduce a job which has not run yet. The last is `launch.toml`.
 pub fn save(job: &Job) -> Result<Files, InputError> {
     let module = only_module(job)?;
-    let mut saver =
-        Saver { job, stems: file_stems(job), pointees: pointees(job), files: IndexMap::new() };
+    let mut saver = Saver {
+        job,
+        stems: file_stems(job),
+        pointees: pointees(job),
+        files: IndexMap::new(),
+        maps: IndexMap::new(),
+    };
     let head = [("source", saver.sources(module)?.into()), ("target", saver.target().into())];
     // One table would sort the buffers by name, and their order decides which output is "first".
     let mut sections = vec![table_of(head)];
@@ -70,6 +76,7 @@ pub fn save(job: &Job) -> Result<Files, InputError> {
         });
     }
     let launches = Vec::from_iter(job.launches.iter().map(|launch| saver.launch(launch)));
+    sections.extend(saver.maps.drain(..).map(|(name, map)| section("tensor_maps", &name, map)));
     sections.push(table_of([("launch", launches.into())]));
     sections.extend(job.expectations.iter().map(|expectation| saver.expect(expectation)));
     let text = Vec::from_iter(sections.iter().map(Table::to_string)).join("\n");
@@ -120,6 +127,8 @@ struct Saver<'a> {
     stems: Vec<String>,
     pointees: Vec<(u64, Type)>,
     files: IndexMap<String, Vec<u8>>,
+    /// The tensor maps among the arguments so far.
+    maps: IndexMap<String, Table>,
 }
 
 impl Saver<'_> {
@@ -205,7 +214,7 @@ impl Saver<'_> {
         section("expect", &self.stems[expectation.buffer], table)
     }
 
-    fn launch(&self, launch: &Launch) -> Table {
+    fn launch(&mut self, launch: &Launch) -> Table {
         let parameters = parameters_of(&launch.module, launch.kernel);
         let arguments = parameters.iter().map(|parameter| self.argument(launch, parameter));
         let mut table = table_of([
@@ -233,21 +242,67 @@ impl Saver<'_> {
         table
     }
 
+    /// The buffer that an address is in, and how far.
+    fn place(&self, address: u64) -> Option<(&str, i64)> {
+        self.stems.iter().zip(&self.job.buffers).find_map(|(stem, buffer)| {
+            let offset = address.checked_sub(buffer.address)?;
+            (offset < buffer.bytes.len().max(1) as u64).then_some((stem.as_str(), offset as i64))
+        })
+    }
+
     fn pointer(&self, address: u64) -> Option<Value> {
-        let (stem, offset) =
-            self.stems.iter().zip(&self.job.buffers).find_map(|(stem, buffer)| {
-                let offset = address.checked_sub(buffer.address)?;
-                (offset < buffer.bytes.len().max(1) as u64)
-                    .then_some((stem.as_str(), offset as i64))
-            })?;
+        let (stem, offset) = self.place(address)?;
         Some(match offset {
             0 => stem.into(),
             _ => table_of([("buffer", stem.into()), ("offset", offset.into())]).into(),
         })
     }
 
+    /// The name of the tensor map in these bytes, whose layout is ours and no GPU's.
+    fn map(&mut self, bytes: &[u8]) -> Option<Value> {
+        let (address, mut table) = tensor_maps::keys_of(bytes)?;
+        let (stem, offset) = self.place(address)?;
+        put(&mut table, "buffer", stem);
+        if offset != 0 {
+            put(&mut table, "offset", offset);
+        }
+        let is_free = |name: &String| {
+            !self.stems.contains(name) && self.maps.get(name).is_none_or(|other| *other == table)
+        };
+        let later = (self.maps.len().max(2)..).map(|number| format!("{stem}_map-{number}"));
+        let same = self.maps.iter().find(|(_, other)| **other == table).map(|it| it.0.clone());
+        let name = same.into_iter().chain([format!("{stem}_map")]).chain(later).find(is_free)?;
+        self.maps.insert(name.clone(), table);
+        Some(name.into())
+    }
+
+    /// A tensor map, a struct with some in it, or plain bytes.
+    fn structure(&mut self, bytes: &[u8]) -> Value {
+        if let Some(name) = self.map(bytes) {
+            return name;
+        }
+        let digits = |bytes: &[u8]| {
+            Value::from(String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))))
+        };
+        let field = |at: usize, key, value| table_of([("at", (at as i64).into()), (key, value)]);
+        let (mut fields, mut done) = (Vec::new(), 0);
+        for at in (0..bytes.len()).step_by(TensorMap::ALIGNMENT) {
+            let rest = bytes.get(at..at + TensorMap::BYTES).filter(|_| at >= done);
+            if let Some(name) = rest.and_then(|rest| self.map(rest)) {
+                fields.extend((done < at).then(|| field(done, "bytes", digits(&bytes[done..at]))));
+                fields.push(field(at, "value", name));
+                done = at + TensorMap::BYTES;
+            }
+        }
+        if fields.is_empty() {
+            return table_of([("bytes", digits(bytes))]).into();
+        }
+        fields.extend((done < bytes.len()).then(|| field(done, "bytes", digits(&bytes[done..]))));
+        table_of([("fields", fields.into())]).into()
+    }
+
     /// The most readable form that gives the same bytes back.
-    fn argument(&self, launch: &Launch, parameter: &Parameter) -> Value {
+    fn argument(&mut self, launch: &Launch, parameter: &Parameter) -> Value {
         let mut bytes = launch.arguments.get(parameter.bytes.start..).unwrap_or_default().to_vec();
         bytes.resize(parameter.bytes.len(), 0);
         let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
@@ -262,10 +317,7 @@ impl Saver<'_> {
             }
             _ => None,
         };
-        readable.unwrap_or_else(|| {
-            let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-            table_of([("bytes", digits.into())]).into()
-        })
+        readable.unwrap_or_else(|| self.structure(&bytes))
     }
 }
 

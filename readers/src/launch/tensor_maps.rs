@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 use warpsift_ir::{Corners, Job, TensorMap, Type};
 
-use super::buffers;
 use super::value::{Named, Read, Table, Value};
+use super::{buffers, type_name};
 
 const KEYS: &[&str] = &[
     "buffer",
@@ -20,6 +20,8 @@ const KEYS: &[&str] = &[
     "im2col",
 ];
 const PACKED_TYPES: [&str; 3] = ["b4x16", "b4x16_p64", "b6x16_p32"];
+/// Stored as `f32`, and rounded as it is loaded.
+const TF32: &str = "tf32";
 /// Of the address, the strides and a box's rows.
 const ALIGNMENT: u64 = 16;
 
@@ -46,6 +48,7 @@ fn read_map(job: &Job, table: &Table) -> Read<TensorMap> {
         PACKED_TYPES.iter().position(|&it| Some(it) == name).map(|at| TensorMap::PACKINGS[at]);
     let element = match packing {
         Some(_) => Type::U8,
+        None if name == Some(TF32) => Type::Tf32,
         None => table.optional("dtype", Value::element_type)?.unwrap_or(buffer.element),
     };
     if element.bytes() > 8 {
@@ -88,6 +91,55 @@ fn read_map(job: &Job, table: &Table) -> Read<TensorMap> {
         }
         _ => map.flaw().map_or(Ok(map), |rule| Err(table.whole.error(rule))),
     }
+}
+
+/// All the keys of the map in these bytes but its place, if a table can give it back.
+pub fn keys_of(bytes: &[u8]) -> Option<(u64, toml::Table)> {
+    let map = TensorMap::decode(bytes.try_into().ok()?)?;
+    let rank = map.rank;
+    let has_odd_atom = map.swizzle_atom != 16;
+    if map.flaw().is_some()
+        || map.dims[..rank].contains(&0)
+        || (has_odd_atom && map.swizzle_bytes != 128)
+    {
+        return None;
+    }
+    let dtype = match TensorMap::PACKINGS.iter().position(|&it| Some(it) == map.packing) {
+        Some(at) => PACKED_TYPES[at],
+        None if map.element == Type::Tf32 => TF32,
+        None => type_name(map.element),
+    };
+    let mut table = toml::Table::new();
+    let mut put = |key: &str, value: toml::Value| table.insert(key.into(), value);
+    put("dtype", dtype.into());
+    put("dims", map.dims[..rank].to_vec().into());
+    put("strides", Vec::from_iter(map.strides[..rank - 1].iter().map(|&it| it as i64)).into());
+    match map.im2col {
+        None => put("box", map.box_dims[..rank].to_vec().into()),
+        Some(corners) => {
+            let corner = |axes: [i16; 3]| axes.map(i64::from)[..rank - 2].to_vec();
+            let (lower, upper) = (corner(corners.lower), corner(corners.upper));
+            let [channels, pixels, ..] = map.box_dims;
+            let im2col = toml::toml! {
+                lower = lower
+                upper = upper
+                channels = channels
+                pixels = pixels
+            };
+            put("im2col", im2col.into())
+        }
+    };
+    let steps = &map.element_strides[..rank];
+    let optional: [(&str, bool, toml::Value); 4] = [
+        ("element_strides", steps.iter().any(|&step| step != 1), steps.to_vec().into()),
+        ("swizzle", map.swizzle_bytes != 0, map.swizzle_bytes.into()),
+        ("swizzle_atom", has_odd_atom, map.swizzle_atom.into()),
+        ("fill", map.fills_with_nan, "nan".into()),
+    ];
+    for (key, _, value) in optional.into_iter().filter(|(_, is_set, _)| *is_set) {
+        put(key, value);
+    }
+    Some((map.address, table))
 }
 
 /// The box and the corners that an `im2col` table gives.

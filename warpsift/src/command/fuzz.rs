@@ -3,6 +3,8 @@
 pub(super) mod mutants;
 pub(super) mod pass;
 
+use std::path::PathBuf;
+
 use warpsift_ir::InputError;
 use warpsift_sim::Options;
 
@@ -10,11 +12,11 @@ use super::flags::{Format, InputFlags, OutputFlags, SearchFlags, Shard};
 use super::merge::{Command, Share};
 use super::{Output, Status, print_to_stderr};
 
-/// Mutate an input's barriers and fences and report what survives, or test a barrier-insertion pass
+/// Mutate an input's barriers and fences and report what survives, or test a compiler's barriers
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A launch file, a scenario, PTX, LLVM IR, a CUDA source, or a name from `warpsift scenarios`
-    #[arg(value_name = "FILE", required_unless_present = "pass")]
+    #[arg(value_name = "FILE", required_unless_present_any = ["pass", "triton"])]
     file: Option<String>,
     /// The most mutants to try of each case
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
@@ -25,9 +27,18 @@ pub struct Arguments {
     /// Feed generated programs to this shell command, which inserts barriers
     #[arg(long, value_name = "COMMAND", conflicts_with_all = ["file", "mutants", "mutant"])]
     pass: Option<String>,
-    /// How many programs to give the pass; their seeds count up from --seed
-    #[arg(long, value_name = "N", default_value_t = 10_000, conflicts_with = "file", value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
+    /// Generate Triton and Gluon programs, and look for bugs of the installed Triton
+    #[arg(long, conflicts_with_all = ["file", "mutants", "mutant", "pass"])]
+    triton: bool,
+    /// How many programs to try [default: 10000 for --pass, 2000 for --triton]
+    #[arg(long, value_name = "N", default_value_t = 10_000, hide_default_value = true, conflicts_with = "file", value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
     programs: u32,
+    /// Write a folder here for each of Triton's bugs, and resume the campaign that is here
+    #[arg(long, value_name = "DIR", requires = "triton")]
+    save: Option<PathBuf>,
+    /// Let the bugs in this file pass: the bugs.toml of an earlier campaign
+    #[arg(long, value_name = "FILE", requires = "triton")]
+    known: Vec<PathBuf>,
     /// Try every Nth mutant or program from the Ith, and write JSON for `warpsift merge`
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -73,6 +84,12 @@ pub(super) fn refuse_sarif(format: Format) -> Result<(), InputError> {
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     refuse_sarif(arguments.output.format)?;
+    if arguments.triton {
+        #[cfg(target_os = "linux")]
+        return Err(super::run::hand_to_python("fuzz"));
+        #[cfg(not(target_os = "linux"))]
+        return Err(InputError::new("Triton runs only on Linux"));
+    }
     let (options, _watch) = arguments.search.start();
     let mut output = arguments.output.open()?;
     let status = match &arguments.pass {

@@ -132,6 +132,24 @@ fn a_saved_job_loads_to_the_same_memory_launches_and_target() {
 }
 
 #[test]
+fn tensor_maps_are_saved_as_tables_even_inside_a_struct() {
+    let more = "[tensor_maps.rounded]\nbuffer = 'a'\ndtype = 'tf32'\ndims = [8, 4, 4]\n\
+        strides = [32, 128]\nim2col = { lower = [-1], upper = [1], channels = 8, pixels = 16 }\n\
+        element_strides = [1, 2, 1]\nfill = 'nan'\n";
+    let wrapped = "{ fields = [{ at = 0, value = 'a' }, { at = 64, value = 'rounded' }, \
+        { at = 192, value = 'map' }, { at = 320, bytes = '07' }] }]";
+    let folder = folder_with(&(LAUNCH.replace("\"map\"]", wrapped) + more));
+    folder.write("k.ptx", PTX.replace("m[128]", "m[384]"));
+    let case = load(&folder, "k.toml").unwrap();
+    case.save(&folder.path("saved"), false).unwrap();
+    let text = std::fs::read_to_string(folder.path("saved/launch.toml")).unwrap();
+    assert_eq!(text.matches("[tensor_maps.a_map").count(), 3, "{text}");
+    assert!(text.contains("dtype = \"tf32\"") && text.contains("box = [64, 8]"), "{text}");
+    let saved = load(&folder, "saved/launch.toml").unwrap();
+    assert_eq!(saved.job.launches[1].arguments, case.job.launches[1].arguments);
+}
+
+#[test]
 fn fills_give_the_same_numbers_in_every_type() {
     let folder = folder_with("");
     let fill =
