@@ -11,9 +11,11 @@ use warpsift_sim::Options;
 use super::flags::{Format, InputFlags, OutputFlags, SearchFlags, Shard};
 use super::merge::{Command, Share};
 use super::{Output, Status, print_to_stderr};
+use crate::pass_fuzz::Vocabulary;
 
 /// Mutate an input's barriers and fences and report what survives, or test a compiler's barriers
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("saved").args(["mutant", "triton"]))]
 pub struct Arguments {
     /// A launch file, a scenario, PTX, LLVM IR, a CUDA source, or a name from `warpsift scenarios`
     #[arg(value_name = "FILE", required_unless_present_any = ["pass", "triton"])]
@@ -27,17 +29,23 @@ pub struct Arguments {
     /// Feed generated programs to this shell command, which inserts barriers
     #[arg(long, value_name = "COMMAND", conflicts_with_all = ["file", "mutants", "mutant"])]
     pass: Option<String>,
+    /// What the pass's programs are made of: names with commas between them, or `all`
+    #[arg(long, value_name = "LIST", requires = "pass", conflicts_with_all = ["file", "triton"])]
+    operations: Option<Vocabulary>,
+    /// Let the pass add barriers that are not needed
+    #[arg(long, requires = "pass", conflicts_with_all = ["file", "triton"])]
+    races_only: bool,
     /// Generate Triton and Gluon programs, and look for bugs of the installed Triton
     #[arg(long, conflicts_with_all = ["file", "mutants", "mutant", "pass"])]
     triton: bool,
     /// How many programs to try [default: 10000 for --pass, 2000 for --triton]
     #[arg(long, value_name = "N", default_value_t = 10_000, hide_default_value = true, conflicts_with = "file", value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
     programs: u32,
-    /// Write a folder here for each of Triton's bugs, and resume the campaign that is here
-    #[arg(long, value_name = "DIR", requires = "triton")]
+    /// Write the one --mutant here; or each bug of --triton, whose campaign resumes from here
+    #[arg(long, value_name = "DIR", requires = "saved", conflicts_with = "pass")]
     save: Option<PathBuf>,
     /// Let the bugs in this file pass: the bugs.toml of an earlier campaign
-    #[arg(long, value_name = "FILE", requires = "triton")]
+    #[arg(long, value_name = "FILE", requires = "triton", conflicts_with_all = ["file", "pass"])]
     known: Vec<PathBuf>,
     /// Try every Nth mutant or program from the Ith, and write JSON for `warpsift merge`
     #[arg(long, value_name = "I/N")]
@@ -58,7 +66,14 @@ impl Arguments {
     }
 
     fn share(&self, command: Command, options: &Options, cases: usize) -> Option<Share> {
-        let asked = (&self.file, self.mutants, &self.pass, self.programs);
+        let asked = (
+            &self.file,
+            self.mutants,
+            &self.pass,
+            self.programs,
+            &self.operations,
+            self.races_only,
+        );
         let run = (asked, self.search.for_replay(), options.seed, options.search);
         let inputs = (self.file.as_slice(), &self.input.loader());
         self.shard.map(|shard| Share::new(command, inputs, run, shard, cases, self.output.format))

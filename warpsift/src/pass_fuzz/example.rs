@@ -6,10 +6,10 @@
 
 use std::ops::Range;
 
-use arbitrary::{Arbitrary, Unstructured};
+use arbitrary::Unstructured;
 use warpsift_sim::{Doubt, Options, first_doubt};
 
-use super::{Operation, Reach, Sequence, Step};
+use super::{Operation, Reach, Sequence, Step, Vocabulary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Policy {
@@ -21,20 +21,46 @@ pub enum Policy {
     KeepTheRead,
 }
 
+/// Which thread makes the access to each word.
+#[derive(Clone, Copy, PartialEq)]
+enum Threads {
+    Own,
+    Neighbours,
+    /// The same only each time that the step with this number runs.
+    Permuted(usize),
+    Remote,
+    /// None: the copy engine does.
+    Bulk,
+}
+
 #[derive(Clone, PartialEq)]
 struct Pending {
-    /// The number of its step.
-    step: usize,
     bytes: Range<u32>,
     writes: bool,
-    is_remote: bool,
+    threads: Threads,
+    /// An arrival has followed it, so the wait for that phase will order it.
+    has_arrived: bool,
     /// A CTA barrier has passed, so only an access by another CTA can still meet it.
     is_ordered_in_cta: bool,
+}
+
+impl Pending {
+    fn new(bytes: &Range<u32>, writes: bool, threads: Threads) -> Self {
+        Pending {
+            bytes: bytes.clone(),
+            writes,
+            threads,
+            has_arrived: false,
+            is_ordered_in_cta: false,
+        }
+    }
 }
 
 struct Walk {
     policy: Policy,
     next_step: usize,
+    /// The number of a barrier that it takes no notice of.
+    ignored: Option<usize>,
     /// The first step that needs a barrier before it, and which.
     hazard: Option<(usize, Reach)>,
 }
@@ -45,22 +71,52 @@ impl Walk {
             let number = self.next_step;
             self.next_step += 1;
             match step {
+                Step::Barrier { .. } if self.ignored == Some(number) => {}
                 Step::Barrier { scope } => pass_barrier(*scope, pending),
                 Step::Scratch { op, bytes } => self.operation(number, *op, bytes, pending),
-                Step::Loop { body } => {
+                Step::Loop { body, optional } => {
+                    let skipped = if *optional { pending.clone() } else { Vec::new() };
                     self.steps(body, pending);
                     self.next_step = number + 1;
                     self.steps(body, pending);
+                    join(pending, skipped);
                 }
                 Step::Branch { then, otherwise } => {
                     let mut other = pending.clone();
                     self.steps(then, pending);
                     self.steps(otherwise, &mut other);
-                    other.retain(|access| !pending.contains(access));
-                    pending.extend(other);
+                    join(pending, other);
+                }
+                // No barrier in the body orders a copy, which is pending from its wait on.
+                Step::Copy { bytes, body } => {
+                    let copy = Pending::new(bytes, true, Threads::Own);
+                    self.begin(number, &copy, pending);
+                    self.steps(body, pending);
+                    pending.push(copy);
+                }
+                Step::Mbarrier { body } => self.phase(body, pending),
+                Step::BulkCopy { bytes, body } => {
+                    let copy = Pending::new(bytes, true, Threads::Bulk);
+                    self.begin(number, &copy, pending);
+                    self.phase(body, pending);
+                    pending.push(Pending { is_ordered_in_cta: true, ..copy });
                 }
             }
         }
+    }
+
+    fn phase(&mut self, body: &[Step], pending: &mut Vec<Pending>) {
+        pending.iter_mut().for_each(|access| access.has_arrived = true);
+        self.steps(body, pending);
+        for access in pending {
+            access.is_ordered_in_cta |= std::mem::take(&mut access.has_arrived);
+        }
+    }
+
+    /// Notes a hazard, if a step's first access has one.
+    fn begin(&mut self, step: usize, first: &Pending, pending: &[Pending]) {
+        let needed = pending.iter().filter_map(|earlier| barrier_between(earlier, first)).max();
+        self.hazard = self.hazard.or(needed.map(|reach| (step, reach)));
     }
 
     fn operation(
@@ -70,18 +126,16 @@ impl Walk {
         bytes: &Range<u32>,
         pending: &mut Vec<Pending>,
     ) {
-        let access = |writes, is_remote| Pending {
-            step,
-            bytes: bytes.clone(),
-            writes,
-            is_remote,
-            is_ordered_in_cta: false,
+        let writers = if op == Operation::Write { Threads::Permuted(step) } else { Threads::Own };
+        let readers = |reach| match reach {
+            Reach::Cluster => Threads::Remote,
+            Reach::Cta if op == Operation::OwnRead => Threads::Own,
+            Reach::Cta => Threads::Neighbours,
         };
-        let store = op.writes().then(|| access(true, false));
-        let load = op.reads().map(|reach| access(false, reach == Reach::Cluster));
+        let store = op.writes().then(|| Pending::new(bytes, true, writers));
+        let load = op.reads().map(|reach| Pending::new(bytes, false, readers(reach)));
         if let Some(first) = store.as_ref().or(load.as_ref()) {
-            let needed = pending.iter().filter_map(|earlier| barrier_between(earlier, first)).max();
-            self.hazard = self.hazard.or(needed.map(|reach| (step, reach)));
+            self.begin(step, first, pending);
         }
         pending.extend(store.clone());
         if let Some(reach) = op.inner_barrier() {
@@ -96,6 +150,12 @@ impl Walk {
     }
 }
 
+/// Where two paths meet.
+fn join(pending: &mut Vec<Pending>, mut other: Vec<Pending>) {
+    other.retain(|access| !pending.contains(access));
+    pending.extend(other);
+}
+
 fn pass_barrier(reach: Reach, pending: &mut Vec<Pending>) {
     match reach {
         Reach::Cluster => pending.clear(),
@@ -105,11 +165,9 @@ fn pass_barrier(reach: Reach, pending: &mut Vec<Pending>) {
 
 fn barrier_between(earlier: &Pending, later: &Pending) -> Option<Reach> {
     let overlaps = earlier.bytes.start < later.bytes.end && later.bytes.start < earlier.bytes.end;
-    // A store that runs again gives each word to the same thread as before.
-    let is_repeat = earlier.step == later.step && earlier.writes == later.writes;
-    if !overlaps || is_repeat || !(earlier.writes || later.writes) {
+    if !overlaps || earlier.threads == later.threads || !(earlier.writes || later.writes) {
         None
-    } else if earlier.is_remote || later.is_remote {
+    } else if earlier.threads == Threads::Remote || later.threads == Threads::Remote {
         Some(Reach::Cluster)
     } else {
         (!earlier.is_ordered_in_cta).then_some(Reach::Cta)
@@ -117,25 +175,27 @@ fn barrier_between(earlier: &Pending, later: &Pending) -> Option<Reach> {
 }
 
 impl Policy {
-    fn first_hazard(self, program: &Sequence) -> Option<(usize, Reach)> {
-        let mut walk = Walk { policy: self, next_step: 0, hazard: None };
+    fn first_hazard(self, program: &Sequence, ignored: Option<usize>) -> Option<(usize, Reach)> {
+        let mut walk = Walk { policy: self, next_step: 0, ignored, hazard: None };
         walk.steps(&program.steps, &mut Vec::new());
         walk.hazard
     }
 
+    /// The numbers of the barriers of which it could do without any one.
+    pub(super) fn spare_barriers(self, program: &Sequence) -> impl Iterator<Item = usize> {
+        program.barriers().filter(move |&number| self.first_hazard(program, Some(number)).is_none())
+    }
+
     pub fn insert_barriers(self, program: &Sequence) -> Sequence {
         let mut program = program.clone();
-        while let Some((number, scope)) = self.first_hazard(&program) {
+        while let Some((number, scope)) = self.first_hazard(&program, None) {
             let step = program.all_steps()[number].clone();
             program = program.replacing(number, &[Step::Barrier { scope }, step]);
         }
         // In a loop, a barrier that was added later can cover for one that was added earlier.
         loop {
-            let mut fewer = program.with_one_barrier_less().map(|(_, fewer)| fewer);
-            let found = fewer.find(|fewer| self.first_hazard(fewer).is_none());
-            drop(fewer);
-            let Some(fewer) = found else { return program };
-            program = fewer;
+            let Some(spare) = self.spare_barriers(&program).next() else { return program };
+            program = program.replacing(spare, &[]);
         }
     }
 }
@@ -144,7 +204,7 @@ impl Policy {
 /// the analysis of [`Policy::KeepTheRead`] must agree on whether it races.
 pub fn placement_agrees(bytes: &[u8]) -> Result<(), String> {
     let bytes = &mut Unstructured::new(bytes);
-    let program = Sequence::arbitrary(bytes).map_err(|error| error.to_string())?;
+    let program = Vocabulary::all().grow(bytes).map_err(|error| error.to_string())?;
     // Random placements nearly always race, so these start from a right one.
     let program = Policy::KeepTheRead.insert_barriers(&program).rebuilt(|_, step| {
         let barrier = |scope| Step::Barrier { scope };
@@ -160,8 +220,13 @@ pub fn placement_agrees(bytes: &[u8]) -> Result<(), String> {
     let verdicts = (program.job().and_then(|mut job| first_doubt(&mut job, &Options::default())))
         .and_then(|doubt| Ok((doubt, program.race(&precise)?)));
     let (doubt, race) = verdicts.map_err(|error| format!("{error}\n{program}"))?;
-    let hazard = Policy::KeepTheRead.first_hazard(&program);
-    let fast_pass_errs = doubt == if hazard.is_some() { None } else { Some(Doubt::Race) };
+    let hazard = Policy::KeepTheRead.first_hazard(&program, None);
+    // The fast pass may doubt what only an mbarrier orders.
+    let signals = |step: &&Step| matches!(step, Step::Mbarrier { .. } | Step::BulkCopy { .. });
+    let fast_pass_errs = match hazard {
+        Some(_) => doubt.is_none(),
+        None => doubt == Some(Doubt::Race) && !program.all_steps().iter().any(signals),
+    };
     if !fast_pass_errs && race.is_some() == hazard.is_some() {
         return Ok(());
     }

@@ -17,6 +17,10 @@ use crate::placement::whole_barrier;
 const THREADS: u32 = 64;
 const CTAS: u32 = 2;
 const TRIPS: u32 = 2;
+const MBARRIER_AT: u32 = SLOTS * SLOT_BYTES;
+/// Each copy starts at another place of its source, and so has values of its own.
+const SOURCE_PLACES: u32 = 16;
+const BULK_ALIGNMENT: u32 = 16;
 /// Bounds on a program from elsewhere, far above any that is generated.
 const MOST_STEPS: usize = 1024;
 const MOST_DECISIONS: u32 = 12;
@@ -38,26 +42,39 @@ struct Lowering<'a> {
     /// The decisions that this run has yet to take, one a bit.
     path: Reg,
     writes: u32,
+    /// The address of what copies read, and the parity of the mbarrier's phase.
+    source: u64,
+    parity: Reg,
+    /// The scratch's address, and whether this is thread 0.
+    base: Operand,
+    is_first: Reg,
 }
 
 /// The most branches that one run meets.
 fn decisions(steps: &[Step]) -> u32 {
     let of_step = |step: &Step| match step {
-        Step::Loop { body } => decisions(body).saturating_mul(TRIPS),
-        _ => step.bodies().map(|arm| decisions(arm).saturating_add(1)).max().unwrap_or(0),
+        Step::Loop { body, optional } => {
+            decisions(body).saturating_mul(TRIPS).saturating_add((*optional).into())
+        }
+        Step::Branch { then, otherwise } => {
+            decisions(then).max(decisions(otherwise)).saturating_add(1)
+        }
+        _ => step.bodies().map(|body| decisions(body)).sum(),
     };
     steps.iter().map(of_step).fold(0, u32::saturating_add)
 }
 
 impl Sequence {
     fn validate(&self) -> Result<(), InputError> {
+        let is_in_slots = |bytes: &Range<u32>| {
+            [bytes.start, bytes.end].iter().all(|at| at % SLOT_BYTES == 0)
+                && bytes.end <= SLOTS * SLOT_BYTES
+        };
         let is_valid = |step: &&Step| match step {
-            Step::Scratch { op, bytes } => {
-                [bytes.start, bytes.end].iter().all(|at| at % SLOT_BYTES == 0)
-                    && bytes.end <= SLOTS * SLOT_BYTES
-                    && (self.cluster > 1 || op.reads() != Some(Reach::Cluster))
+            Step::Scratch { op, .. } if self.cluster == 1 && op.reads() == Some(Reach::Cluster) => {
+                false
             }
-            _ => true,
+            _ => step.bytes().is_none_or(is_in_slots),
         };
         let steps = self.all_steps();
         let problem = match steps.iter().find(|step| !is_valid(step)) {
@@ -77,13 +94,16 @@ impl Sequence {
         let mut job = Job::new(TARGET.clone()?);
         let out = job.add_buffer("out", Type::U32, vec![0; (4 * CTAS * THREADS) as usize]).address;
         let (listing, spans) = self.listing();
-        let mut lowering = Lowering::new(&job.target, spans);
+        let words = (SLOTS * SLOT_BYTES + SOURCE_PLACES * BULK_ALIGNMENT) / 4;
+        let values = (0..words).flat_map(|word| (!word).to_le_bytes()).collect();
+        let source = job.add_buffer("source", Type::U32, values).address;
+        let mut lowering = Lowering::new(&job.target, spans, source);
         lowering.kernel(self, out);
         let scratch = Variable {
             symbol: "scratch".into(),
             name: "scratch".into(),
             space: Space::Shared,
-            bytes: Some((SLOTS * SLOT_BYTES) as usize),
+            bytes: Some((MBARRIER_AT + 8) as usize),
             align: 16,
             element: Some(Type::U32),
             initial: Some(Vec::new()),
@@ -95,15 +115,19 @@ impl Sequence {
             sources: Sources::of_input("program", listing.into()),
             ..Program::default()
         };
-        let launch =
-            Launch::new(job.add_module(program), FunctionId(0), [CTAS, 1, 1], [THREADS, 1, 1]);
+        let launch = Launch::new(
+            job.add_module(program),
+            FunctionId(0),
+            [self.cluster, 1, 1],
+            [THREADS, 1, 1],
+        );
         job.launches.push(Launch { cluster: [self.cluster, 1, 1], ..launch });
         Ok(job)
     }
 }
 
 impl<'a> Lowering<'a> {
-    fn new(target: &'a Target, spans: Vec<Range<usize>>) -> Self {
+    fn new(target: &'a Target, spans: Vec<Range<usize>>, source: u64) -> Self {
         let kernel = Some(Kernel { addresses_hold_rank: true, ..Kernel::default() });
         let name = String::from("program");
         let mut ir =
@@ -116,7 +140,9 @@ impl<'a> Lowering<'a> {
         let neighbour = ir.word(IntegerOp::Xor, own, SLOT_BYTES / 2);
         let peer = ir.word(IntegerOp::Xor, rank, 1);
         let remote = ir.compute(multiply_add, &[peer, (1 << address::RANK_SHIFT).into(), own])[0];
-        let (sum, path) = (ir.new_reg(), ir.new_reg());
+        let [sum, path, parity, is_first] = [(); 4].map(|()| ir.new_reg());
+        let is_zero = ir.compare(Comparison::EQ, Type::U32, &[thread, 0.into()]);
+        ir.assign(&[is_first], &[is_zero]);
         Lowering {
             ir,
             target,
@@ -127,12 +153,22 @@ impl<'a> Lowering<'a> {
             sum,
             path,
             writes: 0,
+            source,
+            parity,
+            base,
+            is_first,
         }
     }
 
     fn kernel(&mut self, sequence: &Sequence, out: u64) {
         let everyone = if sequence.cluster > 1 { Reach::Cluster } else { Reach::Cta };
-        self.ir.assign(&[self.sum], &[0.into()]);
+        self.ir.assign(&[self.sum, self.parity], &[0.into(), 0.into()]);
+        let signals = |step: &&Step| matches!(step, Step::Mbarrier { .. } | Step::BulkCopy { .. });
+        if sequence.all_steps().iter().any(signals) {
+            self.in_first_thread(|this| {
+                this.mbarrier(MbarrierAction::Init { count: THREADS.into() })
+            });
+        }
         self.barrier(everyone);
         self.repeat(1 << decisions(&sequence.steps), |this, path| {
             this.ir.assign(&[this.path], &[path]);
@@ -153,8 +189,19 @@ impl<'a> Lowering<'a> {
             self.ir.origin = Origin::new(self.spans.next().unwrap_or_default(), None);
             match step {
                 Step::Barrier { scope } => self.barrier(*scope),
-                Step::Loop { body } => self.repeat(TRIPS, |this, _| this.steps(body)),
-                Step::Branch { then, otherwise } => self.branch([then, otherwise]),
+                Step::Loop { body, optional } => {
+                    let trips = |this: &mut Self| this.repeat(TRIPS, |this, _| this.steps(body));
+                    if *optional { self.branch(trips, |_| {}) } else { trips(self) }
+                }
+                Step::Branch { then, otherwise } => {
+                    self.branch(|this| this.steps(then), |this| this.steps(otherwise))
+                }
+                Step::Copy { bytes, body } => self.copy(bytes, body),
+                Step::Mbarrier { body } => self.phase(body),
+                Step::BulkCopy { bytes, body } => {
+                    self.in_first_thread(|this| this.start_bulk_copy(bytes));
+                    self.phase(body);
+                }
                 Step::Scratch { op, bytes } => self.operation(*op, bytes),
             }
         }
@@ -166,6 +213,7 @@ impl<'a> Lowering<'a> {
         }
         op.inner_barrier().into_iter().for_each(|reach| self.barrier(reach));
         let (space, base) = match op.reads() {
+            _ if op == Operation::OwnRead => (Space::Shared, self.own),
             Some(Reach::Cta) => (Space::Shared, self.neighbour),
             Some(Reach::Cluster) => (Space::Cluster, self.remote),
             None => return,
@@ -188,6 +236,93 @@ impl<'a> Lowering<'a> {
             let access = Access::plain(Address::new(Space::Shared, &[address], slot as i32), 4);
             self.ir.emit(Op::Store { access, inputs: [self.writes.into()][..].into() });
         }
+    }
+
+    /// A copy from a new place of the source, `offset` bytes on.
+    fn new_copy(&mut self, offset: Operand, destination: Address, bytes: u32) -> AsyncCopy {
+        self.writes += 1;
+        let start = self.source as u32 + self.writes % SOURCE_PLACES * BULK_ALIGNMENT;
+        let words =
+            [self.ir.word(IntegerOp::Add, offset, start), ((self.source >> 32) as u32).into()];
+        AsyncCopy {
+            source: CopyEnd::Memory(Address::new(Space::Global, &words, 0)),
+            destination: CopyEnd::Memory(destination),
+            bytes: bytes.into(),
+            bytes_read: None,
+            align: 4,
+            reduce: None,
+            multicast: None,
+            proxy: Proxy::Generic,
+            completion: Completion::Group(Queue::Copy),
+            mode: BoxMode::Tile,
+            signals_pair: false,
+        }
+    }
+
+    fn copy(&mut self, bytes: &Range<u32>, body: &[Step]) {
+        let offset = self.ir.word(IntegerOp::Sub, self.own, self.base);
+        for slot in bytes.clone().step_by(SLOT_BYTES as usize) {
+            let copy =
+                self.new_copy(offset, Address::new(Space::Shared, &[self.own], slot as i32), 4);
+            self.ir.emit(Op::Copy(Box::new(copy)));
+        }
+        self.ir.emit(Op::Commit(Queue::Copy));
+        self.inside(body);
+        self.ir.emit(Op::WaitGroups { queue: Queue::Copy, keep: 0, reads_only: false });
+    }
+
+    fn start_bulk_copy(&mut self, bytes: &Range<u32>) {
+        let (start, size) = (bytes.start as i32, bytes.len() as u32);
+        let plain = self.new_copy(0.into(), Address::new(Space::Shared, &[self.base], start), size);
+        let (align, completion) =
+            (BULK_ALIGNMENT as u8, Completion::Barrier(self.mbarrier_address()));
+        self.ir.emit(Op::ProxyFence(ProxyFence::Async(Spaces::ALL)));
+        self.mbarrier(MbarrierAction::ExpectBytes(size.into()));
+        self.ir.emit(Op::Copy(Box::new(AsyncCopy {
+            align,
+            completion,
+            proxy: Proxy::Async,
+            ..plain
+        })));
+    }
+
+    fn phase(&mut self, body: &[Step]) {
+        let (count, bytes, token) = (1.into(), 0.into(), Regs::new());
+        self.mbarrier(MbarrierAction::Arrive {
+            count,
+            bytes,
+            drop: false,
+            must_not_complete: false,
+            token,
+        });
+        self.inside(body);
+        self.mbarrier(MbarrierAction::Test { parity: self.parity.into(), done: None });
+        self.update(self.parity, IntegerOp::Xor, 1.into());
+    }
+
+    /// What follows the body belongs to the step around it again.
+    fn inside(&mut self, body: &[Step]) {
+        let origin = self.ir.origin;
+        self.steps(body);
+        self.ir.origin = origin;
+    }
+
+    fn mbarrier_address(&self) -> Address {
+        Address::new(Space::Shared, &[self.base], MBARRIER_AT as i32)
+    }
+
+    fn mbarrier(&mut self, op: MbarrierAction) {
+        let order = match op {
+            MbarrierAction::Arrive { .. } => Order::Release,
+            MbarrierAction::Test { .. } => Order::Acquire,
+            _ => Order::Relaxed,
+        };
+        let address = self.mbarrier_address();
+        self.ir.emit(Op::Mbarrier(Box::new(MbarrierOp { address, op, order, scope: Scope::Cta })));
+    }
+
+    fn in_first_thread(&mut self, emit: impl FnOnce(&mut Self)) {
+        self.either(self.is_first.into(), emit, |_| {});
     }
 
     fn barrier(&mut self, reach: Reach) {
@@ -220,16 +355,27 @@ impl<'a> Lowering<'a> {
         self.ir.block = after;
     }
 
-    fn branch(&mut self, arms: [&[Step]; 2]) {
+    /// Takes the path's next decision.
+    fn branch(&mut self, first: impl FnOnce(&mut Self), second: impl FnOnce(&mut Self)) {
         let condition = self.ir.word(IntegerOp::And, self.path, 1);
         self.update(self.path, IntegerOp::ShiftRight, 1.into());
+        self.either(condition, first, second);
+    }
+
+    fn either(
+        &mut self,
+        condition: Operand,
+        first: impl FnOnce(&mut Self),
+        second: impl FnOnce(&mut Self),
+    ) {
         let [then, otherwise, after] = [(); 3].map(|()| self.ir.new_block());
         self.ir.terminate(Terminator::Branch { condition, then, otherwise });
-        for (block, steps) in [then, otherwise].into_iter().zip(arms) {
-            self.ir.block = block;
-            self.steps(steps);
-            self.ir.terminate(Terminator::Jump(after));
-        }
+        self.ir.block = then;
+        first(self);
+        self.ir.terminate(Terminator::Jump(after));
+        self.ir.block = otherwise;
+        second(self);
+        self.ir.terminate(Terminator::Jump(after));
         self.ir.block = after;
     }
 }

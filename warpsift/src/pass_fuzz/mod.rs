@@ -1,7 +1,7 @@
 //! Tests a compiler's barrier-insertion pass on generated programs.
 //!
-//! The pass is given a [`Sequence`] with no barriers and returns it with some. The result must have
-//! no race on any path, and must gain one when any single barrier is taken out.
+//! The pass is given a [`Sequence`] with no barriers and returns it with some, or compiled. The
+//! result must have no race on any path, and must gain one when any single barrier is taken out.
 //!
 //! ```
 //! use warpsift::pass_fuzz::{Fault, Policy, Sequence, fuzz};
@@ -23,24 +23,51 @@ mod shrink;
 
 use std::mem::discriminant;
 
-use warpsift_ir::InputError;
-use warpsift_sim::{Doubt, Finding, Options, Simulator, first_doubt};
+use warpsift_ir::{InputError, Language};
+use warpsift_readers::launch::Code;
+use warpsift_sim::{Finding, Options, Simulator};
 
 pub use example::{Policy, placement_agrees};
+pub use generate::Vocabulary;
 pub use process::Process;
 pub use sequence::{Operation, Reach, Sequence, Step};
 
-use crate::in_order;
+use crate::{Input, Loader, in_order, stated_launches};
 
 /// Programs that a thread takes at a time.
 const BATCH: usize = 32;
 
 /// A pass, which may be called from several threads.
-pub type Pass<'a> = dyn Fn(&Sequence) -> Result<Sequence, InputError> + Sync + 'a;
+pub type Pass<'a, A = Sequence> = dyn Fn(&Sequence) -> Result<A, InputError> + Sync + 'a;
+
+/// What a pass makes of a program.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// It does not handle this program.
+    Declined,
+    /// The same, with barriers.
+    Program(Sequence),
+    /// PTX or LLVM IR, whose comments state a launch for each path.
+    Code(String),
+}
+
+impl From<Sequence> for Answer {
+    fn from(program: Sequence) -> Self {
+        Answer::Program(program)
+    }
+}
+
+/// What a pass is given, and held to.
+#[derive(Clone, Debug, Default)]
+pub struct Trial {
+    pub vocabulary: Vocabulary,
+    /// A needless barrier is no fault.
+    pub races_only: bool,
+}
 
 #[derive(Clone, Debug)]
 pub enum Fault {
-    /// Its lines are those of the program's listing.
+    /// Its lines are those of the program's listing, or of the pass's code.
     Race(Box<Finding>),
     /// There is no race without the barrier on this line of the listing.
     NeedlessBarrier { line: usize },
@@ -52,6 +79,8 @@ pub struct Failure {
     pub seed: u64,
     /// The smallest that still fails in this way, with the pass's barriers.
     pub program: Sequence,
+    /// What the pass made of it, if that was code.
+    pub code: Option<String>,
     pub fault: Fault,
 }
 
@@ -59,69 +88,151 @@ pub struct Failure {
 pub struct Summary {
     /// Programs tried, the failing one included.
     pub programs: usize,
+    pub declined: usize,
+    /// Some answer was code, whose barriers were not asked to be needed.
+    pub has_met_code: bool,
     pub failure: Option<Failure>,
 }
 
-/// Tries the program of each seed, up to the first failure or until the monitor says to stop.
+/// [`Trial::run`], with the defaults.
 pub fn fuzz(pass: &Pass, seeds: &[u64], options: &Options) -> Result<Summary, InputError> {
-    let work = |batch: &[u64], options: &Options| {
-        let options = &Options { jobs: 1, witnesses: false, ..options.clone() };
-        let mut tried = 0;
-        for &seed in batch {
-            let fault = try_pass(pass, &Sequence::from_seed(seed), options)?;
-            if options.monitor.should_stop() {
-                break;
-            }
-            tried += 1;
-            if let Some((program, fault)) = fault {
-                return Ok((tried, Some(Failure { seed, program, fault })));
-            }
-        }
-        Ok((tried, None))
-    };
-    let mut summary = Summary::default();
-    let ended = in_order(seeds.chunks(BATCH).collect(), options, work, |result| {
-        let (tried, failure) = result.map_err(Some)?;
-        (summary.programs, summary.failure) = (summary.programs + tried, failure);
-        if summary.failure.is_some() || options.monitor.should_stop() { Err(None) } else { Ok(()) }
-    });
-    if let Err(Some(error)) = ended {
-        return Err(error);
-    }
-    summary.failure = summary.failure.map(|found| smallest(pass, found, options)).transpose()?;
-    Ok(summary)
+    Trial::default().run(pass, seeds, options)
 }
 
-fn smallest(pass: &Pass, mut failure: Failure, options: &Options) -> Result<Failure, InputError> {
-    'shrinking: while !options.monitor.should_stop() {
-        for smaller in failure.program.without_barriers().smaller() {
-            if let Some((program, fault)) = try_pass(pass, &smaller, options)?
-                && discriminant(&fault) == discriminant(&failure.fault)
-            {
-                failure = Failure { program, fault, ..failure };
-                continue 'shrinking;
+impl Trial {
+    /// Tries the program of each seed, up to the first failure or until the monitor says to stop.
+    pub fn run<A: Into<Answer>>(
+        &self,
+        pass: &Pass<A>,
+        seeds: &[u64],
+        options: &Options,
+    ) -> Result<Summary, InputError> {
+        let work = |batch: &[u64], options: &Options| {
+            let options = &Options { jobs: 1, witnesses: false, ..options.clone() };
+            let mut part = Summary::default();
+            for &seed in batch {
+                let program = self.vocabulary.program(seed);
+                let answer = ask(pass, &program, options)?;
+                let is_declined = answer == Answer::Declined;
+                let has_met_code = part.has_met_code || matches!(answer, Answer::Code(_));
+                let failure = self.judge(seed, program, answer, options)?;
+                if options.monitor.should_stop() {
+                    break;
+                }
+                part = Summary {
+                    programs: part.programs + 1,
+                    declined: part.declined + usize::from(is_declined),
+                    has_met_code,
+                    failure,
+                };
+                if part.failure.is_some() {
+                    break;
+                }
             }
+            Ok(part)
+        };
+        let mut summary = Summary::default();
+        let ended = in_order(seeds.chunks(BATCH).collect(), options, work, |result| {
+            let part = result.map_err(Some)?;
+            summary.programs += part.programs;
+            summary.declined += part.declined;
+            summary.has_met_code |= part.has_met_code;
+            summary.failure = part.failure;
+            if summary.failure.is_some() || options.monitor.should_stop() {
+                Err(None)
+            } else {
+                Ok(())
+            }
+        });
+        if let Err(Some(error)) = ended {
+            return Err(error);
         }
-        break;
+        summary.failure = summary.failure.map(|it| self.smallest(pass, it, options)).transpose()?;
+        Ok(summary)
     }
-    Ok(failure)
+
+    fn smallest<A: Into<Answer>>(
+        &self,
+        pass: &Pass<A>,
+        mut failure: Failure,
+        options: &Options,
+    ) -> Result<Failure, InputError> {
+        'shrinking: while !options.monitor.should_stop() {
+            for smaller in failure.program.without_barriers().smaller(&self.vocabulary.operations) {
+                let answer = ask(pass, &smaller, options)?;
+                if let Some(found) = self.judge(failure.seed, smaller, answer, options)?
+                    && discriminant(&found.fault) == discriminant(&failure.fault)
+                {
+                    failure = found;
+                    continue 'shrinking;
+                }
+            }
+            break;
+        }
+        Ok(failure)
+    }
+
+    fn judge(
+        &self,
+        seed: u64,
+        given: Sequence,
+        answer: Answer,
+        options: &Options,
+    ) -> Result<Option<Failure>, InputError> {
+        let as_fault = |finding| Fault::Race(Box::new(finding));
+        let (fault, program, code) = match answer {
+            Answer::Declined => return Ok(None),
+            Answer::Code(code) => (finding_in(&code, options)?.map(as_fault), given, Some(code)),
+            Answer::Program(placed) if placed.without_barriers() != given => {
+                return Err(InputError::new(
+                    "the pass may only add barriers, but it changed the program",
+                )
+                .with_help(format!("it was given\n{given}and answered\n{placed}")));
+            }
+            Answer::Program(placed) if self.races_only => {
+                (placed.race(options)?.map(as_fault), placed, None)
+            }
+            Answer::Program(placed) => (placed.fault(options)?, placed, None),
+        };
+        Ok(fault.map(|fault| Failure { seed, program, code, fault }))
+    }
 }
 
-fn try_pass(
-    pass: &Pass,
+fn ask<A: Into<Answer>>(
+    pass: &Pass<A>,
     program: &Sequence,
     options: &Options,
-) -> Result<Option<(Sequence, Fault)>, InputError> {
-    let placed = match pass(program) {
+) -> Result<Answer, InputError> {
+    match pass(program) {
         // Ctrl-C ends a pass that is another program too, which is not its fault.
-        Err(_) if options.monitor.should_stop() => return Ok(None),
-        answer => answer?,
-    };
-    if placed.without_barriers() != *program {
-        return Err(InputError::new("the pass may only add barriers, but it changed the program")
-            .with_help(format!("it was given\n{program}and answered\n{placed}")));
+        Err(_) if options.monitor.should_stop() => Ok(Answer::Declined),
+        answer => answer.map(A::into),
     }
-    Ok(placed.fault(options)?.map(|fault| (placed, fault)))
+}
+
+/// The first, in any of the launches that the code states.
+fn finding_in(code: &str, options: &Options) -> Result<Option<Finding>, InputError> {
+    let Code { mut input, language } = Code::unnamed(Input::new("answer", code));
+    input.path += if language == Language::Ptx { ".ptx" } else { ".ll" };
+    if stated_launches::of(&input)?.is_empty() {
+        return Err(InputError::new("the pass answered with code that states no launch")
+            .with_help(
+                "add a comment such as `// warpsift: --grid 2 --block 64 --arg 0` for each path",
+            ));
+    }
+    for mut case in Loader::default().load_text(&input)? {
+        let report = case.check(options).result?;
+        if let Some(finding) = report.findings.into_iter().next() {
+            return Ok(Some(Finding { replay: String::new(), ..finding }));
+        }
+        if let Some(stopped) = report.stopped.filter(|_| !options.monitor.should_stop()) {
+            return Err(InputError::new(format!(
+                "the pass's code could not be checked: {}",
+                stopped.reason
+            )));
+        }
+    }
+    Ok(None)
 }
 
 impl Sequence {
@@ -136,15 +247,10 @@ impl Sequence {
         if let Some(finding) = self.race(options)? {
             return Ok(Some(Fault::Race(Box::new(finding))));
         }
-        for (line, program) in self.with_one_barrier_less() {
-            // In these programs the fast pass suspects a race only where there is one.
-            let is_needed = match first_doubt(&mut program.job()?, options)? {
-                None => false,
-                Some(Doubt::Race) => true,
-                Some(_) => program.race(options)?.is_some(),
-            };
-            if !is_needed {
-                return Ok(Some(Fault::NeedlessBarrier { line }));
+        // The example's analysis is exact for these programs, and far quicker than a run.
+        for number in Policy::KeepTheRead.spare_barriers(self) {
+            if self.replacing(number, &[]).race(options)?.is_none() {
+                return Ok(Some(Fault::NeedlessBarrier { line: self.line_of(number) }));
             }
         }
         Ok(None)

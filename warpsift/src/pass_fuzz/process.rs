@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use warpsift_ir::InputError;
 use warpsift_sim::Monitor;
 
-use super::Sequence;
+use super::{Answer, Sequence};
 use crate::process::Family;
 use crate::render::json_line;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const TICK: Duration = Duration::from_millis(50);
-const MOST_BYTES: u64 = 1 << 20;
+const MOST_BYTES: u64 = 1 << 26;
 /// How much of a bad answer an error repeats.
 const SHOWN_CHARACTERS: usize = 200;
 
@@ -57,7 +57,7 @@ impl Process {
         self.monitor = monitor.clone();
     }
 
-    pub fn insert_barriers(&self, program: &Sequence) -> Result<Sequence, InputError> {
+    pub fn insert_barriers(&self, program: &Sequence) -> Result<Answer, InputError> {
         let mut pipes = self.pipes.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let (input, answers) = pipes.as_mut().map_err(|error| error.clone())?;
         let question = json_line(program);
@@ -73,7 +73,7 @@ impl Process {
     }
 }
 
-fn read_answer(answers: &Receiver<Vec<u8>>, monitor: &Monitor) -> Result<Sequence, String> {
+fn read_answer(answers: &Receiver<Vec<u8>>, monitor: &Monitor) -> Result<Answer, String> {
     let start = Instant::now();
     let line = loop {
         match answers.recv_timeout(TICK) {
@@ -85,7 +85,12 @@ fn read_answer(answers: &Receiver<Vec<u8>>, monitor: &Monitor) -> Result<Sequenc
             Err(_) => {}
         }
     };
-    serde_json::from_slice(&line).map_err(|error| {
+    let answer = match line.trim_ascii_start().first() {
+        Some(b'"') => serde_json::from_slice(&line).map(Answer::Code),
+        _ => serde_json::from_slice(&line)
+            .map(|it: Option<_>| it.map_or(Answer::Declined, Answer::Program)),
+    };
+    answer.map_err(|error| {
         let shown: String = String::from_utf8_lossy(&line).chars().take(SHOWN_CHARACTERS).collect();
         format!("the pass answered `{}`, which is no program: {error}", shown.trim_end())
     })

@@ -23,14 +23,30 @@ pub enum Step {
     Barrier {
         scope: Reach,
     },
-    /// Runs its body twice.
+    /// Runs its body twice, or if it is `optional` perhaps not at all.
     Loop {
         body: Vec<Step>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        optional: bool,
     },
     /// All threads take the same arm, and either may be taken each time.
     Branch {
         then: Vec<Step>,
         otherwise: Vec<Step>,
+    },
+    /// Each thread starts a copy to its own words, runs the body, and waits for that copy.
+    Copy {
+        bytes: Range<u32>,
+        body: Vec<Step>,
+    },
+    /// All threads arrive on an mbarrier, run the body, and wait for that phase.
+    Mbarrier {
+        body: Vec<Step>,
+    },
+    /// The same, with a phase that also awaits a copy which thread 0 starts as it arrives.
+    BulkCopy {
+        bytes: Range<u32>,
+        body: Vec<Step>,
     },
     #[serde(untagged)]
     Scratch {
@@ -55,15 +71,24 @@ pub enum Operation {
     Exchange,
     RemoteRead,
     Broadcast,
+    OwnRead,
+    OwnWrite,
 }
 
 impl Operation {
-    pub const ALL: [Self; 5] =
-        [Self::Read, Self::Write, Self::Exchange, Self::RemoteRead, Self::Broadcast];
+    pub const ALL: [Self; 7] = {
+        use Operation::*;
+        [Read, Write, Exchange, RemoteRead, Broadcast, OwnRead, OwnWrite]
+    };
+
+    pub fn name(self) -> &'static str {
+        ["read", "write", "exchange", "remote-read", "broadcast", "own-read", "own-write"]
+            [self as usize]
+    }
 
     /// It begins with a store to the CTA's own scratch.
     pub fn writes(self) -> bool {
-        matches!(self, Self::Write | Self::Exchange | Self::Broadcast)
+        matches!(self, Self::Write | Self::Exchange | Self::Broadcast | Self::OwnWrite)
     }
 
     /// The barrier between its store and its load.
@@ -74,8 +99,8 @@ impl Operation {
     /// It ends with a load from the CTA's own scratch, or from the other CTA's.
     pub fn reads(self) -> Option<Reach> {
         match self {
-            Self::Write => None,
-            Self::Read | Self::Exchange => Some(Reach::Cta),
+            Self::Write | Self::OwnWrite => None,
+            Self::Read | Self::Exchange | Self::OwnRead => Some(Reach::Cta),
             Self::RemoteRead | Self::Broadcast => Some(Reach::Cluster),
         }
     }
@@ -85,11 +110,22 @@ impl Step {
     /// The lists of steps inside it.
     pub fn bodies(&self) -> impl Iterator<Item = &Vec<Step>> {
         let bodies = match self {
-            Step::Loop { body } => [Some(body), None],
+            Step::Loop { body, .. } | Step::Mbarrier { body } => [Some(body), None],
+            Step::Copy { body, .. } | Step::BulkCopy { body, .. } => [Some(body), None],
             Step::Branch { then, otherwise } => [Some(then), Some(otherwise)],
             _ => [None, None],
         };
         bodies.into_iter().flatten()
+    }
+
+    /// Those of the scratch that it uses itself.
+    pub fn bytes(&self) -> Option<&Range<u32>> {
+        match self {
+            Step::Scratch { bytes, .. }
+            | Step::Copy { bytes, .. }
+            | Step::BulkCopy { bytes, .. } => Some(bytes),
+            _ => None,
+        }
     }
 
     /// Its line of a listing, without the indentation.
@@ -97,12 +133,13 @@ impl Step {
         match self {
             Step::Barrier { scope: Reach::Cta } => "barrier cta".into(),
             Step::Barrier { scope: Reach::Cluster } => "barrier cluster".into(),
-            Step::Loop { .. } => "loop".into(),
+            Step::Loop { optional: false, .. } => "loop".into(),
+            Step::Loop { .. } => "optional loop".into(),
+            Step::Copy { bytes, .. } => format!("copy {bytes:?}"),
+            Step::BulkCopy { bytes, .. } => format!("bulk-copy {bytes:?}"),
+            Step::Mbarrier { .. } => "mbarrier".into(),
             Step::Branch { .. } => "branch".into(),
-            Step::Scratch { op, bytes } => {
-                let names = ["read", "write", "exchange", "remote-read", "broadcast"];
-                format!("{} {bytes:?}", names[*op as usize])
-            }
+            Step::Scratch { op, bytes } => format!("{} {bytes:?}", op.name()),
         }
     }
 }
@@ -117,7 +154,16 @@ fn rebuild(
     for step in steps {
         let number = std::mem::replace(next, *next + 1);
         let step = match step {
-            Step::Loop { body } => Step::Loop { body: rebuild(body, next, change) },
+            &Step::Loop { ref body, optional } => {
+                Step::Loop { body: rebuild(body, next, change), optional }
+            }
+            Step::Mbarrier { body } => Step::Mbarrier { body: rebuild(body, next, change) },
+            Step::Copy { bytes, body } => {
+                Step::Copy { bytes: bytes.clone(), body: rebuild(body, next, change) }
+            }
+            Step::BulkCopy { bytes, body } => {
+                Step::BulkCopy { bytes: bytes.clone(), body: rebuild(body, next, change) }
+            }
             Step::Branch { then, otherwise } => Step::Branch {
                 then: rebuild(then, next, change),
                 otherwise: rebuild(otherwise, next, change),
@@ -141,7 +187,7 @@ impl Sequence {
     }
 
     pub fn operations(&self) -> usize {
-        self.all_steps().into_iter().filter(|step| matches!(step, Step::Scratch { .. })).count()
+        self.all_steps().into_iter().filter(|step| step.bytes().is_some()).count()
     }
 
     /// A copy with each step replaced by what `change` makes of its number and of it.
@@ -160,15 +206,16 @@ impl Sequence {
         )
     }
 
-    /// For each barrier, its line in the listing and the program without it.
-    pub(super) fn with_one_barrier_less(&self) -> impl Iterator<Item = (usize, Sequence)> {
+    /// The number of each.
+    pub(super) fn barriers(&self) -> impl Iterator<Item = usize> {
+        let steps = self.all_steps().into_iter().enumerate();
+        steps.filter(|(_, step)| matches!(step, Step::Barrier { .. })).map(|(number, _)| number)
+    }
+
+    /// Of the step with this number, in the listing.
+    pub(super) fn line_of(&self, number: usize) -> usize {
         let (listing, spans) = self.listing();
-        let steps = self.all_steps().into_iter().zip(spans).enumerate();
-        steps.filter(|(_, (step, _))| matches!(step, Step::Barrier { .. })).map(
-            move |(number, (_, span))| {
-                (listing[..span.end].lines().count(), self.replacing(number, &[]))
-            },
-        )
+        listing[..spans[number].end].lines().count()
     }
 
     /// The text, and where each step stands in it.

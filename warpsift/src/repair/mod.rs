@@ -31,9 +31,13 @@ use warpsift_sim::{Options, Simulator, Verdict};
 
 use self::edit::Edit;
 pub use self::help::{add_help, with_fix};
+pub(crate) use self::operands::changed_operand;
+pub(crate) use self::remedy::{Remedy, order_word, scope_name, scope_word};
 pub use self::reread::Reading;
 use self::reread::completed;
 use self::search::Searcher;
+pub(crate) use self::splice::Splice;
+pub(crate) use self::strengthen::{find_word, manner};
 pub use self::text::{describe, patches};
 use crate::{Case, Loader, Outcome};
 
@@ -125,6 +129,18 @@ pub fn repair(loader: &Loader, cases: &[Case], options: &Options) -> Result<Repa
         text,
         source_patch,
     })
+}
+
+/// The input's text with these edits, and the case as that text gives it.
+pub(crate) fn with_edits(
+    loader: &Loader,
+    case: &Case,
+    program: &Program,
+    splices: &[Splice],
+) -> Result<(String, Case), InputError> {
+    let text = program.sources.files[0].text.as_deref().unwrap_or_default();
+    let edited = completed(&splice::apply(text, &splice::sorted(splices)), program.language);
+    reread(loader, case, &edited).map(|case| (edited, case))
 }
 
 fn reread(loader: &Loader, case: &Case, text: &str) -> Result<Case, InputError> {

@@ -47,6 +47,34 @@ fn update(code: &str) -> Option<(&str, &str, [&'static str; 3])> {
     (!amount.contains('=')).then(|| (place.trim(), amount.trim(), operation))
 }
 
+/// Changes the last operand of an operation on an mbarrier, by an opcode of PTX or an operator.
+pub fn changed_operand(
+    input: &str,
+    span: Range<usize>,
+    language: Language,
+    [in_ptx, operator]: [&str; 2],
+    amount: u64,
+) -> Option<Splice> {
+    let (text, start) = (&input[span.clone()], span.start);
+    if language == Language::Scenario {
+        let all = arguments(text);
+        let named = all.iter().find_map(|it| {
+            Some(it.end - text[it.clone()].strip_prefix("expect_tx=")?.len()..it.end)
+        });
+        let span = named.or(all.get(1).cloned())?;
+        return Some(Splice::new(
+            start + span.start..start + span.end,
+            format!("({}) {operator} {amount}", &text[span]),
+        ));
+    }
+    let (head, rest) = text.trim_end_matches(';').split_once(']')?;
+    let (operand, tail) =
+        rest.trim_start().strip_prefix(',').map(|it| it.split_once(',').unwrap_or((it, "")))?;
+    let tail = if tail.is_empty() { String::new() } else { format!(",{tail}") };
+    let change = format!(".reg .b32 changed; {in_ptx} changed,{operand}, {amount};");
+    Some(Splice::new(span, format!("{{ {change} {head}], changed{tail}; }}")))
+}
+
 impl Editor<'_> {
     fn splice(&self, statement: usize, text: String) -> Splice {
         Splice::new(self.source.outline.statements[statement].span.clone(), text)
@@ -195,26 +223,14 @@ impl Editor<'_> {
     ) -> Option<Edit> {
         let outline = &self.source.outline;
         let in_input = |index: usize| {
-            let (text, start) = (outline.text_of(index), outline.statements[index].span.start);
-            if outline.is_scenario() {
-                let all = arguments(text);
-                let named = all.iter().find_map(|it| {
-                    Some(it.end - text[it.clone()].strip_prefix("expect_tx=")?.len()..it.end)
-                });
-                let span = named.or(all.get(1).cloned())?;
-                return Some(Splice::new(
-                    start + span.start..start + span.end,
-                    format!("({}) {operator} {amount}", &text[span]),
-                ));
-            }
-            let (head, rest) = text.trim_end_matches(';').split_once(']')?;
-            let (operand, tail) = rest
-                .trim_start()
-                .strip_prefix(',')
-                .map(|it| it.split_once(',').unwrap_or((it, "")))?;
-            let tail = if tail.is_empty() { String::new() } else { format!(",{tail}") };
-            let change = format!(".reg .b32 changed; {in_ptx} changed,{operand}, {amount};");
-            Some(self.splice(index, format!("{{ {change} {head}], changed{tail}; }}")))
+            let span = outline.statements[index].span.clone();
+            changed_operand(
+                outline.text,
+                span,
+                outline.program.language,
+                [in_ptx, operator],
+                amount,
+            )
         };
         self.rewriting(origins, in_input, |_| None, words).map(|edit| Edit { blocks: true, ..edit })
     }

@@ -1,4 +1,6 @@
-use warpsift::pass_fuzz::{Fault, Policy, Sequence, Step, Summary, fuzz, placement_agrees};
+use warpsift::pass_fuzz::{
+    Answer, Fault, Policy, Sequence, Step, Summary, Trial, Vocabulary, fuzz, placement_agrees,
+};
 use warpsift::sim::Options;
 
 use crate::random_bytes;
@@ -51,4 +53,53 @@ fn both_passes_and_the_analysis_agree_on_which_placements_race() {
     for seed in 0..500 {
         placement_agrees(&random_bytes(seed)).unwrap_or_else(|problem| panic!("{problem}"));
     }
+}
+
+#[test]
+fn programs_keep_to_the_chosen_operations_even_as_they_shrink() {
+    let trial = Trial { vocabulary: "own-write,broadcast,copy".parse().unwrap(), races_only: true };
+    let pass = |program: &Sequence| {
+        let listing = program.to_string();
+        let mut words = listing.lines().skip(1).filter_map(|it| it.split_whitespace().next());
+        assert!(words.all(|it| ["own-write", "broadcast", "copy"].contains(&it)), "{listing}");
+        Ok(program.clone())
+    };
+    let summary = trial.run(&pass, &Vec::from_iter(0..50), &Options::default()).unwrap();
+    assert_eq!(summary.failure.unwrap().program.operations(), 2);
+    assert!("loop".parse::<Vocabulary>().is_err() && "read,reed".parse::<Vocabulary>().is_err());
+}
+
+#[test]
+fn a_cautious_pass_passes_if_only_races_count_and_may_decline() {
+    let pass = |program: &Sequence| match program.cluster {
+        1 => Ok(Answer::Declined),
+        _ => Ok(Policy::ClearNothing.insert_barriers(program).into()),
+    };
+    let run = |races_only| {
+        let trial = Trial { vocabulary: Vocabulary::all(), races_only };
+        trial.run(&pass, &Vec::from_iter(0..200), &Options::default()).unwrap()
+    };
+    let (lenient, strict) = (run(true), run(false));
+    assert!(lenient.failure.is_none() && (20..100).contains(&lenient.declined), "{lenient:?}");
+    assert!(matches!(strict.failure.unwrap().fault, Fault::NeedlessBarrier { .. }));
+}
+
+#[test]
+fn code_is_checked_in_each_launch_that_it_states() {
+    let run = |launches: &str| {
+        let code = format!(
+            ".version 8.0\n.target sm_90\n.address_size 64\n{launches}
+            .shared .u32 word;
+            .entry k() {{ .reg .b32 t; mov.u32 t, %tid.x; st.shared.u32 [word], t;
+                ld.volatile.shared.u32 t, [word]; ret; }}"
+        );
+        let pass = |_: &Sequence| Ok(Answer::Code(code.clone()));
+        Trial::default().run(&pass, &[0], &Options::default())
+    };
+    let alone = "// warpsift: --grid 1 --block 1\n";
+    assert!(run(alone).unwrap().failure.is_none());
+    let failure =
+        run(&format!("{alone}// warpsift: --grid 1 --block 64")).unwrap().failure.unwrap();
+    assert!(matches!(failure.fault, Fault::Race(_)) && failure.code.is_some());
+    assert!(run("").unwrap_err().message.contains("states no launch"));
 }

@@ -101,6 +101,10 @@ pub fn run(
     output: &mut Output,
 ) -> Result<Status, InputError> {
     let cases = reading::list(&arguments.input.loader(), arguments.file.as_slice(), options)?;
+    if arguments.save.is_some() && cases.len() > 1 {
+        return Err(InputError::new("a mutant is saved from one case, and this input has several")
+            .with_help("pick one with `--case`"));
+    }
     let share = arguments.share(Command::Mutants, options, cases.len());
     let mut status = Status::Clean;
     for (position, case) in cases.into_iter().enumerate() {
@@ -183,6 +187,7 @@ fn try_all(
         Some(seed) => Vec::from_iter(mutator.mutant(seed)),
         None => mutator.mutants(options.seed, arguments.mutants as usize),
     };
+    let saved = arguments.save.as_ref().zip(mutants.first().cloned());
     let (mut all, mut dealt) = (Vec::new(), Dealt { total: mutants.len(), ..Dealt::default() });
     let own = Vec::from_iter(arguments.own_share(mutants));
     let count = own.len();
@@ -198,6 +203,11 @@ fn try_all(
         dealt.positions.push(position);
         Ok(())
     })?;
+    if let Some((folder, mutant)) = saved.filter(|_| !options.monitor.should_stop()) {
+        let name = mutator.save(&mutant, &arguments.input.loader(), folder, options)?;
+        let path = folder.join(name).display().to_string();
+        arguments.show(&format!("The mutant is saved as {}\n", printable(&path)), output)?;
+    }
     Ok((all, dealt))
 }
 
