@@ -1,0 +1,1 @@
+"""`warpsift fuzz --triton`: looks for bugs of the installed Triton in generated programs."""

@@ -1,0 +1,51 @@
+"""Names a failure by what the compiled code shows, so that programs of any shape can share it."""
+
+import re
+from pathlib import Path
+
+from ..report import Access, Finding
+
+_RACES = ("race", "stale-read", "lost-write")
+#: What any miscompilation can lead to, far from its cause.
+_VAGUE = ("wrong-values", "uninitialised", "out-of-bounds", "deadlock")
+
+_OPERATION = re.compile(r"\b(?:tt|ttg|ttng|amdg|nvws|scf|arith|math|rocdl|gpu)\.(\w+)")
+_REMOTE = re.compile(r"\b(ld|st|atom|red)\.\S*shared::cluster")
+
+
+def kind_of(symptom: str) -> str | None:
+    """`None` if the symptom names no operation, and so says little of its cause."""
+    kind = symptom.split()[0]
+    return None if kind in _VAGUE else kind
+
+
+def backend_of(symptom: str) -> str:
+    return symptom.split()[1]
+
+
+def symptom_of(finding: Finding | None, target: str, ttgir: str) -> str:
+    """Such as `race nvidia local_load local_store unordered`. With no finding, values are wrong."""
+    kind = "wrong-values" if finding is None else "race" if finding.kind in _RACES else finding.kind
+    words = [kind, _backend(target, ttgir)]
+    if finding is None or kind in _VAGUE:
+        return " ".join(words)
+    lines = ttgir.splitlines()
+    for access in finding.accesses:
+        # An access that is not known to be remote races with whatever comes near it.
+        if access.instruction and _REMOTE.search(access.instruction.label):
+            return f"race {words[1]} remote {_operation(access, lines)}"
+    words += sorted(_operation(access, lines) for access in finding.accesses)
+    return " ".join([*words, finding.cause] if finding.cause else words)
+
+
+def _backend(target: str, ttgir: str) -> str:
+    """Each generation has its own passes for warp specialisation."""
+    if "ttg.warp_specialize" in ttgir:
+        return f"{target}-specialized"
+    return "nvidia" if target.startswith("sm_") else "amd"
+
+
+def _operation(access: Access, lines: list[str]) -> str:
+    is_in_ir = Path(access.file).suffix == ".ttgir" and 0 < access.line <= len(lines)
+    found = _OPERATION.search(lines[access.line - 1]) if is_in_ir else None
+    return found[1] if found else "unknown"
