@@ -8,7 +8,6 @@ import pytest
 
 triton = pytest.importorskip("triton")
 
-from warpsift import InputError
 from warpsift.fuzz import command
 from warpsift.fuzz.bugs import read_known
 from warpsift.fuzz.folder import Folder
@@ -41,8 +40,8 @@ def outcome_of(program):
     return outcome
 
 
-def check(folder):
-    line = [sys.executable, "-m", "warpsift", "check", folder / "launch.toml"]
+def warpsift(*words):
+    line = [sys.executable, "-m", "warpsift", *words]
     return subprocess.run(line, capture_output=True, text=True, check=False)
 
 
@@ -52,7 +51,8 @@ def fuzz(capsys, monkeypatch):
 
     def run(*words):
         status = command.main(["--triton", "--format=json", *map(str, words)])
-        return status, json.loads(capsys.readouterr().out)
+        printed = capsys.readouterr()
+        return status, printed.err if status == 2 else json.loads(printed.out)
 
     return run
 
@@ -92,7 +92,7 @@ def test_a_race_is_shrunk_saved_and_known_again_in_another_program(tmp_path):
     assert folder.claim(bug.name) and not folder.claim(bug.name)
     folder.save(bug, smallest)
     folder.list(bug)
-    assert check(tmp_path / bug.name).returncode == 1
+    assert warpsift("check", tmp_path / bug.name / "launch.toml").returncode == 1
     assert "[tensor_maps." in (tmp_path / bug.name / "launch.toml").read_text()
     assert "error[race]" in (tmp_path / bug.name / "report.md").read_text()
 
@@ -107,7 +107,7 @@ def test_wrong_values_with_no_race_give_a_launch_that_expects_the_right_ones(tmp
     assert outcome.reason == "wrong-values sm_90-specialized"
     for name, contents in outcome.files.items():
         (tmp_path / name).write_bytes(contents)
-    checked = check(tmp_path)
+    checked = warpsift("check", tmp_path / "launch.toml")
     assert checked.returncode == 1 and "wrong-output" in checked.stdout
 
 
@@ -126,8 +126,7 @@ def test_a_campaign_resumes_to_the_same_record_whatever_its_jobs(fuzz, tmp_path)
     assert record("parts") == record("whole") and len(record("whole")) == 4
 
     assert fuzz(*common, tmp_path / "parts", "--programs", 9, "--time-limit", 0)[0] == 3
-    with pytest.raises(InputError, match="campaign with seed 0"):
-        fuzz(*common, tmp_path / "parts", "--seed", 1)
+    assert "campaign with seed 0" in fuzz(*common, tmp_path / "parts", "--seed", 1)[1]
     fuzz(*common, tmp_path / "parts", "--programs", 3, "--shard", "2/2")
     shard = (tmp_path / "parts/campaign-2-of-2.jsonl").read_text().splitlines()
     assert [json.loads(line)["features"] for line in shard[1:]] == [record("whole")[2][0]]
@@ -136,12 +135,11 @@ def test_a_campaign_resumes_to_the_same_record_whatever_its_jobs(fuzz, tmp_path)
 @pytest.mark.parametrize("name", ["bugs.toml", "campaign.jsonl"])
 def test_a_file_of_the_user_stays_as_it_is(fuzz, tmp_path, name):
     (tmp_path / name).write_text("mine")
-    with pytest.raises(InputError, match="save elsewhere"):
-        fuzz("--save", tmp_path)
+    assert "save elsewhere" in fuzz("--save", tmp_path)[1]
     assert (tmp_path / name).read_text() == "mine"
 
 
-def test_a_bad_list_of_known_bugs_is_refused(fuzz, tmp_path):
+def test_the_command_refuses_a_bad_list_of_known_bugs(tmp_path):
     (tmp_path / "known.toml").write_text('[[bug]]\nname = "only"\n')
-    with pytest.raises(InputError, match="a bug has a `name`"):
-        fuzz("--known", tmp_path / "known.toml")
+    refused = warpsift("fuzz", "--triton", "--known", tmp_path / "known.toml")
+    assert refused.returncode == 2 and "a bug has a `name`" in refused.stderr

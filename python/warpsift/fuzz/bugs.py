@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from .._native import InputError
+from .. import InputError
 from .symptom import backend_of, kind_of
 
 #: Nearly every program has these, so they do not name a bug.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import triton
 
-from .._native import VERSION, InputError
+from .. import InputError, __version__
 from ..triton import simulate
 from .bugs import Bug, read_known
 from .campaign import Campaign
@@ -23,7 +23,7 @@ from .steering import Steering
 from .summary import Summary
 from .workers import OutOfTime, Workers
 
-_CLEAN, _FINDINGS, _STOPPED = 0, 1, 3
+_CLEAN, _FINDINGS, _BAD_INPUT, _STOPPED = range(4)
 #: One of each generation that Triton has passes of its own for.
 _ALL_TARGETS = ["sm_80", "sm_90", "sm_100", "sm_120", "gfx942", "gfx950", "gfx1100", "gfx1200"]
 #: Between two lines of progress in a log.
@@ -84,21 +84,27 @@ class _Progress:
 
 
 def main(words: list[str]) -> int:
-    flags = _parser().parse_args(words)
+    try:
+        return _campaign(_parser().parse_args(words))
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return _BAD_INPUT
+
+
+def _campaign(flags: argparse.Namespace) -> int:
     named = [_ALL_TARGETS if it == "all" else [it] for it in flags.target or ["sm_90"]]
     flags.target = sorted({target for targets in named for target in targets})
     for target in flags.target:
-        simulate(target)
+        # This refuses one that Triton cannot compile for.
+        with simulate(target):
+            pass
     known = [bug for path in flags.known for bug in read_known(path)]
     index, shards = flags.shard
     numbers = range(index - 1, flags.programs, shards)
     summary = Summary(len(numbers), (bug.name for bug in known))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with suppress(KeyboardInterrupt, OutOfTime):
-            _run(flags, numbers, known, summary)
-    except OSError as error:
-        raise InputError(str(error)) from None
+    with suppress(KeyboardInterrupt, OutOfTime):
+        _run(flags, numbers, known, summary)
     print(json.dumps(summary.fields()) if flags.format == "json" else summary.text())
     if summary.new_bugs:
         return _FINDINGS
@@ -139,7 +145,7 @@ def _journal(flags: argparse.Namespace) -> Journal:
     index, shards = flags.shard
     name = "campaign.jsonl" if shards == 1 else f"campaign-{index}-of-{shards}.jsonl"
     heading = {
-        "warpsift": VERSION,
+        "warpsift": __version__,
         "triton": triton.__version__,
         "seed": flags.seed,
         "targets": flags.target,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import triton
 
-from .._native import VERSION, InputError
+from .. import InputError, __version__
 from .bugs import Bug, read_known
 from .programs import source_of
 from .shrink import Failure
@@ -29,7 +29,7 @@ features to fail: {", ".join(f"`{need}`" for need in sorted(bug.needs))}.
 {kernel[1]}
 ```
 
-warpsift {VERSION} simulated the compiled code, with no GPU:
+warpsift {__version__} simulated the compiled code, with no GPU:
 
 ```text
 {failure.outcome.text}

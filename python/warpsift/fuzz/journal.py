@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._native import InputError
+from .. import InputError
 from .bugs import Bug
 
 

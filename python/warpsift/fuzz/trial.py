@@ -1,6 +1,6 @@
 """Compiles, checks and judges one program. It changes the process for good, so run it in a fork."""
 
-import importlib.util
+import importlib
 import io
 import os
 import sys
@@ -15,7 +15,7 @@ import numpy as np
 import triton
 from triton import knobs
 
-from .._native import InputError
+from .. import InputError
 from ..triton import asarray, simulate
 from . import oracle
 from .symptom import symptom_of
@@ -45,23 +45,22 @@ def prepare() -> None:
         importlib.import_module(f"triton.experimental.{module}")
     for module in "compiler.code_generator", "language.extra.cuda", "language.extra.hip":
         importlib.import_module(f"triton.{module}")
+    # It would import torch in each fork, only to look at the arguments.
+    importlib.import_module("triton.backends.amd.compiler").HIPBackend._torch_available = False
     importlib.import_module("triton.runtime.cache").triton_key()
 
 
-def _without_assembly(*arguments: Any) -> tuple[str, str] | None:
-    """A hook on Triton's stages. No machine code is needed, and it takes a third of the time."""
-    if not arguments:
-        return "no-assembly", "no-assembly"
-    stages = arguments[1]
-    for name, empty in ("cubin", b""), ("amdgcn", ""), ("hsaco", b""):
-        if name in stages:
-            stages[name] = lambda source, metadata, empty=empty: _named(metadata, empty)
-    return None
+def _without_amd_assembly(*arguments: Any) -> tuple[str, str]:
+    """A hook on Triton's stages, which is also asked for a key. The LLVM IR is what is checked."""
 
+    def skip(source: object, metadata: dict[str, Any]) -> bytes:
+        metadata["name"] = "kernel"
+        return b""
 
-def _named(metadata: dict[str, Any], code: object) -> object:
-    metadata.setdefault("name", "kernel")
-    return code
+    if arguments and "hsaco" in (stages := arguments[1]):
+        del stages["amdgcn"]
+        stages["hsaco"] = skip
+    return "no-assembly", "no-assembly"
 
 
 def _imported(source: str) -> ModuleType:
@@ -90,7 +89,7 @@ def run(source: str, target: str, on_compiled: Callable[[], None]) -> Outcome:
         arrays = {name: asarray(it) for name, it in program.arrays(program.PROGRAMS).items()}
         search: dict[str, Any] = {"jobs": 1, "schedules": 1, "time_limit": _CHECK_SECONDS}
         with simulate(target, raises=False, save_clean=True, **search) as simulation:
-            knobs.runtime.add_stages_inspection_hook = _without_assembly
+            knobs.runtime.add_stages_inspection_hook = _without_amd_assembly
             program.launch(program.PROGRAMS, **arrays)
     except oracle.Inexact:
         return Outcome("refused", "it has no exact answer")

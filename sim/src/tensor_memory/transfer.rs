@@ -50,7 +50,9 @@ impl Transfer {
         let (lanes, count, second) = match self.shape {
             CellShape::Lanes32 => (u32::MAX, self.words, None),
             CellShape::Lanes16 { .. } => (0xffff, 2 * self.words, None),
-            CellShape::Halves { distance } => (0xffff, self.words, Some(u32::from(distance))),
+            CellShape::Halves { distance } => {
+                (0xffff, self.words, (distance > 0).then_some(u32::from(distance)))
+            }
         };
         let lanes = u128::from(lanes << self.lane) << (QUARTER * self.quarter);
         [0].into_iter().chain(second).map(move |distance| Area {

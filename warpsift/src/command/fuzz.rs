@@ -2,6 +2,8 @@
 
 pub(super) mod mutants;
 pub(super) mod pass;
+#[cfg(target_os = "linux")]
+mod triton;
 
 use std::path::PathBuf;
 
@@ -101,7 +103,7 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     refuse_sarif(arguments.output.format)?;
     if arguments.triton {
         #[cfg(target_os = "linux")]
-        return Err(super::run::hand_to_python("fuzz"));
+        return Err(triton::hand_to_python());
         #[cfg(not(target_os = "linux"))]
         return Err(InputError::new("Triton runs only on Linux"));
     }

@@ -50,6 +50,21 @@ fn pairs_of_singles_and_narrow_floats_are_computed() {
 }
 
 #[test]
+fn both_halves_of_a_warp_may_store_to_one_cell_only_what_is_equal() {
+    let body = |value| {
+        with_columns(&format!(
+            "and.b32 %r1, %t, 15;
+            tcgen05.st.sync.aligned.16x32bx2.x1.b32 [%r8], 0, {{{value}}};
+            tcgen05.wait::st.sync.aligned;
+            tcgen05.ld.sync.aligned.16x32bx2.x1.b32 {{%r0}}, [%r8], 0; tcgen05.wait::ld.sync.aligned;
+            and.b32 %r0, %r0, 15; sub.u32 %r0, %r0, %r1;"
+        ))
+    };
+    gives(&body("%r1"), 0);
+    assert_eq!(check("sm_100a", &body("%t"), 0), Ok(vec![Kind::InvalidOperation]));
+}
+
+#[test]
 fn a_load_of_another_shape_finds_the_cells_that_were_stored() {
     // Thread `t` gets lane `t / 4 + t % 2 * 8`, at column `t / 2 % 2`.
     let body = "add.u32 %r1, %t, 100;

@@ -201,7 +201,26 @@ impl<'a> Lowering<'a, '_> {
         let places = 1 + usize::from(matches!(shape, CellShape::Halves { .. }));
         let terms = self.counted_operands(places + 1)?;
         let inputs = self.read_all(self.list(&terms[places], words)?, Type::U32)?;
-        Ok(TensorOp::Store { cells: self.cells(&terms[..places], shape, packs)?, inputs })
+        let cells = self.cells(&terms[..places], shape, packs)?;
+        if cells.shape == (CellShape::Halves { distance: 0 }) {
+            inputs.iter().for_each(|&word| self.require_equal_halves(word));
+        }
+        Ok(TensorOp::Store { cells, inputs })
+    }
+
+    /// Threads 16 apart then store to one cell, which is no race only if they agree.
+    fn require_equal_halves(&mut self, word: Operand) {
+        let lane = self.ir.special(Special::Lane);
+        let (other, theirs) = (self.ir.word(IntegerOp::Xor, lane, 16), self.ir.new_reg());
+        self.ir.emit(Op::Collective(Box::new(Collective {
+            op: CollectiveOp::Gather,
+            members: Operands::new(),
+            inputs: [word, other, word][..].into(),
+            outputs: [theirs][..].into(),
+        })));
+        let condition = self.ir.compare(Comparison::EQ, Type::U32, &[word, theirs.into()]);
+        let rule = "the halves of a warp that store to the same cells must store the same values";
+        self.ir.emit(Op::Require { condition, rule, is_of_alignment: false });
     }
 
     fn tensor_copy(&mut self) -> Parsed<TensorCopy> {
