@@ -22,7 +22,7 @@ impl NoteMeaning {
             EqualStores | UnusedRead | VolatileFlag | CachedPoll | WholeVector | CasGuess
             | WideAtomic | PinnedWait | UnfencedTensor | AllocationSlot => (Race, accesses, false),
             FedCollective | MatrixRows | NarrowRemoteArrive | UnfencedCopy | SettledRead
-            | Lockstep | ConvergedWarp | TensorPipeOrder => (Race, accesses, true),
+            | Lockstep | ConvergedWarp | TensorPipeOrder | UnfencedInit => (Race, accesses, true),
             MissingAcquire | UnorderedBranch | OldAtomic => (StaleRead, accesses, true),
             UnorderedStores => (LostWrite, ["writes here"; 2], true),
             ReductionRounding => (Race, ["stores its sum here", ""], false),
@@ -38,7 +38,8 @@ impl NoteMeaning {
             ImpliedLanes => (TensorMemoryMisuse, ["names lane 0 here", ""], false),
             PairAllocation => (TensorMemoryMisuse, accesses, true),
             CommitOrder => (BarrierMisuse, ["ends the mbarrier's life here", ""], false),
-            CopyAtExit => (DeadCtaAccess, ["starts the copy here", ""], false),
+            CopyAtExit => (DeadCtaAccess, ["starts it here", ""], false),
+            DoubleArrival => (BarrierMisuse, ["waits here", "has arrived here"], true),
             LaunchOrder | CoResidency => (Deadlock, ["waits here", ""], false),
             PaddingStored | UnwrittenOutput => (Uninitialised, ["stores it here", ""], false),
         };

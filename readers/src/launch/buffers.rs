@@ -298,7 +298,10 @@ pub fn pointer<'j>(job: &'j Job, table: &Table) -> Read<(u64, &'j Buffer)> {
     let name = table.require("buffer")?;
     let buffer = &job.buffers[find(job, name.string()?, name)?];
     let offset = table.optional("offset", Value::integer)?.unwrap_or(0);
-    Ok((buffer.address.wrapping_add_signed(offset), buffer))
+    let is_multicast = table.optional("multicast", Value::boolean)?.unwrap_or(false);
+    let window =
+        if is_multicast { u64::from(warpsift_ir::address::MULTICAST_BIT) << 32 } else { 0 };
+    Ok(((buffer.address | window).wrapping_add_signed(offset), buffer))
 }
 
 pub fn add_expectations(job: &mut Job, root: &Table, threads: usize) -> Read<()> {

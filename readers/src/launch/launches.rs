@@ -25,8 +25,9 @@ const KEYS: &[&str] = &[
     "dependent",
     "device",
 ];
-const ARGUMENT_KEYS: &[&str] = &["fields", "bytes", "buffer", "offset", "dtype", "value"];
-const FIELD_KEYS: &[&str] = &["at", "bytes", "buffer", "offset", "dtype", "value"];
+const ARGUMENT_KEYS: &[&str] =
+    &["fields", "bytes", "buffer", "offset", "multicast", "dtype", "value"];
+const FIELD_KEYS: &[&str] = &["at", "bytes", "buffer", "offset", "multicast", "dtype", "value"];
 
 fn tables<'a>(root: &Table<'a>) -> Read<Vec<Table<'a>>> {
     let help = "begin each launch with `[[launch]]`";

@@ -20,6 +20,8 @@ enum Demand {
     Before(u32),
     /// A target with a letter, such as this one.
     Specific(&'static str),
+    /// One of these targets.
+    Among(&'static [&'static str]),
 }
 
 use Demand::*;
@@ -29,6 +31,8 @@ type Rule = (&'static str, Demand);
 
 /// Of the ISA whose rules these are. A later one may allow more combinations.
 const VERSION: f32 = 9.0;
+/// The targets of that ISA since Blackwell. A later one may have what only some of these do.
+const KNOWN: [u32; 6] = [100, 101, 103, 110, 120, 121];
 const ROUNDED: Demand = Has("rn|rz|rm|rp");
 const VECTORS: &str = "v2|v4|v8";
 const OF_FLOATS: &[Rule] = &[
@@ -110,6 +114,8 @@ const RULES: &[(&[&str], &[Rule])] = &[
             ("e2m1x2|e2m3x2|e3m2x2", Has("f32|f16x2|bf16x2")),
             ("e2m1x2|e2m3x2|e3m2x2>f32|f16x2|bf16x2", Has("satfinite")),
             ("e2m1x2|e2m3x2|e3m2x2|ue8m0x2|rs", Since(100)),
+            ("e2m1x2|e2m3x2|e3m2x2|ue8m0x2|rs", Specific("sm_100a")),
+            ("rs", Among(&["sm_100a", "sm_103a"])),
             (
                 "relu|satfinite !e4m3x2|e5m2x2|e2m1x2|e2m3x2|e3m2x2|ue8m0x2",
                 Has("f16|bf16|f16x2|bf16x2|tf32>f32"),
@@ -180,7 +186,7 @@ const RULES: &[(&[&str], &[Rule])] = &[
         ],
     ),
     (&["redux"], &[("add|min|max", Lacks("b32")), ("f32", Has("min|max"))]),
-    (&["redux"], &[("f32", Since(100)), ("f32", Until(110))]),
+    (&["redux"], &[("f32", Since(100)), ("f32", Specific("sm_100a")), ("f32", Until(110))]),
     (&["shfl", "vote"], &[("!sync", Before(70))]),
     (
         &["fence"],
@@ -262,17 +268,48 @@ const RULES: &[(&[&str], &[Rule])] = &[
     ),
     (&["wgmma", "setmaxnreg"], &[("", Specific("sm_90a"))]),
     (&["wgmma"], &[("", Until(100))]),
-    (&["tcgen05"], &[("", Since(100)), ("", Specific("sm_100a")), ("", Until(120))]),
-    (&["clusterlaunchcontrol"], &[("", Since(100))]),
+    (
+        &["tcgen05"],
+        &[
+            ("", Since(100)),
+            ("", Specific("sm_100a")),
+            ("", Until(120)),
+            ("kind::i8", Among(&["sm_100a", "sm_101a", "sm_110a"])),
+            ("ld red", Since(101)),
+            ("shift|scale_vec::1X|scale_vec::2X|scale_vec::4X", NO_FAMILY),
+            ("sp kind::mxf4|kind::mxf4nvf4", NO_FAMILY),
+        ],
+    ),
+    (
+        &["clusterlaunchcontrol"],
+        &[("", Since(100)), ("multicast::cluster::all", Specific("sm_100a"))],
+    ),
     (&["st"], &[("bulk", Since(100))]),
-    (&["ldmatrix", "stmatrix"], &[("b8|b8x16", Since(100))]),
-    (&["cp"], &[("tile::gather4|tile::scatter4|cta_group::1|cta_group::2", Since(100))]),
-    (&["mma"], &[("kind::f8f6f4", Since(100)), ("block_scale", Since(120))]),
+    (&["ldmatrix", "stmatrix"], &[("b8|b8x16", Since(100)), ("b8|b8x16", Specific("sm_100a"))]),
+    (
+        &["cp"],
+        &[
+            ("tile::gather4|tile::scatter4|cta_group::1|cta_group::2", Since(100)),
+            ("tile::scatter4|cta_group::1|cta_group::2", Specific("sm_100a")),
+            ("tile::scatter4|cta_group::1|cta_group::2", Until(120)),
+            ("tile::gather4 shared::cluster", Specific("sm_100a")),
+            ("tile::gather4 shared::cluster", Until(120)),
+        ],
+    ),
+    (
+        &["mma"],
+        &[
+            ("kind::f8f6f4", Since(100)),
+            ("block_scale|e2m1|e2m3|e3m2", Since(120)),
+            ("kind::f8f6f4|block_scale", Specific("sm_120a")),
+        ],
+    ),
     (&["multimem"], &[("", Since(90)), ("red", Lacks("weak"))]),
     (&["discard"], &[("", Since(80))]),
     (&["tensormap"], &[("replace", Specific("sm_90a"))]),
 ];
 
+const NO_FAMILY: Demand = Among(&["sm_100a", "sm_101a", "sm_103a", "sm_110a"]);
 const HALVES: &str = "f16|f16x2|bf16|bf16x2";
 const NOT_GLOBAL: &str = "shared|shared::cta|shared::cluster|local|const|param";
 const L1_HINTS: &str =
@@ -305,6 +342,7 @@ pub fn check(
     for &(conditions, demand) in rules.flat_map(|(_, rules)| *rules) {
         match demand {
             Lacks(_) | Has(_) if version > VERSION => {}
+            Among(_) if version > VERSION && !KNOWN.contains(&capability(target).unwrap_or(0)) => {}
             _ if !conditions.split_ascii_whitespace().all(holds) => {}
             Lacks(pattern) if let Some(name) = find(&qualifiers, pattern) => {
                 return Err(error_at(
@@ -329,6 +367,7 @@ pub fn check(
                 return too_new(format!("a target before sm_{limit}"));
             }
             Specific(name) if !target.ends_with(['a', 'f']) => return too_new(name.into()),
+            Among(names) if !names.contains(&target) => return too_new(names.join(" or ")),
             _ => {}
         }
     }

@@ -31,7 +31,7 @@ fn a_misspelling_gets_a_suggestion() {
 fn what_is_not_modelled_is_named() {
     for (body, place) in [
         ("tex.1d.v4.f32.s32 {r0, r1, r2, r3}, [d0, {r4}];", "tex.1d.v4.f32.s32"),
-        ("tcgen05.shift.cta_group::1.down [r0];", "tcgen05.shift.cta_group::1.down"),
+        ("cvt.rs.satfinite.e4m3x4.f32 r0, {r1, r1, r1, r1}, r2;", "e4m3x4"),
         ("cp.async.bulk.tensor.3d.shared::cluster.global.im2col::w [r0];", "im2col::w"),
         ("ld.global.shared.u32 r0, [d0];", "shared"),
         ("st.acquire.gpu.u32 [d0], r0;", "acquire"),
@@ -124,6 +124,18 @@ fn a_later_target_may_have_lost_an_instruction() {
         assert!(read(with).is_ok(), "{body}");
         assert!(read(without).unwrap_err().message.contains("a target before"), "{body}");
     }
+}
+
+#[test]
+fn only_some_targets_multiply_integers_in_tensor_memory() {
+    let read = |target| {
+        let text = format!(
+            ".version 9.0\n.target {target}\n.entry k() {{ .reg .b32 %r; .reg .b64 %d;
+            tcgen05.mma.cta_group::1.kind::i8 [%r], %d, %d, %r, 0; }}"
+        );
+        read_input(&Input::new("test.ptx", &text)).is_ok()
+    };
+    assert_eq!(["sm_100a", "sm_110a", "sm_100f", "sm_103a"].map(read), [true, true, false, false]);
 }
 
 #[test]

@@ -21,3 +21,6 @@ pub const BUFFER_SPACING: u64 = 1 << 38;
 pub const fn of_buffer(index: usize) -> u64 {
     (1 << 48) + index as u64 * BUFFER_SPACING
 }
+
+/// Set in the high word of a buffer's multicast address, which only `multimem` may use.
+pub const MULTICAST_BIT: u32 = 1 << 29;

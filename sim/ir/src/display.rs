@@ -238,6 +238,7 @@ impl Line {
                 self.part(if *for_stores { "wait_stores" } else { "wait_loads" })
             }
             TensorOp::Copy(copy) => self.part("copy").flag(copy.is_paired, "pair"),
+            TensorOp::Shift { is_paired, .. } => self.part("shift").flag(*is_paired, "pair"),
             TensorOp::Multiply(it) => {
                 self.part("product").part(name(it.kind)).flag(it.is_paired, "pair")
             }

@@ -186,7 +186,7 @@ impl TensorOp {
                 Effects { writes: memory, completion: on(Queue::TensorTransfer), ..by_warp }
             }
             TensorOp::Wait { .. } => Effects { orders: Some(Ordering::Wait), ..by_warp },
-            TensorOp::Copy(_) | TensorOp::Multiply(_) => Effects {
+            TensorOp::Copy(_) | TensorOp::Shift { .. } | TensorOp::Multiply(_) => Effects {
                 reads: memory,
                 writes: memory,
                 proxy: Proxy::Async,

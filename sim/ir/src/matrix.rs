@@ -61,16 +61,58 @@ pub struct MatrixProduct {
     pub negate_product: bool,
     /// An integer result clamps instead of wrapping.
     pub saturate: bool,
-    /// `a` then holds only half of its `k` columns.
     pub sparsity: Option<Sparsity>,
 }
 
-/// Which two of every four elements a sparse factor holds. The `selector` says which lanes of each
-/// four have that in their `metadata`.
+impl MatrixProduct {
+    /// Whether `a` holds only half of its `k` columns.
+    #[inline]
+    pub fn is_compressed(&self) -> bool {
+        matches!(self.sparsity, Some(Sparsity { form: SparseForm::Compressed { .. }, .. }))
+    }
+}
+
+/// Which two of every four elements of `a` take part. The elements of `b` that the others would meet
+/// are skipped, even if they are infinite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sparsity {
     pub metadata: Operand,
-    pub selector: u8,
+    pub form: SparseForm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SparseForm {
+    /// `a` holds just those elements, and a nibble of metadata has the positions of two. The
+    /// `selector` says which lanes of each four give metadata.
+    Compressed { selector: u8, valid: Nibbles },
+    /// `a` has zeros for the rest, and a lane's metadata has a bit for each of its elements.
+    Expanded,
+}
+
+/// A set of the values that a nibble of metadata can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Nibbles(u16);
+
+impl Nibbles {
+    /// Any two different positions.
+    pub const DISTINCT: Self = Self(!Self::of(&[0b0000, 0b0101, 0b1010, 0b1111]).0);
+    pub const RISING: Self = Self::of(&[0b0100, 0b1000, 0b1001, 0b1100, 0b1101, 0b1110]);
+    pub const IN_TENSOR_MEMORY: Self = Self(Self::RISING.0 | 1 << 0b0110);
+    /// An element takes two positions.
+    pub const OF_TF32: Self = Self::of(&[0b0100, 0b1110]);
+
+    const fn of(values: &[u8]) -> Self {
+        match values {
+            [] => Self(0),
+            [first, rest @ ..] => Self(1 << *first | Self::of(rest).0),
+        }
+    }
+
+    /// Of the low four bits of a word.
+    #[inline]
+    pub fn has(self, nibble: u32) -> bool {
+        self.0 >> (nibble & 15) & 1 == 1
+    }
 }
 
 /// The shape of a load or store of 8 by 8 matrices of 16-bit elements, one for each data word.

@@ -122,6 +122,8 @@ pub enum Purpose {
     AllocationSlot,
     /// It leaves its bytes uninitialised, which is no use of what it stores.
     Discard,
+    /// It puts bytes of local memory out of bounds, until a `Discard` of them.
+    RedZone,
 }
 
 impl Access {

@@ -53,7 +53,7 @@ note_classes! {
     MatrixRegisters "matrix-registers" "A8" "the registers of a matrix product in flight are touched",
     UnfencedCopy "unfenced-copy" "A13" "the async proxy meets another copy's bytes with no proxy fence",
     SettledRead "settled-read" "A14" "a finished read is overwritten with no fence between",
-    CopyAtExit "copy-at-exit" "A18" "a thread exits with a copy still in flight",
+    CopyAtExit "copy-at-exit" "A18" "a thread exits with a copy or a commit still in flight",
     UnwrittenOutput "unwritten-output" "R3" "bytes that nothing has written reach the host",
     LaunchOrder "launch-order" "F6" "CTAs rely on starting in rising order",
     CoResidency "co-residency" "F6" "CTAs must be resident together, but the launch is not cooperative",
@@ -71,4 +71,6 @@ note_classes! {
     AllocationSlot "allocation-slot" "T21" "a copy overwrites the address that an allocation stored, with no proxy fence",
     PairAllocation "pair-allocation" "T22" "a pair allocates or frees tensor memory with no cluster barrier before",
     CommitOrder "commit-order" "T22a" "a thread's commits are taken to arrive in order",
+    UnfencedInit "unfenced-init" "M17" "a relaxed cluster barrier stands between an mbarrier's initialisation and its use, with no fence",
+    DoubleArrival "double-arrival" "B7" "a warp arrives at a barrier and then waits in the same phase, and counts twice",
 }

@@ -374,6 +374,19 @@ impl Op {
             _ => None,
         }
     }
+
+    /// What a report calls an operation that runs beside its thread.
+    pub fn asynchronous_name(&self) -> &'static str {
+        match (self, self.tensor()) {
+            (Op::Matrix(_), _) | (_, Some(TensorOp::Multiply(_))) => "matrix product",
+            (_, Some(TensorOp::Shift { .. })) => "shift",
+            (_, Some(TensorOp::Commit { .. })) => "commit",
+            (_, Some(TensorOp::Load { .. })) => "load",
+            (_, Some(TensorOp::Store { .. })) => "store",
+            (Op::Copy(copy), _) if copy.source == CopyEnd::Cancellation => "request to cancel",
+            _ => "copy",
+        }
+    }
 }
 
 impl Terminator {

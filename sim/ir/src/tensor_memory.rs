@@ -32,6 +32,11 @@ pub enum TensorOp {
         for_stores: bool,
     },
     Copy(TensorCopy),
+    /// In eight columns, each lane takes the cells of the next lane of its quarter (T33).
+    Shift {
+        address: Operand,
+        is_paired: bool,
+    },
     Multiply(TensorProduct),
     /// Arrives once the lane's copies and products are complete (T12). With a mask of ranks, it
     /// does so at the same offset in each.
@@ -72,6 +77,8 @@ pub struct TensorCopy {
     pub rows: CopiedRows,
     /// 16 or 32.
     pub row_bytes: u8,
+    /// With 4 or 6, sixteen elements start each 16 bytes, and each gets a byte and ends at its bit 5.
+    pub element_bits: u8,
     pub is_paired: bool,
 }
 
@@ -149,6 +156,7 @@ impl TensorOp {
             TensorOp::Copy(copy) => {
                 read(&mut copy.descriptor.iter_mut().chain([&mut copy.address]))
             }
+            TensorOp::Shift { address, .. } => visit(Use::Read(address)),
             TensorOp::Multiply(it) => {
                 read(&mut [&mut it.d].into_iter().chain(&mut it.a).chain(&mut it.b));
                 read(&mut [&mut it.description, &mut it.accumulate].into_iter());

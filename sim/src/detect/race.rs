@@ -139,12 +139,28 @@ impl Detector<'_> {
         if unknown != 0 && now.follows(old.epoch()) == old.lanes && old.is_private_twin(new) {
             unknown = 0;
         }
+        if unknown != 0
+            && (old.traits | new.traits).has(Traits::ALLOCATION_SLOT)
+            && self.is_ordered_by_warp(now, old)
+        {
+            unknown = 0;
+        }
         let special = Traits::ASYNC_PROXY | Traits::TENSOR_MAP | Traits::NON_COHERENT;
         let is_special = new.traits.has(special)
             || old.traits.has(Traits::NON_COHERENT)
             || old.restrict_scopes | new.restrict_scopes != 0;
         (unknown == 0 && !is_special)
             || self.compare_lanes(now, old, new, unknown, writes, cause, tainted)
+    }
+
+    /// A whole warp stores the address of its columns, though one lane stands for it here (T2). So
+    /// the store is in the program order of each of its lanes.
+    #[cold]
+    fn is_ordered_by_warp(&self, now: &Accessor, old: &Record) -> bool {
+        let by_warp = Epoch { lanes: u32::MAX.into(), ..old.epoch() };
+        now.follows(by_warp) != 0 && old.agent.is_warp()
+            || old.traits.has(Traits::ALLOCATION_SLOT)
+                && self.unknown(now, now.space(), by_warp) != by_warp.lanes
     }
 
     #[expect(clippy::too_many_arguments, reason = "the slow half of `compare`")]

@@ -8,6 +8,7 @@ mod multipliers;
 mod registers;
 mod rounding;
 mod shared_operands;
+mod skipping;
 mod sparse;
 mod tensor;
 
@@ -17,7 +18,8 @@ pub use matrix::{multiply, multiply_warps, operand_rows};
 pub use registers::Registers;
 pub use rounding::rounded_away;
 pub use shared_operands::{SharedTile, Side};
-pub use sparse::Chunking;
+pub use skipping::{are_finite, bits_of_sum};
+pub use sparse::{BAD_METADATA, Chunking};
 pub use tensor::{
     Piece, box_flaw, box_lines, box_mismatch, box_pieces, fill_outside, round_to_tf32,
     swizzled_rows,

@@ -23,19 +23,24 @@ impl Multipliers {
             self.0.clear();
         }
         let resolve = || {
-            let [a, b] = [Side::A, Side::B].map(|side| match side.input(product) {
-                _ if side.stored_k(product) != product.k => {
-                    SharedTile::layout(product, side, product.k, true)
-                }
-                MatrixInput::Registers { layout, .. } => layout.clone(),
-                &MatrixInput::Shared { k_major, .. } => {
-                    SharedTile::layout(product, side, product.k, k_major)
-                }
-            });
+            let [a, b] = dense_layouts(product);
             (Multiplier::new(product, [&a, &b], level), product.clone())
         };
         &self.0.entry(Kind::of(product, level)).or_insert_with(resolve).0
     }
+}
+
+/// Of `a` and `b`, once they have been fetched and expanded.
+pub fn dense_layouts(product: &MatrixProduct) -> [Layout; 2] {
+    [Side::A, Side::B].map(|side| match side.input(product) {
+        _ if side.stored_k(product) != product.k => {
+            SharedTile::layout(product, side, product.k, true)
+        }
+        MatrixInput::Registers { layout, .. } => layout.clone(),
+        &MatrixInput::Shared { k_major, .. } => {
+            SharedTile::layout(product, side, product.k, k_major)
+        }
+    })
 }
 
 /// All that a [`Multiplier`] depends on.
@@ -62,7 +67,7 @@ impl Kind {
             layouts: [factor(&product.a), factor(&product.b), c, d],
             shape: [product.m, product.n, product.k],
             types: [product.a_type, product.b_type, product.c_type, product.d_type],
-            modes: [product.negate_product, product.saturate, product.sparsity.is_some()],
+            modes: [product.negate_product, product.saturate, product.is_compressed()],
             level: discriminant(&level),
         }
     }

@@ -42,7 +42,7 @@ impl Side {
     }
 
     pub fn stored_k(self, product: &MatrixProduct) -> usize {
-        product.k >> usize::from(self == Side::A && product.sparsity.is_some())
+        product.k >> usize::from(self == Side::A && product.is_compressed())
     }
 
     /// Its size along `m` or `n`, and the bits of an element.

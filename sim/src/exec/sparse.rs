@@ -1,7 +1,11 @@
 //! Sparse factors, which store half of each chunk of a row. A nibble of metadata says which half.
 
 use warpsift_arith::Slab;
-use warpsift_ir::{Layout, MatrixProduct, Sparsity, Type};
+use warpsift_ir::{Layout, MatrixProduct, Nibbles, Type};
+
+/// Zeros may have any, since kernels pad both with zeros past the edge of a matrix.
+pub const BAD_METADATA: &str =
+    "the metadata of a sparse factor gives its elements no valid positions";
 
 /// How a type's rows are cut into chunks.
 #[derive(Clone, Copy)]
@@ -41,18 +45,20 @@ impl Chunking {
 }
 
 /// Appends one warp's dense `a`, as K-major core matrices. `word` gives a lane's word of what is
-/// stored, in that `layout`, and `metadata` has a word for each lane.
+/// stored, in that `layout`, and `metadata` has a word for each lane. `kept` is set for each place in
+/// the matrix that gets an element. Returns whether the metadata is valid.
 pub fn expand(
     product: &MatrixProduct,
-    Sparsity { selector, .. }: Sparsity,
+    (selector, valid): (u8, Nibbles),
     layout: &Layout,
     word: impl Fn(usize, usize) -> u32,
     metadata: &[u32],
     dense: &mut Vec<Slab>,
-) {
+    kept: &mut [bool],
+) -> bool {
     let (chunking, bits, stored) =
         (Chunking::of(product.a_type), product.a_type.bits() as usize, product.k / 2);
-    let first = dense.len();
+    let (first, mut is_valid) = (dense.len(), true);
     dense.resize(first + product.m * product.k * bits / (8 * size_of::<Slab>()), Slab::default());
     let (dense, holders): (&mut [u32], _) =
         (bytemuck::cast_slice_mut(&mut dense[first..]), chunking.chunk_of(stored) / 4);
@@ -67,7 +73,11 @@ pub fn expand(
         };
         let nibble =
             metadata[4 * (row % 8) + usize::from(selector) * holders + holder] >> (4 * nibble);
-        let at = chunking.dense_column(column, nibble) * bits;
+        let column = chunking.dense_column(column, nibble);
+        is_valid &= valid.has(nibble) || element == 0;
+        kept[row * product.k + column] = true;
+        let at = column * bits;
         dense[(at / 128 * 2 + row / 8) * 32 + row % 8 * 4 + at / 32 % 4] |= element << (at % 32);
     }
+    is_valid
 }

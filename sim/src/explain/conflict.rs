@@ -177,18 +177,18 @@ impl<'a> Pair<'a> {
     pub fn label(&self, side: usize) -> String {
         let actor = self.actors[side];
         let verb = if actor.writes() { "writes" } else { "reads" };
+        let starts = |op: &Op| format!("starts a {} that {verb} it", op.asynchronous_name());
         let action = match self.names.op(actor.site) {
             Some(Op::Copy(_)) if actor.traits.has(Traits::TENSOR_MAP) => "uses the map".to_owned(),
-            Some(Op::Copy(_)) => format!("starts a copy that {verb} it"),
-            Some(Op::Tensor(op)) => match **op {
+            Some(op @ (Op::Copy(_) | Op::Matrix(_))) => starts(op),
+            Some(whole @ Op::Tensor(op)) => match **op {
                 TensorOp::Allocate { .. } => "allocates it".to_owned(),
                 TensorOp::Free { .. } => "frees it".to_owned(),
                 TensorOp::Load { .. } => "starts a load of it".to_owned(),
                 TensorOp::Store { .. } => "starts a store to it".to_owned(),
-                TensorOp::Copy(_) => format!("starts a copy that {verb} it"),
-                _ => format!("starts a matrix product that {verb} it"),
+                TensorOp::Commit { .. } => "commits to the barrier".to_owned(),
+                _ => starts(whole),
             },
-            Some(Op::Matrix(_)) => "starts a matrix product that reads it".to_owned(),
             Some(Op::Mbarrier(_)) => {
                 if actor.writes() { "initialises the barrier" } else { "uses the barrier" }
                     .to_owned()
@@ -261,7 +261,10 @@ impl<'a> Pair<'a> {
                     "a wait before (2) for the phase that (1) completes"
                 }
                 Some(Op::Tensor(op))
-                    if matches!(**op, TensorOp::Copy(_) | TensorOp::Multiply(_)) =>
+                    if matches!(
+                        **op,
+                        TensorOp::Copy(_) | TensorOp::Shift { .. } | TensorOp::Multiply(_)
+                    ) =>
                 {
                     "a commit after (1) in its thread, and a wait before (2) for the phase that it completes"
                 }

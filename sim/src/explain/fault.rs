@@ -356,10 +356,11 @@ fn dead_cta(names: Names, actor: Option<Actor>, target: u32, before_start: bool)
             "order from the access to the exit of that CTA",
         )
     } else {
+        let what = names.op(actor.site).map_or("copy", warpsift_ir::Op::asynchronous_name);
         words(
-            format!("{cta} can exit while a copy still uses its shared memory"),
-            ["starts the copy here", "exits here"],
-            "a wait for the copy before that CTA exits",
+            format!("{cta} can exit while a {what} still uses its shared memory"),
+            [&format!("starts the {what} here"), "exits here"],
+            &format!("a wait for the {what} before that CTA exits"),
         )
     }
 }

@@ -7,7 +7,7 @@ use fnv::FnvHasher;
 use warpsift_ir::{FileId, Frame, Language, Owner, SourceFile, file_name};
 
 use super::names::Names;
-use super::reach::{ACCESS, what_it_is};
+use super::reach::{ACCESS, COMMIT, what_it_is};
 use crate::bits::Digest;
 use crate::detect::Site;
 use crate::explore::Incident;
@@ -42,7 +42,7 @@ fn first_like(names: Names, site: Site, is_bare: impl Fn(Site) -> bool) -> Site 
     }
     let earlier = (0..site.pc).rev().map(|pc| Site { pc, ..site });
     let stretch = earlier.take_while(|&other| {
-        names.op(other).and_then(what_it_is).is_none_or(|what| what == ACCESS)
+        names.op(other).and_then(what_it_is).is_none_or(|what| matches!(what, ACCESS | COMMIT))
     });
     stretch.filter(|&other| kind(other) == kind(site) && is_bare(other)).last().unwrap_or(site)
 }

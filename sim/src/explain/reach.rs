@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 use indexmap::IndexMap;
-use warpsift_ir::{Op, Ordering};
+use warpsift_ir::{Op, Ordering, Queue};
 
 use super::names;
 use crate::code::{Code, Step};
@@ -14,6 +14,7 @@ use crate::explore::{Block, Runner};
 use crate::{Label, Location};
 
 pub const ACCESS: &str = "access";
+pub const COMMIT: &str = "commit";
 /// Of one kernel.
 const MOST_UNREACHED: usize = 200;
 
@@ -83,7 +84,8 @@ pub fn what_it_is(op: &Op) -> Option<&'static str> {
         Some(Ordering::Barrier | Ordering::Mbarrier) => Some("barrier"),
         Some(Ordering::Fence | Ordering::ProxyFence) => Some("fence"),
         Some(Ordering::Wait) => Some("wait"),
-        Some(Ordering::Commit) => None,
+        // A wave's counter has no commit in the user's code.
+        Some(Ordering::Commit) => (*op != Op::Commit(Queue::Warp)).then_some(COMMIT),
         None => (effects.touches_memory() && !matches!(op, Op::Matrix(_))).then_some(ACCESS),
     }
 }

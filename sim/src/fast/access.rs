@@ -316,6 +316,7 @@ impl Cluster<'_> {
                 this.strong_in_global(&strong(this), buffer, lanes, memory)
             }
             Region::Buffer(buffer) => this.store_global(buffer, reach.bytes, inputs, memory),
+            Region::Local if access.purpose == warpsift_ir::Purpose::RedZone => Err(Doubt::Unsupported.into()),
             Region::Local => {
                 let cta = &mut *this.cta;
                 for (index, input) in inputs.iter().map(|&input| plane(input)).enumerate() {

@@ -308,10 +308,12 @@ impl Cluster<'_> {
             standing.is_waiting = barrier.half == Half::Both;
             let arrival = self.arrival(barrier, (warp, members), Some(count));
             let counts = &mut self.barriers.counted[index].1.counts;
-            doubt_unless(
-                counts.arrive(arrival, self.plan.padded_threads()).is_none(),
-                Doubt::Barrier,
-            )?;
+            if let Some((clash, other)) = counts.arrive(arrival, self.plan.padded_threads()) {
+                doubt_unless(clash == sync::Clash::ArrivesAndWaits, Doubt::Barrier)?;
+                let actor = |it: Arrival| Some(Actor::new(self.setup.topology, it.epoch, it.pc));
+                self.note(NoteClass::DoubleArrival, [arrival, other].map(actor));
+            }
+            let counts = &self.barriers.counted[index].1.counts;
             batch.insert_in_warp(&(warp * width..(warp + 1) * width), members);
             if Some(counts.arrivals.len()) == counts.counted_warps(width) {
                 self.arrive(index, barrier, &std::mem::take(&mut batch));

@@ -275,6 +275,18 @@ impl<'a> Cluster<'a> {
         }
     }
 
+    /// C3 and A18.
+    fn judge_late_visits(&mut self) {
+        let rank = self.cta.rank;
+        for (epoch, pc) in std::mem::take(&mut self.shareds[rank].lifetime).late_visits() {
+            let actor = Actor::new(self.setup.topology, epoch, pc);
+            match crate::order::Lifetime::may_outlast(epoch, self.clocks.first_cta + rank as u32) {
+                true => self.note(NoteClass::CopyAtExit, [Some(actor), None]),
+                false => self.doubt(Doubt::InFlight),
+            }
+        }
+    }
+
     /// Judges what is left once every lane has exited, and commits the writes.
     pub fn end(&mut self, memory: &Buffers) -> Proved {
         self.require_within_limits(self.steps)?;
@@ -283,6 +295,7 @@ impl<'a> Cluster<'a> {
             doubt_unless(!self.cta.has_arrived, Doubt::Barrier)?;
             self.close_interval();
             if self.setup.watches_shared || self.setup.rerun_settings.contends_in_shared {
+                self.judge_late_visits();
                 let verdict = self.shareds[self.cta.rank].end();
                 self.judge(verdict);
             }

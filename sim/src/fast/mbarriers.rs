@@ -9,8 +9,9 @@ use super::lanes::Lanes;
 use super::regions::Reach;
 use super::{Doubt, Proved, doubt_unless};
 use crate::coverage::Reason;
+use crate::incident::Actor;
 use crate::memory::{Location, Region};
-use crate::order::{Clock, Epoch, Party, Phases};
+use crate::order::{Clock, EarlyUse, Epoch, Party, Phases};
 use crate::sync::{Change, MBARRIER_BYTES, Mbarrier};
 
 pub struct Object {
@@ -146,7 +147,7 @@ impl Cluster<'_> {
         let Object { counts, order, .. } = &mut self.shareds[place.0].mbarriers[index];
         let (passes, mut party) =
             (counts.has_passed(parity), self.clocks.party(self.cta.rank, lanes));
-        let is_early = order.be_used(&party, self.pc).is_some();
+        let early = order.be_used(&party, self.pc);
         match passes {
             true => order.pass(
                 &mut party,
@@ -157,7 +158,7 @@ impl Cluster<'_> {
             false => order.fail(&party, is_wait),
         }
         drop(party);
-        self.judge_phases(place.0, index, is_early);
+        self.judge_phases(place.0, index, early);
         self.spins.has_polled |= !passes;
         match done {
             Some(done) => self.fill(done, lanes, passes.into()),
@@ -181,7 +182,7 @@ impl Cluster<'_> {
         let (completes, misuse) = counts.apply(change.times(lanes.count()));
         doubt_unless(misuse.is_none() && !(is_partway && lanes.count() > 1), Doubt::Barrier)?;
         let mut party = self.clocks.party(self.cta.rank, lanes);
-        let is_early = order.be_used(&party, self.pc).is_some();
+        let early = order.be_used(&party, self.pc);
         order.arrive(&mut party, barrier);
         drop(party);
         let is_unwaited = before.phase > 0 && order.is_unwaited();
@@ -203,7 +204,7 @@ impl Cluster<'_> {
             }
         }
         self.changes += 1;
-        self.judge_phases(place.0, index, is_early);
+        self.judge_phases(place.0, index, early);
         Ok(())
     }
 
@@ -212,7 +213,7 @@ impl Cluster<'_> {
         let index = self.index_of(place)?;
         let Object { counts, order, .. } = &mut self.shareds[place.0].mbarriers[index];
         let party = self.clocks.thread(self.cta.rank, lane);
-        let (is_early, ran): (_, Clock) = (order.be_used(&party, self.pc).is_some(), party.ran());
+        let (early, ran): (_, Clock) = (order.be_used(&party, self.pc), party.ran());
         drop(party);
         order.land(landing, self.pc, &ran);
         let (completes, misuse) = counts.apply(Change::of_copy(bytes));
@@ -220,7 +221,7 @@ impl Cluster<'_> {
             order.complete();
         }
         self.changes += 1;
-        self.judge_phases(place.0, index, is_early);
+        self.judge_phases(place.0, index, early);
         doubt_unless(misuse.is_none(), Doubt::Barrier)
     }
 
@@ -234,7 +235,7 @@ impl Cluster<'_> {
             let Object { counts, order, .. } = &mut shared.mbarriers[index];
             let party =
                 Party { time: completion.time, ..self.clocks.observe(self.cta.rank, issuer) };
-            let is_early = order.be_used(&party, self.pc).is_some();
+            let early = order.be_used(&party, self.pc);
             drop(party);
             order.commit((completion, self.pc), &view);
             shared.lifetime.visit(completion, self.pc);
@@ -242,17 +243,24 @@ impl Cluster<'_> {
             if completes {
                 order.complete();
             }
-            self.judge_phases(rank, index, is_early);
+            self.judge_phases(rank, index, early);
             doubt_unless(misuse.is_none(), Doubt::Barrier)?;
         }
         self.changes += 1;
         Ok(())
     }
 
-    /// `is_early` says that a use may come before the initialisation.
-    fn judge_phases(&mut self, rank: usize, index: usize, is_early: bool) {
-        if is_early {
-            self.doubt(Doubt::Race);
+    fn judge_phases(&mut self, rank: usize, index: usize, early: Option<EarlyUse>) {
+        match early {
+            Some(EarlyUse { by, class: Some(class) }) => {
+                let steps = [self.shareds[rank].mbarriers[index].order.init, (by, self.pc)];
+                self.note(
+                    class,
+                    steps.map(|(epoch, pc)| Some(Actor::new(self.setup.topology, epoch, pc))),
+                )
+            }
+            Some(_) => self.doubt(Doubt::Race),
+            None => {}
         }
         if std::mem::take(&mut self.shareds[rank].mbarriers[index].order.can_vary) {
             self.depend(Reason::MbarrierPhases);

@@ -114,10 +114,7 @@ impl Shared {
         let holds_columns = self.tensor.still_held().is_some();
         self.tensor.reset();
         (self.flags, self.has_narrow_flags, self.has_remote_flags) = Default::default();
-        let is_late = std::mem::take(&mut self.lifetime).late_visits().next().is_some();
-        let doubt =
-            is_late.then_some(Doubt::InFlight).or(holds_columns.then_some(Doubt::Restriction));
-        self.pending.end().and(doubt.map_or(Ok(()), Err))
+        self.pending.end().and(if holds_columns { Err(Doubt::Restriction) } else { Ok(()) })
     }
 
     pub fn define(&mut self, pattern: PatternId) {

@@ -35,7 +35,7 @@ impl Cluster<'_> {
     pub fn tensor_op(&mut self, op: &TensorOp, lanes: &Lanes, memory: &Buffers) -> Proved {
         doubt_unless(self.plan.warp_width == QUARTER, Doubt::Unsupported)?;
         match *op {
-            TensorOp::Copy(_) | TensorOp::Multiply(_) => {
+            TensorOp::Copy(_) | TensorOp::Shift { .. } | TensorOp::Multiply(_) => {
                 lanes.iter().try_for_each(|lane| self.issue_pipelined(op, lane))
             }
             TensorOp::Commit { ref barrier, multicast } => lanes.iter().try_for_each(|lane| {
@@ -210,13 +210,14 @@ impl Cluster<'_> {
             let shared = self.shareds[ranks.clone()]
                 .iter()
                 .map(|it| SharedBytes { bytes: &it.bytes, is_undefined: None });
-            op.perform(
+            let result = op.perform(
                 self.plan.code.level,
                 &SmallVec::<[_; 2]>::from_iter(shared),
                 half,
                 &mut cells,
             );
             self.shareds[rank].tensor.cells = cells;
+            result?;
         }
         Ok(())
     }
@@ -262,6 +263,9 @@ impl Cluster<'_> {
     fn take_verdicts(&mut self, verdicts: Verdicts, lanes: &Lanes) -> Proved {
         if verdicts.depends_on_order {
             self.depend(Reason::TensorColumns);
+        }
+        for completion in verdicts.ahead_in_pipe {
+            self.clocks.party(self.cta.rank, lanes).follow_in_pipe(completion);
         }
         verdicts
             .notes

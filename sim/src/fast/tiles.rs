@@ -136,7 +136,9 @@ impl Cluster<'_> {
         }
         let (mut marked, shared) =
             (Lanes::NONE, &self.shareds[self.cta.rank].bytes[..self.plan.shared_bytes]);
-        multiply_warps(self.plan, product, &mut self.cta.registers, warps.numbered(), shared);
+        let is_valid =
+            multiply_warps(self.plan, product, &mut self.cta.registers, warps.numbered(), shared);
+        doubt_unless(is_valid, Doubt::Restriction)?;
         for warp in warps.lanes() {
             if inputs.of_warp(&warp) != 0 {
                 marked.insert_in_warp(&warp, low_bits(warp.len()));

@@ -53,6 +53,9 @@ impl Gathering {
         if if fences_all { topology.uses.async_proxy } else { scope == Scope::Cta } {
             known = known.plus(Channel::PastBarrier, &known[Channel::Execution]);
         }
+        if scope == Scope::Cluster && self.own.iter().any(|own| !own.1.shared) {
+            known = known.plus(Channel::PastRelaxedCluster, &known[Channel::Execution]);
+        }
         self.own.clear();
         (self.last, self.memo) = (Some((known, std::mem::take(&mut self.carried))), None);
     }

@@ -1,6 +1,8 @@
 //! A CTA's shared memory lives from its start to its exit, and others may visit it only then
 //! (C3, A18).
 
+use warpsift_ir::Queue;
+
 use super::*;
 use crate::code::Pc;
 
@@ -36,6 +38,16 @@ impl Lifetime {
     pub fn exit(&mut self, party: &Party) {
         let past = party.past(Channels::of(&[Channel::Execution]));
         self.known_at_exit = self.known_at_exit.join(&past[Channel::Execution]);
+    }
+
+    /// Whether a late visit is only a note: a CTA's own store to global memory, as in CUTLASS's
+    /// epilogues, or its commit to its own mbarrier. A product that is late races with the freeing
+    /// of its columns.
+    pub fn may_outlast(visit: Epoch, cta: u32) -> bool {
+        let is_on = |(queue, writes)| {
+            visit.agent.warp().is_some_and(|it| visit.agent == Agent::of_queue(it, queue, writes))
+        };
+        visit.cta == cta && [(Queue::Bulk, false), (Queue::TensorPipe, true)].into_iter().any(is_on)
     }
 
     /// Once the whole cluster has ended: the visits that may have come after the CTA's exit.

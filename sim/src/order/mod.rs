@@ -29,6 +29,6 @@ pub use launches::{LaunchOrder, predecessors};
 pub use lifetime::Lifetime;
 pub use message::{Message, Release, Releases, Via};
 pub use party::{Party, Reading, WarpOrder, channels_of};
-pub use phases::Phases;
+pub use phases::{EarlyUse, Phases};
 pub use topology::{Topology, Who};
 pub use view::{Channel, Channels, View};

@@ -23,6 +23,8 @@ pub struct WarpOrder {
     pub barrier: u32,
     /// What each lane knew at its last fence that acquires tensor memory (T14).
     pub at_tensor_fence: Classes<Option<View>>,
+    /// Other threads' copies and products that run before some of each lane's own (T13).
+    pub ahead_in_pipe: Classes<Option<View>>,
 }
 
 /// What relaxed reads have seen, for an acquire that follows them (P15).
@@ -76,6 +78,7 @@ impl WarpOrder {
             completed: CtaClock::default(),
             meeting: (0, 0),
             at_tensor_fence: Classes::default(),
+            ahead_in_pipe: Classes::default(),
             barrier: 0,
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! A successful test acquires what the arrivers of that phase and of all before it released.
 
-use warpsift_ir::{MbarrierAction, MbarrierOp, Queue, Scope};
+use warpsift_ir::{MbarrierAction, MbarrierOp, NoteClass, Queue, Scope};
 
 use super::*;
 use crate::code::Pc;
@@ -31,6 +31,12 @@ pub struct Phases {
     was_committed: bool,
 }
 
+/// Lanes that may use an mbarrier too early, and the class of note that accepts it, if any.
+pub struct EarlyUse {
+    pub by: Epoch,
+    pub class: Option<NoteClass>,
+}
+
 fn add_epoch(epochs: &mut Vec<Epoch>, new: Epoch) {
     match epochs.iter_mut().rfind(|old| (old.cta, old.agent) == (new.cta, new.agent)) {
         Some(old) if old.time == new.time || old.lanes & !new.lanes == 0 => {
@@ -57,11 +63,20 @@ impl Phases {
     }
 
     /// Returns lanes that the initialisation is not ordered before, if there are any (M17).
-    pub fn be_used(&mut self, party: &Party, pc: Pc) -> Option<Epoch> {
+    pub fn be_used(&mut self, party: &Party, pc: Pc) -> Option<EarlyUse> {
         party.epochs().for_each(|epoch| self.add_use(epoch, pc));
+        let channels = [Channel::Shared, Channel::BarrierInit, Channel::PastRelaxedCluster];
+        let by = self.not_following_init(party, &channels[..2])?;
+        Some(match self.not_following_init(party, &channels) {
+            Some(by) => EarlyUse { by, class: None },
+            // `ptxas` makes a `NOP` of the fence that is missing.
+            None => EarlyUse { by, class: Some(NoteClass::UnfencedInit) },
+        })
+    }
+
+    fn not_following_init(&self, party: &Party, channels: &[Channel]) -> Option<Epoch> {
         let (init, mut known) = (self.init.0, None);
         party.views().find_map(|(warp, lanes, view)| {
-            let channels = [Channel::Shared, Channel::BarrierInit];
             if known == Some(view)
                 || channels.iter().any(|&it| view[it].unknown(init) != init.lanes)
             {

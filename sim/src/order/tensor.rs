@@ -61,6 +61,16 @@ impl Party<'_> {
         }
     }
 
+    /// Its next commit also completes another thread's operation, which runs before its own.
+    pub fn follow_in_pipe(&mut self, completion: Epoch) {
+        for &(warp, lanes) in &self.lanes {
+            self.warps[warp].ahead_in_pipe.update(lanes, |_, ahead| {
+                let ahead = ahead.clone().unwrap_or_default();
+                Some(ahead.with(Channels::PRIMARY, completion.cta, &CtaClock::of(completion)))
+            });
+        }
+    }
+
     /// Of one lane: the completion of its copies and products, and all that its commit hands on.
     pub fn commit_tensor_operations(&self) -> (Epoch, View) {
         let (warp, lane) = self.lanes[0];
@@ -69,7 +79,10 @@ impl Party<'_> {
             [false, true].map(|writes| on_queue(step, Queue::TensorPipe, writes));
         let past =
             self.past(Channels::of_spaces(Spaces::ALL)).plus(Channel::Execution, &self.ran());
-        let view = past.with(Channels::PRIMARY, step.cta, &CtaClock::of(completion));
+        let mut view = past.with(Channels::PRIMARY, step.cta, &CtaClock::of(completion));
+        if let Some(ahead) = self.warps[warp].ahead_in_pipe.of(crate::bits::lowest(lane)) {
+            view = view.join(ahead, Channels::PRIMARY);
+        }
         (
             completion,
             view.plus(Channel::Tensor, &view[Channel::Shared].with(step.cta, &CtaClock::of(issue))),

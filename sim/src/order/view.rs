@@ -34,6 +34,8 @@ pub enum Channel {
     MapReleasedToSystem,
     /// What was known at a fence or a commit that releases tensor memory (T14).
     Tensor,
+    /// What had run before a relaxed cluster barrier on the path (M17).
+    PastRelaxedCluster,
     /// Initialisations of mbarriers (P10).
     BarrierInit,
 }
@@ -70,7 +72,7 @@ impl Channels {
             Coherent,
         ]);
         let all = |wanted: bool, channels: Channels| Self(if wanted { channels.0 } else { 0 });
-        Self::of(&[Execution, PastBarrier, Tensor])
+        Self::of(&[Execution, PastBarrier, Tensor, PastRelaxedCluster])
             | all(spaces.shared, SHARED)
             | all(spaces.global, GLOBAL)
     }

@@ -232,6 +232,9 @@ fn report_clash(detector: &mut Detector, clash: Clash, arrivals: [Arrival; 2]) {
     let [actor, other] = arrivals.map(|it| Actor::new(detector.topology, it.epoch, it.pc));
     let text = match clash {
         Clash::Twice => "a warp arrives twice in one phase of a barrier",
+        Clash::ArrivesAndWaits => {
+            return detector.incidents.note(NoteClass::DoubleArrival, [Some(actor), Some(other)]);
+        }
         Clash::Counts => "warps give one phase of a barrier different counts",
         Clash::Votes => "warps mix a voting barrier with another kind in one phase",
         Clash::Instances => {

@@ -41,13 +41,19 @@ struct Move {
     bytes: usize,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Conversion {
+    ToTf32,
+    /// The low six bits of each of 16 bytes become the 12 bytes of a move (T37).
+    PackSixes,
+}
+
 /// What one lane's copy will do.
 #[derive(Default)]
 struct Planned {
     moves: SmallVec<[Move; 2]>,
     reduce: Option<(AtomicOp, Type)>,
-    /// To TF32.
-    rounds: bool,
+    conversion: Option<Conversion>,
     map_read: Option<Epoch>,
     fails_to_cancel: bool,
 }
@@ -67,7 +73,7 @@ pub(super) struct PendingCopy {
     moves: SmallVec<[Move; 2]>,
     traits: Traits,
     reduce: Option<(AtomicOp, Type)>,
-    rounds: bool,
+    conversion: Option<Conversion>,
     signal: Signal,
     /// Its read of a tensor map in global memory.
     map_read: Option<Epoch>,
@@ -97,15 +103,20 @@ pub(super) fn issue_copies(
     if copy.completion == Completion::Group(Queue::Copy) {
         cx.threads.warp_mut(at).last_copy = Some((epoch, pc));
     }
-    for lane in ones(lanes) {
-        let issued = Epoch { lanes: 1 << lane, ..epoch };
-        let Planned { moves, reduce, rounds, map_read, fails_to_cancel } =
+    let mut left = lanes;
+    while let Some(lane) = ones(left).next() {
+        let mut issued = Epoch { lanes: 1 << lane, ..epoch };
+        let Planned { moves, reduce, conversion, map_read, fails_to_cancel } =
             match (&copy.source, &copy.destination) {
                 (CopyEnd::Cancellation, CopyEnd::Memory(to)) => {
                     moves::plan_answer(cx, at, pc, lane, to, cancelled)
                 }
                 _ => moves::plan_moves(cx, at, issued, pc, copy),
             };
+        if map_read.is_none() {
+            issued.lanes |= lanes_storing_alike(cx, at, copy, left);
+        }
+        left &= !issued.lanes;
         let signal = match &copy.completion {
             Completion::Group(queue) => Signal::Group(*queue),
             Completion::Barrier(address) => {
@@ -143,12 +154,12 @@ pub(super) fn issue_copies(
             pc,
             view: warp.order.views.of(lane).clone(),
             point: cx.steering.last_point(&cx.threads, at, pc, lane),
-            completed: warp.order.completed.only(1 << lane),
-            ran: warp.order.ran_before(1 << lane, issued.time),
+            completed: warp.order.completed.only(issued.lanes),
+            ran: warp.order.ran_before(issued.lanes, issued.time),
             moves,
             traits: Traits::ASYNC_PROXY.when(copy.proxy == Proxy::Async),
             reduce,
-            rounds,
+            conversion,
             signal,
             map_read,
             fails_to_cancel,
@@ -170,6 +181,28 @@ pub(super) fn issue_copies(
             launch_copy(cx, copies, aimed);
         }
     }
+}
+
+/// Those of the lanes whose bulk store is the very same as the lowest one's. The CuTe DSL has a whole
+/// warp issue one store, and judging its copies in pairs would find only equal stores (I1).
+fn lanes_storing_alike(cx: &Context, at: At, copy: &AsyncCopy, lanes: u64) -> u64 {
+    if lanes.is_power_of_two()
+        || copy.completion != Completion::Group(Queue::Bulk)
+        || copy.reduce.is_some()
+        || cx.steering.probe.is_some()
+        || !cx.detector.accepts(warpsift_ir::NoteClass::EqualStores)
+    {
+        return 0;
+    }
+    let warp = cx.threads.warp(at);
+    let mut alike = lanes & warp.order.views.class_of(lowest(lanes));
+    warpsift_ir::Op::Copy(Box::new(copy.clone())).visit_words(|word| {
+        if let warpsift_ir::Use::Read(&mut word) = word {
+            let is_marked = warp.marks.lanes(crate::code::plane(word)) != 0;
+            alike = if is_marked { 1 << lowest(lanes) } else { warp.lanes_alike(word, alike) };
+        }
+    });
+    alike
 }
 
 fn multicast_slots(
@@ -276,23 +309,25 @@ fn move_bytes(
         let value = match &part.source {
             &Source::Memory(region, offset) => {
                 size = size.min(room(offset));
-                let mut value = judging::read_judged(
-                    cx,
-                    viewpoint,
-                    region,
-                    offset + done,
-                    Record::new(reader, copy.pc, offset + done, size, copy.traits),
-                );
+                let packs = copy.conversion == Some(Conversion::PackSixes);
+                let (start, read) = if packs { (offset, SIXES) } else { (offset + done, size) };
+                let record = Record::new(reader, copy.pc, start, read, copy.traits);
+                let mut value = judging::read_judged(cx, viewpoint, region, start, record);
                 for mark in value.marks.iter_mut().filter(|mark| mark.undefined() != 0) {
                     *mark = cx.detector.loaded_unwritten(
                         *mark,
                         copy.issued,
                         copy.pc,
-                        Some(cx.memory.byte_range(region, offset + done, size)),
+                        Some(cx.memory.byte_range(region, start, read)),
                     );
                 }
-                if copy.rounds {
-                    round_to_tf32(&mut value.bytes_mut()[..size]);
+                match copy.conversion {
+                    Some(Conversion::ToTf32) => round_to_tf32(&mut value.bytes_mut()[..size]),
+                    Some(Conversion::PackSixes) => {
+                        let taints = &mut cx.detector.taints;
+                        value = packed_sixes(&value, taints).part(done, size, taints)
+                    }
+                    None => {}
                 }
                 value
             }
@@ -332,6 +367,19 @@ fn move_bytes(
         }
         done += size;
     }
+}
+
+const SIXES: usize = 16;
+
+fn packed_sixes(value: &Value, taints: &mut crate::detect::Taints) -> Value {
+    let elements = value.bytes()[..SIXES].iter().rev();
+    let bits = elements.fold(0, |bits, &byte| bits << 6 | u128::from(byte & 0x3f));
+    let mut packed = Value::ZERO;
+    packed.bytes_mut()[..SIXES].copy_from_slice(&bits.to_le_bytes());
+    for (word, pair) in value.marks[..SIXES / 4].windows(2).enumerate() {
+        packed.marks[word] = taints.union(pair[0].spread(), pair[1].spread());
+    }
+    packed
 }
 
 impl PendingCopy {

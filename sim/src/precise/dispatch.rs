@@ -10,7 +10,7 @@ use super::{Halt, Machine, StartOrder, address, barrier, rendezvous, spin, tenso
 use crate::Kind;
 use crate::code::Pc;
 use crate::detect::{Actor, Conflict, ConflictKey};
-use crate::order::{Agent, Epoch};
+use crate::order::{Agent, Epoch, Lifetime};
 
 /// Unordered accesses to one place cost the square of their number, so they count against the limit.
 const PAIRS_PER_STEP: u64 = 4;
@@ -121,7 +121,12 @@ impl Machine<'_, '_> {
                 std::mem::take(&mut self.cx.memory.shareds[slot].lifetime).late_visits()
             {
                 let actor = Actor::new(self.cx.threads.topology, epoch, pc);
-                address::report_dead_cta(&mut self.cx, actor, slot, false);
+                match Lifetime::may_outlast(epoch, self.cx.threads.ctas[slot].state.id) {
+                    true => {
+                        self.cx.detector.incidents.note(NoteClass::CopyAtExit, [Some(actor), None])
+                    }
+                    false => address::report_dead_cta(&mut self.cx, actor, slot, false),
+                }
             }
         }
         self.cx.detector.maps.forget_cluster(self.cx.threads.ctas[slot].warps[0].order.who.cluster);

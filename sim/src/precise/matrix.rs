@@ -12,7 +12,7 @@ use crate::Kind;
 use crate::bits::{ones, span};
 use crate::code::{Pc, plane};
 use crate::detect::{LINE_BYTES, Mark, Record, Sink, Traits};
-use crate::exec::{multiply, operand_rows};
+use crate::exec::{BAD_METADATA, multiply, operand_rows};
 use crate::memory::Pointer;
 use crate::order::{Agent, Channels, Epoch};
 
@@ -115,7 +115,7 @@ fn run_product(cx: &mut Context, at: At, pc: Pc, product: &MatrixProduct) {
     }
     let poisoned = poisoned_product(cx, at, product, &words, &rows);
     let warp = &mut cx.threads.ctas[at.slot].warps[at.warp];
-    multiply(
+    let is_valid = multiply(
         plan,
         product,
         &mut warp.registers,
@@ -136,6 +136,10 @@ fn run_product(cx: &mut Context, at: At, pc: Pc, product: &MatrixProduct) {
                 mark.keep(if product.d_type.bits() > 16 && halves != 0 { 0b1111 } else { halves }),
             );
         }
+    }
+    // Metadata that is uninitialised, or comes from a race, is followed as other values are.
+    if !is_valid && product.sparsity.is_some_and(|it| warp.marks.lanes(plane(it.metadata)) == 0) {
+        restrictions::break_rule(cx, at, pc, lanes, Kind::InvalidOperation, BAD_METADATA);
     }
 }
 

@@ -26,6 +26,7 @@ mod operations;
 mod plain;
 mod print;
 mod probe;
+mod red_zones;
 mod rendezvous;
 mod restrict;
 mod restrictions;

@@ -73,6 +73,9 @@ pub(super) fn plain_access(
             (cx.threads.address_of(at, lane, &access.address), access.align.max(1));
         *target = (lane, address::resolve(cx, at, pc, lane, address, size, align.into()));
     }
+    if access.purpose == Purpose::RedZone || !cx.threads.warp(at).red_zones.is_empty() {
+        super::red_zones::apply(cx, at, pc, access, targets);
+    }
     if cx.steering.policy.reverses_lanes && traits.has(Traits::WRITE) {
         targets.reverse();
     }

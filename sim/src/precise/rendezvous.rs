@@ -137,10 +137,12 @@ fn hold_meeting(cx: &mut Context, at: At, meeting: &Meeting) -> bool {
         {
             return true;
         }
-        _ => restrictions::misuse(&mut cx.detector, cx.threads.actor(at, lanes, pc), None, || {
-            "a matrix instruction needs every lane of its warp, and some have \
-             exited or do not exist"
-                .into()
+        op => restrictions::misuse(&mut cx.detector, cx.threads.actor(at, lanes, pc), None, || {
+            let what = match op {
+                Op::Tensor(_) => "an instruction on tensor memory",
+                _ => "a matrix instruction",
+            };
+            format!("{what} needs every lane of its warp, and some have exited or do not exist")
         }),
     }
     false

@@ -26,7 +26,7 @@ pub(super) fn operate(
 ) {
     let pc = group.pc;
     match op {
-        TensorOp::Copy(_) | TensorOp::Multiply(_) => {
+        TensorOp::Copy(_) | TensorOp::Shift { .. } | TensorOp::Multiply(_) => {
             ones(lanes).for_each(|lane| issue_pipelined(cx, at, pc, lane, op))
         }
         TensorOp::Commit { barrier, multicast } => {
@@ -304,8 +304,11 @@ fn issue_pipelined(cx: &mut Context, at: At, pc: Pc, lane: usize, op: &TensorOp)
             bytes: &memory.bytes,
             is_undefined: if has_undefined { Some(test) } else { None },
         }));
-        op.perform(cx.threads.plan(at).code.level, &shared, half, &mut cells);
+        let result = op.perform(cx.threads.plan(at).code.level, &shared, half, &mut cells);
         cx.memory.shareds[slot].tensor.cells = cells;
+        if let Err(flaw) = result {
+            report_flaw(cx, cx.threads.actor(at, lanes, pc), flaw);
+        }
         accesses.iter().for_each(|access| {
             cx.steering.trace_cells(
                 &cx.threads,
@@ -401,6 +404,10 @@ fn report_verdicts(
     let (actor, mut race) = (cx.threads.actor(at, lanes, pc), None);
     cx.detector.depend_if(verdicts.depends_on_order, Reason::TensorColumns);
     verdicts.flaws.into_iter().for_each(|flaw| report_flaw(cx, actor, flaw));
+    verdicts
+        .ahead_in_pipe
+        .into_iter()
+        .for_each(|it| cx.threads.party(at, lanes).follow_in_pipe(it));
     verdicts
         .notes
         .into_iter()

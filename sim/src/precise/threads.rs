@@ -72,6 +72,8 @@ pub(super) struct Warp {
     pub registers: Registers,
     pub marks: RegisterMarks,
     pub locals: Vec<MarkedBytes>,
+    /// For each byte of local memory, the lanes in which it lies outside their allocations.
+    pub red_zones: Vec<u64>,
     pub groups: Vec<LaneGroup>,
     pub spins: Vec<Spin>,
     pub delayed: Vec<Delayed>,
@@ -346,6 +348,7 @@ impl Warp {
         Warp {
             all: span(0, threads.len()),
             marks: RegisterMarks::new(plan.code.planes, threads.len()),
+            red_zones: Vec::new(),
             locals: vec![
                 MarkedBytes::default();
                 if plan.code.local_bytes > 0 { threads.len() } else { 0 }
@@ -374,6 +377,7 @@ impl Warp {
         self.registers.reset(plan);
         self.marks.reset(&plan.code.undefined, self.all);
         self.locals.iter_mut().for_each(|local| local.reset(0));
+        self.red_zones.clear();
         self.spins.clear();
         self.delayed.clear();
         self.laggard = None;

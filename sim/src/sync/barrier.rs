@@ -5,6 +5,9 @@ use warpsift_ir::{Instance, Spaces, Target, VoteOp};
 use crate::code::Pc;
 use crate::order::Epoch;
 
+/// In threads. A phase of no more would end with no other warp.
+const OWN_ARRIVALS: u32 = 2 * 32;
+
 /// One warp, with all its live lanes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Arrival {
@@ -23,6 +26,9 @@ pub struct Arrival {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Clash {
     Twice,
+    /// One warp of several arrives and then waits, and the count is taken to include both. It is only
+    /// a note.
+    ArrivesAndWaits,
     Counts,
     Votes,
     /// They must be at one instruction, and are not.
@@ -71,11 +77,20 @@ impl Barrier {
     pub fn arrive(&mut self, new: Arrival, whole: u32) -> Option<(Clash, Arrival)> {
         let warp = |arrival: &Arrival| (arrival.epoch.cta, arrival.epoch.agent);
         let again = self.arrivals.iter().find(|old| warp(old) == warp(&new)).copied();
+        let is_repeat = |(index, it): (usize, &Arrival)| {
+            self.arrivals[..index].iter().any(|old| warp(old) == warp(it))
+        };
+        let waits_after_arriving = again.is_some_and(|again| again.count == new.count)
+            && new.waits
+            && new.vote.is_none()
+            && new.count.is_some_and(|count| count > OWN_ARRIVALS)
+            && !self.arrivals.iter().enumerate().any(is_repeat);
         self.arrivals.push(new);
         let first = self.arrivals[0];
         let needs_one_instance = new.count.or(first.count).is_none()
             && [new, first].iter().any(|arrival| arrival.instance == Instance::Same);
         let clash = match again {
+            Some(again) if waits_after_arriving => return Some((Clash::ArrivesAndWaits, again)),
             Some(again) => return Some((Clash::Twice, again)),
             None if new.count.unwrap_or(whole) != first.count.unwrap_or(whole) => Clash::Counts,
             None if new.vote != first.vote => Clash::Votes,

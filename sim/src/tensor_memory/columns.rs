@@ -197,7 +197,7 @@ impl TensorMemory {
         self.history.forget(&area);
         self.columns.live.remove(index);
         if let Some(peer) = peer.filter(|peer| !peer.columns.is_free(&area.columns)) {
-            peer.history.add(issuer.access(area, Role::FreeByPeer), issuer, &mut verdicts.clashes);
+            peer.history.add(issuer.access(area, Role::FreeByPeer), issuer, verdicts);
         }
     }
 

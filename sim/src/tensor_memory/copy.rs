@@ -3,6 +3,7 @@
 use warpsift_ir::{CopiedRows, Operand, TensorCopy};
 
 use super::cells::slabs_of;
+use super::tile::spread;
 use super::{
     Area, Cells, Flaw, QUARTER, QUARTERS, SharedBytes, Tile, lane_and_column, misuse_unless,
 };
@@ -26,7 +27,11 @@ impl RowCopy {
             lane < starts,
             "a copy into tensor memory starts at a lane that leaves it no room",
         )?;
-        let tile = Tile::new(copy.descriptor.map(word), true, [rows, copy.row_bytes.into(), 8])?;
+        let tile = Tile::new(
+            copy.descriptor.map(word),
+            true,
+            [rows, copy.row_bytes.into(), copy.element_bits.into()],
+        )?;
         Ok(RowCopy { tile, rows: copy.rows, lane, column, is_paired: copy.is_paired })
     }
 
@@ -38,6 +43,23 @@ impl RowCopy {
         Area { lanes, ..Area::whole(self.column, self.tile.words_in_row() as u32) }
     }
 
+    /// Sixteen bytes as they are written, and a mask of those that are uninitialised.
+    fn piece(&self, shared: &SharedBytes, row: u32, piece: u32) -> ([u32; 4], u32) {
+        let (offset, bits) = (self.tile.offset(row, piece), self.tile.bits as usize);
+        let bytes = match bits {
+            4 | 6 => spread(shared.piece(offset), self.tile.bits),
+            _ => shared.piece(offset),
+        };
+        let undefined = shared.is_undefined.map_or(0, |is_undefined| {
+            let has_bit_undefined = |bit: usize| is_undefined(offset + bit / 8);
+            (0..16).fold(0, |all, at| {
+                all | u32::from([at * bits, (at + 1) * bits - 1].into_iter().any(has_bit_undefined))
+                    << at
+            })
+        });
+        (bytemuck::cast(bytes), undefined)
+    }
+
     pub fn perform(&self, shared: &SharedBytes, cells: &mut Cells) {
         for quarter in 0..QUARTERS {
             let (first, lanes) = match self.rows {
@@ -47,13 +69,7 @@ impl RowCopy {
             let slabs = slabs_of(quarter, self.column, self.tile.words_in_row());
             for (row, lane) in (first..).zip(lanes) {
                 for (piece, slab) in (0..).zip(slabs.clone().step_by(4)) {
-                    let offset = self.tile.offset(row, piece);
-                    let words: [u32; 4] = bytemuck::cast(shared.piece(offset));
-                    let undefined = shared.is_undefined.map_or(0, |is_undefined| {
-                        (0..16).fold(0, |bytes, byte| {
-                            bytes | u32::from(is_undefined(offset + byte)) << byte
-                        })
-                    });
+                    let (words, undefined) = self.piece(shared, row, piece);
                     (0..4).for_each(|at| {
                         cells.set(slab + at, lane, words[at], undefined >> (4 * at))
                     });

@@ -3,10 +3,13 @@
 use smallvec::{SmallVec, smallvec};
 use warpsift_ir::{FactorKind, Operand, TensorProduct, Type};
 
+use super::scales::{Place, Scales};
 use super::{Area, Flaw, QUARTER, QUARTERS, Role, Tile, lane_and_column, misuse_unless};
 
 /// Of a dense factor's rows, and of those that a sparse one stores.
 pub const ROW_BYTES: u32 = 32;
+/// The bit of a scaled product's descriptor that makes K 96, and rows half as long again.
+const LONG_ROWS: u32 = 31;
 
 pub struct Product {
     pub is_paired: bool,
@@ -17,6 +20,10 @@ pub struct Product {
     pub negates: bool,
     pub n: u32,
     pub a: Left,
+    /// Of an element of `a`. One of 4 or 6 in tensor memory takes a byte, and ends at its bit 5 (T28).
+    pub a_bits: u32,
+    /// Of a row of `a`, as it is stored.
+    pub row_words: usize,
     /// Each CTA's part.
     pub b: Tile,
     pub d: Accumulator,
@@ -47,14 +54,6 @@ pub struct Accumulator {
     pub half_from: Option<usize>,
     /// By CTA and quarter: the lanes that are written.
     pub lanes: [[u32; QUARTERS]; 2],
-}
-
-#[derive(Clone, Copy)]
-pub struct Scales {
-    /// Of `a` and `b`: the first column, and the first byte of a cell.
-    pub places: [(u32, usize); 2],
-    pub count: usize,
-    pub are_powers: bool,
 }
 
 impl Left {
@@ -175,21 +174,22 @@ impl Scales {
     fn decode(
         op: &TensorProduct,
         fields: Fields,
+        n: u32,
         word: &mut impl FnMut(Operand) -> u32,
     ) -> Result<Option<Self>, Flaw> {
         let Some(scales) = op.scales else { return Ok(None) };
-        if fields.has(31) {
-            return Err(Flaw::Unmodelled("a product with K = 96"));
-        }
         let (count, are_powers) = (usize::from(scales.count), fields.has(23));
+        misuse_unless(are_powers || count == 4, "only blocks of 16 have scales of `ue4m3`")?;
+        let count = if fields.has(LONG_ROWS) { count * 3 / 2 } else { count };
         let [a, b] = [29, 4].map(|first| fields.at(first, 2) as usize);
         misuse_unless(
-            (a | b).is_multiple_of(count),
+            (a | b).is_multiple_of(1 << count.trailing_zeros()),
             "a product's first byte of scales must be a multiple of their count",
         )?;
-        misuse_unless(are_powers || count == 4, "only blocks of 16 have scales of `ue4m3`")?;
         let [left, right] = scales.addresses.map(|address| column_at(word(address), 0));
-        Ok(Some(Scales { places: [(left?, a), (right?, b)], count, are_powers }))
+        let a = Place { column: left?, first_byte: a, word_step: 4 };
+        let b = Place { column: right?, first_byte: b, word_step: 4 * n.div_ceil(128) };
+        Ok(Some(Scales { a, b, count, are_powers }))
     }
 }
 
@@ -216,16 +216,23 @@ impl Product {
             "a product and its descriptor differ on whether it is sparse",
         )?;
 
+        let has_long_rows = op.scales.is_some() && fields.has(LONG_ROWS);
+        misuse_unless(
+            !has_long_rows || (op.kind == FactorKind::Nibbles && !is_sparse),
+            "only a dense product of packed 4-bit factors has K = 96",
+        )?;
+        let row_bytes = if has_long_rows { ROW_BYTES * 3 / 2 } else { ROW_BYTES };
+
         let ctas = 1 + u32::from(op.is_paired);
         let d = Accumulator::decode(op, m / ctas, &mut word)?;
         let a = match op.a[..] {
             [low, high] => Left::Shared(Tile::new(
                 [low, high].map(&mut word),
                 !fields.has(15),
-                [m / ctas, ROW_BYTES, a_bits],
+                [m / ctas, row_bytes, a_bits],
             )?),
-            _ if a_bits < 8 => {
-                return Err(Flaw::Unmodelled("a factor of 4 or 6 bits, padded, in tensor memory"));
+            _ if has_long_rows => {
+                return Err(Flaw::Unmodelled("a factor with K = 96 in tensor memory"));
             }
             _ => {
                 misuse_unless(!fields.has(15), "a factor in tensor memory must be K-major")?;
@@ -235,7 +242,7 @@ impl Product {
         let mut b = Tile::new(
             op.b.map(&mut word),
             !fields.has(16),
-            [n / ctas, ROW_BYTES << u32::from(is_sparse), b_bits],
+            [n / ctas, row_bytes << u32::from(is_sparse), b_bits],
         )?;
         let mask =
             op.zeroed_columns.iter().rev().fold(0, |mask, &it| mask << 32 | u64::from(word(it)));
@@ -260,9 +267,11 @@ impl Product {
             negates: fields.has(13) != fields.has(14),
             n,
             a,
+            a_bits,
+            row_words: row_bytes as usize / 4,
             b,
             metadata,
-            scales: Scales::decode(op, fields, &mut word)?,
+            scales: Scales::decode(op, fields, n, &mut word)?,
             zeroed: zeroed_columns(mask, d.parts as u32, n),
             accumulates: word(op.accumulate) != 0,
             halvings: op.halvings,
@@ -294,12 +303,12 @@ impl Product {
         let mut read =
             |first, count| SmallVec::push(&mut areas, (area(first, count), Role::Factor));
         if let Left::Tensor(column) = self.a {
-            read(column, ROW_BYTES as usize / 4);
+            read(column, self.row_words);
         }
         self.metadata.inspect(|&column| read(column, self.metadata_columns()));
-        if let Some(Scales { places: [a, b], .. }) = self.scales {
-            read(a.0, QUARTERS / self.d.parts);
-            read(b.0, self.columns().div_ceil(QUARTER));
+        if let Some(Scales { a, b, count, .. }) = self.scales {
+            a.columns(count).for_each(|column| read(column, QUARTERS / self.d.parts));
+            b.columns(count).for_each(|column| read(column, self.columns().div_ceil(QUARTER)));
         }
         areas
     }

@@ -4,7 +4,7 @@
 
 use warpsift_ir::{NoteClass, Queue};
 
-use super::Area;
+use super::{Area, Verdicts};
 use crate::NotePolicy;
 use crate::code::Pc;
 use crate::incident::{Actor, Traits};
@@ -15,6 +15,7 @@ pub enum Role {
     Load,
     Store,
     Copy,
+    Shift,
     /// A product's read of a factor, its scales or its metadata.
     Factor,
     /// With what two products must share to run in order: the address, the shape and the kind.
@@ -67,7 +68,7 @@ pub struct History {
 
 impl Role {
     fn is_pipelined(self) -> bool {
-        matches!(self, Role::Copy | Role::Factor | Role::Accumulator(_))
+        matches!(self, Role::Copy | Role::Shift | Role::Factor | Role::Accumulator(_))
     }
 
     pub fn writes(self) -> bool {
@@ -78,6 +79,10 @@ impl Role {
 impl Access {
     pub(super) fn step(&self) -> (Epoch, Pc, bool) {
         (self.epoch, self.pc, self.role.writes())
+    }
+
+    fn has_agent_of(&self, other: &Access) -> bool {
+        Epoch { time: other.epoch.time, ..self.epoch } == other.epoch
     }
 
     fn warp(&self) -> u16 {
@@ -119,7 +124,7 @@ impl Issuer<'_> {
                 Epoch { agent, ..self.epoch() }
             }
             Role::Free | Role::FreeByPeer => self.epoch(),
-            Role::Copy | Role::Factor | Role::Accumulator(_) => self.pipelined(),
+            Role::Copy | Role::Shift | Role::Factor | Role::Accumulator(_) => self.pipelined(),
         };
         let progress = if role == Role::Load { Progress::Open } else { Progress::Awaited };
         Access { area, role, epoch, pc: self.pc, progress }
@@ -149,6 +154,21 @@ impl Issuer<'_> {
         self.has_passed(epoch) || views.any(|view| has(&view[Channel::Tensor], epoch))
     }
 
+    /// Whether two operations run in the order of their issue, and this one was issued later (T13).
+    fn follows_in_pipe(&self, old: &Access, new: &Access) -> bool {
+        let is_listed = match (old.role, new.role) {
+            (Role::Copy | Role::Shift, Role::Factor | Role::Accumulator(_)) => true,
+            (Role::Factor | Role::Accumulator(_), Role::Shift) => true,
+            // Only a copy of four rows.
+            (Role::Shift, Role::Copy) => new.area.lanes != u128::MAX,
+            (Role::Accumulator(first), Role::Accumulator(second)) => first == second,
+            _ => false,
+        };
+        let issue = Agent::of_queue(old.warp(), Queue::TensorPipe, false);
+        is_listed
+            && (old.has_agent_of(new) || self.has_acquired(Epoch { agent: issue, ..old.epoch }))
+    }
+
     /// `Err` if they lack order, with the class of note that accepts it, if any.
     fn judge(&self, old: &Access, new: &Access) -> Result<(), Option<NoteClass>> {
         if old.role == Role::FreeByPeer {
@@ -156,20 +176,9 @@ impl Issuer<'_> {
         } else if self.has_acquired(old.epoch) {
             return Ok(());
         }
-        if old.role.is_pipelined() && new.role.is_pipelined() {
-            let is_own = Epoch { time: new.epoch.time, ..old.epoch } == new.epoch;
-            let issue =
-                Epoch { agent: Agent::of_queue(old.warp(), Queue::TensorPipe, false), ..old.epoch };
-            let is_listed = match (old.role, new.role) {
-                (Role::Copy, Role::Factor | Role::Accumulator(_)) => true,
-                (Role::Accumulator(first), Role::Accumulator(second)) => first == second,
-                _ => false,
-            };
-            if is_listed && (is_own || self.has_acquired(issue)) {
-                return Ok(());
-            } else if is_own && !self.knows(Channel::Shared, old.epoch) {
-                return Err(Some(NoteClass::TensorPipeOrder));
-            }
+        let is_own_pipe = old.role.is_pipelined() && old.has_agent_of(new);
+        if is_own_pipe && !self.knows(Channel::Shared, old.epoch) {
+            return Err(Some(NoteClass::TensorPipeOrder));
         }
         let has_settled = |channel| match old.progress {
             Progress::Settled(time) => {
@@ -195,21 +204,23 @@ impl Issuer<'_> {
 }
 
 impl History {
-    pub(super) fn add(&mut self, new: Access, issuer: &Issuer, clashes: &mut Vec<Clash>) {
+    pub(super) fn add(&mut self, new: Access, issuer: &Issuer, verdicts: &mut Verdicts) {
         let concerns =
             |a: Role, b: Role| a != Role::FreeByPeer || matches!(b, Role::Load | Role::Store);
         let mut repeated = None;
         for (index, old) in self.accesses.iter().enumerate() {
             let Some(cell) = old.area.first_shared_with(&new.area) else { continue };
-            if (old.role.writes() || new.role.writes())
+            let is_same_agent = old.has_agent_of(&new);
+            if issuer.follows_in_pipe(old, &new) {
+                verdicts.ahead_in_pipe.extend((!is_same_agent).then_some(old.epoch));
+            } else if (old.role.writes() || new.role.writes())
                 && concerns(old.role, new.role)
                 && concerns(new.role, old.role)
                 && let Err(class) = issuer.judge(old, &new)
             {
-                clashes.push(Clash { steps: [old.step(), new.step()], cell, class });
+                verdicts.clashes.push(Clash { steps: [old.step(), new.step()], cell, class });
             }
             // An agent's accesses complete in order, so the later of two alike stands for both.
-            let is_same_agent = Epoch { time: new.epoch.time, ..old.epoch } == new.epoch;
             let may_go = old.progress != Progress::Open || old.pc == new.pc;
             if is_same_agent && may_go && (&old.area, old.role) == (&new.area, new.role) {
                 repeated = Some(index);

@@ -10,7 +10,10 @@ mod columns;
 mod copy;
 mod description;
 mod history;
+mod one_by_one;
 mod product;
+mod scales;
+mod shift;
 mod tile;
 mod transfer;
 
@@ -26,8 +29,10 @@ use self::copy::RowCopy;
 use self::description::Product;
 use self::history::History;
 pub use self::history::{Access, Clash, Issuer, Role};
+use self::shift::RowShift;
 pub use self::tile::{SharedBytes, Tile};
 pub use self::transfer::Transfer;
+use crate::order::Epoch;
 
 pub const COLUMNS: u32 = 512;
 /// The lanes that one warp reaches, and how many such parts there are.
@@ -62,14 +67,17 @@ pub struct Verdicts {
     pub flaws: Vec<Flaw>,
     pub clashes: Vec<Clash>,
     pub notes: Vec<NoteClass>,
+    /// The completions of other threads' operations that run before this one (T13).
+    pub ahead_in_pipe: Vec<Epoch>,
     /// In another schedule, columns could be taken and given back in another order.
     pub depends_on_order: bool,
 }
 
-/// A copy or a product, with its operands read. It does the same in each CTA of a pair.
+/// A copy, a shift or a product, with its operands read. It does the same in each CTA of a pair.
 #[expect(clippy::large_enum_variant, reason = "one lives on the stack, for one step")]
 pub enum Pipelined {
     Copy(RowCopy),
+    Shift(RowShift),
     Product(Product),
 }
 
@@ -133,7 +141,7 @@ impl TensorMemory {
     pub fn access(&mut self, new: Access, issuer: &Issuer, verdicts: &mut Verdicts) -> bool {
         let exists = self.columns.admit(&new, issuer, verdicts);
         if exists {
-            self.history.add(new, issuer, &mut verdicts.clashes);
+            self.history.add(new, issuer, verdicts);
         }
         exists
     }
@@ -141,9 +149,12 @@ impl TensorMemory {
 
 impl Pipelined {
     /// `word` gives the issuing lane's operands.
-    pub fn decode(op: &TensorOp, word: impl FnMut(Operand) -> u32) -> Result<Self, Flaw> {
+    pub fn decode(op: &TensorOp, mut word: impl FnMut(Operand) -> u32) -> Result<Self, Flaw> {
         match op {
             TensorOp::Copy(copy) => RowCopy::decode(copy, word).map(Pipelined::Copy),
+            &TensorOp::Shift { address, is_paired } => {
+                RowShift::decode(word(address), is_paired).map(Pipelined::Shift)
+            }
             TensorOp::Multiply(product) => Product::decode(product, word).map(Pipelined::Product),
             _ => unreachable!("nothing else goes through the pipe"),
         }
@@ -152,6 +163,7 @@ impl Pipelined {
     pub fn is_paired(&self) -> bool {
         match self {
             Pipelined::Copy(copy) => copy.is_paired,
+            Pipelined::Shift(shift) => shift.is_paired,
             Pipelined::Product(product) => product.is_paired,
         }
     }
@@ -160,6 +172,7 @@ impl Pipelined {
     pub fn tiles(&self) -> impl Iterator<Item = Tile> {
         let tiles = match self {
             Pipelined::Copy(copy) => [Some(copy.tile), None],
+            Pipelined::Shift(_) => [None; 2],
             Pipelined::Product(product) => [product.a.tile(), Some(product.b)],
         };
         tiles.into_iter().flatten()
@@ -169,15 +182,24 @@ impl Pipelined {
     pub fn areas(&self, half: usize) -> SmallVec<[(Area, Role); 5]> {
         match self {
             Pipelined::Copy(copy) => smallvec::smallvec![(copy.area(), Role::Copy)],
+            Pipelined::Shift(shift) => smallvec::smallvec![(shift.area(), Role::Shift)],
             Pipelined::Product(product) => product.areas(half),
         }
     }
 
     /// `shared` is of each CTA that it reaches, and `cells` are of one of them.
-    pub fn perform(&self, level: Level, shared: &[SharedBytes], half: usize, cells: &mut Cells) {
+    pub fn perform(
+        &self,
+        level: Level,
+        shared: &[SharedBytes],
+        half: usize,
+        cells: &mut Cells,
+    ) -> Result<(), Flaw> {
         match self {
             Pipelined::Copy(copy) => copy.perform(&shared[half], cells),
-            Pipelined::Product(product) => product.perform(level, shared, half, cells),
+            Pipelined::Shift(shift) => shift.perform(cells),
+            Pipelined::Product(product) => return product.perform(level, shared, half, cells),
         }
+        Ok(())
     }
 }

@@ -6,15 +6,14 @@
 use std::cell::RefCell;
 
 use warpsift_arith::{Level, Slab, add_products, evaluate, widen};
-use warpsift_ir::{Arith, FloatMode, Type};
+use warpsift_ir::{Arith, FloatMode, Nibbles, Type};
 
 use super::cells::{lanes_undefined, slabs_of, words, words_mut};
-use super::description::{Left, Product, ROW_BYTES, Scales};
-use super::{Cells, QUARTER, QUARTERS, SharedBytes};
+use super::description::{Left, Product};
+use super::scales::scale;
+use super::{Cells, Flaw, QUARTER, QUARTERS, SharedBytes, misuse_unless};
 use crate::bits::ones;
-use crate::exec::Chunking;
-
-const ROW_WORDS: usize = ROW_BYTES as usize / 4;
+use crate::exec::{BAD_METADATA, Chunking, bits_of_sum};
 
 #[derive(Default)]
 struct Scratch {
@@ -25,6 +24,9 @@ struct Scratch {
     stored: Vec<Slab>,
     scaled: Vec<Slab>,
     sums: Vec<Slab>,
+    /// For each `k`, the lanes in which a sparse `a` has an element.
+    kept: Vec<u32>,
+    has_bad_metadata: bool,
 }
 
 thread_local! {
@@ -42,40 +44,16 @@ fn convert(from: Type, to: Type, bits: u32) -> u32 {
     evaluate(Arith::Convert { from, to, mode: FloatMode::default() }, &[bits]).map_or(0, |it| it[0])
 }
 
-#[inline(always)]
-fn scale(slab: &mut Slab, factors: &[f32; QUARTER]) {
-    for (word, factor) in words_mut(slab).iter_mut().zip(factors) {
-        *word = (f32::from_bits(*word) * factor).to_bits();
-    }
-}
-
-impl Scales {
-    #[inline(always)]
-    fn value(&self, byte: u32) -> f32 {
-        match (self.are_powers, byte & 0x7f) {
-            (true, _) if byte == 0xff => f32::NAN,
-            (true, _) => f32::from_bits((byte << 23).max(1 << 22)),
-            (false, 0x7f) => f32::NAN,
-            // An `e4m3` moved to the top of an `f32` has a bias that is 120 too high.
-            (false, magnitude @ 8..) => f32::from_bits((magnitude << 20) + (120 << 23)),
-            (false, subnormal) => subnormal as f32 / 512.0,
-        }
-    }
-
-    /// Scales 32 lines by the cells of a slab. Returns the lines with an uninitialised scale.
-    fn apply(&self, cells: &Cells, slab: usize, first_byte: usize, lines: &mut [Slab]) -> u32 {
-        let (scales, size) = (words(&cells.slabs[slab]), lines.len() / self.count);
-        for (byte, block) in (first_byte..).zip(lines.chunks_mut(size)) {
-            let factors = scales.map(|word| self.value(word >> (8 * byte) & 0xff));
-            block.iter_mut().for_each(|slab| scale(slab, &factors));
-        }
-        cells.undefined[slab][first_byte..][..self.count].iter().fold(0, |all, it| all | it)
-    }
-}
-
 impl Product {
-    pub fn perform(&self, level: Level, shared: &[SharedBytes], half: usize, cells: &mut Cells) {
+    pub fn perform(
+        &self,
+        level: Level,
+        shared: &[SharedBytes],
+        half: usize,
+        cells: &mut Cells,
+    ) -> Result<(), Flaw> {
         SCRATCH.with_borrow_mut(|scratch| {
+            scratch.has_bad_metadata = false;
             let columns = self.fetch_b(level, shared, scratch);
             let mut rows = [0; QUARTERS];
             if let Left::Shared(tile) = self.a {
@@ -83,7 +61,7 @@ impl Product {
                     Some(first) => row as usize / 16 * QUARTER + first + row as usize % 16,
                     None => row as usize,
                 };
-                scratch.packed[0].resize(QUARTERS * ROW_WORDS, Slab::default());
+                scratch.packed[0].resize(QUARTERS * self.row_words, Slab::default());
                 tile.gather(&shared[half], place, &mut scratch.packed[0], &mut rows);
             }
             for quarter in 0..QUARTERS {
@@ -91,11 +69,14 @@ impl Product {
                     rows[self.group_of(quarter)] | self.fetch_a(level, quarter, cells, scratch);
                 let mut tainted = Tainted { lanes, columns };
                 let first = quarter / (QUARTERS / self.d.parts) * self.columns();
+                let factors = [&scratch.a[..], &scratch.b];
+                let exact = self.sum_one_by_one((quarter, first), factors, &scratch.kept, cells);
                 let first = self.apply_scales(quarter, first, cells, scratch, &mut tainted);
                 let written = self.d.lanes[half][quarter];
-                self.add_up(level, (quarter, written), first, cells, scratch);
+                self.add_up(level, (quarter, written), first, exact, cells, scratch);
                 self.mark((quarter, written), first, tainted, cells);
             }
+            misuse_unless(!scratch.has_bad_metadata, BAD_METADATA)
         })
     }
 
@@ -121,11 +102,19 @@ impl Product {
     fn fetch_a(&self, level: Level, quarter: usize, cells: &Cells, scratch: &mut Scratch) -> u32 {
         let (packed, mut undefined) = match self.a {
             Left::Shared(_) => {
-                (&scratch.packed[0][self.group_of(quarter) * ROW_WORDS..][..ROW_WORDS], 0)
+                (&scratch.packed[0][self.group_of(quarter) * self.row_words..][..self.row_words], 0)
             }
             Left::Tensor(column) => {
-                let slabs = slabs_of(quarter, column, ROW_WORDS);
-                (&cells.slabs[slabs.clone()], lanes_undefined(&cells.undefined[slabs]))
+                let slabs = slabs_of(quarter, column, self.row_words);
+                let mut packed = &cells.slabs[slabs.clone()];
+                if self.a_bits < 8 {
+                    let bits = if self.a_bits == 6 { 0x3f3f_3f3f } else { 0x3c3c_3c3c };
+                    let moved = &mut scratch.packed[0];
+                    packed.clone_into(moved);
+                    moved.iter_mut().flat_map(words_mut).for_each(|it| *it &= bits);
+                    packed = moved;
+                }
+                (packed, lanes_undefined(&cells.undefined[slabs]))
             }
         };
         widen(level, self.types[0], packed, &mut scratch.a);
@@ -135,21 +124,21 @@ impl Product {
         if let Some(column) = self.metadata {
             std::mem::swap(&mut scratch.a, &mut scratch.stored);
             let first = slabs_of(quarter, column, 1).start;
-            undefined |= self.expand(&scratch.stored, (cells, first), &mut scratch.a);
+            undefined |= self.expand((cells, first), scratch);
         }
         undefined
     }
 
     /// Puts the elements of a sparse factor where its metadata says, which starts at this slab (T30).
-    fn expand(
-        &self,
-        stored: &[Slab],
-        (cells, first): (&Cells, usize),
-        dense: &mut Vec<Slab>,
-    ) -> u32 {
+    fn expand(&self, (cells, first): (&Cells, usize), scratch: &mut Scratch) -> u32 {
+        let Scratch { stored, a: dense, kept, has_bad_metadata, .. } = scratch;
+        let valid =
+            if self.types[0] == Type::Tf32 { Nibbles::OF_TF32 } else { Nibbles::IN_TENSOR_MEMORY };
         let (chunking, mut undefined) = (Chunking::of(self.types[0]), 0);
         dense.clear();
         dense.resize(2 * stored.len(), Slab::default());
+        kept.clear();
+        kept.resize(dense.len(), 0);
         for (column, slab) in stored.iter().enumerate() {
             let chunk = chunking.chunk_of(column);
             for (row, &element) in words(slab).iter().enumerate() {
@@ -161,8 +150,14 @@ impl Product {
                 };
                 let (slab, bit) = (first + bit / 32, bit % 32);
                 let nibble = words(&cells.slabs[slab])[lane] >> bit;
-                words_mut(&mut dense[chunking.dense_column(column, nibble)])[row] = element;
-                undefined |= (cells.undefined[slab][bit / 8] >> lane & 1) << row;
+                let (k, is_undefined) = (
+                    chunking.dense_column(column, nibble),
+                    cells.undefined[slab][bit / 8] >> lane & 1,
+                );
+                words_mut(&mut dense[k])[row] = element;
+                kept[k] |= 1 << row;
+                undefined |= is_undefined << row;
+                *has_bad_metadata |= !valid.has(nibble) && element << 1 != 0 && is_undefined == 0;
             }
         }
         undefined
@@ -177,9 +172,9 @@ impl Product {
         scratch: &mut Scratch,
         tainted: &mut Tainted,
     ) -> usize {
-        let Some(scales @ Scales { places: [a, b], .. }) = self.scales else { return first };
-        let slab = slabs_of(quarter, a.0, 1).start + self.group_of(quarter);
-        tainted.lanes |= scales.apply(cells, slab, a.1, &mut scratch.a);
+        let Some(scales) = self.scales else { return first };
+        tainted.lanes |=
+            scales.apply(scales.a, cells, (quarter, self.group_of(quarter)), &mut scratch.a);
 
         let (k, groups) = (scratch.a.len(), self.columns().div_ceil(QUARTER));
         let Scratch { b: whole, scaled, .. } = scratch;
@@ -197,12 +192,12 @@ impl Product {
             }
         }
         let whole = std::mem::take(&mut tainted.columns);
-        for (group, slab) in slabs_of(quarter, b.0, groups).enumerate() {
+        for group in 0..groups {
             let (at, shift) = (first / QUARTER + group, first % QUARTER);
             let pair =
                 u64::from(whole[at]) | u64::from(*whole.get(at + 1).unwrap_or(&0)) << QUARTER;
             tainted.columns[group] = (pair >> shift) as u32
-                | scales.apply(cells, slab, b.1, &mut scaled[group * k..][..k]);
+                | scales.apply(scales.b, cells, (quarter, group), &mut scaled[group * k..][..k]);
         }
         0
     }
@@ -212,6 +207,7 @@ impl Product {
         level: Level,
         (quarter, lanes): (usize, u32),
         first: usize,
+        exact: Option<Vec<[f64; QUARTER]>>,
         cells: &mut Cells,
         scratch: &mut Scratch,
     ) {
@@ -219,7 +215,12 @@ impl Product {
             [&scratch.a[..], if self.scales.is_some() { &scratch.scaled } else { &scratch.b }];
         let d = &mut cells.slabs[slabs_of(quarter, self.d.column, self.columns())];
         let (is_float, of_halves) = (self.sums.is_float(), self.sums == Type::F16);
-        if lanes == u32::MAX && !of_halves && !self.saturates && self.halvings == 0 {
+        if lanes == u32::MAX
+            && !of_halves
+            && !self.saturates
+            && self.halvings == 0
+            && exact.is_none()
+        {
             return add_products(level, is_float, factors, first, self.accumulates, d);
         }
         let sums = &mut scratch.sums;
@@ -233,8 +234,22 @@ impl Product {
             sums.iter_mut()
                 .for_each(|slab| scale(slab, &[0.5f32.powi(self.halvings.into()); QUARTER]));
         }
-        // A saturating product is summed from zero, and added last.
-        add_products(level, is_float, factors, first, self.accumulates && !self.saturates, sums);
+        if let Some(exact) = exact {
+            for (sum, &terms) in sums.iter_mut().flat_map(words_mut).zip(exact.as_flattened()) {
+                let old = if self.accumulates { f32::from_bits(*sum) } else { 0.0 };
+                *sum = bits_of_sum((f64::from(old) + terms) as f32);
+            }
+        } else {
+            // A saturating product is summed from zero, and added last.
+            add_products(
+                level,
+                is_float,
+                factors,
+                first,
+                self.accumulates && !self.saturates,
+                sums,
+            );
+        }
         for (d, sums) in d.iter_mut().map(words_mut).zip(sums.iter().map(words)) {
             for lane in ones(lanes) {
                 d[lane] = match sums[lane] {

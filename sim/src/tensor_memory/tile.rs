@@ -17,12 +17,14 @@ const PIECE_BYTES: usize = 16;
 pub struct Tile {
     descriptor: Descriptor,
     k_major: bool,
+    /// A row that passes the end of its span goes on at the address in `span_step`.
+    continues_elsewhere: bool,
     pub(super) first_row: u32,
     rows: u32,
     /// Of each row, along `k`.
     row_bytes: u32,
     /// Of an element. Sixteen of 4 or 6 bits start each piece, and the rest is not read.
-    bits: u32,
+    pub(super) bits: u32,
 }
 
 /// One CTA's shared memory.
@@ -55,16 +57,18 @@ impl Tile {
             matches!(high >> 29, 0 | 1 | 2 | 4 | 6),
             "a descriptor names no known swizzle",
         )?;
-        if high >> 20 & 1 == 1 {
-            return Err(Flaw::Unmodelled("a descriptor whose leading offset is an address"));
-        }
+        let continues_elsewhere = high >> 20 & 1 == 1;
+        misuse_unless(
+            !continues_elsewhere || (k_major && high >> 29 == 2 && high >> 17 & 7 == 0),
+            "a leading offset that is an address needs a K-major factor, a swizzle of 128 bytes and no base offset",
+        )?;
         let has_wide_atoms = high >> 29 == 1;
         let rule = "an MN-major factor must have 8 or 16 bits and atoms of 16 bytes, or be of TF32 with atoms of 32";
         misuse_unless(k_major || (bits >= 8 && has_wide_atoms == (bits == 32)), rule)?;
         let rule = "an MN-major factor must have a multiple of 16 bytes along M or N";
         misuse_unless(k_major || (rows * bits).is_multiple_of(128), rule)?;
         let descriptor = Descriptor::decode(words, k_major);
-        Ok(Tile { descriptor, k_major, first_row: 0, rows, row_bytes, bits })
+        Ok(Tile { descriptor, k_major, continues_elsewhere, first_row: 0, rows, row_bytes, bits })
     }
 
     fn element_bytes(&self) -> u32 {
@@ -84,7 +88,14 @@ impl Tile {
 
     #[inline(always)]
     pub(super) fn offset(&self, line: u32, piece: u32) -> usize {
-        self.descriptor.offset(line, piece * PIECE_BYTES as u32) as usize
+        let (mut descriptor, mut byte) = (self.descriptor, piece * PIECE_BYTES as u32);
+        if self.continues_elsewhere {
+            let room = descriptor.span_bytes - descriptor.start % descriptor.span_bytes;
+            if byte >= room {
+                (descriptor.start, byte) = (descriptor.span_step, byte - room);
+            }
+        }
+        descriptor.offset(line, byte) as usize
     }
 
     fn places(&self) -> impl Iterator<Item = (u32, u32)> + Clone + use<> {
@@ -180,7 +191,7 @@ impl Tile {
     }
 }
 
-fn spread(piece: [u8; PIECE_BYTES], bits: u32) -> [u8; PIECE_BYTES] {
+pub(super) fn spread(piece: [u8; PIECE_BYTES], bits: u32) -> [u8; PIECE_BYTES] {
     let packed = u128::from_le_bytes(piece);
     std::array::from_fn(|at| {
         ((packed >> (at as u32 * bits)) as u8 & ((1 << bits) - 1)) << (6 - bits)

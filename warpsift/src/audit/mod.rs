@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use std::convert::Infallible;
 
 use serde::Serialize;
-use warpsift_ir::{InputError, Launch, Program, Scope};
+use warpsift_ir::{InputError, Launch, NoteClass, Program, Scope};
 use warpsift_sim::{Coverage, Finding, Location, Options, Report, Stopped, Verdict};
 
 pub use page::page;
@@ -147,7 +147,12 @@ struct Auditor<'a> {
 
 impl<'a> Auditor<'a> {
     fn new(baseline: &'a Baseline, program: &Program, options: &'a Options) -> Self {
-        let sites = sites(baseline.case);
+        let mut sites = sites(baseline.case);
+        let policies = [&baseline.case.note_policy, &options.note_policy];
+        if policies.iter().any(|it| !it.accepts(NoteClass::UnfencedTensor)) {
+            let of_tensor_memory = sites.iter_mut().filter(|it| it.op.tensor().is_some());
+            of_tensor_memory.for_each(|it| it.must_stay = None);
+        }
         let advice = sites.iter().map(|site| first_advice(site, program, &baseline.report));
         Auditor { baseline, options, advice: advice.collect(), sites, program: program.clone() }
     }

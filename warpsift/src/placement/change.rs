@@ -24,8 +24,7 @@ impl Change {
     /// Returns whether the program differs now.
     pub fn apply(self, site: &Site, program: &mut Program, target: &Target) -> bool {
         let is_part = |it: &Instruction| {
-            site.statements.binary_search(&it.origin.start).is_ok()
-                && (Role::of(&it.op).is_some() || matches!(it.op, Op::Commit(_)))
+            site.statements.binary_search(&it.origin.start).is_ok() && Role::of(&it.op).is_some()
         };
         let mut differs = false;
         for Function { blocks, register_count, .. } in &mut program.functions {

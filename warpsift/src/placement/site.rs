@@ -1,4 +1,4 @@
-//! The barriers, fences and waits of a case, as a person would count them.
+//! The barriers, fences, waits and commits of a case, as a person would count them.
 //!
 //! All instructions that were read from one statement belong together, however often it was
 //! inlined. So do the halves of a split barrier, and a barrier that orders no memory and the fences
@@ -20,6 +20,7 @@ pub enum Role {
     Fence,
     ProxyFence,
     Wait,
+    Commit,
 }
 
 #[derive(Clone, Debug)]
@@ -42,8 +43,9 @@ impl Role {
             Ordering::Fence => Some(Role::Fence),
             Ordering::ProxyFence => Some(Role::ProxyFence),
             Ordering::Wait => Some(Role::Wait),
+            Ordering::Mbarrier if op.tensor().is_some() => Some(Role::Commit),
             Ordering::Mbarrier => effects.polls.map(|_| Role::Wait),
-            Ordering::Commit => None,
+            Ordering::Commit => Some(Role::Commit),
         }
     }
 }
@@ -90,6 +92,8 @@ impl Site {
             (_, Op::Mbarrier(_)) => "mbarrier wait".into(),
             (_, Op::WaitForEarlierLaunches) => "dependency wait".into(),
             (_, Op::Tensor(_)) if self.role == Role::Wait => "tensor memory wait".into(),
+            (_, Op::Tensor(_)) if self.role == Role::Commit => "tensor memory commit".into(),
+            (_, Op::Commit(_)) => "async commit".into(),
             (_, Op::Tensor(_)) => "tensor memory fence".into(),
             _ => "async wait".into(),
         }
@@ -157,16 +161,16 @@ fn instructions(function: &Function) -> impl Iterator<Item = &Instruction> {
 pub fn sites(case: &Case) -> Vec<Site> {
     let functions = launched_functions(case);
     let all = || functions.iter().flat_map(|function| instructions(function));
-    // A wait that a reader put before an access is the back end's, and not the user's.
+    // A wait that a reader put before an access is the back end's, and not the user's. So are the
+    // commits that stand for a wave's counter.
     let accesses: BTreeSet<u32> =
         all().filter(|it| it.op.access().is_some()).map(|it| it.origin.start).collect();
     let mut sites: BTreeMap<u32, Site> = BTreeMap::new();
     let mut last_access = None;
     for Instruction { op, origin, .. } in all() {
         last_access = Some(op).filter(|op| is_visible(op)).or(last_access);
-        let Some(role) = Role::of(op).filter(|_| !accesses.contains(&origin.start)) else {
-            continue;
-        };
+        let is_users = !accesses.contains(&origin.start) && *op != Op::Commit(Queue::Warp);
+        let Some(role) = Role::of(op).filter(|_| is_users) else { continue };
         if sites.get(&origin.start).is_none_or(|known| role < known.role) {
             let (statements, must_stay) = (vec![origin.start], must_stay(op, last_access));
             sites.insert(
@@ -186,7 +190,7 @@ pub fn sites(case: &Case) -> Vec<Site> {
 fn must_stay(op: &Op, last_access: Option<&Op>) -> Option<&'static str> {
     match (op, last_access) {
         (Op::Barrier(barrier), _) => barrier.vote.map(|_| "its vote has no result"),
-        (Op::Tensor(tensor), _) if !matches!(**tensor, TensorOp::Wait { .. }) => {
+        (Op::Tensor(tensor), _) if matches!(**tensor, TensorOp::Release | TensorOp::Acquire) => {
             Some("it breaks a rule of the ISA that only `--deny unfenced-tensor` checks")
         }
         (Op::ProxyFence(ProxyFence::Async(_)), Some(Op::Mbarrier(barrier))) => {

@@ -52,7 +52,7 @@ impl Statement<'_> {
     }
 
     pub fn synchronises(&self) -> bool {
-        self.has(|op| Role::of(op).is_some() || matches!(op, Op::Mbarrier(_) | Op::Commit(_)))
+        self.has(|op| Role::of(op).is_some() || matches!(op, Op::Mbarrier(_)))
     }
 
     pub fn accesses(&self) -> bool {
@@ -66,7 +66,7 @@ impl Statement<'_> {
     /// The access, or else what synchronises.
     pub fn op(&self) -> Option<&Op> {
         let ops = || self.instructions.iter().map(|it| &it.op);
-        let synchronises = |op: &&Op| Role::of(op).is_some() || matches!(op, Op::Commit(_));
+        let synchronises = |op: &&Op| Role::of(op).is_some();
         ops().find(|op| is_visible(op)).or_else(|| ops().rfind(synchronises))
     }
 

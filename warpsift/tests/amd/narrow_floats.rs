@@ -84,6 +84,8 @@ fn a_sparse_factor_meets_the_places_that_its_indices_name() {
         std::array::from_fn(|word| match (lane, word) {
             (16, 0) => 0x3c00_0000,
             (32, 9) => 0x4500_3c00,
+            // An infinity at k = 17, which every row skips.
+            (32, 8) => 0x7c00_0000,
             (_, 16) => 0xcccc_4444,
             _ => 0,
         })

@@ -109,7 +109,7 @@ fn a_fence_is_narrowed_to_the_scope_that_holds_both_threads() {
 }
 
 #[test]
-fn waits_and_proxy_fences_are_audited_too() {
+fn waits_commits_and_proxy_fences_are_audited_too() {
     let text = "global x: i32[32] = iota\nglobal y: i32[32]
         kernel copy block 32 {
             shared tile: i32[32]
@@ -122,7 +122,36 @@ fn waits_and_proxy_fences_are_audited_too() {
             fence device
             if tid == 0 { copy_bulk(y, tile); commit_group(bulk); wait_group(0, bulk) }
         }";
-    assert_eq!(statuses(text), [Needed, Redundant, Needed, Needed, Redundant, Needed]);
+    assert_eq!(statuses(text), [Needed, Redundant, Needed, Needed, Redundant, Needed, Needed]);
+}
+
+#[test]
+fn the_fences_of_tensor_memory_are_judged_only_where_they_are_checked() {
+    let text = "target sm_100
+        kernel copy block 32 {
+            shared base: u32
+            shared tile: f32[512]
+            shared done: mbarrier
+            for i in 0..16 { tile[32 * i + lane] = 1 }
+            if lane == 0 { mbarrier_init(done, 1) }
+            tmem_alloc(base, 32)
+            barrier warp
+            if lane == 0 { fence proxy; tmem_copy(base, tile) }
+            if lane == 0 { tmem_commit(done) }
+            wait(done, 0)
+            fence tmem acquire
+            assert tmem_load(base) == 1
+            tmem_wait(loads)
+            fence tmem release // spare
+            tmem_free(base, 32)
+        }";
+    assert_eq!(advice_at(&scenario(text), "tmem_commit").status, Needed);
+    assert_eq!(advice_at(&scenario(text), "spare").status, Needed);
+    let mut options = Options::default();
+    options.note_policy.denied.push(warpsift::ir::NoteClass::UnfencedTensor);
+    let advice = audit(&scenario(text), &options).unwrap().1.barriers;
+    let fences = advice.iter().filter(|it| it.what == "tensor memory fence");
+    assert_eq!(Vec::from_iter(fences.map(|it| it.status)), [Needed, Redundant]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use warpsift::{Input, Loader};
 fn check(target: &str, body: &str, wanted: u32) -> Result<Vec<Kind>, String> {
     let text = format!(
         ".version 9.0\n.target {target}\n.address_size 64\n.global .align 128 .u32 words[32];
+        .const .u32 table[2];
         .entry k() .reqntid 32 {{
             .reg .b32 %t, %r<9>; .reg .b64 %d<3>; .reg .b16 %h; .reg .b8 %b; .reg .pred %p;
             .shared .align 1024 .b8 tile[4096]; .shared .b32 slot;
@@ -90,42 +91,243 @@ fn a_descriptor_that_is_wrong_is_a_finding_and_one_that_is_not_modelled_is_named
     assert!(message.contains("sparse") && message.contains("not modelled"), "{message}");
 }
 
+/// `a` is all one pair of halves. Down each chunk of its rows, `b` is 1, 2 and then this pair.
+fn sparse_product(form: &str, a: u32, b: u32, metadata: u32) -> String {
+    format!(
+        "and.b32 %r1, %t, 1; setp.eq.u32 %p, %r1, 0; selp.b32 %r1, 0x40003c00, {b}, %p;
+        mov.b32 %r2, {a}; mov.b32 %r3, 0; mov.b32 %r7, {metadata};
+        mma.{form}.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32
+            {{%r0, %r4, %r5, %r6}}, {{%r2, %r2}}, {{%r1, %r1}}, {{%r3, %r3, %r3, %r3}}, %r7, 0;"
+    )
+}
+
+const ONES: u32 = 0x3c00_3c00;
+const FOUR_AND_EIGHT: u32 = 0x4800_4400;
+
 #[test]
 fn metadata_picks_the_rows_that_a_sparse_factor_meets() {
-    // Every chunk of `b` is 1, 2, 4, 8 down its rows, and `a` is all ones.
-    let product = |metadata: u32| {
-        format!(
-            "and.b32 %r1, %t, 1; setp.eq.u32 %p, %r1, 0; selp.b32 %r1, 0x40003c00, 0x48004400, %p;
-            mov.b32 %r2, 0x3c003c00; mov.b32 %r3, 0; mov.b32 %r7, {metadata};
-            mma.sp::ordered_metadata.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32
-                {{%r0, %r4, %r5, %r6}}, {{%r2, %r2}}, {{%r1, %r1}}, {{%r3, %r3, %r3, %r3}}, %r7, 0;"
-        )
-    };
+    let product = |metadata| sparse_product("sp::ordered_metadata", ONES, FOUR_AND_EIGHT, metadata);
     gives(&product(0x4444_4444), 12f32.to_bits());
     gives(&product(0xdddd_dddd), 40f32.to_bits());
 }
 
 #[test]
-fn memory_is_zeroed_in_bulk_taken_from_the_stack_and_reduced() {
+fn metadata_must_name_two_positions_unless_the_elements_are_zero() {
+    let invalid = |form, metadata| {
+        let body = sparse_product(form, ONES, FOUR_AND_EIGHT, metadata) + "mov.u32 %r0, 0;";
+        check("sm_100a", &body, 0) == Ok(vec![Kind::InvalidOperation])
+    };
+    assert!(invalid("sp", 0x4445_4444));
+    assert!(invalid("sp::ordered_metadata", 0x4444_4441));
+    gives(&sparse_product("sp", ONES, FOUR_AND_EIGHT, 0x1111_1111), 12f32.to_bits());
+    gives(&sparse_product("sp", 0, FOUR_AND_EIGHT, 0), 0);
+}
+
+/// An H200 does the same.
+#[test]
+fn a_sparse_product_meets_only_the_infinities_that_it_keeps() {
+    let product = |a, metadata| sparse_product("sp", a, 0x7c00_7c00, metadata);
+    gives(&product(ONES, 0x4444_4444), 12f32.to_bits());
+    gives(&product(ONES, 0xeeee_eeee), f32::INFINITY.to_bits());
+    gives(&product(0, 0xeeee_eeee), 0x7fff_ffff);
+}
+
+#[test]
+fn scales_that_cancel_leave_a_product_as_it_is() {
+    // Each sum is of 32 ones.
+    for (left, right, wanted) in [(254, 0, 32f32), (0, 254, 32.0), (129, 126, 64.0)] {
+        let body = format!(
+            "mov.b32 %r1, 0x38383838; mov.b32 %r2, {left}; mov.b32 %r7, {right}; mov.b32 %r3, 0;
+            mma.sync.aligned.m16n8k32.row.col.kind::mxf8f6f4.block_scale.scale_vec::1X.f32.e4m3.e4m3.f32.ue8m0
+                {{%r0, %r4, %r5, %r6}}, {{%r1, %r1, %r1, %r1}}, {{%r1, %r1}}, {{%r3, %r3, %r3, %r3}},
+                %r2, {{0, 0}}, %r7, {{0, 0}};"
+        );
+        assert_eq!(check("sm_120a", &body, wanted.to_bits()), Ok(vec![]), "{left} {right}");
+    }
+}
+
+#[test]
+fn random_bits_round_a_subnormal_half_either_way() {
+    // One and three quarters of the least half, with both signs.
+    let round = |random: u32| format!("cvt.rs.f16x2.f32 %r0, 0f33E00000, 0fB3E00000, {random};");
+    gives(&round(0x07ff_0800), 0x0001_8002);
+    gives(&round(0x0800_0000), 0x0002_8001);
+}
+
+#[test]
+fn memory_is_zeroed_in_bulk() {
     let zeroed = "setp.eq.u32 %p, %t, 0; @%p st.bulk.weak.shared::cta [tile], 64, 0; bar.sync 0;";
     gives(&format!("{zeroed} ld.shared.u32 %r0, [tile+60];"), 0);
     let beyond = check("sm_100a", &format!("{zeroed} ld.shared.u32 %r0, [tile+64];"), 0);
     assert_eq!(beyond, Ok(vec![Kind::Uninitialised]));
+}
 
-    let stack = "alloca.u64 %d0, 8; stacksave.u64 %d2; alloca.u64 %d1, 8;
-        st.local.u32 [%d0], 5; st.local.u32 [%d1], 6; stackrestore.u64 %d2;
-        ld.local.u32 %r0, [%d0];";
-    gives(stack, 5);
-    for again in ["", "alloca.u64 %d1, 8;"] {
-        let stale = format!("{stack} {again} ld.local.u32 %r0, [%d1];");
-        assert_eq!(check("sm_100a", &stale, 0), Ok(vec![Kind::Uninitialised]));
+#[test]
+fn an_allocation_on_the_stack_has_bounds_and_a_life() {
+    let stack = "alloca.u64 %d0, 8; stacksave.u64 %d2; alloca.u64 %d1, 12;
+        st.local.u32 [%d0], 5; st.local.u32 [%d1+8], 6; ld.local.u32 %r0, [%d0];";
+    let then = |more: &str| check("sm_100a", &format!("{stack} {more}"), 5).unwrap();
+    assert_eq!(then("stackrestore.u64 %d2; ld.local.u32 %r0, [%d0];"), []);
+    for stray in ["[%d1+12]", "[%d1+16]", "[%d1+-4]", "[%d0+8]", "[%d0+-4]"] {
+        assert_eq!(then(&format!("st.local.u32 {stray}, 1;")), [Kind::OutOfBounds], "{stray}");
     }
+    assert_eq!(then("stackrestore.u64 %d2; st.local.u32 [%d1], 1;"), [Kind::OutOfBounds]);
+    let again = "stackrestore.u64 %d2; alloca.u64 %d1, 12; ld.local.u32 %r0, [%d1+8];";
+    assert_eq!(then(again)[0], Kind::Uninitialised);
+}
 
-    let stray =
-        "cvta.shared.u64 %d0, slot; multimem.red.relaxed.gpu.add.u32 [%d0], 1; mov.u32 %r0, 0;";
-    assert_eq!(check("sm_100a", stray, 0), Ok(vec![Kind::OutOfBounds]));
+#[test]
+#[expect(clippy::disallowed_methods, reason = "a launch file needs its source beside it")]
+fn only_multimem_takes_a_multicast_address_and_it_takes_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let kinds = |body: &str, is_multicast: bool| {
+        let kernel = format!(
+            ".version 9.0\n.target sm_90\n.address_size 64
+            .entry k(.param .u64 sum) {{ .reg .b64 %d; ld.param.u64 %d, [sum]; {body} [%d], 1; ret; }}"
+        );
+        let launch = format!(
+            "source = 'k.ptx'
+            buffers.sum = {{ dtype = 'u32', values = [10] }}
+            expect.sum = {{ values = [42] }}
+            [[launch]]
+            kernel = 'k'
+            grid = [1, 1, 1]
+            block = [32, 1, 1]
+            args = [{{ buffer = 'sum', multicast = {is_multicast} }}]"
+        );
+        std::fs::write(folder.path().join("k.ptx"), kernel).unwrap();
+        std::fs::write(folder.path().join("k.toml"), launch).unwrap();
+        let path = folder.path().join("k.toml");
+        let mut cases = Loader::default().load(path.to_str().unwrap()).unwrap();
+        let report = cases[0].check(&Options::default()).result.unwrap();
+        report.findings.first().map(|finding| finding.kind)
+    };
+    assert_eq!(kinds("multimem.red.relaxed.sys.global.add.u32", true), None);
+    assert_eq!(kinds("multimem.red.relaxed.sys.add.u32", false), Some(Kind::InvalidOperation));
+    assert_eq!(kinds("red.global.add.u32", true), Some(Kind::OutOfBounds));
+}
 
-    let sum = "multimem.red.relaxed.gpu.global.add.u32 [words], 0; bar.sync 0;
-        multimem.ld_reduce.relaxed.gpu.global.add.u32 %r0, [words];";
-    gives(sum, 0);
+#[test]
+fn a_load_reduces_and_packs_what_it_reads() {
+    let stored = |load: &str| {
+        with_columns(&format!(
+            "mov.b32 %r1, 0x50007; mov.b32 %r2, 0x30009;
+            tcgen05.st.sync.aligned.32x32b.x2.b32 [%r8], {{%r1, %r2}}; tcgen05.wait::st.sync.aligned;
+            {load} tcgen05.wait::ld.sync.aligned;"
+        ))
+    };
+    gives(&stored("tcgen05.ld.sync.aligned.32x32b.x1.pack::16b.b32 {%r0}, [%r8];"), 0x9_0007);
+    for (op, wanted) in [("min", 0x3_0009), ("max", 0x5_0007)] {
+        let load =
+            format!("tcgen05.ld.red.sync.aligned.32x32b.x2.{op}.u32 {{%r3, %r4}}, %r0, [%r8];");
+        assert_eq!(check("sm_103a", &stored(&load), wanted), Ok(vec![]));
+    }
+}
+
+/// Every word of `tile` is this one, and `%d0` describes it with no strides. Lane 0 runs `issue`
+/// after all have run `before`, and `%r0` is then the cell of each lane in this column.
+fn through_the_pipe(word: u32, before: &str, issue: &str, column: u32) -> String {
+    with_columns(&format!(
+        ".shared .align 8 .b64 done;
+        shl.b32 %r1, %t, 2; mov.u32 %r2, tile; add.u32 %r1, %r1, %r2; st.shared.u32 [%r1], {word};
+        shr.u32 %r2, %r2, 4; mov.b64 %d0, {{%r2, 0x4000}}; setp.eq.u32 %p, %t, 0;
+        @%p mbarrier.init.shared.b64 [done], 1;
+        {before}
+        tcgen05.wait::st.sync.aligned; fence.proxy.async; bar.sync 0;
+        @%p {issue};
+        @%p tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [done];
+        again: mbarrier.try_wait.parity.shared.b64 %p, [done], 0; @!%p bra again;
+        tcgen05.ld.sync.aligned.32x32b.x1.b32 {{%r0}}, [%r8+{column}]; tcgen05.wait::ld.sync.aligned;"
+    ))
+}
+
+#[test]
+fn a_shift_moves_each_row_but_the_last_to_the_lane_before() {
+    let before = "tcgen05.st.sync.aligned.32x32b.x1.b32 [%r8+7], {%t};";
+    let shifted = through_the_pipe(0, before, "tcgen05.shift.cta_group::1.down [%r8]", 7);
+    gives(
+        &format!("{shifted} add.u32 %r1, %t, 1; min.u32 %r1, %r1, 31; sub.u32 %r0, %r0, %r1;"),
+        0,
+    );
+}
+
+#[test]
+fn a_copy_gives_each_narrow_element_a_byte() {
+    for (format, wanted) in [("b4x16_p64", 0x302c_3438), ("b6x16_p32", 0x2a3c_2f1e)] {
+        let copy = format!("tcgen05.cp.cta_group::1.32x128b.warpx4.b8x16.{format} [%r8], %d0");
+        gives(&through_the_pipe(0xab_cbde, "", &copy, 0), wanted);
+    }
+}
+
+#[test]
+fn a_stationary_product_spreads_its_columns_and_zeroes_those_of_its_mask() {
+    // 32 rows by 64 columns, of which this quarter has 16. Two are zeroed and three kept, in turn.
+    let description = 2 << 24 | 8 << 17 | 1 << 4;
+    let before = format!("mov.u32 %r3, {description}; mov.b64 %d1, 0x2018f00000000;");
+    let product = "tcgen05.mma.ws.cta_group::1.kind::f16 [%r8], %d0, %d0, %r3, 0, %d1";
+    for (column, wanted) in [(1, 0f32), (2, 16.0), (4, 16.0), (5, 0.0)] {
+        gives(&through_the_pipe(ONES, &before, product, column), wanted.to_bits());
+    }
+    let beyond = check("sm_100a", &through_the_pipe(ONES, &before, product, 16), 0);
+    assert_eq!(beyond, Ok(vec![Kind::Uninitialised]));
+}
+
+#[test]
+fn a_sparse_product_in_tensor_memory_skips_infinities_and_needs_valid_metadata() {
+    // Down each chunk of its rows, `b` is 1, 1 and two infinities. `a` is all ones, and lies after it.
+    let product = |metadata: u32| {
+        let description = 8 << 24 | 1 << 17 | 1 << 4 | 1 << 2;
+        let before = format!(
+            "st.shared.u32 [%r1+128], {ONES}; add.u64 %d1, %d0, 8;
+            and.b32 %r3, %t, 1; mad.lo.u32 %r3, %r3, 0x40004000, {ONES}; st.shared.u32 [%r1], %r3;
+            mov.u32 %r3, {description}; mov.u32 %r4, {metadata};
+            tcgen05.st.sync.aligned.32x32b.x1.b32 [%r8+16], {{%r4}};"
+        );
+        let issue = "tcgen05.mma.sp.cta_group::1.kind::f16 [%r8], %d1, %d0, [%r8+16], %r3, 0";
+        through_the_pipe(0, &before, issue, 0)
+    };
+    gives(&product(0x4444_4444), 16f32.to_bits());
+    gives(&product(0xeeee_eeee), f32::INFINITY.to_bits());
+    let invalid = check("sm_100a", &(product(0x4444_4445) + "mov.u32 %r0, 0;"), 0);
+    assert_eq!(invalid, Ok(vec![Kind::TensorMemoryMisuse]));
+}
+
+#[test]
+fn a_multicast_request_to_cancel_answers_every_cta_of_its_cluster() {
+    let kinds = |form: &str| {
+        let text = format!(
+            ".version 9.0\n.target sm_100a\n.address_size 64
+            .entry k() .reqntid 1 .reqnctapercluster 2 {{
+                .reg .b32 %r; .reg .b128 %answer; .reg .pred %p;
+                .shared .align 16 .b8 answer[16]; .shared .align 8 .b64 done;
+                mbarrier.init.shared.b64 [done], 1; mbarrier.arrive.expect_tx.shared.b64 _, [done], 16;
+                barrier.cluster.arrive; barrier.cluster.wait;
+                mov.u32 %r, %cluster_ctarank; setp.eq.u32 %p, %r, 0;
+                @%p clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes{form}.b128
+                    [answer], [done];
+                again: mbarrier.try_wait.parity.shared.b64 %p, [done], 0; @!%p bra again;
+                barrier.cluster.arrive; barrier.cluster.wait;
+                ld.shared.b128 %answer, [answer];
+                clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 %p, %answer; @!%p ret;
+                // Whichever CTA asks, it is told the first CTA of a cluster.
+                clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 %r, %answer;
+                and.b32 %r, %r, 1; setp.ne.u32 %p, %r, 0; @%p trap;
+                ret;
+            }}"
+        );
+        let mut cases = Loader::default().load_text(&Input::new("k.ptx", &text)).unwrap();
+        let report = cases[0].check(&Options::default()).result.unwrap();
+        Vec::from_iter(report.findings.iter().map(|finding| finding.kind))
+    };
+    assert_eq!(kinds(".multicast::cluster::all"), []);
+    assert_eq!(kinds(""), [Kind::Deadlock]);
+}
+
+#[test]
+fn constant_memory_is_told_from_global() {
+    let is_constant = |space: &str, name: &str| {
+        format!("cvta.{space}.u64 %d0, {name}; isspacep.const %p, %d0; selp.u32 %r0, 1, 0, %p;")
+    };
+    gives(&is_constant("const", "table"), 1);
+    gives(&is_constant("global", "words"), 0);
 }

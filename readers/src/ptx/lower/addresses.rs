@@ -5,7 +5,7 @@
 
 use warpsift_ir::IntegerOp::*;
 use warpsift_ir::address::*;
-use warpsift_ir::{Address, Comparison, Op, Operand, Operands, Space, Special, Type};
+use warpsift_ir::{Address, Comparison, Op, Operand, Operands, Space, Special, Type, VariableId};
 
 use super::operands::Arg;
 use super::scopes::Symbol;
@@ -191,7 +191,9 @@ impl<'a> Lowering<'a, '_> {
     }
 
     pub fn isspacep(&mut self) -> Lowered {
-        self.qualifiers.refuse(|name| name == "const")?;
+        if self.qualifiers.take("const") {
+            return self.is_in_constant_memory();
+        }
         let space = self.named_space()?;
         let [p, a] = self.operands()?;
         let words = self.read(a, Type::U64)?;
@@ -204,6 +206,22 @@ impl<'a> Lowering<'a, '_> {
             let own = self.ir.special(Special::ClusterRank);
             let is_own = self.test_word(Comparison::EQ, rank, own);
             is_inside = self.ir.word(And, is_inside, is_own);
+        }
+        self.write(p, Type::U1, &[is_inside])
+    }
+
+    /// Constant memory has no window of its own, so each of its variables is tried.
+    fn is_in_constant_memory(&mut self) -> Lowered {
+        let [p, a] = self.operands()?;
+        let (address, mut is_inside) = (self.read(a, Type::U64)?, ZERO);
+        let variables = (0..).map(VariableId).zip(&self.module.variables);
+        let constants = variables.filter(|(_, it)| it.is_constant);
+        for (id, bytes) in Vec::from_iter(constants.map(|(id, it)| (id, it.bytes.unwrap_or(0)))) {
+            let start = self.ir.address_of(id);
+            let offset = self.integer(Sub, Type::U64, &[&address, &start]);
+            let is_here =
+                self.test(Comparison::LT, Type::U64, &offset, &Operand::wide(bytes as u64));
+            is_inside = self.ir.word(Or, is_inside, is_here);
         }
         self.write(p, Type::U1, &[is_inside])
     }

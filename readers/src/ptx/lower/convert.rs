@@ -148,8 +148,18 @@ impl Lowering<'_, '_> {
             let magnitude = self.ir.word(And, value, u32::MAX >> 1);
             let is_finite = self.test_word(Comparison::LT, magnitude, f32::INFINITY.to_bits());
             let bits = self.ir.word(And, bits, dropped);
-            let raised = self.ir.word(Add, value, bits);
+            // Below the normal halves more bits are dropped. Adding the least normal lines them up.
+            let least_normal = if to.element == Type::F16 { (127 - 14) << 23 } else { 0 };
+            let is_subnormal = self.test_word(Comparison::LT, magnitude, least_normal);
+            let bias = self.pick(is_subnormal, least_normal.into(), ZERO);
+            let mode = FloatMode { rounding: Rounding::TowardZero, ..FloatMode::default() };
+            let float = |op| Arith::Float(op, Type::F32, mode);
+            let biased = self.ir.compute(float(FloatOp::Add), &[magnitude, bias])[0];
+            let raised = self.ir.word(Add, biased, bits);
             let cut = self.ir.word(And, raised, !dropped);
+            let cut = self.ir.compute(float(FloatOp::Sub), &[cut, bias])[0];
+            let sign = self.ir.word(Xor, value, magnitude);
+            let cut = self.ir.word(Or, cut, sign);
             let rounded = self.pick(is_finite, cut, value);
             self.convert(conversion, &[rounded])
         });

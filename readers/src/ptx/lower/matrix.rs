@@ -211,7 +211,10 @@ impl<'a> Lowering<'a, '_> {
     }
 
     pub fn mma(&mut self) -> Lowered {
-        let is_sparse = self.qualifiers.take_any(&["sp", "sp::ordered_metadata"]).is_some();
+        let valid = self
+            .qualifiers
+            .choose(&[("sp", Nibbles::DISTINCT), ("sp::ordered_metadata", Nibbles::RISING)]);
+        let is_sparse = valid.is_some();
         let (shape, scaled) = (self.shape()?, self.scaled_kind()?);
         self.qualifiers.require(&["sync", "aligned"])?;
         let majors = [self.qualifiers.one_of(MAJORS)?, self.qualifiers.one_of(MAJORS)?];
@@ -272,8 +275,8 @@ impl<'a> Lowering<'a, '_> {
                     .for_each(|word| *word = self.ir.word(IntegerOp::And, *word, 0x3c3c_3c3c));
             }
         }
-        if is_sparse {
-            product.sparsity = Some(self.sparsity(&terms[4..], a, stored.k)?);
+        if let Some(valid) = valid {
+            product.sparsity = Some(self.sparsity(&terms[4..], a, stored.k, valid)?);
         }
         match scaling {
             Some(scaling) => {
@@ -285,11 +288,21 @@ impl<'a> Lowering<'a, '_> {
     }
 
     /// From the metadata and the selector, for rows that hold so many elements.
-    fn sparsity(&mut self, terms: &'a [Term<'a>], ty: Type, stored: usize) -> Parsed<Sparsity> {
+    fn sparsity(
+        &mut self,
+        terms: &'a [Term<'a>],
+        ty: Type,
+        stored: usize,
+        valid: Nibbles,
+    ) -> Parsed<Sparsity> {
         let choices =
             512 / (stored as i64 * i64::from(ty.bits())) / if ty.bits() > 8 { 1 } else { 2 };
         let selector = self.immediate(&terms[1], |it| (0..choices).contains(&it))? as u8;
-        Ok(Sparsity { metadata: self.word(&terms[0])?, selector })
+        let valid = if ty == Type::Tf32 { Nibbles::OF_TF32 } else { valid };
+        Ok(Sparsity {
+            metadata: self.word(&terms[0])?,
+            form: SparseForm::Compressed { selector, valid },
+        })
     }
 
     fn four_products(&mut self, types: ProductTypes, majors: [bool; 2]) -> Parsed<MatrixProduct> {
@@ -364,7 +377,9 @@ impl<'a> Lowering<'a, '_> {
             d_layout: layout,
             negate_product: negates_a != negates_b,
             saturate: summing == Summing::Saturating,
-            sparsity: is_sparse.then(|| self.sparsity(&terms[3..], a_type, stored)).transpose()?,
+            sparsity: is_sparse
+                .then(|| self.sparsity(&terms[3..], a_type, stored, Nibbles::DISTINCT))
+                .transpose()?,
         })
     }
 

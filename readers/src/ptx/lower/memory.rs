@@ -214,7 +214,20 @@ impl<'a> Lowering<'a, '_> {
         Ok(())
     }
 
-    /// Every address has one copy here, so a reduction over its copies is that copy.
+    /// The one copy that a multicast address has here. A generic one must lie in global memory too.
+    fn copy_of_multicast(&mut self, term: &'a Term<'a>) -> Parsed<Address> {
+        let mut address = self.address(term, Space::Global)?;
+        let bit = self.ir.word(IntegerOp::And, address.high, address::MULTICAST_BIT);
+        let is_set = self.test_word(Comparison::NE, bit, 0);
+        let is_global = self.test_word(Comparison::LT, address.high, address::FUNCTION_WINDOW);
+        let condition = self.ir.word(IntegerOp::And, is_set, is_global);
+        let rule = "`multimem` needs a multicast address, which a launch file gives with `multicast = true`";
+        self.ir.emit(Op::Require { condition, rule, is_of_alignment: false });
+        address.high = self.ir.word(IntegerOp::Xor, address.high, bit);
+        Ok(address)
+    }
+
+    /// A reduction over the one copy of an address is that copy.
     pub fn multimem(&mut self) -> Lowered {
         let kind = self.qualifiers.require_any(&["ld_reduce", "st", "red"])?;
         let (ty, count) = (self.qualifiers.ty(MULTIMEM_TYPES)?, self.qualifiers.vector());
@@ -231,16 +244,15 @@ impl<'a> Lowering<'a, '_> {
             scope: self.qualifiers.choose(SCOPES).unwrap_or(Scope::System),
             ..self.vector_access(ty, count)?
         };
-        // A generic address must lie in global memory too.
-        let (_, space) = (self.space_among(&WRITABLE_SPACES[..1]), Space::Global);
+        self.space_among(&WRITABLE_SPACES[..1]);
         let [first, second] = self.operands()?;
         if kind == "ld_reduce" {
-            let access = Access { address: self.address(second, space)?, ..access };
+            let access = Access { address: self.copy_of_multicast(second)?, ..access };
             return self.write_vector(first, ty, count, |this, outputs| {
                 this.ir.emit(Op::Load { access, outputs })
             });
         }
-        let access = Access { address: self.address(first, space)?, ..access };
+        let access = Access { address: self.copy_of_multicast(first)?, ..access };
         let (value, ty) = (self.read_vector(second, ty, count)?, ty.element);
         let (expected, old) = Default::default();
         self.ir.emit(match kind {

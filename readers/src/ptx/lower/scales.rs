@@ -15,6 +15,10 @@ const ONE_SCALE: &[(&str, u8)] = &[("scale_vec::1X", 1), ("block32", 1)];
 const MORE_SCALES: &[(&str, u8)] =
     &[("scale_vec::2X", 2), ("block32", 2), ("scale_vec::4X", 4), ("block16", 4)];
 
+fn float(op: FloatOp) -> Arith {
+    Arith::Float(op, Type::F32, FloatMode::default())
+}
+
 impl<'a> Lowering<'a, '_> {
     /// The kind of a scaled product, and how many scales each line has. `None` for any other.
     pub fn scaled_kind(&mut self) -> Parsed<Option<(FactorKind, u8)>> {
@@ -68,13 +72,22 @@ impl<'a> Lowering<'a, '_> {
         Ok((0..count.into()).map(of_block).collect())
     }
 
+    /// Two powers with the same product, of which the first takes no value out of range that the
+    /// second would bring back.
+    fn balanced(&mut self, [first, second]: [Operand; 2]) -> [Operand; 2] {
+        let both = self.ir.compute(float(FloatOp::Mul), &[first, second])[0];
+        let less_one = self.ir.word(Sub, both, 1);
+        let is_exact = self.test_word(Comparison::LT, less_one, f32::MAX.to_bits());
+        [self.pick(is_exact, 1f32.to_bits().into(), first), self.pick(is_exact, both, second)]
+    }
+
     /// Each block along `k` is a product of its own, with the rest of `b` zero, whose sums are then
     /// scaled and added. `terms` are the four operands that give the scales.
     pub fn emit_scaled_product(
         &mut self,
         product: MatrixProduct,
         terms: &'a [Term<'a>],
-        scaling @ (count, _): (u8, bool),
+        scaling @ (count, are_powers): (u8, bool),
     ) -> Lowered {
         let rows = self.scales_of(&terms[..2], true, scaling)?;
         let columns = self.scales_of(&terms[2..], false, scaling)?;
@@ -103,10 +116,11 @@ impl<'a> Lowering<'a, '_> {
             }
             let parts = operands_of(&part.d);
             self.ir.emit(Op::Matrix(Box::new(part)));
-            let float = |op| Arith::Float(op, Type::F32, FloatMode::default());
             for (index, (sum, part)) in sums.iter_mut().zip(parts).enumerate() {
-                let scaled = self.ir.compute(float(FloatOp::Mul), &[part, rows[index / 2]])[0];
-                *sum = self.ir.compute(float(FloatOp::Fma), &[scaled, columns[index % 2], *sum])[0];
+                let scales = [rows[index / 2], columns[index % 2]];
+                let [first, second] = if are_powers { self.balanced(scales) } else { scales };
+                let scaled = self.ir.compute(float(FloatOp::Mul), &[part, first])[0];
+                *sum = self.ir.compute(float(FloatOp::Fma), &[scaled, second, *sum])[0];
             }
         }
         self.ir.assign(&product.d, &sums);

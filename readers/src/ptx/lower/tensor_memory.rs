@@ -80,10 +80,9 @@ impl<'a> Lowering<'a, '_> {
             "fence::before_thread_sync" => self.operands::<0>().map(|_| TensorOp::Release)?,
             "fence::after_thread_sync" => self.operands::<0>().map(|_| TensorOp::Acquire)?,
             _ => {
-                return Err(self
-                    .qualifiers
-                    .bad_combination()
-                    .with_help("which way its rows move is not confirmed"));
+                self.qualifiers.require(&["down"])?;
+                let (is_paired, [address]) = (self.cta_group()?, self.operands()?);
+                TensorOp::Shift { address: self.tensor_address(address)?, is_paired }
             }
         };
         self.emit_tensor(op);
@@ -114,7 +113,8 @@ impl<'a> Lowering<'a, '_> {
         }
     }
 
-    /// The warp stores the address as one, so each of its lanes may read it next.
+    /// The warp stores the address as one, so its lanes wait for the store. That orders no
+    /// other memory (T7).
     fn allocate(&mut self) -> Lowered {
         let (is_paired, space) = (self.cta_group()?, self.space_among(&SHARED_SPACES[..2]));
         self.qualifiers.require(&["b32"])?;
@@ -128,7 +128,8 @@ impl<'a> Lowering<'a, '_> {
         let access = Access { purpose: Purpose::AllocationSlot, ..Access::plain(slot, 4) };
         self.emit_if(is_first, Op::Store { access, inputs: smallvec![address.into()] });
         let warp = Participants::Warp { members: smallvec![WHOLE_WARP] };
-        self.ir.emit(Op::Barrier(Box::new(self.target_barrier(warp, Half::Both)?)));
+        let barrier = Barrier { fences: Spaces::NONE, ..self.target_barrier(warp, Half::Both)? };
+        self.ir.emit(Op::Barrier(Box::new(barrier)));
         Ok(())
     }
 
@@ -238,12 +239,17 @@ impl<'a> Lowering<'a, '_> {
             ])?,
             _ => ByQuarter([0, 1, 2, 3]),
         };
+        let element_bits = match self.qualifiers.take("b8x16") {
+            true => self.qualifiers.one_of(&[("b4x16_p64", 4), ("b6x16_p32", 6)])?,
+            false => 8,
+        };
         let [address, descriptor] = self.operands()?;
         Ok(TensorCopy {
             address: self.tensor_address(address)?,
             descriptor: self.descriptor(descriptor)?,
             rows,
             row_bytes: if shape.ends_with("256b") { 32 } else { 16 },
+            element_bits,
             is_paired,
         })
     }

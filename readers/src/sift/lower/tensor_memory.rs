@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 use warpsift_ir::{
     Access, CellShape, Comparison, CopiedRows, FactorKind, Guard, Half, IntegerOp, Op, Operand,
-    Operands, Purpose, Special, TensorCells, TensorCopy, TensorOp, TensorProduct, Type,
+    Operands, Purpose, Spaces, Special, TensorCells, TensorCopy, TensorOp, TensorProduct, Type,
 };
 
 use super::Lowering;
@@ -72,7 +72,8 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    /// The warp stores the address as one, so each of its lanes may read it next.
+    /// The warp stores the address as one, so its lanes wait for the store. That orders no
+    /// other memory (T7).
     fn allocate_columns(&mut self, arguments: &mut Arguments<'a>) -> Parsed<Value<'a>> {
         let slot = self.next_tile(arguments)?;
         self.check_size(&slot, &[4], arguments)?;
@@ -91,7 +92,8 @@ impl<'a> Lowering<'a> {
         }
         self.emit(arguments.span, Op::Store { access, inputs: smallvec![address.into()] });
         self.builder.guard = None;
-        let barrier = self.barrier_of_kind("warp", Half::Both, arguments)?;
+        let mut barrier = self.barrier_of_kind("warp", Half::Both, arguments)?;
+        barrier.fences = Spaces::NONE;
         self.perform(arguments, Op::Barrier(Box::new(barrier)))
     }
 
@@ -109,7 +111,14 @@ impl<'a> Lowering<'a> {
             (self.tensor_descriptor(&tile), CopiedRows::ByQuarter([0, 1, 2, 3]));
         self.on_tensor_memory(
             arguments,
-            TensorOp::Copy(TensorCopy { address, descriptor, rows, row_bytes: 16, is_paired }),
+            TensorOp::Copy(TensorCopy {
+                address,
+                descriptor,
+                rows,
+                row_bytes: 16,
+                element_bits: 8,
+                is_paired,
+            }),
         )
     }
 

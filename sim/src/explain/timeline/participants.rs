@@ -1,6 +1,6 @@
 //! Who gets a row, and which of their steps the finding names.
 
-use warpsift_ir::{Op, TensorOp};
+use warpsift_ir::Op;
 
 use crate::bits::lowest;
 use crate::detect::{Actor, ByteRange, Site};
@@ -76,17 +76,10 @@ impl ParticipantList {
         if access.epoch.agent.is_warp() {
             return own;
         }
-        let name = match names.op(access.site) {
-            Some(Op::Matrix(_)) => "matrix product",
-            Some(Op::Tensor(op)) => match **op {
-                TensorOp::Multiply(_) => "matrix product",
-                TensorOp::Load { .. } => "async load",
-                TensorOp::Store { .. } => "async store",
-                _ => "async copy",
-            },
-            _ => "async copy",
-        }
-        .to_owned();
+        let name = match names.op(access.site).map_or("copy", Op::asynchronous_name) {
+            name if name.contains(' ') => name.to_owned(),
+            name => format!("async {name}"),
+        };
         let Participant { warp, lane, ref row, .. } = self.members[own];
         let row = Row { name, detail: format!("of {}", row.name) };
         self.add(Participant { row, warp, lane, started: Some((access.site, own)) })

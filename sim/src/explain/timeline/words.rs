@@ -109,7 +109,7 @@ pub fn synchronisation(op: &Op) -> Option<String> {
             MbarrierAction::CompleteBytes(_) => "completes bytes",
             MbarrierAction::Test { .. } => "waits at mbarrier",
         },
-        Op::Copy(_) => "starts a copy",
+        Op::Copy(_) => return Some(format!("starts a {}", op.asynchronous_name())),
         Op::Tensor(op) => match **op {
             TensorOp::Allocate { .. } => "allocates columns",
             TensorOp::Free { .. } => "frees columns",
@@ -121,6 +121,7 @@ pub fn synchronisation(op: &Op) -> Option<String> {
             TensorOp::Load { .. }
             | TensorOp::Store { .. }
             | TensorOp::Copy(_)
+            | TensorOp::Shift { .. }
             | TensorOp::Multiply(_) => return None,
         },
         Op::Commit(_) => "commits a group",

@@ -41,7 +41,7 @@ pub(in crate::precise) fn issue(
                     moves: SmallVec::new(),
                     traits: Traits::READ,
                     reduce: None,
-                    rounds: false,
+                    conversion: None,
                     signal: Signal::Commit(slot, offset),
                     map_read: None,
                     fails_to_cancel: false,

@@ -5,7 +5,7 @@ use warpsift_ir::{Address, Packing};
 use super::*;
 use crate::memory::Pointer;
 use crate::precise::copy::maps;
-use crate::precise::{Context, Halt, address, operands, restrictions};
+use crate::precise::{Context, address, operands, restrictions};
 
 pub(super) fn plan_moves(
     cx: &mut Context,
@@ -42,9 +42,7 @@ pub(super) fn plan_moves(
         restrictions::misuse(&mut cx.detector, actor, None, || text);
         return Planned::default();
     }
-    if !is_load && map.packing == Some(Packing::PaddedSixes) {
-        cx.steering.halt = Some(Halt::Unmodelled(actor, "a store of elements of 6 bits"));
-    }
+    let packs = !is_load && map.packing == Some(Packing::PaddedSixes);
     if let Some((kind, rule)) = box_flaw(copy, &map, &coordinates) {
         restrictions::break_rule(cx, at, pc, issued.lanes, kind, rule);
     }
@@ -61,7 +59,7 @@ pub(super) fn plan_moves(
     for piece in pieces.into_iter().filter(|piece| is_load || piece.global.is_some()) {
         let bytes = piece.bytes as usize;
         let shared = Pointer { address: rank_bits + u64::from(piece.shared), ..start };
-        let shared = copy_end(cx, at, pc, lane, shared, bytes, 1);
+        let shared = copy_end(cx, at, pc, lane, shared, if packs { SIXES } else { bytes }, 1);
         let global = piece.global.and_then(|address| {
             copy_end(cx, at, pc, lane, Pointer::new(Space::Global, address), bytes, 1)
         });
@@ -77,7 +75,11 @@ pub(super) fn plan_moves(
     }
     let is_tf32 = map.element == Type::Tf32;
     let reduce = copy.reduce.map(|(op, _)| (op, if is_tf32 { Type::F32 } else { map.element }));
-    Planned { moves, reduce, rounds: is_tf32 && is_load, map_read, fails_to_cancel: false }
+    let conversion = match is_load {
+        true => is_tf32.then_some(Conversion::ToTf32),
+        false => packs.then_some(Conversion::PackSixes),
+    };
+    Planned { moves, reduce, conversion, map_read, fails_to_cancel: false }
 }
 
 pub(super) fn plan_answer(

@@ -3,7 +3,7 @@
 use super::*;
 use crate::bits::span;
 use crate::detect::{Cause, Instance, LINE_BYTES};
-use crate::order::Party;
+use crate::order::{EarlyUse, Party};
 use crate::precise::marked::Value;
 use crate::precise::memory::Memory;
 use crate::precise::plain::Viewpoint;
@@ -73,14 +73,14 @@ pub(in crate::precise) fn use_barrier(
     };
     let (early, (init, init_pc)) = (order.be_used(&party, pc), order.init);
     drop(party);
-    if let Some(Epoch { lanes, .. }) = early {
+    if let Some(EarlyUse { by: Epoch { lanes, .. }, class }) = early {
         let writer =
             Actor { traits: Traits::WRITE, ..Actor::new(cx.threads.topology, init, init_pc) };
         let instance = Instance {
             actors: [writer, cx.threads.actor(at, lanes, pc)],
             byte_range: cx.memory.byte_range(Region::Shared(slot), offset, BYTES),
         };
-        let index = cx.detector.incidents.conflict(Cause::Unordered, None, instance);
+        let index = cx.detector.incidents.conflict(Cause::Unordered, class, instance);
         cx.detector.incidents.conflicts[index].reach.used = true;
     }
     Some(handle)
@@ -125,8 +125,9 @@ pub(super) fn end_barrier(
     let open = order.open_use(&cta.warps[at.warp].order, lanes, cta.state.time);
     let Some((epoch, pc)) = open else { return true };
     let user = Actor::new(cx.threads.topology, epoch, pc);
+    let what = cx.threads.op_at(at, pc).asynchronous_name();
     restrictions::misuse(&mut cx.detector, actor, Some(user), || {
-        let who = if epoch.agent.is_warp() { "another thread" } else { "a copy" };
+        let who = if epoch.agent.is_warp() { "another thread".into() } else { format!("a {what}") };
         format!("an mbarrier's life ends while {who} may still be using it")
     });
     false

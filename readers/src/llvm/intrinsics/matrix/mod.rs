@@ -4,7 +4,10 @@ mod mfma;
 mod scales;
 mod wmma;
 
-use warpsift_ir::{IntegerOp, Layout, MatrixInput, MatrixProduct, Op, Operand, Operands, Type};
+use warpsift_ir::{
+    IntegerOp, Layout, MatrixInput, MatrixProduct, Op, Operand, Operands, SparseForm, Sparsity,
+    Type,
+};
 
 use super::narrow_floats::narrow_float;
 use super::{Intrinsic, Lowered};
@@ -18,6 +21,8 @@ struct Factor {
     per_lane: usize,
     /// Its elements lie along `k` in runs of this many. The first runs of all lanes come first.
     run: usize,
+    /// Of a sparse one: a bit for each element that takes part.
+    kept: Option<Operand>,
 }
 
 /// A square product: `side` by `k`, times `k` by `side`.
@@ -51,7 +56,7 @@ impl Factor {
     /// All of a lane's elements in one run.
     fn new(words: &[Operand], ty: Type) -> Self {
         let per_lane = 32 * words.len() / ty.bits() as usize;
-        Factor { words: words.into(), ty, per_lane, run: per_lane }
+        Factor { words: words.into(), ty, per_lane, run: per_lane, kept: None }
     }
 
     /// A sparse factor, of 8 or 16 bits, with its zeros put in. It holds two of every four elements,
@@ -59,18 +64,21 @@ impl Factor {
     fn expanded(&self, this: &mut Lowering, places: Operand) -> Self {
         let bits = self.ty.bits() as usize;
         let four = if bits == 8 { Type::U32 } else { Type::U64 };
-        let mut words = Operands::new();
+        let (mut words, mut kept) = (Operands::new(), ZERO);
         for first in (0..self.per_lane).step_by(2) {
             let [a, b] = [first, first + 1].map(|index| {
                 let mut element = this.cut(&self.words, bits * index, bits);
                 element.resize(four.words(), ZERO);
                 let place = this.cut(&[places], 2 * index, 2)[0];
+                let bit =
+                    this.word(IntegerOp::ShiftLeft, Operand::Constant(1 << (2 * first)), place);
+                kept = this.word(IntegerOp::Or, kept, bit);
                 let shift = this.word(IntegerOp::Mul, place, bits as u32);
                 this.integer(IntegerOp::ShiftLeft, four, &[&element, &[shift]])
             });
             words.extend(this.integer(IntegerOp::Or, four, &[&a, &b]));
         }
-        Factor::new(&words, self.ty)
+        Factor { kept: Some(kept), ..Factor::new(&words, self.ty) }
     }
 }
 
@@ -140,7 +148,7 @@ fn multiply(this: &mut Lowering, product: &Product) -> Operands {
         d_layout: c_layout,
         negate_product: product.negate_product,
         saturate: product.saturate,
-        sparsity: None,
+        sparsity: a.kept.map(|metadata| Sparsity { metadata, form: SparseForm::Expanded }),
     })));
     d.into_iter().map(Operand::from).collect()
 }
