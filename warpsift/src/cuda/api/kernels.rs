@@ -120,7 +120,13 @@ impl Runtime<'_> {
     }
 
     fn occupancy(&mut self, id: KernelId, threads: u32, dynamic_bytes: u32) -> Answer<u32> {
-        if threads > self.most_threads(id) || dynamic_bytes > self.most_dynamic_bytes(id)? {
+        if threads > self.most_threads(id) { Ok(0) } else { self.room(id, threads, dynamic_bytes) }
+    }
+
+    /// The kernel's own bound on its threads is left out. CuTe DSL relies on that: it counts the
+    /// clusters of 128 threads a CTA with a kernel that requires one thread.
+    fn room(&mut self, id: KernelId, threads: u32, dynamic_bytes: u32) -> Answer<u32> {
+        if dynamic_bytes > self.most_dynamic_bytes(id)? {
             return Ok(0);
         }
         let bytes = self.device.kernel(id).static_shared_bytes()? + dynamic_bytes;
@@ -139,7 +145,7 @@ impl Runtime<'_> {
     }
 
     pub(super) fn resident_ctas(&mut self, id: KernelId, asked: &Configuration) -> Answer<u32> {
-        let each = self.occupancy(id, saturate(volume(asked.block)), asked.shared_bytes)?;
+        let each = self.room(id, saturate(volume(asked.block)), asked.shared_bytes)?;
         Ok(each.saturating_mul(self.device.target.limits.multiprocessors))
     }
 
