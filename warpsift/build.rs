@@ -31,6 +31,7 @@ fn main() {
         link(&archive, &name, &format!("{name} {{ global: {symbols}; local: *; }};"));
     }
     link(&archive, "libamdhip64.so.6", "{ global: hip*; __hip*; local: *; };");
+    link(&archive, "libnvidia-ml.so.1", "{ global: nvml*; local: *; };");
     let of_c = "read; __read_chk; pread; pread64; recv; fread; __fread_chk; write; pwrite; pwrite64; \
         send; fwrite; writev; pthread_sigmask; sigprocmask";
     let symbols = format!("{{ global: cu[A-Z]*; warpsift_forward; {of_c}; local: *; }};");

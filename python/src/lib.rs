@@ -21,6 +21,10 @@ use warpsift::device::Failure;
 use warpsift::render::{self, Body, Record};
 use warpsift::{files, python};
 
+/// It takes memory in huge pages. Page faults are otherwise half the time of a test on large tensors.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 pyo3::import_exception!(warpsift_hooks.errors, InputError);
 
 fn raise(error: warpsift::ir::InputError) -> PyErr {

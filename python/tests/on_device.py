@@ -1,5 +1,6 @@
 """Real CUDA tensors on the stand-in. `test_device.py` runs this file under `pytest --warpsift`."""
 
+import ctypes
 import threading
 
 import numpy as np
@@ -230,8 +231,29 @@ def test_a_compiled_function_is_checked():
     place(zeros(8, 128), torch.arange(8).cuda() % 7, torch.rand(8, 128, device="cuda"))
 
 
+def test_tritons_own_launches_keep_their_names_after_that():
+    x = zeros()
+    torch.compile(lambda x: x.sin() + 1)(x)
+    assert type(triton.runtime.driver.active).__module__.startswith("warpsift")
+    bump[(1,)](x, x, 128)
+
+
 def test_a_block_inside_has_its_own_target_and_reports():
     x = zeros()
     with warpsift.triton.simulate("gfx942") as simulation:
         bump[(1,)](x, x, 128)
     assert len(simulation.reports) == 1 and x.sum() == 128
+
+
+def test_nvml_describes_the_same_device():
+    library, handle = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p()
+    text, major, minor = ctypes.create_string_buffer(96), ctypes.c_int(), ctypes.c_int()
+    own = torch.cuda.get_device_properties(0)
+    assert torch.cuda._raw_device_count_nvml() == 1
+    assert torch.cuda._raw_device_uuid_nvml() == [f"GPU-{own.uuid}"]
+    assert library.nvmlDeviceGetHandleByIndex_v2(1, ctypes.byref(handle)) == 2
+    assert library.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(handle)) == 0
+    library.nvmlDeviceGetName(handle, text, len(text))
+    library.nvmlDeviceGetCudaComputeCapability(handle, ctypes.byref(major), ctypes.byref(minor))
+    assert (text.value.decode(), major.value, minor.value) == (own.name, own.major, own.minor)
+    assert library.nvmlDeviceGetTemperature(handle, 0, ctypes.byref(major)) == 3

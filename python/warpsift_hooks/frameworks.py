@@ -9,10 +9,13 @@ from typing import Any
 
 from .imports import when_imported
 
-#: Machine code holds its PTX only if it has line information.
 _SWITCHES = {
+    # Machine code holds its PTX only if it has line information.
     "CUTE_DSL_LINEINFO": "1",
     "TILELANG_EMIT_LINE_DIRECTIVES": "2",
+    # Each operator fills fresh tensors on the host, which costs far fewer faults in huge pages.
+    "THP_MEM_ALLOC_ENABLE": "1",
+    # Inductor's kernels are then compiled here, and launched through Triton's driver.
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",
 }

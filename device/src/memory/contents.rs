@@ -138,7 +138,7 @@ impl Memory {
     }
 
     /// Returns how many of the bytes nothing had written, if they go to the host.
-    pub(crate) fn copy(&mut self, host: &impl Host, to: &Area, from: &Area) -> Answer<usize> {
+    pub fn copy(&mut self, host: &impl Host, to: &Area, from: &Area) -> Answer<usize> {
         let is_flat = |area: &Area| area.ranges().nth(1).is_none();
         // The common copies go straight from one place to the other.
         match (is_on_device(to.address), is_on_device(from.address)) {

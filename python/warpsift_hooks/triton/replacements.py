@@ -10,6 +10,7 @@ import numpy as np
 from triton import knobs
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.compiler import ASTSource
+from triton.runtime import driver as drivers
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
@@ -28,6 +29,9 @@ def install(stack: ExitStack) -> None:
     stack.enter_context(
         patch.object(CUDABackend, "hash", lambda it: f"{_backend_hash(it)}-no-cubin")
     )
+    # Inductor picks the vendor's driver for itself, and for every kernel after its own.
+    stack.enter_context(patch.object(drivers, "set_active", lambda driver: None))
+    stack.enter_context(patch.object(drivers, "reset_active", lambda: None))
     # Kernels that are defined for Triton's interpreter never reach a driver.
     stack.enter_context(patch.dict(vars(knobs.runtime), interpret=False))
 

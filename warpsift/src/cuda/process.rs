@@ -27,7 +27,8 @@ macro_rules! library {
     };
 }
 
-const LIBRARIES: [(&str, &[u8]); 8] = [
+const LIBRARIES: [(&str, &[u8]); 9] = [
+    library!("libnvidia-ml.so.1"),
     library!("libamdhip64.so.6"),
     library!("libcudart.so.13"),
     library!("libcudart.so.12"),
@@ -38,7 +39,8 @@ const LIBRARIES: [(&str, &[u8]); 8] = [
     library!("libcuda.so.1"),
 ];
 /// What the linker looks for, and the library that it finds.
-const LINK_NAMES: [(&str, &str); 5] = [
+const LINK_NAMES: [(&str, &str); 6] = [
+    ("libnvidia-ml.so", "libnvidia-ml.so.1"),
     ("libamdhip64.so", "libamdhip64.so.6"),
     ("libcudart.so", "libcudart.so.13"),
     ("libcublas.so", "libcublas.so.13"),

@@ -60,6 +60,12 @@ impl Read {
         }
         let mut partly_written = Vec::new();
         for (index, view) in self.views.iter().enumerate() {
+            if view.axes.is_empty() && view.unwritten == 0 {
+                let [to, from] = [view.values, view.address].map(|it| Area::flat(it, view.width));
+                let unwritten = device.memory.copy(&device.host, &to, &from)?;
+                partly_written.extend((unwritten > 0).then_some(index));
+                continue;
+            }
             let all = device.memory.read_all(&device.host, &view.areas())?;
             device.host.write(view.values, &all.bytes)?;
             if let Some(bits) = all.unwritten {

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <cublasXt.h>
 #include <cublas_v2.h>
 #include <cuda/atomic>
 #include <sys/wait.h>
@@ -148,6 +149,15 @@ static void product() {
     cublasCreate(&handle), cublasSetStream(handle, fixed ? one : other);
     fill<<<1, N, 0, one>>>(x, 1);
     cublasSgemm(handle, {}, {}, 8, 8, 8, &unit, (float*)x, 8, (float*)y, 8, &unit, (float*)z, 8);  // product
+}
+
+// It takes the host's memory, and has ended when it returns.
+static void host_product() {
+    cublasXtHandle_t handle;
+    float unit = 1, factor[] = {1, 2, 3, 4}, sum[] = {1, 1, 1, 1};
+    cublasXtCreate(&handle);
+    cublasXtSgemm(handle, {}, {}, 2, 2, 2, &unit, factor, 2, factor, 2, &unit, sum, 2);
+    printf("%g %g %g %g\n", sum[0], sum[1], sum[2], sum[3]);
 }
 
 static void peers() {
@@ -298,6 +308,7 @@ int main(int, char** argv) {
     if (is("callbacks")) callbacks();
     if (is("missing-edge")) missing_edge();
     if (is("product")) product();
+    if (is("host-product")) host_product();
     if (is("all-reduce")) peers();
     if (is("abroad")) abroad();
     if (is("later-query")) later_query();

@@ -31,6 +31,8 @@ fn a_copy_an_allocation_and_a_product_are_tasks_of_their_stream() {
     tasks.finds("in-flight", "race", &["in-flight", "add"]);
     tasks.finds("allocation", "race", &["allocation", "fill"]);
     tasks.finds("product", "race", &["product", "fill"]);
+    let blocking = tasks.run("-- host-product");
+    assert!(blocking.status == 0 && blocking.stdout.starts_with("8 11 16 23\n"), "{}", blocking.stderr);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The functions of the runtime, the driver and cuBLAS, by name. Each file answers one family.
+//! The functions of the runtime, the driver, cuBLAS and NVML, by name. Each file answers one family.
 //!
 //! Where the runtime and the driver have a function with the same arguments, one arm answers both:
 //! a [`Call`]'s stem is its name without either prefix.
@@ -16,6 +16,7 @@ mod hip;
 mod kernels;
 mod launches;
 mod limits;
+mod management;
 mod modules;
 mod pointers;
 mod pools;
@@ -80,6 +81,7 @@ enum Api {
     Runtime,
     Driver,
     Blas,
+    Management,
 }
 
 #[derive(Clone, Copy)]
@@ -117,6 +119,7 @@ impl Call {
             ("cuda", Api::Runtime),
             ("__cuda", Api::Runtime),
             ("cu", Api::Driver),
+            ("nvml", Api::Management),
             ("hip", Api::Runtime),
             ("__hip", Api::Runtime),
         ];
@@ -237,7 +240,9 @@ impl<'a> Runtime<'a> {
     }
 
     fn dispatch(&mut self, call: &Call) -> Answer<u64> {
-        if let Some(value) = self.error_call(call)? {
+        if call.api == Api::Management {
+            return self.management_call(call);
+        } else if let Some(value) = self.error_call(call)? {
             return Ok(value);
         } else if let Some(value) = self.registration_call(call)? {
             return Ok(value);

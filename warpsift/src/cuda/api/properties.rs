@@ -109,7 +109,7 @@ pub fn choose_target(host: &mut Process, is_hip: bool) -> Answer<Arc<Target>> {
     Ok(Arc::new(target))
 }
 
-fn uuid(gpu: Ordinal) -> [u8; 16] {
+pub(super) fn uuid(gpu: Ordinal) -> [u8; 16] {
     let mut uuid = *b"warpsift-device-";
     uuid[15] = gpu as u8;
     uuid
@@ -117,6 +117,12 @@ fn uuid(gpu: Ordinal) -> [u8; 16] {
 
 fn bus_id(gpu: Ordinal) -> String {
     format!("0000:{:02X}:00.0", 1 + gpu)
+}
+
+/// The ordinal that a bus's id would stand for.
+pub(super) fn on_bus(id: &str) -> u64 {
+    let bus = id.rsplit(':').nth(1).and_then(|bus| u64::from_str_radix(bus, 16).ok());
+    bus.unwrap_or(0).wrapping_sub(1)
 }
 
 impl Runtime<'_> {
@@ -144,10 +150,7 @@ impl Runtime<'_> {
             }
             "DeviceGetPCIBusId" => host.write_string(out, b as u32, &bus_id(self.ordinal(c)?))?,
             "DeviceGetByPCIBusId" => {
-                let asked = host.read_string(b)?;
-                let bus =
-                    asked.rsplit(':').nth(1).and_then(|bus| u64::from_str_radix(bus, 16).ok());
-                host.write_int(out, self.ordinal(bus.unwrap_or(0).wrapping_sub(1))?)?;
+                host.write_int(out, self.ordinal(on_bus(&host.read_string(b)?))?)?
             }
             _ => return Ok(None),
         }
@@ -160,7 +163,7 @@ impl Runtime<'_> {
         all.into_iter().find(|row| row.0 == number).map_or(0, |(.., value)| value)
     }
 
-    fn gpu_name(&self) -> String {
+    pub(super) fn gpu_name(&self) -> String {
         format!("warpsift {}", self.device.target.name)
     }
 

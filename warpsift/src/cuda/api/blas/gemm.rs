@@ -28,7 +28,7 @@ fn is_transposed(operation: u64) -> Answer<bool> {
 
 impl Runtime<'_> {
     pub(super) fn gemm_call(&mut self, call: &Call) -> Answer<Option<()>> {
-        let (own, form) = match call.stem.split_at_checked(5) {
+        let (own, form) = match call.stem.trim_start_matches("Xt").split_at_checked(5) {
             Some(("Sgemm" | "Sgemv", form)) => (Element::F32, form),
             Some(("Dgemm" | "Dgemv", form)) => (Element::F64, form),
             Some(("Hgemm", form)) => (Element::F16, form),

@@ -61,12 +61,12 @@ impl Runtime<'_> {
     pub(super) fn blas_call(&mut self, call: &Call) -> Answer<Option<()>> {
         let [a, b, c, d, e, f, g, h, ..] = call.words;
         match call.stem {
-            "Create" | "LtCreate" => {
+            "Create" | "LtCreate" | "XtCreate" => {
                 let handle = self.device.streams.new_handle();
                 self.blas.handles.insert(handle, Settings::default());
                 self.host().write_word(a, handle)?;
             }
-            "Destroy" | "LtDestroy" => {
+            "Destroy" | "LtDestroy" | "XtDestroy" => {
                 self.blas_settings(a)?;
                 self.wait_for_gpu(self.gpu(call))?;
                 self.blas.handles.remove(&a);
@@ -88,6 +88,8 @@ impl Runtime<'_> {
                 .map(|it| it.math_mode)
                 .and_then(|it| self.host().write_int(b, it))?,
             "SetWorkspace" | "SetAtomicsMode" | "SetSmCountTarget" => _ = self.blas_settings(a)?,
+            // How cuBLASXt shares its work out changes no result.
+            "XtDeviceSelect" | "XtSetBlockDim" | "XtSetPinningMemMode" => _ = self.blas_settings(a)?,
             "SetVector" | "GetVector" | "SetVectorAsync" | "GetVectorAsync" => {
                 self.copy_columns(call, [1, count(a)?, count(b)?], [(e, f), (c, d)], g)?
             }
@@ -145,12 +147,17 @@ impl Runtime<'_> {
         let (reads, writes) = operation.areas();
         let is_reachable =
             |it: &Area| it.bytes() == 0 || !self.device.memory.is_pageable(it.address);
-        if !reads.iter().chain(writes).all(is_reachable) {
+        // cuBLASXt takes the host's memory too, and returns when it is done.
+        let is_blocking = call.stem.starts_with("Xt");
+        if is_blocking {
+            self.device.wait_for_stream(stream)?;
+        } else if !reads.iter().chain(writes).all(is_reachable) {
             return Err(warpsift_device::Failure::OutOfBounds(
                 "a pointer to no device memory".into(),
             ));
         }
         let work = self.device.transfer(&call.quoted(), operation)?;
-        self.device.submit(stream, work)
+        self.device.submit(stream, work)?;
+        if is_blocking { self.device.wait_for_stream(stream) } else { Ok(()) }
     }
 }
