@@ -16,7 +16,7 @@ use super::contents::Carriers;
 use super::graph::{always_fails, fixed_offset, is_pure, register};
 use super::rejoin::Rejoining;
 use super::slice::Dependences;
-use super::{Code, Step};
+use super::{Code, Pc, Step};
 
 /// Virtual registers from this number up are words of local memory.
 const FIRST_SLOT: u32 = 1 << 31;
@@ -135,6 +135,21 @@ impl Code {
             Step::Exit => SmallVec::new(),
             _ => [pc + 1][..].into(),
         }
+    }
+
+    /// The steps from a guard to where its sides meet, if all of them only compute. Such a branch
+    /// is a selection, as in the special cases of `logf`.
+    pub fn selection_at(&self, guard: Pc) -> Option<Range<Pc>> {
+        let (mut pc, mut end) = (guard, guard + 1);
+        while pc < end {
+            match self.steps[pc as usize] {
+                Step::Compute(..) => {}
+                Step::Jump(to) | Step::Branch(_, to) if to > pc => end = end.max(to),
+                _ => return None,
+            }
+            pc += 1;
+        }
+        Some(guard..end)
     }
 
     pub(super) fn cfg(&self) -> Cfg {

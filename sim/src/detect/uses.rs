@@ -111,6 +111,16 @@ impl Detector<'_> {
         self.incidents.fault(Kind::Uninitialised, None, actors, problem);
     }
 
+    /// Nothing is amiss with the value but that its reads race.
+    pub fn is_only_raced(&self, mark: Mark) -> bool {
+        let is_race = |taint: &Taint| {
+            let Taint::Conflict(index) = *taint else { return false };
+            let conflict = self.incidents.conflicts.get_index(index as usize);
+            conflict.is_some_and(|(key, _)| key.cause != Cause::Stale)
+        };
+        mark.undefined() == 0 && self.taints.members(mark.set()).iter().all(is_race)
+    }
+
     /// Ties the uninitialised bytes of a loaded word to its load.
     pub fn loaded_unwritten(
         &mut self,

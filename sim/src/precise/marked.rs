@@ -1,10 +1,12 @@
 //! Registers and bytes with their marks.
 
+use std::ops::Range;
+
 use warpsift_ir::{Operand, Reg};
 
 use super::threads::Warp;
 use crate::bits::{ones, span};
-use crate::code::{Computation, plane};
+use crate::code::{Computation, Pc, plane};
 use crate::detect::{LINE_BYTES, Mark, Taints};
 
 /// The marks of one warp's registers. Most warps have none, and pay one test.
@@ -15,14 +17,19 @@ pub(super) struct RegisterMarks {
     marks: Vec<Mark>,
     width: usize,
     marked_planes: usize,
+    /// The selections that a racing read has steered, each with those lanes and that mark. What
+    /// they compute there has it from then on, in whatever order their steps are run.
+    steered: Vec<(Range<Pc>, u64, Mark)>,
 }
 
 impl RegisterMarks {
     pub fn new(planes: usize, width: usize) -> Self {
-        RegisterMarks { lanes: vec![0; planes], marks: Vec::new(), width, marked_planes: 0 }
+        let (marks, steered) = Default::default();
+        RegisterMarks { lanes: vec![0; planes], marks, width, marked_planes: 0, steered }
     }
 
     pub fn reset(&mut self, undefined: &[Reg], lanes: u64) {
+        self.steered.clear();
         if self.any() {
             self.lanes.fill(0);
             self.marked_planes = 0;
@@ -71,6 +78,30 @@ impl RegisterMarks {
         if !mark.is_clean() {
             self.marks.resize(self.lanes.len() * self.width, Mark::CLEAN);
             ones(lanes).for_each(|lane| self.marks[reg.0 as usize * self.width + lane] = mark);
+        }
+    }
+
+    pub fn add(&mut self, regs: &[Reg], lanes: u64, mark: Mark, taints: &mut Taints) {
+        for (&reg, lane) in regs.iter().flat_map(|reg| ones(lanes).map(move |lane| (reg, lane))) {
+            self.set(reg, 1 << lane, taints.union(self.get(reg, lane), mark));
+        }
+    }
+
+    pub fn steer(&mut self, selection: Range<Pc>, lanes: u64, mark: Mark) {
+        match self.steered.iter_mut().find(|it| it.0 == selection && it.2 == mark) {
+            Some(known) => known.1 |= lanes,
+            None => self.steered.push((selection, lanes, mark)),
+        }
+    }
+
+    /// After a computation.
+    #[inline(always)]
+    pub fn follow_steering(&mut self, pc: Pc, step: &Computation, lanes: u64, taints: &mut Taints) {
+        for index in 0..self.steered.len() {
+            let (selection, steered, mark) = self.steered[index].clone();
+            if selection.contains(&pc) {
+                self.add(step.outputs(), lanes & steered, mark, taints);
+            }
         }
     }
 }

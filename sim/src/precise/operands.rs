@@ -1,10 +1,13 @@
 //! Uses of registers, which the detector hears of if they are marked.
 
+use std::ops::Range;
+
+use smallvec::SmallVec;
 use warpsift_ir::{Address, Guard, Op, Operand, Reg};
 
 use super::Context;
 use super::threads::At;
-use crate::bits::ones;
+use crate::bits::{lowest, ones};
 use crate::code::{Pc, Step, plane};
 use crate::detect::{Mark, Sink};
 
@@ -27,13 +30,33 @@ pub(super) fn uses(cx: &mut Context, at: At, pc: Pc, lanes: u64, reg: Reg, sink:
 }
 
 fn uses_marked(cx: &mut Context, at: At, pc: Pc, lanes: u64, reg: Reg, sink: Sink) {
-    let mut last = Mark::CLEAN;
-    for lane in ones(cx.threads.warp(at).marks.lanes(reg) & lanes) {
-        let mark = cx.threads.warp(at).marks.get(reg, lane);
-        if mark != std::mem::replace(&mut last, mark) {
-            cx.detector.used(mark, sink, cx.threads.epoch(at, 1 << lane), pc);
+    let (code, marks) = (&cx.threads.plan(at).code, &cx.threads.warp(at).marks);
+    let selection = (sink == Sink::Branch).then(|| code.selection_at(pc)).flatten();
+    let mut alike = SmallVec::<[(Mark, u64); 2]>::new();
+    for lane in ones(marks.lanes(reg) & lanes) {
+        match alike.last_mut() {
+            Some((mark, lanes)) if *mark == marks.get(reg, lane) => *lanes |= 1 << lane,
+            _ => alike.push((marks.get(reg, lane), 1 << lane)),
         }
     }
+    for (mark, lanes) in alike {
+        match selection.clone().filter(|_| cx.detector.is_only_raced(mark)) {
+            Some(selection) => steer(cx, at, selection, lanes, mark.spread()),
+            None => cx.detector.used(mark, sink, cx.threads.epoch(at, 1 << lowest(lanes)), pc),
+        }
+    }
+}
+
+/// I4: all that either side of the selection computes depends on the racing read.
+fn steer(cx: &mut Context, at: At, selection: Range<Pc>, lanes: u64, mark: Mark) {
+    let steps = &cx.threads.plan(at).code.steps;
+    let marks = &mut cx.threads.warp_mut(at).marks;
+    for pc in selection.clone() {
+        if let Step::Compute(computation, _) = &steps[pc as usize] {
+            marks.add(computation.outputs(), lanes, mark, &mut cx.detector.taints);
+        }
+    }
+    marks.steer(selection, lanes, mark);
 }
 
 /// One lane's operand of a barrier or a copy.

@@ -103,7 +103,10 @@ impl Checker for Running<'_, '_, '_> {
     fn compute(&mut self, pc: Pc, computation: &Computation, guard: Option<Guard>) {
         let lanes = guard.map_or(self.group.lanes, |guard| self.passing(pc, guard));
         let cx = &mut self.machine.cx;
-        if cx.threads.warp_mut(self.at).compute(computation, lanes, &mut cx.detector.taints) {
+        let (warp, taints) = (cx.threads.warp_mut(self.at), &mut cx.detector.taints);
+        let chooses = warp.compute(computation, lanes, taints);
+        warp.marks.follow_steering(pc, computation, lanes, taints);
+        if chooses {
             cx.detector.reasons.rest_on_values(Site { launch: cx.threads.plan(self.at).index, pc });
         }
     }

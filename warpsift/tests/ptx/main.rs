@@ -66,6 +66,34 @@ fn a_product_of_single_bits_reads_32_bytes_of_each_line() {
 }
 
 #[test]
+fn a_branch_that_only_computes_passes_a_racing_read_on_to_its_results() {
+    // The second warp reads what thread 0 overwrites, as a replica of a small tile does.
+    let findings = |test: &str, side: &str, storer: u32| {
+        let text = format!(
+            ".version 8.0\n.target sm_90\n.address_size 64\n.global .u32 cell; .global .u32 out;
+            .entry k() .reqntid 64 {{
+                .reg .b32 %t, %v, %w; .reg .pred %p;
+                mov.u32 %t, %tid.x; mov.u32 %w, %t; ld.global.u32 %v, [cell];
+                bar.warp.sync -1;
+                setp.{test}.u32 %p, %v, 100; @%p bra JOIN;
+                mul.lo.u32 %w, %w, %t; add.u32 %w, %w, 3; {side}
+            JOIN:
+                setp.eq.u32 %p, %t, 0; @%p st.global.u32 [cell], 7;
+                setp.eq.u32 %p, %t, {storer}; @%p st.global.u32 [out], %w;
+                ret;
+            }}"
+        );
+        let mut cases = warpsift::Loader::default().load_text(&Input::new("k.ptx", &text)).unwrap();
+        cases[0].check(&Options::default()).result.unwrap().findings.len()
+    };
+    for test in ["lt", "gt"] {
+        assert_eq!(findings(test, "", 0), 0, "{test}");
+        assert_eq!(findings(test, "", 32), 1, "{test}");
+        assert_eq!(findings(test, "red.global.add.u32 [out], 1;", 64), 1, "{test}");
+    }
+}
+
+#[test]
 fn the_kernels_of_a_file_share_its_code_and_not_its_variables() {
     let kernel = |name| format!(".entry {name}() {{ red.global.add.u32 [count], 1; ret; }}\n");
     let head = ".version 8.0\n.target sm_90\n.address_size 64\n.global .u32 count = 5;\n";

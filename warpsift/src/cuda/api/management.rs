@@ -3,7 +3,7 @@
 //! It tells what the devices are. Sensors, clocks and links are "not supported", which programs
 //! expect of any GPU. A device's handle is its ordinal plus one.
 
-use warpsift_device::{Answer, CAPACITY, Failure, Host, Ordinal};
+use warpsift_device::{Answer, CAPACITY, Failure, Ordinal};
 
 use super::properties::{on_bus, uuid};
 use super::{Call, Runtime, contexts};
