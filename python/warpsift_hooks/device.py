@@ -19,9 +19,14 @@ class Device:
     def __init__(self, exchange: Callable[[str, int], str | bytes]) -> None:
         """`exchange` takes a request and the handle of its stream, and gives the reply."""
         self._exchange = exchange
+        #: What a signal's handler raised where nothing could catch it. The next request raises it.
+        self.postponed: BaseException | None = None
 
     def ask(self, request: str, stream: int = 0, /, **fields: Any) -> Any:
         __tracebackhide__ = True
+        if self.postponed:
+            interruption, self.postponed = self.postponed, None
+            raise interruption
         value, error = json.loads(self._exchange(_encode({request: fields}), stream))
         if error is not None:
             raise InputError(error)

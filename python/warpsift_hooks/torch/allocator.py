@@ -22,6 +22,9 @@ def _allocate(size: int, device: int, stream: int) -> int:
     except (ValueError, RuntimeError):
         # No exception can pass through torch here. The failure is reported, and so is the next use.
         return 0
+    except BaseException as interruption:  # noqa: BLE001
+        stand_in().postponed = interruption
+        return 0
     _peak_bytes[device] = max(_peak_bytes[device], used)
     return address
 
