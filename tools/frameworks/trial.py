@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs other people's Python under warpsift, unmodified, and counts what came of it.
 
-    python tools/frameworks/trial.py FOLDER [liger] [torchao] [training] [vllm]
+    python tools/frameworks/trial.py FOLDER [liger] [torchao] [training] [serving]
 
 It needs the warpsift package, a CUDA build of torch, and Triton. All else is installed into FOLDER,
 which also gets each trial's log. Each test is run once, on its smallest shapes.
@@ -26,6 +26,11 @@ TORCHAO_TESTS = [
     "test/prototype/moe_training/test_kernels.py",
 ]
 FOR_TESTS = ["transformers==5.27.*", "pytest-xdist", "pytest-timeout", "expecttest", "parameterized"]
+#: Without their own dependencies, which hold other builds of torch.
+SERVERS = ["vllm==0.36.0", "sglang==1.0.1", "torchvision==0.29.*", "xgrammar==0.2.9"]
+FOR_SERVERS = """aiohttp apache-tvm-ffi blake3 cachetools cbor2 cloudpickle einops fastapi ipython
+    meteorjson msgspec nvidia-ml-py openai oss-harmony pillow prometheus-client protobuf psutil
+    py-cpuinfo pybase64 pyzmq requests""".split()
 #: Seconds for each launch, and for each test.
 LIMITS = ["--warpsift-flags=--time-limit 15 --jobs 1", "--timeout=60"]
 
@@ -77,6 +82,11 @@ class Trial:
     def training(self) -> str:
         return self.script("training", "training_step.py")
 
+    def serving(self) -> str:
+        self.install(*FOR_TESTS, *FOR_SERVERS)
+        self.install("--no-deps", *SERVERS)
+        return self.suite("serving", self.folder, [str(HERE / "tests" / "serving_races.py")])
+
 
 def outcome(case: ElementTree.Element) -> str:
     if case.find("skipped") is not None:
@@ -90,7 +100,7 @@ def outcome(case: ElementTree.Element) -> str:
 
 
 def main() -> None:
-    names = ["liger", "torchao", "training", "vllm"]
+    names = ["liger", "torchao", "training", "serving"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("trials", nargs="*", help=f"any of {', '.join(names)}; by default, all")
