@@ -32,7 +32,11 @@ fn a_copy_an_allocation_and_a_product_are_tasks_of_their_stream() {
     tasks.finds("allocation", "race", &["allocation", "fill"]);
     tasks.finds("product", "race", &["product", "fill"]);
     let blocking = tasks.run("-- host-product");
-    assert!(blocking.status == 0 && blocking.stdout.starts_with("8 11 16 23\n"), "{}", blocking.stderr);
+    assert!(
+        blocking.status == 0 && blocking.stdout.starts_with("8 11 16 23\n"),
+        "{}",
+        blocking.stderr
+    );
 }
 
 #[test]

@@ -89,7 +89,9 @@ impl Runtime<'_> {
                 .and_then(|it| self.host().write_int(b, it))?,
             "SetWorkspace" | "SetAtomicsMode" | "SetSmCountTarget" => _ = self.blas_settings(a)?,
             // How cuBLASXt shares its work out changes no result.
-            "XtDeviceSelect" | "XtSetBlockDim" | "XtSetPinningMemMode" => _ = self.blas_settings(a)?,
+            "XtDeviceSelect" | "XtSetBlockDim" | "XtSetPinningMemMode" => {
+                _ = self.blas_settings(a)?
+            }
             "SetVector" | "GetVector" | "SetVectorAsync" | "GetVectorAsync" => {
                 self.copy_columns(call, [1, count(a)?, count(b)?], [(e, f), (c, d)], g)?
             }
