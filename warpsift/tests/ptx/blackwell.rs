@@ -331,3 +331,77 @@ fn constant_memory_is_told_from_global() {
     gives(&is_constant("const", "table"), 1);
     gives(&is_constant("global", "words"), 0);
 }
+
+/// The magnitudes of a format with no infinity, in the order of their codes.
+fn magnitudes(exponent_bits: u32, digits: u32) -> Vec<f32> {
+    let least = 0.5f32.powi((1 << (exponent_bits - 1)) - 2 + digits as i32);
+    let steps = |code: u32| match code >> digits {
+        0 => code,
+        exponent => (code % (1 << digits) + (1 << digits)) << (exponent - 1),
+    };
+    (0..1 << (exponent_bits + digits)).map(|code| least * steps(code) as f32).collect()
+}
+
+#[test]
+fn every_code_of_four_and_six_bits_is_converted_both_ways_and_ties_go_to_even() {
+    for (exponent_bits, digits) in [(2, 1), (2, 3), (3, 2)] {
+        let (values, name) =
+            (magnitudes(exponent_bits, digits), format!("e{exponent_bits}m{digits}x2"));
+        let (pair, shift) = if digits == 1 { ("%b", 4) } else { ("%h", 8) };
+        let mut body = String::from("mov.u32 %r0, 0;");
+        for (code, &value) in values.iter().enumerate() {
+            let next = values.get(code + 1).unwrap_or(&f32::INFINITY);
+            let even = (code + code % 2).min(values.len() - 1);
+            // The second source has the sign, and goes to the low half.
+            let [first, second] = [value, -(value + next) / 2.0].map(f32::to_bits);
+            let bits = code << shift | values.len() | even;
+            let [high, low] = [value, -values[even]].map(f32::to_bits);
+            let pair_as_word =
+                if digits == 1 { "cvt.u32.u8 %r1, %b" } else { "cvt.u32.u16 %r1, %h" };
+            body += &format!(
+                "cvt.rn.satfinite.{name}.f32 {pair}, 0f{first:08x}, 0f{second:08x}; {pair_as_word};
+                cvt.rn.f16x2.{name} %r2, {pair}; shr.u32 %r3, %r2, 16;
+                cvt.u16.u32 %h, %r2; cvt.f32.f16 %r2, %h; cvt.u16.u32 %h, %r3; cvt.f32.f16 %r3, %h;"
+            );
+            for (register, wanted) in [(1, bits as u32), (2, low), (3, high)] {
+                body += &format!("setp.ne.u32 %p, %r{register}, {wanted}; @%p trap;\n");
+            }
+        }
+        gives(&body, 0);
+    }
+}
+
+#[test]
+fn a_scale_is_rounded_to_a_power_of_two() {
+    // 3 and 0.25, which come back as `bf16`.
+    for (rounding, wanted) in [("rz", 0x4000_3e80), ("rp", 0x4080_3e80)] {
+        let scales = format!("cvt.{rounding}.satfinite.ue8m0x2.f32 %h, 0f40400000, 0f3E800000;");
+        gives(&format!("{scales} cvt.rn.bf16x2.ue8m0x2 %r0, %h;"), wanted);
+    }
+}
+
+#[test]
+fn a_warps_product_finds_each_narrow_type_and_each_scale_in_its_place() {
+    let product = |form: &str, [a, b]: [u32; 2], scales: &str, wanted: f32| {
+        let body = format!(
+            "mov.b32 %r1, {a}; mov.b32 %r2, {b}; mov.b32 %r3, 0; mov.b32 %r7, 0x81807f7e;
+            mov.b32 %r8, 0x48403830;
+            mma.sync.aligned.{form} {{%r0, %r4, %r5, %r6}}, {{%r1, %r1, %r1, %r1}}, {{%r2, %r2}},
+                {{%r3, %r3, %r3, %r3}} {scales};"
+        );
+        assert_eq!(check("sm_120a", &body, wanted.to_bits()), Ok(vec![]), "{form}");
+    };
+    // In every byte, 3 times -1.5.
+    for (types, bytes) in [("e2m1.e3m2", [0x14, 0x2e]), ("e2m3.e2m1", [0x14, 0x2c])] {
+        let form = format!("m16n8k32.row.col.kind::f8f6f4.f32.{types}.f32");
+        product(&form, bytes.map(|it| it * 0x0101_0101), "", 32.0 * -4.5);
+    }
+    // In every nibble, 3 times 1. Both registers of scales hold 0.5, 1, 2 and 4.
+    let scaled = |kind: &str, ty: &str, scales: &str, wanted: f32| {
+        let form = format!("m16n8k64.row.col.kind::{kind}.f32.e2m1.e2m1.f32.{ty}");
+        product(&form, [0x5555_5555, 0x2222_2222], scales, 3.0 * wanted);
+    };
+    scaled("mxf4.block_scale", "ue8m0", ", %r7, {0, 0}, %r7, {2, 0}", 32.0 * (1.0 + 4.0));
+    let all = ", %r8, {0, 0}, %r8, {0, 0}";
+    scaled("mxf4nvf4.block_scale.scale_vec::4X", "ue4m3", all, 16.0 * (0.25 + 1.0 + 4.0 + 16.0));
+}

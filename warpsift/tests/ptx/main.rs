@@ -3,6 +3,7 @@
 mod blackwell;
 mod hopper;
 mod rules;
+mod tensor_values;
 
 use warpsift::ir::Job;
 use warpsift::launch::{Call, Code, add_launch, find_kernel};
