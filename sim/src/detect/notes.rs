@@ -202,6 +202,9 @@ impl<'a> Detector<'a> {
                 && atomic.current & bytes == 0
         };
         let overwrites_own_memory = new.writes() && now.memory_id == MemoryId::Shared(old.cta);
+        // A copy to another CTA counts as that one's, whose mbarrier says that it has been read.
+        let overwrites_source =
+            new.writes() && now.is_shared() && !old.writes() && old.agent.warp().is_none();
         if own_warp && (old.traits | new.traits).has(Traits::ROWS) {
             Some(NoteClass::MatrixRows)
         } else if self.knows(
@@ -218,7 +221,7 @@ impl<'a> Detector<'a> {
             )
         {
             Some(NoteClass::Lockstep)
-        } else if (overwrites_own_memory || self.is_read_by_pair(now, clash))
+        } else if (overwrites_own_memory || overwrites_source || self.is_read_by_pair(now, clash))
             && self.knows(now, Channel::Freed, clash)
         {
             Some(NoteClass::NarrowRemoteArrive)

@@ -278,9 +278,10 @@ impl<'a> Cluster<'a> {
     /// C3 and A18.
     fn judge_late_visits(&mut self) {
         let rank = self.cta.rank;
-        for (epoch, pc) in std::mem::take(&mut self.shareds[rank].lifetime).late_visits() {
+        let lifetime = std::mem::take(&mut self.shareds[rank].lifetime);
+        for (epoch, pc, is_note) in lifetime.late_visits(self.clocks.first_cta + rank as u32) {
             let actor = Actor::new(self.setup.topology, epoch, pc);
-            match crate::order::Lifetime::may_outlast(epoch, self.clocks.first_cta + rank as u32) {
+            match is_note {
                 true => self.note(NoteClass::CopyAtExit, [Some(actor), None]),
                 false => self.doubt(Doubt::InFlight),
             }

@@ -230,6 +230,9 @@ impl Cluster<'_> {
         let issuer = &Lanes::only(lane);
         crate::bits::ones(ranks).for_each(|rank| self.visit(rank, issuer));
         let (completion, view) = self.party(issuer).commit_tensor_operations();
+        let history = &self.shareds[self.cta.rank].tensor.history;
+        let last_issued =
+            (ranks != 1 << self.cta.rank).then(|| history.last_issued(completion)).flatten();
         for rank in crate::bits::ones(ranks) {
             let (index, shared) = (self.index_of((rank, offset))?, &mut self.shareds[rank]);
             let Object { counts, order, .. } = &mut shared.mbarriers[index];
@@ -239,6 +242,9 @@ impl Cluster<'_> {
             drop(party);
             order.commit((completion, self.pc), &view);
             shared.lifetime.visit(completion, self.pc);
+            if let Some(time) = last_issued {
+                shared.lifetime.note_commit(completion, self.pc, time);
+            }
             let (completes, misuse) = counts.apply(Change::of_commit());
             if completes {
                 order.complete();

@@ -218,9 +218,12 @@ impl Cluster<'_> {
         let frees_own_memory = (new.has(Traits::WRITE)
             || matches!(op(self.pc), Some(Op::Tensor(_))))
             && old.epoch.cta == self.clocks.first_cta + rank as u32;
+        // A copy to another CTA counts as that one's, whose mbarrier says that it has been read.
+        let frees_source =
+            new.has(Traits::WRITE) && !old.writes() && old.epoch.agent.warp().is_none();
         let by_order = match knows(Channel::Shared) {
             true => Verdict::Fine,
-            false if frees_own_memory && knows(Channel::Freed) => {
+            false if (frees_own_memory || frees_source) && knows(Channel::Freed) => {
                 Verdict::Note(NoteClass::NarrowRemoteArrive)
             }
             false if old.is_by_warps() => return Verdict::Doubt(Doubt::Race),

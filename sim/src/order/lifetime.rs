@@ -10,6 +10,8 @@ use crate::code::Pc;
 pub struct Lifetime {
     /// Accesses by anything but its own warps.
     visits: Vec<(Epoch, Pc)>,
+    /// Those that are commits, each with when the last operation that it waits for was issued.
+    commits: Vec<(Epoch, Pc, u32)>,
     /// What its exited threads knew had run.
     known_at_exit: Clock,
 }
@@ -35,6 +37,14 @@ impl Lifetime {
         }
     }
 
+    /// A visit was another CTA's commit, whose thread issued its last operation at this time.
+    pub fn note_commit(&mut self, completion: Epoch, pc: Pc, last_issued: u32) {
+        self.commits.retain(|&(old, at, _)| {
+            (Epoch { time: completion.time, ..old }, at) != (completion, pc)
+        });
+        self.commits.push((completion, pc, last_issued));
+    }
+
     pub fn exit(&mut self, party: &Party) {
         let past = party.past(Channels::of(&[Channel::Execution]));
         self.known_at_exit = self.known_at_exit.join(&past[Channel::Execution]);
@@ -43,17 +53,30 @@ impl Lifetime {
     /// Whether a late visit is only a note: a CTA's own store to global memory, as in CUTLASS's
     /// epilogues, or its commit to its own mbarrier. A product that is late races with the freeing
     /// of its columns.
-    pub fn may_outlast(visit: Epoch, cta: u32) -> bool {
+    fn is_own_tail(visit: Epoch, cta: u32) -> bool {
         let is_on = |(queue, writes)| {
             visit.agent.warp().is_some_and(|it| visit.agent == Agent::of_queue(it, queue, writes))
         };
         visit.cta == cta && [(Queue::Bulk, false), (Queue::TensorPipe, true)].into_iter().any(is_on)
     }
 
-    /// Once the whole cluster has ended: the visits that may have come after the CTA's exit.
-    pub fn late_visits(self) -> impl Iterator<Item = (Epoch, Pc)> {
-        let unknown =
-            move |(epoch, pc)| (Epoch { lanes: self.known_at_exit.unknown(epoch), ..epoch }, pc);
-        self.visits.into_iter().map(unknown).filter(|(epoch, _)| epoch.lanes != 0)
+    /// So is another CTA's commit that has been issued and has nothing left to wait for, as in
+    /// FlashAttention 4's backward kernel.
+    fn is_idle_commit(&self, visit: Epoch, pc: Pc) -> bool {
+        let issue = Epoch { agent: Agent(visit.agent.warp().unwrap_or(0)), ..visit };
+        let commit = self.commits.iter().find(|it| (it.0, it.1) == (visit, pc));
+        commit.is_some_and(|&(.., time)| {
+            [issue, Epoch { time, ..visit }].iter().all(|&it| self.known_at_exit.knows(it))
+        })
+    }
+
+    /// Once the whole cluster has ended: the visits that may have come after the exit of this CTA,
+    /// and whether each is only a note.
+    pub fn late_visits(mut self, cta: u32) -> impl Iterator<Item = (Epoch, Pc, bool)> {
+        std::mem::take(&mut self.visits).into_iter().filter_map(move |(epoch, pc)| {
+            let late = Epoch { lanes: self.known_at_exit.unknown(epoch), ..epoch };
+            let is_note = || Self::is_own_tail(epoch, cta) || self.is_idle_commit(epoch, pc);
+            (late.lanes != 0).then(|| (late, pc, is_note()))
+        })
     }
 }

@@ -10,7 +10,7 @@ use super::{Halt, Machine, StartOrder, address, barrier, rendezvous, spin, tenso
 use crate::Kind;
 use crate::code::Pc;
 use crate::detect::{Actor, Conflict, ConflictKey};
-use crate::order::{Agent, Epoch, Lifetime};
+use crate::order::{Agent, Epoch};
 
 /// Unordered accesses to one place cost the square of their number, so they count against the limit.
 const PAIRS_PER_STEP: u64 = 4;
@@ -117,11 +117,10 @@ impl Machine<'_, '_> {
             return;
         }
         for slot in slots.clone() {
-            for (epoch, pc) in
-                std::mem::take(&mut self.cx.memory.shareds[slot].lifetime).late_visits()
-            {
+            let lifetime = std::mem::take(&mut self.cx.memory.shareds[slot].lifetime);
+            for (epoch, pc, is_note) in lifetime.late_visits(self.cx.threads.ctas[slot].state.id) {
                 let actor = Actor::new(self.cx.threads.topology, epoch, pc);
-                match Lifetime::may_outlast(epoch, self.cx.threads.ctas[slot].state.id) {
+                match is_note {
                     true => {
                         self.cx.detector.incidents.note(NoteClass::CopyAtExit, [Some(actor), None])
                     }

@@ -242,6 +242,12 @@ impl History {
         self.accesses.retain(|old| !is_inside(&old.area));
     }
 
+    /// When the last copy or product that a commit completes was issued, unless its cells are freed.
+    pub fn last_issued(&self, commit: Epoch) -> Option<u32> {
+        let epochs = self.accesses.iter().map(|it| it.epoch);
+        epochs.filter(|it| (it.cta, it.agent) == (commit.cta, commit.agent)).map(|it| it.time).max()
+    }
+
     #[inline]
     pub fn has_open_loads(&self) -> bool {
         self.loading != 0

@@ -25,6 +25,9 @@ pub(in crate::precise) fn issue(
         let slots = multicast.map(|mask| multicast_slots(cx, at, pc, lane, mask));
         for slot in slots.unwrap_or(smallvec::smallvec![named]) {
             address::visit(cx, at, slot, completion, pc, 1 << lane);
+            if let Some(time) = cx.memory.shareds[at.slot].tensor.history.last_issued(completion) {
+                cx.memory.shareds[slot].lifetime.note_commit(completion, pc, time);
+            }
             launch_copy(
                 cx,
                 copies,
