@@ -86,7 +86,10 @@ def lines_of(steps: list[dict], numbers: itertools.count) -> list[str]:
 
 def compiled(program: dict, folder: Path) -> str:
     ctas = program["cluster"]
-    body = "".join(f"    {line}\n" for line in lines_of(program["steps"], itertools.count(1)))
+    lines = lines_of(program["steps"], itertools.count(1))
+    # Gluon frees a buffer at its last mention, and a wait does not mention it.
+    lines += ["scratch._keep_alive()"] * any("async_load" in line for line in lines)
+    body = "".join(f"    {line}\n" for line in lines)
     file = folder / f"program{len(os.listdir(folder))}.py"
     file.write_text(HEAD.format(ctas=[[0]] * (ctas - 1)) + body + TAIL)
     signature = {"source": "*i32", "out": "*i32", "counters": "*i32", "path": "i32", "trips": "i32"}
