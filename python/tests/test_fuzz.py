@@ -9,7 +9,7 @@ import pytest
 triton = pytest.importorskip("triton")
 
 from warpsift.fuzz import command
-from warpsift.fuzz.bugs import read_known
+from warpsift.fuzz.bugs import Bug, read_known
 from warpsift.fuzz.folder import Folder
 from warpsift.fuzz.generate import THEMES, generate
 from warpsift.fuzz.programs import Recipe, Step
@@ -109,6 +109,25 @@ def test_wrong_values_with_no_race_give_a_launch_that_expects_the_right_ones(tmp
         (tmp_path / name).write_bytes(contents)
     checked = warpsift("check", tmp_path / "launch.toml")
     assert checked.returncode == 1 and "wrong-output" in checked.stdout
+
+
+@has_these_bugs
+def test_a_bug_is_known_again_with_another_choice_of_a_feature_that_it_needs():
+    program = specialized("equal", descriptors="device")
+    known = Bug("equal", "wrong-values sm_90-specialized", program.features())
+    variant = specialized("equal", descriptors="local")
+    bug, smallest = triage(Failure(variant, outcome_of(variant)), [known], Workers(1), len)
+    assert (bug.name, smallest) == ("equal", None)
+    assert "descriptors=local" in bug.needs
+
+
+@has_these_bugs
+@pytest.mark.parametrize(("target", "via"), [("sm_100", "gather"), ("sm_120", "descriptor")])
+def test_an_atomic_that_runs_twice_has_one_symptom_on_all_of_blackwell(target, via):
+    body = [step("atomic"), step("load", tile="a", via=via), step("dot")]
+    steps = step("loop", body, warp_specialize=True), step("store")
+    outcome = outcome_of(Recipe("triton", target, {}, steps))
+    assert outcome.reason == "wrong-count blackwell-specialized atomic"
 
 
 def test_a_campaign_resumes_to_the_same_record_whatever_its_jobs(fuzz, tmp_path):

@@ -51,19 +51,36 @@ def _plainer_knobs(owner: str, choices: Choices, knobs: Knobs) -> Iterator[Knobs
     yield from (_without(knobs, knob) for knob in turned)
 
 
+def _earlier_choices(owner: str, choices: Choices, knobs: Knobs) -> Iterator[Knobs]:
+    for knob in knob_features(owner, choices, knobs):
+        for choice in choices[knob][1 : choices[knob].index(knobs[knob])]:
+            yield {**knobs, knob: choice}
+
+
+def _each_knob(
+    recipe: Recipe, turn: Callable[[str, Choices, Knobs], Iterator[Knobs]]
+) -> Iterator[Recipe]:
+    def edit(step: Step) -> Iterator[Steps]:
+        for knobs in turn(step.kind, KINDS[step.kind].choices, step.knobs):
+            yield (replace(step, knobs=knobs),)
+
+    for settings in turn("", SETTINGS, recipe.settings):
+        yield replace(recipe, settings=settings)
+    yield from _each_step(recipe, edit)
+
+
 def fewer_steps(recipe: Recipe) -> Iterator[Recipe]:
     return _each_step(recipe, lambda step: iter([(), *filter(None, step.bodies)]))
 
 
 def fewer_features(recipe: Recipe) -> Iterator[Recipe]:
-    def edit(step: Step) -> Iterator[Steps]:
-        for knobs in _plainer_knobs(step.kind, KINDS[step.kind].choices, step.knobs):
-            yield (replace(step, knobs=knobs),)
-
-    for settings in _plainer_knobs("", SETTINGS, recipe.settings):
-        yield replace(recipe, settings=settings)
-    yield from _each_step(recipe, edit)
+    yield from _each_knob(recipe, _plainer_knobs)
     yield from fewer_steps(recipe)
+
+
+def plainer_features(recipe: Recipe) -> Iterator[Recipe]:
+    """Such as a descriptor's load in place of its gather."""
+    return _each_knob(recipe, _earlier_choices)
 
 
 def smaller_sizes(recipe: Recipe) -> Iterator[Recipe]:

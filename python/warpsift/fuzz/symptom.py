@@ -1,9 +1,11 @@
 """Names a failure by what the compiled code shows, so that programs of any shape can share it."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..report import Access, Finding
+from .programs.script import COUNTER
 
 _RACES = ("race", "stale-read", "lost-write")
 #: What any miscompilation can lead to, far from its cause.
@@ -23,8 +25,10 @@ def backend_of(symptom: str) -> str:
     return symptom.split()[1]
 
 
-def symptom_of(finding: Finding | None, target: str, ttgir: str) -> str:
-    """Such as `race nvidia local_load local_store unordered`. With no finding, values are wrong."""
+def symptom_of(finding: Finding | None, wrong: Iterable[str], target: str, ttgir: str) -> str:
+    """Such as `race nvidia local_load local_store unordered`. `wrong` names arrays."""
+    if finding is None and all(name.startswith(COUNTER) for name in wrong):
+        return f"wrong-count {_backend(target, ttgir)} atomic"
     kind = "wrong-values" if finding is None else "race" if finding.kind in _RACES else finding.kind
     words = [kind, _backend(target, ttgir)]
     if finding is None or kind in _VAGUE:
@@ -39,9 +43,9 @@ def symptom_of(finding: Finding | None, target: str, ttgir: str) -> str:
 
 
 def _backend(target: str, ttgir: str) -> str:
-    """Each generation has its own passes for warp specialisation."""
+    """Hopper has its own passes for warp specialisation. All later targets share theirs."""
     if "ttg.warp_specialize" in ttgir:
-        return f"{target}-specialized"
+        return f"{'blackwell' if target.startswith('sm_1') else target}-specialized"
     return "nvidia" if target.startswith("sm_") else "amd"
 
 

@@ -8,6 +8,7 @@ from .shrink import (
     Shrinker,
     fewer_features,
     fewer_steps,
+    plainer_features,
     smaller_sizes,
     without_feature,
 )
@@ -26,6 +27,11 @@ def triage(
         fitting = [bug for bug in bugs if bug.explains(current.symptom, features)]
         return max(fitting, key=lambda bug: len(bug.needs), default=None)
 
+    def twin() -> Bug | None:
+        symptom, features = shrinker.failure.symptom, shrinker.failure.recipe.features()
+        alike = (bug for bug in bugs if bug.has_same_program(symptom, features))
+        return explanation() or next(alike, None)
+
     shrinker = Shrinker(workers, failure)
     while bug := explanation():
         if kind_of(bug.symptom):
@@ -41,7 +47,11 @@ def triage(
     shrinker.shrink(fewer_steps, first.__eq__)
     shrinker.shrink(fewer_features, lambda symptom: kind_of(symptom) == kind_of(first))
     last, needs = shrinker.failure.symptom, shrinker.failure.recipe.features()
-    if same := explanation() or next((it for it in bugs if it.has_same_program(last, needs)), None):
+    if (same := twin()) is None:
+        shrinker.shrink(plainer_features, last.__eq__)
+        same = twin()
+    if same is not None:
         return Bug(same.name, first, needs), None
     shrinker.shrink(smaller_sizes, last.__eq__)
+    needs = shrinker.failure.recipe.features()
     return Bug(name_for(last, needs), last, needs), shrinker.failure

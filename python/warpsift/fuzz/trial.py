@@ -126,6 +126,6 @@ def _judged(
     else:
         folder = os.path.relpath(Path(compiled["kernel.ttgir"]).parent)
         text = str(report).replace(os.path.abspath(folder) + "/", "").replace(folder + "/", "")
-    return Outcome(
-        "failed", symptom_of(next(iter(report.findings), None), target, ttgir), text, files
-    )
+        text = text.replace("kernel.llir", "kernel.ll")
+    symptom = symptom_of(next(iter(report.findings), None), wrong, target, ttgir)
+    return Outcome("failed", symptom, text, files)

@@ -14,6 +14,8 @@ from .recipe import KINDS, SETTINGS, Recipe, Step, with_defaults
 PARAMETERS, PLAIN_PARAMETERS = "<parameters>", "<plain parameters>"
 #: How far a tile moves in its input with each trip, and how far it can get.
 STRIDE, MARGIN = 16, 192
+#: How the names of the arrays begin that only a scalar atomic writes. No tile's values reach them.
+COUNTER = "counter"
 
 _TEXT = Template('''\
 """Compares a kernel with NumPy on $target. Usage: kernel.py [PROGRAMS [RUNS]]"""

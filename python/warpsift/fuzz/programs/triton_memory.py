@@ -6,7 +6,7 @@
 import numpy as np
 
 from .recipe import SWITCH, Incidental, Recipe, kind, require
-from .script import STRIDE, Script, window
+from .script import COUNTER, STRIDE, Script, window
 
 Shape = tuple[int, int]
 
@@ -222,7 +222,7 @@ def atomic(script: Triton, tile: str, used: bool, form: str, relaxed: bool) -> N
         call = f"tl.atomic_add({out} + {row} * {width} + tl.arange(0, {width}), 2{order})"
         place, new = f"{out}[{row}]", "old + 2"
     else:
-        out = script.array(script.fresh("counter"), "np.full(programs, 7, np.int32)")
+        out = script.array(script.fresh(COUNTER), "np.full(programs, 7, np.int32)")
         operands, new = {
             "add": ("1", "old + 1"),
             "cas": ("7, 9", "9"),
