@@ -1,7 +1,7 @@
 //! `[tensor_maps]`, held to the rules by which the driver encodes a map.
 
 use indexmap::IndexMap;
-use warpsift_ir::{Corners, Job, TensorMap, Type};
+use warpsift_ir::{Corners, Job, TensorMap, Type, hardware_map};
 
 use super::value::{Named, Read, Table, Value};
 use super::{buffers, type_name};
@@ -95,7 +95,9 @@ fn read_map(job: &Job, table: &Table) -> Read<TensorMap> {
 
 /// All the keys of the map in these bytes but its place, if a table can give it back.
 pub fn keys_of(bytes: &[u8]) -> Option<(u64, toml::Table)> {
-    let map = TensorMap::decode(bytes.try_into().ok()?)?;
+    let bytes = bytes.try_into().ok()?;
+    // A table gives back our layout, and a kernel may count on the GPU's.
+    let map = TensorMap::decode(bytes).filter(|_| !hardware_map::is_layout_of(bytes))?;
     let rank = map.rank;
     let has_odd_atom = map.swizzle_atom != 16;
     if map.flaw().is_some()

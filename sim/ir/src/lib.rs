@@ -17,6 +17,7 @@ pub mod cfg;
 mod display;
 mod effects;
 mod error;
+pub mod hardware_map;
 mod job;
 mod matrix;
 mod memory;

@@ -99,8 +99,6 @@ pub struct Parameter {
     pub name: String,
     /// Its place among the launch's argument bytes.
     pub bytes: Range<usize>,
-    /// As it is declared, or zero where that is not kept.
-    pub alignment: usize,
     /// `None` for a struct.
     pub ty: Option<Type>,
     /// It is declared or used as an address.

@@ -1,11 +1,11 @@
 //! The descriptions of tensors that bulk copies go by.
 
-use crate::Type;
+use crate::{Type, hardware_map};
 
 /// A view of a tensor, as the 128 bytes that kernels pass around.
 ///
 /// The byte layout is ours. Every field is a whole word or two, so that code which builds a map on
-/// the device lowers to plain stores at the offsets below.
+/// the device lowers to plain stores at the offsets below. The GPU's [own](hardware_map) is read too.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TensorMap {
     pub address: u64,
@@ -203,6 +203,9 @@ impl TensorMap {
 
     /// `None` unless the bytes hold a valid map.
     pub fn decode(bytes: &[u8; Self::BYTES]) -> Option<Self> {
+        if hardware_map::is_layout_of(bytes) {
+            return hardware_map::decode(bytes).filter(Self::has_small_box);
+        }
         let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|i| bytes[at + i]));
         let wide = |at: usize| u64::from(word(at)) | u64::from(word(at + 4)) << 32;
         let axes = |at: usize| std::array::from_fn(|axis| word(at + 4 * axis));
@@ -229,11 +232,15 @@ impl TensorMap {
             let most = if axis == 1 && map.im2col.is_some() { Self::MOST_PIXELS } else { 256 };
             (1..=most).contains(&map.box_dims[axis]) && (1..=8).contains(&map.element_strides[axis])
         };
-        // A box must fit in shared memory.
-        let fits = || {
-            map.box_dims[..map.rank].iter().map(|&dim| u64::from(dim)).product::<u64>() <= 1 << 20
-        };
-        (map.rank <= 5 && (0..map.rank).all(is_valid) && fits() && word(Self::INTERLEAVE_AT) == 0)
+        (map.rank <= 5
+            && (0..map.rank).all(is_valid)
+            && map.has_small_box()
+            && word(Self::INTERLEAVE_AT) == 0)
             .then_some(map)
+    }
+
+    /// A box must fit in shared memory.
+    fn has_small_box(&self) -> bool {
+        self.box_dims[..self.rank].iter().map(|&dim| u64::from(dim)).product::<u64>() <= 1 << 20
     }
 }

@@ -127,6 +127,10 @@ impl Checker for Running<'_, '_, '_> {
             true => self.machine.reordered_op(at, group, lanes, op),
             false => self.machine.probed_op(at, group, lanes, op),
         }
+        // What follows would run on values that were never computed.
+        if matches!(self.machine.cx.steering.halt, Some(Halt::Unmodelled(..))) {
+            return Err(Pause::ForTheChooser);
+        }
         if had_others || !self.machine.cx.threads.warp(at).groups.is_empty() {
             self.find_rejoin(pc + 1);
         }

@@ -1,6 +1,7 @@
 //! Compiled kernels that check their own results, for lowerings that need a whole warp to show.
 
 mod blackwell;
+mod hardware_maps;
 mod hopper;
 mod rules;
 mod tensor_values;
@@ -74,6 +75,7 @@ fn a_branch_that_only_computes_passes_a_racing_read_on_to_its_results() {
             ".version 8.0\n.target sm_90\n.address_size 64\n.global .u32 cell; .global .u32 out;
             .entry k() .reqntid 64 {{
                 .reg .b32 %t, %v, %w; .reg .pred %p;
+                mov.u32 %t, %ctaid.x; setp.ne.u32 %p, %t, 0; @%p ret;
                 mov.u32 %t, %tid.x; mov.u32 %w, %t; ld.global.u32 %v, [cell];
                 bar.warp.sync -1;
                 setp.{test}.u32 %p, %v, 100; @%p bra JOIN;

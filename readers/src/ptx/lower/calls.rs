@@ -39,7 +39,6 @@ impl<'a> Lowering<'a, '_> {
             parameters.push(Parameter {
                 name: declared.name.to_owned(),
                 bytes: start..end,
-                alignment: declared.alignment(),
                 ty,
                 is_pointer: declared.is_pointer || is_address,
                 ..Parameter::default()

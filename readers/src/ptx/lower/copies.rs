@@ -1,14 +1,12 @@
-//! Asynchronous copies (A2 to A6), and tensor maps built on the device (A15).
+//! Asynchronous copies (A2 to A6).
 
-use smallvec::smallvec;
 use warpsift_ir::*;
 
 use super::addresses::{SHARED_SPACES, WRITABLE_SPACES};
-use super::memory::{REDUCTIONS, SCOPES};
+use super::memory::REDUCTIONS;
 use super::operands::Arg;
 use super::tensor_memory::CTA_GROUPS;
-use super::values::{ZERO, operands_of};
-use super::warp::WHOLE_WARP;
+use super::values::ZERO;
 use super::{Lowered, Lowering};
 use crate::cursor::Parsed;
 use crate::ptx::syntax::Form;
@@ -26,33 +24,6 @@ const MODES: &[(&str, BoxMode)] = &[
 const BULK_ALIGNMENT: u8 = 16;
 /// Of a tensor's box in shared memory.
 const BOX_ALIGNMENT: u8 = 128;
-
-/// Where each field of a tensor map lies, and how many axes it has if it has any.
-const FIELDS: &[(&str, (usize, Option<i64>))] = &[
-    ("global_address", (TensorMap::ADDRESS_AT, None)),
-    ("rank", (TensorMap::RANK_AT, None)),
-    ("box_dim", (TensorMap::BOX_DIMS_AT, Some(5))),
-    ("global_dim", (TensorMap::DIMS_AT, Some(5))),
-    ("global_stride", (TensorMap::STRIDES_AT, Some(4))),
-    ("element_stride", (TensorMap::ELEMENT_STRIDES_AT, Some(5))),
-    ("elemtype", (TensorMap::ELEMENT_AT, None)),
-    ("interleave_layout", (TensorMap::INTERLEAVE_AT, None)),
-    ("swizzle_mode", (TensorMap::SWIZZLE_AT, None)),
-    ("swizzle_atomicity", (TensorMap::SWIZZLE_ATOM_AT, None)),
-    ("fill_mode", (TensorMap::FILL_AT, None)),
-];
-
-/// For a field that holds a code, which must be a constant: those that are modelled.
-fn codes(at: usize) -> Option<&'static [i64]> {
-    match at {
-        TensorMap::ELEMENT_AT => Some(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]),
-        TensorMap::INTERLEAVE_AT => Some(&[0]),
-        TensorMap::SWIZZLE_AT => Some(&[0, 1, 2, 3]),
-        TensorMap::SWIZZLE_ATOM_AT => Some(&[0, 1, 3]),
-        TensorMap::FILL_AT => Some(&[0, 1]),
-        _ => None,
-    }
-}
 
 /// A copy through the generic proxy of this many bytes, aligned to as many.
 pub fn small_copy(source: CopyEnd, to: Address, bytes: u8, completion: Completion) -> AsyncCopy {
@@ -278,65 +249,5 @@ impl<'a> Lowering<'a, '_> {
                     .error(term.text, "expected a tensor map and coordinates, as `[map, {x, y}]`"))
             }
         }
-    }
-
-    pub fn tensormap(&mut self) -> Lowered {
-        match self.qualifiers.require_any(&["replace", "cp_fenceproxy"])? {
-            "replace" => self.replace_field(),
-            _ => self.publish_tensor_map(),
-        }
-    }
-
-    fn replace_field(&mut self) -> Lowered {
-        self.qualifiers.require(&["tile", "b1024"])?;
-        let (at, axes) = self.qualifiers.one_of(FIELDS)?;
-        let space = self.space_among(&WRITABLE_SPACES[..3]);
-        let ty =
-            self.qualifiers.ty(&[if at < TensorMap::DIMS_AT { &["b64"] } else { &["b32"] }])?;
-        let terms = self.counted_operands(2 + usize::from(axes.is_some()))?;
-        let axis = match axes {
-            Some(_) => self.immediate(&terms[1], |axis| (0..5).contains(&axis))?,
-            None => 0,
-        };
-        let (map, inputs) =
-            (self.address(&terms[0], space)?, self.read(&terms[terms.len() - 1], ty)?);
-        if let Some(codes) = codes(at)
-            && !codes.contains(&self.immediate(&terms[1], |_| true)?)
-        {
-            return Err(self.error(terms[1].text, "this code is unknown or not modelled"));
-        }
-        // The hardware has room for a fifth stride, which no copy reads.
-        if axes.is_none_or(|axes| axis < axes) {
-            let address = self.advanced(map, ((at + axis as usize * ty.bytes()) as u32).into());
-            self.ir.emit(Op::Store { access: Access::plain(address, ty.bytes() as u8), inputs });
-        }
-        Ok(())
-    }
-
-    /// Each lane copies one word. The warp does this as one, so barriers stand on both sides.
-    fn publish_tensor_map(&mut self) -> Lowered {
-        self.qualifiers.require(&["global", "shared::cta", "tensormap::generic"])?;
-        self.qualifiers.require(&["release", "sync", "aligned"])?;
-        let scope = self.qualifiers.one_of(SCOPES)?;
-        let [to, from, bytes] = self.operands()?;
-        self.immediate(bytes, |bytes| bytes == TensorMap::BYTES as i64)?;
-        let ends = [self.address(from, Space::Shared)?, self.address(to, Space::Global)?];
-        let lane = self.ir.special(Special::Lane);
-        let offset = self.ir.word(IntegerOp::Mul, lane, 4);
-        let [from, to] = ends.map(|address| Access::plain(self.advanced(address, offset), 4));
-        let warp = Participants::Warp { members: smallvec![WHOLE_WARP] };
-        let together = Op::Barrier(Box::new(self.target_barrier(warp, Half::Both)?));
-        let word = self.ir.new_regs(1);
-        for op in [
-            together.clone(),
-            Op::Load { access: from, outputs: word.clone() },
-            Op::Store { access: to, inputs: operands_of(&word) },
-            together,
-            Op::ProxyFence(ProxyFence::TensorMapRelease(scope)),
-            Op::Fence(Fence::new(Order::Release, scope)),
-        ] {
-            self.ir.emit(op);
-        }
-        Ok(())
     }
 }

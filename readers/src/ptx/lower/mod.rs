@@ -27,6 +27,7 @@ mod scales;
 mod scopes;
 mod special;
 mod stack;
+mod tensor_maps;
 mod tensor_memory;
 mod tensor_products;
 mod values;

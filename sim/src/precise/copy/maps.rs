@@ -1,7 +1,7 @@
 //! Tensor maps: their fences, and a copy's read of one (A15).
 
 use warpsift_ir::address::SHARED_OFFSET_MASK;
-use warpsift_ir::{Address, Scope, TensorMap};
+use warpsift_ir::{Address, Scope, TensorMap, hardware_map};
 
 use super::*;
 use crate::Kind;
@@ -9,7 +9,7 @@ use crate::detect::{Conflict, Problem};
 use crate::order::Party;
 use crate::precise::plain::judging;
 use crate::precise::plain::line_parts;
-use crate::precise::{Context, address, operands, restrictions};
+use crate::precise::{Context, Halt, address, operands, restrictions};
 
 pub(in crate::precise) fn acquire_tensor_maps(
     cx: &mut Context,
@@ -84,7 +84,11 @@ pub(super) fn read_tensor_map(
         Target::Nowhere => return None,
     };
     let map = bytes.first_chunk().and_then(TensorMap::decode);
-    if map.is_none() {
+    let is_foreign = |it| hardware_map::is_layout_of(it) && hardware_map::decode(it).is_none();
+    if bytes.first_chunk().is_some_and(is_foreign) {
+        let what = "a tensor map in the GPU's own layout that is not a plain tiled one";
+        cx.steering.halt = Some(Halt::Unmodelled(cx.threads.actor(at, issued.lanes, pc), what));
+    } else if map.is_none() {
         restrictions::misuse(
             &mut cx.detector,
             cx.threads.actor(at, issued.lanes, pc),

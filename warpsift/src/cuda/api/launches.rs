@@ -5,7 +5,7 @@ use std::sync::Arc;
 use warpsift_device::{Answer, Code, Host, KernelId, KernelLaunch, Ordinal, Work, not_modelled};
 use warpsift_ir::{Kernel, Launch, volume};
 
-use super::{Call, Runtime, halves, hardware_maps};
+use super::{Call, Runtime, halves};
 
 const ATTRIBUTE_INTS: usize = 18;
 /// The keys of a driver's `extra` list.
@@ -114,10 +114,8 @@ impl Runtime<'_> {
     ) -> Answer<Work> {
         let id = self.kernel_on(gpu, handle)?;
         self.check_shape(id, asked)?;
-        let (cluster, mut arguments) = (self.check_cluster(id, asked)?, self.arguments(id, asked)?);
+        let (cluster, arguments) = (self.check_cluster(id, asked)?, self.arguments(id, asked)?);
         let kernel = self.device.kernel(id);
-        let parameters = &kernel.attributes().parameters;
-        hardware_maps::translate(&kernel.module.program, parameters, &mut arguments)?;
         let launch = Launch {
             cluster,
             arguments,

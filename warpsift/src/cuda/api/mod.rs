@@ -12,7 +12,6 @@ mod entry_points;
 mod errors;
 mod graph_nodes;
 mod graphs;
-mod hardware_maps;
 mod hip;
 mod kernels;
 mod launches;

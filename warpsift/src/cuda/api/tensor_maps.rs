@@ -6,12 +6,12 @@ use warpsift_ir::{Corners, TensorMap, Type};
 use super::{Call, Runtime};
 
 /// By `CUtensorMapDataType`.
-pub(super) const ELEMENTS: [Type; 13] = {
+const ELEMENTS: [Type; 13] = {
     use Type::*;
     [U8, U16, U32, I32, U64, I64, F16, F32, F64, Bf16, F32, Tf32, Tf32]
 };
 
-pub(super) fn padded<T: Copy, const N: usize>(values: &[T], padding: T) -> [T; N] {
+fn padded<T: Copy, const N: usize>(values: &[T], padding: T) -> [T; N] {
     std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(padding))
 }
 
