@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use warpsift_ir::{AtomicOp, Op, Operand, Ordering, Reg, Special, TensorOp};
+use warpsift_ir::{AtomicOp, Op, Operand, Ordering, Participants, Reg, Special, TensorOp};
 
 use super::flow::is_slot;
 use super::graph::register;
@@ -44,12 +44,30 @@ impl Code {
     /// waited for (T16). A side of a branch that never uses the value has nothing to get wrong, if the
     /// whole warp takes it.
     pub(super) fn reached_unsettled(&self, load: Pc) -> Vec<Pc> {
+        let uniform = self.uniform_invariants();
+        let is_uniform = |branch: usize| {
+            self.steps[branch].guard().is_some_and(|guard| uniform.contains(&guard.predicate))
+        };
+        let steps = self.meetings_before_use(load, is_uniform, |_| false);
+        // So has any such side, if its lanes release nothing until a barrier has gathered the warp.
+        let gathers = |step: &Step| matches!(step, Step::Op(Op::Barrier(barrier), None) if matches!(barrier.participants, Participants::Cta { .. }));
+        let is_harmless = !steps.is_empty()
+            && self.meetings_before_use(load, |_| true, |_| false).is_empty()
+            && self.meetings_before_use(load, is_uniform, gathers).is_empty();
+        if is_harmless { Vec::new() } else { steps }
+    }
+
+    /// Of the branches that `may_skip` picks, a side that never uses the value is not followed.
+    fn meetings_before_use(
+        &self,
+        load: Pc,
+        may_skip: impl Fn(usize) -> bool,
+        ends_path: impl Fn(&Step) -> bool,
+    ) -> Vec<Pc> {
         let (mut steps, load) = (Vec::new(), load as usize);
         let start = (load + 1, self.flow.writes[load].iter().copied().collect());
-        let uniform = self.uniform_invariants();
         let matters = |branch: usize, side, holders: &Holders| {
-            self.steps[branch].guard().is_none_or(|guard| !uniform.contains(&guard.predicate))
-                || !self.is_never_used((side, holders.clone()))
+            !may_skip(branch) || !self.is_never_used((side, holders.clone()))
         };
         self.follow_from(start, Some(load), Paths::All, matters, |pc, holders| {
             let is_input = || holds(holders, &self.flow.reads[pc]);
@@ -59,6 +77,7 @@ impl Code {
                 Step::Op(op, _) if op.tensor() == Some(&TensorOp::Wait { for_stores: false }) => {
                     return Path::Passes;
                 }
+                step if ends_path(step) => return Path::Passes,
                 Step::Op(op, _) if meets_tensor_loads(op) => steps.push(pc as Pc),
                 _ => {}
             }
