@@ -85,7 +85,17 @@ impl Detector<'_> {
             }
             old.bytes != 0
         });
+        // In CUTLASS all the lanes of a warp issue the same store, and one of them speaks for the rest.
+        let step = |it: &Record| (it.pc, it.cta, it.agent, it.time, it.bytes);
+        let (is_repeat, mut has_met_twin) = (!new.agent.is_warp() && new.current == 0, false);
         line.writes.retain(|old| {
+            let is_twin = is_repeat
+                && step(old) == step(&new)
+                && old.current == old.bytes
+                && old.lanes & new.lanes == 0;
+            if is_twin && std::mem::replace(&mut has_met_twin, true) {
+                return true;
+            }
             let is_ordered =
                 old.bytes & new.bytes != 0 && self.compare(now, old, &new, &[], None, &mut tainted);
             old.current &= !new.current;
