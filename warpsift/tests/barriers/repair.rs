@@ -213,3 +213,31 @@ fn a_repair_of_unrolled_code_holds_for_every_count_of_trips() {
         }
     }
 }
+
+#[test]
+fn a_load_of_tensor_memory_whose_wait_comes_too_late_gets_an_earlier_one() {
+    let text = "target sm_100
+global out: f32[32]
+kernel late block 160 {
+    shared base: u32
+    shared free: mbarrier
+    if tid == 0 { mbarrier_init(free, 32) }
+    if warp == 0 { tmem_alloc(base, 32) }
+    barrier cta
+    if warp == 0 {
+        tmem_store(base, 1.0)
+        tmem_wait(stores)
+        let value = tmem_load(base)
+        arrive(free)
+        tmem_wait(loads)
+        out[lane] = value
+    } else if warp == 4 {
+        wait(free, 0)
+        tmem_store(base, 2.0)
+        tmem_wait(stores)
+    }
+    barrier cta
+    if warp == 0 { tmem_free(base, 32) }
+}";
+    assert_eq!(changes(text), ["+tmem_wait(loads)"]);
+}

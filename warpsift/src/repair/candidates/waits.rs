@@ -52,19 +52,20 @@ impl<'a> Proposer<'a> {
 
     /// For an asynchronous first access: a lower count, then one more wait, and a barrier after it.
     pub(super) fn waits(&self) -> Vec<Candidate> {
-        let queue = match self.op(self.access(0)) {
+        let first = self.op(self.access(0));
+        // Its wait may also come too late, after the signal.
+        match first.and_then(Op::tensor) {
+            Some(TensorOp::Load { .. }) => return self.waits_for_transfer(false),
+            Some(TensorOp::Store { .. }) => return self.waits_for_transfer(true),
+            _ => {}
+        }
+        let queue = match first {
             _ if self.finding.cause != Some(Reason::InFlight) => return Vec::new(),
             Some(Op::Copy(copy)) => match copy.completion {
                 Completion::Group(queue) => queue,
                 Completion::Barrier(_) => return self.waits_for_a_phase(),
             },
-            Some(Op::Tensor(op)) => {
-                return match **op {
-                    TensorOp::Load { .. } => self.waits_for_transfer(false),
-                    TensorOp::Store { .. } => self.waits_for_transfer(true),
-                    _ => self.waits_for_commit(),
-                };
-            }
+            Some(Op::Tensor(_)) => return self.waits_for_commit(),
             _ => Queue::Matrix,
         };
         let is_wait = |op: &Op| matches!(op, Op::WaitGroups { queue: own, .. } if *own == queue);
