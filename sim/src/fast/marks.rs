@@ -1,6 +1,7 @@
 //! Which words of which lanes may be uninitialised (R3).
 //!
-//! A word is marked if any of its bytes is, so this marks all that the precise pass does.
+//! A word is marked if any of its bytes is, so this marks all that the precise pass does. Moves and
+//! permutations can leave a marked byte behind, as when half of a word is taken from it.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -11,21 +12,23 @@ use super::lanes::Lanes;
 use crate::code::{Computation, Pc};
 use crate::exec::Registers;
 
+const ALL_BYTES: u8 = 0b1111;
+
 pub struct Marks {
-    /// By plane: some lane is marked. Only then does its entry in `lanes` count.
-    any: Vec<bool>,
+    /// By plane: the bytes that are marked in some lane. With none, its entry in `lanes` is stale.
+    bytes: Vec<u8>,
     lanes: Vec<Lanes>,
     marked_planes: usize,
     /// A marked word has been used where it matters.
     is_used: Cell<bool>,
-    /// Steps that have selected among words of which some were marked.
+    /// Steps that have selected among words or bytes of which some were marked.
     pub choices: BTreeSet<Pc>,
 }
 
 impl Marks {
     pub fn new(planes: usize) -> Self {
         Marks {
-            any: vec![false; planes],
+            bytes: vec![0; planes],
             lanes: Vec::new(),
             marked_planes: 0,
             is_used: Cell::new(false),
@@ -35,14 +38,14 @@ impl Marks {
 
     pub fn reset(&mut self, undefined: &[Reg], threads: &Lanes) {
         if std::mem::take(&mut self.marked_planes) > 0 {
-            self.any.fill(false);
+            self.bytes.fill(0);
         }
         undefined.iter().for_each(|&reg| self.assign(reg, threads, threads));
     }
 
     #[inline(always)]
     pub fn any(&self, reg: Reg) -> bool {
-        self.any[reg.0 as usize]
+        self.bytes[reg.0 as usize] != 0
     }
 
     #[inline(always)]
@@ -72,14 +75,19 @@ impl Marks {
     }
 
     /// Of the lanes that were written, only those in `marked` now are.
-    #[inline(never)]
     pub fn assign(&mut self, reg: Reg, written: &Lanes, marked: &Lanes) {
-        let (index, now) = (reg.0 as usize, (self.of(reg) - *written) | (*marked & *written));
-        self.marked_planes -= usize::from(self.any[index]);
-        self.any[index] = !now.is_empty();
-        if self.any[index] {
+        self.assign_bytes(reg, written, marked, ALL_BYTES);
+    }
+
+    #[inline(never)]
+    fn assign_bytes(&mut self, reg: Reg, written: &Lanes, marked: &Lanes, bytes: u8) {
+        let (index, kept, new) = (reg.0 as usize, self.of(reg) - *written, *marked & *written);
+        let unless_empty = |lanes: Lanes, bytes: u8| if lanes.is_empty() { 0 } else { bytes };
+        self.marked_planes -= usize::from(self.any(reg));
+        self.bytes[index] = unless_empty(kept, self.bytes[index]) | unless_empty(new, bytes);
+        if self.any(reg) {
             self.lanes.resize(self.lanes.len().max(index + 1), Lanes::NONE);
-            self.lanes[index] = now;
+            self.lanes[index] = kept | new;
             self.marked_planes += 1;
         }
     }
@@ -108,7 +116,24 @@ impl Marks {
     #[inline(never)]
     fn spread(&mut self, pc: Pc, computation: &Computation, registers: &Registers, lanes: &Lanes) {
         let inputs = computation.inputs();
+        let mut bytes = ALL_BYTES;
         let marked = match (computation.op, inputs) {
+            (Arith::Move, &[from]) => {
+                bytes = self.bytes[from.0 as usize];
+                self.of(from)
+            }
+            (Arith::PermuteBytes, &[low, high, selector])
+                if let [first, others @ ..] = registers.plane(selector)
+                    && !self.any(selector)
+                    && others.iter().all(|other| other == first) =>
+            {
+                if self.of_any([low, high]).meets(lanes) {
+                    self.choices.insert(pc);
+                }
+                let both = self.bytes[low.0 as usize] | self.bytes[high.0 as usize] << 4;
+                bytes = (0..4).map(|to| (both >> (first >> (4 * to) & 7) & 1) << to).sum();
+                self.of_any([low, high])
+            }
             (Arith::Select, &[condition, if_true, if_false]) => {
                 if self.of_any([if_true, if_false]).meets(lanes) {
                     self.choices.insert(pc);
@@ -119,6 +144,8 @@ impl Marks {
             }
             _ => self.of_any(inputs.iter().copied()),
         };
-        computation.outputs().iter().for_each(|&output| self.assign(output, lanes, &marked));
+        for &output in computation.outputs() {
+            self.assign_bytes(output, lanes, &marked, bytes);
+        }
     }
 }

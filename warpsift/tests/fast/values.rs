@@ -1,5 +1,7 @@
 //! Uninitialised values, assertions, and what only the precise pass can run.
 
+use warpsift::Loader;
+use warpsift_readers::Input;
 use warpsift_sim::Doubt::*;
 use warpsift_sim::{Options, first_doubt};
 
@@ -134,4 +136,26 @@ fn giving_up_restores_memory_and_the_count_of_ctas() {
     assert_eq!(contents(&case), contents(&case_of(source)));
     assert!(case.job.buffers[1].unwritten.as_ref().unwrap().all());
     assert_eq!(options.monitor.ctas_done.load(std::sync::atomic::Ordering::Relaxed), 0);
+}
+
+#[test]
+fn the_written_half_of_a_word_can_be_taken_from_it() {
+    let doubt = |selector: &str| {
+        let text = format!(
+            ".version 8.0\n.target sm_90\n.address_size 64\n.global .u32 out[32];
+            .entry k() .reqntid 32 {{
+                .reg .b32 %t, %never, %half, %copy, %taken, %s; .reg .b64 %at, %offset;
+                mov.u32 %t, %tid.x; prmt.b32 %half, %t, %never, 0x5410; mov.b32 %copy, %half;
+                {selector}; prmt.b32 %taken, %t, %copy, %s;
+                mov.u64 %at, out; mul.wide.u32 %offset, %t, 4; add.u64 %at, %at, %offset;
+                st.global.u32 [%at], %taken;
+                ret;
+            }}"
+        );
+        let mut cases = Loader::default().load_text(&Input::new("k.ptx", &text)).unwrap();
+        first_doubt(&mut cases[0].job, &Options::default()).unwrap()
+    };
+    assert_eq!(doubt("mov.u32 %s, 0x5410"), None);
+    assert_eq!(doubt("mov.u32 %s, 0x6410"), Some(Uninitialised));
+    assert_eq!(doubt("add.u32 %s, %t, 0x5410"), Some(Uninitialised));
 }
