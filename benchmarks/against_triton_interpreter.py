@@ -29,6 +29,7 @@ import problems
 INTERPRETER = "interpreter"
 TARGETS = ["sm_80", "sm_90", "gfx942"]
 IDLE_CALL = "a call that does nothing, on three tensors of {} KiB"
+BATCH = 20
 
 
 def milliseconds(runner: str, launch: Callable[[], object], runs: int) -> float:
@@ -42,11 +43,18 @@ def milliseconds(runner: str, launch: Callable[[], object], runs: int) -> float:
     return min(once() for _ in range(runs))
 
 
-def idle_call(kibibytes: int, device: str = "cpu") -> Callable[[], object]:
+def idle_calls(kibibytes: int, device: str = "cpu") -> Callable[[], None]:
     """Each has other arguments, so that none is a repeat."""
     tensors = [torch.ones(kibibytes * 256, device=device) for _ in range(3)]
     lengths = itertools.count(0, -16)
-    return lambda: kernels.add[(1,)](*tensors, next(lengths), 32, num_warps=1)
+
+    def batch() -> None:
+        for _ in range(BATCH):
+            kernels.add[(1,)](*tensors, next(lengths), 32, num_warps=1)
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    return batch
 
 
 def measure(runner: str, scale: int, runs: int) -> dict[str, float]:
@@ -56,22 +64,15 @@ def measure(runner: str, scale: int, runs: int) -> dict[str, float]:
         times[workload.__name__] = milliseconds(runner, launch, runs)
         problems.verify(outputs, max(problems.tolerance(workload), 1e-3))
     for size in 4, 1024:
-        times[IDLE_CALL.format(size)] = milliseconds(runner, idle_call(size), 10 * runs)
+        times[IDLE_CALL.format(size)] = milliseconds(runner, idle_calls(size), 10 * runs) / BATCH
     return times
 
 
 def time_on_device() -> None:
     """Under `warpsift run`, where another process does the work, so this is wall time."""
     for size in 4, 512 << 10:
-        launch = idle_call(size, "cuda")
-
-        def batch(launch: Callable[[], object] = launch) -> None:
-            for _ in range(20):
-                launch()
-            torch.cuda.synchronize()
-
-        least = min(timeit.repeat(batch, number=1, repeat=50))
-        print(f"On the device, {IDLE_CALL.format(size)}: {1000 * least / 20:.2f} ms")
+        least = min(timeit.repeat(idle_calls(size, "cuda"), number=1, repeat=50))
+        print(f"On the device, {IDLE_CALL.format(size)}: {1000 * least / BATCH:.2f} ms")
 
 
 def in_own_process(runner: str) -> dict[str, float]:
