@@ -30,7 +30,8 @@ FOR_TESTS = ["transformers==5.27.*", "pytest-xdist", "pytest-timeout", "expectte
 SERVERS = ["vllm==0.36.0", "sglang==1.0.1", "torchvision==0.29.*", "xgrammar==0.2.9"]
 FOR_SERVERS = """aiohttp apache-tvm-ffi blake3 cachetools cbor2 cloudpickle einops fastapi ipython
     meteorjson msgspec nvidia-ml-py openai oss-harmony pillow prometheus-client protobuf psutil
-    py-cpuinfo pybase64 pyzmq requests""".split()
+    py-cpuinfo pybase64 pyzmq requests uvloop llguidance partial-json-parser jsonschema
+    mistral-common python-json-logger ijson tiktoken""".split()
 #: Seconds for each launch, and for each test.
 LIMITS = ["--warpsift-flags=--time-limit 15 --jobs 1", "--timeout=60"]
 
