@@ -25,7 +25,8 @@ impl Product {
                 || (0..groups).any(|group| it.has_huge(it.b, cells, (quarter, group)))
         });
         let is_sparse = self.metadata.is_some();
-        if !could_overflow && !(is_sparse && self.sums.is_float() && !are_finite(b)) {
+        let could_skip_infinity = is_sparse && self.sums.is_float() && !are_finite(b);
+        if !could_overflow && !could_skip_infinity {
             return None;
         }
         let ones = || vec![[1.0; QUARTER]];

@@ -79,7 +79,7 @@ impl Lowering<'_, '_> {
         self.emit_if(is_ours, store);
         for (field, value) in fields {
             let (access, old) = (self.word_of_map(map, field), self.zeroed_reg());
-            self.emit_if(is_hardware, Op::Load { access: access.clone(), outputs: smallvec![old] });
+            self.emit_if(is_hardware, Op::Load { access, outputs: smallvec![old] });
             let moved = self.ir.word(ShiftLeft, value, field.first);
             let (new, kept) =
                 (self.ir.word(And, moved, field.mask()), self.ir.word(And, old, !field.mask()));
