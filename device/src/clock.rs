@@ -18,7 +18,7 @@ impl Clock {
         self.0.binary_search_by_key(&stream, |stamp| stamp.stream)
     }
 
-    pub(crate) fn of(&self, stream: Handle) -> u64 {
+    pub fn of(&self, stream: Handle) -> u64 {
         self.find(stream).map_or(0, |index| self.0[index].number)
     }
 

@@ -47,6 +47,18 @@ impl Bytes {
         meeting.map(move |own| own.start.max(range.start)..own.end.min(range.end))
     }
 
+    pub fn without(&self, other: &Bytes) -> Bytes {
+        let mut parts = Vec::new();
+        for range in self.ranges() {
+            let mut start = range.start;
+            for cut in other.within(range.clone()) {
+                parts.push(std::mem::replace(&mut start, cut.end)..cut.start);
+            }
+            parts.push(start..range.end);
+        }
+        parts.into_iter().collect()
+    }
+
     pub fn first_shared(&self, other: &Bytes) -> Option<u64> {
         let (few, many) = if self.0.len() < other.0.len() { (self, other) } else { (other, self) };
         few.ranges().find_map(|range| many.within(range).next()).map(|range| range.start)
@@ -93,5 +105,12 @@ mod tests {
         assert_eq!(rows(0, 8).first_shared(&rows(8, 8)), None);
         assert_eq!(rows(0, 9).first_shared(&rows(8, 8)), Some(8));
         assert_eq!(Bytes::from_iter([5..9, 0..20, 20..21, 30..30]).0.pop(), Some(0..21));
+    }
+
+    #[test]
+    fn bytes_are_cut_from_the_ends_and_the_middle_of_a_range() {
+        let (all, cuts) =
+            (Bytes::from_iter([0..10, 20..30]), Bytes::from_iter([0..2, 4..5, 8..22]));
+        assert_eq!(all.without(&cuts).0, [2..4, 5..8, 22..30]);
     }
 }

@@ -53,10 +53,13 @@ pub struct Graphs {
 }
 
 /// One launch, as it is lowered.
+#[derive(Default)]
 struct Lowering {
     chains: Vec<Handle>,
     /// The number of the last task of each chain that is in use.
     ends: Vec<u64>,
+    /// The chain that is kept for a dependent launch, since it overlaps only within its own.
+    reserved: HashMap<Handle, usize>,
 }
 
 impl Graph {
@@ -74,6 +77,17 @@ impl Graph {
     /// Each edge, from the earlier node to the later.
     pub fn edges(&self) -> impl Iterator<Item = (Handle, Handle)> {
         self.nodes.iter().flat_map(|(&to, node)| node.after.iter().map(move |&from| (from, to)))
+    }
+
+    /// By node: the dependent launch that comes just after it.
+    fn dependents(&self) -> HashMap<Handle, Handle> {
+        let dependent = |(&handle, node): (&Handle, &Node)| match &node.step {
+            Step::Work(Work::Kernel(it)) if it.launch.dependent && node.is_enabled => {
+                Some((*node.after.first()?, handle))
+            }
+            _ => None,
+        };
+        self.nodes.iter().rev().filter_map(dependent).collect()
     }
 
     /// The indices of its nodes, each after those that it follows.
@@ -221,7 +235,7 @@ impl<H: Host> Device<H> {
         let mut start = self.streams.now(stream)?;
         let Instance { graph, last_launch, chains } = self.graphs.instance(instance)?;
         start.join(last_launch);
-        let mut lowering = Lowering { chains: std::mem::take(chains), ends: Vec::new() };
+        let mut lowering = Lowering { chains: std::mem::take(chains), ..Lowering::default() };
         let graph = graph.clone();
         let end = self.lower(&graph, &start, &mut lowering)?;
         let instance = self.graphs.instance(instance)?;
@@ -233,13 +247,17 @@ impl<H: Host> Device<H> {
     /// Returns what has ended once all the graph's nodes have.
     fn lower(&mut self, graph: &Graph, start: &Clock, lowering: &mut Lowering) -> Answer<Clock> {
         let (mut ends, mut all) = (vec![Clock::default(); graph.nodes.len()], start.clone());
+        let dependents = graph.dependents();
         for index in graph.in_order()? {
-            let (node, mut clock) = (&graph.nodes[index], start.clone());
+            let (handle, node) = graph.nodes.get_index(index).expect("the order is of its nodes");
+            let mut clock = start.clone();
             let earlier = node.after.iter().filter_map(|it| graph.nodes.get_index_of(it));
             earlier.for_each(|earlier| clock.join(&ends[earlier]));
             match &node.step {
                 Step::Work(work) if node.is_enabled => {
-                    let chain = self.chain_after(&clock, lowering);
+                    let reserved = lowering.reserved.remove(handle);
+                    let chain = reserved.unwrap_or_else(|| self.chain_after(&clock, lowering));
+                    lowering.reserved.extend(dependents.get(handle).map(|&next| (next, chain)));
                     let stamp = self.streams.new_stamp(lowering.chains[chain]);
                     lowering.ends[chain] = stamp.number;
                     self.enqueue(stamp, clock.clone(), node.gpu, work.clone())?;
@@ -262,14 +280,19 @@ impl<H: Host> Device<H> {
     }
 
     /// A chain whose last task a node follows, or else a new one.
-    fn chain_after(&mut self, clock: &Clock, Lowering { chains, ends }: &mut Lowering) -> usize {
-        let is_followed = |(&chain, &end): (&Handle, &u64)| clock.of(chain) >= end;
-        chains.iter().zip(&*ends).position(is_followed).unwrap_or_else(|| {
+    fn chain_after(&mut self, clock: &Clock, lowering: &mut Lowering) -> usize {
+        let Lowering { chains, ends, reserved } = lowering;
+        let is_free = |&at: &usize| {
+            clock.of(chains[at]) >= ends[at] && reserved.values().all(|&kept| kept != at)
+        };
+        let chain = (0..ends.len()).find(is_free).unwrap_or_else(|| {
             if chains.len() == ends.len() {
                 chains.push(self.streams.new_handle());
             }
             ends.push(0);
             ends.len() - 1
-        })
+        });
+        self.queue.prevent_overlap(chains[chain]);
+        chain
     }
 }

@@ -67,7 +67,7 @@ fn within<T>(limit: Option<Duration>, options: &Options, work: impl FnOnce(&Opti
 pub fn short_name(launch: &Launch) -> &str {
     let name = &launch.module.program.function(launch.kernel).name;
     let local = name.trim_start_matches("void ").trim_start_matches("(anonymous namespace)::");
-    let stem = local.split(['<', '(']).next().unwrap_or(local);
+    let stem = local.split(['<', '(', '[']).next().unwrap_or(local);
     stem.rsplit([':', ' ']).find(|part| !part.is_empty()).unwrap_or(name)
 }
 

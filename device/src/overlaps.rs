@@ -26,12 +26,11 @@ const MOST_NEW_SUSPECTS: usize = 512;
 type Part = (u64, u64, Option<Vec<u8>>);
 
 fn parts_of(transfer: &Transfer, footprint: &Footprint, buffers: &[Buffer]) -> Vec<Part> {
-    let mut parts = Vec::new();
+    // Its stand-in would race with itself on bytes that it both read and wrote.
+    let (reads, mut parts) = (footprint.reads.without(&footprint.writes), Vec::new());
     for buffer in buffers {
         let whole = buffer.address..buffer.address + buffer.bytes.len() as u64;
-        parts.extend(
-            footprint.reads.within(whole.clone()).map(|it| (it.start, it.end - it.start, None)),
-        );
+        parts.extend(reads.within(whole.clone()).map(|it| (it.start, it.end - it.start, None)));
         for range in footprint.writes.within(whole.clone()) {
             let bytes = &buffer.bytes
                 [(range.start - whole.start) as usize..(range.end - whole.start) as usize];

@@ -66,6 +66,11 @@ impl Queue {
         self.tasks.len()
     }
 
+    /// The stream's next kernel starts after its last one has ended, even as a dependent launch.
+    pub fn prevent_overlap(&mut self, stream: Handle) {
+        self.last_kernels.remove(&stream);
+    }
+
     /// The checked ones, which something ahead of them holds up.
     pub fn untried_kernels(&self) -> impl Iterator<Item = &KernelLaunch> {
         let untried =
@@ -277,6 +282,11 @@ impl<H: Host> Device<H> {
         self.advance()?;
         let is_behind = self.queue.tasks.iter().any(|queued| until.covers(queued.task.stamp));
         if is_behind { Err(Failure::Blocked) } else { Ok(()) }
+    }
+
+    /// Whether some work on the allocation at this address may outlast all that a clock covers.
+    pub fn is_used_beyond(&mut self, address: u64, clock: &Clock) -> Answer<bool> {
+        self.advance().map(|()| self.history.users.has_beyond(address, clock))
     }
 
     /// The host waits for all that a clock covers.

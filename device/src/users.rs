@@ -6,9 +6,9 @@ use std::ops::RangeInclusive;
 use hashbrown::HashMap;
 use rangemap::RangeMap;
 
-use crate::Handle;
 use crate::footprint::{Bytes, Footprint};
 use crate::task::Task;
+use crate::{Clock, Handle};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Class {
@@ -96,18 +96,29 @@ impl Users {
         self.groups.range((group, first)..=(group, last)).rev().map(|entry| entry.1)
     }
 
+    /// Those that use a buffer.
+    fn groups_of(&self, buffer: u64) -> impl Iterator<Item = Group> {
+        let next = |&Group(buffer, class, writes, stream): &Group| {
+            self.first_from(Group(buffer, class, writes, stream + 1))
+        };
+        let first = self.first_from(Group(buffer, Class::CheckedKernel, false, 0));
+        std::iter::successors(first, next).take_while(move |group| group.0 == buffer)
+    }
+
+    /// Whether a task that a clock does not cover uses a buffer.
+    pub fn has_beyond(&self, buffer: u64, clock: &Clock) -> bool {
+        self.groups_of(buffer).any(|it| self.of(it, clock.of(it.3) + 1..=u64::MAX).next().is_some())
+    }
+
     /// The groups that share a buffer with a task, where either writes and either is a checked
     /// kernel. With each, the first number that the task does not follow.
     pub fn rivals(&self, task: &Task, footprint: &Footprint) -> Vec<(Group, u64)> {
         let (mut rivals, is_checked) = (Vec::new(), class_of(task) == Class::CheckedKernel);
         for &(buffer, writes) in &footprint.buffers {
-            let mut next = Group(buffer, Class::CheckedKernel, false, 0);
-            while let Some(group) = self.first_from(next).filter(|group| group.0 == buffer) {
-                let Group(_, class, they_write, stream) = group;
+            for group @ Group(_, class, they_write, stream) in self.groups_of(buffer) {
                 if (writes || they_write) && (is_checked || class == Class::CheckedKernel) {
                     rivals.push((group, task.last_followed(stream) + 1));
                 }
-                next = Group(buffer, class, they_write, stream + 1);
             }
         }
         rivals

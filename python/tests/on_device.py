@@ -48,6 +48,7 @@ def on_side(work, waits=True):
         lambda x: x.clone().permute(2, 0, 3, 1)[::2, ::2, ::2, ::2].neg_()._base,
         lambda x: torch.add(x, 1, out=x.new_empty(0)),
         lambda x: x[x > 0.5],
+        lambda x: torch._foreach_norm([x.half(), x * 1e5]),
         lambda x: torch.complex(x, x).conj()[0, 0] @ torch.complex(x, -x)[0, 0].T,
         lambda x: torch.nn.functional.conv2d(x, x[:2, :, :2, :2]),
         lambda x: torch.nn.functional.scaled_dot_product_attention(x, x, x),
@@ -100,7 +101,13 @@ def half_written(dtype=torch.float32):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.half, torch.int8])
 @pytest.mark.parametrize(
     "change",
-    [lambda x: x.t().contiguous(), lambda x: (x * 2).float(), lambda x: x.amax(1).repeat(8)],
+    [
+        lambda x: x.t().contiguous(),
+        lambda x: (x * 2).float(),
+        lambda x: x.amax(1).repeat(8),
+        lambda x: x.clamp(max=0),
+        lambda x: (x.t() == 5).float(),
+    ],
 )
 def test_unwritten_elements_pass_through_operators(change, dtype):
     bump[(1,)](change(half_written(dtype)), zeros(), 128)
@@ -145,14 +152,84 @@ def test_two_streams_may_share_a_storage_but_no_element():
     assert x.sum() == 192
 
 
-@pytest.mark.parametrize("is_recorded", [True, pytest.param(False, marks=finds("race"))])
-def test_a_tensor_that_another_stream_uses_needs_record_stream(is_recorded):
+@pytest.mark.parametrize(
+    "recorded", ["side", *(pytest.param(it, marks=finds("race")) for it in ("own", None))]
+)
+def test_a_tensor_that_another_stream_uses_needs_record_stream(recorded):
     x, out = zeros(), zeros()
     side = on_side(lambda x=x: bump[(1,)](x, out, 128))
-    if is_recorded:
-        x.record_stream(side)
+    if recorded:
+        x.record_stream(side if recorded == "side" else torch.cuda.current_stream())
     del x
+    empty()
     side.synchronize()
+
+
+def test_a_wait_before_the_next_allocation_does_as_well():
+    x, out = zeros(), zeros()
+    side = on_side(lambda x=x: bump[(1,)](x, out, 128))
+    del x
+    torch.cuda.current_stream().wait_stream(side)
+    assert out.sum() == 128
+
+
+@finds("race")
+def test_a_large_operator_in_place_races_with_a_kernel():
+    x, out = zeros(1 << 16), zeros()
+    on_side(lambda: bump[(1,)](x, out, 128))
+    x.add_(1)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: torch.equal(x, x),
+        torch.nonzero,
+        lambda x: x[x > 0],
+        pytest.param(lambda x: x[x.long()], marks=finds("race")),
+    ],
+)
+def test_an_operator_waits_if_the_host_needs_its_answer(use):
+    x = zeros()
+    on_side(lambda: use(x.add_(1) * 2))
+    x.mul_(2)
+
+
+def test_batch_norm_only_reads_its_statistics_after_training():
+    norm, x = torch.nn.BatchNorm1d(2, device="cuda").eval(), zeros(4, 2)
+    on_side(lambda: norm(x))
+    assert norm(x).sum() == 0
+
+
+@pytest.mark.parametrize(
+    "mix", [lambda x: x + x.cpu(), lambda x: x.cpu().add_(x), lambda x: x.half() @ x]
+)
+def test_an_operator_refuses_what_it_does_on_a_gpu(mix):
+    with pytest.raises(RuntimeError, match="same (device|dtype)"):
+        mix(zeros(4, 4))
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
+def test_a_recurrent_layer_has_the_hosts_values_and_gradients(kind, bias):
+    def run(layer, x):
+        y = layer(x.requires_grad_())[0]
+        return y, torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])
+
+    layer, x = kind(3, 4, bias=bias), torch.rand(5, 2, 3)
+    expected = run(layer, x.clone())
+    assert_close(run(layer.cuda(), x.cuda()), expected, check_device=False)
+
+
+@finds("race")
+def test_pinned_memory_is_read_late_by_a_copy_to_a_view():
+    pinned = torch.zeros(128).pin_memory()
+    zeros(256)[::2].copy_(pinned, non_blocking=True)
+    pinned.numpy()[5] = 1
+
+
+def test_the_summary_of_memory_can_be_printed():
+    assert "Allocated memory" in torch.cuda.memory_summary()
 
 
 @triton.jit
@@ -218,8 +295,11 @@ def hang(flag):
 
 
 @finds("deadlock")
-def test_a_hang_ends_only_its_own_test():
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_hang_ends_only_its_own_test(waits):
     hang[(1,)](zeros(1, dtype=torch.int32))
+    if waits:
+        torch.cuda.synchronize()
 
 
 @finds("race")

@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,7 +40,12 @@ def test_a_frameworks_race_is_found_at_its_line(python, script):
 
 
 @pytest.mark.parametrize(
-    ("words", "status"), [(["warpsift", "run"], 2), (["pytest", "--warpsift"], 1)]
+    ("words", "status"),
+    [
+        (["warpsift", "run"], 2),
+        (["warpsift", "run", "--", sys.executable], 2),
+        (["pytest", "--warpsift"], 1),
+    ],
 )
 def test_a_run_that_checks_nothing_fails(python, words, status):
     done = python(*words, "test_idle.py", files={"test_idle.py": "def test_idle(): pass"})

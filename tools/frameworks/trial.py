@@ -25,13 +25,19 @@ TORCHAO_TESTS = [
     "test/prototype/blockwise_fp8_training/test_blockwise_linear.py",
     "test/prototype/moe_training/test_kernels.py",
 ]
-FOR_TESTS = ["transformers==5.27.*", "pytest-xdist", "pytest-timeout", "expecttest", "parameterized"]
+FOR_TESTS = [
+    "transformers==5.27.*",
+    "pytest-xdist",
+    "pytest-timeout",
+    "expecttest",
+    "parameterized",
+]
 #: Without their own dependencies, which hold other builds of torch.
 SERVERS = ["vllm==0.36.0", "sglang==1.0.1", "torchvision==0.29.*", "xgrammar==0.2.9"]
 FOR_SERVERS = """aiohttp apache-tvm-ffi blake3 cachetools cbor2 cloudpickle einops fastapi ipython
     meteorjson msgspec nvidia-ml-py openai oss-harmony pillow prometheus-client protobuf psutil
     py-cpuinfo pybase64 pyzmq requests uvloop llguidance partial-json-parser jsonschema
-    mistral-common python-json-logger ijson tiktoken""".split()
+    mistral-common python-json-logger ijson tiktoken"""
 #: Seconds for each launch, and for each test.
 LIMITS = ["--warpsift-flags=--time-limit 15 --jobs 1", "--timeout=60"]
 
@@ -53,13 +59,17 @@ class Trial:
         log = self.folder / f"{name}.log"
         with log.open("w") as file:
             command = [sys.executable, "-m", *map(str, words)]
-            subprocess.run(command, cwd=root, env=environment, stdout=file, stderr=file, check=False)
+            subprocess.run(
+                command, cwd=root, env=environment, stdout=file, stderr=file, check=False
+            )
         return log.read_text()
 
     def suite(self, name: str, root: Path, tests: list[str]) -> str:
         results = self.folder / f"{name}.xml"
         options = ["-p", "smallest_shapes", "-o", "addopts=", f"-n{self.workers}", "--tb=short"]
-        self.python(name, root, "pytest", "--warpsift", *LIMITS, *options, f"--junitxml={results}", *tests)
+        self.python(
+            name, root, "pytest", "--warpsift", *LIMITS, *options, f"--junitxml={results}", *tests
+        )
         counts = collections.Counter(map(outcome, ElementTree.parse(results).iter("testcase")))
         return ", ".join(f"{count} {what}" for what, count in counts.most_common())
 
@@ -84,7 +94,7 @@ class Trial:
         return self.script("training", "training_step.py")
 
     def serving(self) -> str:
-        self.install(*FOR_TESTS, *FOR_SERVERS)
+        self.install(*FOR_TESTS, *FOR_SERVERS.split())
         self.install("--no-deps", *SERVERS)
         return self.suite("serving", self.folder, [str(HERE / "tests" / "serving_races.py")])
 
@@ -102,7 +112,9 @@ def outcome(case: ElementTree.Element) -> str:
 
 def main() -> None:
     names = ["liger", "torchao", "training", "serving"]
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("folder", type=Path)
     parser.add_argument("trials", nargs="*", help=f"any of {', '.join(names)}; by default, all")
     parser.add_argument("--workers", type=int, default=os.cpu_count())

@@ -17,6 +17,8 @@ def install() -> None:
     allocator.install()
     operators.install()
     graphs.install()
+    # Tests sleep to provoke a race, which is found without.
+    torch._C._cuda_sleep = lambda cycles: None
     # cuDNN has a static runtime, and the fused kernels have no twins on the CPU.
     torch._C._set_cudnn_enabled(False)
     for backend in "flash", "mem_efficient", "cudnn", "math":

@@ -31,8 +31,20 @@ def _allocate(size: int, device: int, stream: int) -> int:
 
 def _statistics(device: int) -> dict[str, Any]:
     free, total = torch.cuda.mem_get_info(device)
-    counts = {"all": {"current": total - free, "peak": max(_peak_bytes[device], total - free)}}
-    return {f"{kind}_bytes": counts for kind in ("allocated", "reserved", "active", "requested")}
+    used = {"current": total - free, "peak": max(_peak_bytes[device], total - free)}
+
+    def pools(**counts: int) -> dict[str, Any]:
+        zeros = dict.fromkeys(("current", "peak", "allocated", "freed"), 0)
+        return {"all": zeros | counts, "large_pool": zeros | counts, "small_pool": zeros}
+
+    return {
+        **{f"{it}_bytes": pools(**used) for it in ("allocated", "reserved", "active", "requested")},
+        # What only a caching allocator has is zero.
+        **dict.fromkeys(("allocation", "segment", "active"), pools()),
+        **dict.fromkeys(("inactive_split", "inactive_split_bytes"), pools()),
+        **dict.fromkeys(("oversize_allocations", "oversize_segments"), pools()["all"]),
+        **dict.fromkeys(("num_alloc_retries", "num_ooms"), 0),
+    }
 
 
 def _address(function: Any) -> int:

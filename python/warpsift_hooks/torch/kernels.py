@@ -7,14 +7,15 @@ from typing import Any
 
 import torch
 
+from . import recurrent
 from .views import mapped, tensors_in
 
 Kernel = Callable[..., Any]
 
 #: On the CPU these sum 16-bit floats less exactly than CUDA does, or far more slowly than singles.
 _ACCUMULATES = re.compile(
-    r"(add|badd|addb|b)?mm_?|(add)?mv_?|v?dot|convolution.*|.*_norm(_backward|_legit)?|cum(sum|prod)_?"
-    r"|_(log_)?softmax.*|embedding_dense_backward|nll_loss.*|(avg_pool|_?upsample_).*"
+    r"(add|badd|addb|b)?mm_?|(add)?mv_?|v?dot|convolution.*|(?!_foreach).*_norm(_backward|_legit)?"
+    r"|cum(sum|prod)_?|_(log_)?softmax.*|embedding_dense_backward|nll_loss.*|(avg_pool|_?upsample_).*"
 )
 _NORM = re.compile(r".*(layer|batch|rms)_norm.*")
 _default_generator = threading.Lock()
@@ -63,14 +64,14 @@ def _widened(operator: Any, kernel: Kernel, values: Any, named: Any) -> Any:
 
 def written_by(operator: Any, values: Any, named: Any) -> list[Any]:
     """The tensors that an operator may change."""
-    written = []
-    for at, argument in enumerate(operator._schema.arguments):
-        # The schemas of batch norm do not own up to its running statistics.
-        if argument.is_write or (
-            argument.name.startswith("running_") and "backward" not in operator._opname
-        ):
-            written += tensors_in(values[at] if at < len(values) else named.get(argument.name))
-    return written
+    arguments = operator._schema.arguments
+    given = {argument.name: value for argument, value in zip(arguments, values)} | named
+    # The schemas of batch norm do not say when it updates its running statistics.
+    updates = given.get("training", not re.search("backward|no_", operator._opname))
+    names = [
+        it.name for it in arguments if (updates if it.name.startswith("running_") else it.is_write)
+    ]
+    return tensors_in([given.get(name) for name in names])
 
 
 def _product_of_type(operator: Any) -> Kernel:
@@ -115,7 +116,9 @@ def with_numbers(operator: Any) -> Kernel:
     """A number that torch has wrapped as a tensor reaches Python as a number again. Then only another
     overload takes it."""
     arguments = operator._schema.arguments
-    places = [at for at, it in enumerate(arguments) if str(it.type) == "Tensor" and not it.kwarg_only]
+    places = [
+        at for at, it in enumerate(arguments) if str(it.type) == "Tensor" and not it.kwarg_only
+    ]
     if torch._C._should_allow_numbers_as_tensors(operator._opname):
         return operator
 
@@ -126,6 +129,9 @@ def with_numbers(operator: Any) -> Kernel:
     return call
 
 
+_WRITTEN_HERE: dict[str, Kernel] = {"_scaled_mm": _scaled_product, **recurrent.KERNELS}
+
+
 def kernel_of(operator: Any) -> Kernel:
     """It takes and gives tensors on the host."""
     name, overload = operator._opname, operator._overloadname
@@ -133,8 +139,9 @@ def kernel_of(operator: Any) -> Kernel:
         return _product_of_type(operator)
     if name in ("_softmax", "_log_softmax"):
         return _softmax(operator)
-    own = _scaled_product if name == "_scaled_mm" else with_numbers(operator)
-    if not torch._C._dispatch_has_computed_kernel_for_dispatch_key(operator.name(), "CPU"):
+    own = _WRITTEN_HERE.get(name) or with_numbers(operator)
+    has_kernel = torch._C._dispatch_has_computed_kernel_for_dispatch_key(operator.name(), "CPU")
+    if not has_kernel and name not in _WRITTEN_HERE:
         own = torch._decomp.decomposition_table.get(operator, own)
     accumulates = _ACCUMULATES.fullmatch(name)
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from ..device import callers, stand_in
-from . import graphs
+from . import graphs, refusals
 from .tasks import Task
 from .tracing import untraced
-from .views import View
+from .views import View, tensors_in
 
 #: They launch no kernel.
 _KEPT = {
@@ -49,10 +49,26 @@ def _operator(name: str) -> Any:
 @untraced
 def _run(name: str, /, *values: Any, **named: Any) -> Any:
     __tracebackhide__ = True
+    operator = _operator(name)
     with torch._C.DisableTorchFunction():
+        refusals.check(operator, values, named)
         if graphs.is_capturing():
-            return graphs.defer(_operator(name), values, named)
-        return Task(_operator(name), values, named).run()
+            return graphs.defer(operator, values, named)
+        task = Task(operator, values, named)
+        if _waits_for_a_shape(operator, values, named):
+            task.wait()
+        results = task.run()
+        if torch.Tag.data_dependent_output in operator.tags:
+            task.wait()
+        return results
+
+
+def _waits_for_a_shape(operator: Any, values: Any, named: Any) -> bool:
+    """Such as `nonzero`, whose result's size the host must know before it can launch the rest."""
+    if operator._opname == "index":
+        masks = (it for it in tensors_in(values[1]) if it.dtype in (torch.bool, torch.uint8))
+        return any(mask.is_cuda for mask in masks)
+    return torch.Tag.dynamic_output_shape in operator.tags and named.get("output_size") is None
 
 
 @untraced
@@ -65,7 +81,8 @@ def _copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
             return _operator("copy_").redispatch(_HOST, target, source, non_blocking)
         if target.is_cuda and source.is_cuda:
             return _run("copy_", target, source)
-        staged = torch.empty(target.shape, dtype=target.dtype, device=source.device).copy_(source)
+        # This is the source itself if it needs no change, and then it must last until the copy ends.
+        staged = source.to(target.dtype).resolve_conj().resolve_neg().expand_as(target).contiguous()
         if _is_bytewise(target, staged):
             return _copy(target, staged, non_blocking)
         return target.copy_(staged.to(target.device, non_blocking=non_blocking and target.is_cuda))

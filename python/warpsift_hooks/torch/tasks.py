@@ -15,6 +15,8 @@ from .views import View, mapped, tensors_in
 _OVERWRITES = re.compile(
     r"(_foreach_)?(copy|fill|zero)_|(bernoulli|cauchy|exponential|geometric|log_normal|normal|random|uniform)_"
 )
+#: Few values would tell that their results depend on an unwritten element.
+_COMPARES = re.compile(r"(eq|ne|lt|le|gt|ge)_?")
 _kernel_of = functools.cache(kernel_of)
 
 
@@ -103,7 +105,12 @@ class Task:
             kernel = seeded(kernel, self._generator or torch.cuda.default_generators[self._index])
         reads = [place for place in self._read if self._views[place].bytes]
         gaps = self._fetch(reads, is_deferred)
-        further = unwritten.variants(self._views, gaps, set(self._written)) if gaps else []
+        compares = _COMPARES.fullmatch(self._operator._opname)
+        further = (
+            unwritten.variants(self._views, gaps, set(self._written))
+            if gaps and not compares
+            else []
+        )
         tensors = [view.host for view in self._views]
         described = [self._views[place].described() for place in reads]
         results = self._call(kernel, tensors)
@@ -111,15 +118,20 @@ class Task:
         placed = self._allocate(outputs) if planned is None else planned
         views = [View(tensor, output) for tensor, output in zip(placed, outputs, strict=True)]
         bits: list[Any] = [None] * len(views)
-        if further:
+        if gaps:
             runs: Any = [lambda it=it: self._outputs(self._call(kernel, it), it) for it in further]
             masks = unwritten.differences(outputs, runs)
+            for place in gaps if compares else ():
+                masks[0] |= unwritten.shaped(self._views[place], gaps[place])
             bits = [
                 unwritten.bits_of(view, it) if it.any() else None for view, it in zip(views, masks)
             ]
         writes = [view.described(own) for view, own in zip(views, bits) if view.bytes]
         self._finish(described, writes, is_deferred)
         return self._returned(results, tensors, outputs, placed)
+
+    def wait(self) -> None:
+        torch.cuda.current_stream(self._index).synchronize()
 
     def _fetch(self, places: list[int], is_deferred: bool) -> dict[int, Any]:
         """Fills those views. Returns the unwritten elements of the ones that have any."""

@@ -12,8 +12,8 @@ import torch
 from .views import View
 
 #: They start as zeros. Each type can hold these, or keeps their bits.
-_OTHER_FLOATS = (float("nan"), 224.0)
-_OTHER_INTEGERS = (1, 127)
+_OTHER_FLOATS = (float("nan"), 224.0, -224.0)
+_OTHER_INTEGERS = (1, 127, -1)
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -33,6 +33,11 @@ def elements_of(view: View, bits: Any) -> Any:
     """For each of the host's elements in the order of memory, whether a byte of it is unwritten."""
     of_bytes = (bits[:, None] & _weights()).ne(0).flatten()[: view.bytes]
     return of_bytes.view(-1, view.host.element_size()).any(1)
+
+
+def shaped(view: View, elements: Any) -> Any:
+    """What `elements_of` gives, in the view's shape."""
+    return elements.as_strided(view.host.shape, view.host.stride())
 
 
 def bits_of(view: View, unwritten: Any) -> Any:

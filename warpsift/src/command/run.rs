@@ -87,6 +87,8 @@ pub fn run(mut arguments: Arguments) -> Result<u8, InputError> {
         arguments.program = arguments.arguments.remove(0);
     }
     let is_script = has_extension(&arguments.program, &["py"]);
+    let file_name = Path::new(&arguments.program).file_name().unwrap_or_default();
+    let is_python = is_script || file_name.as_encoded_bytes().starts_with(b"python");
     let flags = &arguments.session;
     if flags.target.targets.len() > 1 {
         return Err(InputError::new("a program runs on one target at a time"));
@@ -115,14 +117,18 @@ pub fn run(mut arguments: Arguments) -> Result<u8, InputError> {
     if !matches!(ending, Ending::Exited(_)) {
         session.mark_incomplete();
     }
-    if is_script {
+    if is_python {
         print_to_stderr(&session.tally.to_string());
     }
     print_to_stderr(&session.summary());
+    // A script that finds no use for the GPU falls back to the CPU without a word. Other programs
+    // may rightly launch nothing, as some tests of any suite do.
+    let needs_a_launch = is_python || arguments.selection != Selection::default();
     Ok(match session.finish()? {
         Status::Findings if arguments.error_exitcode != 0 => arguments.error_exitcode,
-        // A script that finds no use for the GPU falls back to the CPU without a word.
-        Status::Clean if is_script && own == 0 && !session.has_launches() => Status::Error.code(),
+        Status::Clean if needs_a_launch && own == 0 && !session.has_launches() => {
+            Status::Error.code()
+        }
         Status::Findings | Status::Clean => own,
         Status::Inconclusive if matches!(ending, Ending::Killed { .. }) => own,
         status => status.code(),

@@ -1,6 +1,6 @@
 //! Which launches are checked. The others run only for their results.
 
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Launches", about = None, long_about = None)]
 pub struct Selection {
     /// Check only kernels whose name or symbol holds this text; repeat it for several

@@ -171,9 +171,14 @@ impl Blocked {
             threads <= 1 + usize::from(runtime.calls_back) && !runtime.device.has_callback();
         let is_late =
             self.quiet_since.iter().zip(PATIENCE).any(|(since, most)| since.elapsed() > most);
-        match function != wire::NEXT_CALLBACK && (is_alone || is_late) {
+        let tried = match function != wire::NEXT_CALLBACK && (is_alone || is_late) {
             true => runtime.device.give_up_on_spinning_kernels(),
             false => runtime.device.retry_spinning_kernels(),
+        };
+        match tried {
+            // The hang is reported and its kernel is gone, so Python can go on.
+            Err(Failure::Ended) if runtime.device.host.python.is_some() => Ok(()),
+            tried => tried,
         }
     }
 }

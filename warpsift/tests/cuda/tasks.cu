@@ -187,6 +187,45 @@ static void abroad() {
     fill<<<1, N>>>(x, 1);
 }
 
+// It reads what it writes, over many pages.
+static void large_product() {
+    cublasHandle_t handle;
+    float unit = 1, *sums;
+    cudaMalloc(&sums, 256 * 256 * 4), cudaMemset(sums, 0, 256 * 256 * 4), cudaDeviceSynchronize();
+    cublasCreate(&handle), cublasSetStream(handle, fixed ? other : one);
+    cublasSgemm(handle, {}, {}, 256, 256, 0, &unit, (float*)x, 256, (float*)x, 1, &unit, sums, 256);  // large-product
+    add<<<1, N, 0, other>>>((int*)sums, y);
+}
+static void device_scales() {
+    cublasHandle_t handle;
+    cublasCreate(&handle), cublasSetStream(handle, fixed ? one : other);
+    cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_DEVICE);
+    fill<<<1, 1, 0, one>>>(x, 1);
+    cublasSgemm(handle, {}, {}, 8, 8, 8, (float*)x, (float*)y, 8, (float*)y, 8, (float*)y, (float*)z, 8);  // device-scales
+}
+// A dependent launch in a graph that also forks there. Repaired, it is the first node.
+static void dependent_node() {
+    cudaGraph_t graph;
+    cudaGraphExec_t instance;
+    cudaEvent_t event;
+    cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t launch = {1, N, 0, one, &early, 1};
+    cudaEventCreate(&event), cudaStreamBeginCapture(one, cudaStreamCaptureModeGlobal);
+    if (fixed) cudaLaunchKernelEx(&launch, add, x, y);
+    fill<<<1, N, 0, one>>>(x, 1);
+    cudaEventRecord(event, one), cudaStreamWaitEvent(other, event);
+    count<<<1, 1, 0, other>>>(z);
+    if (!fixed) cudaLaunchKernelEx(&launch, add, x, y);
+    cudaEventRecord(event, other), cudaStreamWaitEvent(one, event);
+    cudaStreamEndCapture(one, &graph), cudaGraphInstantiate(&instance, graph);
+    cudaGraphLaunch(instance, one), cudaGraphLaunch(instance, one);
+}
+static void stale_query() {
+    count<<<1, 1, 0, one>>>(z);
+    cudaStreamQuery(one);
+    query();
+}
 static void later_query() {
     count<<<1, 1, 0, one>>>(z);
     cudaStreamQuery(one), cudaStreamSynchronize(one);
@@ -312,6 +351,10 @@ int main(int, char** argv) {
     if (is("all-reduce")) peers();
     if (is("abroad")) abroad();
     if (is("later-query")) later_query();
+    if (is("stale-query")) stale_query();
+    if (is("large-product")) large_product();
+    if (is("device-scales")) device_scales();
+    if (is("dependent-node")) dependent_node();
     if (is("indirect")) indirect();
     if (is("large-fill")) large_fill();
     if (is("tickets")) tickets();

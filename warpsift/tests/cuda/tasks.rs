@@ -31,6 +31,8 @@ fn a_copy_an_allocation_and_a_product_are_tasks_of_their_stream() {
     tasks.finds("in-flight", "race", &["in-flight", "add"]);
     tasks.finds("allocation", "race", &["allocation", "fill"]);
     tasks.finds("product", "race", &["product", "fill"]);
+    tasks.finds("large-product", "race", &["large-product", "add"]);
+    tasks.finds("device-scales", "race", &["device-scales", "fill"]);
     let blocking = tasks.run("-- host-product");
     assert!(
         blocking.status == 0 && blocking.stdout.starts_with("8 11 16 23\n"),
@@ -94,7 +96,19 @@ fn a_repeated_launch_is_run_again_only_on_other_inputs() {
 
 #[test]
 fn a_query_of_earlier_work_does_not_make_the_next_one_a_wait() {
-    or_skip!(tasks()).finds("later-query", "race", &["fill", "add"]);
+    for case in ["later-query", "stale-query"] {
+        or_skip!(tasks()).finds(case, "race", &["fill", "add"]);
+    }
+}
+
+#[test]
+fn a_dependent_node_overlaps_just_the_kernel_that_it_was_captured_after() {
+    or_skip!(tasks()).finds("dependent-node", "race", &["fill", "add"]);
+}
+
+#[test]
+fn a_choice_of_launches_that_leaves_none_does_not_pass() {
+    assert_eq!(or_skip!(tasks()).run("--kernel misspelt -- query").status, 2);
 }
 
 #[test]

@@ -131,8 +131,16 @@ impl Runtime<'_> {
     }
 
     fn query(&mut self, handle: Handle, until: &Clock) -> Answer {
+        let is_stream = self.device.streams.get(handle).is_ok();
         let streams = &self.device.streams;
-        self.queried.retain(|(_, work)| !streams.has_waited_for(work));
+        // An earlier query says nothing of work that has come since.
+        let is_outdated = |work: &Clock| match is_stream {
+            true => until.of(handle) > work.of(handle),
+            false => work != until,
+        };
+        self.queried.retain(|(of, work)| {
+            !(streams.has_waited_for(work) || *of == handle && is_outdated(work))
+        });
         if !streams.has_waited_for(until) && self.queried.iter().all(|it| it.0 != handle) {
             self.queried.push((handle, until.clone()));
             return Err(Code::NotReady.because(""));

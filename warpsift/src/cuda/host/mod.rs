@@ -93,6 +93,9 @@ impl<'a> Process<'a> {
     pub fn threads(&self) -> (usize, usize) {
         let folders =
             std::fs::read_dir(format!("/proc/{}/task", self.id)).into_iter().flatten().flatten();
+        // Under pytest, the thread that asks is one of the process's own.
+        let own = std::fs::read_link("/proc/thread-self").unwrap_or_default();
+        let folders = folders.filter(|it| !own.ends_with(it.file_name()));
         let states =
             Vec::from_iter(folders.flat_map(|it| std::fs::read_to_string(it.path().join("stat"))));
         let runs =

@@ -3,7 +3,7 @@
 use warpsift_device::{Answer, Area, Code, not_modelled};
 
 use super::product::{Element, Matrix, Product};
-use super::{Call, Runtime, count};
+use super::{Call, Runtime, Settings, count};
 
 /// Of `cublasComputeType_t`, for the types of their scales.
 const COMPUTES_16F: [u32; 2] = [64, 65];
@@ -41,10 +41,10 @@ impl Runtime<'_> {
         {
             return Ok(None);
         }
-        let handle = self.blas_settings(call.words[0])?.stream;
-        let stream = self.stream(call, handle)?;
+        let Settings { stream, pointer_mode, .. } = *self.blas_settings(call.words[0])?;
+        let stream = self.stream(call, stream)?;
         if is_vector {
-            return self.gemv(call, stream, own).map(Some);
+            return self.gemv(call, stream, pointer_mode, own).map(Some);
         }
         let [_, first_op, second_op, m, n, k, alpha, rest @ ..] = call.words;
         let ([m, n, k], mut rest) = ([count(m)?, count(n)?, count(k)?], rest.into_iter());
@@ -63,13 +63,13 @@ impl Runtime<'_> {
         let (beta, c) = (next(), matrix(&mut next, [m, n], 0)?);
         let batches = if batching.is_empty() { 1 } else { count(next())? };
         let scale = if call.stem.starts_with("Gemm") { scale_type(next())? } else { own };
-        let scales = self.scales(stream, scale, [alpha, beta])?;
+        let scales = self.scales(call, stream, pointer_mode, scale, [alpha, beta])?;
         let product = |[a, b, c]: [Matrix; 3], batches| plain([a, b], c, scales, batches);
         if batching != "Batched" {
             return self.multiply(call, stream, product([a, b, c], batches)).map(Some);
         }
-        let [of_a, of_b, of_c] =
-            [a, b, c].map(|it| self.read_in_stream(stream, Area::flat(it.address, 8 * batches)));
+        let [of_a, of_b, of_c] = [a, b, c]
+            .map(|it| self.read_in_stream(call, stream, Area::flat(it.address, 8 * batches)));
         let lists = [(a, of_a?), (b, of_b?), (c, of_c?)];
         for index in 0..batches as usize {
             let member = |(matrix, list): &(Matrix, Vec<u8>)| Matrix {
@@ -81,7 +81,7 @@ impl Runtime<'_> {
         Ok(Some(()))
     }
 
-    fn gemv(&mut self, call: &Call, stream: u64, element: Element) -> Answer {
+    fn gemv(&mut self, call: &Call, stream: u64, pointer_mode: u32, element: Element) -> Answer {
         let [_, operation, m, n, alpha, a, leading, x, x_step, beta, y, y_step, ..] = call.words;
         if x_step as i32 <= 0 || y_step as i32 <= 0 {
             return Err(not_modelled("a vector whose increment is not positive"));
@@ -98,7 +98,7 @@ impl Runtime<'_> {
             is_transposed: true,
         };
         let [rows, columns] = if is_transposed { [shape[1], shape[0]] } else { shape };
-        let scales = self.scales(stream, element, [alpha, beta])?;
+        let scales = self.scales(call, stream, pointer_mode, element, [alpha, beta])?;
         self.multiply(
             call,
             stream,

@@ -151,7 +151,8 @@ impl Runtime<'_> {
             is_transposed: false,
         };
         let bias = Some(bias).filter(|it| it.address != 0 && get(&own, EPILOGUE) & ADDS_BIAS != 0);
-        let scales = self.scales(stream, Element::of(get(&own, SCALE_TYPE))?, [alpha, beta])?;
+        let (mode, scale) = (get(&own, POINTER_MODE) as u32, Element::of(get(&own, SCALE_TYPE))?);
+        let scales = self.scales(call, stream, mode, scale, [alpha, beta])?;
         self.multiply(
             call,
             stream,

@@ -6,7 +6,7 @@ mod product;
 
 use std::collections::HashMap;
 
-use warpsift_device::{Answer, Area, Code, Handle};
+use warpsift_device::{Answer, Area, Code, Handle, Operation};
 
 use self::product::{Element, Product};
 use super::{Call, Runtime, copies};
@@ -124,23 +124,36 @@ impl Runtime<'_> {
         self.device.copy(stream, &call.quoted(), [to?, from?], is_async)
     }
 
-    /// Bytes of either side, as they are once a stream has come this far.
-    fn read_in_stream(&mut self, stream: Handle, area: Area) -> Answer<Vec<u8>> {
-        if warpsift_device::is_on_device(area.address) {
-            if self.device.is_capturing(stream)? {
-                return Err(warpsift_device::not_modelled(
-                    "a captured product whose scales or pointers lie on the device",
-                ));
-            }
-            let until = self.device.streams.now(stream)?;
-            self.device.catch_up(&until)?;
+    /// Bytes that a product reads on the device, as they are once its stream has come this far.
+    fn read_in_stream(&mut self, call: &Call, stream: Handle, area: Area) -> Answer<Vec<u8>> {
+        if self.device.is_capturing(stream)? {
+            return Err(warpsift_device::not_modelled(
+                "a captured product whose scales or pointers lie on the device",
+            ));
         }
-        Ok(self.device.memory.read(self.host(), &area)?.bytes)
+        let until = self.device.streams.now(stream)?;
+        self.device.catch_up(&until)?;
+        let bytes = self.device.memory.read(self.host(), &area)?.bytes;
+        let read = Operation::Access { reads: vec![area], writes: Vec::new(), results: Vec::new() };
+        let work = self.device.transfer(&call.quoted(), read)?;
+        self.device.submit(stream, work).map(|()| bytes)
     }
 
-    fn scales(&mut self, stream: Handle, element: Element, pointers: [u64; 2]) -> Answer<[f64; 2]> {
-        let [alpha, beta] =
-            pointers.map(|it| self.read_in_stream(stream, Area::flat(it, element.bytes())));
+    fn scales(
+        &mut self,
+        call: &Call,
+        stream: Handle,
+        pointer_mode: u32,
+        element: Element,
+        pointers: [u64; 2],
+    ) -> Answer<[f64; 2]> {
+        let [alpha, beta] = pointers.map(|address| {
+            let area = Area::flat(address, element.bytes());
+            match pointer_mode == 1 || warpsift_device::is_on_device(address) {
+                true => self.read_in_stream(call, stream, area),
+                false => Ok(self.device.memory.read(self.host(), &area)?.bytes),
+            }
+        });
         Ok([alpha?, beta?].map(|bytes| element.decode(&bytes)[0]))
     }
 
