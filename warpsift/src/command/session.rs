@@ -12,7 +12,7 @@ use std::time::Duration;
 use warpsift_device::{Checked, Device, Host};
 use warpsift_ir::{InputError, NoteClass, Scope, Target};
 use warpsift_readers::launch::counted;
-use warpsift_sim::{Coverage, Finding, Note, Options, Report, Verdict};
+use warpsift_sim::{Coverage, Finding, Kind, Note, Options, Report, Verdict};
 
 use super::flags::{Format, OutputFlags, RecordFlag, SearchFlags, TargetFlags};
 use super::printer::Printer;
@@ -237,7 +237,12 @@ impl Session {
 
     /// One that comes back between threads further apart is shown again if it needs another cure.
     fn is_new(&mut self, finding: &Finding) -> bool {
-        let id = |it: &Finding| if it.id.is_empty() { it.message.clone() } else { it.id.clone() };
+        let id = |it: &Finding| match it.id.is_empty() {
+            // Two calls in a loop race on another buffer each time.
+            true if it.kind == Kind::Race && !it.related.is_empty() => format!("{:?}", it.related),
+            true => it.message.clone(),
+            false => it.id.clone(),
+        };
         let now = (finding.clues.distance, finding.help.clone());
         let before = self.seen.get(&id(finding));
         let is_new = before.is_none_or(|before| now.0 > before.0 && now.1 != before.1);
