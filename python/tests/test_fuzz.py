@@ -130,6 +130,13 @@ def test_an_atomic_that_runs_twice_has_one_symptom_on_all_of_blackwell(target, v
     assert outcome.reason == "wrong-count blackwell-specialized atomic"
 
 
+@has_these_bugs
+def test_a_read_of_unwritten_tensor_memory_names_its_operation():
+    loop = step("loop", [step("dot"), step("store", via="scatter")], warp_specialize=True)
+    outcome = outcome_of(Recipe("triton", "sm_100", {"m": 64}, (loop,)))
+    assert outcome.reason == "unwritten blackwell-specialized tmem_load"
+
+
 def test_a_campaign_resumes_to_the_same_record_whatever_its_jobs(fuzz, tmp_path):
     def record(name):
         entries = map(json.loads, (tmp_path / name / "campaign.jsonl").read_text().splitlines())

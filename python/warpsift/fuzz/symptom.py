@@ -31,9 +31,13 @@ def symptom_of(finding: Finding | None, wrong: Iterable[str], target: str, ttgir
         return f"wrong-count {_backend(target, ttgir)} atomic"
     kind = "wrong-values" if finding is None else "race" if finding.kind in _RACES else finding.kind
     words = [kind, _backend(target, ttgir)]
-    if finding is None or kind in _VAGUE:
-        return " ".join(words)
     lines = ttgir.splitlines()
+    if finding is None or kind in _VAGUE:
+        first = [_operation(access, lines) for access in finding.accesses[:1]] if finding else []
+        # Few passes lay tensor memory out, so this read is close to its cause.
+        if kind == "uninitialised" and first == ["tmem_load"]:
+            return f"unwritten {words[1]} tmem_load"
+        return " ".join(words)
     for access in finding.accesses:
         # An access that is not known to be remote races with whatever comes near it.
         if access.instruction and _REMOTE.search(access.instruction.label):
