@@ -40,7 +40,10 @@ pub(super) fn require(
     (kind, rule): (Kind, &str),
 ) {
     let (predicate, mut failing) = (plane(condition), [lanes]);
-    operands::uses(cx, at, pc, lanes, predicate, Sink::Address);
+    // Other rules may be about data with unset padding. The instruction itself uses its operands.
+    if kind == Kind::Misaligned {
+        operands::uses(cx, at, pc, lanes, predicate, Sink::Address);
+    }
     cx.threads.warp(at).registers.narrow(Guard { predicate, negated: true }, &mut failing);
     if failing != [0] {
         break_rule(cx, at, pc, failing[0], kind, rule);

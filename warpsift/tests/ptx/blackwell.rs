@@ -66,6 +66,21 @@ fn both_halves_of_a_warp_may_store_to_one_cell_only_what_is_equal() {
 }
 
 #[test]
+fn both_halves_of_a_warp_may_store_a_word_with_unset_padding() {
+    let body = |mask| {
+        with_columns(&format!(
+            "{{ .reg .b16 %low, %unset; mov.b16 %low, 7; mov.b32 %r1, {{%low, %unset}}; }}
+            tcgen05.st.sync.aligned.16x32bx2.x1.b32 [%r8], 0, {{%r1}};
+            tcgen05.wait::st.sync.aligned;
+            tcgen05.ld.sync.aligned.16x32bx2.x1.b32 {{%r0}}, [%r8], 0; tcgen05.wait::ld.sync.aligned;
+            and.b32 %r0, %r0, {mask};"
+        ))
+    };
+    gives(&body("0xffff"), 7);
+    assert_eq!(check("sm_100a", &body("0xffff0000"), 0), Ok(vec![Kind::Uninitialised]));
+}
+
+#[test]
 fn a_load_of_another_shape_finds_the_cells_that_were_stored() {
     // Thread `t` gets lane `t / 4 + t % 2 * 8`, at column `t / 2 % 2`.
     let body = "add.u32 %r1, %t, 100;
