@@ -34,8 +34,7 @@ pub const FILL: Field = field(2, 15, 1);
 pub const IS_TF32: Field = field(2, 16, 1);
 pub const SWIZZLE_ATOM: Field = field(2, 19, 2);
 /// Modes that are not modelled, and bits of no known use. Those that are left are hints.
-const MUST_BE_ZERO: [Field; 5] =
-    [IS_IM2COL, INTERLEAVE, field(2, 22, 10), field(7, 16, 16), field(13, 15, 9)];
+const MUST_BE_ZERO: [Field; 4] = [IS_IM2COL, INTERLEAVE, field(2, 22, 10), field(13, 15, 9)];
 
 pub const fn dim(axis: usize) -> Field {
     field(8 + axis, 0, 32)
@@ -52,6 +51,11 @@ pub const fn element_stride(axis: usize) -> Field {
 /// Its low and its high bits.
 pub const fn stride(axis: usize) -> [Field; 2] {
     [field(3 + axis, 0, 32), field(7, 4 * axis, 4)]
+}
+
+/// Ours, in bits that a driver leaves zero: what the GPU drops of a stride, so that V3 can report it.
+pub const fn stride_rest(axis: usize) -> Field {
+    field(7, 16 + 4 * axis, 4)
 }
 
 /// What [`ELEMENT`] and [`IS_TF32`] hold for the type that kernels call by this code.
@@ -92,7 +96,9 @@ pub fn decode(bytes: &[u8; TensorMap::BYTES]) -> Option<TensorMap> {
         address: wide([0, 1].map(|word| field(word, 0, 32))),
         rank: Some(read(RANK) as usize + 1).filter(|&rank| rank <= 5)?,
         dims: std::array::from_fn(|axis| read(dim(axis)).saturating_add(1)),
-        strides: std::array::from_fn(|axis| wide(stride(axis)) * TensorMap::UNIT_BYTES),
+        strides: std::array::from_fn(|axis| {
+            wide(stride(axis)) * TensorMap::UNIT_BYTES + u64::from(read(stride_rest(axis)))
+        }),
         box_dims: std::array::from_fn(|axis| read(box_dim(axis)) + 1),
         element_strides: std::array::from_fn(|axis| read(element_stride(axis)) + 1),
         swizzle_bytes: TensorMap::SWIZZLES[read(SWIZZLE) as usize],

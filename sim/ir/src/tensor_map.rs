@@ -85,6 +85,9 @@ impl TensorMap {
     pub const FILL_AT: usize = 112;
     /// Must hold zero: interleaved layouts are not modelled.
     pub const INTERLEAVE_AT: usize = 116;
+    /// Neither layout reads this byte. An edit leaves its field's place there, so that two edits
+    /// conflict: each is an access to the whole map.
+    pub const LAST_EDIT_AT: usize = 119;
     /// Holds an index into [`Self::SWIZZLE_ATOMS`].
     pub const SWIZZLE_ATOM_AT: usize = 120;
     /// Not zero for im2col, whose corners take the place of the box's last three sizes.
@@ -235,7 +238,7 @@ impl TensorMap {
         (map.rank <= 5
             && (0..map.rank).all(is_valid)
             && map.has_small_box()
-            && word(Self::INTERLEAVE_AT) == 0)
+            && bytes[Self::INTERLEAVE_AT] == 0)
             .then_some(map)
     }
 

@@ -48,35 +48,66 @@ impl Code {
         let is_uniform = |branch: usize| {
             self.steps[branch].guard().is_some_and(|guard| uniform.contains(&guard.predicate))
         };
-        let steps = self.meetings_before_use(load, is_uniform, |_| false);
+        let possible = &self.possible_holders(load);
+        let steps = self.meetings_before_use(load, possible, is_uniform, |_| false);
         // So has any such side, if its lanes release nothing until a barrier has gathered the warp.
         let gathers = |step: &Step| matches!(step, Step::Op(Op::Barrier(barrier), None) if matches!(barrier.participants, Participants::Cta { .. }));
         let is_harmless = !steps.is_empty()
-            && self.meetings_before_use(load, |_| true, |_| false).is_empty()
-            && self.meetings_before_use(load, is_uniform, gathers).is_empty();
+            && self.meetings_before_use(load, possible, |_| true, |_| false).is_empty()
+            && self.meetings_before_use(load, possible, is_uniform, gathers).is_empty();
         if is_harmless { Vec::new() } else { steps }
+    }
+
+    /// What holds a load's value on any path, at each step that it may reach unused.
+    fn possible_holders(&self, load: Pc) -> BTreeMap<usize, Holders> {
+        let mut possible = BTreeMap::new();
+        self.follow(load, Paths::All, |pc, holders| {
+            if self.completes_load(pc, holders) {
+                return Path::Passes;
+            }
+            possible.insert(pc, Holders::new());
+            Path::GoesOn
+        });
+        self.follow(load, Paths::Any, |pc, holders| {
+            let Some(known) = possible.get_mut(&pc) else { return Path::Passes };
+            known.extend(holders);
+            Path::GoesOn
+        });
+        possible
+    }
+
+    /// Whether a step uses a value from tensor memory, or waits for it.
+    fn completes_load(&self, pc: usize, holders: &Holders) -> bool {
+        let is_input = holds(holders, &self.flow.reads[pc]);
+        match &self.steps[pc] {
+            Step::Branch(..) => is_input,
+            Step::Op(op, _) if op.tensor() == Some(&TensorOp::Wait { for_stores: false }) => true,
+            // Lanes may skip it, which is harmless only if they never use the value.
+            Step::Op(op, Some(guard)) if !holders.contains(&guard.predicate) => {
+                is_input && consumes(op) && self.is_never_used((pc + 1, holders.clone()))
+            }
+            Step::Op(op, _) => is_input && consumes(op),
+            _ => false,
+        }
     }
 
     /// Of the branches that `may_skip` picks, a side that never uses the value is not followed.
     fn meetings_before_use(
         &self,
         load: Pc,
+        possible: &BTreeMap<usize, Holders>,
         may_skip: impl Fn(usize) -> bool,
         ends_path: impl Fn(&Step) -> bool,
     ) -> Vec<Pc> {
         let (mut steps, load) = (Vec::new(), load as usize);
         let start = (load + 1, self.flow.writes[load].iter().copied().collect());
         let matters = |branch: usize, side, holders: &Holders| {
+            let holders = possible.get(&branch).unwrap_or(holders);
             !may_skip(branch) || !self.is_never_used((side, holders.clone()))
         };
         self.follow_from(start, Some(load), Paths::All, matters, |pc, holders| {
-            let is_input = || holds(holders, &self.flow.reads[pc]);
             match &self.steps[pc] {
-                Step::Branch(..) if is_input() => return Path::Passes,
-                Step::Op(op, _) if consumes(op) && is_input() => return Path::Passes,
-                Step::Op(op, _) if op.tensor() == Some(&TensorOp::Wait { for_stores: false }) => {
-                    return Path::Passes;
-                }
+                _ if self.completes_load(pc, holders) => return Path::Passes,
                 step if ends_path(step) => return Path::Passes,
                 Step::Op(op, _) if meets_tensor_loads(op) => steps.push(pc as Pc),
                 _ => {}

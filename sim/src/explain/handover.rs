@@ -51,7 +51,7 @@ impl<'a> Pair<'a> {
                 None if matches!(self.names.op(self.actors[0].site), Some(Op::Tensor(_))) => at(
                     wait_site,
                     "this wait can pass before (1) is complete",
-                    "a commit after (1) in its thread, and a wait before (2) for the phase that it completes",
+                    "a wait before (2) for the phase that a commit after (1), in its thread, completes",
                 ),
                 None => at(
                     wait_site,

@@ -191,7 +191,7 @@ fn must_stay(op: &Op, last_access: Option<&Op>) -> Option<&'static str> {
     match (op, last_access) {
         (Op::Barrier(barrier), _) => barrier.vote.map(|_| "its vote has no result"),
         (Op::Tensor(tensor), _) if matches!(**tensor, TensorOp::Release | TensorOp::Acquire) => {
-            Some("it breaks a rule of the ISA that only `--deny unfenced-tensor` checks")
+            Some("it may break a rule of the ISA that only `--deny unfenced-tensor` checks")
         }
         (Op::ProxyFence(ProxyFence::Async(_)), Some(Op::Mbarrier(barrier))) => {
             let reason = "a copy may not see the new mbarrier, which is not checked";

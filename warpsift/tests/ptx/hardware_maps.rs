@@ -143,7 +143,7 @@ fn a_copy_follows_a_map_unless_a_bit_of_it_is_not_understood() {
     assert!(stopped(OF_CUTE).is_none());
     // Among the modes: im2col, interleaving, rounded integers and a swizzle that flips bytes.
     let modes = [0, 11, 12, 9, 20, 22, 31].map(|bit| (2, bit));
-    for (word, bit) in modes.into_iter().chain([(7, 16), (13, 15), (13, 23)]) {
+    for (word, bit) in modes.into_iter().chain([(13, 15), (13, 23)]) {
         let mut words = OF_CUTE;
         words[word] ^= 1 << bit;
         let reason = stopped(words).map(|it| it.reason);

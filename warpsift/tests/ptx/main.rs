@@ -108,3 +108,60 @@ fn the_kernels_of_a_file_share_its_code_and_not_its_variables() {
         assert_eq!(case.job.buffers[0].bytes, (5u32 + 4 * 256).to_le_bytes());
     }
 }
+
+fn kinds_in(text: &str) -> Vec<Kind> {
+    let mut cases = warpsift::Loader::default().load_text(&Input::new("k.ptx", text)).unwrap();
+    let report = cases[0].check(&Options::default()).result.unwrap();
+    report.findings.iter().map(|finding| finding.kind).collect()
+}
+
+#[test]
+fn edits_of_two_fields_of_a_tensor_map_race() {
+    let kinds = |between: &str| {
+        kinds_in(&format!(
+            ".version 8.8\n.target sm_90a\n.address_size 64
+            .entry k() .reqntid 64 {{
+                .reg .b32 %t; .reg .pred %p; .shared .align 128 .b8 map[128];
+                mov.u32 %t, %tid.x; and.b32 %t, %t, 31; shl.b32 %t, %t, 2;
+                .reg .b32 %at; mov.u32 %at, map; add.u32 %at, %at, %t; st.shared.u32 [%at], 0;
+                bar.sync 0; mov.u32 %t, %tid.x;
+                setp.eq.u32 %p, %t, 0; @%p tensormap.replace.tile.swizzle_mode.shared::cta.b1024.b32 [map], 3;
+                {between}
+                setp.eq.u32 %p, %t, 32; @%p tensormap.replace.tile.elemtype.shared::cta.b1024.b32 [map], 6;
+                ret;
+            }}"
+        ))
+    };
+    assert_eq!([kinds("bar.sync 0;"), kinds("")], [vec![], vec![Kind::Race]]);
+}
+
+#[test]
+fn a_store_that_lanes_may_skip_does_not_settle_a_load_of_tensor_memory() {
+    let kinds = |guard: &str| {
+        kinds_in(&format!(
+            ".version 8.8\n.target sm_100a\n.address_size 64
+            .entry k() .reqntid 160 {{
+                .reg .b32 %t, %w, %base, %v, %at; .reg .pred %p, %never;
+                .shared .align 4 .u32 slot; .shared .align 4 .u32 out[32];
+                mov.u32 %t, %tid.x; shr.u32 %w, %t, 5; setp.gt.u32 %never, %t, 999;
+                setp.eq.u32 %p, %w, 4; @%p bra OTHER;
+                setp.ne.u32 %p, %w, 0; @%p ret;
+                mov.u32 %at, out; mad.lo.u32 %at, %t, 4, %at;
+                tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [slot], 32;
+                ld.shared.u32 %base, [slot];
+                tcgen05.st.sync.aligned.32x32b.x1.b32 [%base], {{%t}}; tcgen05.wait::st.sync.aligned;
+                tcgen05.ld.sync.aligned.32x32b.x1.b32 {{%v}}, [%base];
+                {guard} st.shared.u32 [%at], %v;
+                bar.sync 1, 64; st.shared.u32 [%at], %v; bar.sync 2, 64;
+                tcgen05.dealloc.cta_group::1.sync.aligned.b32 %base, 32;
+                ret;
+            OTHER:
+                bar.sync 1, 64; ld.shared.u32 %base, [slot];
+                tcgen05.st.sync.aligned.32x32b.x1.b32 [%base], {{%t}}; tcgen05.wait::st.sync.aligned;
+                bar.sync 2, 64;
+                ret;
+            }}"
+        ))
+    };
+    assert_eq!([kinds(""), kinds("@%never")], [vec![], vec![Kind::Race]]);
+}

@@ -68,7 +68,10 @@ impl Lowering<'_, '_> {
             return Ok(());
         }
         let fields = self.hardware_fields((at, axis as usize), code as usize, &inputs);
-        let address = self.advanced(map, ((at + axis as usize * ty.bytes()) as u32).into());
+        let place = (at + axis as usize * ty.bytes()) as u32;
+        let access = Access::plain(self.advanced(map, (TensorMap::LAST_EDIT_AT as u32).into()), 1);
+        self.ir.emit(Op::Store { access, inputs: smallvec![(place + 1).into()] });
+        let address = self.advanced(map, place.into());
         let store = Op::Store { access: Access::plain(address, ty.bytes() as u8), inputs };
         if fields.is_empty() {
             self.ir.emit(store);
@@ -105,7 +108,8 @@ impl Lowering<'_, '_> {
                 let [low, high] = [0, 1].map(|half| self.ir.word(ShiftRight, value[half], 4));
                 let between = self.ir.word(ShiftLeft, value[1], 28);
                 let low = self.ir.word(Or, low, between);
-                hardware_map::stride(axis).into_iter().zip([low, high]).collect()
+                let rest = (hardware_map::stride_rest(axis), value[0]);
+                hardware_map::stride(axis).into_iter().zip([low, high]).chain([rest]).collect()
             }
             TensorMap::ELEMENT_AT => {
                 let values = hardware_map::element_fields(code).map(Operand::from);
