@@ -8,7 +8,7 @@ import pytest
 
 triton = pytest.importorskip("triton")
 
-from warpsift.fuzz import command
+from warpsift.fuzz import command, trial
 from warpsift.fuzz.bugs import Bug, read_known
 from warpsift.fuzz.folder import Folder
 from warpsift.fuzz.generate import THEMES, generate
@@ -131,6 +131,19 @@ def test_an_atomic_that_runs_twice_has_one_symptom_on_all_of_blackwell(target, v
 
 
 @has_these_bugs
+def test_an_mbarrier_that_ends_too_soon_does_not_hide_a_wrong_value():
+    def outcome(*first):
+        body = [*first, step("store"), step("load", tile="a", via="descriptor"), step("dot")]
+        loop = step("loop", body, warp_specialize=True)
+        return outcome_of(Recipe("triton", "sm_100", {"m": 64, "stages": 2}, (loop,)))
+
+    assert outcome().reason == "barrier-misuse blackwell-specialized inval_barrier tc_gen5_mma"
+    both = outcome(step("atomic"))
+    assert both.reason == "wrong-count blackwell-specialized atomic"
+    assert "is wrong in 1 of 1" in both.text and "error[barrier-misuse]" in both.text
+
+
+@has_these_bugs
 def test_a_read_of_unwritten_tensor_memory_names_its_operation():
     loop = step("loop", [step("dot"), step("store", via="scatter")], warp_specialize=True)
     outcome = outcome_of(Recipe("triton", "sm_100", {"m": 64}, (loop,)))
@@ -156,6 +169,23 @@ def test_a_campaign_resumes_to_the_same_record_whatever_its_jobs(fuzz, tmp_path)
     fuzz(*common, tmp_path / "parts", "--programs", 3, "--shard", "2/2")
     shard = (tmp_path / "parts/campaign-2-of-2.jsonl").read_text().splitlines()
     assert [json.loads(line)["features"] for line in shard[1:]] == [record("whole")[2][0]]
+
+
+@pytest.mark.parametrize(
+    ("results", "status"),
+    [
+        (["clean", "clean", "crashed"], 0),
+        (["clean", "clean", "unchecked"], 3),
+        (["clean", "refused", "crashed"], 3),
+        (["crashed", "unchecked", "crashed"], 2),
+    ],
+)
+def test_a_campaign_passes_only_if_it_judged_its_programs(fuzz, monkeypatch, results, status):
+    def outcomes(_, recipes):
+        yield from zip(recipes, map(trial.Outcome, results), strict=True)
+
+    monkeypatch.setattr(Workers, "outcomes", outcomes)
+    assert fuzz("--programs", len(results))[0] == status
 
 
 @pytest.mark.parametrize("name", ["bugs.toml", "campaign.jsonl"])

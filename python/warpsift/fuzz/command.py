@@ -112,6 +112,9 @@ def _campaign(flags: argparse.Namespace) -> int:
         return _STOPPED
     if numbers and not summary.results["clean"] + summary.results["failed"]:
         raise InputError("no program could be both compiled and checked")
+    if summary.doubt:
+        print(f"undecided: {summary.doubt}", file=sys.stderr)
+        return _STOPPED
     return _CLEAN
 
 

@@ -34,6 +34,15 @@ class Summary:
     def new_bugs(self) -> list[str]:
         return [name for name in self.bugs if name not in self._known]
 
+    @property
+    def doubt(self) -> str | None:
+        """Why finding no new bug says too little."""
+        if unchecked := self.results["unchecked"]:
+            return f"{unchecked} of the compiled programs could not be checked"
+        if 2 * (self.results["clean"] + self.results["failed"]) < self.results.total():
+            return "most programs were not compiled"
+        return None
+
     def progress(self) -> str:
         new = len(self.new_bugs)
         return (

@@ -1,7 +1,7 @@
 """Names a failure by what the compiled code shows, so that programs of any shape can share it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ..report import Access, Finding
@@ -25,7 +25,18 @@ def backend_of(symptom: str) -> str:
     return symptom.split()[1]
 
 
-def symptom_of(finding: Finding | None, wrong: Iterable[str], target: str, ttgir: str) -> str:
+def telling_finding(
+    findings: Sequence[Finding], wrong: Collection[str], ttgir: str
+) -> Finding | None:
+    """An mbarrier that is invalidated too soon changes no value, so it must hide no other fault."""
+    lines = ttgir.splitlines()
+    for finding in findings:
+        if all(_operation(access, lines) != "inval_barrier" for access in finding.accesses):
+            return finding
+    return None if wrong else findings[0]
+
+
+def symptom_of(finding: Finding | None, wrong: Collection[str], target: str, ttgir: str) -> str:
     """Such as `race nvidia local_load local_store unordered`. `wrong` names arrays."""
     if finding is None and all(name.startswith(COUNTER) for name in wrong):
         return f"wrong-count {_backend(target, ttgir)} atomic"

@@ -18,7 +18,7 @@ from triton import knobs
 from .. import InputError
 from ..triton import asarray, simulate
 from . import oracle
-from .symptom import symptom_of
+from .symptom import symptom_of, telling_finding
 
 #: `refused`: Triton declined it in good order, or it has no exact answer.
 Result = Literal["clean", "failed", "crashed", "refused", "unchecked"]
@@ -116,16 +116,16 @@ def _judged(
     report.save("launch")
     files = {path.name: path.read_bytes() for path in Path("launch").iterdir()}
     files["kernel.ttgir"] = ttgir.encode()
-    text = "\n".join(wrong.values())
-    if report.is_clean:
+    finding, texts = telling_finding(report.findings, wrong, ttgir), list[str]()
+    if finding is None:
+        texts += wrong.values()
         for name in wrong:
             np.save(array := io.BytesIO(), expected[name])
             files[f"expected-{name}.npy"] = array.getvalue()
             table = f'\n[expect.{name}]\nfile = "expected-{name}.npy"\natol = 0\n'
             files["launch.toml"] += table.encode()
-    else:
+    if report.findings:
         folder = os.path.relpath(Path(compiled["kernel.ttgir"]).parent)
         text = str(report).replace(os.path.abspath(folder) + "/", "").replace(folder + "/", "")
-        text = text.replace("kernel.llir", "kernel.ll")
-    symptom = symptom_of(next(iter(report.findings), None), wrong, target, ttgir)
-    return Outcome("failed", symptom, text, files)
+        texts.append(text.replace("kernel.llir", "kernel.ll"))
+    return Outcome("failed", symptom_of(finding, wrong, target, ttgir), "\n".join(texts), files)
