@@ -44,7 +44,9 @@ impl<H: Host> Device<H> {
     fn new_transfer(&mut self, name: &str, operation: Operation, may_race: bool) -> Answer<Work> {
         let (reads, writes) = operation.areas();
         for hull in reads.iter().chain(writes).map(Area::hull).filter(|hull| !hull.is_empty()) {
-            self.memory.check_bounds(hull.clone())?;
+            if !self.memory.is_of_a_graph(&hull) {
+                self.memory.check_bounds(hull.clone())?;
+            }
             if self.memory.is_pageable(hull.start) {
                 [hull.start, hull.end - 1]
                     .iter()

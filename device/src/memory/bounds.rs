@@ -61,6 +61,11 @@ impl Memory {
         index.checked_sub(1).map(|index| self.buffers[index].name.clone()).unwrap_or_default()
     }
 
+    pub(crate) fn is_of_a_graph(&self, range: &Range<u64>) -> bool {
+        let nearest = self.of_graphs.range(..=range.start).next_back();
+        nearest.is_some_and(|(start, bytes)| range.end <= start + bytes)
+    }
+
     /// Holds a range to the live allocations that it begins in. Pageable memory passes.
     pub fn check_bounds(&self, range: Range<u64>) -> Answer {
         let mut at = range.start;

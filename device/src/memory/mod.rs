@@ -60,6 +60,9 @@ pub struct Allocation {
 
 #[derive(Default)]
 pub struct Memory {
+    /// The size of each allocation that a graph makes anew at every launch, by its address. Work may
+    /// name one between two launches, so that is held to it only when it runs.
+    pub of_graphs: BTreeMap<u64, u64>,
     /// One for each allocation, by rising address. See [`mirrors`] for those of the host's memory.
     pub(crate) buffers: Vec<Buffer>,
     allocations: BTreeMap<u64, Allocation>,

@@ -221,6 +221,21 @@ static void dependent_node() {
     cudaStreamEndCapture(one, &graph), cudaGraphInstantiate(&instance, graph);
     cudaGraphLaunch(instance, one), cudaGraphLaunch(instance, one);
 }
+// One graph allocates, and another that is built while the memory is free gives it back.
+static void freeing_graph() {
+    cudaGraph_t graphs[2];
+    cudaGraphExec_t allocates, frees;
+    cudaGraphNode_t node;
+    int* fresh;
+    cudaStreamBeginCapture(one, cudaStreamCaptureModeGlobal), cudaMallocAsync(&fresh, BYTES, one);
+    cudaStreamEndCapture(one, &graphs[0]), cudaGraphInstantiate(&allocates, graphs[0]);
+    cudaGraphLaunch(allocates, one), cudaFreeAsync(fresh, one), cudaStreamSynchronize(one);
+    cudaGraphCreate(&graphs[1], 0);
+    cudaGraphAddMemFreeNode(&node, graphs[1], nullptr, 0, fresh);
+    cudaGraphInstantiate(&frees, graphs[1]);
+    if (fixed) cudaGraphLaunch(allocates, one);
+    cudaGraphLaunch(frees, one);
+}
 static void stale_query() {
     count<<<1, 1, 0, one>>>(z);
     cudaStreamQuery(one);
@@ -351,6 +366,7 @@ int main(int, char** argv) {
     if (is("all-reduce")) peers();
     if (is("abroad")) abroad();
     if (is("later-query")) later_query();
+    if (is("freeing-graph")) freeing_graph();
     if (is("stale-query")) stale_query();
     if (is("large-product")) large_product();
     if (is("device-scales")) device_scales();

@@ -107,6 +107,11 @@ fn a_dependent_node_overlaps_just_the_kernel_that_it_was_captured_after() {
 }
 
 #[test]
+fn a_graphs_allocation_need_be_live_only_when_its_user_runs() {
+    or_skip!(tasks()).finds("freeing-graph", "out-of-bounds", &[]);
+}
+
+#[test]
 fn a_choice_of_launches_that_leaves_none_does_not_pass() {
     assert_eq!(or_skip!(tasks()).run("--kernel misspelt -- query").status, 2);
 }

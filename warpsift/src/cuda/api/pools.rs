@@ -176,6 +176,7 @@ impl Runtime<'_> {
         if let Some((_, allocation)) = self.device.memory.find(address) {
             allocation.users |= users;
         }
+        self.device.memory.of_graphs.extend((pool == OF_GRAPHS).then_some((address, bytes)));
         Ok((
             address,
             self.device
@@ -207,12 +208,17 @@ impl Runtime<'_> {
     }
 
     pub(super) fn freeing(&mut self, call: &Call, address: u64) -> Answer<Work> {
-        let allocation = self.device.memory.starting_at(address)?;
-        if !matches!(allocation.kind, Kind::Device | Kind::Pooled(_)) {
-            return Err(Failure::OutOfBounds("a pointer to no allocation of its kind".into()));
-        }
-        let area = Area::flat(address, allocation.bytes);
-        self.device.transfer(&call.quoted(), Operation::Free(area))
+        let bytes = match self.device.memory.of_graphs.get(&address) {
+            Some(&bytes) => bytes,
+            None => match self.device.memory.starting_at(address)? {
+                it if matches!(it.kind, Kind::Device | Kind::Pooled(_)) => it.bytes,
+                _ => {
+                    let what = "a pointer to no allocation of its kind";
+                    return Err(Failure::OutOfBounds(what.into()));
+                }
+            },
+        };
+        self.device.transfer(&call.quoted(), Operation::Free(Area::flat(address, bytes)))
     }
 
     pub(super) fn free_in_stream(&mut self, call: &Call, stream: Handle, address: u64) -> Answer {
