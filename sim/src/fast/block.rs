@@ -91,26 +91,46 @@ impl Bitmap {
     }
 }
 
-impl<'m> Block<'m> {
-    pub fn all_of(index: usize, buffer: &'m mut Buffer) -> impl Iterator<Item = Self> {
+/// A block that is set up at its first access, as a small launch leaves most of a large buffer alone.
+pub struct LazyBlock<'m> {
+    bytes: &'m mut [u8],
+    unwritten: Option<&'m mut [u64]>,
+    pub block: Option<Box<Block<'m>>>,
+}
+
+impl<'m> LazyBlock<'m> {
+    pub fn all_of(buffer: &'m mut Buffer) -> impl Iterator<Item = Self> {
         let unwritten = buffer.unwritten.as_mut();
         let mut unwritten = unwritten.map(|bits| bits.as_raw_mut_slice().chunks_mut(BLOCK_LINES));
-        buffer.bytes.chunks_mut(BLOCK_BYTES).enumerate().map(move |(number, bytes)| Block {
-            buffer: index,
-            start: number * BLOCK_BYTES,
+        buffer.bytes.chunks_mut(BLOCK_BYTES).map(move |bytes| LazyBlock {
             bytes,
             unwritten: unwritten.as_mut().and_then(Iterator::next),
-            written: Bitmap::default(),
-            read: Bitmap::default(),
-            reduced: Vec::new(),
-            store: None,
-            has_equal_stores: false,
-            meetings: Meetings::default(),
-            saved: Vec::new(),
-            is_saved: 0,
+            block: None,
         })
     }
 
+    /// `number` counts the blocks of the buffer.
+    pub fn set_up(&mut self, buffer: usize, number: usize) -> &mut Block<'m> {
+        self.block.get_or_insert_with(|| {
+            Box::new(Block {
+                buffer,
+                start: number * BLOCK_BYTES,
+                bytes: std::mem::take(&mut self.bytes),
+                unwritten: self.unwritten.take(),
+                written: Bitmap::default(),
+                read: Bitmap::default(),
+                reduced: Vec::new(),
+                store: None,
+                has_equal_stores: false,
+                meetings: Meetings::default(),
+                saved: Vec::new(),
+                is_saved: 0,
+            })
+        })
+    }
+}
+
+impl Block<'_> {
     /// The bytes that were only read, and those that may have been written.
     pub fn into_touched(mut self) -> (Bitmap, Bitmap) {
         self.reduced.iter().for_each(|(_, bitmap)| self.written.join(bitmap));

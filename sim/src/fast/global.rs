@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 use bitvec::vec::BitVec;
 use warpsift_ir::Buffer;
 
-use super::block::{BLOCK_LINES, Block};
+use super::block::{BLOCK_LINES, Block, LazyBlock};
 use super::overlap::History;
 use super::setup::Setup;
 use super::words::Words;
@@ -40,14 +40,14 @@ struct Loan<'m> {
 
 enum View<'m> {
     Read(&'m Buffer),
-    Blocks(Vec<Mutex<Block<'m>>>),
+    Blocks(Vec<Mutex<LazyBlock<'m>>>),
     Words(Mutex<Words<'m>>),
 }
 
 /// Holds the lock of the block that it was last asked for, as the next line is likely there too.
 pub struct Cursor<'l, 'm> {
     buffers: &'l Buffers<'m>,
-    held: Option<((u32, usize), MutexGuard<'l, Block<'m>>)>,
+    held: Option<((u32, usize), MutexGuard<'l, LazyBlock<'m>>)>,
 }
 
 impl<'m> Buffers<'m> {
@@ -67,11 +67,11 @@ impl<'m> Buffers<'m> {
         for &buffer in &setup.rerun_settings.recorded {
             let loan = &mut buffers.loans[buffer as usize];
             let mut kept = history.take_records(buffer).into_iter();
-            let resume = |mut block: Block<'m>| {
-                block.meetings = kept.next().unwrap_or_default();
+            let resume = |(number, mut block): (usize, LazyBlock<'m>)| {
+                block.set_up(buffer as usize, number).meetings = kept.next().unwrap_or_default();
                 Mutex::new(block)
             };
-            let blocks = Block::all_of(buffer as usize, loan.take()).map(resume).collect();
+            let blocks = LazyBlock::all_of(loan.take()).enumerate().map(resume).collect();
             (loan.is_recorded, loan.view) = (true, View::Blocks(blocks).into());
         }
         for loan in buffers.loans.iter().filter(|loan| loan.is_constant) {
@@ -84,7 +84,7 @@ impl<'m> Buffers<'m> {
     fn view(&self, index: usize, is_tracked: impl FnOnce() -> bool) -> &View<'m> {
         let loan = &self.loans[index];
         loan.view.get_or_init(|| match is_tracked() {
-            true => View::in_blocks(index, loan.take()),
+            true => View::in_blocks(loan.take()),
             false => View::Read(loan.take()),
         })
     }
@@ -130,7 +130,7 @@ impl<'m> Buffers<'m> {
                 || setup.topology.plans.len() > 1
                 || lent.unwritten.as_ref().is_some_and(|bits| bits.any())
             {
-                true => View::in_blocks(buffer, lent),
+                true => View::in_blocks(lent),
                 false => View::Words(Mutex::new(Words::new(buffer, lent, bytes))),
             }
         });
@@ -167,9 +167,11 @@ impl<'m> Buffers<'m> {
                 }
                 Some(View::Blocks(blocks)) => {
                     for (number, block) in blocks.into_iter().enumerate() {
-                        let mut block = block.into_inner().expect(NO_PANIC);
+                        let Some(mut block) = block.into_inner().expect(NO_PANIC).block else {
+                            continue;
+                        };
                         saved.append(&mut block.saved);
-                        history.add_block(setup, (buffer, number), block);
+                        history.add_block(setup, (buffer, number), *block);
                     }
                 }
             }
@@ -179,8 +181,8 @@ impl<'m> Buffers<'m> {
 }
 
 impl<'m> View<'m> {
-    fn in_blocks(index: usize, buffer: &'m mut Buffer) -> Self {
-        View::Blocks(Block::all_of(index, buffer).map(Mutex::new).collect())
+    fn in_blocks(buffer: &'m mut Buffer) -> Self {
+        View::Blocks(LazyBlock::all_of(buffer).map(Mutex::new).collect())
     }
 }
 
@@ -203,7 +205,7 @@ impl<'m> Cursor<'_, 'm> {
         if self.held.as_ref().is_none_or(|(held, _)| *held != wanted) {
             self.move_to(wanted);
         }
-        &mut self.held.as_mut().expect("it has just been locked").1
+        self.held.as_mut().and_then(|held| held.1.block.as_mut()).expect("it has just been set up")
     }
 
     #[inline(never)]
@@ -212,6 +214,8 @@ impl<'m> Cursor<'_, 'm> {
         let Some(View::Blocks(blocks)) = self.buffers.loans[buffer as usize].view.get() else {
             unreachable!("only buffers in blocks have lines")
         };
-        self.held = Some(((buffer, block), blocks[block].lock().expect(NO_PANIC)));
+        let mut locked = blocks[block].lock().expect(NO_PANIC);
+        locked.set_up(buffer as usize, block);
+        self.held = Some(((buffer, block), locked));
     }
 }
