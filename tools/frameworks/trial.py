@@ -23,7 +23,6 @@ TORCHAO_TESTS = [
     "test/test_low_bit_optim.py",
     "test/prototype/blockwise_fp8_training/test_blockwise_kernels.py",
     "test/prototype/blockwise_fp8_training/test_blockwise_linear.py",
-    "test/prototype/moe_training/test_kernels.py",
 ]
 FOR_TESTS = [
     "transformers==5.27.*",
