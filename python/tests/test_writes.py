@@ -1,4 +1,4 @@
-"""The package leaves every write to the native module, which has the rule on overwriting."""
+"""The package leaves its reports to the native module, which has the rule on overwriting."""
 
 import ast
 from pathlib import Path
@@ -7,6 +7,13 @@ import warpsift
 
 WRITERS = {"open", "write_text", "write_bytes", "mkdir", "makedirs", "tofile", "savez", "rename"}
 MODULES = {"shutil", "subprocess", "tempfile"}
+# A campaign only creates, appends, or works in a temporary folder. `test_fuzz.py` holds it to that.
+OF_THE_FUZZER = {
+    "fuzz/folder.py": {"open", "mkdir"},
+    "fuzz/journal.py": {"open"},
+    "fuzz/trial.py": {"write_text"},
+    "fuzz/workers.py": {"tempfile", "open"},
+}
 
 
 def writes(source):
@@ -16,8 +23,8 @@ def writes(source):
     return {getattr(node, field, None) for node in nodes for field in fields} & (WRITERS | MODULES)
 
 
-def test_no_python_code_writes_a_file():
+def test_no_other_python_code_writes_a_file():
     assert writes("import shutil\nopen(a, 'w')\nb.mkdir()") == {"shutil", "open", "mkdir"}
-    files = list(Path(warpsift.__file__).parent.rglob("*.py"))
-    assert files
-    assert {file.name: found for file in files if (found := writes(file.read_text()))} == {}
+    root = Path(warpsift.__file__).parent
+    found = {str(file.relative_to(root)): writes(file.read_text()) for file in root.rglob("*.py")}
+    assert {file: names for file, names in found.items() if names} == OF_THE_FUZZER
