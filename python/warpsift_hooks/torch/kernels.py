@@ -12,9 +12,10 @@ from .views import mapped, tensors_in
 
 Kernel = Callable[..., Any]
 
+PRODUCT = re.compile(r"(add|badd|addb|b)?mm_?|(add)?mv_?|v?dot")
 #: On the CPU these sum 16-bit floats less exactly than CUDA does, or far more slowly than singles.
 _ACCUMULATES = re.compile(
-    r"(add|badd|addb|b)?mm_?|(add)?mv_?|v?dot|convolution.*|(?!_foreach).*_norm(_backward|_legit)?"
+    rf"{PRODUCT.pattern}|convolution.*|(?!_foreach).*_norm(_backward|_legit)?"
     r"|cum(sum|prod)_?|_(log_)?softmax.*|embedding_dense_backward|nll_loss.*|(avg_pool|_?upsample_).*"
 )
 _NORM = re.compile(r".*(layer|batch|rms)_norm.*")

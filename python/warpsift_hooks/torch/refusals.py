@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
+from .kernels import PRODUCT
 from .views import tensors_in
 
-_PRODUCT = re.compile(r"(add|badd|addb|b)?mm_?|(add)?mv_?|v?dot")
 #: Others may take indices, lengths or factors on the host.
 _ON_ONE_DEVICE = re.compile(
-    rf"{_PRODUCT.pattern}|convolution|.*(layer|batch|rms|group)_norm|cat|gather|index_select|.*_loss_forward"
+    rf"{PRODUCT.pattern}|convolution|.*(layer|batch|rms|group)_norm|cat|gather|index_select|.*_loss_forward"
 )
 
 
@@ -21,7 +21,7 @@ def _rules(operator: Any) -> tuple[bool, bool]:
     name = operator._opname
     return (
         torch.Tag.pointwise in operator.tags or bool(_ON_ONE_DEVICE.fullmatch(name)),
-        bool(_PRODUCT.fullmatch(name)) and not operator._overloadname.startswith("dtype"),
+        bool(PRODUCT.fullmatch(name)) and not operator._overloadname.startswith("dtype"),
     )
 
 

@@ -105,12 +105,9 @@ class Task:
             kernel = seeded(kernel, self._generator or torch.cuda.default_generators[self._index])
         reads = [place for place in self._read if self._views[place].bytes]
         gaps = self._fetch(reads, is_deferred)
-        compares = _COMPARES.fullmatch(self._operator._opname)
-        further = (
-            unwritten.variants(self._views, gaps, set(self._written))
-            if gaps and not compares
-            else []
-        )
+        compares = gaps and _COMPARES.fullmatch(self._operator._opname)
+        varies = gaps and not compares
+        further = unwritten.variants(self._views, gaps, set(self._written)) if varies else []
         tensors = [view.host for view in self._views]
         described = [self._views[place].described() for place in reads]
         results = self._call(kernel, tensors)

@@ -21,6 +21,12 @@ fn findings(kernel: &str) -> Vec<Kind> {
     outcome.result.unwrap().findings.iter().map(|finding| finding.kind).collect()
 }
 
+fn kinds_in(text: &str) -> Vec<Kind> {
+    let mut cases = warpsift::Loader::default().load_text(&Input::new("k.ptx", text)).unwrap();
+    let report = cases[0].check(&Options::default()).result.unwrap();
+    report.findings.iter().map(|finding| finding.kind).collect()
+}
+
 #[test]
 fn a_check_that_does_not_hold_is_found() {
     assert_eq!(findings("wrong"), [Kind::Assertion]);
@@ -63,8 +69,7 @@ fn a_product_of_single_bits_reads_32_bytes_of_each_line() {
             setp.ne.u32 %p, %d3, 96; @%p trap;
             ret;
         }";
-    let mut cases = warpsift::Loader::default().load_text(&Input::new("bits.ptx", text)).unwrap();
-    assert_eq!(cases[0].check(&Options::default()).result.unwrap().findings.len(), 0);
+    assert_eq!(kinds_in(text).len(), 0);
 }
 
 #[test]
@@ -86,8 +91,7 @@ fn a_branch_that_only_computes_passes_a_racing_read_on_to_its_results() {
                 ret;
             }}"
         );
-        let mut cases = warpsift::Loader::default().load_text(&Input::new("k.ptx", &text)).unwrap();
-        cases[0].check(&Options::default()).result.unwrap().findings.len()
+        kinds_in(&text).len()
     };
     for test in ["lt", "gt"] {
         assert_eq!(findings(test, "", 0), 0, "{test}");
@@ -107,12 +111,6 @@ fn the_kernels_of_a_file_share_its_code_and_not_its_variables() {
         case.check(&Options::default()).result.unwrap();
         assert_eq!(case.job.buffers[0].bytes, (5u32 + 4 * 256).to_le_bytes());
     }
-}
-
-fn kinds_in(text: &str) -> Vec<Kind> {
-    let mut cases = warpsift::Loader::default().load_text(&Input::new("k.ptx", text)).unwrap();
-    let report = cases[0].check(&Options::default()).result.unwrap();
-    report.findings.iter().map(|finding| finding.kind).collect()
 }
 
 #[test]
