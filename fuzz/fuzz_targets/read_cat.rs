@@ -3,5 +3,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    warpsift::properties::reader_survives("cat", bytes);
+    warpsift_properties::reader_survives("cat", bytes);
 });

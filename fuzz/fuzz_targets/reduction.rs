@@ -3,7 +3,7 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Err(problem) = warpsift::properties::reduction_agrees(bytes) {
+    if let Err(problem) = warpsift_properties::reduction_agrees(bytes) {
         panic!("{problem}");
     }
 });

@@ -54,7 +54,6 @@ pub mod mutate;
 pub mod nvcc;
 pub mod pass_fuzz;
 pub mod placement;
-pub mod properties;
 #[cfg(not(target_family = "wasm"))]
 #[doc(hidden)]
 pub mod python;

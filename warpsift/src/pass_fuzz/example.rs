@@ -6,10 +6,7 @@
 
 use std::ops::Range;
 
-use arbitrary::Unstructured;
-use warpsift_sim::{Doubt, Options, first_doubt};
-
-use super::{Operation, Reach, Sequence, Step, Vocabulary};
+use super::{Operation, Reach, Sequence, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Policy {
@@ -198,38 +195,4 @@ impl Policy {
             program = program.replacing(spare, &[]);
         }
     }
-}
-
-/// Makes a program with barriers anywhere from a fuzzer's bytes. The fast pass, the precise pass and
-/// the analysis of [`Policy::KeepTheRead`] must agree on whether it races.
-pub fn placement_agrees(bytes: &[u8]) -> Result<(), String> {
-    let bytes = &mut Unstructured::new(bytes);
-    let program = Vocabulary::all().grow(bytes).map_err(|error| error.to_string())?;
-    // Random placements nearly always race, so these start from a right one.
-    let program = Policy::KeepTheRead.insert_barriers(&program).rebuilt(|_, step| {
-        let barrier = |scope| Step::Barrier { scope };
-        match (bytes.int_in_range(0..=15), step) {
-            (Ok(1 | 2), Step::Barrier { .. }) => Vec::new(),
-            (Ok(3), Step::Barrier { .. }) => vec![barrier(Reach::Cta)],
-            (Ok(4), step) => vec![step, barrier(Reach::Cta)],
-            (Ok(5), step) => vec![step, barrier(Reach::Cluster)],
-            (_, step) => vec![step],
-        }
-    });
-    let precise = Options { sieve: false, witnesses: false, ..Options::default() };
-    let verdicts = (program.job().and_then(|mut job| first_doubt(&mut job, &Options::default())))
-        .and_then(|doubt| Ok((doubt, program.race(&precise)?)));
-    let (doubt, race) = verdicts.map_err(|error| format!("{error}\n{program}"))?;
-    let hazard = Policy::KeepTheRead.first_hazard(&program, None);
-    // The fast pass may doubt what only an mbarrier orders.
-    let signals = |step: &&Step| matches!(step, Step::Mbarrier { .. } | Step::BulkCopy { .. });
-    let fast_pass_errs = match hazard {
-        Some(_) => doubt.is_none(),
-        None => doubt == Some(Doubt::Race) && !program.all_steps().iter().any(signals),
-    };
-    if !fast_pass_errs && race.is_some() == hazard.is_some() {
-        return Ok(());
-    }
-    let race = race.map(|finding| finding.message);
-    Err(format!("analysis: {hazard:?}, fast pass: {doubt:?}, precise pass: {race:?}\n{program}"))
 }

@@ -27,7 +27,7 @@ use warpsift_ir::{InputError, Language};
 use warpsift_readers::launch::Code;
 use warpsift_sim::{Finding, Options, Simulator};
 
-pub use example::{Policy, placement_agrees};
+pub use example::Policy;
 pub use generate::Vocabulary;
 pub use process::Process;
 pub use sequence::{Operation, Reach, Sequence, Step};

@@ -1,4 +1,4 @@
-//! The audit, the repair and the mutation of barriers, and the fuzzing of a pass and of the readers.
+//! The audit, the repair and the mutation of barriers, and the fuzzing of a pass.
 #![allow(clippy::disallowed_methods)]
 
 mod audit;
@@ -6,13 +6,10 @@ mod commands;
 mod help;
 mod mutants;
 mod passes;
-mod readers;
 mod repair;
 #[path = "../../../readers/tests/support/skip.rs"]
 mod skip;
 
-use rand_chacha::ChaCha8Rng;
-use rand_chacha::rand_core::{Rng, SeedableRng};
 use warpsift::{Case, Input, Loader};
 
 fn cases(path: &str, text: &str) -> Vec<Case> {
@@ -28,12 +25,6 @@ fn library_case(name: &str, settings: &str) -> Case {
     let setting = |pair: &str| pair.split_once('=').map(|(key, value)| (key.into(), value.into()));
     let settings = settings.split(", ").filter_map(setting).collect();
     Loader { settings, ..Loader::default() }.load(name).unwrap().remove(0)
-}
-
-fn random_bytes(seed: u64) -> [u8; 256] {
-    let mut bytes = [0; 256];
-    ChaCha8Rng::seed_from_u64(seed).fill_bytes(&mut bytes);
-    bytes
 }
 
 /// Two waves swap values through LDS, with nothing but the comment `; BETWEEN` in the middle.

@@ -1,9 +1,7 @@
 use warpsift::pass_fuzz::{
-    Answer, Fault, Policy, Sequence, Step, Summary, Trial, Vocabulary, fuzz, placement_agrees,
+    Answer, Fault, Policy, Sequence, Step, Summary, Trial, Vocabulary, fuzz,
 };
 use warpsift::sim::Options;
-
-use crate::random_bytes;
 
 fn fuzzed(policy: Policy, first_seed: u64) -> Summary {
     let pass = |program: &Sequence| Ok(policy.insert_barriers(program));
@@ -46,13 +44,6 @@ fn programs_have_4_to_12_operations_with_loops_and_branches_and_survive_json() {
     assert!(steps().any(|step| matches!(step, Step::Branch { .. })));
     let json = serde_json::to_string(&programs).unwrap();
     assert_eq!(serde_json::from_str::<Vec<Sequence>>(&json).unwrap(), programs);
-}
-
-#[test]
-fn both_passes_and_the_analysis_agree_on_which_placements_race() {
-    for seed in 0..500 {
-        placement_agrees(&random_bytes(seed)).unwrap_or_else(|problem| panic!("{problem}"));
-    }
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 mod handovers;
 mod kernels;
+mod placements;
 mod programs;
 mod protocols;
 mod readers;
@@ -13,12 +14,14 @@ mod template;
 use std::collections::BTreeSet;
 
 use arbitrary::Unstructured;
-use warpsift_ir::Job;
-
-use crate::sim::{Contents, Coverage, Doubt, Options, Report, Search, Verdict, first_doubt};
-use crate::{Case, Input, Loader};
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+use warpsift::ir::Job;
+use warpsift::sim::{Contents, Coverage, Doubt, Options, Report, Search, Verdict, first_doubt};
+use warpsift::{Case, Input, Loader};
 
 pub use kernels::kernel;
+pub use placements::placement_agrees;
 pub use programs::program;
 pub use protocols::protocol;
 pub use readers::reader_survives;
@@ -32,6 +35,13 @@ pub struct Passed {
     pub is_clean: bool,
     /// The fast pass proved it, or one run covered all schedules.
     pub took_shortcut: bool,
+}
+
+/// What stands in for a fuzzer's input where the run must be repeatable.
+pub fn seeded_bytes(seed: u64) -> [u8; 2048] {
+    let mut bytes = [0; 2048];
+    ChaCha8Rng::seed_from_u64(seed).fill_bytes(&mut bytes);
+    bytes
 }
 
 fn load(text: &str) -> Result<Case, String> {
@@ -191,7 +201,7 @@ pub fn reduction_agrees(bytes: &[u8]) -> Result<Passed, String> {
 /// with no witness, depends on the schedule that found it.
 fn findings(report: &Report) -> Vec<(&'static str, Vec<u32>)> {
     let described = report.findings.iter().map(|finding| {
-        let is_hang = finding.kind == crate::sim::Kind::Deadlock;
+        let is_hang = finding.kind == warpsift::sim::Kind::Deadlock;
         let mut lines: Vec<u32> = finding
             .accesses
             .iter()

@@ -2,12 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
+use warpsift::ir::InputError;
+use warpsift::sim::{Options, Search};
+use warpsift::{Case, Heading, Input, Loader, render};
 use warpsift_readers::launch::{Code, FirstLook, LaunchFile};
 use warpsift_readers::litmus;
-
-use crate::ir::InputError;
-use crate::sim::{Options, Search};
-use crate::{Case, Heading, Input, Loader, render};
 
 /// What is read is also run, if it is this small.
 const MOST_THREADS: u64 = 512;

@@ -1,18 +1,15 @@
 //! The engines held to one another on seeded random programs. `WARPSIFT_CASES` runs more.
 
-use rand_chacha::ChaCha8Rng;
-use rand_chacha::rand_core::{Rng, SeedableRng};
-use warpsift::properties::{
-    Passed, fast_pass_agrees, other_contents_agree, reduction_agrees, routes_agree,
+use warpsift_properties::{
+    Passed, fast_pass_agrees, other_contents_agree, placement_agrees, reduction_agrees,
+    routes_agree, seeded_bytes,
 };
 
 fn passes(count: u64, property: fn(&[u8]) -> Result<Passed, String>) -> Vec<Passed> {
     let count = std::env::var("WARPSIFT_CASES").map_or(count, |count| count.parse().unwrap());
     let (mut passed, mut failures) = (Vec::new(), Vec::new());
     for seed in 0..count {
-        let mut bytes = [0; 2048];
-        ChaCha8Rng::seed_from_u64(seed).fill_bytes(&mut bytes);
-        match property(&bytes) {
+        match property(&seeded_bytes(seed)) {
             Ok(pass) => passed.push(pass),
             Err(problem) => failures.push(format!("seed {seed}: {problem}")),
         }
@@ -56,4 +53,11 @@ fn a_verdict_for_any_contents_holds_for_others() {
 #[test]
 fn the_reduced_search_and_a_single_run_agree_with_brute_force() {
     assert_varied(&passes(600, reduction_agrees), 5);
+}
+
+#[test]
+fn both_passes_and_the_analysis_agree_on_which_placements_race() {
+    for seed in 0..500 {
+        placement_agrees(&seeded_bytes(seed)).unwrap_or_else(|problem| panic!("{problem}"));
+    }
 }
