@@ -1,5 +1,7 @@
 //! The entry point: checks jobs, and keeps decoded kernels from one job to the next.
 
+mod rerun;
+
 use warpsift_ir::{FunctionId, InputError, Job, Module};
 
 use crate::code::Code;
@@ -7,11 +9,12 @@ use crate::explore::{Extras, Runner, Schedule, Strategy, explore};
 use crate::memory::{Footprint, Global};
 use crate::plan::Planner;
 use crate::timeline::Replay;
-use crate::{Options, Report, Rerun, Spent, explain};
+use crate::{Options, Report, Spent, explain};
+pub use rerun::Rerun;
 
 #[derive(Default)]
 pub struct Simulator {
-    pub(crate) planner: Planner,
+    planner: Planner,
     /// If it is `Some`, each check replaces it by that of its own job.
     pub footprint: Option<Footprint>,
 }
@@ -53,7 +56,9 @@ impl Simulator {
         count: u64,
     ) -> Result<Vec<Report>, InputError> {
         let plans = self.planner.plan(job, options)?;
-        Ok((0..count).map(|number| explain::rerun::alone(job, &plans, options, number)).collect())
+        Ok((0..count)
+            .map(|number| explain::alone::report_of(job, &plans, options, number))
+            .collect())
     }
 
     /// As [`Self::check`], with a replay of each of the first `most` findings. If there is any,

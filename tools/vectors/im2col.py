@@ -29,7 +29,7 @@ def listed(numbers: list[int]) -> str:
 def pixel_copies(suite: Suite) -> None:
     source = "inputs", suite.input_at("b8x4", 0, 8192)
     suite.fill_shared("b8x4")
-    suite.lines.append("@%first mbarrier.init.shared.b64 [arrived], 1; fence.proxy.async;")
+    suite.init_mbarrier()
     phases = itertools.count()
 
     def load(
@@ -43,12 +43,7 @@ def pixel_copies(suite: Suite) -> None:
         size, phase = 2 * CHANNELS * PIXELS, next(phases)
         opcode = f"cp.async.bulk.tensor.{len(dims)}d.shared::cluster.global.im2col"
         operands = f"[%tile], [%x, {listed(at)}], [arrived], {listed(offsets)}"
-        suite.lines += [
-            f"bar.sync 0; @%first mbarrier.arrive.expect_tx.shared.b64 _, [arrived], {size};",
-            f"@%first {opcode}.mbarrier::complete_tx::bytes {operands};",
-            f"wait{phase}: mbarrier.try_wait.parity.shared.b64 %p, [arrived], {phase % 2};",
-            f"@!%p bra wait{phase};",
-        ]
+        suite.copy_and_wait(opcode, operands, size, phase)
         suite.save_shared(4096, f"load {title} at {at} offsets {offsets}")
 
     def store(

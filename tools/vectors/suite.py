@@ -167,6 +167,18 @@ class Suite:
             )
         self.lines.append("fence.proxy.async; bar.sync 0;")
 
+    def init_mbarrier(self) -> None:
+        self.lines.append("@%first mbarrier.init.shared.b64 [arrived], 1; fence.proxy.async;")
+
+    def copy_and_wait(self, opcode: str, operands: str, size: int, phase: int) -> None:
+        """One thread starts a copy, and all wait for the phase that it completes."""
+        self.lines += [
+            f"bar.sync 0; @%first mbarrier.arrive.expect_tx.shared.b64 _, [arrived], {size};",
+            f"@%first {opcode}.mbarrier::complete_tx::bytes {operands};",
+            f"wait{phase}: mbarrier.try_wait.parity.shared.b64 %p, [arrived], {phase % 2};",
+            f"@!%p bra wait{phase};",
+        ]
+
     def header(self) -> str:
         parameters = [".param .u64 inputs", ".param .u64 results"]
         parameters += [f".param .align 64 .b8 map{i}[128]" for i in range(len(self.tensor_maps))]

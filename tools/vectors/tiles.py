@@ -203,7 +203,7 @@ def tensor_map(suite: Suite, buffer: str, offset: int, dims: list[int], **keys: 
 def tensor_loads(suite: Suite) -> None:
     source = suite.input_at("b8x4", 0, 8192)
     suite.fill_shared("b8x4")
-    suite.lines.append("@%first mbarrier.init.shared.b64 [arrived], 1; fence.proxy.async;")
+    suite.init_mbarrier()
     phases = itertools.count()
 
     def load(
@@ -221,12 +221,7 @@ def tensor_loads(suite: Suite) -> None:
         size, phase = count * element_bits(ty) // 8, next(phases)
         opcode = f"cp.async.bulk.tensor.{len(dims)}d.shared::cluster.global"
         tensor = f"[%x, {{{', '.join(map(str, at))}}}]"
-        suite.lines += [
-            f"bar.sync 0; @%first mbarrier.arrive.expect_tx.shared.b64 _, [arrived], {size};",
-            f"@%first {opcode}.mbarrier::complete_tx::bytes [%tile+{to}], {tensor}, [arrived];",
-            f"wait{phase}: mbarrier.try_wait.parity.shared.b64 %p, [arrived], {phase % 2};",
-            f"@!%p bra wait{phase};",
-        ]
+        suite.copy_and_wait(opcode, f"[%tile+{to}], {tensor}, [arrived]", size, phase)
         suite.save_shared(4096, f"load {title} at {at} to {to}")
 
     for swizzle in (0, 32, 64, 128):

@@ -7,7 +7,7 @@ use warpsift_ir::{Excerpt, InputError};
 use super::graph::{Node, NodeId, Recursion};
 use super::syntax::{Binary, Bindings, Expression, Form, Property, Statement, Unary};
 use super::{COHERENCE, Check, Model, Primitive, READS_FROM};
-use crate::litmus::Tag;
+use crate::label::Tag;
 
 /// Limits far above any published model, which keep time and the stack bounded.
 const MAX_EXPANSIONS: usize = 50_000;

@@ -2,7 +2,7 @@
 
 use warpsift_ir::Target;
 
-use crate::litmus::Dialect::{self, OpenCl, Ptx, Scenario, Vulkan};
+use crate::dialect::Dialect::{self, OpenCl, Ptx, Scenario, Vulkan};
 
 /// Each model, and the dialects whose instructions it gives a meaning to.
 pub const MODELS: &[(&str, &[Dialect])] = &[

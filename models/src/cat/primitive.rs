@@ -2,7 +2,7 @@
 
 use warpsift_ir::Scope;
 
-use crate::litmus::Tag;
+use crate::label::Tag;
 
 /// What the events of an execution fix, before anything is chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -7,9 +7,9 @@
 mod candidate;
 mod execution;
 mod interleave;
-mod label;
 mod liveness;
 mod meetings;
+mod operator;
 mod paths;
 mod progress;
 mod proposition;
@@ -19,8 +19,10 @@ mod skeleton;
 mod terms;
 mod test;
 
+pub use crate::dialect::Dialect;
+pub use crate::label::{Label, Tag};
 pub use execution::*;
-pub use label::*;
+pub use operator::Operator;
 pub use progress::*;
 pub use proposition::*;
 pub use questions::*;

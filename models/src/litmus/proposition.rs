@@ -1,6 +1,6 @@
 //! Claims about the final state of a test.
 
-use super::{Operator, Test};
+use super::Operator;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Observable {
@@ -76,45 +76,6 @@ impl Condition {
     pub fn holds(&self, is_settled: bool) -> bool {
         is_settled == (self.quantifier == Quantifier::Exists)
     }
-}
-
-impl Test {
-    /// What an outcome lists: registers, then locations. A test that names none shows them all.
-    pub fn observed(&self) -> Vec<Observable> {
-        let named = self.condition.iter().flat_map(|condition| condition.proposition.operands());
-        let mut observed = variables(named.chain(self.listed.iter().copied()));
-        if observed.is_empty() {
-            for (thread, own) in self.threads.iter().enumerate() {
-                let named = own.registers.iter().enumerate().filter(|(_, it)| !it.name.is_empty());
-                observed
-                    .extend(named.map(|(register, _)| Observable::Register { thread, register }));
-            }
-            observed.extend((0..self.locations.len()).map(Observable::Location));
-        }
-        observed
-    }
-
-    /// All that an outcome or the filter looks at.
-    pub fn inspected(&self) -> Vec<Observable> {
-        let filtered = self.filter.iter().flat_map(Proposition::operands);
-        variables(self.observed().into_iter().chain(filtered))
-    }
-
-    pub fn name_of(&self, observable: Observable) -> String {
-        match observable {
-            Observable::Register { thread, register } => {
-                format!("{thread}:{}", self.threads[thread].registers[register].name)
-            }
-            Observable::Location(location) => self.locations[location].name.clone(),
-            Observable::Constant(value) => value.to_string(),
-        }
-    }
-}
-
-/// Sorted, and each once.
-fn variables(observables: impl Iterator<Item = Observable>) -> Vec<Observable> {
-    let variables = observables.filter(|it| !matches!(it, Observable::Constant(_)));
-    std::collections::BTreeSet::from_iter(variables).into_iter().collect()
 }
 
 /// The truth of a proposition that names only what is observed, in one outcome.

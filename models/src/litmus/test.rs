@@ -1,20 +1,12 @@
-//! A litmus test, whatever dialect it was written in. Values are 32-bit words that wrap.
+//! A litmus test, whatever dialect it was written in.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use warpsift_ir::{Half, InputError, Scope};
 
-use super::{Condition, Label, Observable, Proposition};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Dialect {
-    #[default]
-    Ptx,
-    Vulkan,
-    OpenCl,
-    Scenario,
-}
+use super::operator::Operator;
+use super::{Condition, Dialect, Label, Observable, Proposition};
 
 #[derive(Clone, Debug, Default)]
 pub struct Test {
@@ -142,83 +134,6 @@ pub struct Barrier {
     pub label: Label,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operator {
-    /// The second operand: a move, or an exchange.
-    Second,
-    Add,
-    Sub,
-    Mul,
-    Div,
-    Rem,
-    And,
-    Or,
-    Xor,
-    ShiftLeft,
-    ShiftRight,
-    Min,
-    Max,
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-}
-
-impl Operator {
-    pub const ALL: [Operator; 19] = {
-        use Operator::*;
-        [
-            Second,
-            Add,
-            Sub,
-            Mul,
-            Div,
-            Rem,
-            And,
-            Or,
-            Xor,
-            ShiftLeft,
-            ShiftRight,
-            Min,
-            Max,
-            Equal,
-            NotEqual,
-            Less,
-            LessOrEqual,
-            Greater,
-            GreaterOrEqual,
-        ]
-    };
-
-    /// Dividing by zero gives all ones, as it does on the machine.
-    pub fn apply(self, a: i32, b: i32) -> i32 {
-        match self {
-            Operator::Second => b,
-            Operator::Add => a.wrapping_add(b),
-            Operator::Sub => a.wrapping_sub(b),
-            Operator::Mul => a.wrapping_mul(b),
-            Operator::Div | Operator::Rem if b == 0 => -1,
-            Operator::Div => a.wrapping_div(b),
-            Operator::Rem => a.wrapping_rem(b),
-            Operator::And => a & b,
-            Operator::Or => a | b,
-            Operator::Xor => a ^ b,
-            Operator::ShiftLeft => a.unbounded_shl(b as u32),
-            Operator::ShiftRight => a.unbounded_shr(b as u32),
-            Operator::Min => a.min(b),
-            Operator::Max => a.max(b),
-            Operator::Equal => (a == b).into(),
-            Operator::NotEqual => (a != b).into(),
-            Operator::Less => (a < b).into(),
-            Operator::LessOrEqual => (a <= b).into(),
-            Operator::Greater => (a > b).into(),
-            Operator::GreaterOrEqual => (a >= b).into(),
-        }
-    }
-}
-
 impl Value {
     pub const ZERO: Value = Value::Constant(0);
 }
@@ -300,18 +215,6 @@ impl Thread {
     }
 }
 
-impl Dialect {
-    /// The model for a test when none is named. A scenario's also depends on its target.
-    pub fn model(self) -> &'static str {
-        match self {
-            Dialect::Ptx => "ptx-v7.5",
-            Dialect::Vulkan => "vulkan",
-            Dialect::OpenCl => "opencl",
-            Dialect::Scenario => "ptx",
-        }
-    }
-}
-
 impl Test {
     /// Limits that keep every search small enough to start.
     pub const MAX_THREADS: usize = 32;
@@ -329,4 +232,43 @@ impl Test {
     pub fn error(&self, span: Range<usize>, message: impl Into<String>) -> InputError {
         InputError::new(message).at(&self.path, &self.text, span)
     }
+}
+
+impl Test {
+    /// What an outcome lists: registers, then locations. A test that names none shows them all.
+    pub fn observed(&self) -> Vec<Observable> {
+        let named = self.condition.iter().flat_map(|condition| condition.proposition.operands());
+        let mut observed = variables(named.chain(self.listed.iter().copied()));
+        if observed.is_empty() {
+            for (thread, own) in self.threads.iter().enumerate() {
+                let named = own.registers.iter().enumerate().filter(|(_, it)| !it.name.is_empty());
+                observed
+                    .extend(named.map(|(register, _)| Observable::Register { thread, register }));
+            }
+            observed.extend((0..self.locations.len()).map(Observable::Location));
+        }
+        observed
+    }
+
+    /// All that an outcome or the filter looks at.
+    pub fn inspected(&self) -> Vec<Observable> {
+        let filtered = self.filter.iter().flat_map(Proposition::operands);
+        variables(self.observed().into_iter().chain(filtered))
+    }
+
+    pub fn name_of(&self, observable: Observable) -> String {
+        match observable {
+            Observable::Register { thread, register } => {
+                format!("{thread}:{}", self.threads[thread].registers[register].name)
+            }
+            Observable::Location(location) => self.locations[location].name.clone(),
+            Observable::Constant(value) => value.to_string(),
+        }
+    }
+}
+
+/// Sorted, and each once.
+fn variables(observables: impl Iterator<Item = Observable>) -> Vec<Observable> {
+    let variables = observables.filter(|it| !matches!(it, Observable::Constant(_)));
+    std::collections::BTreeSet::from_iter(variables).into_iter().collect()
 }

@@ -17,6 +17,7 @@ mod format;
 mod integer;
 mod kernel;
 mod lane;
+mod selection;
 mod tiles;
 mod vector;
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::description::{Description, Title};
 use crate::{ByteMask, Excerpt, FunctionId, Program, Target, Type, VariableId, address};
 
 #[derive(Clone, Debug)]
@@ -25,28 +26,6 @@ pub struct Buffer {
     /// Every access to it is out of bounds.
     pub freed: bool,
     pub description: Description,
-}
-
-/// What a report may say of a buffer. None of it changes a run.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Description {
-    /// Its name is made up, so a report calls it by the kernel's argument that points into it.
-    pub is_unnamed: bool,
-    /// Its element type is made up, so a report goes by how kernels use it.
-    pub is_untyped: bool,
-    /// The file and the line of the host's code, and then of some calls that led there.
-    pub allocated_at: Vec<(String, u32)>,
-    pub shape: Shape,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Shape {
-    #[default]
-    Flat,
-    /// The extents of nested arrays, outermost first. An element is written `a[i][j]`.
-    Array(Vec<u64>),
-    /// A view that starts `offset` bytes in, with strides in elements. An element is `a[i, j]`.
-    Tensor { offset: u64, extents: Vec<u64>, strides: Vec<u64> },
 }
 
 /// A program whose global variables have addresses.
@@ -85,18 +64,6 @@ pub struct Launch {
     pub title: Title,
 }
 
-/// What a report calls a launch.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Title {
-    /// Its place in the job.
-    #[default]
-    Position,
-    /// Its place in a whole program, from 1.
-    Number(u64),
-    /// It stands for something that has no threads to tell apart, such as "the host".
-    Other(String),
-}
-
 #[derive(Clone, Debug)]
 pub struct Expectation {
     pub buffer: usize,
@@ -109,17 +76,6 @@ pub struct Expectation {
 pub struct Tolerance {
     pub relative: f64,
     pub absolute: f64,
-}
-
-impl Shape {
-    /// A tensor whose last axis is contiguous, and which has no gaps.
-    pub fn dense(extents: &[u64]) -> Self {
-        let after = |axis: usize| {
-            extents[axis + 1..].iter().fold(1, |all: u64, &it| all.saturating_mul(it))
-        };
-        let strides = (0..extents.len()).map(after).collect();
-        Shape::Tensor { offset: 0, extents: extents.to_vec(), strides }
-    }
 }
 
 impl Buffer {

@@ -1,6 +1,8 @@
 //! The descriptions of tensors that bulk copies go by.
 
-use crate::{Type, hardware_map};
+pub mod hardware_map;
+
+use crate::Type;
 
 /// A view of a tensor, as the 128 bytes that kernels pass around.
 ///

@@ -8,7 +8,7 @@ use warpsift_ir::cfg::Dominators;
 use warpsift_ir::{Arith, CollectiveOp, FloatOp, Op, Operand, Reg};
 
 use super::graph::register;
-use super::{Code, Pc, Step, Summary, plane};
+use super::{Code, Pc, Step, plane};
 
 /// Which lanes hold one result.
 #[derive(Clone, Default)]
@@ -25,20 +25,23 @@ type Value = (Operand, Option<usize>);
 
 struct Finder<'a> {
     code: &'a Code,
-    summary: &'a Summary,
+    is_invariant: &'a dyn Fn(Reg) -> bool,
     dominators: Dominators,
     /// By the step that computes it.
     results: HashMap<usize, Butterfly>,
 }
 
 /// By store.
-pub(super) fn find_butterflies(code: &Code, summary: &Summary) -> HashMap<Pc, Butterfly> {
+pub(super) fn find_butterflies(
+    code: &Code,
+    is_invariant: &dyn Fn(Reg) -> bool,
+) -> HashMap<Pc, Butterfly> {
     let mut stores = HashMap::new();
     if !fuses_a_shuffle(code) {
         return stores;
     }
     let dominators = code.dependences().cfg.dominators();
-    let mut finder = Finder { code, summary, dominators, results: HashMap::new() };
+    let mut finder = Finder { code, is_invariant, dominators, results: HashMap::new() };
     for (pc, step) in code.steps.iter().enumerate() {
         match step {
             Step::Compute(computation, None) => {
@@ -98,7 +101,7 @@ impl Finder<'_> {
     ) -> Option<Butterfly> {
         let (mut common, mut operands) = (None::<Butterfly>, Vec::new());
         for (index, plane) in (first..).zip(planes) {
-            if self.summary.is_invariant(plane) {
+            if (self.is_invariant)(plane) {
                 operands.push(plane);
                 continue;
             }
@@ -118,7 +121,7 @@ impl Finder<'_> {
         let shuffle = self.source(pc, index)?;
         let Some(Op::Collective(collective)) = self.code.op(shuffle) else { return None };
         let &[_, partners, _] = &collective.inputs[..] else { return None };
-        (collective.op == CollectiveOp::Gather && self.summary.is_invariant(plane(partners)))
+        (collective.op == CollectiveOp::Gather && (self.is_invariant)(plane(partners)))
             .then(|| (self.value(shuffle, collective.members.len()), plane(partners)))
     }
 

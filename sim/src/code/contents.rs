@@ -11,7 +11,7 @@ use warpsift_ir::address::PARAM_WINDOW;
 use warpsift_ir::cfg::Groups;
 use warpsift_ir::*;
 
-use super::flow::{is_slot, slot_word};
+use super::flow::{Carriers, is_slot, slot_word};
 use super::graph::register;
 use super::{Code, Pc, Step};
 
@@ -36,9 +36,6 @@ pub struct Reliance {
     /// What they do there.
     pub effect: &'static str,
 }
-
-/// By cell: the steps that pass its value on.
-pub struct Carriers(Groups<Pc>);
 
 /// A step's part in the flow of values.
 #[derive(Default)]

@@ -8,13 +8,15 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use warpsift_ir::{
-    AliasScopes, Callee, FunctionId, InputError, Instruction, Message, Module, Op, Operand, Origin,
-    Reg, Space, Terminator, Use, VariableId,
+    AliasScopes, Callee, FunctionId, InputError, Instruction, Module, Op, Operand, Origin, Reg,
+    Space, Terminator, Use, VariableId,
 };
 
 use super::calls::{self, CallGraph};
 use super::fresh::{Prologue, forget_earlier_calls};
-use super::graph::{End, Graph, Node, Role, Source, UNDEFINED, assign, asynchronous_product};
+use super::graph::{
+    End, Graph, Node, Role, Source, UNDEFINED, assign, asynchronous_product, failing_block,
+};
 use super::products::held_registers;
 use super::provenance::find_variables;
 use super::recursion::Stack;
@@ -376,13 +378,6 @@ impl Flattener<'_> {
         self.pending.push_back(body);
         Ok(routine)
     }
-}
-
-pub fn failing_block(graph: &mut Graph, text: &str, source: Source) -> usize {
-    let block = graph.new_block(End::Exit, source);
-    let message = Message::Text(text.into());
-    graph.push(block, Op::Assert { condition: 0.into(), message }, source);
-    block
 }
 
 /// Other operations are branched around.

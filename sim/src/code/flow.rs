@@ -12,11 +12,13 @@ use smallvec::SmallVec;
 use warpsift_ir::cfg::{Cfg, Groups};
 use warpsift_ir::{Access, Op, Operand, Reg, Space, Use};
 
-use super::contents::Carriers;
 use super::graph::{always_fails, fixed_offset, is_pure, register};
 use super::rejoin::Rejoining;
 use super::slice::Dependences;
 use super::{Code, Pc, Step};
+
+/// By cell: the steps that pass its value on.
+pub struct Carriers(pub Groups<Pc>);
 
 /// Virtual registers from this number up are words of local memory.
 const FIRST_SLOT: u32 = 1 << 31;

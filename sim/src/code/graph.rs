@@ -5,8 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use warpsift_ir::cfg::Cfg;
 use warpsift_ir::{
-    Access, Address, AliasScopes, Arith, Comparison, Guard, MatrixProduct, Op, Operand, Origin,
-    Reg, Regs, Space, Type, Use,
+    Access, Address, AliasScopes, Arith, Comparison, Guard, MatrixProduct, Message, Op, Operand,
+    Origin, Reg, Regs, Space, Type, Use,
 };
 
 /// Stands for every `Operand::Undefined`. Nothing writes it.
@@ -241,4 +241,11 @@ pub fn assign(output: Reg, value: impl Into<Operand>) -> Op {
 pub fn asynchronous_product(op: &Op) -> Option<&MatrixProduct> {
     let Op::Matrix(product) = op else { return None };
     op.effects().completion.map(|_| &**product)
+}
+
+pub fn failing_block(graph: &mut Graph, text: &str, source: Source) -> usize {
+    let block = graph.new_block(End::Exit, source);
+    let message = Message::Text(text.into());
+    graph.push(block, Op::Assert { condition: 0.into(), message }, source);
+    block
 }

@@ -9,9 +9,8 @@ use warpsift_ir::{
     VariableId,
 };
 
-use super::flatten::failing_block;
 use super::fresh::forget_bytes;
-use super::graph::{End, Graph, Source, UNDEFINED, assign, compute};
+use super::graph::{End, Graph, Source, UNDEFINED, assign, compute, failing_block};
 use super::liveness;
 use super::storage::{self, Storage};
 

@@ -102,7 +102,7 @@ impl Summary {
                 summary.most_registers = summary.most_registers.max(Some(count));
             }
         }
-        summary.butterflies = find_butterflies(code, &summary);
+        summary.butterflies = find_butterflies(code, &|plane| summary.is_invariant(plane));
         summary
     }
 

@@ -1,12 +1,11 @@
 //! The writes to one location that a load may still return, in coherence order (P21, P23).
 
 use smallvec::SmallVec;
-use warpsift_ir::Scope;
+use warpsift_ir::{NoteClass, Scope};
 
 use super::{Accessor, Detector, Mark};
 use crate::code::Pc;
 use crate::order::{Channel, Epoch, Message, Who};
-use warpsift_ir::NoteClass;
 
 #[derive(Clone, Default)]
 pub struct Write {

@@ -4,8 +4,7 @@
 
 use warpsift_ir::Scope;
 
-use super::notes::Verdict;
-use super::race::Clash;
+use super::clash::{Clash, Verdict};
 use super::*;
 use crate::bits::lowest;
 use crate::order::{Clock, Party};

@@ -5,8 +5,11 @@
 //! has gone by the time the race is seen, so the read is kept as a suspect and the same schedule is
 //! run again with its value marked.
 
+mod clash;
+mod compaction;
 mod convergence;
 mod history;
+mod location;
 mod maps;
 mod marks;
 mod notes;
@@ -22,21 +25,22 @@ use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 use warpsift_ir::NoteClass;
 
-pub use crate::incident::*;
+pub use compaction::drop_repeats;
 pub use convergence::Convergence;
 pub use history::{History, Write};
+pub use location::{Commutes, Strength, StrongAccess};
 pub use maps::TensorMaps;
 pub use marks::{Mark, Taint, Taints};
 pub use overwrites::{Overwrites, Recorded, class_of_overwrite};
 pub use record::{LINE_BYTES, Record, words_of};
 pub use restrict::RestrictScopes;
-pub use shadow::{Line, Shadow, drop_repeats};
-pub use strong::{Commutes, Strength, StrongAccess};
+pub use shadow::{Line, Shadow};
 pub use uses::Sink;
 
 use crate::NotePolicy;
 use crate::code::Pc;
 use crate::coverage::{Reason, Reasons};
+use crate::incident::*;
 use crate::order::{Agent, Channel, CtaClock, Epoch, Topology, View, Who};
 
 /// The side of an access that is being made now.

@@ -3,14 +3,9 @@
 
 use warpsift_ir::Op;
 
-use super::race::Clash;
+use super::clash::{Clash, Verdict};
 use super::*;
 use crate::code::{Code, Step};
-
-pub(super) enum Verdict {
-    Fine,
-    Conflict(Cause, Option<NoteClass>),
-}
 
 impl<'a> Detector<'a> {
     pub(super) fn code_of(&self, record: &Record) -> &'a Code {
@@ -201,10 +196,8 @@ impl<'a> Detector<'a> {
                 && atomic.size > neighbour.size
                 && atomic.current & bytes == 0
         };
-        let overwrites_own_memory = new.writes() && now.memory_id == MemoryId::Shared(old.cta);
-        // A copy to another CTA counts as that one's, whose mbarrier says that it has been read.
-        let overwrites_source =
-            new.writes() && now.is_shared() && !old.writes() && old.agent.warp().is_none();
+        let reuses_memory = new.writes()
+            && matches!(now.memory_id, MemoryId::Shared(cta) if old.epoch().can_free(old.writes(), cta));
         if own_warp && (old.traits | new.traits).has(Traits::ROWS) {
             Some(NoteClass::MatrixRows)
         } else if self.knows(
@@ -221,7 +214,7 @@ impl<'a> Detector<'a> {
             )
         {
             Some(NoteClass::Lockstep)
-        } else if (overwrites_own_memory || overwrites_source || self.is_read_by_pair(now, clash))
+        } else if (reuses_memory || self.is_read_by_pair(now, clash))
             && self.knows(now, Channel::Freed, clash)
         {
             Some(NoteClass::NarrowRemoteArrive)
@@ -236,7 +229,7 @@ impl<'a> Detector<'a> {
             Some(NoteClass::ConvergedWarp)
         } else {
             let is_own_read = new.writes()
-                && (overwrites_own_memory || !now.is_shared())
+                && (now.memory_id == MemoryId::Shared(old.cta) || !now.is_shared())
                 && old.cta == now.who.cta
                 && old.agent.is_warp()
                 && !old.writes();

@@ -2,8 +2,8 @@
 
 use warpsift_ir::NoteClass;
 
-use super::notes::Verdict;
-use super::shadow::{compact, is_due};
+use super::clash::{Clash, Verdict};
+use super::compaction::{compact, is_due};
 use super::*;
 use crate::bits::lowest;
 
@@ -11,15 +11,6 @@ use crate::bits::lowest;
 const SHORT_LIST: usize = 32;
 /// More unordered pairs of lanes than this tell nothing new.
 const FLOOD: u64 = 1 << 12;
-
-/// Two overlapping accesses, narrowed to one lane of the earlier.
-pub(super) struct Clash<'a> {
-    pub old: &'a Record,
-    pub old_lane: u64,
-    pub new: &'a Record,
-    pub new_lanes: u64,
-    pub bytes: u64,
-}
 
 impl Detector<'_> {
     /// Judges and records a plain access. For a write, `new.current` holds the bytes it changed.

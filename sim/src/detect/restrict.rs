@@ -7,8 +7,7 @@
 
 use warpsift_ir::{AliasScopes, RestrictScopeId};
 
-use super::notes::Verdict;
-use super::race::Clash;
+use super::clash::{Clash, Verdict};
 use super::*;
 use crate::bits::ones;
 

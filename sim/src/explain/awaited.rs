@@ -5,9 +5,9 @@
 use warpsift_ir::{Arith, Comparison, IntegerOp, Op, Reg, Type};
 
 use super::elements::value;
-use super::names::Names;
 use crate::code::Step;
-use crate::detect::{Awaited, Waiter};
+use crate::incident::{Awaited, Waiter};
+use crate::names::Names;
 
 /// Something computed from the polled value: its planes, how to write it, and what it now is.
 #[derive(Clone)]

@@ -6,8 +6,8 @@ use indexmap::IndexSet;
 use warpsift_ir::{Barrier, Fence, Op, Participants, Scope, Space, Spaces, counted};
 
 use super::conflict::Pair;
-use super::names::scope_name;
-use crate::detect::{Cause, Site};
+use crate::incident::{Cause, Site};
+use crate::names::scope_name;
 use crate::precise::{Event, Point, What};
 use crate::{Clues, Finding, Label};
 

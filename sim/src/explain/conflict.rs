@@ -3,11 +3,15 @@
 use warpsift_ir::{Completion, Half, Op, Scope, Space, TensorOp};
 
 use super::elements::{Element, quoted};
-use super::names::{Names, scope_name};
 use super::witness::{Evidence, can_reach};
-use crate::detect::{Actor, Cause, Instance, MemoryId, Problem, Site, Traits};
+use crate::incident::{Actor, Cause, Instance, MemoryId, Problem, Site, Traits};
+use crate::names::{Names, scope_name};
 use crate::precise::{Event, What};
 use crate::{Change, Finding, Hazard, Kind, Label, Location, Reason, Witness};
+
+/// What is missing after a copy, a shift or a product in tensor memory.
+pub const COMMIT_AND_WAIT: &str =
+    "a commit after (1) in its thread, and a wait before (2) for the phase that it completes";
 
 pub struct Pair<'a> {
     pub(super) names: Names<'a>,
@@ -266,7 +270,7 @@ impl<'a> Pair<'a> {
                         TensorOp::Copy(_) | TensorOp::Shift { .. } | TensorOp::Multiply(_)
                     ) =>
                 {
-                    "a commit after (1) in its thread, and a wait before (2) for the phase that it completes"
+                    COMMIT_AND_WAIT
                 }
                 _ => "a wait for (1) in the thread that started it, and order from there to (2)",
             },

@@ -3,9 +3,9 @@
 use warpsift_arith::to_f64;
 use warpsift_ir::{Op, Parameter, Shape, Space, Type, Variable, VariableId, counted};
 
-use super::names::Names;
 use super::usage::{self, Roots};
-use crate::detect::{ByteRange, MemoryId, Site};
+use crate::incident::{ByteRange, MemoryId, Site};
+use crate::names::Names;
 
 /// The part of a variable that a byte range falls in.
 pub struct Element {

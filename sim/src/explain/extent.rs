@@ -1,10 +1,9 @@
 //! How far a verdict reaches beyond the runs that were made: to other contents of the buffers, and
 //! to orders that no search tries.
 
-use super::names;
 use crate::coverage::Reason;
-use crate::detect::Site;
 use crate::explore::{Exploration, Runner};
+use crate::incident::Site;
 use crate::{Contents, Coverage, Dependence, Extent, Label, Search};
 
 pub fn of(runner: &Runner, exploration: &Exploration) -> Extent {
@@ -14,7 +13,7 @@ pub fn of(runner: &Runner, exploration: &Exploration) -> Extent {
     if exploration.coverage == Coverage::Sampled {
         let was_asked = matches!(runner.options.search, Search::Exhaustive | Search::BruteForce);
         let label = |(reason, site): (Reason, Site)| Label {
-            location: names(runner).location(site),
+            location: runner.names().location(site),
             label: reason.description().to_owned(),
         };
         let untried = exploration.reasons.beyond_search().filter(|_| was_asked).map(label);
@@ -27,7 +26,7 @@ pub fn of(runner: &Runner, exploration: &Exploration) -> Extent {
         let by_value = |pc| exploration.reasons.rests_on_values(site(pc));
         let reliance = plan.code.reliance_on_contents(reached, by_value)?;
         let [location, read] =
-            [reliance.step, reliance.source].map(|pc| names(runner).location(site(pc)));
+            [reliance.step, reliance.source].map(|pc| runner.names().location(site(pc)));
         Some(Dependence { at: Label { location, label: reliance.effect.to_owned() }, read })
     });
     let contents = if depends_on.is_none() { Contents::Any } else { Contents::Given };

@@ -4,8 +4,8 @@ use warpsift_ir::{NoteClass, Op, Space, counted};
 
 use super::elements::value;
 use super::hang::{self, MOST_WAITERS};
-use super::names::{Names, lanes};
-use crate::detect::{Actor, ByteRange, Fault, FaultKey, MemoryId, Problem, Site, Use};
+use crate::incident::{Actor, ByteRange, Fault, FaultKey, MemoryId, Problem, Site, Use};
+use crate::names::{Names, lanes};
 use crate::{Change, Finding, JobChange, Witness};
 
 /// What is said of a fault: its message, what its actors do there, and what the program lacks.

@@ -4,8 +4,8 @@ use warpsift_ir::{
     Completion, MbarrierAction, MbarrierOp, Op, ProxyFence, Queue, Scope, Space, TensorOp,
 };
 
-use super::conflict::Pair;
-use crate::detect::{Cause, Site};
+use super::conflict::{COMMIT_AND_WAIT, Pair};
+use crate::incident::{Cause, Site};
 use crate::precise::Event;
 
 /// The instruction that falls short, what is wrong with it, and the order that is missing.
@@ -48,11 +48,9 @@ impl<'a> Pair<'a> {
         let at = |site, label, missing| Some(Shortfall { site, label, missing });
         if self.is_in_flight(0) {
             return match self.queue() {
-                None if matches!(self.names.op(self.actors[0].site), Some(Op::Tensor(_))) => at(
-                    wait_site,
-                    "this wait can pass before (1) is complete",
-                    "a wait before (2) for the phase that a commit after (1), in its thread, completes",
-                ),
+                None if matches!(self.names.op(self.actors[0].site), Some(Op::Tensor(_))) => {
+                    at(wait_site, "this wait can pass before (1) is complete", COMMIT_AND_WAIT)
+                }
                 None => at(
                     wait_site,
                     "this wait can pass before (1) has landed",

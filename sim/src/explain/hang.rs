@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 use warpsift_ir::{Half, MbarrierAction, NoteClass, Op, Order, counted};
 
 use super::awaited::condition;
-use super::names::{Names, lanes};
 use super::usage::accesses_through;
-use crate::detect::{Awaited, ByteRange, Hang, MemoryId, Site, Waiter};
+use crate::incident::{Awaited, ByteRange, Hang, MemoryId, Site, Waiter};
+use crate::names::{Names, lanes};
 use crate::{Finding, JobChange};
 
 pub const MOST_WAITERS: usize = 6;

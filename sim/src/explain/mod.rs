@@ -3,22 +3,20 @@
 //!
 //! It says what order is missing, and gives no advice: that has to be checked, which takes a reader.
 
+pub mod alone;
 mod awaited;
 mod calls;
 mod clues;
 mod conflict;
-mod directions;
 mod elements;
 mod extent;
 mod fault;
 mod handover;
 mod hang;
-mod identity;
-mod names;
 mod reach;
 pub mod replay;
-pub mod rerun;
 mod timeline;
+mod token_ids;
 mod usage;
 mod witness;
 
@@ -28,16 +26,16 @@ use hashbrown::HashMap;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
-use crate::detect::{Instance, Problem, Site};
-use crate::explore::{Exploration, Finds, Found, Grade, Incident, Runner, Strategy, Token};
+use crate::explore::{Exploration, Finds, Found, Incident, Runner, Strategy, Token};
+use crate::identity::{Chain, directions, fingerprint, waiver};
+use crate::incident::{Instance, Problem, Site};
+use crate::names::Names;
 use crate::plan::Part;
 use crate::precise::Halt;
-use crate::shard_result::{Shown, Topic};
+use crate::report::{Grade, Shown, Topic};
 use crate::{
     Finding, Kind, Label, Note, Remark, Report, ShardResult, Stopped, Waived, WaivedBy, Witness,
 };
-use identity::Chain;
-use names::Names;
 use reach::Reach;
 use witness::{Evidence, LARGE_RUN, Search};
 
@@ -59,7 +57,7 @@ impl Group<'_> {
     /// Names it among the findings of one schedule, wherever its files lie.
     pub fn id(&self) -> u16 {
         let Topic { kind, lines, calls, .. } = &self.topic;
-        identity::in_token(*kind as u64, lines.iter().chain(calls.iter().flatten()))
+        token_ids::in_token(*kind as u64, lines.iter().chain(calls.iter().flatten()))
     }
 
     /// Where it points, or else what it is about.
@@ -86,20 +84,15 @@ impl Group<'_> {
 
     /// Settles whether the user lets it pass.
     fn waive(&mut self, runner: &Runner) {
-        let (names, note_policy) = (names(runner), &runner.options.note_policy);
+        let (names, note_policy) = (runner.names(), &runner.options.note_policy);
         let (sites, subject) = self.subject(names);
         let pairs = Vec::from_iter(self.pairs());
-        self.waiver =
-            identity::waiver(names, note_policy, self.topic.kind, &sites, &subject, &pairs);
+        self.waiver = waiver(names, note_policy, self.topic.kind, &sites, &subject, &pairs);
         self.topic.waived = self.waiver.map(|by| match by {
             WaivedBy::Baseline => directions::of(names, &pairs),
             _ => BTreeSet::new(),
         });
     }
-}
-
-pub fn names<'a>(runner: &'a Runner) -> Names<'a> {
-    Names { plans: runner.plans, buffers: runner.memory.buffers, reached: &runner.reached }
 }
 
 /// Those of the first schedules and of each block.
@@ -117,8 +110,8 @@ fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>
     let mut groups = IndexMap::<_, Group>::new();
     for found in finds.values() {
         let chain =
-            |site| known.entry(site).or_insert_with(|| Chain::of(names(runner), site)).clone();
-        let chains = Vec::from_iter(identity::sites(&found.incident).into_iter().map(chain));
+            |site| known.entry(site).or_insert_with(|| Chain::of(runner.names(), site)).clone();
+        let chains = Vec::from_iter(token_ids::sites(&found.incident).into_iter().map(chain));
         let mut lines = Vec::from_iter(chains.iter().map(Chain::line));
         lines.sort();
         let (kind, grade) = (found.incident.kind(), found.grade);
@@ -204,14 +197,14 @@ pub fn describe(
 ) -> (Finding, Option<Evidence>) {
     let first = group.members[0];
     let (mut finding, evidence) = match &first.incident {
-        Incident::Fault(key, fault) => (fault::finding(names(runner), key, fault), None),
+        Incident::Fault(key, fault) => (fault::finding(runner.names(), key, fault), None),
         Incident::Conflict(key, _) => {
             let examples = examples(group);
             let evidence = wants_witness
                 .then(|| Search::new(runner).best(&examples, group.witnesses))
                 .flatten();
             let pair =
-                conflict::Pair::new(names(runner), key.cause, &examples[0].1, evidence.as_ref());
+                conflict::Pair::new(runner.names(), key.cause, &examples[0].1, evidence.as_ref());
             (if group.awaits_witness { pair.without_direction() } else { pair.finding() }, evidence)
         }
     };
@@ -235,8 +228,8 @@ pub fn describe(
     if let Grade::Finding(Some(class)) = group.topic.grade {
         finding.idiom = Some(class);
     }
-    let (sites, subject) = group.subject(names(runner));
-    finding.id = identity::fingerprint(names(runner), finding.kind, &sites, &subject);
+    let (sites, subject) = group.subject(runner.names());
+    finding.id = fingerprint(runner.names(), finding.kind, &sites, &subject);
     calls::show(&mut finding);
     let launch = finding.accesses.first().map_or(0, |access| access.launch);
     if let Some(program) = runner.plans.get(launch).map(|plan| &plan.launch.module.program) {
@@ -277,17 +270,6 @@ fn examples<'a>(group: &Group<'a>) -> Vec<(&'a Found, Instance)> {
     examples.retain(|example| Some(example.2.separation()) == widest);
     examples.sort_by_key(|example| example.0);
     examples.into_iter().map(|(_, found, instance)| (found, instance)).take(24).collect()
-}
-
-/// Whether an incident at these sites will be printed as a note, because the user allows it there.
-pub fn is_waived(
-    runner: &Runner,
-    kind: Kind,
-    sites: impl IntoIterator<Item = Site>,
-    pairs: &[[Site; 2]],
-) -> bool {
-    let sites = Vec::from_iter(sites);
-    identity::waiver(names(runner), &runner.options.note_policy, kind, &sites, "", pairs).is_some()
 }
 
 fn note(finding: Finding, group: &Group) -> Note {
@@ -369,16 +351,16 @@ pub fn report(runner: &mut Runner, exploration: &mut Exploration) -> Report {
 fn stopped(runner: &Runner, exploration: &Exploration) -> Option<Stopped> {
     let (reason, at) = match exploration.halt {
         Some(Halt::Unmodelled(actor, what)) => {
-            (format!("{what} is not modelled"), Some(names(runner).location(actor.site)))
+            (format!("{what} is not modelled"), Some(runner.names().location(actor.site)))
         }
         Some(Halt::StepLimit(actor)) => {
-            let (limit, thread) = (runner.options.step_limit, names(runner).thread(actor));
+            let (limit, thread) = (runner.options.step_limit, runner.names().thread(actor));
             (
                 format!(
                     "the limit of {limit} steps was reached, with {thread} still going \
                      round this loop"
                 ),
-                Some(names(runner).location(actor.site)),
+                Some(runner.names().location(actor.site)),
             )
         }
         Some(Halt::Enough) => {

@@ -5,16 +5,13 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 use indexmap::IndexMap;
-use warpsift_ir::{Op, Ordering, Queue};
 
-use super::names;
 use crate::code::{Code, Step};
-use crate::detect::Site;
 use crate::explore::{Block, Runner};
+use crate::incident::Site;
+use crate::names::{ACCESS, what_it_is};
 use crate::{Label, Location};
 
-pub const ACCESS: &str = "access";
-pub const COMMIT: &str = "commit";
 /// Of one kernel.
 const MOST_UNREACHED: usize = 200;
 
@@ -42,7 +39,7 @@ impl Reach {
     fn add_kernel(&mut self, runner: &Runner, blocks: &[Block], launches: &[usize]) {
         let plan = &runner.plans[launches[0]];
         let sources = &plan.launch.module.program.sources;
-        let origins = |pc| names(runner).origins(Site { launch: plan.index, pc });
+        let origins = |pc| runner.names().origins(Site { launch: plan.index, pc });
         let first_reached = |pc: u32| {
             let later = blocks.iter().map(|block| (block.start, &block.reached));
             let mut all = [(0, &runner.reached)].into_iter().chain(later);
@@ -75,17 +72,5 @@ impl Reach {
             let location = Location::new(sources, sources.place(origins(pc)));
             self.unreached.push((Label { location, label: what.to_owned() }, at));
         }
-    }
-}
-
-pub fn what_it_is(op: &Op) -> Option<&'static str> {
-    let effects = op.effects();
-    match effects.orders {
-        Some(Ordering::Barrier | Ordering::Mbarrier) => Some("barrier"),
-        Some(Ordering::Fence | Ordering::ProxyFence) => Some("fence"),
-        Some(Ordering::Wait) => Some("wait"),
-        // A wave's counter has no commit in the user's code.
-        Some(Ordering::Commit) => (*op != Op::Commit(Queue::Warp)).then_some(COMMIT),
-        None => (effects.touches_memory() && !matches!(op, Op::Matrix(_))).then_some(ACCESS),
     }
 }

@@ -2,9 +2,9 @@
 
 use warpsift_ir::InputError;
 
-use super::rerun::run_alone;
+use super::alone::run_alone;
 use super::witness::{Search, TOO_LARGE_TO_REPEAT};
-use super::{Group, describe, groups, identity, names, timeline};
+use super::{Group, describe, groups, timeline, token_ids};
 use crate::explore::{Exploration, Extras, Incident, Runner, Schedule, Strategy, Token, explore};
 use crate::timeline::Replay;
 use crate::{Finding, Report};
@@ -42,7 +42,7 @@ fn search_afresh(runner: &mut Runner, token: &Token, text: &str) -> Result<Repla
         let mut lines = group
             .members
             .iter()
-            .map(|found| identity::by_lines_alone(names(runner), &found.incident));
+            .map(|found| token_ids::by_lines_alone(runner.names(), &found.incident));
         group.topic.grade.is_finding() && lines.any(|lines| lines == token.finding)
     };
     let groups = groups(runner, &exploration);
@@ -86,15 +86,15 @@ fn draw(runner: &mut Runner, group: &Group, token: &str) -> Replay {
     let timelines = match (&found.incident, &evidence) {
         (Incident::Conflict(key, conflict), evidence) => {
             let instance = &conflict.instances[0];
-            timeline::of_conflict(names(runner), &finding, key.cause, instance, evidence.as_ref())
+            timeline::of_conflict(runner.names(), &finding, key.cause, instance, evidence.as_ref())
         }
         (Incident::Fault(_, fault), _) => {
-            let participants = timeline::participants_of_fault(names(runner), &finding, fault);
+            let participants = timeline::participants_of_fault(runner.names(), &finding, fault);
             let probe = participants.probe().filter(|_| found.work <= TOO_LARGE_TO_REPEAT);
             let trial = probe.map(|probe| Search::new(runner).trial(&found.schedule, probe));
             let events = trial.map(|trial| trial.events).unwrap_or_default();
-            waits = timeline::waits(names(runner), fault);
-            Vec::from_iter(timeline::of_fault(names(runner), &finding, &participants, &events))
+            waits = timeline::waits(runner.names(), fault);
+            Vec::from_iter(timeline::of_fault(runner.names(), &finding, &participants, &events))
         }
     };
     let plan = finding.accesses.first().map(|access| &runner.plans[access.launch]);

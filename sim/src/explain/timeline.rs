@@ -15,9 +15,9 @@ mod words;
 use hashbrown::HashMap;
 
 use super::conflict::Pair;
-use super::names::Names;
 use super::witness::{Evidence, Trial};
-use crate::detect::{Actor, Awaited, Cause, Fault, Instance, Problem};
+use crate::incident::{Actor, Awaited, Cause, Fault, Instance, Problem};
+use crate::names::Names;
 use crate::precise::{Event, What};
 use crate::timeline::Timeline;
 use crate::{Finding, Hazard};

@@ -4,8 +4,8 @@
 //! value that the missing order allows it to see.
 
 use crate::code::{Code, Pc, Step};
-use crate::detect::{Actor, ByteRange, Fault, FaultKey, Instance, MemoryId};
 use crate::explore::{Extras, Found, Runner, Schedule, Snapshot, Strategy};
+use crate::incident::{Actor, ByteRange, Fault, FaultKey, Instance, MemoryId};
 use crate::plan::Part;
 use crate::precise::{Event, Point, Position, Probe, Steer, What};
 
@@ -138,7 +138,7 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
     }
 
     fn examine(&mut self, schedule: &Schedule, instance: &Instance) -> Option<Evidence> {
-        let names = super::names(self.runner);
+        let names = self.runner.names();
         let sites = instance.actors.map(|actor| actor.site).to_vec();
         let byte_range = names.element_of(&sites, instance.byte_range).byte_range;
         let probe = |warps: &[(u32, u16)], steer| {
@@ -196,7 +196,7 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
         let ((_, _, before_first), (_, after_second, _)) =
             (intended.find(sides[0].point)?, intended.find(sides[1].point)?);
         let reads = |side: &Side| {
-            !side.actor.writes() || side.actor.traits.has(crate::detect::Traits::ATOMIC)
+            !side.actor.writes() || side.actor.traits.has(crate::incident::Traits::ATOMIC)
         };
         let steer = match before_first {
             Some(value) if sides[0].actor.writes() && reads(&sides[1]) => {

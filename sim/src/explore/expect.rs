@@ -4,7 +4,7 @@ use warpsift_arith::to_f64;
 use warpsift_ir::{Buffer, Expectation};
 
 use crate::bits::little_endian;
-use crate::detect::Problem;
+use crate::incident::Problem;
 
 /// The first element that is wrong or was never written, and how many are.
 pub fn mismatch(expectation: &Expectation, buffer: &Buffer) -> Option<Problem> {

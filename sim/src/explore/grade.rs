@@ -1,19 +1,10 @@
 //! Whether an incident is a finding, a note or nothing, under the user's leniency.
 
-use serde::{Deserialize, Serialize};
 use warpsift_ir::NoteClass;
 
 use crate::NotePolicy;
-use crate::detect::{Cause, ConflictKey, Reach};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Grade {
-    Silent,
-    Note(NoteClass),
-    /// With the idiom that would have made it less, had that been accepted.
-    Finding(Option<NoteClass>),
-}
+use crate::incident::{Cause, ConflictKey, Reach};
+use crate::report::Grade;
 
 impl Grade {
     pub fn of_note(class: Option<NoteClass>, note_policy: &NotePolicy) -> Grade {
@@ -41,14 +32,5 @@ impl Grade {
             _ if note_policy.accepts(NoteClass::UnusedRead) => Grade::Silent,
             _ => Grade::of_note(key.class.or(Some(NoteClass::UnusedRead)), note_policy),
         }
-    }
-
-    /// Of a note.
-    pub fn class(self) -> Option<NoteClass> {
-        if let Grade::Note(class) = self { Some(class) } else { None }
-    }
-
-    pub fn is_finding(self) -> bool {
-        matches!(self, Grade::Finding(_))
     }
 }

@@ -9,14 +9,14 @@ mod exhaustive;
 mod expect;
 mod first_schedules;
 mod grade;
-mod phases;
-mod profile;
 mod route;
+mod routing;
 mod runner;
 mod sampler;
 mod schedule;
 mod snapshot;
 mod spread;
+mod stopwatch;
 mod tape;
 mod token;
 
@@ -26,9 +26,6 @@ use bitvec::vec::BitVec;
 use indexmap::IndexMap;
 
 pub use blocks::Block;
-pub use grade::Grade;
-pub use phases::phases;
-pub use profile::{Profile, Spent};
 pub use runner::{Extras, Run, Runner};
 pub use sampler::Sampler;
 pub use schedule::{Schedule, Strategy};
@@ -36,9 +33,10 @@ pub use snapshot::Snapshot;
 pub use token::Token;
 
 use crate::coverage::{Reason, Reasons};
-use crate::detect::{Conflict, ConflictKey, Fault, FaultKey, Problem};
+use crate::incident::{Conflict, ConflictKey, Fault, FaultKey, Problem};
 use crate::plan::Part;
 use crate::precise::Halt;
+use crate::report::Grade;
 use crate::{Coverage, Kind, Options, Search};
 
 /// An exhaustive search may do this many times the work that the step limit allows one CTA.

@@ -9,20 +9,24 @@ use bitvec::vec::BitVec;
 use hashbrown::HashMap;
 use warpsift_ir::{Expectation, NoteClass, Progress};
 
-use super::phases::phases;
-use super::profile::{Profile, Spent, Stopwatch};
 use super::route::Route;
+use super::stopwatch::Stopwatch;
 use super::tape::Tape;
-use super::{Grade, Reached, Sampler, Schedule, Snapshot, expect};
+use super::{Reached, Sampler, Schedule, Snapshot, expect};
 use crate::coverage::Reasons;
-use crate::detect::{
+use crate::detect::{ReadsToFollow, RerunSettings};
+use crate::identity::waiver;
+use crate::incident::{
     ByteRange, Cause, Conflict, ConflictKey, Fault, FaultKey, Incidents, MemoryId, Problem, Reach,
-    ReadsToFollow, RerunSettings, Site,
+    Site,
 };
-use crate::explain::is_waived;
 use crate::memory::{Checkpoint, Global};
+use crate::names::Names;
+use crate::order::phases;
 use crate::plan::{Part, Plan};
 use crate::precise::{self, Chooser, Halt, Pass, Policy, Pool, Probe, Setup};
+use crate::profile::{Profile, Spent};
+use crate::report::Grade;
 use crate::{Kind, Options, fast};
 
 /// Jobs with at most this many threads in a launch may have their lanes scheduled one by one.
@@ -178,8 +182,12 @@ impl<'a, 'm> Runner<'a, 'm> {
         self.phases.clone_from(&learnt.phases);
     }
 
+    pub fn names(&self) -> Names<'_> {
+        Names { plans: self.plans, buffers: self.memory.buffers, reached: &self.reached }
+    }
+
     pub fn profiles(&self) -> impl Iterator<Item = Profile> {
-        let names = crate::explain::names(self);
+        let names = self.names();
         self.phases.iter().map(move |phase| {
             let (laps, plans) = (phase.stopwatch.laps(), &self.plans[phase.launches.clone()]);
             let name = |plan: &Plan| {
@@ -439,8 +447,19 @@ impl<'a, 'm> Runner<'a, 'm> {
             && (pass.incidents.conflicts.iter().any(is_open) || has_uninitialised())
     }
 
+    /// Whether an incident at these sites will be printed as a note, because the user allows it there.
+    fn is_waived(
+        &self,
+        kind: Kind,
+        sites: impl IntoIterator<Item = Site>,
+        pairs: &[[Site; 2]],
+    ) -> bool {
+        let sites = Vec::from_iter(sites);
+        waiver(self.names(), &self.options.note_policy, kind, &sites, "", pairs).is_some()
+    }
+
     fn explains(&self, key: &ConflictKey, grade: Grade) -> bool {
-        grade.is_finding() && !is_waived(self, key.cause.kind(), key.sites, &[key.sites])
+        grade.is_finding() && !self.is_waived(key.cause.kind(), key.sites, &[key.sites])
     }
 
     pub(super) fn will_report_race(&self, pass: &Pass) -> bool {
@@ -467,7 +486,7 @@ impl<'a, 'm> Runner<'a, 'm> {
     pub(super) fn counts(&self, key: &FaultKey, fault: &Fault) -> bool {
         let sites = fault.actors.iter().flatten().map(|actor| actor.site);
         Grade::of_note(key.class, &self.options.note_policy).is_finding()
-            && !is_waived(self, key.kind, sites, &[])
+            && !self.is_waived(key.kind, sites, &[])
     }
 
     fn check_expectations(&self, run: &mut Run) {

@@ -5,7 +5,6 @@
 
 use warpsift_ir::{Atomic, AtomicOp, Scope};
 
-use super::cluster::Cluster;
 use super::epochs::Kind;
 use super::global::Buffers;
 use super::lanes::Lanes;
@@ -13,9 +12,9 @@ use super::overlay::Writing;
 use super::reductions::Class;
 use super::regions::Reach;
 use super::run::Run;
-use super::strong::Strong;
+use super::strong_op::Strong;
 use super::words::Update;
-use super::{Doubt, Proved, RerunSetting, doubt_unless};
+use super::{Cluster, Doubt, Proved, RerunSetting, doubt_unless};
 use crate::bits::little_endian;
 use crate::code::plane;
 use crate::memory::Region;

@@ -2,9 +2,8 @@
 
 use warpsift_ir::*;
 
-use super::cluster::Cluster;
 use super::lanes::Lanes;
-use super::{Doubt, Proved, doubt_unless};
+use super::{Cluster, Doubt, Proved, doubt_unless};
 use crate::code::{Pc, Step, plane};
 use crate::coverage::Reason;
 use crate::incident::Actor;

@@ -8,16 +8,15 @@
 use warpsift_ir::Buffer;
 
 use super::flags::Flags;
-use super::overlay::{Line, SEVERAL_STORES};
-use super::records;
+use super::footprint::Bitmap;
 use super::reductions::{Class, Partial};
-use super::run::LINE_BYTES;
-use super::{Proved, RerunSetting, doubt_unless};
+use super::run::{BLOCK_LINES, LINE_BYTES};
+use super::touched_line::{Line, SEVERAL_STORES};
+use super::{Proved, RerunSetting, doubt_unless, records};
 use crate::bits::{low_bits, ones};
 use crate::code::Pc;
 use crate::memory::{PAGE_BYTES, SavedPage};
 
-pub const BLOCK_LINES: usize = 1 << 10;
 const BLOCK_BYTES: usize = BLOCK_LINES * LINE_BYTES;
 
 pub struct Block<'m> {
@@ -44,51 +43,6 @@ pub struct Meetings {
     pub flags: Flags,
     /// By line, in a recorded buffer.
     records: Vec<records::Line>,
-}
-
-/// A bit for each byte, as far as any is set.
-#[derive(Default)]
-pub struct Bitmap(Vec<u64>);
-
-impl Bitmap {
-    #[inline(always)]
-    pub fn of(&self, line: usize) -> u64 {
-        self.0.get(line).copied().unwrap_or(0)
-    }
-
-    /// Returns the bits that the line had.
-    #[inline(always)]
-    pub fn add(&mut self, line: usize, bits: u64) -> u64 {
-        if self.0.len() <= line {
-            self.grow(line);
-        }
-        let before = self.0[line];
-        self.0[line] |= bits;
-        before
-    }
-
-    #[cold]
-    fn grow(&mut self, line: usize) {
-        self.0.resize(if line < 16 { 16 } else { BLOCK_LINES }, 0);
-    }
-
-    /// Only the bits of each line that a mask has.
-    pub fn masked(&self, mask: u64) -> Bitmap {
-        Bitmap(self.0.iter().map(|bits| bits & mask).collect())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn meets(&self, other: &Bitmap) -> bool {
-        self.0.iter().zip(&other.0).any(|(own, theirs)| own & theirs != 0)
-    }
-
-    pub fn join(&mut self, other: &Bitmap) {
-        self.0.resize(self.0.len().max(other.0.len()), 0);
-        self.0.iter_mut().zip(&other.0).for_each(|(own, more)| *own |= more);
-    }
 }
 
 /// A block that is set up at its first access, as a small launch leaves most of a large buffer alone.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use warpsift_ir::*;
 
-use super::cluster::Cluster;
 use super::footprint::Footprint;
 use super::global::Buffers;
 use super::lanes::Lanes;
@@ -16,7 +15,7 @@ use super::pending::Entry;
 use super::prefetch::prefetch;
 use super::records::Role;
 use super::run::{LINE_BYTES, Run};
-use super::{Doubt, Proved, RerunSetting, doubt_unless};
+use super::{Cluster, Doubt, Proved, RerunSetting, doubt_unless};
 use crate::bits::ones;
 use crate::exec::{
     Piece, box_flaw, box_lines, box_mismatch, fill_outside, round_to_tf32, swizzled_rows,

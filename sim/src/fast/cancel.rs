@@ -5,9 +5,8 @@
 
 use std::ops::Range;
 
-use super::cluster::Cluster;
 use super::setup::Setup;
-use super::{Doubt, Proved, doubt_unless};
+use super::{Cluster, Doubt, Proved, doubt_unless};
 use crate::coverage::Reason;
 use crate::order::{Channel, Epoch};
 

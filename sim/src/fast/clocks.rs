@@ -7,12 +7,11 @@ use std::ops::Range;
 
 use warpsift_ir::{Address, Fence, ProxyFence, Scope, Spaces, TensorMap};
 
-use super::cluster::Cluster;
 use super::global::Buffers;
-use super::lanes::Lanes;
+use super::lanes::{Lanes, by_warp};
 use super::run::LINE_BYTES;
 use super::setup::Setup;
-use super::{Proved, RerunSetting};
+use super::{Cluster, Proved, RerunSetting};
 use crate::bits::low_bits;
 use crate::incident::MemoryId;
 use crate::memory::{Location, Region};
@@ -49,15 +48,6 @@ struct CtaFloors {
     is_behind: bool,
     /// Its lanes may know different things.
     is_uneven: bool,
-}
-
-/// The index of each warp that some adjacent threads are in, and its lanes among them.
-pub fn by_warp(threads: Range<usize>, width: usize) -> impl Iterator<Item = (usize, u64)> {
-    let shift = width.trailing_zeros();
-    (threads.start >> shift..(threads.end + width - 1) >> shift).map(move |warp| {
-        let below = |end: usize| low_bits(end.saturating_sub(warp << shift).min(width));
-        (warp, below(threads.end) & !below(threads.start))
-    })
 }
 
 impl<'a> Clocks<'a> {

@@ -1,11 +1,9 @@
-//! The state of one running cluster, which is used again for the next.
+//! Starts a cluster, runs it to its end, and collects its doubts and notes.
 //!
 //! Its CTAs run in turn, each until all its lanes wait. Waiting lanes simply try their step again.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
 
-use hashbrown::HashMap;
 use warpsift_ir::NoteClass;
 
 use super::barriers::Barriers;
@@ -18,16 +16,18 @@ use super::marks::Marks;
 use super::overlay::Overlay;
 use super::places::Places;
 use super::prefetch::Strides;
-use super::reductions::Reductions;
+use super::reduction_log::Reductions;
 use super::setup::Setup;
 use super::shared::Shared;
 use super::spins::Spins;
-use super::strong::Staged;
+use super::strong_op::Staged;
 use super::tensor_memory::TileCache;
 use super::tiles::OperandCache;
-use super::trace::{Recorder, Traces};
+use super::trace::Traces;
 use super::turns::Turn;
-use super::{Doubt, Note, Outcome, Proved, RerunSetting, Stop, Suspect, doubt_unless};
+use super::{
+    Cluster, Doubt, Note, Outcome, Pause, Proved, RerunSetting, Stop, Suspect, doubt_unless,
+};
 use crate::code::Pc;
 use crate::coverage::Reason;
 use crate::detect::TensorMaps;
@@ -65,74 +65,6 @@ pub struct Cta {
     pub has_arrived: bool,
     /// Some lane has a release fence for a flag to carry.
     pub has_fenced: bool,
-}
-
-pub struct Cluster<'a> {
-    pub setup: &'a Setup<'a>,
-    pub plan: &'a Plan,
-    pub index: u32,
-    /// The one that is running, and the rest in the order in which they will.
-    pub cta: Box<Cta>,
-    others: VecDeque<Box<Cta>>,
-    /// By rank.
-    pub shareds: Vec<Shared>,
-    pub clocks: Clocks<'a>,
-    pub barriers: Barriers,
-    pub maps: TensorMaps,
-    pub reductions: Reductions,
-    /// The operation at hand, and where its lanes go outside shared memory.
-    pub pc: Pc,
-    pub places: Box<Places>,
-    spare_places: Option<Box<Places>>,
-    pub staged: Vec<u8>,
-    pub operands_of_atomics: Staged,
-    /// Those of its lanes that cannot go on with the others, if `has_leavers`.
-    pub leavers: Lanes,
-    pub has_leavers: bool,
-    /// Counts what could let a waiting lane go on.
-    pub changes: u64,
-    /// CTAs in a row that could do nothing.
-    stalled: usize,
-    pub spins: Spins,
-    pub turn: Turn,
-    pub strides: Strides,
-    pub operands: OperandCache,
-    pub tiles: TileCache,
-    pub cancellations: Cancellations,
-    /// Some warp may have a load of tensor memory that it has neither used nor waited for.
-    pub has_open_loads: bool,
-    /// By plane: the lanes in which an invariant predicate holds, once a step has asked.
-    pub truths: Vec<Option<Box<Lanes>>>,
-    pub traces: Traces<'a>,
-    /// While the current CTA is being recorded.
-    pub recorder: Option<Box<Recorder<'a>>>,
-    pub reached: Vec<bool>,
-    /// Warp instructions of the current cluster.
-    pub steps: u64,
-    pub doubts: Vec<Suspect>,
-    /// It has made a strong access to shared memory, or had order there that was not followed.
-    pub has_shared_flags: bool,
-    pub has_unused_order: bool,
-    /// By load: whether its value is used before its lane next arrives (A14).
-    pub settles: RefCell<HashMap<Pc, bool>>,
-    /// Of all the clusters that it has run.
-    pub outcome: Outcome,
-    /// CTAs that the monitor has not been told of, and their warp instructions.
-    untold: (u64, u64),
-}
-
-/// Why a cluster has stopped running.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Pause {
-    Ended,
-    /// It has come to a strong global access, and it is not its turn.
-    ForItsTurn,
-    /// It has had its turn, and has other work to do.
-    AfterItsTurn,
-    /// All its lanes wait or spin. An idle one would do just the same again.
-    Waiting {
-        is_idle: bool,
-    },
 }
 
 impl Cta {

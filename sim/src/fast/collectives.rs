@@ -8,11 +8,10 @@ use smallvec::SmallVec;
 use warpsift_arith::{CHUNK_LANES, Chunk};
 use warpsift_ir::*;
 
-use super::Proved;
-use super::cluster::Cluster;
 use super::lanes::Lanes;
 use super::places::permutes_windows;
 use super::transfer::permute;
+use super::{Cluster, Proved};
 use crate::bits::ones;
 use crate::code::plane;
 use crate::exec::chunk::{ChunkMask, vector};

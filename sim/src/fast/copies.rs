@@ -6,7 +6,6 @@
 use fearless_simd::dispatch;
 use warpsift_ir::*;
 
-use super::cluster::Cluster;
 use super::epochs::Kind;
 use super::global::Buffers;
 use super::lanes::Lanes;
@@ -15,7 +14,7 @@ use super::pending::{Entry, LaneCopy};
 use super::records::Role;
 use super::regions::Reach;
 use super::run::Run;
-use super::{Doubt, Proved, doubt_unless};
+use super::{Cluster, Doubt, Proved, doubt_unless};
 use crate::code::plane;
 use crate::incident::Traits;
 use crate::memory::{Location, Pointer, Region, is_written, pointer, resolve};

@@ -5,8 +5,7 @@ use std::ops::Range;
 use hashbrown::HashMap;
 use warpsift_ir::{NoteClass, Scope};
 
-use super::block::Bitmap;
-use super::footprint::Footprint;
+use super::footprint::{Bitmap, Footprint};
 use super::overwrites::Overwrites;
 use super::reductions::Class;
 use super::run::LINE_BYTES;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::run::BLOCK_LINES;
 use crate::bits::{bitmap_words, low_bits};
 
 /// The bytes that one operation touches, from the word that holds the first.
@@ -141,5 +142,50 @@ impl ByteSet {
         for (word, bits) in bitmap_words(bytes) {
             self.0[word] = if value { self.0[word] | bits } else { self.0[word] & !bits };
         }
+    }
+}
+
+/// A bit for each byte, as far as any is set.
+#[derive(Default)]
+pub struct Bitmap(Vec<u64>);
+
+impl Bitmap {
+    #[inline(always)]
+    pub fn of(&self, line: usize) -> u64 {
+        self.0.get(line).copied().unwrap_or(0)
+    }
+
+    /// Returns the bits that the line had.
+    #[inline(always)]
+    pub fn add(&mut self, line: usize, bits: u64) -> u64 {
+        if self.0.len() <= line {
+            self.grow(line);
+        }
+        let before = self.0[line];
+        self.0[line] |= bits;
+        before
+    }
+
+    #[cold]
+    fn grow(&mut self, line: usize) {
+        self.0.resize(if line < 16 { 16 } else { BLOCK_LINES }, 0);
+    }
+
+    /// Only the bits of each line that a mask has.
+    pub fn masked(&self, mask: u64) -> Bitmap {
+        Bitmap(self.0.iter().map(|bits| bits & mask).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn meets(&self, other: &Bitmap) -> bool {
+        self.0.iter().zip(&other.0).any(|(own, theirs)| own & theirs != 0)
+    }
+
+    pub fn join(&mut self, other: &Bitmap) {
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(own, more)| *own |= more);
     }
 }

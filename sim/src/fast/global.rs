@@ -11,8 +11,9 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 use bitvec::vec::BitVec;
 use warpsift_ir::Buffer;
 
-use super::block::{BLOCK_LINES, Block, LazyBlock};
+use super::block::{Block, LazyBlock};
 use super::overlap::History;
+use super::run::BLOCK_LINES;
 use super::setup::Setup;
 use super::words::Words;
 use super::{Doubt, Proved, RerunSetting};

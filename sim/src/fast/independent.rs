@@ -7,10 +7,9 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
-use super::cluster::{Cluster, Pause};
 use super::global::Buffers;
 use super::setup::Setup;
-use super::{Doubt, Outcome, Proved};
+use super::{Cluster, Doubt, Outcome, Pause, Proved};
 
 /// Less work than this, in warp instructions, is not worth starting a thread for.
 const STEPS_PER_THREAD: u64 = 1 << 15;

@@ -10,6 +10,7 @@ use hashbrown::HashTable;
 use warpsift_arith::CHUNK_LANES;
 
 use super::epochs::{Cell, Kind, MAX_TIME, Order};
+use super::event::{EQUAL_THIS_TIME, Event};
 use super::lanes::Lanes;
 use super::pattern::{Pattern, PatternId, Patterns};
 use super::quick::{Contested, QuickProofs};
@@ -20,37 +21,6 @@ use crate::code::Pc;
 /// A longer interval is checked in parts, and not remembered.
 pub const MAX_EVENTS: usize = 1 << 14;
 const MAX_REMEMBERED_EVENTS: usize = 1 << 17;
-
-/// Stores of equal bytes by one run of one step. Each such event is a class of its own.
-pub const EQUAL_THIS_TIME: Kind = Kind::Joint(0);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Event {
-    /// `by_warp`: any lane of a warp may touch the bytes of each (W5).
-    Access {
-        pattern: PatternId,
-        kind: Kind,
-        by_warp: bool,
-    },
-    EveryWarpMeets,
-    LanesMeet {
-        first: u16,
-        members: u64,
-    },
-}
-
-impl Event {
-    /// A barrier changes the order. An access is returned.
-    #[inline(always)]
-    fn apply(self, order: &mut Order) -> Option<(PatternId, Kind, bool)> {
-        match self {
-            Event::Access { pattern, kind, by_warp } => return Some((pattern, kind, by_warp)),
-            Event::EveryWarpMeets => order.every_warp_meets(),
-            Event::LanesMeet { first, members } => order.lanes_meet(first.into(), members),
-        }
-        None
-    }
-}
 
 /// Hashes only what mostly tells lists apart: their patterns.
 #[inline(always)]

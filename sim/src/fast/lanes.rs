@@ -184,3 +184,12 @@ impl Sub for Lanes {
         self.zip(other, |a, b| a & !b)
     }
 }
+
+/// The index of each warp that some adjacent threads are in, and its lanes among them.
+pub fn by_warp(threads: Range<usize>, width: usize) -> impl Iterator<Item = (usize, u64)> {
+    let shift = width.trailing_zeros();
+    (threads.start >> shift..(threads.end + width - 1) >> shift).map(move |warp| {
+        let below = |end: usize| low_bits(end.saturating_sub(warp << shift).min(width));
+        (warp, below(threads.end) & !below(threads.start))
+    })
+}

@@ -2,12 +2,11 @@
 
 use warpsift_ir::{Address, MbarrierAction, MbarrierOp, NoteClass, Operand, Queue, Reg};
 
-use super::cluster::Cluster;
 use super::epochs::Kind;
 use super::global::Buffers;
 use super::lanes::Lanes;
 use super::regions::Reach;
-use super::{Doubt, Proved, doubt_unless};
+use super::{Cluster, Doubt, Proved, doubt_unless};
 use crate::coverage::Reason;
 use crate::incident::Actor;
 use crate::memory::{Location, Region};

@@ -8,6 +8,7 @@
 mod access;
 mod atomics;
 mod barriers;
+mod blind_writes;
 mod block;
 mod bulk;
 mod cancel;
@@ -16,6 +17,7 @@ mod cluster;
 mod collectives;
 mod copies;
 mod epochs;
+mod event;
 mod flags;
 mod footprint;
 mod global;
@@ -37,6 +39,7 @@ mod places;
 mod prefetch;
 mod quick;
 mod records;
+mod reduction_log;
 mod reductions;
 mod regions;
 mod run;
@@ -46,24 +49,47 @@ mod shared;
 mod spins;
 mod step;
 mod strong;
+mod strong_op;
 mod tensor_memory;
 mod tiles;
+mod touched_line;
 mod trace;
 mod transfer;
 mod turns;
 mod warps;
 mod words;
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use hashbrown::HashMap;
 use warpsift_ir::{InputError, Job};
 
+use self::barriers::Barriers;
+use self::cancel::Cancellations;
+use self::clocks::Clocks;
+use self::cluster::Cta;
 use self::global::Buffers;
+use self::lanes::Lanes;
 pub use self::outcome::{Doubt, Note, Outcome, RerunSetting, RerunSettings, Suspect};
 use self::outcome::{Proved, Stop, doubt_unless};
 use self::overlap::History;
+use self::places::Places;
+use self::prefetch::Strides;
+use self::reduction_log::Reductions;
 use self::setup::Setup;
+use self::shared::Shared;
+use self::spins::Spins;
+use self::strong_op::Staged;
+use self::tensor_memory::TileCache;
+use self::tiles::OperandCache;
+use self::trace::{Recorder, Traces};
+use self::turns::Turn;
 use crate::Options;
+use crate::code::Pc;
+use crate::detect::TensorMaps;
 use crate::memory::Global;
-use crate::order::{LaunchOrder, Topology};
+use crate::order::{LaunchOrder, Topology, phases};
 use crate::plan::{Plan, Planner};
 
 /// One run of some launches that may overlap.
@@ -77,6 +103,76 @@ pub struct Request<'a> {
     pub most_doubts: usize,
     /// With one, the values and the doubts of a racy launch are the same in every run.
     pub jobs: usize,
+}
+
+/// One running cluster, which is used again for the next. Each family of instructions is a module of
+/// its methods.
+struct Cluster<'a> {
+    setup: &'a Setup<'a>,
+    plan: &'a Plan,
+    index: u32,
+    /// The one that is running, and the rest in the order in which they will.
+    cta: Box<Cta>,
+    others: VecDeque<Box<Cta>>,
+    /// By rank.
+    shareds: Vec<Shared>,
+    clocks: Clocks<'a>,
+    barriers: Barriers,
+    maps: TensorMaps,
+    reductions: Reductions,
+    /// The operation at hand, and where its lanes go outside shared memory.
+    pc: Pc,
+    places: Box<Places>,
+    spare_places: Option<Box<Places>>,
+    staged: Vec<u8>,
+    operands_of_atomics: Staged,
+    /// Those of its lanes that cannot go on with the others, if `has_leavers`.
+    leavers: Lanes,
+    has_leavers: bool,
+    /// Counts what could let a waiting lane go on.
+    changes: u64,
+    /// CTAs in a row that could do nothing.
+    stalled: usize,
+    spins: Spins,
+    turn: Turn,
+    strides: Strides,
+    operands: OperandCache,
+    tiles: TileCache,
+    cancellations: Cancellations,
+    /// Some warp may have a load of tensor memory that it has neither used nor waited for.
+    has_open_loads: bool,
+    /// By plane: the lanes in which an invariant predicate holds, once a step has asked.
+    truths: Vec<Option<Box<Lanes>>>,
+    traces: Traces<'a>,
+    /// While the current CTA is being recorded.
+    recorder: Option<Box<Recorder<'a>>>,
+    reached: Vec<bool>,
+    /// Warp instructions of the current cluster.
+    steps: u64,
+    doubts: Vec<Suspect>,
+    /// It has made a strong access to shared memory, or had order there that was not followed.
+    has_shared_flags: bool,
+    has_unused_order: bool,
+    /// By load: whether its value is used before its lane next arrives (A14).
+    settles: RefCell<HashMap<Pc, bool>>,
+    /// Of all the clusters that it has run.
+    outcome: Outcome,
+    /// CTAs that the monitor has not been told of, and their warp instructions.
+    untold: (u64, u64),
+}
+
+/// Why a cluster has stopped running.
+#[derive(Clone, Copy, PartialEq)]
+enum Pause {
+    Ended,
+    /// It has come to a strong global access, and it is not its turn.
+    ForItsTurn,
+    /// It has had its turn, and has other work to do.
+    AfterItsTurn,
+    /// All its lanes wait or spin. An idle one would do just the same again.
+    Waiting {
+        is_idle: bool,
+    },
 }
 
 /// What it writes is in the journal. The outcome does not depend on the number of jobs.
@@ -135,7 +231,7 @@ fn attempt(
 pub fn first_doubt(job: &mut Job, options: &Options) -> Result<Option<Doubt>, InputError> {
     let plans = Planner::default().plan(job, options)?;
     let memory = &mut Global::new(&mut job.buffers);
-    Ok(crate::explore::phases(&plans).into_iter().find_map(|phase| {
+    Ok(phases(&plans).into_iter().find_map(|phase| {
         let (plans, jobs) = (&plans[phase], options.jobs);
         let request = Request { plans, options, interleaves: false, most_doubts: 1, jobs };
         let start = memory.checkpoint();

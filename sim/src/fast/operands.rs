@@ -3,9 +3,8 @@
 use fearless_simd::dispatch;
 use warpsift_ir::{Address, Operand};
 
-use super::cluster::Cluster;
 use super::lanes::Lanes;
-use super::{Doubt, Proved, doubt_unless};
+use super::{Cluster, Doubt, Proved, doubt_unless};
 use crate::code::plane;
 use crate::exec::chunk::{chunk_span, equal_lanes, vector};
 

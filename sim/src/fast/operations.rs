@@ -2,10 +2,9 @@
 
 use warpsift_ir::{Guard, Op, Reg, Special};
 
-use super::cluster::Cluster;
 use super::global::Buffers;
 use super::lanes::Lanes;
-use super::{Doubt, Proved, doubt_unless};
+use super::{Cluster, Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
 use crate::coverage::Reason;
 use crate::sync::Refusal;

@@ -4,7 +4,8 @@
 use hashbrown::HashMap;
 
 use super::RerunSetting;
-use super::block::{Bitmap, Block, Meetings};
+use super::block::{Block, Meetings};
+use super::footprint::Bitmap;
 use super::setup::Setup;
 
 /// A longer list of launches is not searched for those that a new one stands for.

@@ -10,44 +10,14 @@ use hashbrown::HashTable;
 use super::epochs::{Cell, Epoch, Kind, Order, bits_of};
 use super::global::{Buffers, Cursor};
 use super::prefetch::prefetch;
-use super::run::{LINE_BYTES, Owners, Run};
+use super::run::{LINE_BYTES, Owners, Run, copy_piece};
+use super::touched_line::{History, Line, SEVERAL_STORES};
 use super::{Proved, RerunSetting, doubt_unless};
 use crate::bits::ones;
 use crate::code::Pc;
 
-/// Stands for a store's `Pc` when bytes are not simply the value of one step.
-pub const SEVERAL_STORES: Pc = Pc::MAX;
-
 /// How far ahead a commit asks for the memory that it will write.
 const LINES_AHEAD: usize = 12;
-
-/// What one CTA did to 64 bytes of a buffer. The masks have a bit for each byte.
-#[derive(Clone, Copy)]
-pub struct Line {
-    /// Only the written bytes count, until the others have been fetched.
-    pub data: [u8; LINE_BYTES],
-    is_fetched: bool,
-    /// The bytes that nothing had written when they were fetched.
-    unwritten: u64,
-    pub buffer: u32,
-    pub index: u32,
-    pub written: u64,
-    pub read: u64,
-    /// No write may touch these, and no access at all may touch the sealed ones.
-    frozen: u64,
-    sealed: u64,
-    /// The step that wrote all of `written`, and never changed a byte of it.
-    pub store: Pc,
-    history: History,
-}
-
-#[derive(Clone, Copy)]
-enum History {
-    /// Every access so far gave each byte to the same lane, so none raced.
-    Owned { owners: Owners, read_at: u32, written_at: u32 },
-    /// The first of its cells, each for `1 << shift` bytes.
-    Cells { first: u32, shift: u8 },
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Writing {
@@ -84,23 +54,6 @@ fn hash(key: u64) -> u64 {
 
 impl Line {
     #[inline(always)]
-    fn new(run: &Run, index: usize) -> Self {
-        Line {
-            data: [0; LINE_BYTES],
-            is_fetched: false,
-            unwritten: 0,
-            buffer: run.buffer as u32,
-            index: index as u32,
-            written: 0,
-            read: 0,
-            frozen: 0,
-            sealed: 0,
-            store: SEVERAL_STORES,
-            history: History::Owned { owners: run.owners(index), read_at: 0, written_at: 0 },
-        }
-    }
-
-    #[inline(always)]
     fn key(&self) -> u64 {
         key(self.buffer, self.index)
     }
@@ -116,16 +69,6 @@ impl Line {
         }
         copy_piece(into, &self.data[piece]);
         foreign & self.unwritten == 0
-    }
-}
-
-/// The common lengths are spared a call to the C library.
-#[inline(always)]
-pub fn copy_piece(into: &mut [u8], from: &[u8]) {
-    match into.len() {
-        LINE_BYTES => into[..LINE_BYTES].copy_from_slice(&from[..LINE_BYTES]),
-        4 => into[..4].copy_from_slice(&from[..4]),
-        _ => into.copy_from_slice(from),
     }
 }
 

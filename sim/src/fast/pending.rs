@@ -9,11 +9,10 @@ use indexmap::IndexMap;
 use smallvec::SmallVec;
 use warpsift_ir::{NoteClass, Op, Purpose, Queue};
 
-use super::Doubt;
-use super::cluster::Cluster;
 use super::footprint::{ByteSet, Footprint};
 use super::lanes::Lanes;
 use super::pattern::PatternId;
+use super::{Cluster, Doubt};
 use crate::code::{Pc, Step};
 use crate::incident::{Actor, Traits};
 use crate::order::{Agent, Channel, Epoch, View, WarpOrder};
@@ -214,16 +213,13 @@ impl Cluster<'_> {
             Step::Op(op, _) => Some(op),
             _ => None,
         };
+        let owner = self.clocks.first_cta + rank as u32;
         // An operation of a pair reads each CTA's memory as that CTA (T20).
-        let frees_own_memory = (new.has(Traits::WRITE)
-            || matches!(op(self.pc), Some(Op::Tensor(_))))
-            && old.epoch.cta == self.clocks.first_cta + rank as u32;
-        // A copy to another CTA counts as that one's, whose mbarrier says that it has been read.
-        let frees_source =
-            new.has(Traits::WRITE) && !old.writes() && old.epoch.agent.warp().is_none();
+        let reuses_memory = new.has(Traits::WRITE) && old.epoch.can_free(old.writes(), owner)
+            || matches!(op(self.pc), Some(Op::Tensor(_))) && old.epoch.cta == owner;
         let by_order = match knows(Channel::Shared) {
             true => Verdict::Fine,
-            false if (frees_own_memory || frees_source) && knows(Channel::Freed) => {
+            false if reuses_memory && knows(Channel::Freed) => {
                 Verdict::Note(NoteClass::NarrowRemoteArrive)
             }
             false if old.is_by_warps() => return Verdict::Doubt(Doubt::Race),

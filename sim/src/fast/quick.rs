@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 use warpsift_arith::CHUNK_LANES;
 
 use super::epochs::Kind;
+use super::event::{EQUAL_THIS_TIME, Event};
 use super::footprint::{Footprint, hull};
-use super::interval::{EQUAL_THIS_TIME, Event};
 use super::pattern::{Pattern, Patterns};
 use crate::bits::ones;
 

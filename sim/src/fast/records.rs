@@ -6,11 +6,10 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use warpsift_ir::NoteClass;
 
-use super::Doubt;
-use super::clocks::by_warp;
-use super::cluster::Cluster;
 use super::epochs::bits_of;
+use super::lanes::by_warp;
 use super::run::{LINE_BYTES, Run};
+use super::{Cluster, Doubt};
 use crate::bits::lowest;
 use crate::code::Pc;
 use crate::detect::drop_repeats;

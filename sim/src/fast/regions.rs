@@ -6,12 +6,11 @@ use warpsift_arith::Chunk;
 use warpsift_ir::address::{RANK_SHIFT, SHARED_OFFSET_MASK};
 use warpsift_ir::{Access, Address, Reg, Space};
 
-use super::cluster::Cluster;
 use super::global::Buffers;
 use super::lanes::Lanes;
 use super::pattern::Request;
 use super::places::{CHUNK_BYTES, Places};
-use super::{Doubt, Proved, doubt_unless};
+use super::{Cluster, Doubt, Proved, doubt_unless};
 use crate::code::{Pc, Summary, plane};
 use crate::exec::Registers;
 use crate::exec::chunk::{ChunkMask, equal_lanes, high_of, vector};

@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 pub const LINE_BYTES: usize = 64;
+/// A buffer that is written is lent in blocks of this many lines.
+pub const BLOCK_LINES: usize = 1 << 10;
 
 /// Adjacent accesses by adjacent lanes.
 #[derive(Clone)]
@@ -65,5 +67,15 @@ impl Owners {
     #[inline(always)]
     pub fn shift(self) -> u8 {
         (self.start as u32 | self.bytes | 16).trailing_zeros() as u8
+    }
+}
+
+/// The common lengths are spared a call to the C library.
+#[inline(always)]
+pub fn copy_piece(into: &mut [u8], from: &[u8]) {
+    match into.len() {
+        LINE_BYTES => into[..LINE_BYTES].copy_from_slice(&from[..LINE_BYTES]),
+        4 => into[..4].copy_from_slice(&from[..4]),
+        _ => into.copy_from_slice(from),
     }
 }

@@ -5,9 +5,9 @@
 
 use warpsift_arith::CHUNK_LANES;
 
-use super::clocks::{Clocks, by_warp};
+use super::clocks::Clocks;
 use super::epochs::{Epoch, Kind, Order};
-use super::lanes::{Lanes, MAX_THREADS};
+use super::lanes::{Lanes, MAX_THREADS, by_warp};
 use super::pattern::Pattern;
 use crate::bits::{low_bits, ones};
 use crate::order::{self, Agent, Channel, View};

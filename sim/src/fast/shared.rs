@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use warpsift_ir::{Operand, Reg, Space};
 
-use super::cluster::Cluster;
 use super::epochs::Kind;
+use super::event::{EQUAL_THIS_TIME, Event};
 use super::flags::Flags;
 use super::footprint::ByteSet;
 use super::global::Buffers;
-use super::interval::{EQUAL_THIS_TIME, Event, Interval, MAX_EVENTS};
+use super::interval::{Interval, MAX_EVENTS};
 use super::lanes::Lanes;
 use super::marks::Marks;
 use super::mbarriers::Object;
@@ -20,7 +20,7 @@ use super::regions::Reach;
 use super::setup::Setup;
 use super::shadow::{Shadow, Witness};
 use super::transfer::{Transfer, Word, word_at};
-use super::{Doubt, Proved, doubt_unless};
+use super::{Cluster, Doubt, Proved, doubt_unless};
 use crate::code::{Pc, plane};
 use crate::exec::Registers;
 use crate::incident::Traits;

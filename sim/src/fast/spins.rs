@@ -4,9 +4,8 @@ use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashMap};
 
-use super::cluster::Cluster;
 use super::lanes::Lanes;
-use super::{Doubt, Proved, Stop, doubt_unless};
+use super::{Cluster, Doubt, Proved, Stop, doubt_unless};
 use crate::code::{LoopId, Pc};
 use crate::plan::Plan;
 

@@ -9,12 +9,11 @@ use fearless_simd::{Simd, dispatch};
 use warpsift_arith::CHUNK_LANES;
 use warpsift_ir::{Guard, Op};
 
-use super::cluster::{Cluster, Pause};
 use super::epochs::{MAX_TIME, bits_of};
 use super::global::Buffers;
 use super::lanes::Lanes;
 use super::trace::Visit;
-use super::{Doubt, Proved, Stop, doubt_unless};
+use super::{Cluster, Doubt, Pause, Proved, Stop, doubt_unless};
 use crate::code::{Computation, LoopId, OPERATION_COST, Pc, Step};
 use crate::exec::chunk::{ChunkMask, chunk_span};
 use crate::run::{Checker, run_from};

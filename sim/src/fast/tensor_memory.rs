@@ -7,11 +7,10 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 use warpsift_ir::{Op, Operand, TensorCells, TensorOp};
 
-use super::cluster::Cluster;
 use super::footprint::Footprint;
 use super::global::Buffers;
 use super::lanes::Lanes;
-use super::{Doubt, Proved, Stop, doubt_unless};
+use super::{Cluster, Doubt, Proved, Stop, doubt_unless};
 use crate::bits::low_bits;
 use crate::code::{meets_tensor_loads, plane};
 use crate::coverage::Reason;

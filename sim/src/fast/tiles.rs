@@ -9,7 +9,6 @@ use hashbrown::HashMap;
 use warpsift_arith::{CHUNK_LANES, Chunk};
 use warpsift_ir::*;
 
-use super::cluster::Cluster;
 use super::epochs::Kind;
 use super::footprint::Footprint;
 use super::global::Buffers;
@@ -18,7 +17,7 @@ use super::pattern::PatternId;
 use super::pending::Entry;
 use super::regions::Reach;
 use super::transfer::four_rows;
-use super::{Doubt, Proved, doubt_unless};
+use super::{Cluster, Doubt, Proved, doubt_unless};
 use crate::bits::{low_bits, ones};
 use crate::code::{Pc, plane};
 use crate::exec::{SharedTile, Side, multiply_warps};

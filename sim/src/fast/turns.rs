@@ -11,11 +11,10 @@ use std::time::{Duration, Instant};
 
 use warpsift_ir::{NoteClass, Op, Progress};
 
-use super::cluster::{Cluster, Pause};
 use super::global::{Buffers, NO_PANIC};
 use super::independent::on_threads;
 use super::setup::Setup;
-use super::{Doubt, Outcome, Proved};
+use super::{Cluster, Doubt, Outcome, Pause, Proved};
 use crate::code::{Pc, Step};
 
 const WINDOW: u32 = 32;

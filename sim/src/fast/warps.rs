@@ -6,10 +6,9 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use warpsift_ir::*;
 
-use super::cluster::Cluster;
-use super::interval::Event;
+use super::event::Event;
 use super::lanes::Lanes;
-use super::{Doubt, Proved, doubt_unless};
+use super::{Cluster, Doubt, Proved, doubt_unless};
 use crate::bits::{low_bits, ones};
 use crate::code::plane;
 use crate::coverage::Reason;

@@ -11,7 +11,7 @@ use warpsift_ir::{AtomicOp, Buffer, Type};
 use super::places::Places;
 use super::prefetch::prefetch;
 use super::reductions::Class;
-use super::strong::{Staged, Strong};
+use super::strong_op::{Staged, Strong};
 use crate::bits::ones;
 use crate::memory::{PAGE_BYTES, SavedPage};
 

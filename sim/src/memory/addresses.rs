@@ -4,8 +4,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use warpsift_ir::Buffer;
 
-use super::Region;
-
 /// The live buffers, by rising address.
 pub struct AddressMap(Vec<Extent>);
 
@@ -38,7 +36,7 @@ impl AddressMap {
 
     /// The last buffer that starts at or below an address, the offset from it, and its size.
     #[inline]
-    pub(super) fn nearest(&self, address: u64) -> Option<(Region, usize, usize)> {
+    pub(super) fn nearest(&self, address: u64) -> Option<(usize, usize, usize)> {
         let after = self.0.partition_point(|extent| extent.address <= address);
         let extent = &self.0[after.checked_sub(1)?];
         // Only the first access stores, so that threads go on sharing the line.
@@ -46,6 +44,6 @@ impl AddressMap {
             extent.is_touched.store(true, Relaxed);
         }
         let offset = usize::try_from(address - extent.address).ok()?;
-        Some((Region::Buffer(extent.buffer), offset, extent.bytes))
+        Some((extent.buffer, offset, extent.bytes))
     }
 }

@@ -91,8 +91,8 @@ pub fn resolve(
 ) -> Option<Location> {
     let (region, offset, bounds) = match space {
         Space::Global | Space::Generic => {
-            let (region, offset, bytes) = buffers.nearest(address)?;
-            (region, offset, 0..bytes)
+            let (buffer, offset, bytes) = buffers.nearest(address)?;
+            (Region::Buffer(buffer), offset, 0..bytes)
         }
         Space::Shared | Space::Cluster => {
             let named = address as u32 >> RANK_SHIFT;

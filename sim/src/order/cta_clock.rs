@@ -40,6 +40,16 @@ pub struct Epoch {
     pub agent: Agent,
 }
 
+impl Epoch {
+    /// Whether an arrive can hand the shared memory of the CTA `owner` back to a writer after this
+    /// access, though its scope is too narrow. The access must be the owner's, or a copy's read of
+    /// its source: a copy to another CTA counts as that one's, whose mbarrier says that it has read.
+    #[inline]
+    pub fn can_free(self, writes: bool, owner: u32) -> bool {
+        self.cta == owner || !writes && self.agent.warp().is_none()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Span {
     lanes: u64,

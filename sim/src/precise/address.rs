@@ -3,12 +3,12 @@
 use warpsift_ir::Space;
 use warpsift_ir::address::RANK_SHIFT;
 
-use super::memory::Target;
-use super::threads::At;
+use super::position::At;
+use super::region::Target;
 use super::{Context, restrictions};
 use crate::Kind;
 use crate::code::Pc;
-use crate::detect::{Actor, MemoryId, Problem};
+use crate::incident::{Actor, MemoryId, Problem};
 use crate::memory::Pointer;
 use crate::order::{Epoch, Lifetime};
 

@@ -8,19 +8,17 @@ use warpsift_arith::combine;
 use warpsift_ir::{Access, Atomic, AtomicOp, NoteClass, Order, Scope};
 
 use super::cycles::Link;
-use super::fence;
 use super::marked::Value;
-use super::memory::{Region, Target};
-use super::plain::judging;
-use super::plain::{Data, Transfer, Viewpoint};
-use super::threads::At;
-use super::{Choice, Context, address, operands, plain, restrict};
+use super::position::At;
+use super::region::{Region, Target};
+use super::transfer::{Data, Transfer, Viewpoint};
+use super::{Choice, Context, address, fence, judging, operands, plain, restrict};
 use crate::bits::{ones, span};
 use crate::code::{Next, Pc};
-use crate::detect::Detector;
 use crate::detect::{
-    Commutes, LINE_BYTES, Mark, Record, Sink, Strength, StrongAccess, Traits, Write,
+    Commutes, Detector, LINE_BYTES, Mark, Record, Sink, Strength, StrongAccess, Write,
 };
+use crate::incident::Traits;
 use crate::order::{Channels, Epoch, Message, Party, Reading, Via};
 
 /// One instruction, as each of its elements sees it.

@@ -5,26 +5,18 @@ pub(super) mod completion;
 use smallvec::SmallVec;
 use warpsift_ir::{Barrier, Half, Instance, NoteClass, OnExit, Op, Participants, Scope};
 
-use super::memory::Shared;
-use super::threads::Threads;
-use super::threads::{At, LaneGroup, State};
+use super::memory::{Counted, Shared};
+use super::position::At;
+use super::threads::{LaneGroup, State, Threads};
 use super::{Context, What, operands, restrict, restrictions};
 use crate::Kind;
 use crate::bits::{lowest, ones};
 use crate::code::Pc;
 use crate::coverage::Reason;
-use crate::detect::Detector;
-use crate::detect::{Actor, Awaited, Mark, Problem};
-use crate::order::{Channel, Gathering};
+use crate::detect::{Detector, Mark};
+use crate::incident::{Actor, Awaited, Problem};
+use crate::order::Channel;
 use crate::sync::{self, Arrival, Clash};
-
-#[derive(Default)]
-pub(super) struct Counted {
-    counts: sync::Barrier,
-    order: Gathering,
-    /// Of the predicates of the open phase's vote, and of the last one's.
-    marks: [Mark; 2],
-}
 
 /// A barrier of the CTA in a slot, or with no number that of its cluster.
 #[derive(Clone, Copy, PartialEq)]

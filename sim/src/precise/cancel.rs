@@ -2,7 +2,7 @@
 
 use warpsift_ir::AsyncCopy;
 
-use super::threads::At;
+use super::position::At;
 use super::{Machine, copy, restrictions};
 use crate::bits::ones;
 use crate::code::Pc;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Position;
+use super::position::At;
 use crate::code::Next;
 use crate::order::{Clock, Epoch};
 
@@ -53,13 +54,19 @@ pub struct Thread {
     pub copy: u32,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Task {
+    Lanes(At, u64),
+    Copy(usize),
+}
+
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub thread: Thread,
     pub next: Next,
     /// The launch, then the place in its kernel. Empty unless the policy asks for it.
     pub position: Position,
-    pub(super) task: super::schedule::Task,
+    pub(super) task: Task,
 }
 
 #[derive(Clone, Debug, PartialEq)]

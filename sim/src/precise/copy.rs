@@ -5,24 +5,25 @@
 
 pub(super) mod commits;
 pub(super) mod groups;
-pub(super) mod maps;
 pub(super) mod moves;
 
 use smallvec::SmallVec;
 use warpsift_ir::{AsyncCopy, AtomicOp, Completion, CopyEnd, Proxy, Queue, Space, Type};
 
 use super::marked::Value;
-use super::mbarrier::lifetime;
-use super::memory::{Region, Target};
-use super::plain::Viewpoint;
-use super::plain::judging;
+use super::position::At;
 use super::probe::Point;
-use super::threads::{At, LaneGroup, State};
-use super::{Context, Thread, address, atomic, mbarrier, operands, restrictions};
+use super::region::{Region, Target};
+use super::threads::{LaneGroup, State};
+use super::transfer::Viewpoint;
+use super::{
+    Context, Thread, address, atomic, judging, lifetime, mbarrier, operands, restrictions,
+};
 use crate::bits::{lowest, ones};
 use crate::code::Pc;
-use crate::detect::{LINE_BYTES, Record, Traits};
+use crate::detect::{LINE_BYTES, Record};
 use crate::exec::{box_flaw, box_mismatch, box_pieces, fill_outside, round_to_tf32};
+use crate::incident::Traits;
 use crate::order::{Agent, Channel, CtaClock, Epoch, View};
 
 #[derive(Clone)]
@@ -279,7 +280,7 @@ pub(super) fn land(cx: &mut Context, copy: &PendingCopy) {
     if let Some(read) = copy.map_read {
         cx.detector.maps.land(read, writer);
     }
-    mbarrier::touch_barrier(cx, slot, offset, true);
+    lifetime::touch_barrier(cx, slot, offset, true);
     if let Some(handle) = lifetime::find_barrier(&cx.memory, slot, offset) {
         let after = copy.view[Channel::Execution].with(issued.cta, &copy.ran);
         mbarrier::complete_bytes(

@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use hashbrown::HashMap;
 
 use super::Context;
-use super::memory::Region;
-use super::threads::At;
+use super::position::At;
+use super::region::Region;
 use crate::coverage::Reason;
-use crate::detect::Site;
+use crate::incident::Site;
 use crate::order::{Channel, Epoch};
 
 /// Indices of early reads.

@@ -4,65 +4,19 @@
 //! or touches the same bytes. At a step that the queue may not pass, the lane jumps back to each
 //! queued step in turn and runs it in the ordinary way, and then takes up where it left off.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-
-use smallvec::SmallVec;
 use warpsift_ir::{Access, Op, Order, Reg, Scope, Use};
 
-use super::memory::{Region, Target};
-use super::threads::Threads;
-use super::threads::{At, LaneGroup, Warp};
+use super::delayed::{Bytes, CatchingUp, Delayed, Fencers, Planes, Queued, Words};
+use super::position::At;
+use super::region::Target;
+use super::threads::{LaneGroup, Threads, Warp};
 use super::{Choice, Context, Halt};
 use crate::bits::{lowest, ones};
 use crate::code::{Next, Pc, Step, plane};
 use crate::coverage::Reason;
-use crate::detect::{Mark, Site};
+use crate::incident::Site;
 
 const LONGEST_QUEUE: usize = 32;
-
-type Planes = SmallVec<[Reg; 6]>;
-type Words = SmallVec<[(Reg, u32, Mark); 6]>;
-/// `None` stands for the lane's local memory.
-type Bytes = (Option<Region>, Range<usize>);
-
-struct Queued {
-    pc: Pc,
-    /// Those of its operands that no queued step gives.
-    known: Words,
-    outputs: Planes,
-    bytes: Option<Bytes>,
-}
-
-/// The steps that one lane has put off.
-#[derive(Default)]
-pub(super) struct Delayed {
-    lane: usize,
-    queue: VecDeque<Queued>,
-    /// Planes whose values are yet to come from the queue.
-    pending: Planes,
-    /// A read in it runs earlier than the model requires.
-    is_hurried: bool,
-    catching_up: Option<CatchingUp>,
-}
-
-struct CatchingUp {
-    /// The queued step that the lane has been sent to.
-    at: Option<Pc>,
-    resume: Pc,
-    /// What the queued steps overwrite.
-    saved: Words,
-}
-
-/// The lanes of a CTA that have acquired or released, other than at a barrier.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Fencers {
-    #[default]
-    None,
-    /// With whether a delayed read has passed one of its fences.
-    One((usize, u64), bool),
-    Several,
-}
 
 enum Meeting {
     /// The step goes before the queue.

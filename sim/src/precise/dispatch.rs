@@ -3,13 +3,15 @@
 
 use warpsift_ir::{NoteClass, Progress as Promised};
 
-use super::LARGE_WORK;
 use super::barrier::completion;
-use super::threads::{At, Cta, State};
-use super::{Halt, Machine, StartOrder, address, barrier, rendezvous, spin, tensor_memory};
+use super::position::At;
+use super::threads::{Cta, State};
+use super::{
+    Halt, LARGE_WORK, Machine, StartOrder, address, barrier, rendezvous, spin, tensor_memory,
+};
 use crate::Kind;
 use crate::code::Pc;
-use crate::detect::{Actor, Conflict, ConflictKey};
+use crate::incident::{Actor, Conflict, ConflictKey};
 use crate::order::{Agent, Epoch};
 
 /// Unordered accesses to one place cost the square of their number, so they count against the limit.

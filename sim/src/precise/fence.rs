@@ -2,9 +2,8 @@
 
 use warpsift_ir::{Fence, Order, ProxyFence, Scope};
 
-use super::copy::maps;
-use super::threads::At;
-use super::{Context, restrict};
+use super::position::At;
+use super::{Context, restrict, tensor_maps};
 use crate::bits::ones;
 use crate::code::Pc;
 use crate::coverage::Reason;
@@ -99,7 +98,7 @@ pub(super) fn proxy_fence(cx: &mut Context, at: At, pc: Pc, lanes: u64, fence: P
             cx.detector.maps.release(party, scope)
         }
         ProxyFence::TensorMapAcquire(scope, map) => {
-            maps::acquire_tensor_maps(cx, at, pc, epoch, scope, map.as_ref())
+            tensor_maps::acquire_tensor_maps(cx, at, pc, epoch, scope, map.as_ref())
         }
     }
 }

@@ -2,14 +2,15 @@
 
 use warpsift_ir::{NoteClass, Progress, Reg};
 
-use super::memory::Region;
-use super::spin::Watch;
-use super::threads::{At, LaneGroup, State};
+use super::position::At;
+use super::region::Region;
+use super::threads::{LaneGroup, State};
+use super::watch::Watch;
 use super::{Halt, Machine, StartOrder, barrier, mbarrier, restrictions};
 use crate::Kind;
 use crate::bits::lowest;
 use crate::code::Next;
-use crate::detect::{Awaited, FaultKey, Hang, Problem, Waiter};
+use crate::incident::{Awaited, FaultKey, Hang, Problem, Waiter};
 
 /// Spins at one step on different places are told apart up to this many, which shows a cycle.
 const SPINS_AT_ONE_STEP: usize = 2;
@@ -91,7 +92,7 @@ impl Machine<'_, '_> {
             .incidents
             .faults
             .entry(key)
-            .or_insert(crate::detect::Fault { actors, problem: Problem::Hang(Box::new(hang)) });
+            .or_insert(crate::incident::Fault { actors, problem: Problem::Hang(Box::new(hang)) });
     }
 
     /// The read that a loop most likely waits on: a strong one, and of global memory before shared.

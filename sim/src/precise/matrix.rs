@@ -3,16 +3,16 @@
 use smallvec::SmallVec;
 use warpsift_ir::{MatrixInput, MatrixProduct, MatrixRows, NoteClass, Op, Operand, Queue, Space};
 
-use super::memory::{Region, Target};
-use super::plain::judging;
-use super::plain::{Data, Transfer, Viewpoint};
-use super::threads::At;
-use super::{Context, address, operands, plain, restrictions};
+use super::position::At;
+use super::region::{Region, Target};
+use super::transfer::{Data, Transfer, Viewpoint};
+use super::{Context, address, judging, operands, plain, restrictions};
 use crate::Kind;
 use crate::bits::{ones, span};
 use crate::code::{Pc, plane};
-use crate::detect::{LINE_BYTES, Mark, Record, Sink, Traits};
+use crate::detect::{LINE_BYTES, Mark, Record, Sink};
 use crate::exec::{BAD_METADATA, multiply, operand_rows};
+use crate::incident::Traits;
 use crate::memory::Pointer;
 use crate::order::{Agent, Channels, Epoch};
 

@@ -1,41 +1,27 @@
 //! Runs the operations on mbarriers, lane by lane (M1 to M18).
 
-pub(super) mod lifetime;
-
 use warpsift_ir::{MbarrierAction, MbarrierOp, NoteClass, Op, Operand};
 
-use super::memory::Memory;
-use super::memory::{Region, Target};
-use super::threads::{At, LaneGroup, State};
-use super::{Choice, Context, address, operands, restrictions, spin};
+use super::lifetime::{Handle, phased};
+use super::marked::Value;
+use super::memory::{Memory, Phased};
+use super::position::At;
+use super::region::{Region, Target};
+use super::threads::{LaneGroup, State};
+use super::transfer::Viewpoint;
+use super::{Choice, Context, address, judging, lifetime, operands, restrictions, spin};
 use crate::Kind;
 use crate::bits::{lowest, ones};
 use crate::code::Pc;
 use crate::coverage::Reason;
-use crate::detect::{Actor, Awaited, Mark, Record, Traits};
+use crate::detect::{Mark, Record};
+use crate::incident::{Actor, Awaited, Traits};
 use crate::memory::Pointer;
 use crate::order::{Clock, Epoch, Phases, View};
 use crate::sync::{Change, MBARRIER_BYTES as BYTES, Mbarrier};
 
 /// How often a lane falls behind. Without a bound, lanes that spin could starve it.
 const MOST_LAGS: u32 = 64;
-
-pub(super) struct Phased {
-    offset: usize,
-    is_live: bool,
-    counts: Mbarrier,
-    order: Phases,
-    /// By warp: the phase during which its test last passed.
-    seen: Vec<u32>,
-}
-
-/// An mbarrier, by its CTA's slot and its index there.
-#[derive(Clone, Copy)]
-pub(super) struct Handle(usize, usize);
-
-fn phased<'m>(memory: &'m mut Memory, Handle(slot, index): Handle) -> &'m mut Phased {
-    &mut memory.shareds[slot].mbarriers[index]
-}
 
 /// Runs the step for the active lanes of a lane group, and parks those whose blocking test fails.
 pub(super) fn operate(
@@ -63,9 +49,7 @@ pub(super) fn operate(
         place.into_iter().for_each(|(slot, _)| address::visit(cx, at, slot, epoch, pc, lanes));
         let writes = !matches!(barrier.op, MbarrierAction::Test { .. });
         let handle = place.and_then(|(slot, offset)| match barrier.op {
-            MbarrierAction::Init { .. } => {
-                Some(lifetime::claim_bytes(cx, at, epoch, pc, slot, offset))
-            }
+            MbarrierAction::Init { .. } => Some(claim_bytes(cx, at, epoch, pc, slot, offset)),
             _ => lifetime::use_barrier(cx, at, epoch, pc, slot, offset, writes),
         });
         let MbarrierAction::Test { parity, done } = barrier.op else {
@@ -136,8 +120,32 @@ pub(super) fn barrier_place(
     None
 }
 
-pub(super) fn touch_barrier(cx: &mut Context, slot: usize, offset: usize, writes: bool) {
-    cx.steering.touch(cx.memory.object(Region::Shared(slot)), offset..offset + BYTES, writes);
+/// Initialising is a plain write to the barrier's bytes.
+fn claim_bytes(
+    cx: &mut Context,
+    at: At,
+    epoch: Epoch,
+    pc: Pc,
+    slot: usize,
+    offset: usize,
+) -> Handle {
+    let view = &cx.threads.warp(at).order.views.of(lowest(epoch.lanes)).clone();
+    let viewpoint = Viewpoint { at, view, issued: epoch.time, completed: None };
+    let record = Record::new(epoch, pc, offset, BYTES, Traits::WRITE);
+    judging::write_judged(
+        cx,
+        &viewpoint,
+        Region::Shared(slot),
+        offset,
+        record,
+        BYTES,
+        &Value::ZERO,
+    );
+    let order = Phases::new(cx.threads.ctas[slot].warps[0].order.who, (epoch, pc));
+    let (barriers, counts) = (&mut cx.memory.shareds[slot].mbarriers, Mbarrier::default());
+    barriers.retain(|barrier| barrier.offset != offset);
+    barriers.push(Phased { offset, is_live: true, counts, order, seen: Vec::new() });
+    Handle(slot, barriers.len() - 1)
 }
 
 fn change_barrier(

@@ -2,40 +2,43 @@
 
 use warpsift_ir::{Op, Purpose};
 
-use super::barrier::Counted;
 use super::cycles::Chains;
 use super::marked::{MarkedBytes, Value, overwrite};
-use super::mbarrier::Phased;
+use super::position::At;
+use super::region::{Region, Target};
 use super::steering::Steering;
-use super::threads::At;
 use super::threads::Threads;
 use crate::bits::{little_endian, ones, span};
 use crate::code::{Pc, Step};
-use crate::detect::Detector;
-use crate::detect::{ByteRange, LINE_BYTES, Mark, MemoryId, Shadow, Sink, Tainted};
+use crate::detect::{Detector, LINE_BYTES, Mark, Shadow, Sink, Tainted};
+use crate::incident::{ByteRange, MemoryId};
 use crate::memory::{self, Global, Pointer};
-use crate::order::{Epoch, Lifetime, Message};
+use crate::order::{Epoch, Gathering, Lifetime, Message, Phases};
 use crate::plan::Plan;
+use crate::sync;
+use crate::sync::Mbarrier;
 use crate::tensor_memory::TensorMemory;
 
 /// A buffer up to this size has a shadow even if it is only read.
 const SMALL_BUFFER: usize = 1 << 16;
 
-/// Memory that threads share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Region {
-    Buffer(u32),
-    /// By slot.
-    Shared(usize),
+/// A CTA's or a cluster's barrier.
+#[derive(Default)]
+pub(super) struct Counted {
+    pub counts: sync::Barrier,
+    pub order: Gathering,
+    /// Of the predicates of the open phase's vote, and of the last one's.
+    pub marks: [Mark; 2],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Target {
-    Memory(Region, usize),
-    Local(usize),
-    Param(usize),
-    /// It has been reported. A load gives zero and a store is dropped (R1).
-    Nowhere,
+/// An mbarrier.
+pub(super) struct Phased {
+    pub offset: usize,
+    pub is_live: bool,
+    pub counts: Mbarrier,
+    pub order: Phases,
+    /// By warp: the phase during which its test last passed.
+    pub seen: Vec<u32>,
 }
 
 /// What a CTA's warps have in common, and other CTAs can reach.

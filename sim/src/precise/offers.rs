@@ -1,23 +1,14 @@
 //! Which warps can run, and with which lanes.
 
-use super::schedule::Task;
+use super::chooser::Task;
+use super::position::At;
 use super::steering::Steering;
-use super::threads::Threads;
-use super::threads::{At, LaneGroup, State};
+use super::threads::{LaneGroup, Offers, State, Threads};
 use super::{Candidate, Position, Thread};
 use crate::bits::{lowest, ones};
 
 /// The chooser sees the warps of at most this many CTAs, so that a large grid costs it no more.
 const CTAS_IN_VIEW: usize = 64;
-
-/// How many warps can run, and how many have lanes that could if they had not yielded.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Offers {
-    pub ready: u32,
-    /// Those of the ready that are not demoted.
-    pub favoured: u32,
-    pub yielded: u32,
-}
 
 /// The CTAs that the chooser may pick from: a front part of those listed.
 pub(super) struct InView {

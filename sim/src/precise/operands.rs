@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use warpsift_ir::{Address, Guard, Op, Operand, Reg};
 
 use super::Context;
-use super::threads::At;
+use super::position::At;
 use crate::bits::{lowest, ones};
 use crate::code::{Pc, Step, plane};
 use crate::detect::{Mark, Sink};

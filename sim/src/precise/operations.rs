@@ -3,8 +3,9 @@
 use warpsift_ir::{CopyEnd, Guard, MbarrierAction, Message, Op, Participants, Special};
 
 use super::copy::groups;
-use super::plain::Data;
-use super::threads::{At, LaneGroup};
+use super::position::At;
+use super::threads::LaneGroup;
+use super::transfer::Data;
 use super::{
     Machine, What, atomic, barrier, copy, delay, fence, matrix, mbarrier, operands, plain, print,
     rendezvous, restrict, restrictions, tensor_memory,
@@ -13,7 +14,8 @@ use crate::Kind;
 use crate::bits::{lowest, ones};
 use crate::code::{Next, OPERATION_COST, Pc, plane};
 use crate::coverage::Reason;
-use crate::detect::{Mark, Problem, Sink, Site, Taint};
+use crate::detect::{Mark, Sink, Taint};
+use crate::incident::{Problem, Site};
 use crate::order::Epoch;
 
 /// Each lane of a strong access is judged alone, so an endless loop of them must reach the step

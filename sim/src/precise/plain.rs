@@ -1,48 +1,18 @@
 //! Plain loads and stores. Lanes whose bytes lie evenly in one line are judged as one record.
 
-pub(super) mod judging;
-
 use smallvec::SmallVec;
 use warpsift_ir::{Access, Address, Operand, Purpose, Reg};
 
 use super::marked::Value;
-use super::memory::{Region, Target};
-use super::threads::At;
-use super::{Context, address, operands, restrict, unmarked};
-use crate::bits::{lowest, ones, span};
+use super::position::At;
+use super::region::{Region, Target};
+use super::transfer::{Data, Transfer, Viewpoint};
+use super::{Context, address, judging, operands, restrict, unmarked};
+use crate::bits::{lowest, ones};
 use crate::code::Pc;
-use crate::detect::{
-    Accessor, Cause, Detector, LINE_BYTES, Line, Mark, Record, Taint, Tainted, Traits,
-};
-use crate::order::{CtaClock, Epoch, View};
-
-#[derive(Clone, Copy)]
-pub(super) enum Data<'a> {
-    Into(&'a [Reg]),
-    From(&'a [Operand]),
-}
-
-/// One instruction's movement between each lane's words and memory.
-pub(super) struct Transfer<'a> {
-    pub pc: Pc,
-    pub epoch: Epoch,
-    pub address: &'a Address,
-    pub data: Data<'a>,
-    /// Where the bytes lie among the words. A load at 0 clears the rest of them.
-    pub start: usize,
-    pub size: usize,
-    pub element: usize,
-    pub traits: Traits,
-}
-
-/// The side of an access that its lanes bring.
-pub(super) struct Viewpoint<'a> {
-    pub at: At,
-    pub view: &'a View,
-    pub issued: u32,
-    /// For a copy that lands later: what its lane had waited for when it was issued.
-    pub completed: Option<&'a CtaClock>,
-}
+use crate::detect::{Detector, LINE_BYTES, Mark, Record, Taint};
+use crate::incident::{Cause, Traits};
+use crate::order::Epoch;
 
 struct Run {
     region: Region,

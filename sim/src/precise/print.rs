@@ -3,13 +3,13 @@
 use hashbrown::HashMap;
 use warpsift_ir::{Operand, Printing};
 
-use super::memory::Target;
-use super::plain::Viewpoint;
-use super::plain::judging;
-use super::threads::At;
-use super::{Context, address, plain};
+use super::position::At;
+use super::region::Target;
+use super::transfer::Viewpoint;
+use super::{Context, address, judging, plain};
 use crate::code::Pc;
-use crate::detect::{Record, Sink, Traits};
+use crate::detect::{Record, Sink};
+use crate::incident::Traits;
 use crate::memory::{Pointer, generic};
 
 const LONGEST_STRING: u64 = 1 << 16;

@@ -2,8 +2,8 @@
 
 use warpsift_ir::{Access, Purpose};
 
-use super::memory::Target;
-use super::threads::At;
+use super::position::At;
+use super::region::Target;
 use super::{Context, restrictions};
 use crate::Kind;
 use crate::code::Pc;

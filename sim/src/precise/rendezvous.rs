@@ -4,8 +4,8 @@
 use smallvec::SmallVec;
 use warpsift_ir::{Barrier, Collective, CollectiveOp, OnExit, Op, Operand, Participants};
 
-use super::threads::Threads;
-use super::threads::{At, LaneGroup, State};
+use super::position::At;
+use super::threads::{LaneGroup, State, Threads};
 use super::{Context, operands, restrict, restrictions};
 use crate::bits::{lowest, ones};
 use crate::code::{Pc, plane};

@@ -3,11 +3,10 @@
 use warpsift_ir::Address;
 
 use super::Context;
-use super::threads::At;
+use super::position::At;
 use crate::bits::ones;
 use crate::code::Pc;
-use crate::detect::Detector;
-use crate::detect::Taint;
+use crate::detect::{Detector, Taint};
 use crate::order::Epoch;
 
 /// The `restrict` promises under which a lane's access falls (N4, N6), and the lanes that are in

@@ -1,18 +1,15 @@
 //! The rules of single instructions that depend on values (V1 to V6), and `setmaxnreg` (F10).
 
-use warpsift_ir::{Guard, MatrixInput, MatrixProduct, Op, Operand};
+use warpsift_ir::{Guard, MatrixInput, MatrixProduct, NoteClass, Op, Operand};
 
-use super::threads::Threads;
-use super::threads::{At, LaneGroup, State};
+use super::position::At;
+use super::threads::{LaneGroup, State, Threads};
 use super::{Context, operands};
-use crate::Kind;
 use crate::code::{Pc, plane};
-use crate::detect::Actor;
-use crate::detect::Detector;
-use crate::detect::{Awaited, Problem, Sink};
-use crate::exec;
+use crate::detect::{Detector, Sink};
+use crate::incident::{Actor, Awaited, Problem};
 use crate::sync::{Refusal, WARPGROUP};
-use warpsift_ir::NoteClass;
+use crate::{Kind, exec};
 
 pub(super) fn misuse(
     detector: &mut Detector,

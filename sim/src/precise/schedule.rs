@@ -1,8 +1,10 @@
 //! The event loop: what can run, and what to do when nothing can.
 
+use super::chooser::Task;
 use super::offers::InView;
+use super::position::At;
 use super::step::Pause;
-use super::threads::{At, State, Warp};
+use super::threads::{State, Warp};
 use super::{Candidate, Halt, Machine, Picks, Position, copy, spin};
 use crate::bits::lowest;
 use crate::code::Next;
@@ -12,12 +14,6 @@ use crate::order::{Channel, Epoch};
 const FEW_PARKED: usize = 64;
 /// Rounds of yielding after which the CTAs that are being waited for may be yet to start.
 const PATIENCE: u32 = 16;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Task {
-    Lanes(At, u64),
-    Copy(usize),
-}
 
 impl Machine<'_, '_> {
     pub(super) fn run_to_end(&mut self) {

@@ -9,9 +9,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::memory::Memory;
-use super::memory::Region;
-use super::threads::Threads;
-use super::threads::{At, LaneGroup, State, Warp};
+use super::position::At;
+use super::region::Region;
+use super::threads::{LaneGroup, State, Threads, Warp};
+use super::watch::{Spin, Watch};
 use super::{Context, Halt, What};
 use crate::bits::{Digest, ones};
 use crate::code::{LoopId, Pc};
@@ -22,32 +23,6 @@ const MOST_WATCHES: usize = 512;
 /// A loop that makes strong reads lets others run after this many turns; any other, after more.
 const TURNS_WHILE_POLLING: u32 = 4;
 const TURNS_WHILE_WORKING: u32 = 1 << 14;
-
-#[derive(Clone, PartialEq)]
-pub(super) struct Watch {
-    pub region: Region,
-    pub bytes: Range<usize>,
-    pub pc: Pc,
-    contents: Digest,
-}
-
-/// Some lanes' current iteration of a loop that may spin.
-pub(super) struct Spin {
-    id: LoopId,
-    steps: Range<Pc>,
-    lanes: u64,
-    registers: Digest,
-    watches: Vec<Watch>,
-    has_progressed: bool,
-    polls: bool,
-    read_stale: bool,
-    /// The widest barrier that it has passed: of the CTA (`false`) or of the cluster.
-    barrier: Option<bool>,
-    /// The iteration before was idle, after passing such a barrier and reading these.
-    idle: Option<(bool, Vec<Watch>)>,
-    /// It has been stale long enough (F4).
-    reads_newest: bool,
-}
 
 impl Warp {
     fn spins_of(&mut self, lanes: u64) -> impl Iterator<Item = &mut Spin> {

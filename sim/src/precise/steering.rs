@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::threads::At;
+use super::position::At;
 use super::threads::Threads;
 use super::{Chooser, Halt, Policy, Probe, Touch};
 use crate::code::Pc;

@@ -2,10 +2,12 @@
 
 use warpsift_ir::{Guard, Op};
 
-use super::threads::{At, LaneGroup, State};
+use super::position::At;
+use super::threads::{LaneGroup, State};
 use super::{Halt, Machine, What, delay, operands, spin};
 use crate::code::{Computation, LoopId, Pc, Step};
-use crate::detect::{Sink, Site};
+use crate::detect::Sink;
+use crate::incident::Site;
 use crate::run::{Checker, run_from};
 
 /// Why a lane group stopped running.

@@ -3,15 +3,18 @@
 use warpsift_ir::{Op, Operand, Reg, Space, TensorOp};
 
 use super::copy::{PendingCopy, commits};
-use super::memory::{Region, object_of};
-use super::plain::{Viewpoint, judging};
-use super::threads::{At, LaneGroup, State};
-use super::{Context, Halt, address, operands, rendezvous};
+use super::memory::object_of;
+use super::position::At;
+use super::region::Region;
+use super::threads::{LaneGroup, State};
+use super::transfer::Viewpoint;
+use super::{Context, Halt, address, judging, operands, rendezvous};
 use crate::Kind;
 use crate::bits::{ones, span};
 use crate::code::{Pc, meets_tensor_loads, plane};
 use crate::coverage::Reason;
-use crate::detect::*;
+use crate::detect::{LINE_BYTES, Mark, Record, Sink, Taint};
+use crate::incident::{Actor, ByteRange, Cause, Instance, MemoryId, Problem, Traits};
 use crate::memory::Pointer;
 use crate::order::Epoch;
 use crate::tensor_memory::*;

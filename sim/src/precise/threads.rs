@@ -8,34 +8,21 @@ use smallvec::SmallVec;
 use warpsift_ir::{Address, Op};
 
 use super::Candidate;
-use super::delay::{Delayed, Fencers};
+use super::delayed::{Delayed, Fencers};
 use super::marked::{MarkedBytes, RegisterMarks};
-use super::offers::Offers;
-use super::spin::{Spin, Watch};
+use super::position::{At, Position};
+use super::watch::{Spin, Watch};
 use crate::bits::span;
-use crate::code::{Code, LoopId, Pc};
-use crate::code::{Next, Step};
-use crate::detect::Actor;
+use crate::code::{Code, LoopId, Next, Pc, Step};
 use crate::exec::Registers;
+use crate::incident::Actor;
 use crate::memory::{self, Pointer};
-use crate::order::Agent;
-use crate::order::{Epoch, Party, Topology, View, WarpOrder, Who};
+use crate::order::{Agent, Epoch, Party, Topology, View, WarpOrder, Who};
 use crate::plan::Plan;
 use crate::{NotePolicy, sync};
 
 /// Beyond this many, the CTAs of other launches are not kept for reuse.
 const MOST_IDLE_CTAS: usize = 256;
-
-/// A warp of a resident CTA. The CTAs of a cluster have adjacent slots.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct At {
-    pub slot: usize,
-    pub warp: usize,
-}
-
-/// Each loop around a step with its iteration, outermost first, and then the step. It rises as a
-/// lane runs, so it says which of two lanes is further on.
-pub type Position = SmallVec<[u32; 6]>;
 
 /// Lanes of one warp that are at the same step.
 #[derive(Clone)]
@@ -66,6 +53,15 @@ pub(super) enum State {
     ForColumns,
     /// By the probe.
     Held,
+}
+
+/// How many warps can run, and how many have lanes that could if they had not yielded.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Offers {
+    pub ready: u32,
+    /// Those of the ready that are not demoted.
+    pub favoured: u32,
+    pub yielded: u32,
 }
 
 pub(super) struct Warp {

@@ -6,13 +6,12 @@ use warpsift_ir::{Operand, Reg};
 
 use super::Context;
 use super::memory::Memory;
-use super::memory::Region;
-use super::plain::Transfer;
-use super::threads::At;
+use super::position::At;
+use super::region::Region;
+use super::transfer::Transfer;
 use crate::bits::ones;
 use crate::code::plane;
-use crate::detect::Detector;
-use crate::detect::{LINE_BYTES, Mark, Record, words_of};
+use crate::detect::{Detector, LINE_BYTES, Mark, Record, words_of};
 
 /// Whether a transfer fills whole words or starts one, and no stale address marks its data.
 fn is_simple(detector: &Detector, transfer: &Transfer) -> bool {

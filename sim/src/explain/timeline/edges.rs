@@ -6,7 +6,7 @@ use warpsift_ir::Space;
 
 use super::moments::{Moment, last_write};
 use super::participants::ParticipantList;
-use crate::detect::Traits;
+use crate::incident::Traits;
 use crate::order::{Channel, View};
 use crate::precise::What;
 use crate::timeline::{Action, EdgeKind};

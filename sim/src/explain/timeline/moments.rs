@@ -4,8 +4,8 @@
 use warpsift_ir::{Barrier, Half, Op, Participants};
 
 use super::participants::{Mark, ParticipantList};
-use crate::detect::{Actor, ByteRange};
-use crate::explain::names::Names;
+use crate::incident::{Actor, ByteRange};
+use crate::names::Names;
 use crate::order::View;
 use crate::precise::{Event, What};
 use crate::timeline::Action;

@@ -3,8 +3,8 @@
 use warpsift_ir::Op;
 
 use crate::bits::lowest;
-use crate::detect::{Actor, ByteRange, Site};
-use crate::explain::names::Names;
+use crate::incident::{Actor, ByteRange, Site};
+use crate::names::Names;
 use crate::order::{Agent, Epoch};
 use crate::precise::{Event, Point, Probe, Steer, What};
 use crate::timeline::Row;

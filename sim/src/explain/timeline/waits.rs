@@ -6,9 +6,9 @@
 use warpsift_ir::{Op, counted};
 
 use super::MOST_WAITERS;
-use crate::detect::{Awaited, Fault, Hang, Problem, Waiter};
 use crate::explain::awaited::condition;
-use crate::explain::names::{Names, lanes};
+use crate::incident::{Awaited, Fault, Hang, Problem, Waiter};
+use crate::names::{Names, lanes};
 use crate::timeline::{WaitEdge, WaitGraph, WaitNode, WaitRole};
 
 impl WaitGraph {
@@ -149,8 +149,9 @@ fn add_absent(names: Names, hang: &Hang, waiter: &Waiter, goal: usize, graph: &m
         ),
     };
     if hang.exited > 0 && !is_excused {
-        let at =
-            |exit: crate::detect::Actor| format!("one at line {}", names.location(exit.site).line);
+        let at = |exit: crate::incident::Actor| {
+            format!("one at line {}", names.location(exit.site).line)
+        };
         let name = format!("{} exited", counted(hang.exited as u64, "thread"));
         absent(name, hang.last_exit.map(at).unwrap_or_default());
     }

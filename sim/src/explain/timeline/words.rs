@@ -4,9 +4,9 @@ use warpsift_ir::{
     Barrier, Half, MbarrierAction, Op, Order, Participants, ProxyFence, Space, Spaces, TensorOp,
 };
 
-use crate::detect::Cause;
 use crate::explain::elements::quoted;
-use crate::explain::names::scope_name;
+use crate::incident::Cause;
+use crate::names::scope_name;
 use crate::{Finding, Hazard};
 
 /// What the order between two accesses lacks.

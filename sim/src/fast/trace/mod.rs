@@ -11,12 +11,16 @@ mod recorder;
 mod sources;
 mod steps;
 
-pub use self::recorder::{Recorder, Visit};
-use self::steps::Trace;
-use super::Proved;
-use super::cluster::Cluster;
+use hashbrown::HashMap;
+
+use self::optional::OptionalSteps;
+use self::sources::Sources;
+use self::steps::{LaneSetId, Trace};
 use super::global::Buffers;
+use super::lanes::{LaneWords, Lanes};
 use super::setup::Setup;
+use super::{Cluster, Proved};
+use crate::code::Pc;
 
 /// With fewer CTAs for each thread, recording costs more than it saves.
 const FEWEST_CTAS: usize = 32;
@@ -35,6 +39,25 @@ pub struct Traces<'a> {
     patience: u32,
     /// A recording has begun, though it may have been given up since.
     is_recording: bool,
+}
+
+pub struct Recorder<'a> {
+    trace: Trace<'a>,
+    sources: Sources,
+    optional: OptionalSteps,
+    /// By their lanes, and those that were live.
+    lane_sets: HashMap<[LaneWords; 2], LaneSetId>,
+    /// Logged reductions cannot be undone, so from the first on, the trace must run to its end.
+    may_have_reduced: bool,
+}
+
+/// A step that is about to run.
+pub struct Visit<'l> {
+    pub pc: Pc,
+    pub lanes: &'l Lanes,
+    pub warps: u64,
+    /// The lowest `Pc` of any other lane.
+    pub next_ready: Pc,
 }
 
 impl<'a> Traces<'a> {

@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use warpsift_ir::{Guard, Op, Operand, Reg};
 
-use super::recorder::{Recorder, Visit, require_unmarked};
-use super::steps::{CHOSEN, TraceStep};
+use super::steps::{CHOSEN, TraceStep, require_unmarked};
+use super::{Recorder, Visit};
 use crate::code::{Pc, Step, plane};
-use crate::fast::cluster::Cluster;
+use crate::fast::Cluster;
 use crate::fast::interval::Interval;
 use crate::fast::pattern::PatternId;
 use crate::fast::regions::Reach;

@@ -11,35 +11,17 @@ use warpsift_ir::*;
 
 use super::optional::OptionalSteps;
 use super::sources::Sources;
-use super::steps::{LaneSet, LaneSetId, Trace, TraceStep};
+use super::steps::{LaneSet, LaneSetId, Trace, TraceStep, require_unmarked};
+use super::{Recorder, Visit};
 use crate::code::{Computation, Pc, Step, plane};
-use crate::fast::cluster::Cluster;
-use crate::fast::lanes::{LaneWords, Lanes};
+use crate::fast::Cluster;
+use crate::fast::lanes::Lanes;
 use crate::fast::pattern::PatternId;
 use crate::fast::regions::Reach;
 use crate::fast::setup::Setup;
 
 const MAX_STEPS: usize = 1 << 14;
 const MAX_LANE_SETS: usize = 1 << 10;
-
-/// A step that is about to run.
-pub struct Visit<'l> {
-    pub pc: Pc,
-    pub lanes: &'l Lanes,
-    pub warps: u64,
-    /// The lowest `Pc` of any other lane.
-    pub next_ready: Pc,
-}
-
-pub struct Recorder<'a> {
-    pub(super) trace: Trace<'a>,
-    pub(super) sources: Sources,
-    pub(super) optional: OptionalSteps,
-    /// By their lanes, and those that were live.
-    lane_sets: HashMap<[LaneWords; 2], LaneSetId>,
-    /// Logged reductions cannot be undone, so from the first on, the trace must run to its end.
-    may_have_reduced: bool,
-}
 
 /// The planes that an operation reads, and those that it writes.
 fn words_of(op: &Op) -> [SmallVec<[Reg; 8]>; 2] {
@@ -49,11 +31,6 @@ fn words_of(op: &Op) -> [SmallVec<[Reg; 8]>; 2] {
         Use::Write(reg) => outputs.push(*reg),
     });
     [inputs, outputs]
-}
-
-/// A trace follows no marks, so it may use no value that could be uninitialised.
-pub(super) fn require_unmarked(cluster: &Cluster, regs: &[Reg], lanes: &Lanes) -> Option<()> {
-    (!cluster.cta.marks.of_any(regs.iter().copied()).meets(lanes)).then_some(())
 }
 
 impl<'a> Recorder<'a> {

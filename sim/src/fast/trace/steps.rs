@@ -7,13 +7,12 @@ use warpsift_ir::{Guard, Op, Operand, Reg};
 
 use crate::code::{Computation, Pc};
 use crate::exec::chunk::{ChunkMask, chunk_span};
-use crate::fast::Proved;
-use crate::fast::cluster::Cluster;
 use crate::fast::global::Buffers;
 use crate::fast::lanes::Lanes;
 use crate::fast::pattern::PatternId;
 use crate::fast::tiles::Warps;
 use crate::fast::transfer::Transfer;
+use crate::fast::{Cluster, Proved};
 
 /// An index into [`Trace::lane_sets`].
 pub type LaneSetId = u32;
@@ -155,4 +154,9 @@ impl Cluster<'_> {
         }
         Ok(Some(total))
     }
+}
+
+/// A trace follows no marks, so it may use no value that could be uninitialised.
+pub(super) fn require_unmarked(cluster: &Cluster, regs: &[Reg], lanes: &Lanes) -> Option<()> {
+    (!cluster.cta.marks.of_any(regs.iter().copied()).meets(lanes)).then_some(())
 }

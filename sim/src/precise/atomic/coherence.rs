@@ -3,8 +3,7 @@
 use super::*;
 use crate::code::BlindWrite;
 use crate::coverage::Reason;
-use crate::precise::plain::judging;
-use crate::precise::{Context, atomic, cycles, delay};
+use crate::precise::{Context, atomic, cycles, delay, judging};
 
 pub(super) fn strong_element(
     cx: &mut Context,

@@ -3,6 +3,7 @@
 use warpsift_ir::{Address, Operand};
 
 use super::*;
+use crate::precise::lifetime;
 
 pub(in crate::precise) fn issue(
     cx: &mut Context,
@@ -56,7 +57,7 @@ pub(in crate::precise) fn issue(
 
 pub(super) fn land_commit(cx: &mut Context, commit: &PendingCopy, slot: usize, offset: usize) {
     let agent = Agent::of_queue(commit.thread.warp, Queue::TensorPipe, true);
-    mbarrier::touch_barrier(cx, slot, offset, true);
+    lifetime::touch_barrier(cx, slot, offset, true);
     if let Some(handle) = lifetime::find_barrier(&cx.memory, slot, offset) {
         mbarrier::arrive_by_commit(
             cx,

@@ -4,8 +4,7 @@ use warpsift_ir::{Address, Packing};
 
 use super::*;
 use crate::memory::Pointer;
-use crate::precise::copy::maps;
-use crate::precise::{Context, address, operands, restrictions};
+use crate::precise::{Context, address, operands, restrictions, tensor_maps};
 
 pub(super) fn plan_moves(
     cx: &mut Context,
@@ -28,7 +27,7 @@ pub(super) fn plan_moves(
         }
     };
     let Some((map, map_read)) =
-        maps::read_tensor_map(cx, at, issued, pc, tensor.0, &copy.completion)
+        tensor_maps::read_tensor_map(cx, at, issued, pc, tensor.0, &copy.completion)
     else {
         return Planned::default();
     };

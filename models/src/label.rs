@@ -105,11 +105,11 @@ impl Label {
     }
 
     /// The read of an instruction with this label.
-    pub(super) fn reading(self) -> Self {
+    pub(crate) fn reading(self) -> Self {
         self.without(&[Tag::Release, Tag::Available, Tag::MakesAvailable]).with(Tag::Read)
     }
 
-    pub(super) fn writing(self) -> Self {
+    pub(crate) fn writing(self) -> Self {
         self.without(&[Tag::Acquire, Tag::Visible, Tag::MakesVisible]).with(Tag::Write)
     }
 

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 
 use warpsift_ir::{Op, Participants};
 
-use super::identity::fingerprint;
-use super::names::Names;
+use super::chain::fingerprint;
 use crate::Kind;
 use crate::code::{Code, Pc, Step};
-use crate::detect::Site;
+use crate::incident::Site;
+use crate::names::Names;
 
 /// As [`crate::Waived::directions`].
 pub fn of(names: Names, pairs: &[[Site; 2]]) -> BTreeSet<String> {

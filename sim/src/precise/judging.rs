@@ -1,11 +1,14 @@
 //! Hands each access to the shadow of its memory, and to whatever else follows accesses.
 
-use super::*;
-use crate::detect::Detector;
-use crate::precise::mbarrier::lifetime;
-use crate::precise::{Context, address, restrictions, spin};
+use super::marked::Value;
+use super::position::At;
+use super::region::Region;
+use super::transfer::Viewpoint;
+use super::{Context, address, lifetime, restrictions, spin};
+use crate::bits::{lowest, span};
+use crate::detect::{Accessor, Detector, LINE_BYTES, Line, Record, Tainted};
 
-pub(in crate::precise) fn read_judged(
+pub(super) fn read_judged(
     cx: &mut Context,
     viewpoint: &Viewpoint,
     region: Region,
@@ -25,7 +28,7 @@ pub(in crate::precise) fn read_judged(
     value
 }
 
-pub(in crate::precise) fn write_judged(
+pub(super) fn write_judged(
     cx: &mut Context,
     viewpoint: &Viewpoint,
     region: Region,
@@ -46,7 +49,7 @@ pub(in crate::precise) fn write_judged(
 }
 
 #[inline]
-pub(in crate::precise) fn apply_taints(
+pub(super) fn apply_taints(
     detector: &mut Detector,
     tainted: &Tainted,
     lane: usize,
@@ -63,7 +66,7 @@ pub(in crate::precise) fn apply_taints(
 }
 
 /// Shows a plain access, already made if it is a write, to the detectors.
-pub(in crate::precise) fn judge(
+pub(super) fn judge(
     cx: &mut Context,
     viewpoint: &Viewpoint,
     region: Region,
@@ -84,7 +87,7 @@ pub(in crate::precise) fn judge(
 }
 
 /// What every access to shared state means to loops, lifetimes, the probe and the chooser.
-pub(in crate::precise) fn account(
+pub(super) fn account(
     cx: &mut Context,
     at: At,
     region: Region,
@@ -118,7 +121,7 @@ pub(in crate::precise) fn account(
 
 /// The memory must have a shadow.
 #[inline]
-pub(in crate::precise) fn with_line<'a, T>(
+pub(super) fn with_line<'a, T>(
     cx: &mut Context<'a, '_>,
     viewpoint: &Viewpoint,
     region: Region,

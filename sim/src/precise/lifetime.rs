@@ -1,55 +1,38 @@
 //! The life of an mbarrier: every use must follow its start and precede its end (M17, M18).
 
-use super::*;
-use crate::bits::span;
-use crate::detect::{Cause, Instance, LINE_BYTES};
-use crate::order::{EarlyUse, Party};
-use crate::precise::marked::Value;
-use crate::precise::memory::Memory;
-use crate::precise::plain::Viewpoint;
-use crate::precise::plain::judging;
-use crate::precise::{Context, mbarrier, restrictions};
+use warpsift_ir::NoteClass;
 
-/// Initialising is a plain write to the barrier's bytes.
-pub(super) fn claim_bytes(
-    cx: &mut Context,
-    at: At,
-    epoch: Epoch,
-    pc: Pc,
-    slot: usize,
-    offset: usize,
-) -> Handle {
-    let view = &cx.threads.warp(at).order.views.of(lowest(epoch.lanes)).clone();
-    let viewpoint = Viewpoint { at, view, issued: epoch.time, completed: None };
-    let record = Record::new(epoch, pc, offset, BYTES, Traits::WRITE);
-    judging::write_judged(
-        cx,
-        &viewpoint,
-        Region::Shared(slot),
-        offset,
-        record,
-        BYTES,
-        &Value::ZERO,
-    );
-    let order = Phases::new(cx.threads.ctas[slot].warps[0].order.who, (epoch, pc));
-    let (barriers, counts) = (&mut cx.memory.shareds[slot].mbarriers, Mbarrier::default());
-    barriers.retain(|barrier| barrier.offset != offset);
-    barriers.push(Phased { offset, is_live: true, counts, order, seen: Vec::new() });
-    Handle(slot, barriers.len() - 1)
+use super::memory::{Memory, Phased};
+use super::position::At;
+use super::region::Region;
+use super::{Context, restrictions};
+use crate::bits::span;
+use crate::code::Pc;
+use crate::detect::{LINE_BYTES, Record};
+use crate::incident::{Actor, Cause, Instance, Traits};
+use crate::order::{EarlyUse, Epoch, Party};
+use crate::sync::MBARRIER_BYTES as BYTES;
+
+/// An mbarrier, by its CTA's slot and its index there.
+#[derive(Clone, Copy)]
+pub(super) struct Handle(pub usize, pub usize);
+
+pub(super) fn phased<'m>(memory: &'m mut Memory, Handle(slot, index): Handle) -> &'m mut Phased {
+    &mut memory.shareds[slot].mbarriers[index]
 }
 
-pub(in crate::precise) fn find_barrier(
-    memory: &Memory,
-    slot: usize,
-    offset: usize,
-) -> Option<Handle> {
+pub(super) fn touch_barrier(cx: &mut Context, slot: usize, offset: usize, writes: bool) {
+    cx.steering.touch(cx.memory.object(Region::Shared(slot)), offset..offset + BYTES, writes);
+}
+
+pub(super) fn find_barrier(memory: &Memory, slot: usize, offset: usize) -> Option<Handle> {
     let mut barriers = memory.shareds[slot].mbarriers.iter();
     let index = barriers.position(|barrier| barrier.offset == offset && barrier.is_live)?;
     Some(Handle(slot, index))
 }
 
 /// The barrier at a place, if it is live. Its initialisation must precede the use (M17).
-pub(in crate::precise) fn use_barrier(
+pub(super) fn use_barrier(
     cx: &mut Context,
     at: At,
     epoch: Epoch,
@@ -58,7 +41,7 @@ pub(in crate::precise) fn use_barrier(
     offset: usize,
     writes: bool,
 ) -> Option<Handle> {
-    mbarrier::touch_barrier(cx, slot, offset, writes);
+    touch_barrier(cx, slot, offset, writes);
     let Some(handle) = find_barrier(&cx.memory, slot, offset) else {
         let text = "an mbarrier is used before it is initialised, or after it is invalidated";
         restrictions::misuse(&mut cx.detector, cx.threads.actor(at, epoch.lanes, pc), None, || {
@@ -87,7 +70,7 @@ pub(in crate::precise) fn use_barrier(
 }
 
 /// An ordinary access to a live barrier's bytes ends its life (M18).
-pub(in crate::precise) fn reuse_barrier_bytes(
+pub(super) fn reuse_barrier_bytes(
     cx: &mut Context,
     at: At,
     slot: usize,
@@ -101,7 +84,7 @@ pub(in crate::precise) fn reuse_barrier_bytes(
     };
     while let Some(index) = cx.memory.shareds[slot].mbarriers.iter().position(is_hit) {
         let actor = record.actor(cx.threads.topology, record.lanes);
-        let init = mbarrier::phased(&mut cx.memory, Handle(slot, index)).order.init;
+        let init = phased(&mut cx.memory, Handle(slot, index)).order.init;
         if end_barrier(cx, at, Handle(slot, index), actor, record.lanes)
             && init.0.time != record.time
         {
@@ -119,7 +102,7 @@ pub(super) fn end_barrier(
     actor: Actor,
     lanes: u64,
 ) -> bool {
-    mbarrier::phased(&mut cx.memory, handle).is_live = false;
+    phased(&mut cx.memory, handle).is_live = false;
     let (order, cta) =
         (&cx.memory.shareds[handle.0].mbarriers[handle.1].order, &cx.threads.ctas[at.slot]);
     let open = order.open_use(&cta.warps[at.warp].order, lanes, cta.state.time);

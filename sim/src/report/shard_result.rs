@@ -9,7 +9,7 @@ use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use warpsift_ir::NoteClass;
 
-use crate::explore::Grade;
+use super::Grade;
 use crate::{Coverage, Extent, Finding, Kind, Label, Note, Report, Stopped, Verdict};
 
 const NOTES_PER_CLASS: usize = 4;

@@ -1,17 +1,22 @@
 //! Tensor maps: their fences, and a copy's read of one (A15).
 
+use smallvec::SmallVec;
 use warpsift_ir::address::SHARED_OFFSET_MASK;
-use warpsift_ir::{Address, Scope, TensorMap, hardware_map};
+use warpsift_ir::{Address, Completion, Queue, Scope, TensorMap, hardware_map};
 
-use super::*;
+use super::plain::line_parts;
+use super::position::At;
+use super::region::{Region, Target};
+use super::transfer::Viewpoint;
+use super::{Context, Halt, address, judging, operands, restrictions};
 use crate::Kind;
-use crate::detect::{Conflict, Problem};
-use crate::order::Party;
-use crate::precise::plain::judging;
-use crate::precise::plain::line_parts;
-use crate::precise::{Context, Halt, address, operands, restrictions};
+use crate::bits::{lowest, ones};
+use crate::code::Pc;
+use crate::detect::{LINE_BYTES, Record};
+use crate::incident::{Conflict, Problem, Traits};
+use crate::order::{Agent, Epoch, Party};
 
-pub(in crate::precise) fn acquire_tensor_maps(
+pub(super) fn acquire_tensor_maps(
     cx: &mut Context,
     at: At,
     pc: Pc,

@@ -1,13 +1,14 @@
-//! Runs a job again: with a change, to see whether that cures it, or under one schedule alone.
+//! Runs a job again with a change, to see whether that cures it.
 
 use std::cell::Cell;
 
 use warpsift_ir::{Buffer, Expectation, InputError, Job};
 
-use crate::explore::{Exploration, Extras, Runner, Schedule, Strategy, explore};
+use crate::explain::alone::run_alone;
+use crate::explore::{Exploration, Runner, Schedule, Strategy, explore};
 use crate::memory::Global;
 use crate::plan::{Part, Plan};
-use crate::{Options, Report, Simulator};
+use crate::{Options, Report, Simulator, explain};
 
 /// A job that has findings, as it stood before the first launch that could have a part in them.
 pub struct Rerun<'a> {
@@ -89,31 +90,6 @@ impl<'a> Rerun<'a> {
             }
             None => explore(runner),
         };
-        Ok((super::report(runner, &mut exploration), exploration.work))
+        Ok((explain::report(runner, &mut exploration), exploration.work))
     }
-}
-
-pub(super) fn run_alone(
-    runner: &mut Runner,
-    schedule: &Schedule,
-    only: Option<Part>,
-) -> Exploration {
-    let mut exploration = Exploration::default();
-    let run = runner.run(schedule, Extras { only, probe: None });
-    exploration.add(runner.options, schedule, run);
-    exploration
-}
-
-/// The report of one schedule of a search, counted from 0.
-pub fn alone(job: &Job, plans: &[Plan], options: &Options, number: u64) -> Report {
-    /// About how many choices a small kernel makes.
-    const LENGTH: u32 = 64;
-    let schedule = match number.checked_sub(1) {
-        Some(index) => Schedule::numbered(index, options.seed, LENGTH, false),
-        None => Schedule::of(Strategy::Forward),
-    };
-    let mut buffers = job.buffers.clone();
-    let runner = &mut Runner::new(plans, options, Global::new(&mut buffers), &job.expectations);
-    let mut exploration = run_alone(runner, &schedule, None);
-    super::report(runner, &mut exploration)
 }

@@ -1,16 +1,20 @@
 //! The user's own names for launches, threads and places.
 
 use bitvec::vec::BitVec;
-use warpsift_ir::{Buffer, Language, Op, Program, Scope, Title, file_name};
+use warpsift_ir::{Buffer, Language, Op, Ordering, Program, Queue, Scope, Title, file_name};
 
 use crate::bits::lowest;
 use crate::code::Step;
-use crate::detect::{Actor, Site};
+use crate::incident::{Actor, Site};
 use crate::plan::Plan;
 use crate::{Label, Location, Participant};
 
 /// Of an instruction's text.
 const MOST_CHARACTERS: usize = 100;
+
+pub const ACCESS: &str = "access";
+
+pub const COMMIT: &str = "commit";
 
 #[derive(Clone, Copy)]
 pub struct Names<'a> {
@@ -35,6 +39,18 @@ pub fn lanes(mask: u64) -> String {
         (2..=3, Some(last)) => format!("lanes {} and {last}", runs.join(", ")),
         (1, Some(only)) => format!("lane{} {only}", if all.len() == 1 { "" } else { "s" }),
         _ => format!("lanes {mask:#x}"),
+    }
+}
+
+pub fn what_it_is(op: &Op) -> Option<&'static str> {
+    let effects = op.effects();
+    match effects.orders {
+        Some(Ordering::Barrier | Ordering::Mbarrier) => Some("barrier"),
+        Some(Ordering::Fence | Ordering::ProxyFence) => Some("fence"),
+        Some(Ordering::Wait) => Some("wait"),
+        // A wave's counter has no commit in the user's code.
+        Some(Ordering::Commit) => (*op != Op::Commit(Queue::Warp)).then_some(COMMIT),
+        None => (effects.touches_memory() && !matches!(op, Op::Matrix(_))).then_some(ACCESS),
     }
 }
 

@@ -5,7 +5,7 @@
 //! `tensormap.replace`, and a test holds them to what a driver wrote. Each size is stored less one,
 //! and each stride in units of 16 bytes.
 
-use crate::TensorMap;
+use super::TensorMap;
 
 /// The rest of a map is not read.
 pub const WORDS: usize = 16;

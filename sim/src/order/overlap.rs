@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::order::predecessors;
+use super::predecessors;
 use crate::plan::Plan;
 
 /// Splits launches wherever all the earlier ones must end before any later one starts.
