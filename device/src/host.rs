@@ -1,12 +1,11 @@
 //! What a device needs of the process that uses it.
 
 use std::ops::Range;
-use std::time::Duration;
+use std::sync::Arc;
 
-use warpsift_ir::{InputError, Job, Program, Target};
-use warpsift_sim::{Options, Report, Rerun};
+use warpsift_ir::{Program, Target};
 
-use crate::{Answer, UnitId};
+use crate::{Answer, Checked, Runner, UnitId};
 
 /// The files and lines of the user's own that led to a call, innermost first.
 pub type Callers = Vec<(String, u32)>;
@@ -17,22 +16,6 @@ pub enum Guard {
     None,
     Writes,
     All,
-}
-
-/// What came of some launches, or of a call.
-pub struct Checked {
-    /// Such as "launch 3: reduce". Empty for a call.
-    pub name: String,
-    /// The file that it is of, if that is not the program.
-    pub file: Option<String>,
-    /// The kernel of each launch that it is the first report of, and the time that they all took.
-    pub kernels: Vec<String>,
-    pub elapsed: Duration,
-    pub result: Result<Report, InputError>,
-    /// How many were reported clean, and turn out to have a part in its findings.
-    pub revised: usize,
-    /// The launches with memory as they found it, if [`Host::saves`].
-    pub before: Option<Job>,
 }
 
 pub trait Host {
@@ -59,22 +42,11 @@ pub trait Host {
     /// Whether the next launch, of a kernel with this name and this symbol, is to be checked.
     /// Otherwise it runs only for its results.
     fn is_chosen(&mut self, name: &str, symbol: &str) -> bool;
-    /// Whether it wants the inputs of a launch that is clean, or of one that is not.
-    fn saves(&self, is_clean: bool) -> bool;
-    /// As the last argument of [`warpsift_sim::Simulator::examine`].
-    fn add_help(&self, report: &mut Report, rerun: &Rerun, options: &Options);
-    fn report(&mut self, checked: Checked) -> Answer;
+    fn runner(&self) -> Arc<dyn Runner>;
     /// What kernels have printed.
     fn print(&mut self, text: &str) -> Answer;
-}
 
-impl Checked {
-    pub fn of_call(report: Report) -> Self {
-        let (name, file, kernels, elapsed) = Default::default();
-        Checked { name, file, kernels, elapsed, result: Ok(report), revised: 0, before: None }
-    }
-
-    pub fn of_error(error: InputError) -> Self {
-        Checked { result: Err(error), ..Checked::of_call(Report::default()) }
+    fn report(&self, checked: Checked) -> Answer {
+        Ok(self.runner().report(checked)?)
     }
 }

@@ -175,7 +175,7 @@ impl<H: Host> Device<H> {
                     );
                     // Only a new finding is shown.
                     if findings.len() > known {
-                        self.host.add_help(report, rerun, options);
+                        self.host.runner().add_help(report, rerun, options);
                     }
                 }
             })

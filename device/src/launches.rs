@@ -163,7 +163,7 @@ impl<H: Host> Device<H> {
         }
         self.host.print(&printed)?;
         if is_checked || must_stop {
-            let saves = self.host.saves(!must_stop && report.findings.is_empty());
+            let saves = self.host.runner().saves(!must_stop && report.findings.is_empty());
             let before = saves.then(|| self.job_before(tasks, ran));
             let before = before.map(|job| self.as_one_module(tasks, job)).transpose()?.flatten();
             self.host.report(Checked { result: Ok(report), before, ..checked })?;

@@ -7,6 +7,8 @@
 //! are queued until the host needs their results, and then run one at a time. What each touched is
 //! kept until the host has waited for it. Tasks that may have met in memory, with no order between
 //! them, are then run again together, and that run decides whether they race.
+//!
+//! This crate serves the `warpsift` command, and its items may change in any release.
 
 mod area;
 mod capture;
@@ -24,8 +26,10 @@ mod launches;
 mod memory;
 mod modules;
 mod overlaps;
+pub mod python;
 mod queue;
 mod repeats;
+mod runner;
 mod signals;
 mod streams;
 mod task;
@@ -34,7 +38,7 @@ pub mod unwritten;
 mod users;
 mod wording;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use warpsift_ir::Target;
@@ -46,10 +50,11 @@ pub use clock::Clock;
 pub use failure::{Answer, Code, Failure, not_modelled};
 pub use graphs::{Graph, Graphs, Node, Step};
 pub use guards::{Fault, Resume};
-pub use host::{Callers, Checked, Guard, Host};
+pub use host::{Callers, Guard, Host};
 pub use jobs::short_name;
 pub use memory::{Allocation, CAPACITY, Contents, Kind, Memory, is_on_device};
 pub use modules::{Kernel, KernelId, UnitId};
+pub use runner::{Checked, Runner};
 pub use streams::{Event, Stream, Streams};
 pub use task::{Callback, KernelLaunch, Operation, Transfer, Work};
 
@@ -61,6 +66,11 @@ pub type Ordinal = u32;
 /// A set of GPUs is one word.
 pub const MOST_GPUS: u32 = u32::BITS;
 
+/// A panic ends the run or the call, and what it leaves is fit to go on or to drop.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 pub struct Device<H> {
     pub host: H,
     /// Of every GPU.
@@ -69,7 +79,7 @@ pub struct Device<H> {
     pub streams: Streams,
     pub graphs: Graphs,
     /// For each launch.
-    pub time_limit: Option<Duration>,
+    time_limit: Option<Duration>,
     options: Options,
     modules: modules::Modules,
     queue: queue::Queue,
@@ -80,12 +90,12 @@ pub struct Device<H> {
 }
 
 impl<H: Host> Device<H> {
-    pub fn new(host: H, target: Arc<Target>, options: Options) -> Self {
+    pub fn new(host: H, target: Arc<Target>) -> Self {
         Device {
+            options: host.runner().options(),
+            time_limit: host.runner().launch_time_limit(),
             host,
             target,
-            options,
-            time_limit: None,
             memory: Default::default(),
             streams: Default::default(),
             graphs: Default::default(),
@@ -98,8 +108,10 @@ impl<H: Host> Device<H> {
         }
     }
 
-    /// Waits for all, and then goes on as if nothing had been checked or had failed.
-    pub fn start_afresh(&mut self, options: Options) -> Answer {
+    /// Waits for all, and then goes on as if nothing had been checked or had failed, under the runner's
+    /// present options.
+    fn start_afresh(&mut self) -> Answer {
+        self.time_limit = self.host.runner().launch_time_limit();
         let waited = loop {
             let (left, all) = (self.queue.len(), self.streams.all());
             match self.give_up_on_spinning_kernels().and_then(|()| self.wait_despite_faults(&all)) {
@@ -109,7 +121,7 @@ impl<H: Host> Device<H> {
         };
         self.queue.faults.clear();
         self.checker.forget_launches();
-        self.options = options;
+        self.options = self.host.runner().options();
         waited
     }
 

@@ -195,7 +195,8 @@ impl<H: Host> Device<H> {
         self.history.last_rerun = members.len();
         let is_exact = self.is_exact(&members);
         let (tasks, mut job) = self.job_of_members(&members)?;
-        let (tasks, before) = (Vec::from_iter(&tasks), self.host.saves(false).then(|| job.clone()));
+        let (tasks, before) =
+            (Vec::from_iter(&tasks), self.host.runner().saves(false).then(|| job.clone()));
         let is_between_tasks = |finding: &Finding| match &finding.accesses[..] {
             [a, b, ..] => {
                 a.launch != b.launch && [a, b].iter().any(|it| tasks[it.launch].kernel().is_some())

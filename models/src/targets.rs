@@ -13,6 +13,10 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use warpsift_ir::{InputError, Space, Target, address};
 
+/// What CUDA and HIP sources are compiled for when no target is named.
+pub const DEFAULT_ARCHITECTURE: u32 = 90;
+pub const DEFAULT_CHIP: &str = "gfx942";
+
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/targets");
 
 /// Each is parsed when it is first asked for.

@@ -6,15 +6,15 @@ use std::sync::{Arc, Mutex};
 
 use clap::Parser;
 use pyo3::prelude::*;
-use warpsift::command::session::{Reported, Session, SessionFlags, Shared, locked};
-use warpsift::device::{Device, Host};
+use warpsift::command::session::{Reported, Session, SessionFlags, SessionRunner, Shared};
 use warpsift::ir::InputError;
 use warpsift::launch::load_target;
-use warpsift::python::arrays::{Allocation, overlapping};
-use warpsift::python::launch::Launch;
-use warpsift::python::{self, PythonHost, Request};
 use warpsift::sim::{Options, Simulator};
 use warpsift::{Case, Heading, Input, Loader, render};
+use warpsift_device::python::arrays::{Allocation, overlapping};
+use warpsift_device::python::launch::Launch;
+use warpsift_device::python::{self, Request};
+use warpsift_device::{Device, Host, locked};
 
 use crate::interpreter::ThisProcess;
 use crate::kernel::Kernel;
@@ -158,17 +158,21 @@ impl Checker {
 }
 
 impl Checker {
+    pub fn runner(&self, loader: Loader) -> Arc<SessionRunner> {
+        Arc::new(SessionRunner { loader, session: self.session.clone() })
+    }
+
     fn host(&self) -> ThisProcess {
-        ThisProcess::new(self.flags.target.loader(), self.session.clone())
+        ThisProcess::new(self.runner(self.flags.target.loader()))
     }
 
     fn new_device(&self) -> Result<Device<ThisProcess>, InputError> {
-        let host = self.host();
-        let name = host.loader().targets.first().map_or(python::DEFAULT_TARGET, |it| it);
+        let flags = &self.flags.target;
+        let name = flags.targets.first().map_or(python::DEFAULT_TARGET, |it| it);
         let mut target = load_target(name, "".as_ref())?;
-        host.loader().apply_settings(&mut target)?;
+        warpsift::models::apply_settings(&flags.settings, &mut target)?;
         let has_48_bit_addresses = target.name.starts_with("gfx");
-        let mut device = locked(&self.session).device(host, target.into());
+        let mut device = Device::new(self.host(), target.into());
         device.memory.has_48_bit_addresses = has_48_bit_addresses;
         Ok(device)
     }

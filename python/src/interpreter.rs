@@ -1,27 +1,23 @@
 //! This process as a device's host. Its memory is the arrays that the package passes by address.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use warpsift::Loader;
-use warpsift::command::session::{Shared, locked};
-use warpsift::device::{Answer, Callers, Checked, Failure, Guard, Host, UnitId};
 use warpsift::ir::{Program, Target};
-use warpsift::python::{Interpreter, PythonHost};
-use warpsift::repair::{Reading, add_help};
-use warpsift::sim::{Options, Report, Rerun};
+use warpsift_device::python::{Interpreter, PythonHost};
+use warpsift_device::{Answer, Callers, Failure, Guard, Host, Runner, UnitId};
 
 pub struct ThisProcess {
-    loader: Loader,
-    session: Shared,
+    runner: Arc<dyn Runner>,
     interpreter: Interpreter,
     units: usize,
     pub printed: String,
 }
 
 impl ThisProcess {
-    pub fn new(loader: Loader, session: Shared) -> Self {
+    pub fn new(runner: Arc<dyn Runner>) -> Self {
         let (interpreter, units, printed) = Default::default();
-        ThisProcess { loader, session, interpreter, units, printed }
+        ThisProcess { runner, interpreter, units, printed }
     }
 }
 
@@ -61,16 +57,8 @@ impl Host for ThisProcess {
         true
     }
 
-    fn saves(&self, is_clean: bool) -> bool {
-        locked(&self.session).saves(is_clean)
-    }
-
-    fn add_help(&self, report: &mut Report, rerun: &Rerun, options: &Options) {
-        add_help(report, rerun, Reading { settings: &self.loader.settings, row: "" }, options);
-    }
-
-    fn report(&mut self, checked: Checked) -> Answer {
-        Ok(locked(&self.session).report(checked)?)
+    fn runner(&self) -> Arc<dyn Runner> {
+        self.runner.clone()
     }
 
     fn print(&mut self, text: &str) -> Answer {
@@ -82,14 +70,6 @@ impl Host for ThisProcess {
 impl PythonHost for ThisProcess {
     fn interpreter(&mut self) -> &mut Interpreter {
         &mut self.interpreter
-    }
-
-    fn loader(&self) -> &Loader {
-        &self.loader
-    }
-
-    fn session(&self) -> Shared {
-        self.session.clone()
     }
 
     fn new_unit(&mut self) -> UnitId {

@@ -3,14 +3,14 @@
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use warpsift::device::Answer;
 use warpsift::ir::{FunctionId, InputError, Job, Module, Program, address};
 use warpsift::launch::{self, add_launch, find_kernel};
-use warpsift::python::arrays::Group;
-use warpsift::python::launch::Launch;
-use warpsift::python::supply_sources;
 use warpsift::sim::Simulator;
 use warpsift::{Input, Loader};
+use warpsift_device::Answer;
+use warpsift_device::python::arrays::Group;
+use warpsift_device::python::launch::Launch;
+use warpsift_device::python::supply_sources;
 
 use crate::interpreter::ThisProcess;
 use crate::raise;

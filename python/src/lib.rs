@@ -17,9 +17,9 @@ use pyo3::prelude::*;
 use serde::de::DeserializeOwned;
 use warpsift::baseline::Recorder;
 use warpsift::command::tally::Tally;
-use warpsift::device::Failure;
+use warpsift::files;
 use warpsift::render::{self, Body, Record};
-use warpsift::{files, python};
+use warpsift_device::Failure;
 
 /// It takes memory in huge pages. Page faults are otherwise half the time of a test on large tensors.
 #[global_allocator]
@@ -28,7 +28,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 pyo3::import_exception!(warpsift_hooks.errors, InputError);
 
 fn raise(error: warpsift::ir::InputError) -> PyErr {
-    InputError::new_err(python::message_of(&error))
+    InputError::new_err(warpsift::render::exception(&error))
 }
 
 /// For the interpreter's own memory, which refuses nothing but by an error.

@@ -1,4 +1,4 @@
-"""Requests to a device. `warpsift/src/python/mod.rs` lists and answers them."""
+"""Requests to a device. `device/src/python/mod.rs` lists and answers them."""
 
 import ctypes
 import functools

@@ -62,6 +62,16 @@ pub struct Stopped {
 }
 
 impl Report {
+    /// For a case whose turn came after the check was told to stop.
+    pub fn never_started() -> Self {
+        Report {
+            verdict: Verdict::Inconclusive,
+            coverage: Coverage::Sampled,
+            stopped: Some(Stopped { reason: "stopped before this case began".into(), at: None }),
+            ..Report::default()
+        }
+    }
+
     /// Each cause, and after it its effects.
     pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().flat_map(Finding::with_effects)

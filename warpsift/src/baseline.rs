@@ -44,11 +44,6 @@ fn merged(entries: impl IntoIterator<Item = Entry>) -> impl Iterator<Item = Entr
     by_id.into_values()
 }
 
-pub(crate) fn has_form(bytes: &[u8]) -> bool {
-    serde_json::from_slice::<File>(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
-        .is_ok()
-}
-
 /// A file that has been read.
 #[derive(Clone, Debug)]
 pub struct BaselineFile {

@@ -5,12 +5,9 @@ use std::sync::Arc;
 
 use warpsift_ir::{InputError, Job, Module, Program};
 use warpsift_readers::{launch, sift};
-use warpsift_sim::timeline::Replay;
-use warpsift_sim::{Coverage, NotePolicy, Options, Report, Search, Simulator, Stopped, Verdict};
+use warpsift_sim::{NotePolicy, Options, Report, Search, Simulator};
 
 use crate::files;
-use crate::html::MOST_DRAWN;
-use crate::repair::{Reading, add_help};
 
 /// Which case of which input, and what is needed to speak of it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -95,37 +92,6 @@ impl Case {
         Outcome { heading: self.heading.clone(), result }
     }
 
-    /// As [`Self::check`], and then looks for each finding's cure. That gives it its help, and puts
-    /// the findings that go with it beneath it.
-    pub fn diagnose(&mut self, options: &Options) -> Outcome {
-        self.examine(&mut Simulator::default(), options, 0).0
-    }
-
-    /// As [`Self::diagnose`], with the runs of its first few findings, for a page.
-    pub fn illustrate(&mut self, options: &Options) -> (Outcome, Vec<Replay>) {
-        self.examine(&mut Simulator::default(), options, MOST_DRAWN)
-    }
-
-    /// As [`Self::diagnose`], on a simulator that may know the kernel, and with `drawn` replays.
-    pub fn examine(
-        &mut self,
-        simulator: &mut Simulator,
-        options: &Options,
-        drawn: usize,
-    ) -> (Outcome, Vec<Replay>) {
-        let options = Options { spares_effects: true, ..self.options(options) };
-        let reading = Reading { settings: &self.settings, row: &self.row };
-        let mut result = simulator.examine(&mut self.job, &options, drawn, |report, rerun| {
-            add_help(report, rerun, reading, &options)
-        });
-        let replays =
-            result.as_mut().map(|(_, replays)| std::mem::take(replays)).unwrap_or_default();
-        (
-            Outcome { heading: self.heading.clone(), result: result.map(|(report, _)| report) },
-            replays,
-        )
-    }
-
     /// Writes the case, before it is checked, as a folder whose `launch.toml` reproduces it.
     /// Unless `overwrite`, nothing is written if one of its files exists.
     pub fn save(&self, folder: &Path, overwrite: bool) -> Result<(), InputError> {
@@ -175,12 +141,6 @@ impl Case {
 impl Outcome {
     /// For a case whose turn came after the check was told to stop.
     pub(crate) fn never_started(heading: Heading) -> Self {
-        let report = Report {
-            verdict: Verdict::Inconclusive,
-            coverage: Coverage::Sampled,
-            stopped: Some(Stopped { reason: "stopped before this case began".into(), at: None }),
-            ..Report::default()
-        };
-        Outcome { heading, result: Ok(report) }
+        Outcome { heading, result: Ok(Report::never_started()) }
     }
 }

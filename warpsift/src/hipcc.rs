@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use warpsift_ir::InputError;
+use warpsift_models::targets::DEFAULT_CHIP;
 use warpsift_readers::Input;
 
 use crate::files::Scratch;
 use crate::nvcc::{compiled, source_argument};
 
-/// What a HIP source is compiled for when no target is named.
-pub const DEFAULT_CHIP: &str = "gfx942";
 const HOW_TO_GET: &str = "install ROCm's hipcc, or make one from clang as docs/amd.md shows; neither \
     needs a GPU. Or check LLVM IR that was compiled elsewhere";
 

@@ -40,28 +40,36 @@
 #![cfg_attr(target_family = "wasm", allow(dead_code))]
 
 pub mod audit;
-pub mod baseline;
-#[cfg(not(target_family = "wasm"))]
-pub mod command;
-#[cfg(target_os = "linux")]
-pub mod cuda;
-pub mod files;
-pub mod hipcc;
-pub mod html;
-pub mod learn;
 pub mod litmus;
-pub mod mutate;
-pub mod nvcc;
 pub mod pass_fuzz;
 pub mod placement;
-#[cfg(not(target_family = "wasm"))]
-#[doc(hidden)]
-pub mod python;
 pub mod render;
 pub mod repair;
+
+// These serve the executable, the Python package, the playground and the tests, and may change in
+// any release.
+#[doc(hidden)]
+pub mod baseline;
+#[cfg(not(target_family = "wasm"))]
+#[doc(hidden)]
+pub mod command;
+#[doc(hidden)]
+pub mod files;
+#[doc(hidden)]
+pub mod hipcc;
+#[doc(hidden)]
+pub mod html;
+#[doc(hidden)]
+pub mod learn;
+#[doc(hidden)]
+pub mod mutate;
+#[doc(hidden)]
+pub mod nvcc;
+#[doc(hidden)]
 pub mod scenario;
 
 mod case;
+mod diagnose;
 mod load;
 mod looks;
 mod parallel;
@@ -70,10 +78,10 @@ mod stated_launches;
 mod status;
 
 pub use case::{Case, Heading, Outcome};
-pub use load::{Loader, Pending, open, parse_shape};
+pub use load::{Loader, Pending, open};
 pub use parallel::in_order;
+#[doc(hidden)]
+pub use stated_launches::parse_shape;
 pub use status::Status;
 pub use warpsift_readers::{Input, has_extension, launch};
-pub use {
-    warpsift_device as device, warpsift_ir as ir, warpsift_models as models, warpsift_sim as sim,
-};
+pub use {warpsift_ir as ir, warpsift_models as models, warpsift_sim as sim};

@@ -163,17 +163,6 @@ impl Loader {
         self.targets.iter().map(String::as_str).chain(values).map(Path::new)
     }
 
-    /// Overrides the fields that the settings name, and returns the passes that they switch on.
-    pub fn apply_settings(&self, target: &mut Target) -> Result<Passes, InputError> {
-        let mut passes = Passes::default();
-        for (key, value) in &self.settings {
-            if !passes.set(key, value)? {
-                targets::set(target, key, value)?;
-            }
-        }
-        Ok(passes)
-    }
-
     fn list_from(&self, file: &str, text: Option<&Input>) -> Vec<Pending> {
         let is_wanted =
             |one: &Pending| self.case.as_ref().is_none_or(|name| *name == one.heading.name);
@@ -214,14 +203,6 @@ impl Loader {
         };
         names.chain(self.targets.is_empty().then_some(None)).map(on_target).collect()
     }
-}
-
-/// The sizes of a grid, a block or a cluster, as a user writes them.
-pub fn parse_shape(text: &str) -> Result<[u32; 3], &'static str> {
-    let axes: Option<Vec<u32>> = text.split([',', 'x']).map(|n| n.trim().parse().ok()).collect();
-    let axes = axes.filter(|axes| axes.len() <= 3);
-    let axes = axes.ok_or("expected one to three numbers, such as 256 or 16,16")?;
-    Ok(std::array::from_fn(|axis| axes.get(axis).copied().unwrap_or(1)))
 }
 
 fn load_all(cases: Vec<Pending>) -> Result<Vec<Case>, InputError> {
@@ -339,7 +320,7 @@ impl Request {
             Some(name) => code.target_named(name, Path::new(""))?,
             None => own_target()?,
         };
-        let passes = self.loader.apply_settings(&mut target)?;
+        let passes = warpsift_models::apply_settings(&self.loader.settings, &mut target)?;
         Ok((Arc::new(target), passes))
     }
 

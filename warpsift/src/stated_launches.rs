@@ -10,8 +10,6 @@ use warpsift_ir::InputError;
 use warpsift_readers::launch::FirstLook;
 use warpsift_readers::{Input, has_extension};
 
-use crate::parse_shape;
-
 const FLAGS: [&str; 7] =
     ["--kernel", "--grid", "--block", "--cluster", "--shared-bytes", "--cooperative", "--arg"];
 
@@ -86,3 +84,12 @@ pub fn overridden(stated: &FirstLook, given: &FirstLook) -> FirstLook {
         arguments,
     }
 }
+
+/// The sizes of a grid, a block or a cluster, as a user writes them.
+pub fn parse_shape(text: &str) -> Result<[u32; 3], &'static str> {
+    let axes: Option<Vec<u32>> = text.split([',', 'x']).map(|n| n.trim().parse().ok()).collect();
+    let axes = axes.filter(|axes| axes.len() <= 3);
+    let axes = axes.ok_or("expected one to three numbers, such as 256 or 16,16")?;
+    Ok(std::array::from_fn(|axis| axes.get(axis).copied().unwrap_or(1)))
+}
+

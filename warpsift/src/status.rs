@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 use warpsift_sim::Verdict;
 
 use crate::Outcome;
-use crate::render::{Body, Record};
 
 /// How a command ended. The status of several cases is the greatest of theirs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -49,15 +48,6 @@ impl From<Verdict> for Status {
             Verdict::Clean => Status::Clean,
             Verdict::Findings => Status::Findings,
             Verdict::Inconclusive => Status::Inconclusive,
-        }
-    }
-}
-
-impl From<&Record> for Status {
-    fn from(record: &Record) -> Self {
-        match &record.body {
-            Body::Report(report) => report.verdict.into(),
-            Body::Failure(_) => Status::Error,
         }
     }
 }

@@ -9,7 +9,7 @@ use warpsift_sim::timeline::Replay;
 use warpsift_sim::{Options, Report, ShardResult};
 
 use super::flags::{Format, InputFlags, OutputFlags, RecordFlag, SearchFlags, Shard};
-use super::merge::{Command, Share};
+use super::shards::{Command, Share};
 use super::page::{PageFlag, title};
 use super::printer::Printer;
 use super::{Status, print_to_stderr, reading};

@@ -6,7 +6,7 @@ use warpsift_sim::Options;
 use super::{Output, Status};
 use crate::learn::Topic;
 use crate::render;
-use crate::scenario::aligned;
+use crate::render::aligned;
 
 /// Describe a kind of finding or a class of note, with a smallest example and its fix
 #[derive(clap::Args)]

@@ -11,7 +11,7 @@ use warpsift_ir::InputError;
 use warpsift_sim::Options;
 
 use super::flags::{Format, InputFlags, OutputFlags, SearchFlags, Shard};
-use super::merge::{Command, Share};
+use super::shards::{Command, Share};
 use super::{Output, Status, print_to_stderr};
 use crate::pass_fuzz::Vocabulary;
 

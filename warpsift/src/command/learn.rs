@@ -11,7 +11,7 @@ use super::watch::Watch;
 use super::{Output, Status};
 use crate::learn::{Choice, Lesson, Mark, judge};
 use crate::render::{self, paragraphs};
-use crate::scenario::aligned;
+use crate::render::aligned;
 use crate::{Input, files, html};
 
 /// Take a short course in GPU memory ordering: predict, watch the run, then repair a kernel

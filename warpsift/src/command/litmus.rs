@@ -16,7 +16,7 @@ use warpsift_readers::launch::load_target;
 use warpsift_sim::{Monitor, Options};
 
 use super::flags::{Format, OutputFlags, Shard, TargetFlags, parse_seconds};
-use super::merge::{Command, Share};
+use super::shards::{Command, Share};
 use super::output::check_beside;
 use super::page::{PageFlag, title};
 use super::watch::Watch;

@@ -1,23 +1,17 @@
-//! `warpsift merge`, and the lines that a shard writes for it.
-//!
-//! A shard's line is the case's JSON with one more field, which holds the case's place in the whole
-//! run and its text. So a merge needs no input file, and can print any format. A litmus shard
-//! holds only the format that it was given, since the other takes more searching. Where schedules,
-//! mutants or programs are dealt out, every shard has a line for every case.
+//! `warpsift merge`.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
 use warpsift_ir::InputError;
 use warpsift_readers::Input;
 
-use super::flags::{Format, Shard};
+use super::flags::Format;
 use super::printer::Printer;
-use super::{Output, Status, check, fingerprint, fuzz, litmus, test};
-use crate::Loader;
+use super::{Output, Status, check, fuzz, litmus, test};
+use super::shards::{Command, Part, Piece, Share};
 
 /// Join the outputs of `--shard` (of check, fuzz, test or litmus) into the report of one whole run
 #[derive(clap::Args)]
@@ -31,73 +25,6 @@ pub struct Arguments {
     /// Write to this file instead of stdout
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Command {
-    Check,
-    Test,
-    Litmus,
-    Mutants,
-    Pass,
-}
-
-/// One shard of a run.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Share {
-    #[serde(flatten)]
-    shard: Shard,
-    command: Command,
-    /// A hash of the version, the inputs and the arguments that decide the report.
-    run: String,
-    total: usize,
-    format: Format,
-    /// Each shard does a part of every case.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub splits_cases: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Piece<R> {
-    #[serde(flatten)]
-    record: R,
-    shard: Part,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Part {
-    #[serde(flatten)]
-    share: Share,
-    /// Among all the cases of the run, from 0.
-    position: usize,
-    text: String,
-}
-
-impl Share {
-    /// `arguments` are those that decide the report, and `total` counts the cases of all shards.
-    pub fn new(
-        command: Command,
-        (files, loader): (&[impl AsRef<Path>], &Loader),
-        arguments: impl std::fmt::Debug,
-        shard: Shard,
-        total: usize,
-        format: Format,
-    ) -> Self {
-        let files = files.iter().map(AsRef::as_ref).chain(loader.files()).map(PathBuf::from);
-        let run = fingerprint::of_run((loader, arguments), &Vec::from_iter(files));
-        let splits_cases = matches!(command, Command::Mutants | Command::Pass);
-        Share { shard, command, run, total, format, splits_cases }
-    }
-
-    pub fn piece<R>(&self, position: usize, record: R, text: String) -> Piece<R> {
-        Piece { record, shard: Part { share: self.clone(), position, text } }
-    }
-
-    fn is_of_same_run(&self, other: &Share) -> bool {
-        (self.command, &self.run, self.total, self.shard.count, self.splits_cases)
-            == (other.command, &other.run, other.total, other.shard.count, other.splits_cases)
-    }
 }
 
 /// What a shard wrote for one case, before it is known which command wrote it.

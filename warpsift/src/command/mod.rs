@@ -10,24 +10,25 @@ mod dump;
 mod explain;
 mod fingerprint;
 mod fix;
-pub mod flags;
+mod flags;
 mod fuzz;
 mod learn;
 mod litmus;
 mod merge;
 mod output;
-pub mod page;
-pub mod printer;
+mod page;
+mod printer;
 mod reading;
 mod replay;
 #[cfg(target_os = "linux")]
-mod run;
+pub mod run;
 mod scenarios;
 pub mod session;
+mod shards;
 pub mod tally;
 mod targets;
 mod test;
-pub mod watch;
+mod watch;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -35,8 +36,8 @@ use std::io::Write;
 use clap::Parser;
 use warpsift_ir::InputError;
 
-pub use crate::Status;
-pub use output::Output;
+use crate::Status;
+use output::Output;
 
 macro_rules! subcommands {
     ($($(#[$only:meta])? $variant:ident $module:ident,)*) => {
@@ -107,6 +108,6 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
 }
 
 /// Unlike `eprint!`, it survives a closed stderr, and drops colour off a terminal.
-pub fn print_to_stderr(text: &str) {
+fn print_to_stderr(text: &str) {
     let _ = watch::without_progress(|| anstream::stderr().write_all(text.as_bytes()));
 }

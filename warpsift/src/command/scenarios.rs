@@ -5,7 +5,7 @@ use warpsift_readers::sift::summary;
 use warpsift_scenarios::{Entry, all, find};
 
 use super::{Output, Status};
-use crate::scenario::aligned;
+use crate::render::aligned;
 
 /// List the built-in scenarios, or print one
 #[derive(clap::Args)]

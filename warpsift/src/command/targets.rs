@@ -8,7 +8,7 @@ use warpsift_readers::launch::load_target;
 
 use super::{Output, Status};
 use crate::render::printable;
-use crate::scenario::aligned;
+use crate::render::aligned;
 
 /// List the built-in targets, or print every field of one
 #[derive(clap::Args)]

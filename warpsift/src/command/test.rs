@@ -9,7 +9,7 @@ use warpsift_sim::Options;
 use warpsift_sim::timeline::Replay;
 
 use super::flags::{Format, OutputFlags, SearchFlags, Shard, TargetFlags};
-use super::merge::{Command, Share};
+use super::shards::{Command, Share};
 use super::page::{PageFlag, title};
 use super::{Output, Status, print_to_stderr, reading};
 use crate::html::{Page, Section};

@@ -60,7 +60,7 @@ pub fn is_expendable(path: &Path, kind: Kind, new: &[u8]) -> io::Result<bool> {
         || old == new
         || attribute::get(path).is_some_and(|stamp| stamp == stamp_of(path, kind, &old).as_bytes())
         || kind == Kind::Report && str::from_utf8(&old).is_ok_and(has_form_of_report)
-        || kind == Kind::Baseline && crate::baseline::has_form(&old))
+        || kind == Kind::Baseline && has_form_of_baseline(&old))
 }
 
 /// `path` is where the file will be put.
@@ -73,6 +73,12 @@ fn stamp_of(path: &Path, kind: Kind, bytes: &[u8]) -> String {
     hasher.write(path.file_name().unwrap_or_default().as_encoded_bytes());
     hasher.write(bytes);
     format!("{} {:016x}", kind.name(), hasher.finish())
+}
+
+fn has_form_of_baseline(bytes: &[u8]) -> bool {
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    serde_json::from_slice::<Value>(json)
+        .is_ok_and(|it| it["warpsift_baseline"].is_number() && it["findings"].is_array())
 }
 
 fn has_form_of_report(text: &str) -> bool {

@@ -40,9 +40,6 @@ use listing::{Listing, Pin};
 use site::Site;
 use text::Prose;
 
-/// Findings of one case beyond these are listed without their runs.
-pub(crate) const MOST_DRAWN: usize = 8;
-
 pub struct Page {
     title: String,
     parts: Vec<Part>,

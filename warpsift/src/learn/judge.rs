@@ -10,7 +10,7 @@ use warpsift_sim::timeline::Replay;
 use warpsift_sim::{NotePolicy, Options, Simulator, Verdict};
 
 use super::{Lesson, expect_as, only_case, same_buffer};
-use crate::html::MOST_DRAWN;
+use crate::diagnose::MOST_DRAWN;
 use crate::{Case, Input, Outcome, Status, render};
 
 /// The buffers that every exercise reads and leaves its results in.

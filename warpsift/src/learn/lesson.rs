@@ -131,6 +131,6 @@ impl Trial {
     /// A line for each case.
     pub fn table(&self) -> String {
         let row = |(case, verdict): &(String, &str)| vec![format!("  {case}"), verdict.to_string()];
-        crate::scenario::aligned(&Vec::from_iter(self.verdicts.iter().map(row)))
+        crate::render::aligned(&Vec::from_iter(self.verdicts.iter().map(row)))
     }
 }

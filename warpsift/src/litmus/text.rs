@@ -8,7 +8,7 @@ use warpsift_models::litmus::{
 };
 
 use super::{Ruling, step_name, written};
-use crate::render::printable;
+use crate::render::{aligned, printable};
 
 /// One ruling: its outcomes if it has them, its answer, and the reason.
 pub fn describe(heading: &str, test: &Test, ruling: &Ruling) -> String {
@@ -44,7 +44,7 @@ pub fn comparison(heading: &str, test: &Test, rulings: &[Ruling]) -> String {
         };
         row(format!("  {}", state_line(test, state)), &cell)
     }));
-    let mut lines = aligned(&rows);
+    let mut lines = Vec::from_iter(aligned(&rows).lines().map(String::from));
     if lists.len() == rulings.len() {
         lines.push(format!("  outcomes that all allow: {}", agreed.len()));
     }
@@ -84,21 +84,6 @@ fn answer_word(ruling: &Ruling) -> &'static str {
         (Coverage::All, true) => "true",
         (Coverage::All, false) => "false",
     }
-}
-
-fn aligned(rows: &[Vec<String>]) -> Vec<String> {
-    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let width = |column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.chars().count()).max()
-    };
-    let widths: Vec<_> = (0..columns).filter_map(width).collect();
-    let padded = |(cell, &width): (&String, &usize)| {
-        cell.clone() + &" ".repeat(width + 2 - cell.chars().count())
-    };
-    let line = |row: &Vec<String>| {
-        row.iter().zip(&widths).map(padded).collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
 }
 
 pub(crate) fn state_line(test: &Test, state: &[i32]) -> String {
@@ -218,8 +203,8 @@ fn steps(test: &Test, execution: &Execution) -> Vec<String> {
     }
     let (headings, rows): (Vec<_>, Vec<_>) = lines.into_iter().unzip();
     let line =
-        |(heading, row): (Option<String>, String)| heading.unwrap_or(row).trim_end().to_owned();
-    headings.into_iter().zip(aligned(&rows)).map(line).collect()
+        |(heading, row): (Option<String>, &str)| heading.as_deref().unwrap_or(row).trim_end().to_owned();
+    headings.into_iter().zip(aligned(&rows).lines()).map(line).collect()
 }
 
 /// `a -po-> b -rf-> c`. An edge that is followed backwards points that way.

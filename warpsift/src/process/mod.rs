@@ -12,6 +12,11 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 
 use crate::files::Scratch;
 
+/// The interpreter that scripts are run by. The package's own command names its interpreter.
+pub fn python() -> Command {
+    Command::new(std::env::var_os("WARPSIFT_PYTHON").unwrap_or_else(|| "python3".into()))
+}
+
 pub struct Family {
     child: Child,
     #[cfg(target_os = "linux")]

@@ -65,3 +65,23 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     let escape = |c: char| if is_obeyed(c) { c.escape_default().to_string() } else { c.into() };
     text.chars().map(escape).collect()
 }
+
+/// An error's words, as a Python exception gives them.
+pub fn exception(failure: &InputError) -> String {
+    plain(&error(failure)).trim_start_matches("error: ").trim_end().to_owned()
+}
+
+/// Lines whose cells stand in columns.
+pub fn aligned(rows: &[Vec<String>]) -> String {
+    let width = |cell: &String| plain(cell).chars().count();
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(width).max();
+    let widths: Vec<usize> = (0..columns).filter_map(widest).collect();
+    let line = |row: &Vec<String>| {
+        let padded =
+            |(cell, room): (&String, &usize)| cell.clone() + &" ".repeat(room + 2 - width(cell));
+        row.iter().zip(&widths).map(padded).collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use warpsift_ir::{InputError, line_and_column};
 use warpsift_sim::{Coverage, Finding, Location, Note, Report};
 
-use crate::Outcome;
+use crate::{Outcome, Status};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -75,3 +75,13 @@ impl From<&Outcome> for Record {
         }
     }
 }
+
+impl From<&Record> for Status {
+    fn from(record: &Record) -> Self {
+        match &record.body {
+            Body::Report(report) => report.verdict.into(),
+            Body::Failure(_) => Status::Error,
+        }
+    }
+}
+

@@ -3,7 +3,7 @@
 use warpsift_sim::timeline::{Action, Edge, EdgeKind, Replay, Step, Timeline, WaitGraph};
 
 use super::printable;
-use crate::scenario::aligned;
+use super::aligned;
 
 /// The finding, then its runs, then who waits for whom.
 pub fn replay(replay: &Replay) -> String {

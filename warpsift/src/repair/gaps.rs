@@ -10,7 +10,7 @@ use warpsift_readers::statements::Form;
 
 use super::outline::{Outline, Point};
 use super::source::{Node, Source};
-use super::strengthen::find_word;
+use super::splice::find_word;
 
 /// How many branches outwards of an access a barrier is tried, where there is no source.
 const MOST_BRANCHES: usize = 3;

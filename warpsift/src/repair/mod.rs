@@ -36,8 +36,8 @@ pub(crate) use self::remedy::{Remedy, order_word, scope_name, scope_word};
 pub use self::reread::Reading;
 use self::reread::completed;
 use self::search::Searcher;
-pub(crate) use self::splice::Splice;
-pub(crate) use self::strengthen::{find_word, manner};
+pub(crate) use self::splice::{Splice, find_word};
+pub(crate) use self::strengthen::manner;
 pub use self::text::{describe, patches};
 use crate::{Case, Loader, Outcome};
 

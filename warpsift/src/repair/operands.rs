@@ -12,7 +12,7 @@ use super::remedy::{Dialect, Remedy, scope_word};
 use super::roles::waits_for_phase;
 use super::source::Node;
 use super::splice::Splice;
-use super::strengthen::find_word;
+use super::splice::find_word;
 
 /// The opcode of a PTX instruction, and its operands.
 fn parts(text: &str) -> Option<(&str, Vec<&str>)> {

@@ -74,3 +74,22 @@ pub fn own_line(text: &str, start: usize) -> Option<usize> {
     let lead = lead_of(text, with_label(text, start));
     lead.trim().is_empty().then(|| start - lead_of(text, start).len())
 }
+
+/// Where a whole word last stands in some text, as `cta` does in `fence.cta` but not `shared::cta`.
+pub fn find_word(text: &str, word: &str) -> Option<Range<usize>> {
+    let is_part = |c: char| c.is_alphanumeric() || "_%!".contains(c);
+    let is_whole = |it: &Range<usize>| {
+        let (before, after) = (&text[..it.start], &text[it.end..]);
+        let is_space = before.ends_with("shared::") || before.ends_with("generic::");
+        let joins = |edge: Option<char>, other: Option<char>| {
+            edge.is_some_and(is_part) && other.is_some_and(is_part)
+        };
+        !is_space
+            && !joins(word.chars().next(), before.chars().last())
+            && !joins(word.chars().last(), after.chars().next())
+    };
+    text.rmatch_indices(word)
+        .map(|(at, _)| at..at + word.len())
+        .find(is_whole)
+        .filter(|_| !word.is_empty())
+}

@@ -1,33 +1,12 @@
 //! Edits that change one word of a statement, so that it orders more or promises less.
 
-use std::ops::Range;
-
 use warpsift_ir::*;
 
 use super::edit::{Edit, Editor, quoted};
 use super::remedy::{order_word, scope_name, scope_word};
 use super::roles::waits_for_phase;
 use super::source::Node;
-use super::splice::Splice;
-
-/// Where a whole word last stands in some text, as `cta` does in `fence.cta` but not `shared::cta`.
-pub fn find_word(text: &str, word: &str) -> Option<Range<usize>> {
-    let is_part = |c: char| c.is_alphanumeric() || "_%!".contains(c);
-    let is_whole = |it: &Range<usize>| {
-        let (before, after) = (&text[..it.start], &text[it.end..]);
-        let is_space = before.ends_with("shared::") || before.ends_with("generic::");
-        let joins = |edge: Option<char>, other: Option<char>| {
-            edge.is_some_and(is_part) && other.is_some_and(is_part)
-        };
-        !is_space
-            && !joins(word.chars().next(), before.chars().last())
-            && !joins(word.chars().last(), after.chars().next())
-    };
-    text.rmatch_indices(word)
-        .map(|(at, _)| at..at + word.len())
-        .find(is_whole)
-        .filter(|_| !word.is_empty())
-}
+use super::splice::{Splice, find_word};
 
 /// The scope and the order of whatever has them.
 pub fn manner(op: &Op) -> Option<(Scope, Order)> {

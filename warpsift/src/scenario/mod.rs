@@ -8,7 +8,7 @@ use warpsift_ir::InputError;
 use warpsift_readers::sift::Expect;
 use warpsift_sim::Options;
 
-pub use table::{aligned, table};
+pub use table::table;
 
 use crate::{Case, Heading};
 

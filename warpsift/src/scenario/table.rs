@@ -4,7 +4,7 @@ use clap::builder::styling::{AnsiColor, Style};
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Grade, Graded};
-use crate::render::{plain, printable};
+use crate::render::{aligned, printable};
 
 fn cell(graded: &Graded) -> String {
     let (word, colour) = match graded.result {
@@ -22,20 +22,6 @@ fn cell(graded: &Graded) -> String {
         true => format!("{style}{word}{style:#} {}", graded.expected),
         false => format!("{style}{word}{style:#} {}", graded.found),
     }
-}
-
-/// Lines whose cells stand in columns.
-pub fn aligned(rows: &[Vec<String>]) -> String {
-    let width = |cell: &String| plain(cell).chars().count();
-    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(width).max();
-    let widths: Vec<usize> = (0..columns).filter_map(widest).collect();
-    let line = |row: &Vec<String>| {
-        let padded =
-            |(cell, room): (&String, &usize)| cell.clone() + &" ".repeat(room + 2 - width(cell));
-        row.iter().zip(&widths).map(padded).collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
 }
 
 /// The cases of one file, and then what is wrong with each that did not pass.

@@ -9,7 +9,7 @@ use warpsift_sim::{Coverage, Finding, Options};
 
 use super::Arguments;
 use crate::command::flags::Format;
-use crate::command::merge::Command;
+use crate::command::shards::Command;
 use crate::command::{Output, Status, reading};
 use crate::mutate::{Described, Mutant, Mutator};
 use crate::placement::{Baseline, Harm};

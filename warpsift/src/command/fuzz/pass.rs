@@ -8,7 +8,7 @@ use warpsift_sim::{Options, Verdict};
 
 use super::Arguments;
 use crate::command::flags::Format;
-use crate::command::merge::Command;
+use crate::command::shards::Command;
 use crate::command::{Output, Status};
 use crate::pass_fuzz::{Failure, Fault, Process, Sequence, Trial};
 use crate::render;

@@ -19,6 +19,6 @@ sys.exit(main(sys.argv[1:]))
 /// Replaces this process, and so returns only if it cannot.
 pub fn hand_to_python() -> InputError {
     let words = std::env::args_os().skip_while(|word| word != "fuzz").skip(1);
-    let error = crate::python::command().args(["-P", "-c", START]).args(words).exec();
+    let error = crate::process::python().args(["-P", "-c", START]).args(words).exec();
     InputError::new(format!("cannot run Python: {error}"))
 }
