@@ -1,9 +1,14 @@
 //! The files that a program loads in place of the vendor's.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
 use warpsift_readers::has_extension;
+
+/// Those that it exports, sorted.
+pub static FUNCTIONS: LazyLock<Vec<&str>> =
+    LazyLock::new(|| include_str!("../stand-in/functions.txt").split_whitespace().collect());
 
 macro_rules! library {
     ($name:literal) => {

@@ -1,23 +1,7 @@
 //! Streams whose work goes into a graph, and is not run.
 
+use crate::streams::{Capture, Member};
 use crate::{Answer, Code, Device, Handle, Host, Step, Streams};
-
-pub struct Capture {
-    /// Unique in the process.
-    pub id: Handle,
-    pub graph: Handle,
-    /// It has seen a call that it cannot hold, and can only be ended.
-    pub is_invalid: bool,
-    origin: Handle,
-}
-
-/// A stream's or an event's place in a capture.
-#[derive(Clone)]
-pub struct Member {
-    id: Handle,
-    /// The nodes that its next one would follow.
-    frontier: Vec<Handle>,
-}
 
 impl Streams {
     /// The capture that a stream is in, and the nodes that its next one will follow.

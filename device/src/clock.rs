@@ -2,6 +2,9 @@
 
 use crate::Handle;
 
+/// The host's accesses count as the tasks of this stream.
+pub const HOST_STREAM: Handle = 1;
+
 /// A task's stream, and its number among all tasks, from 1. A branch of a graph counts as a stream.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {

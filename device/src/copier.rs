@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use warpsift_ir::{Launch, Module, NoteClass, Target, Title};
+use warpsift_readers::launch::find_kernel;
 use warpsift_readers::{Input, ptx};
 use warpsift_sim::{Kind, Note, Waiver};
 
 use crate::Answer;
-use crate::modules::function_of;
 
 const FILE: &str = "transfers.ptx";
 const BLOCK: u32 = 256;
@@ -87,7 +87,7 @@ pub fn launch(
     };
     let mut pieces = Vec::from_iter(pieces.iter().flat_map(split));
     pieces.resize(pieces.len().max(1), [0; 3]);
-    let kernel = function_of(module, &format!("transfer_{width}"))?;
+    let kernel = find_kernel(&module.program, &format!("transfer_{width}"))?;
     let launch = Launch {
         arguments: list.to_le_bytes().into(),
         title: Title::Other(name.to_owned()),

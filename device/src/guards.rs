@@ -10,19 +10,17 @@ use hashbrown::HashMap;
 use rangemap::RangeMap;
 use warpsift_sim::PAGE_BYTES;
 
-use crate::clock::Stamp;
+use crate::clock::{HOST_STREAM, Stamp};
 use crate::footprint::Footprint;
 use crate::history::{Record, Standing};
 use crate::task::Task;
 use crate::wording::THE_HOST;
 use crate::{
-    Answer, Area, Callers, Checked, Clock, Device, Guard, Handle, Host, Kind, Operation, Transfer,
-    Work, is_on_device,
+    Answer, Area, Callers, Checked, Clock, Device, Guard, Host, Kind, Operation, Transfer, Work,
+    is_on_device,
 };
 
 const PAGE: u64 = PAGE_BYTES as u64;
-/// The host's accesses count as the tasks of this stream.
-pub const HOST_STREAM: Handle = 1;
 /// Each access to a guarded page is slow. Past so many that do not race, between two of the host's
 /// waits, a page is left open: for one page, and for all.
 const MOST_STEPS_IN_PAGE: u32 = 256;

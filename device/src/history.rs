@@ -6,9 +6,8 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use warpsift_sim::{PAGE_BYTES, SavedPage};
 
-use crate::clock::Stamp;
+use crate::clock::{HOST_STREAM, Stamp};
 use crate::footprint::Footprint;
-use crate::guards::HOST_STREAM;
 use crate::task::Task;
 use crate::users::{Group, Users};
 

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use warpsift_ir::{Program, Target};
 
-use crate::{Answer, Checked, Runner, UnitId};
+use crate::{Answer, Checked, Runner};
+
+/// The host numbers its units as it likes.
+pub type UnitId = usize;
 
 /// The files and lines of the user's own that led to a call, innermost first.
 pub type Callers = Vec<(String, u32)>;

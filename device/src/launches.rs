@@ -7,12 +7,13 @@ use std::time::Instant;
 use warpsift_ir::{Buffer, Job, Space};
 use warpsift_sim::{Finding, Kind, Report, Verdict};
 
+use crate::clock::Stamp;
 use crate::footprint::Footprint;
 use crate::history::Undo;
 use crate::jobs::{checked_of, launch_of, put_in_order, short_name, standing_of};
-use crate::queue::GpuFault;
+use crate::repeats::Ran;
 use crate::task::Task;
-use crate::{Answer, Checked, Code, Device, Failure, Host, is_on_device};
+use crate::{Answer, Checked, Code, Device, Failure, Host, Ordinal, is_on_device};
 
 /// What is done with kernels that spin for ever.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,11 +23,11 @@ pub enum Patience {
     Reports,
 }
 
-/// What a run of some kernels has done.
-pub struct Ran {
-    pub report: Report,
-    pub footprint: Arc<Footprint>,
-    pub undo: Undo,
+/// A kernel's failure, which every call returns once the host has waited for it.
+pub struct GpuFault {
+    pub gpu: Ordinal,
+    pub stamp: Stamp,
+    pub code: Code,
 }
 
 fn hangs(report: &Report) -> bool {

@@ -45,18 +45,17 @@ use warpsift_ir::Target;
 use warpsift_sim::Options;
 
 pub use area::Area;
-pub use capture::Capture;
 pub use clock::Clock;
 pub use failure::{Answer, Code, Failure, not_modelled};
 pub use graphs::{Graph, Graphs, Node, Step};
 pub use guards::{Fault, Resume};
-pub use host::{Callers, Guard, Host};
+pub use host::{Callers, Guard, Host, UnitId};
 pub use jobs::short_name;
 pub use memory::{Allocation, CAPACITY, Contents, Kind, Memory, is_on_device};
-pub use modules::{Kernel, KernelId, UnitId};
+pub use modules::Kernel;
 pub use runner::{Checked, Runner};
-pub use streams::{Event, Stream, Streams};
-pub use task::{Callback, KernelLaunch, Operation, Transfer, Work};
+pub use streams::{Capture, Event, Stream, Streams};
+pub use task::{Callback, KernelId, KernelLaunch, Operation, Transfer, Work};
 
 /// Names a stream, an event, a graph or a node. None is ever given out twice.
 pub type Handle = u64;

@@ -13,13 +13,7 @@ use warpsift_sim::Simulator;
 use crate::memory::buffer;
 use crate::signals::Signals;
 use crate::task::Task;
-use crate::{Answer, Area, Code, Device, Host, Kind, Ordinal, copier};
-
-/// The host numbers its units as it likes.
-pub type UnitId = usize;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct KernelId(usize);
+use crate::{Answer, Area, Code, Device, Host, KernelId, Kind, Ordinal, UnitId, copier};
 
 #[derive(Default)]
 pub struct Modules {
@@ -208,7 +202,7 @@ impl<H: Host> Device<H> {
     }
 }
 
-pub(crate) fn function_of(module: &Module, symbol: &str) -> Answer<FunctionId> {
+fn function_of(module: &Module, symbol: &str) -> Answer<FunctionId> {
     let found = module.program.kernels().find(|(_, function)| function.symbol == symbol);
     let missing = || Code::NotFound.because(format!("the code has no kernel `{symbol}`"));
     found.map(|(id, _)| id).ok_or_else(missing)

@@ -10,7 +10,7 @@ use warpsift_ir::InputError;
 
 use crate::clock::Stamp;
 use crate::jobs::short_name;
-use crate::launches::Patience;
+use crate::launches::{GpuFault, Patience};
 use crate::task::Task;
 use crate::{
     Answer, Callback, Clock, Code, Device, Failure, Handle, Host, KernelLaunch, Operation, Ordinal,
@@ -35,13 +35,6 @@ enum State {
     Running,
     /// A deferred operation, by its number, whose turn has come.
     Due(u64),
-}
-
-/// A kernel's failure, which every call returns once the host has waited for it.
-pub struct GpuFault {
-    pub gpu: Ordinal,
-    pub stamp: Stamp,
-    pub code: Code,
 }
 
 #[derive(Default)]

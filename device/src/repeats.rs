@@ -12,7 +12,6 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::footprint::Footprint;
 use crate::history::Undo;
-use crate::launches::Ran;
 use crate::task::Task;
 use crate::{Device, Host};
 
@@ -25,6 +24,13 @@ const MOST_RESULTS: usize = 4;
 const MOST_MISSES: u64 = 8;
 /// A small launch is simulated sooner than a large buffer is read.
 const DIGESTED_BYTES_PER_THREAD: u64 = 16 << 10;
+
+/// What a run of some kernels has done.
+pub struct Ran {
+    pub report: Report,
+    pub footprint: Arc<Footprint>,
+    pub undo: Undo,
+}
 
 #[derive(Default)]
 pub struct Repeats {

@@ -5,12 +5,28 @@
 
 use hashbrown::HashMap;
 
-use crate::capture::{Capture, Member};
 use crate::clock::Stamp;
 use crate::{Answer, Clock, Code, Handle, Ordinal};
 
 /// Below it lie the numbers to which runtimes give meanings of their own.
 const FIRST_HANDLE: Handle = 0x1000;
+
+pub struct Capture {
+    /// Unique in the process.
+    pub id: Handle,
+    pub graph: Handle,
+    /// It has seen a call that it cannot hold, and can only be ended.
+    pub is_invalid: bool,
+    pub(crate) origin: Handle,
+}
+
+/// A stream's or an event's place in a capture.
+#[derive(Clone)]
+pub struct Member {
+    pub(crate) id: Handle,
+    /// The nodes that its next one would follow.
+    pub(crate) frontier: Vec<Handle>,
+}
 
 #[derive(Default)]
 pub struct Stream {

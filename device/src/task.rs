@@ -5,7 +5,10 @@ use std::sync::Arc;
 use warpsift_ir::Launch;
 
 use crate::clock::Stamp;
-use crate::{Area, Callers, Clock, Contents, KernelId, Ordinal};
+use crate::{Area, Callers, Clock, Contents, Ordinal};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct KernelId(pub(crate) usize);
 
 #[derive(Clone)]
 pub enum Work {

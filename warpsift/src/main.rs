@@ -52,7 +52,7 @@ fn refuse_when_memory_runs_out() {
         if HAS_RUN_OUT.load(Relaxed) {
             // SAFETY: the pointer and the length are those of the message.
             unsafe { libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len()) };
-            signal_hook::low_level::exit(warpsift::command::Status::Error.code().into());
+            signal_hook::low_level::exit(warpsift::Status::Error.code().into());
         }
     };
     // SAFETY: the handler reads an atomic and calls `write` and `_exit`, which are safe in a signal.

@@ -92,4 +92,3 @@ pub fn parse_shape(text: &str) -> Result<[u32; 3], &'static str> {
     let axes = axes.ok_or("expected one to three numbers, such as 256 or 16,16")?;
     Ok(std::array::from_fn(|axis| axes.get(axis).copied().unwrap_or(1)))
 }
-

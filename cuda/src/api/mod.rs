@@ -29,7 +29,6 @@ mod tensor_maps;
 mod virtual_memory;
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use warpsift_device::{
     Answer, Clock, Code, Device, Failure, Fault, Handle, Host, Resume, not_modelled,
@@ -37,11 +36,8 @@ use warpsift_device::{
 use warpsift_ir::InputError;
 
 use super::host::Process;
+use super::stand_in::FUNCTIONS;
 use super::{Settings, wire};
-
-/// Sorted.
-static FUNCTIONS: LazyLock<Vec<&str>> =
-    LazyLock::new(|| include_str!("../../stand-in/functions.txt").split_whitespace().collect());
 
 /// The devices, as one process sees them through NVIDIA's interfaces.
 pub struct Runtime<'a> {

@@ -3,8 +3,12 @@
 //! Each check turns arbitrary bytes into a scenario, so a failure prints a file that
 //! `warpsift check` runs as it stands.
 
+#[cfg(target_os = "linux")]
+pub mod containers;
 mod handovers;
 mod kernels;
+#[cfg(target_os = "linux")]
+pub mod messages;
 mod placements;
 mod programs;
 mod protocols;

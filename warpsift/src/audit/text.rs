@@ -7,8 +7,8 @@ use warpsift_sim::Coverage;
 
 use super::{Advice, Audit, Audited, Shape, Status};
 use crate::Heading;
-use crate::render::{self, printable, title};
 use crate::render::aligned;
+use crate::render::{self, printable, title};
 
 const ONLY_CLEAN: &str = "Only a clean case is audited; `--fix` looks for a repair.\n\n";
 

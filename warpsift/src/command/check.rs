@@ -9,9 +9,9 @@ use warpsift_sim::timeline::Replay;
 use warpsift_sim::{Options, Report, ShardResult};
 
 use super::flags::{Format, InputFlags, OutputFlags, RecordFlag, SearchFlags, Shard};
-use super::shards::{Command, Share};
 use super::page::{PageFlag, title};
 use super::printer::Printer;
+use super::shards::{Command, Share};
 use super::{Status, print_to_stderr, reading};
 use crate::baseline::Recorder;
 use crate::html::Page;

@@ -10,8 +10,8 @@ use warpsift_sim::Options;
 use super::watch::Watch;
 use super::{Output, Status};
 use crate::learn::{Choice, Lesson, Mark, judge};
-use crate::render::{self, paragraphs};
 use crate::render::aligned;
+use crate::render::{self, paragraphs};
 use crate::{Input, files, html};
 
 /// Take a short course in GPU memory ordering: predict, watch the run, then repair a kernel

@@ -16,9 +16,9 @@ use warpsift_readers::launch::load_target;
 use warpsift_sim::{Monitor, Options};
 
 use super::flags::{Format, OutputFlags, Shard, TargetFlags, parse_seconds};
-use super::shards::{Command, Share};
 use super::output::check_beside;
 use super::page::{PageFlag, title};
+use super::shards::{Command, Share};
 use super::watch::Watch;
 use super::{Output, Status, print_to_stderr};
 use crate::html::{self, Section};

@@ -10,8 +10,8 @@ use warpsift_readers::Input;
 
 use super::flags::Format;
 use super::printer::Printer;
-use super::{Output, Status, check, fuzz, litmus, test};
 use super::shards::{Command, Part, Piece, Share};
+use super::{Output, Status, check, fuzz, litmus, test};
 
 /// Join the outputs of `--shard` (of check, fuzz, test or litmus) into the report of one whole run
 #[derive(clap::Args)]

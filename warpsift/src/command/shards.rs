@@ -79,4 +79,3 @@ impl Share {
             == (other.command, &other.run, other.total, other.shard.count, other.splits_cases)
     }
 }
-

@@ -7,8 +7,8 @@ use warpsift_models::targets;
 use warpsift_readers::launch::load_target;
 
 use super::{Output, Status};
-use crate::render::printable;
 use crate::render::aligned;
+use crate::render::printable;
 
 /// List the built-in targets, or print every field of one
 #[derive(clap::Args)]

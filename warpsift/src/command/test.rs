@@ -9,8 +9,8 @@ use warpsift_sim::Options;
 use warpsift_sim::timeline::Replay;
 
 use super::flags::{Format, OutputFlags, SearchFlags, Shard, TargetFlags};
-use super::shards::{Command, Share};
 use super::page::{PageFlag, title};
+use super::shards::{Command, Share};
 use super::{Output, Status, print_to_stderr, reading};
 use crate::html::{Page, Section};
 use crate::scenario::{self, Grade, Graded};

@@ -202,8 +202,9 @@ fn steps(test: &Test, execution: &Execution) -> Vec<String> {
         }));
     }
     let (headings, rows): (Vec<_>, Vec<_>) = lines.into_iter().unzip();
-    let line =
-        |(heading, row): (Option<String>, &str)| heading.as_deref().unwrap_or(row).trim_end().to_owned();
+    let line = |(heading, row): (Option<String>, &str)| {
+        heading.as_deref().unwrap_or(row).trim_end().to_owned()
+    };
     headings.into_iter().zip(aligned(&rows).lines()).map(line).collect()
 }
 

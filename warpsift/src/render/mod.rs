@@ -84,4 +84,3 @@ pub fn aligned(rows: &[Vec<String>]) -> String {
     };
     rows.iter().map(line).collect()
 }
-

@@ -84,4 +84,3 @@ impl From<&Record> for Status {
         }
     }
 }
-

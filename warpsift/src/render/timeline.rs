@@ -2,8 +2,8 @@
 
 use warpsift_sim::timeline::{Action, Edge, EdgeKind, Replay, Step, Timeline, WaitGraph};
 
-use super::printable;
 use super::aligned;
+use super::printable;
 
 /// The finding, then its runs, then who waits for whom.
 pub fn replay(replay: &Replay) -> String {
