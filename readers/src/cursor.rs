@@ -28,7 +28,8 @@ impl<K> Token<'_, K> {
 
 pub struct Cursor<'a, K> {
     pub input: &'a Input,
-    tokens: Vec<Token<'a, K>>,
+    /// Kinds and spans, in a third of the memory of whole tokens.
+    tokens: Vec<(Option<K>, u32, u32)>,
     /// The index of the next token; save and restore it to backtrack.
     pub position: usize,
     depth: usize,
@@ -52,13 +53,10 @@ where
                 let message = format!("unexpected `{}`", found.escape_debug());
                 return Err(input.error(span.start..span.start + found.len_utf8(), message));
             };
-            tokens.push(Token { kind: Some(kind), start: span.start, text: &input.text[span] });
+            tokens.push((Some(kind), span.start as u32, span.end as u32));
         }
-        tokens.push(Token {
-            kind: None,
-            text: "",
-            start: input.text[..range.end].trim_end().len(),
-        });
+        let end = input.text[..range.end].trim_end().len() as u32;
+        tokens.push((None, end, end));
         Ok(Cursor { input, tokens, position: 0, depth: 0 })
     }
 
@@ -67,7 +65,8 @@ where
     }
 
     pub fn ahead(&self, distance: usize) -> Token<'a, K> {
-        self.tokens[(self.position + distance).min(self.tokens.len() - 1)]
+        let (kind, start, end) = self.tokens[(self.position + distance).min(self.tokens.len() - 1)];
+        Token { kind, text: &self.input.text[start as usize..end as usize], start: start as usize }
     }
 
     pub fn advance(&mut self) -> Token<'a, K> {
@@ -112,7 +111,8 @@ where
 
     /// From `start` to the end of the last token taken.
     pub fn span_from(&self, start: usize) -> Range<usize> {
-        start..self.tokens[self.position.saturating_sub(1)].span().end.max(start)
+        let (.., end) = self.tokens[self.position.saturating_sub(1)];
+        start..start.max(end as usize)
     }
 
     /// Call on entering anything that recurses, and [`Self::leave`] after it.

@@ -67,6 +67,11 @@ impl Kernels {
         &self.module.program
     }
 
+    /// With no launch file, the kernel's own line stands for its launch.
+    fn locate(&self, kernel: FunctionId, error: InputError) -> InputError {
+        error.at_origin(&self.program().sources, self.program().function(kernel).origin)
+    }
+
     /// The compiler chose the block, and works in tiles: every integer is then a size.
     pub(super) fn is_tiled(&self, kernel: FunctionId) -> bool {
         let compiled = self.program().function(kernel).kernel.as_ref();
@@ -84,7 +89,7 @@ impl FirstLook {
         threads: usize,
     ) -> Result<(Job, Vec<String>), InputError> {
         let mut room = Room { bytes: 0, is_outline: false, threads };
-        room.take(kernels.global_bytes)?;
+        room.take(kernels.global_bytes).map_err(|error| kernels.locate(kernel, error))?;
         let mut job = Job::new(target);
         kernels.globals.iter().for_each(|&id| job.add_variable(&kernels.module, id));
         let assumptions = self.add_call(&mut job, kernels, kernel, &mut room)?;
@@ -110,7 +115,7 @@ impl FirstLook {
             admit(&job)?;
         }
         fill::check_size(room.bytes).map_err(|error| {
-            error.with_help(
+            kernels.locate(kernel, error).with_help(
                 "give smaller buffers with `--arg`; those that are made up grow with the launch",
             )
         })
@@ -145,6 +150,9 @@ impl FirstLook {
             |name: &str| name.strip_prefix("arg").is_some_and(|it| it.parse::<u32>().is_ok());
         job.buffers.iter_mut().for_each(|it| it.description.is_unnamed = is_made_up(&it.name));
         add_launch(job, module, kernel, &call)?;
+        if let Some(launch) = job.launches.last_mut() {
+            launch.written_at = kernels.locate(kernel, InputError::new("")).at.map(|at| *at);
+        }
         Ok(assumptions)
     }
 

@@ -8,11 +8,11 @@ use warpsift_models::targets;
 
 use super::ast::{Choice, Name, Row, Scenario};
 use super::lower::{Budget, Selection, lower};
+use super::parse::MAX_CASES;
 use super::{Case, Request};
 use crate::Input;
 use crate::cursor::Parsed;
 
-const MAX_CASES: usize = 4096;
 const DEFAULT_TARGET: &str = "sm_90";
 
 struct Matrix<'a> {
@@ -123,9 +123,6 @@ impl<'a> Matrix<'a> {
         if let Some(title) = titles.iter().find(|&&t| listed.iter().all(|row| row.title != t)) {
             let error = InputError::new(format!("{} has no case \"{title}\"", self.input.path));
             return Err(error.suggesting(title, listed.iter().map(|row| row.title)));
-        }
-        if listed.len() > MAX_CASES {
-            return Err(InputError::new(format!("a scenario has {MAX_CASES} cases at most")));
         }
         let mut rows = Vec::new();
         for row in listed {

@@ -71,6 +71,8 @@ pub struct Cfg {
     /// The nodes that the entry reaches, in reverse postorder.
     pub order: Vec<usize>,
     position: Vec<usize>,
+    /// The same nodes in preorder, each with the one that the search came from.
+    preorder: Vec<(usize, usize)>,
 }
 
 impl Cfg {
@@ -88,6 +90,8 @@ impl Cfg {
         (0..nodes).for_each(|node| successors.push(successors_of(node)));
         let mut position = vec![NONE; nodes];
         let mut order = Vec::with_capacity(nodes);
+        let mut preorder = Vec::with_capacity(nodes);
+        preorder.push((entry, entry));
         let mut path = vec![(entry, 0)];
         position[entry] = 0;
         while let Some((node, next)) = path.last_mut() {
@@ -98,6 +102,7 @@ impl Cfg {
             };
             *next += 1;
             if std::mem::replace(&mut position[to], 0) == NONE {
+                preorder.push((to, *node));
                 path.push((to, 0));
             }
         }
@@ -107,7 +112,8 @@ impl Cfg {
             position[node] = index;
             edges.extend(successors[node].iter().map(|&to| (to, node)));
         }
-        Cfg { successors, predecessors: Groups::of_pairs(nodes, &edges), order, position }
+        let predecessors = Groups::of_pairs(nodes, &edges);
+        Cfg { successors, predecessors, order, position, preorder }
     }
 
     pub fn nodes(&self) -> usize {
@@ -118,28 +124,42 @@ impl Cfg {
         self.position[node] != NONE
     }
 
+    /// A node's place in the order.
+    pub fn position(&self, node: usize) -> usize {
+        self.position[node]
+    }
+
     /// Whether an edge goes against the order. Every cycle has such an edge.
     pub fn retreats(&self, from: usize, to: usize) -> bool {
         self.position[to] <= self.position[from]
     }
 
-    /// Cooper, Harvey and Kennedy's iteration.
+    /// Lengauer and Tarjan's algorithm. The usual iteration is quadratic where many edges meet.
     pub fn dominators(&self) -> Dominators {
+        let mut forest = Forest { nodes: vec![Vertex::default(); self.nodes()], path: Vec::new() };
+        for (number, &(node, _)) in self.preorder.iter().enumerate() {
+            forest.nodes[node] = Vertex { semi: number, best: node, ..Vertex::default() };
+        }
         let mut parent = vec![NONE; self.nodes()];
-        parent[self.order[0]] = self.order[0];
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for &node in &self.order[1..] {
-                let known = self.predecessors[node].iter().rev().filter(|&&p| parent[p] != NONE);
-                let common = known.copied().reduce(|mut a, mut b| {
-                    while a != b {
-                        let later = if self.retreats(a, b) { &mut a } else { &mut b };
-                        *later = parent[*later];
-                    }
-                    a
-                });
-                let common = common.expect("the order has a predecessor of each node before it");
-                changed |= std::mem::replace(&mut parent[node], common) != common;
+        for &(node, from) in self.preorder[1..].iter().rev() {
+            for &before in &self.predecessors[node] {
+                let best = forest.best_above(before);
+                forest.nodes[node].semi = forest.nodes[node].semi.min(forest.nodes[best].semi);
+            }
+            let semi = self.preorder[forest.nodes[node].semi].0;
+            forest.nodes[node].next_waiting = forest.nodes[semi].waiting.replace(node);
+            forest.nodes[node].above = Some(from);
+            let mut waiting = forest.nodes[from].waiting.take();
+            while let Some(below) = waiting {
+                let best = forest.best_above(below);
+                let is_lower = forest.nodes[best].semi < forest.nodes[below].semi;
+                parent[below] = if is_lower { best } else { from };
+                waiting = forest.nodes[below].next_waiting;
+            }
+        }
+        for &(node, _) in &self.preorder[1..] {
+            if parent[node] != self.preorder[forest.nodes[node].semi].0 {
+                parent[node] = parent[parent[node]];
             }
         }
         Dominators::new(parent, &self.order)
@@ -179,6 +199,8 @@ impl Cfg {
     pub fn loops(&self, dominators: &Dominators) -> Loops {
         let mut found = Loops { loops: Vec::new(), innermost: vec![None; self.nodes()] };
         let mut pending = Vec::new();
+        // By loop: itself if it has no parent yet, or else some loop around it.
+        let mut shortcuts = Vec::new();
         for &header in self.order.iter().rev() {
             let predecessors = self.predecessors[header].iter().copied();
             pending.extend(predecessors.filter(|&latch| dominators.dominates(header, latch)));
@@ -187,12 +209,13 @@ impl Cfg {
             }
             let id = found.loops.len();
             found.loops.push(NaturalLoop { header, parent: None });
+            shortcuts.push(id);
             found.innermost[header] = Some(id);
             while let Some(node) = pending.pop() {
-                match found.around(node).last() {
+                match found.innermost[node].map(|inner| leader(&mut shortcuts, inner)) {
                     Some(outermost) if outermost == id => {}
                     Some(inner) => {
-                        found.loops[inner].parent = Some(id);
+                        (found.loops[inner].parent, shortcuts[inner]) = (Some(id), id);
                         pending.extend(&self.predecessors[found.loops[inner].header]);
                     }
                     None => {
@@ -204,6 +227,52 @@ impl Cfg {
         }
         found
     }
+}
+
+/// The nodes whose semidominators are known, linked as the search found them.
+struct Forest {
+    nodes: Vec<Vertex>,
+    path: Vec<(usize, usize)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Vertex {
+    /// The number in preorder of its semidominator.
+    semi: usize,
+    above: Option<usize>,
+    /// The node with the least `semi` from here up to `above`, which is left out.
+    best: usize,
+    /// A list of the nodes that have this semidominator, and no dominator yet.
+    waiting: Option<usize>,
+    next_waiting: Option<usize>,
+}
+
+impl Forest {
+    /// The node with the least `semi` from this one up to its root, to which it shortens the way.
+    fn best_above(&mut self, node: usize) -> usize {
+        let mut at = node;
+        while let Some(above) = self.nodes[at].above.filter(|&it| self.nodes[it].above.is_some()) {
+            self.path.push((at, above));
+            at = above;
+        }
+        while let Some((below, above)) = self.path.pop() {
+            let Vertex { best, above, .. } = self.nodes[above];
+            if self.nodes[best].semi < self.nodes[self.nodes[below].best].semi {
+                self.nodes[below].best = best;
+            }
+            self.nodes[below].above = above;
+        }
+        self.nodes[node].best
+    }
+}
+
+/// The member that stands for a set, where each other member names one that is nearer to it.
+pub fn leader(leaders: &mut [usize], mut member: usize) -> usize {
+    while leaders[member] != member {
+        leaders[member] = leaders[leaders[member]];
+        member = leaders[member];
+    }
+    member
 }
 
 /// Follows edges from `start`, going on from each node for which `enter` holds.
@@ -304,6 +373,27 @@ mod tests {
         assert_eq!(after.common(1, 2), Some(3));
         assert!(!before.dominates(1, 3) && !before.dominates(0, 4) && !before.dominates(4, 0));
         assert_eq!(cfg.predecessors[3].len(), 2);
+    }
+
+    #[test]
+    fn a_node_dominates_what_cannot_be_reached_without_it() {
+        const NODES: usize = 9;
+        let mut state = 1u64;
+        let mut draw = || {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 33) as usize % NODES
+        };
+        for _ in 0..5_000 {
+            let cfg = Cfg::new(NODES, 0, |_| [draw(), draw()]);
+            let dominators = cfg.dominators();
+            for &gone in &cfg.order {
+                let mut seen = [false; NODES];
+                flood(&cfg.successors, 0, |n| n != gone && !std::mem::replace(&mut seen[n], true));
+                for &node in &cfg.order {
+                    assert_eq!(dominators.dominates(gone, node), !seen[node], "{cfg:?}");
+                }
+            }
+        }
     }
 
     #[test]

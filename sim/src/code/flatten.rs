@@ -21,6 +21,7 @@ use super::products::held_registers;
 use super::provenance::find_variables;
 use super::recursion::Stack;
 use super::storage::{Slot, Storage};
+use super::structure::refuse_deep_loops;
 
 /// Instructions, blocks and registers, each counted once for every call that is inlined.
 const MAX_SIZE: usize = 8_000_000;
@@ -92,6 +93,7 @@ pub fn flatten(
         flattener.copy_callee(&body)?;
     }
     let Flattener { mut graph, mut storage, stack, prologues, roots, .. } = flattener;
+    refuse_deep_loops(&graph).map_err(|(message, at)| located(module, message, at.origin))?;
     forget_earlier_calls(&mut graph, &prologues, &stack.entries());
     stack.link(&mut graph, &mut storage);
     let numbered = |(node, slot)| Some((node, storage.number(slot)?));

@@ -87,6 +87,7 @@ impl Summary {
             ..Summary::default()
         };
         code.invariants.iter().for_each(|invariant| summary.note_invariant(invariant));
+        let mut uniform = None;
         for (pc, (step, site)) in code.steps.iter().zip(&code.sites).enumerate() {
             let Step::Op(op, _) = step else { continue };
             let effects = op.effects();
@@ -94,9 +95,9 @@ impl Summary {
             summary.shared_grain = summary.shared_grain.min(grain_of(op));
             summary.uses.note(op, &effects, site);
             if let Some(TensorOp::Load { .. }) = op.tensor() {
-                summary.unsettled.extend(
-                    code.reached_unsettled(pc as Pc).into_iter().map(|step| (pc as Pc, step)),
-                );
+                let uniform = uniform.get_or_insert_with(|| code.uniform_invariants());
+                let steps = code.reached_unsettled(pc as Pc, uniform);
+                summary.unsettled.extend(steps.into_iter().map(|step| (pc as Pc, step)));
             }
             if let Op::SetRegisters { count, grows: true } = *op {
                 summary.most_registers = summary.most_registers.max(Some(count));

@@ -43,8 +43,7 @@ impl Code {
     /// The steps that meet a load of tensor memory, on a path on which it is neither used nor
     /// waited for (T16). A side of a branch that never uses the value has nothing to get wrong, if the
     /// whole warp takes it.
-    pub(super) fn reached_unsettled(&self, load: Pc) -> Vec<Pc> {
-        let uniform = self.uniform_invariants();
+    pub(super) fn reached_unsettled(&self, load: Pc, uniform: &BTreeSet<Reg>) -> Vec<Pc> {
         let is_uniform = |branch: usize| {
             self.steps[branch].guard().is_some_and(|guard| uniform.contains(&guard.predicate))
         };
@@ -118,7 +117,7 @@ impl Code {
     }
 
     /// The planes that hold the same value in all lanes of a warp, throughout a launch.
-    fn uniform_invariants(&self) -> BTreeSet<Reg> {
+    pub(super) fn uniform_invariants(&self) -> BTreeSet<Reg> {
         let mut uniform = BTreeSet::new();
         for invariant in &self.invariants {
             match invariant {

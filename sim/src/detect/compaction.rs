@@ -5,10 +5,13 @@ use super::Record;
 /// Moves the last few accesses of each step to the front, in their order, and returns how many.
 pub(super) fn keep_latest<T>(items: &mut [T], record: impl Fn(&T) -> &Record) -> usize {
     const OF_EACH_STEP: usize = 4;
+    let mut left = hashbrown::HashMap::<_, usize>::new();
+    items.iter().for_each(|item| *left.entry(record(item).pc).or_default() += 1);
     let mut kept = 0;
     for index in 0..items.len() {
-        let is_alike = |later: &&T| record(later).pc == record(&items[index]).pc;
-        if items[index + 1..].iter().filter(is_alike).nth(OF_EACH_STEP - 1).is_none() {
+        let later = left.entry(record(&items[index]).pc).or_default();
+        *later -= 1;
+        if *later < OF_EACH_STEP {
             items.swap(kept, index);
             kept += 1;
         }

@@ -234,13 +234,17 @@ impl<'a> Draft<'a> {
                 loops.around(node).for_each(|id| works[id] = true);
             }
         }
-        let mut ends = HashMap::new();
+        let (mut ends, mut regions) = (HashMap::new(), vec![0; cfg.nodes()]);
         for &node in &cfg.order {
-            let is_peer = |&other: &usize| {
-                loops.innermost[other] == loops.innermost[node]
-                    && post_dominators.dominates(node, other)
+            let own_loop = loops.innermost[node];
+            let header = own_loop.map_or(0, |id| loops.loops[id].header);
+            let always_leads_here = |&other: &usize| {
+                dominators.dominates(header, other) && post_dominators.dominates(node, other)
             };
-            let region = (index, dominators.chain(node).filter(is_peer).last().unwrap_or(node));
+            let mut earlier = dominators.chain(node).skip(1).take_while(always_leads_here);
+            let peer = earlier.find(|&other| loops.innermost[other] == own_loop);
+            regions[node] = peer.map_or(node, |peer| regions[peer]);
+            let region = (index, regions[node]);
             let spins = loops.innermost[node].is_some_and(|id| !works[id]);
             let block = &function.blocks[node];
             let parts = block.instructions.iter().map(|it| (it.origin, Some(it)));

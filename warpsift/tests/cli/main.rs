@@ -10,6 +10,7 @@ mod findings;
 mod first_look;
 mod folder;
 mod launch_files;
+mod limits;
 mod litmus;
 mod machine_and_axioms;
 mod output;

@@ -79,6 +79,10 @@ impl<'a> Parser<'a> {
             let message = "each case needs a title of its own, with no space at either end";
             return Err(self.input.error(token.span(), message));
         }
+        if self.titles.len() > super::MAX_CASES {
+            let message = format!("a scenario has {} cases at most", super::MAX_CASES);
+            return Err(self.input.error(token.span(), message));
+        }
         let mut row = Row { title, ..Row::default() };
         while !self.at_end_of_statement() {
             if self.eat(",") {

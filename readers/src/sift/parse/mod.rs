@@ -17,6 +17,7 @@ use crate::cursor::{Cursor, Parsed, Token};
 
 /// Far above any scenario that a person or a generator writes.
 const MAX_BYTES: usize = 4 << 20;
+pub const MAX_CASES: usize = 4096;
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq)]
 #[logos(skip r"[ \t\r]+")]

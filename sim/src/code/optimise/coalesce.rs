@@ -1,5 +1,6 @@
 //! Makes one register of the two ends of a move when their lives do not overlap.
 
+use warpsift_ir::cfg::leader;
 use warpsift_ir::{Operand, Reg, Use};
 
 use crate::code::graph::{Graph, Role, UNDEFINED, register};
@@ -18,7 +19,7 @@ pub fn coalesce(graph: &mut Graph) {
     let mut lives = lives(graph, &cfg, &cfg.order).lives;
     let mut leaders: Vec<usize> = (0..graph.registers()).collect();
     for pair in pairs {
-        let mut pair = pair.map(|reg| leader(&mut leaders, reg));
+        let mut pair = pair.map(|reg| leader(&mut leaders, reg.0 as usize));
         pair.sort_by_key(|&reg| lives[reg].len());
         let [short, long] = pair;
         if short != long && !overlap(&lives[short], &lives[long]) {
@@ -29,21 +30,12 @@ pub fn coalesce(graph: &mut Graph) {
     }
     graph.visit_words(|word| {
         if let Use::Read(Operand::Reg(reg)) | Use::Write(reg) = word {
-            *reg = Reg(leader(&mut leaders, *reg) as u32);
+            *reg = Reg(leader(&mut leaders, reg.0 as usize) as u32);
         }
     });
     for block in &mut graph.blocks {
         block.nodes.retain(|node| node.as_move().is_none_or(|(to, from)| from != to.into()));
     }
-}
-
-fn leader(leaders: &mut [usize], reg: Reg) -> usize {
-    let mut reg = reg.0 as usize;
-    while leaders[reg] != reg {
-        leaders[reg] = leaders[leaders[reg]];
-        reg = leaders[reg];
-    }
-    reg
 }
 
 fn overlap(short: &LiveRanges, long: &LiveRanges) -> bool {
