@@ -51,6 +51,15 @@ pub fn refuse_utf16(path: &str, bytes: &[u8]) -> Result<(), InputError> {
     Ok(())
 }
 
+/// Refuses the bytes of a bitcode file, bare or wrapped, with the way to get text.
+fn refuse_bitcode(path: &str, bytes: &[u8]) -> Result<(), InputError> {
+    if bytes.starts_with(b"BC\xc0\xde") || bytes.starts_with(b"\xde\xc0\x17\x0b") {
+        return Err(InputError::new(format!("{path} is LLVM bitcode, and warpsift reads text"))
+            .with_help("convert it with `llvm-dis`, or compile with `-S -emit-llvm`"));
+    }
+    Ok(())
+}
+
 fn as_utf8<'a>(path: &str, bytes: &'a [u8]) -> Result<&'a str, InputError> {
     refuse_utf16(path, bytes)?;
     str::from_utf8(bytes).map_err(|error| {
@@ -89,7 +98,7 @@ impl Input {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(too_large(path));
         }
-        crate::llvm::refuse_bitcode(&shown, &bytes)?;
+        refuse_bitcode(&shown, &bytes)?;
         opened().extend(path.canonicalize());
         Ok(Input::new(&shown, as_utf8(&shown, &bytes)?))
     }

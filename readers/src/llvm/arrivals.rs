@@ -8,14 +8,14 @@ use hashbrown::{HashMap, HashSet};
 use warpsift_ir::IntegerOp::*;
 use warpsift_ir::*;
 
-use super::chip::Generation;
-use super::counters::{Counter, Event, Insertion, Mark, machine_instructions};
-use super::lower::ZERO;
+use super::counting::{
+    Counter, Counting, Event, Insertion, Mark, machine_instructions, reads_and_writes,
+};
 
 /// The instructions that count, in one function and on one counter.
-pub struct Arrivals {
+pub struct Arrivals<'c> {
     counter: Counter,
-    generation: Generation,
+    counting: &'c Counting,
     issued: Reg,
     completed: Reg,
     scratch: Reg,
@@ -36,16 +36,6 @@ fn only_moves(op: &Op) -> bool {
     )
 }
 
-fn reads_and_writes(op: &Op) -> (Vec<Reg>, Vec<Reg>) {
-    let (mut reads, mut writes) = (Vec::new(), Vec::new());
-    op.clone().visit_words(|word| match word {
-        Use::Read(Operand::Reg(reg)) => reads.push(*reg),
-        Use::Read(_) => {}
-        Use::Write(reg) => writes.push(*reg),
-    });
-    (reads, writes)
-}
-
 fn compute(op: Arith, inputs: &[Operand], output: Reg) -> Op {
     Op::Compute { op, inputs: inputs.into(), outputs: [output][..].into() }
 }
@@ -54,12 +44,12 @@ fn word(op: IntegerOp, a: impl Into<Operand>, b: impl Into<Operand>, output: Reg
     compute(Arith::Integer(op, Type::U32), &[a.into(), b.into()], output)
 }
 
-impl Arrivals {
+impl<'c> Arrivals<'c> {
     /// `None` if no access in the function's assembly counts on this counter.
     pub fn new<'m>(
         function: &mut Function,
         counter: Counter,
-        generation: Generation,
+        counting: &'c Counting,
         marks: impl Iterator<Item = &'m Mark> + Clone,
     ) -> Option<Self> {
         let stores = marks.clone().any(|mark| mark.event == Event::Stores(counter));
@@ -87,7 +77,7 @@ impl Arrivals {
             unvisited.extend(moves.remove(&reg).unwrap_or_default());
         }
         let [issued, completed, scratch, stored, known] = [(); 5].map(|()| new_reg());
-        Some(Arrivals { counter, generation, issued, completed, scratch, stored, known, numbers })
+        Some(Arrivals { counter, counting, issued, completed, scratch, stored, known, numbers })
     }
 
     /// What the function starts with.
@@ -95,7 +85,7 @@ impl Arrivals {
         let mut counts: Vec<_> = self.numbers.values().copied().collect();
         counts.sort();
         counts.extend([self.issued, self.completed, self.stored, self.known]);
-        counts.into_iter().map(|reg| compute(Arith::Move, &[ZERO], reg))
+        counts.into_iter().map(|reg| compute(Arith::Move, &[0.into()], reg))
     }
 
     /// `assembly` has the places where blocks of assembly start.
@@ -109,7 +99,7 @@ impl Arrivals {
         let mut marks = marks.iter().peekable();
         // A word that has arrived needs no second check.
         let mut checked = HashSet::new();
-        let mut is_uncounted = false;
+        let mut is_second_half = false;
         let mut counted = block.instructions.iter().zip(machine_instructions(&block.instructions));
         for index in 0..=block.instructions.len() {
             let mut ops = Vec::new();
@@ -128,13 +118,13 @@ impl Arrivals {
                     Event::Stores(counter) if counter == self.counter => {
                         ops.push(compute(Arith::Move, &[self.issued.into()], self.stored));
                     }
-                    Event::Uncounted => is_uncounted = true,
+                    Event::SecondHalf => is_second_half = true,
                     _ => {}
                 }
             }
             let origin = match counted.next() {
                 Some((Instruction { op, origin, .. }, count)) => {
-                    let is_skipped = op.access().is_some() && std::mem::take(&mut is_uncounted);
+                    let is_skipped = op.access().is_some() && std::mem::take(&mut is_second_half);
                     self.before(op, if is_skipped { 0 } else { count }, &mut checked, &mut ops);
                     if self.counter == Counter::Lds && !assembly.contains(&origin.span().start) {
                         self.follow_compiler(op, &mut ops);
@@ -188,7 +178,7 @@ impl Arrivals {
 
     /// Leaves the highest of some numbers in `scratch`.
     fn latest(&self, numbers: impl Iterator<Item = Reg>, ops: &mut Vec<Op>) {
-        ops.push(compute(Arith::Move, &[ZERO], self.scratch));
+        ops.push(compute(Arith::Move, &[0.into()], self.scratch));
         ops.extend(numbers.map(|number| word(Max, self.scratch, number, self.scratch)));
     }
 
@@ -218,13 +208,7 @@ impl Arrivals {
             Op::Fence(fence) if fence.order.releases() && !is_lds && fence.scope > Scope::Cta => {
                 return ops.extend(self.wait(0));
             }
-            Op::Copy(_) => usize::from(!is_lds && self.generation != Generation::Gfx125),
-            Op::Store { .. } if !is_lds && !self.generation.is_gfx9() => 0,
-            _ => match op.access().map(|access| access.address.space) {
-                Some(Space::Shared) if is_lds => count,
-                Some(Space::Global | Space::Generic) if !is_lds => count,
-                _ => 0,
-            },
+            _ => self.counting.added_to(self.counter, op, count),
         };
         ops.extend((count > 0).then(|| word(Add, self.issued, count as u32, self.issued)));
     }

@@ -44,15 +44,6 @@ impl Generation {
     }
 }
 
-/// Refuses the bytes of a bitcode file, bare or wrapped, with the way to get text.
-pub fn refuse_bitcode(path: &str, bytes: &[u8]) -> Parsed<()> {
-    if bytes.starts_with(b"BC\xc0\xde") || bytes.starts_with(b"\xde\xc0\x17\x0b") {
-        return Err(InputError::new(format!("{path} is LLVM bitcode, and warpsift reads text"))
-            .with_help("convert it with `llvm-dis`, or compile with `-S -emit-llvm`"));
-    }
-    Ok(())
-}
-
 /// The name of the target that the code was compiled for.
 pub fn target_name(input: &Input) -> Parsed<String> {
     chip(input)?.map(|(name, _)| name).ok_or_else(|| {

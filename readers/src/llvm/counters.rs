@@ -10,50 +10,16 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use indexmap::IndexMap;
 use warpsift_ir::*;
 
 use super::arrivals::Arrivals;
 use super::chip::Generation;
-use super::lower::Lowering;
+use super::counting::{Counter, Counting, Event, Insertion, Mark, machine_instructions};
 
 const UNPINNED: &str = "this wait does not order the accesses around it: the compiler may move them \
     across it, unless a fence or a `memory` clobber stands right before it and another after the barrier";
-/// The bytes that one machine instruction is taken to access (X13).
-const BYTES_PER_COUNT: usize = 16;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Counter {
-    Lds,
-    Vector,
-    /// gfx1250 counts its direct copies apart from other vector accesses.
-    Copies,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Event {
-    Pin,
-    /// With the number of operations that may stay outstanding.
-    Wait(Counter, u32),
-    /// A load in assembly fills this register.
-    Arrives(Counter, Reg),
-    /// An instruction in assembly computes with this register, and no compiler can move it past a wait.
-    Uses(Reg),
-    /// The access before it is a store in assembly.
-    Stores(Counter),
-    /// An instruction that counts, although it touches no memory.
-    Counts(Counter),
-    /// The next access adds nothing to the counter of loads.
-    Uncounted,
-}
-
-/// An event, and the instruction that it comes before.
-pub struct Mark {
-    pub event: Event,
-    pub before: usize,
-    origin: Origin,
-}
 
 #[derive(Default)]
 pub struct Counters {
@@ -66,27 +32,11 @@ pub struct Counters {
     assembly: HashSet<usize>,
 }
 
-/// An operation to put before an instruction.
-pub type Insertion = (usize, Op, Origin);
-
-impl Lowering<'_, '_> {
-    pub fn record(&mut self, event: Event) {
-        let (function, builder) = (self.id(), &self.builder);
-        let before = builder.function.blocks[builder.block.0 as usize].instructions.len();
-        let marks = self.linker.counters.marks.entry((function, builder.block)).or_default();
-        marks.push(Mark { event, before, origin: builder.origin });
-    }
-
-    /// What a load in assembly gives, in registers that may be used only after a wait.
-    pub fn arriving(&mut self, counter: Counter, words: &[Operand]) -> Vec<Operand> {
-        let regs = self.builder.new_regs(words.len());
-        self.builder.assign(&regs, words);
-        regs.iter().for_each(|&reg| self.record(Event::Arrives(counter, reg)));
-        regs.into_iter().map(Operand::from).collect()
-    }
-}
-
 impl Counters {
+    pub fn mark(&mut self, function: FunctionId, block: BlockId, mark: Mark) {
+        self.marks.entry((function, block)).or_default().push(mark);
+    }
+
     /// False if the module already has a load of the other kind.
     pub fn add_direct_load(&mut self, is_marked: bool) -> bool {
         *self.direct_loads_are_marked.get_or_insert(is_marked) == is_marked
@@ -102,19 +52,38 @@ impl Counters {
         self.assembly.insert(assembly.span().start);
     }
 
+    /// Of the functions in which anything has to be counted.
+    fn countings(
+        &self,
+        program: &Program,
+        generation: Generation,
+    ) -> HashMap<FunctionId, Counting> {
+        let counting = |(id, function): (FunctionId, &Function)| {
+            let blocks = (0..function.blocks.len() as u32).map(|block| (id, BlockId(block)));
+            let marks = blocks.filter_map(|block| self.marks.get(&block)).flatten();
+            let is_needed = self.direct_loads_are_marked == Some(false)
+                || marks
+                    .clone()
+                    .any(|it| matches!(it.event, Event::Arrives(..) | Event::Stores(_)));
+            is_needed.then(|| (id, Counting::new(function, generation, marks)))
+        };
+        (0..).map(FunctionId).zip(&program.functions).filter_map(counting).collect()
+    }
+
     /// The checks of G17, by block.
     fn follow_arrivals(
         &self,
         program: &mut Program,
-        generation: Generation,
+        countings: &HashMap<FunctionId, Counting>,
     ) -> IndexMap<(FunctionId, BlockId), Vec<Insertion>> {
         let mut all = IndexMap::<_, Vec<_>>::new();
         for (id, function) in (0..).map(FunctionId).zip(&mut program.functions) {
+            let Some(counting) = countings.get(&id) else { continue };
             let blocks = (0..function.blocks.len() as u32).map(|block| (id, BlockId(block)));
             let marks = |block: &_| self.marks.get(block).map_or(&[][..], Vec::as_slice);
             for counter in [Counter::Lds, Counter::Vector] {
                 let loads = blocks.clone().flat_map(|block| marks(&block));
-                let Some(arrivals) = Arrivals::new(function, counter, generation, loads) else {
+                let Some(arrivals) = Arrivals::new(function, counter, counting, loads) else {
                     continue;
                 };
                 let start = arrivals.start().map(|op| (0, op, function.origin));
@@ -144,9 +113,9 @@ impl Counters {
             Event::Wait(counter, _) => counter == Counter::Lds || has_direct_loads,
             _ => false,
         });
-        let counts_copies =
-            if generation == Generation::Gfx125 { Counter::Copies } else { Counter::Vector };
-        let mut all_insertions = self.follow_arrivals(program, generation);
+        let counts_copies = Counter::of_direct_loads(generation);
+        let countings = self.countings(program, generation);
+        let mut all_insertions = self.follow_arrivals(program, &countings);
         for (&key @ (function, block), marks) in &self.marks {
             let block = &program.functions[function.0 as usize].blocks[block.0 as usize];
             let (insertions, mut releases) = (all_insertions.entry(key).or_default(), Vec::new());
@@ -187,11 +156,11 @@ impl Counters {
             );
         }
         if self.direct_loads_are_marked == Some(false) {
-            program
-                .functions
-                .iter_mut()
-                .flat_map(|function| &mut function.blocks)
-                .for_each(|block| self.count_vector_accesses(block, counts_copies));
+            for (id, function) in (0..).map(FunctionId).zip(&mut program.functions) {
+                for block in &mut function.blocks {
+                    self.count_vector_accesses(block, counts_copies, &countings[&id]);
+                }
+            }
         }
     }
 
@@ -205,7 +174,7 @@ impl Counters {
     }
 
     /// Adds the counts of other vector accesses, and the waits that the backend would add (G16).
-    fn count_vector_accesses(&self, block: &mut Block, counter: Counter) {
+    fn count_vector_accesses(&self, block: &mut Block, counter: Counter, counting: &Counting) {
         let mut insertions = Vec::new();
         let counted = block.instructions.iter().zip(machine_instructions(&block.instructions));
         for (index, (Instruction { op, origin, aliases, .. }, count)) in counted.enumerate() {
@@ -228,12 +197,7 @@ impl Counters {
             if waits {
                 insertions.push((index, wait_for_groups(0), *origin));
             }
-            let counts = match op {
-                Op::Copy(_) => 1,
-                _ if counter == Counter::Copies => 0,
-                _ if matches!(space, Some(Space::Global | Space::Generic)) => count,
-                _ => 0,
-            };
+            let counts = counting.added_to(counter, op, count);
             insertions
                 .extend(std::iter::repeat_n((index + 1, Op::Commit(Queue::Warp), *origin), counts));
         }
@@ -257,24 +221,6 @@ fn wait_for_groups(keep: u32) -> Op {
     Op::WaitGroups { queue: Queue::Warp, keep, reads_only: false }
 }
 
-/// How many of the machine's accesses each instruction stands for. The pieces that replace an access
-/// at the end of a buffer resource are no more of them.
-pub fn machine_instructions(instructions: &[Instruction]) -> impl Iterator<Item = usize> {
-    let mut whole: Option<(Origin, Access)> = None;
-    instructions.iter().map(move |Instruction { op, origin, .. }| {
-        let Some(access) = op.access() else { return 0 };
-        let is_piece = whole.is_some_and(|(place, whole)| {
-            let distance = access.address.offset.wrapping_sub(whole.address.offset) as usize;
-            (place, whole.address.low) == (*origin, access.address.low) && distance < whole.bytes()
-        });
-        if is_piece {
-            return 0;
-        }
-        whole = Some((*origin, *access));
-        access.bytes().div_ceil(BYTES_PER_COUNT)
-    })
-}
-
 /// Whether other lanes can see the instruction, or it can order them.
 fn is_visible(instruction: &Instruction) -> bool {
     instruction.op.effects().touches_memory()
@@ -289,15 +235,15 @@ fn is_barrier(instruction: &Instruction) -> bool {
 fn covered_by_wait(instructions: &[Instruction], marks: &[Mark], keep: u32) -> Option<usize> {
     let wait = marks.last()?.before;
     let pin = marks.iter().rfind(|mark| mark.event == Event::Pin)?.before;
-    let is_uncounted = |at: usize| {
-        let mark = marks.iter().rfind(|mark| mark.event == Event::Uncounted && mark.before <= at);
+    let is_second_half = |at: usize| {
+        let mark = marks.iter().rfind(|mark| mark.event == Event::SecondHalf && mark.before <= at);
         mark.is_some_and(|it| instructions[it.before..at].iter().all(|it| it.op.access().is_none()))
     };
     let (mut end, mut outstanding) = (wait, 0);
     while outstanding < keep as usize {
         end = end.checked_sub(1)?;
         if instructions[end].op.access().is_some_and(|it| it.address.space == Space::Shared)
-            && !is_uncounted(end)
+            && !is_second_half(end)
         {
             outstanding += machine_instructions(&instructions[end..=end]).sum::<usize>();
         }

@@ -1,15 +1,14 @@
 //! Reads textual LLVM IR for AMD GPUs.
 //!
-//! `syntax` parses the text, `lower` turns each function that a kernel can reach into the IR, and
-//! `intrinsics` and `assembly` give calls their meaning. `counters` then models what the hardware's wait
+//! `syntax` parses the text, and `lower` turns each function that a kernel can reach into the IR,
+//! with its intrinsics and its inline assembly. `counters` then models what the hardware's wait
 //! counters order. An instruction or intrinsic that is not modelled is an error that names it;
 //! attributes and metadata that only guide an optimiser are stepped over.
 
 mod arrivals;
-mod assembly;
 mod chip;
 mod counters;
-mod intrinsics;
+mod counting;
 mod lower;
 mod syntax;
 mod types;
@@ -18,7 +17,6 @@ use warpsift_ir::{InputError, Program, Target};
 
 use crate::Input;
 
-pub(crate) use chip::refuse_bitcode;
 pub use chip::{target_name, wave_width};
 
 /// Reads every kernel of a module.

@@ -1,10 +1,11 @@
-//! Reads PTX, as nvcc, clang, Triton and other compilers write it for sm_70 to sm_90a.
+//! Reads PTX, as nvcc, clang, Triton and other compilers write it for sm_70 and later.
 //!
 //! Every instruction is parsed to one shape (guard, opcode, qualifiers, operands) and gets its
 //! meaning while it is lowered. Each lowering takes the qualifiers that it knows, in any order, and
 //! one that is left over is an error. The body of a function that no wanted kernel reaches is
 //! never looked into.
 
+mod fragments;
 mod lexer;
 mod lines;
 mod link;
@@ -14,6 +15,7 @@ mod module;
 mod parse;
 mod paths;
 mod pointers;
+mod program;
 mod restrictions;
 mod syntax;
 mod types;

@@ -1,15 +1,14 @@
-//! A module's symbols, and which of its functions are lowered.
+//! A module's symbols, and which of its functions have been reached.
 
 use hashbrown::HashMap;
 use warpsift_ir::*;
 
+use super::fragments::Layouts;
 use super::lines::Lines;
-use super::lower::{self, Layouts};
 use super::parse;
-use super::syntax::{Header, Outline, Statement, Term, error_at, span_of, walk};
-use crate::Input;
+use super::syntax::{Header, Outline, Statement, Term, error_at, walk};
 use crate::cursor::Parsed;
-use crate::{declarations, names};
+use crate::{Input, names};
 
 /// Code with none of these cannot tell one CTA of a cluster from another by an address.
 const CLUSTER_FEATURES: [&str; 8] = [
@@ -49,8 +48,8 @@ pub struct Module<'a> {
     /// Indexed by [`FunctionId`].
     pub headers: Vec<&'a Header<'a>>,
     pub address_taken: Vec<bool>,
-    is_reached: Vec<bool>,
-    reached: Vec<FunctionId>,
+    pub is_reached: Vec<bool>,
+    pub reached: Vec<FunctionId>,
     calls_indirectly: bool,
 }
 
@@ -152,53 +151,4 @@ impl<'a> Module<'a> {
         }
         Ok(())
     }
-
-    pub fn into_program(mut self, wanted: &dyn Fn(&str) -> bool) -> Parsed<Program> {
-        let mut functions: Vec<_> = self.headers.iter().map(|one| self.named(one)).collect();
-        for (index, function) in functions.iter().enumerate() {
-            if self.headers[index].is_kernel && (wanted(&function.symbol) || wanted(&function.name))
-            {
-                self.reach(FunctionId(index as u32));
-            }
-        }
-        let mut done = 0;
-        while let Some(&FunctionId(index)) = self.reached.get(done) {
-            let (header, function) = (self.headers[index as usize], &mut functions[index as usize]);
-            let body = parse::body(self.input, header.body.unwrap_or_default())?;
-            *function = lower::function(&mut self, header, &body, std::mem::take(function))?;
-            done += 1;
-        }
-        for (index, function) in functions.iter_mut().enumerate() {
-            match self.is_reached[index] {
-                true => function.address_taken = self.address_taken[index],
-                false => *function = unread(std::mem::take(function)),
-            }
-        }
-        let mut program = Program {
-            language: Language::Ptx,
-            functions,
-            variables: self.variables,
-            sources: self.lines.sources,
-            ..Program::default()
-        };
-        declarations::add_to(&mut program);
-        Ok(program)
-    }
-
-    fn named(&self, header: &Header) -> Function {
-        Function {
-            symbol: header.symbol.to_owned(),
-            name: names::of_function(header.symbol),
-            origin: Origin::new(span_of(self.input, header.symbol), None),
-            ..Function::default()
-        }
-    }
-}
-
-/// Holds the place of a function that nothing reaches.
-fn unread(function: Function) -> Function {
-    let message = Message::Text("this function was not read".into());
-    let mut builder = Builder::new(function);
-    builder.emit(Op::Assert { condition: 0.into(), message });
-    builder.function
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use warpsift_ir::InputError;
 
-use super::types::Ty;
+use super::types::{Literal, Ty};
 use crate::Input;
 
 /// A module with its function bodies still unread.
@@ -155,14 +155,6 @@ pub enum Form<'a> {
     Address(Vec<Term<'a>>),
     /// `0xff00(a)`: the byte of an address with this index.
     ByteOf(usize, Box<Term<'a>>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Literal {
-    Integer(i64),
-    /// The bits of an `f32`, which keep a NaN's payload.
-    Single(u32),
-    Double(f64),
 }
 
 impl<'a> Term<'a> {

@@ -2,8 +2,6 @@
 
 use warpsift_ir::Type;
 
-use super::syntax::Literal;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ty {
     pub element: Type,
@@ -11,6 +9,14 @@ pub struct Ty {
     pub packed: bool,
     /// A `.b` type, which says only how wide a value is.
     pub untyped: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Literal {
+    Integer(i64),
+    /// The bits of an `f32`, which keep a NaN's payload.
+    Single(u32),
+    Double(f64),
 }
 
 /// The names of the types that an instruction allows.

@@ -3,18 +3,15 @@
 //! A file is parsed once and lowered once for each case. Options, constants and launch shapes are
 //! known by then, and functions are inlined, so a case's program holds only code that it can run.
 
-mod ast;
+pub(crate) mod ast;
 mod cases;
 mod expect;
 mod lower;
-mod parse;
-mod statements;
+pub(crate) mod parse;
 
 use warpsift_ir::{InputError, Job, NoteClass, Target};
 
 pub use expect::{Expect, Fact, Label, Written};
-
-pub(crate) use statements::statements;
 
 use crate::Input;
 

@@ -5,12 +5,13 @@
 
 mod c;
 mod python;
+mod scenario;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
-use crate::{Input, sift};
+use crate::Input;
 
 /// A deeper block is taken as one statement.
 const MAX_DEPTH: usize = 200;
@@ -50,7 +51,7 @@ impl Statements {
     }
 
     pub fn of_scenario(input: &Input) -> Self {
-        sift::statements(input)
+        scenario::cut(input)
     }
 
     /// Those of one function that hold an offset, outermost first.
@@ -80,7 +81,7 @@ impl Statements {
         [before.filter(is_sibling).collect(), after.filter(is_sibling).collect()]
     }
 
-    pub(crate) fn add(&mut self, statement: Statement) -> usize {
+    fn add(&mut self, statement: Statement) -> usize {
         self.0.push(statement);
         self.0.len() - 1
     }

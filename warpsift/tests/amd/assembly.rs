@@ -118,6 +118,36 @@ fn what_assembly_loads_is_used_only_after_its_wait() {
 }
 
 #[test]
+fn from_gfx10_only_an_access_that_returns_data_counts_towards_a_wait_on_vmcnt() {
+    let verdict = |chip, later: &str, sum: &str| {
+        let body = format!(
+            r#"%a = call i32 asm "global_load_dword $0, $1, off", "=v,v"(ptr addrspace(1) %in)
+            {later}
+            call void asm "s_waitcnt vmcnt(1)", "~{{memory}}"()
+            %sum = add i32 %a, {sum}
+            store i32 %sum, ptr addrspace(1) %out"#
+        );
+        kernel(&body).on(chip).verdict()
+    };
+    let add = "%old = atomicrmw add ptr addrspace(1) %out, i32 1 monotonic";
+    let swap = "%pair = cmpxchg ptr addrspace(1) %out, i32 0, i32 1 monotonic monotonic";
+    let store = "store i32 1, ptr addrspace(1) %out";
+    let in_assembly =
+        r#"call void asm "global_atomic_add $0, $1, off", "v,v"(ptr addrspace(1) %out, i32 1)"#;
+    for later in [add, swap, store, in_assembly] {
+        assert_eq!(verdict("gfx942", later, "1"), [""; 0], "{later}");
+        assert_eq!(verdict("gfx1100", later, "1"), ["invalid-operation"], "{later}");
+    }
+    let succeeded = format!(
+        "{swap}\n%is_equal = extractvalue {{ i32, i1 }} %pair, 1\n%old = zext i1 %is_equal to i32"
+    );
+    let returning = r#"%old = call i32 asm "global_atomic_add $0, $1, $2, off glc", "=v,v,v"(ptr addrspace(1) %out, i32 1)"#;
+    for (later, sum) in [(add, "%old"), (&succeeded, "%old"), (returning, "1")] {
+        assert_eq!(verdict("gfx1100", later, sum), [""; 0], "{later}");
+    }
+}
+
+#[test]
 fn accesses_in_assembly_move_their_bytes() {
     let body = r#"%p = ptrtoint ptr addrspace(3) @lds to i32
         %r = call i32 asm "ds_write2_b32 $1, $2, $3 offset1:3\0Ads_read_i8 $0, $1 offset:12\0As_waitcnt (0)", "=v,v,v,v"(i32 %p, i32 1, i32 254)

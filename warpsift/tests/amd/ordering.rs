@@ -159,6 +159,15 @@ fn a_later_vector_access_counts_towards_the_wait_for_a_direct_load() {
 }
 
 #[test]
+fn from_gfx10_a_later_store_does_not_count_towards_the_wait_for_a_direct_load() {
+    let wait = assembly(r"s_waitcnt vmcnt(1) lgkmcnt(0)\0As_barrier", "~{memory}");
+    let with = |later| load_directly("global.load.lds", 64, &[later, &wait]).on("gfx1100");
+    assert!(!races(with("%later = load volatile i32, ptr addrspace(1) %at")));
+    assert!(races(with("store i32 0, ptr addrspace(1) %at")));
+    assert!(races(with("%old = atomicrmw add ptr addrspace(1) %at, i32 1 monotonic")));
+}
+
+#[test]
 fn a_wave_s_own_read_waits_for_a_counted_direct_load_and_not_for_a_marked_one() {
     let marks =
         ["call void @llvm.amdgcn.asyncmark()", "call void @llvm.amdgcn.wait.asyncmark(i16 0)"];

@@ -4,7 +4,7 @@ use warpsift_ir::*;
 
 use super::{Lowering, Site, Value, ZERO};
 use crate::cursor::Parsed;
-use crate::llvm::counters::Event;
+use crate::llvm::counting::Event;
 use crate::llvm::syntax::{Manner, Metadata, attached};
 use crate::llvm::types;
 

@@ -1,13 +1,11 @@
-//! One function: its parameters, its prologue, and the state that its instructions share.
+//! One function: its parameters and its prologue.
 
 use hashbrown::HashMap;
 use warpsift_ir::*;
 
-use super::bits::Byte;
 use super::runtime::Runtime;
-use super::{Binding, Linker, Place, Site, Value};
+use super::{Binding, Known, Linker, Lowering, Place, Site, Value};
 use crate::cursor::Parsed;
-use crate::llvm::intrinsics::Packet;
 use crate::llvm::syntax::{self, Attribute, Manner, find, unquote};
 use crate::llvm::types::{Ty, space};
 use crate::names;
@@ -15,38 +13,6 @@ use crate::names;
 /// Holds what runs before the first block of the text, and stays open until the end.
 const PROLOGUE: BlockId = BlockId(0);
 const MAX_ARGUMENT_BYTES: usize = 1 << 16;
-
-pub struct Lowering<'a, 'l> {
-    pub linker: &'l mut Linker<'a>,
-    pub builder: Builder,
-    pub source: &'a syntax::Function<'a>,
-    pub locals: HashMap<&'a str, Binding>,
-    pub known: Known,
-    /// Single-precision subnormals are flushed.
-    pub flushes: bool,
-    /// Code before this has set the mode in which halves and 8-bit floats do not overflow to infinity.
-    pub clamps_overflow: bool,
-    /// The promises of its `noalias` parameters.
-    pub restrict_scopes: Vec<RestrictScopeId>,
-    /// The packets that had to be built in memory, with their addresses.
-    pub packets: Vec<(Packet, Operand)>,
-    /// The register `m0`, once assembly has written it.
-    pub m0: Option<Reg>,
-    pub(super) runtime: Runtime<'a>,
-}
-
-/// How some registers were computed, so that their users can be cheaper. Each stays true wherever
-/// its register is used, because the input is in SSA form.
-#[derive(Default)]
-pub struct Known {
-    pub(super) bytes: HashMap<Reg, [Byte; 4]>,
-    /// A word that holds the sign of another.
-    pub(super) signs: HashMap<Operand, Operand>,
-    /// A pointer that lies a constant distance from another.
-    pub(super) displacements: HashMap<Operands, (Operands, i32)>,
-    /// Words that are addresses within a variable, and so not null.
-    pub(super) in_variable: hashbrown::HashSet<Operand>,
-}
 
 impl<'a, 'l> Lowering<'a, 'l> {
     pub fn function(

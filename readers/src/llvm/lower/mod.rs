@@ -2,6 +2,7 @@
 
 mod access;
 mod aliases;
+mod assembly;
 mod atomic;
 mod bits;
 mod call;
@@ -11,7 +12,9 @@ mod debug;
 mod float;
 mod function;
 mod integer;
+mod intrinsics;
 mod launch;
+mod marks;
 mod operation;
 mod pointer;
 mod runtime;
@@ -21,31 +24,32 @@ mod vector;
 
 use hashbrown::HashMap;
 use indexmap::IndexSet;
+use warpsift_ir::*;
 use warpsift_ir::{FunctionId, Language, Program, Sources, Target, VariableId};
 
-pub use access::{Place, Site};
-pub use function::Lowering;
-pub use value::{Binding, Value, ZERO};
+use access::{Place, Site};
+use value::{Binding, Packet, Value, ZERO};
 
 use super::chip::Generation;
 use super::counters::Counters;
 use super::syntax::{self, Expression, Module, Typed};
-use crate::Input;
 use crate::cursor::Parsed;
-use crate::{declarations, names};
+use crate::{Input, declarations, names};
+use bits::Byte;
+use runtime::Runtime;
 
 /// Above the size of any real module: a bound on the memory that a short input can take.
 const MAX_REGISTERS: u32 = 1 << 23;
 const MAX_ALIAS_CHAIN: usize = 16;
 
 /// What all the functions of a module share.
-pub struct Linker<'a> {
-    pub input: &'a Input,
-    pub module: &'a Module<'a>,
-    pub target: &'a Target,
-    pub generation: Generation,
-    pub program: Program,
-    pub counters: Counters,
+struct Linker<'a> {
+    input: &'a Input,
+    module: &'a Module<'a>,
+    target: &'a Target,
+    generation: Generation,
+    program: Program,
+    counters: Counters,
     /// Indices into the module's functions, in the order of their ids.
     functions: IndexSet<usize>,
     address_taken: Vec<FunctionId>,
@@ -55,6 +59,39 @@ pub struct Linker<'a> {
     registers_left: u32,
     frames: debug::Frames,
     scopes: aliases::Scopes,
+}
+
+/// One function, as it is lowered. Each family of instructions is a module of its methods.
+struct Lowering<'a, 'l> {
+    linker: &'l mut Linker<'a>,
+    builder: Builder,
+    source: &'a syntax::Function<'a>,
+    locals: HashMap<&'a str, Binding>,
+    known: Known,
+    /// Single-precision subnormals are flushed.
+    flushes: bool,
+    /// Code before this has set the mode in which halves and 8-bit floats do not overflow to infinity.
+    clamps_overflow: bool,
+    /// The promises of its `noalias` parameters.
+    restrict_scopes: Vec<RestrictScopeId>,
+    /// The packets that had to be built in memory, with their addresses.
+    packets: Vec<(Packet, Operand)>,
+    /// The register `m0`, once assembly has written it.
+    m0: Option<Reg>,
+    runtime: Runtime<'a>,
+}
+
+/// How some registers were computed, so that their users can be cheaper. Each stays true wherever
+/// its register is used, because the input is in SSA form.
+#[derive(Default)]
+struct Known {
+    bytes: HashMap<Reg, [Byte; 4]>,
+    /// A word that holds the sign of another.
+    signs: HashMap<Operand, Operand>,
+    /// A pointer that lies a constant distance from another.
+    displacements: HashMap<Operands, (Operands, i32)>,
+    /// Words that are addresses within a variable, and so not null.
+    in_variable: hashbrown::HashSet<Operand>,
 }
 
 pub fn lower<'a>(

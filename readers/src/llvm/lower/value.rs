@@ -5,7 +5,6 @@ use warpsift_ir::*;
 
 use super::Lowering;
 use crate::cursor::Parsed;
-use crate::llvm::intrinsics::Packet;
 use crate::llvm::syntax::{Expression, Typed, unquote};
 use crate::llvm::types::Ty;
 
@@ -18,6 +17,14 @@ pub struct Value {
     pub ty: Ty,
     /// Always as many as the type has.
     pub words: Operands,
+}
+
+/// A block of facts that the runtime would write for a launch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Packet {
+    /// As in code objects from version 5.
+    ImplicitArguments,
+    Dispatch,
 }
 
 /// What a local name stands for.

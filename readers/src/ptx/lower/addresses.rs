@@ -12,8 +12,8 @@ use super::scopes::Symbol;
 use super::values::{ZERO, operands_of};
 use super::{Lowered, Lowering};
 use crate::cursor::Parsed;
-use crate::ptx::syntax::{Form, Literal};
-use crate::ptx::types::unsigned;
+use crate::ptx::syntax::Form;
+use crate::ptx::types::{Literal, unsigned};
 
 pub const SHARED_SPACES: &[(&str, Space)] = &[
     ("shared", Space::Shared),

@@ -8,7 +8,7 @@ use warpsift_ir::{
 use super::values::{constant, joined};
 use super::{Lowered, Lowering};
 use crate::cursor::Parsed;
-use crate::ptx::syntax::Literal;
+use crate::ptx::types::Literal;
 use crate::ptx::types::*;
 
 pub const ROUNDINGS: &[(&str, Rounding)] = &[

@@ -4,12 +4,12 @@ use warpsift_ir::*;
 
 use super::addresses::SHARED_SPACES;
 use super::float::ROUNDINGS;
-use super::fragments::{FOUR_PRODUCTS, Fragment, Role, Shape, of_four_products};
 use super::operands::Arg;
 use super::values::{ONE, operands_of};
 use super::warp::WHOLE_WARP;
 use super::{Lowered, Lowering};
 use crate::cursor::Parsed;
+use crate::ptx::fragments::{FOUR_PRODUCTS, Fragment, Role, Shape, of_four_products};
 use crate::ptx::syntax::Term;
 use crate::ptx::types::TypeSet;
 

@@ -15,7 +15,6 @@ mod control;
 mod convert;
 mod copies;
 mod float;
-mod fragments;
 mod integer;
 mod matrix;
 mod memory;
@@ -35,7 +34,6 @@ mod video;
 mod warp;
 mod wmma;
 
-pub use fragments::Layouts;
 use hashbrown::HashSet;
 use qualifiers::Qualifiers;
 use scopes::Names;
@@ -47,8 +45,6 @@ use super::syntax::{Form, Header, Instruction, Statement, Term, span_of, walk};
 use crate::cursor::Parsed;
 
 type Lowered = Parsed<()>;
-
-const WARP_LANES: u32 = 32;
 
 struct Lowering<'a, 'm> {
     module: &'a mut Module<'m>,

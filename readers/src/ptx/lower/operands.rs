@@ -7,7 +7,8 @@ use super::scopes::{Register, Symbol};
 use super::values::{constant, operands_of};
 use super::{Lowered, Lowering};
 use crate::cursor::Parsed;
-use crate::ptx::syntax::{Form, Literal, Term};
+use crate::ptx::syntax::{Form, Term};
+use crate::ptx::types::Literal;
 use crate::ptx::types::*;
 
 pub type Arg<'a> = &'a Term<'a>;

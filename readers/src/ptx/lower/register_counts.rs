@@ -2,7 +2,8 @@
 
 use warpsift_ir::{Op, volume};
 
-use super::{Lowered, Lowering, WARP_LANES};
+use super::{Lowered, Lowering};
+use crate::ptx::WARP_WIDTH;
 
 /// A multiprocessor's warps are dealt out to four register files.
 const REGISTER_FILES: u64 = 4;
@@ -31,9 +32,9 @@ impl Lowering<'_, '_> {
         let by_residency = || {
             let threads =
                 header.required_block.map(volume).or(header.max_threads.map(u64::from))?;
-            let warps = threads.div_ceil(WARP_LANES.into()).checked_mul(header.min_ctas?.into())?;
-            (warps <= most_threads / u64::from(WARP_LANES)).then_some(())?;
-            let lanes = warps.div_ceil(REGISTER_FILES) * u64::from(WARP_LANES);
+            let warps = threads.div_ceil(WARP_WIDTH.into()).checked_mul(header.min_ctas?.into())?;
+            (warps <= most_threads / u64::from(WARP_WIDTH)).then_some(())?;
+            let lanes = warps.div_ceil(REGISTER_FILES) * u64::from(WARP_WIDTH);
             Some(REGISTERS_PER_FILE.checked_div(lanes)? as u32 / STEP * STEP)
         };
         let stated = header.max_registers.map(|most| most.min(MOST).next_multiple_of(STEP));

@@ -4,8 +4,9 @@ use smallvec::smallvec;
 use warpsift_ir::IntegerOp::*;
 use warpsift_ir::{Comparison, Operand, Operands, Special, Type};
 
-use super::{Lowering, WARP_LANES};
+use super::Lowering;
 use crate::cursor::Parsed;
+use crate::ptx::WARP_WIDTH;
 
 /// The common ones, to suggest for a misspelling.
 pub const NAMES: [&str; 14] = [
@@ -79,7 +80,7 @@ impl Lowering<'_, '_> {
             }
             "%nwarpid" => {
                 let threads = self.module.target.limits.threads_per_multiprocessor;
-                return Some((threads / WARP_LANES).into());
+                return Some((threads / WARP_WIDTH).into());
             }
             _ => return None,
         }))

@@ -6,13 +6,13 @@ use warpsift_ir::IntegerOp::*;
 use warpsift_ir::{Access, Address, Comparison, Op, Operand, Operands, Type};
 
 use super::addresses::WRITABLE_SPACES;
-use super::fragments::{Fragment, Role, Shape};
 use super::matrix::{ACCUMULATORS, FACTORS, MAJORS, fragments_of};
 use super::operands::Arg;
 use super::values::{ZERO, operands_of};
 use super::warp::WHOLE_WARP;
 use super::{Lowered, Lowering};
 use crate::cursor::Parsed;
+use crate::ptx::fragments::{Fragment, Role, Shape};
 use crate::ptx::types::unsigned;
 
 const ALIGNMENT: u32 = 16;

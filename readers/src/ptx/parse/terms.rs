@@ -3,7 +3,8 @@
 use super::Parser;
 use crate::cursor::Parsed;
 use crate::ptx::lexer::Kind;
-use crate::ptx::syntax::{Form, Literal, Term};
+use crate::ptx::syntax::{Form, Term};
+use crate::ptx::types::Literal;
 
 /// Binary operators, loosest first.
 const OPERATORS: [&[&str]; 10] = [

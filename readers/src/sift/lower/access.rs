@@ -9,7 +9,7 @@ use warpsift_ir::{
 
 use super::Lowering;
 use super::arguments::Arguments;
-use super::memory::{Element, Place};
+use super::place::{Element, Place};
 use super::value::{Scalar, Value};
 use crate::cursor::Parsed;
 use crate::sift::ast::Span;

@@ -8,7 +8,7 @@ use warpsift_ir::{
 use super::Lowering;
 use super::access::ATOMICS;
 use super::arguments::{Arguments, BuiltIn};
-use super::memory::{Base, Element, Place};
+use super::place::{Base, Element, Place};
 use super::value::{Scalar, Value};
 use crate::cursor::Parsed;
 use crate::sift::ast::{Binary, Expr, ExprKind};

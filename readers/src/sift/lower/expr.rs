@@ -6,7 +6,8 @@ use warpsift_ir::{BlockId, InputError, IntegerOp, Op, Operand, Special, Terminat
 
 use super::Lowering;
 use super::access::{ORDERS, SCOPES};
-use super::value::{Scalar, Value, type_named};
+use super::types::type_named;
+use super::value::{Scalar, Value};
 use crate::cursor::Parsed;
 use crate::sift::ast::{Binary, Expr, ExprKind, Span, Unary};
 

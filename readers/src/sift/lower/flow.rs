@@ -3,7 +3,7 @@
 use warpsift_ir::{BlockId, Comparison, Message, Op, Operand, Terminator};
 
 use super::Lowering;
-use super::memory::Element;
+use super::place::Element;
 use super::value::{Scalar, Value};
 use crate::cursor::Parsed;
 use crate::sift::ast::{

@@ -3,7 +3,7 @@
 use warpsift_ir::{FileId, Frame, Op, RestrictScope, RestrictScopeId};
 
 use super::Lowering;
-use super::memory::{Base, Place};
+use super::place::{Base, Place};
 use super::value::Value;
 use crate::cursor::Parsed;
 use crate::sift::ast::{Call, Function, Parameter, Span};

@@ -1,107 +1,19 @@
-//! Variables, and places within them.
+//! Declares variables, and finds places within them.
 
 use smallvec::SmallVec;
 use warpsift_ir::address::{RANK_SHIFT, SHARED_OFFSET_MASK};
 use warpsift_ir::{
-    Address, Arith, Declared, IntegerOp, Operand, Operands, RestrictScopeId, Space, TensorMap,
-    Type, Variable, VariableId,
+    Address, Arith, Declared, IntegerOp, Operand, Operands, Space, Type, Variable, VariableId,
 };
 
 use super::Lowering;
-use super::value::{Scalar, Value, type_name};
+use super::place::{Base, Element, Place};
+use super::value::{Scalar, Value};
 use crate::cursor::Parsed;
 use crate::sift::ast::{Declaration, Expr, ExprKind, Shape, Span};
 
 const MAX_VARIABLE_BYTES: usize = 64 << 20;
 const MAX_DIMS: usize = 8;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Element {
-    Number(Type),
-    MbarrierOp,
-    TensorMap,
-}
-
-#[derive(Clone)]
-pub enum Base {
-    Variable(VariableId),
-    Words(Operands),
-}
-
-/// One element or an array of them. A pointer is an array of one, whose index may run on.
-#[derive(Clone)]
-pub struct Place {
-    pub base: Base,
-    pub space: Space,
-    pub offset: i32,
-    pub element: Element,
-    pub dims: SmallVec<[u32; 4]>,
-    pub volatile: bool,
-    /// The `scoped` parameter that it is based on.
-    pub alias_scope: Option<RestrictScopeId>,
-}
-
-impl Element {
-    pub fn bytes(self) -> usize {
-        match self {
-            Element::Number(ty) => ty.bytes(),
-            Element::MbarrierOp => 8,
-            Element::TensorMap => TensorMap::BYTES,
-        }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Element::Number(ty) => type_name(ty),
-            Element::MbarrierOp => "mbarrier",
-            Element::TensorMap => "tensormap",
-        }
-    }
-}
-
-impl Place {
-    pub fn of_variable(id: VariableId, space: Space, element: Element) -> Self {
-        let (base, dims) = (Base::Variable(id), SmallVec::new());
-        Place { base, space, offset: 0, element, dims, volatile: false, alias_scope: None }
-    }
-
-    pub fn is_known(&self) -> bool {
-        matches!(self.base, Base::Variable(_))
-    }
-
-    pub fn is_number(&self) -> bool {
-        self.dims.is_empty() && matches!(self.element, Element::Number(_))
-    }
-
-    pub fn is_shared(&self) -> bool {
-        matches!(self.space, Space::Shared | Space::Cluster)
-    }
-
-    pub fn count(&self) -> usize {
-        self.dims.iter().fold(1, |count: usize, &dim| count.saturating_mul(dim as usize))
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.count().saturating_mul(self.element.bytes())
-    }
-
-    /// Element `index` of the whole, counted row by row.
-    pub fn flat(&self, index: usize) -> Place {
-        let offset = self.offset.wrapping_add((index * self.element.bytes()) as i32);
-        Place { offset, dims: SmallVec::new(), ..self.clone() }
-    }
-
-    pub fn description(&self) -> String {
-        let dims: String = self.dims.iter().map(|dim| format!("[{dim}]")).collect();
-        let space = match self.space {
-            Space::Global => "global memory",
-            Space::Shared => "shared memory",
-            Space::Cluster => "a cluster's shared memory",
-            _ => "local memory",
-        };
-        format!("`{}{dims}` in {space}", self.element.name())
-    }
-}
 
 impl<'a> Lowering<'a> {
     pub(super) fn declare(&mut self, declaration: &'a Declaration<'a>) -> Parsed<()> {
@@ -145,7 +57,7 @@ impl<'a> Lowering<'a> {
             _ if place.bytes() > MAX_VARIABLE_BYTES => "a variable is 64 MiB at most",
             (Space::Global, _) if self.dims.is_some() => "declare global memory outside kernels",
             (Space::Local, _) if self.dims.is_none() => "declare local memory inside a kernel",
-            (Space::Global | Space::Local, Element::MbarrierOp) => {
+            (Space::Global | Space::Local, Element::Mbarrier) => {
                 "an mbarrier lives in shared memory"
             }
             (Space::Shared | Space::Local, _) if declaration.initial.is_some() => {
@@ -169,7 +81,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn element(&self, name: &str, span: &Span) -> Parsed<Element> {
         match (self.names.get(name).map(|binding| &binding.value), name) {
             (Some(Value::Word(word)), _) => self.number_type(word, span).map(Element::Number),
-            (_, "mbarrier") => Ok(Element::MbarrierOp),
+            (_, "mbarrier") => Ok(Element::Mbarrier),
             (_, "tensormap") => Ok(Element::TensorMap),
             _ => self.number_type(name, span).map(Element::Number),
         }
@@ -369,7 +281,7 @@ impl<'a> Lowering<'a> {
 pub fn new_variable(name: &str, space: Space, element: Element, bytes: usize) -> Variable {
     let ty = match element {
         Element::Number(ty) => ty,
-        Element::MbarrierOp => Type::U64,
+        Element::Mbarrier => Type::U64,
         Element::TensorMap => Type::U32,
     };
     let align = match bytes {

@@ -6,6 +6,7 @@
 mod access;
 mod arguments;
 mod asynchronous;
+mod calls;
 mod expr;
 mod flow;
 mod inline;
@@ -13,8 +14,10 @@ mod launch;
 mod memory;
 mod names;
 mod operators;
+mod place;
 mod sync;
 mod tensor_memory;
+mod types;
 mod value;
 mod warp;
 
@@ -30,8 +33,8 @@ use warpsift_models::targets;
 
 use self::flow::Frame;
 use self::launch::{Dims, Pending};
-use self::memory::Element;
 use self::names::Names;
+use self::place::Element;
 use self::value::Value;
 use super::ast::{Expr, Name, Row, Scenario, Span, StatementKind};
 use super::parse::integer;

@@ -6,7 +6,8 @@ use warpsift_ir::{Arith, Comparison, FloatMode, FloatOp, IntegerOp, Operand, Typ
 
 use super::Lowering;
 use super::expr::truth_value;
-use super::value::{Scalar, Value, fits};
+use super::types::fits;
+use super::value::{Scalar, Value};
 use crate::cursor::Parsed;
 use crate::sift::ast::{Binary, Expr, Span, Unary};
 

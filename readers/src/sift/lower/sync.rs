@@ -9,7 +9,7 @@ use warpsift_ir::{
 use super::Lowering;
 use super::access::SCOPES;
 use super::arguments::{Arguments, BuiltIn};
-use super::memory::{Element, Place};
+use super::place::{Element, Place};
 use super::value::{Scalar, Value};
 use crate::cursor::Parsed;
 use crate::sift::ast::Expr;
@@ -263,7 +263,7 @@ impl<'a> Lowering<'a> {
         let place: Place = self.place(expr)?;
         let is_reachable =
             if may_be_remote { place.is_shared() } else { place.space == Space::Shared };
-        if place.element != Element::MbarrierOp || place.count() != 1 || !is_reachable {
+        if place.element != Element::Mbarrier || place.count() != 1 || !is_reachable {
             let wanted = if may_be_remote { "an mbarrier" } else { "an mbarrier of this CTA" };
             return Err(self.mismatch(&expr.span, wanted, &Value::Place(place)));
         }

@@ -8,7 +8,7 @@ use warpsift_ir::{
 
 use super::Lowering;
 use super::arguments::{Arguments, BuiltIn};
-use super::memory::Place;
+use super::place::Place;
 use super::value::{Scalar, Value};
 use crate::cursor::Parsed;
 

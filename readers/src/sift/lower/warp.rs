@@ -8,7 +8,8 @@ use warpsift_ir::{
 
 use super::Lowering;
 use super::arguments::{Arguments, BuiltIn};
-use super::memory::Place;
+use super::place::Place;
+use super::types::type_name;
 use super::value::{Scalar, Value};
 use crate::cursor::Parsed;
 use crate::sift::ast::{Binary, ExprKind};
@@ -226,7 +227,7 @@ impl<'a> Lowering<'a> {
             _ => None,
         };
         let d: Regs = d.ok_or_else(|| {
-            let wanted = format!("{}[{}]", super::value::type_name(sum), n / 2);
+            let wanted = format!("{}[{}]", type_name(sum), n / 2);
             self.error(
                 &accumulator.span,
                 format!("expected a variable declared `let acc: {wanted}`"),

@@ -1,13 +1,14 @@
 //! Where a scenario's statements begin and end.
 
-use super::ast::{self, StatementKind as S};
+use super::{Form, Statement, Statements};
 use crate::Input;
-use crate::statements::{Form, Statement, Statements};
+use crate::sift::ast::{self, StatementKind as S};
+use crate::sift::parse;
 
 /// None, if it cannot be read.
-pub fn statements(input: &Input) -> Statements {
+pub fn cut(input: &Input) -> Statements {
     let mut statements = Statements::default();
-    if let Ok(scenario) = super::parse::scenario(input) {
+    if let Ok(scenario) = parse::scenario(input) {
         add(&mut statements, &input.text, None, &scenario.body);
     }
     statements

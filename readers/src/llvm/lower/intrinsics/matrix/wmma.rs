@@ -4,8 +4,8 @@ use warpsift_ir::{Operand, Type};
 
 use super::{Factor, Product, element, go_together, multiply, square};
 use crate::llvm::chip::Generation;
-use crate::llvm::intrinsics::narrow_floats::narrow_float;
-use crate::llvm::intrinsics::{Intrinsic, Lowered};
+use crate::llvm::lower::intrinsics::narrow_floats::narrow_float;
+use crate::llvm::lower::intrinsics::{Intrinsic, Lowered};
 use crate::llvm::lower::{Lowering, Value, ZERO};
 
 /// The arguments are A, B and C, each of which may come after a modifier, and then options.

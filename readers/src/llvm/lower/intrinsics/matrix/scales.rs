@@ -5,8 +5,8 @@ use warpsift_ir::{Arith, FloatMode, FloatOp, IntegerOp, Operand, Type};
 use super::{Factor, mfma, square};
 use crate::cursor::Parsed;
 use crate::e8m0;
-use crate::llvm::intrinsics::narrow_floats::packed_bits;
-use crate::llvm::intrinsics::{Intrinsic, Lowered};
+use crate::llvm::lower::intrinsics::narrow_floats::packed_bits;
+use crate::llvm::lower::intrinsics::{Intrinsic, Lowered};
 use crate::llvm::lower::{Lowering, Value, ZERO};
 use crate::llvm::types::Ty;
 

@@ -7,8 +7,8 @@ use warpsift_ir::{IntegerOp, Operand, Operands, Type};
 
 use super::{Factor, Product, element, go_together, multiply, square};
 use crate::llvm::chip::Generation;
-use crate::llvm::intrinsics::{Intrinsic, Lowered};
 use crate::llvm::lower::Lowering;
+use crate::llvm::lower::intrinsics::{Intrinsic, Lowered};
 
 /// The longest run of a sparse product's dense factor.
 const RUN_BITS: usize = 128;

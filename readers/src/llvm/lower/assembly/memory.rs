@@ -6,7 +6,7 @@ use super::Assembly;
 use super::statement::Statement;
 use crate::cursor::Parsed;
 use crate::llvm::chip::Generation;
-use crate::llvm::counters::{Counter, Event};
+use crate::llvm::counting::{Counter, Event};
 use crate::llvm::lower::{Place, Site, Value, ZERO};
 use crate::llvm::syntax::Manner;
 use crate::llvm::types::{Ty, space};
@@ -219,7 +219,7 @@ impl Assembly<'_, '_, '_> {
                 return Ok(false);
             };
             if index == 1 {
-                self.this.record(Event::Uncounted);
+                self.this.record(Event::SecondHalf);
             }
             if is_read {
                 words.extend(self.load("ds", place, (bytes, false), None)?);
@@ -266,10 +266,6 @@ impl Assembly<'_, '_, '_> {
         };
         let site = Site { place, manner: Manner { order: Order::Relaxed, scope, ..Manner::PLAIN } };
         let [value, expected] = [0, ty.words()].map(|at| Value::new(&ty, data[at..].into()));
-        // From gfx10 an atomic with no result counts among the stores.
-        if !returns && family != "ds" && !self.this.linker.generation.is_gfx9() {
-            self.this.record(Event::Uncounted);
-        }
         let old = self.this.guarded(self.is_active, |this| match name {
             "cmpswap" => this.compare_exchange(&expected, &value, &site),
             _ => this.update(name, &value, &site),

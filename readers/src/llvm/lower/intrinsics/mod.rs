@@ -18,13 +18,13 @@ use std::ops::Range;
 
 use warpsift_ir::{InputError, Operand, Operands};
 
-pub use ids::Packet;
 pub use sync::Wait;
 
-use super::lower::{Binding, Lowering, Value};
-use super::syntax::{Attribute, Call, Expression, Typed};
-use super::types::Ty;
+use super::value::Packet;
+use super::{Binding, Lowering, Value};
 use crate::cursor::Parsed;
+use crate::llvm::syntax::{Attribute, Call, Expression, Typed};
+use crate::llvm::types::Ty;
 
 /// These only guide an optimiser, a scheduler, a cache or a debugger.
 const HINTS: [&str; 22] = [

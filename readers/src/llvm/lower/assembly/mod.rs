@@ -9,12 +9,12 @@ use hashbrown::HashMap;
 use warpsift_ir::{Half, InputError, Op, Operand, Remark};
 
 use self::statement::Statement;
-use super::counters::Event;
 use super::intrinsics::Wait;
-use super::lower::{Lowering, Value};
-use super::syntax::Call;
-use super::types::Ty;
+use super::{Lowering, Value};
 use crate::cursor::Parsed;
+use crate::llvm::counting::Event;
+use crate::llvm::syntax::Call;
+use crate::llvm::types::Ty;
 
 const HINTS: [&str; 10] = [
     "s_nop",

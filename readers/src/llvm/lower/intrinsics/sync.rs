@@ -5,7 +5,7 @@ use warpsift_ir::{Half, Op, Operands, Participants, Queue, Terminator};
 use super::{Intrinsic, Lowered, nothing};
 use crate::cursor::Parsed;
 use crate::llvm::chip::Generation;
-use crate::llvm::counters::{Counter, Event};
+use crate::llvm::counting::{Counter, Event};
 use crate::llvm::lower::{Lowering, ZERO};
 
 /// How many operations a wait leaves outstanding on each counter; `None` where it does not wait.

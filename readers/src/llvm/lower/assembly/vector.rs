@@ -8,7 +8,7 @@ use self::operations::{Signature, type_named};
 use super::Assembly;
 use super::statement::Statement;
 use crate::cursor::Parsed;
-use crate::llvm::counters::Event;
+use crate::llvm::counting::Event;
 use crate::llvm::lower::{Value, ZERO};
 use crate::llvm::types::Ty;
 

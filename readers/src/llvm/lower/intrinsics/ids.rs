@@ -5,17 +5,10 @@ use warpsift_ir::{Access, Address, Comparison, IntegerOp, Op, Operand, Operands,
 
 use super::{Intrinsic, Lowered, one};
 use crate::cursor::Parsed;
+use crate::llvm::lower::value::Packet;
 use crate::llvm::lower::{Binding, Lowering, Value, ZERO};
 use crate::llvm::syntax::{Expression, Typed};
 use crate::llvm::types::{Ty, space};
-
-/// A block of facts that the runtime would write for a launch.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Packet {
-    /// As in code objects from version 5.
-    ImplicitArguments,
-    Dispatch,
-}
 
 const PACKET_WORDS: usize = 32;
 /// HIP launches in three dimensions, whatever their sizes.

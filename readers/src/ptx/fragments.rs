@@ -7,7 +7,7 @@
 use hashbrown::HashMap;
 use warpsift_ir::{Layout, Type};
 
-use super::WARP_LANES;
+use super::WARP_WIDTH;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
@@ -53,7 +53,7 @@ impl Fragment {
             Role::Right => (n, k),
             Role::Accumulator => (m, n),
         };
-        Fragment { role, ty, lines, length, per_lane: lines * length / WARP_LANES as usize }
+        Fragment { role, ty, lines, length, per_lane: lines * length / WARP_WIDTH as usize }
     }
 
     /// The type of the registers that hold it, and how many they are.
@@ -94,7 +94,7 @@ impl Fragment {
 }
 
 fn table(per_lane: usize, element: impl Fn(usize, usize) -> usize) -> Layout {
-    let all = 0..WARP_LANES as usize * per_lane;
+    let all = 0..WARP_WIDTH as usize * per_lane;
     let indices = all.map(|at| element(at / per_lane, at % per_lane) as u16).collect();
     Layout { per_lane, indices }
 }
