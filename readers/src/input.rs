@@ -113,7 +113,7 @@ impl Input {
     }
 
     /// A source that this input's line information names: as written, or else beside the input.
-    pub fn source_file(&self, named: &str) -> SourceFile {
+    pub(crate) fn source_file(&self, named: &str) -> SourceFile {
         let folder = Path::new(&self.path).parent().unwrap_or(Path::new(""));
         // Code that was compiled on Windows may be checked anywhere.
         let portable = named.replace('\\', "/");

@@ -51,7 +51,7 @@ impl Model {
         self.flags.iter().filter(|flag| flag.name.to_lowercase().contains("race"))
     }
 
-    pub fn defines_races(&self) -> bool {
+    pub(crate) fn defines_races(&self) -> bool {
         self.race_flags().next().is_some()
     }
 }

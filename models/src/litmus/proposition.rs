@@ -34,7 +34,7 @@ pub struct Condition {
 
 impl Proposition {
     /// `None` while it rests on a value that is not known.
-    pub fn truth(&self, value: &impl Fn(Observable) -> Option<i32>) -> Option<bool> {
+    pub(crate) fn truth(&self, value: &impl Fn(Observable) -> Option<i32>) -> Option<bool> {
         let settled_by = |parts: &[Proposition], decisive: bool| {
             let mut result = Some(!decisive);
             for part in parts {

@@ -15,7 +15,7 @@ use super::{Condition, Execution, Observable, Progress, Proposition, Tag, Test};
 use crate::cat::{COHERENCE, Model};
 
 pub use super::paths::MAX_ROUNDS;
-pub const MAX_OUTCOMES: usize = 4096;
+const MAX_OUTCOMES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Question {

@@ -12,7 +12,7 @@ use super::Number;
 use super::number::round;
 
 /// In all the buffers of a job.
-pub const MAX_BUFFER_BYTES: u64 = 16 << 30;
+const MAX_BUFFER_BYTES: u64 = 16 << 30;
 /// Threads take whole ones, since two that first touch the same page would both clear it.
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 const HASH_STEP: u32 = 2_654_435_761;
@@ -27,9 +27,9 @@ pub enum Fill {
 }
 
 impl Fill {
-    pub const ZERO: Fill = Fill::Constant(Number::Integer(0));
+    pub(crate) const ZERO: Fill = Fill::Constant(Number::Integer(0));
 
-    pub fn named(name: &str) -> Result<Fill, InputError> {
+    pub(crate) fn named(name: &str) -> Result<Fill, InputError> {
         match name {
             "iota" => Ok(Fill::Iota),
             "hash" => Ok(Fill::Hash),

@@ -29,10 +29,11 @@ use warpsift_ir::{InputError, Job, Program, Target};
 
 pub use arguments::{Argument, Call, WORKSPACE, add_launch};
 pub use code::{Code, find_kernel, has_kernel, load_target};
-pub use fill::{Fill, MAX_BUFFER_BYTES};
+pub use fill::Fill;
 pub use first_look::{FirstLook, Kernels};
 pub use guesses::{Guess, Guesser};
-pub use number::{Number, type_name, type_named};
+use number::type_name;
+pub use number::{Number, type_named};
 pub use outline::Admit;
 pub use save::{Files, buffer_files, save};
 use value::{Table, Value};

@@ -89,7 +89,7 @@ fn cannot_read(path: &Path, error: &io::Error) -> InputError {
 }
 
 /// The type that a file stores these elements as: itself, or raw bits where NumPy has none.
-pub fn stored_type(element: Type) -> Type {
+pub(crate) fn stored_type(element: Type) -> Type {
     match element {
         Type::Bf16 => Type::U16,
         Type::Tf32 => Type::F32,

@@ -47,7 +47,7 @@ pub enum Number {
 
 impl Number {
     /// Decimal, hexadecimal after `0x`, or a float. A float too large for 64 bits is refused.
-    pub fn parse(text: &str) -> Option<Number> {
+    pub(crate) fn parse(text: &str) -> Option<Number> {
         let integer = match text.strip_prefix("0x") {
             Some(digits) => i128::from_str_radix(digits, 16),
             None => text.parse(),
@@ -57,7 +57,7 @@ impl Number {
         integer.ok().map(Number::Integer).or_else(|| float().map(Number::Float))
     }
 
-    pub fn as_f64(self) -> f64 {
+    pub(crate) fn as_f64(self) -> f64 {
         match self {
             Number::Integer(integer) => integer as f64,
             Number::Float(float) => float,
@@ -82,7 +82,7 @@ impl Number {
     }
 
     /// As `encode`, for a parameter: compilers do not record whether an integer one is signed.
-    pub fn encode_parameter(self, ty: Type) -> Result<Vec<u8>, InputError> {
+    pub(crate) fn encode_parameter(self, ty: Type) -> Result<Vec<u8>, InputError> {
         let integers = TYPE_NAMES.iter().map(|&(_, ty)| ty).filter(|ty| !ty.is_float());
         let mut same_width = integers.filter(|other| !ty.is_float() && other.bits() == ty.bits());
         self.encode(ty)

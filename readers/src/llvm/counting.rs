@@ -1,7 +1,6 @@
 //! The hardware's wait counters, and what each instruction adds to them (X13).
 
 use hashbrown::{HashMap, HashSet};
-use warpsift_ir::IntegerOp::*;
 use warpsift_ir::*;
 
 use super::chip::Generation;

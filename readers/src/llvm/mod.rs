@@ -17,7 +17,8 @@ use warpsift_ir::{InputError, Program, Target};
 
 use crate::Input;
 
-pub use chip::{target_name, wave_width};
+pub use chip::target_name;
+pub(crate) use chip::wave_width;
 
 /// Reads every kernel of a module.
 pub fn read(input: &Input, target: &Target) -> Result<Program, InputError> {

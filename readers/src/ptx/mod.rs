@@ -59,7 +59,7 @@ pub fn read_kernels(
 }
 
 /// As [`read_kernels`], for each module of a listing that has a wanted kernel. There is at least one.
-pub fn read_modules(
+pub(crate) fn read_modules(
     input: &Input,
     target: &Target,
     wanted: &dyn Fn(&str) -> bool,

@@ -49,7 +49,7 @@ pub enum Fact {
 }
 
 impl Fact {
-    pub const ALL: [(&str, Fact); 3] =
+    pub(crate) const ALL: [(&str, Fact); 3] =
         [("cause", Fact::Cause), ("effect", Fact::Effect), ("reads", Fact::Reads)];
 }
 

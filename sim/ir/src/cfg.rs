@@ -120,7 +120,7 @@ impl Cfg {
         self.position.len()
     }
 
-    pub fn is_reachable(&self, node: usize) -> bool {
+    pub(crate) fn is_reachable(&self, node: usize) -> bool {
         self.position[node] != NONE
     }
 

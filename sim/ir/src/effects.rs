@@ -51,7 +51,7 @@ impl Effects {
         is_convergent: false,
     };
 
-    pub fn reads_memory(&self) -> bool {
+    fn reads_memory(&self) -> bool {
         self.reads != Spaces::NONE
     }
 

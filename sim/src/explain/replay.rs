@@ -3,8 +3,9 @@
 use warpsift_ir::InputError;
 
 use super::alone::run_alone;
+use super::groups::{Group, groups};
 use super::witness::{Search, TOO_LARGE_TO_REPEAT};
-use super::{Group, describe, groups, timeline, token_ids};
+use super::{describe, timeline, token_ids};
 use crate::explore::{Exploration, Extras, Incident, Runner, Schedule, Strategy, Token, explore};
 use crate::timeline::Replay;
 use crate::{Finding, Report};

@@ -9,6 +9,7 @@ mod exhaustive;
 mod expect;
 mod first_schedules;
 mod grade;
+mod precise_passes;
 mod route;
 mod routing;
 mod runner;

@@ -88,11 +88,17 @@ impl Cluster<'_> {
         doubt_unless(is_in_turn && (barrier.half == Half::Both || number == 0), Doubt::Barrier)?;
         self.require_free(number, lanes)?;
         self.meet_as_a_cta(self.setup.summary.barrier_spaces[self.pc as usize]);
+        self.vote_at_once(barrier, lanes);
+        Ok(())
+    }
+
+    /// These lanes are all that take part.
+    #[inline]
+    fn vote_at_once(&mut self, barrier: &Barrier, lanes: &Lanes) {
         if let Some(vote) = barrier.vote {
             let result = self.tally(vote, lanes).result(vote.op);
             self.fill(vote.result, lanes, result);
         }
-        Ok(())
     }
 
     /// For a phase of all the live lanes, which is not counted.
@@ -227,10 +233,7 @@ impl Cluster<'_> {
         gathering.arrive(party, spaces);
         gathering.complete(topology, Scope::Cta, |_| 0);
         gathering.depart(party, spaces, Scope::Cta);
-        if let Some(vote) = barrier.vote {
-            let result = self.tally(vote, lanes).result(vote.op);
-            self.fill(vote.result, lanes, result);
-        }
+        self.vote_at_once(barrier, lanes);
         Ok(())
     }
 

@@ -16,6 +16,7 @@ mod clocks;
 mod cluster;
 mod collectives;
 mod copies;
+mod doubts;
 mod epochs;
 mod event;
 mod flags;
@@ -126,9 +127,9 @@ struct Cluster<'a> {
     spare_places: Option<Box<Places>>,
     staged: Vec<u8>,
     operands_of_atomics: Staged,
-    /// Those of its lanes that cannot go on with the others, if `has_leavers`.
-    leavers: Lanes,
-    has_leavers: bool,
+    /// Those of its lanes that cannot go on with the others, if `has_split`.
+    split_off: Lanes,
+    has_split: bool,
     /// Counts what could let a waiting lane go on.
     changes: u64,
     /// CTAs in a row that could do nothing.
@@ -142,7 +143,7 @@ struct Cluster<'a> {
     /// Some warp may have a load of tensor memory that it has neither used nor waited for.
     has_open_loads: bool,
     /// By plane: the lanes in which an invariant predicate holds, once a step has asked.
-    truths: Vec<Option<Box<Lanes>>>,
+    invariant_predicates: Vec<Option<Box<Lanes>>>,
     traces: Traces<'a>,
     /// While the current CTA is being recorded.
     recorder: Option<Box<Recorder<'a>>>,
@@ -158,7 +159,7 @@ struct Cluster<'a> {
     /// Of all the clusters that it has run.
     outcome: Outcome,
     /// CTAs that the monitor has not been told of, and their warp instructions.
-    untold: (u64, u64),
+    unreported: (u64, u64),
 }
 
 /// Why a cluster has stopped running.

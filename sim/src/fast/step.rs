@@ -101,8 +101,8 @@ impl<S: Simd> Checker for Running<'_, '_, '_, S> {
         }
         cluster.outcome.operations += self.group.warps * (OPERATION_COST + 1);
         cluster.execute(pc, op, some.unwrap_or(&self.lanes), self.memory).map_err(Break::Stop)?;
-        if std::mem::take(&mut cluster.has_leavers) {
-            self.lanes = self.lanes - std::mem::take(&mut cluster.leavers);
+        if std::mem::take(&mut cluster.has_split) {
+            self.lanes = self.lanes - std::mem::take(&mut cluster.split_off);
             cluster.recorder = None;
             if self.lanes.is_empty() {
                 return Ok(NOWHERE);
@@ -239,12 +239,12 @@ impl Cluster<'_> {
 
     /// These lanes do not go on to the next step with the others.
     pub fn leave(&mut self, lanes: &Lanes) {
-        (self.leavers, self.has_leavers) = (self.leavers | *lanes, true);
+        (self.split_off, self.has_split) = (self.split_off | *lanes, true);
     }
 
     #[inline(always)]
     pub fn passing(&mut self, guard: Guard, lanes: &Lanes) -> Lanes {
-        if let Some(truth) = &self.truths[guard.predicate.0 as usize] {
+        if let Some(truth) = &self.invariant_predicates[guard.predicate.0 as usize] {
             return if guard.negated { *lanes - **truth } else { *lanes & **truth };
         }
         let cta = &*self.cta;
@@ -252,7 +252,7 @@ impl Cluster<'_> {
         if self.setup.summary.is_invariant(guard.predicate) && !cta.marks.any(guard.predicate) {
             let mut truth = Box::new(self.setup.threads);
             cta.registers.narrow(Guard { negated: false, ..guard }, &mut truth.0);
-            self.truths[guard.predicate.0 as usize] = Some(truth);
+            self.invariant_predicates[guard.predicate.0 as usize] = Some(truth);
         }
         let mut passing = *lanes;
         cta.registers.narrow(guard, &mut passing.0);

@@ -21,7 +21,12 @@ fn is_zero(bytes: &[u8]) -> bool {
 
 impl SavedPage {
     /// `bytes` and `unwritten` run from the page's start, and may go on past its end.
-    pub fn new(buffer: usize, start: usize, bytes: &mut [u8], unwritten: Option<&[u64]>) -> Self {
+    pub(crate) fn new(
+        buffer: usize,
+        start: usize,
+        bytes: &mut [u8],
+        unwritten: Option<&[u64]>,
+    ) -> Self {
         // A fresh page that is read and then written faults twice, so it is written first.
         *std::hint::black_box(&mut bytes[0]) |= std::hint::black_box(0);
         let old = &bytes[..PAGE_BYTES.min(bytes.len())];

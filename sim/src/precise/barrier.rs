@@ -5,7 +5,7 @@ pub(super) mod completion;
 use smallvec::SmallVec;
 use warpsift_ir::{Barrier, Half, Instance, NoteClass, OnExit, Op, Participants, Scope};
 
-use super::memory::{Counted, Shared};
+use super::memory::{BarrierState, Shared};
 use super::position::At;
 use super::threads::{LaneGroup, State, Threads};
 use super::{Context, What, operands, restrict, restrictions};
@@ -35,13 +35,13 @@ impl Which {
         usize::from(self.number.is_none())
     }
 
-    fn of(self, shareds: &mut [Shared]) -> &mut Counted {
+    fn of(self, shareds: &mut [Shared]) -> &mut BarrierState {
         let shared = &mut shareds[self.slot];
         let Some(number) = self.number.map(|number| number as usize) else {
             return &mut shared.cluster_barrier;
         };
         if shared.barriers.len() <= number {
-            shared.barriers.resize_with(number + 1, Counted::default);
+            shared.barriers.resize_with(number + 1, BarrierState::default);
         }
         &mut shared.barriers[number]
     }
@@ -209,7 +209,7 @@ fn count_votes(cx: &mut Context, at: At, which: Which) {
         let LaneGroup { pc, lanes, .. } = cx.threads.warp(at).groups[index];
         let Some(vote) = barrier_at(&cx.threads, at, pc).vote else { continue };
         let warp = &cx.threads.ctas[at.slot].warps[at.warp];
-        let Counted { counts: sync::Barrier { tally, .. }, marks: [mark, _], .. } =
+        let BarrierState { counts: sync::Barrier { tally, .. }, marks: [mark, _], .. } =
             which.of(cx.memory.shareds);
         for lane in ones(lanes) {
             let is_yes = warp.word(vote.predicate, lane) != 0;

@@ -2,7 +2,7 @@
 
 use warpsift_ir::NoteClass;
 
-use super::memory::{Memory, Phased};
+use super::memory::{MbarrierState, Memory};
 use super::position::At;
 use super::region::Region;
 use super::{Context, restrictions};
@@ -17,7 +17,10 @@ use crate::sync::MBARRIER_BYTES as BYTES;
 #[derive(Clone, Copy)]
 pub(super) struct Handle(pub usize, pub usize);
 
-pub(super) fn phased<'m>(memory: &'m mut Memory, Handle(slot, index): Handle) -> &'m mut Phased {
+pub(super) fn state_of<'m>(
+    memory: &'m mut Memory,
+    Handle(slot, index): Handle,
+) -> &'m mut MbarrierState {
     &mut memory.shareds[slot].mbarriers[index]
 }
 
@@ -77,14 +80,14 @@ pub(super) fn reuse_barrier_bytes(
     line: usize,
     record: &Record,
 ) {
-    let is_hit = |barrier: &Phased| {
+    let is_hit = |barrier: &MbarrierState| {
         barrier.is_live
             && barrier.offset / LINE_BYTES == line
             && span(barrier.offset % LINE_BYTES, BYTES) & record.bytes != 0
     };
     while let Some(index) = cx.memory.shareds[slot].mbarriers.iter().position(is_hit) {
         let actor = record.actor(cx.threads.topology, record.lanes);
-        let init = phased(&mut cx.memory, Handle(slot, index)).order.init;
+        let init = state_of(&mut cx.memory, Handle(slot, index)).order.init;
         if end_barrier(cx, at, Handle(slot, index), actor, record.lanes)
             && init.0.time != record.time
         {
@@ -102,7 +105,7 @@ pub(super) fn end_barrier(
     actor: Actor,
     lanes: u64,
 ) -> bool {
-    phased(&mut cx.memory, handle).is_live = false;
+    state_of(&mut cx.memory, handle).is_live = false;
     let (order, cta) =
         (&cx.memory.shareds[handle.0].mbarriers[handle.1].order, &cx.threads.ctas[at.slot]);
     let open = order.open_use(&cta.warps[at.warp].order, lanes, cta.state.time);

@@ -2,9 +2,9 @@
 
 use warpsift_ir::{MbarrierAction, MbarrierOp, NoteClass, Op, Operand};
 
-use super::lifetime::{Handle, phased};
+use super::lifetime::{Handle, state_of};
 use super::marked::Value;
-use super::memory::{Memory, Phased};
+use super::memory::{MbarrierState, Memory};
 use super::position::At;
 use super::region::{Region, Target};
 use super::threads::{LaneGroup, State};
@@ -144,7 +144,7 @@ fn claim_bytes(
     let order = Phases::new(cx.threads.ctas[slot].warps[0].order.who, (epoch, pc));
     let (barriers, counts) = (&mut cx.memory.shareds[slot].mbarriers, Mbarrier::default());
     barriers.retain(|barrier| barrier.offset != offset);
-    barriers.push(Phased { offset, is_live: true, counts, order, seen: Vec::new() });
+    barriers.push(MbarrierState { offset, is_live: true, counts, order, seen: Vec::new() });
     Handle(slot, barriers.len() - 1)
 }
 
@@ -163,14 +163,14 @@ fn change_barrier(
         Init { count } => {
             let count = operands::control_word(cx, at, pc, lowest(epoch.lanes), count);
             let (counts, misuse) = Mbarrier::new(count);
-            phased(&mut cx.memory, handle).counts = counts;
+            state_of(&mut cx.memory, handle).counts = counts;
             return misuse
                 .into_iter()
                 .for_each(|text| restrictions::misuse(&mut cx.detector, actor, None, || text));
         }
         Invalidate => {
             if lifetime::end_barrier(cx, at, handle, actor, epoch.lanes)
-                && phased(&mut cx.memory, handle).order.has_unawaited_commit()
+                && state_of(&mut cx.memory, handle).order.has_unawaited_commit()
             {
                 cx.detector.incidents.note(NoteClass::CommitOrder, [Some(actor), None]);
             }
@@ -183,8 +183,8 @@ fn change_barrier(
     let mut batch = 0;
     for lane in ones(epoch.lanes) {
         let change = Change::of(&barrier.op, |word| operands::control_word(cx, at, pc, lane, word));
-        let before = phased(&mut cx.memory, handle).counts;
-        let (completes, misuse) = phased(&mut cx.memory, handle).counts.apply(change);
+        let before = state_of(&mut cx.memory, handle).counts;
+        let (completes, misuse) = state_of(&mut cx.memory, handle).counts.apply(change);
         misuse
             .into_iter()
             .for_each(|text| restrictions::misuse(&mut cx.detector, actor, None, || text.into()));
@@ -220,14 +220,14 @@ pub(super) fn complete_bytes(
     bytes: usize,
     ran: &Clock,
 ) {
-    let state = phased(&mut cx.memory, handle);
+    let state = state_of(&mut cx.memory, handle);
     let (completes, _) = state.counts.apply(Change::of_copy(bytes));
     state.order.land(epoch, pc, ran);
     settle_phase(cx, handle, completes);
 }
 
 pub(super) fn arrive_by_commit(cx: &mut Context, handle: Handle, commit: (Epoch, Pc), view: &View) {
-    let state = phased(&mut cx.memory, handle);
+    let state = state_of(&mut cx.memory, handle);
     let (completes, misuse) = state.counts.apply(Change::of_commit());
     state.order.commit(commit, view);
     if let Some(text) = misuse {
@@ -239,7 +239,7 @@ pub(super) fn arrive_by_commit(cx: &mut Context, handle: Handle, commit: (Epoch,
 
 fn settle_phase(cx: &mut Context, handle: Handle, completes: bool) {
     let shared = &mut cx.memory.shareds[handle.0];
-    let Phased { offset, counts, order, .. } = &mut shared.mbarriers[handle.1];
+    let MbarrierState { offset, counts, order, .. } = &mut shared.mbarriers[handle.1];
     if completes {
         order.complete();
         // Parked lanes watch bytes, so the phase is kept in the barrier's own.
@@ -250,7 +250,7 @@ fn settle_phase(cx: &mut Context, handle: Handle, completes: bool) {
 }
 
 fn judge_phases(cx: &mut Context, handle: Handle) {
-    let Phases { can_vary, lanes_can_differ, .. } = phased(&mut cx.memory, handle).order;
+    let Phases { can_vary, lanes_can_differ, .. } = state_of(&mut cx.memory, handle).order;
     cx.detector.depend_if(can_vary, Reason::MbarrierPhases);
     cx.detector
         .depend_if(lanes_can_differ && cx.steering.policy.is_exhaustive, Reason::LanesAtWait);
@@ -266,7 +266,7 @@ fn test(
     barrier: &MbarrierOp,
     parity: Operand,
 ) -> u64 {
-    let Phased { counts, offset, .. } = *phased(&mut cx.memory, handle);
+    let MbarrierState { counts, offset, .. } = *state_of(&mut cx.memory, handle);
     let failed = ones(epoch.lanes)
         .filter(|&lane| !counts.has_passed(operands::control_word(cx, at, pc, lane, parity)))
         .fold(0, |failed, lane| failed | 1 << lane);

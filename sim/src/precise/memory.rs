@@ -24,7 +24,7 @@ const SMALL_BUFFER: usize = 1 << 16;
 
 /// A CTA's or a cluster's barrier.
 #[derive(Default)]
-pub(super) struct Counted {
+pub(super) struct BarrierState {
     pub counts: sync::Barrier,
     pub order: Gathering,
     /// Of the predicates of the open phase's vote, and of the last one's.
@@ -32,7 +32,7 @@ pub(super) struct Counted {
 }
 
 /// An mbarrier.
-pub(super) struct Phased {
+pub(super) struct MbarrierState {
     pub offset: usize,
     pub is_live: bool,
     pub counts: Mbarrier,
@@ -48,10 +48,10 @@ pub(super) struct Shared {
     pub cta: u32,
     pub memory: MarkedBytes,
     pub shadow: Shadow,
-    pub barriers: Vec<Counted>,
+    pub barriers: Vec<BarrierState>,
     /// Used in the CTA of rank 0.
-    pub cluster_barrier: Counted,
-    pub mbarriers: Vec<Phased>,
+    pub cluster_barrier: BarrierState,
+    pub mbarriers: Vec<MbarrierState>,
     pub lifetime: Lifetime,
     pub tensor: TensorMemory,
 }
@@ -105,7 +105,7 @@ impl<'a, 'm> Memory<'a, 'm> {
         shared.mbarriers.clear();
         shared.tensor.reset();
         (shared.cta, shared.cluster_barrier, shared.lifetime) =
-            (cta, Counted::default(), Lifetime::default());
+            (cta, BarrierState::default(), Lifetime::default());
         // A few shared variables are set by the driver.
         for placed in &plan.code.shared {
             let variable = plan.launch.module.program.variable(placed.variable);

@@ -53,7 +53,7 @@ impl Threads<'_> {
 
     /// Also drops from the list the CTAs in view that have nothing to run.
     pub fn survey(&mut self, steering: &Steering) -> InView {
-        while let Some(at) = self.queues.stirred.pop() {
+        while let Some(at) = self.queues.changed_warps.pop() {
             self.update_offers(at);
         }
         let mut in_view = InView { count: 0, warps: 0, first: None, lowest: None };

@@ -138,7 +138,7 @@ impl Machine<'_, '_> {
 
     /// Runs some lanes, and then the rest of their warp for as long as there is nothing to choose.
     fn run_warp(&mut self, at: At, mut lanes: u64, mut is_picked: bool) {
-        self.cx.threads.queues.stirred.push(at);
+        self.cx.threads.queues.changed_warps.push(at);
         loop {
             let groups = &mut self.cx.threads.warp_mut(at).groups;
             let index = groups
@@ -180,7 +180,7 @@ impl Machine<'_, '_> {
         for &slot in &self.cx.threads.queues.listed {
             if self.cx.threads.ctas[slot].state.offers.yielded != 0 {
                 let warps = 0..self.cx.threads.ctas[slot].warps.len();
-                self.cx.threads.queues.stirred.extend(warps.map(|warp| At { slot, warp }));
+                self.cx.threads.queues.changed_warps.extend(warps.map(|warp| At { slot, warp }));
             }
             let groups =
                 self.cx.threads.ctas[slot].warps.iter_mut().flat_map(|warp| &mut warp.groups);

@@ -175,7 +175,7 @@ pub(super) fn park(cx: &mut Context, at: At, group: LaneGroup) {
     let index = warp.groups.len() - 1;
     cx.steering.trace(&cx.threads, at, index, What::Parks);
     cx.threads.queues.parked.push(at);
-    cx.threads.queues.stirred.push(at);
+    cx.threads.queues.changed_warps.push(at);
     cx.memory.has_changed = true;
 }
 
@@ -234,9 +234,9 @@ pub(super) fn wake_parked(cx: &mut Context) -> bool {
     let mut has_woken = false;
     parked.retain(|&at| {
         let is_stirred = |group: &&LaneGroup| matches!(&group.state, State::Parked(watches) if !watches.iter().all(|watch| holds(&cx.memory, watch)));
-        let stirred = cx.threads.warp(at).groups.iter().filter(is_stirred).fold(0, |lanes, group| lanes | group.lanes);
-        if stirred != 0 {
-            cx.threads.wake(at, 0, |group| group.lanes & stirred != 0);
+        let changed_warps = cx.threads.warp(at).groups.iter().filter(is_stirred).fold(0, |lanes, group| lanes | group.lanes);
+        if changed_warps != 0 {
+            cx.threads.wake(at, 0, |group| group.lanes & changed_warps != 0);
             has_woken = true;
         }
         cx.threads.warp(at).groups.iter().any(|group| matches!(group.state, State::Parked(_)))

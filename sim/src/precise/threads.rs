@@ -130,7 +130,7 @@ pub(super) struct Queues {
     /// Slots that may have something to run.
     pub listed: std::collections::VecDeque<usize>,
     /// Warps whose `offers` may be out of date.
-    pub stirred: Vec<At>,
+    pub changed_warps: Vec<At>,
     pub parked: Vec<At>,
     pub candidates: Vec<Candidate>,
 }
@@ -162,7 +162,7 @@ impl<'a> Threads<'a> {
             queues.made.clear();
         }
         queues.listed.clear();
-        queues.stirred.clear();
+        queues.changed_warps.clear();
         queues.parked.clear();
         Threads { topology, note_policy, ctas, queues, slots: HashMap::new() }
     }
@@ -182,7 +182,7 @@ impl<'a> Threads<'a> {
                 state.start(plan, Who { warp, ..who }, view);
             }
             cta.queues.fill_with(Default::default);
-            self.queues.stirred.extend((0..plan.warps).map(|warp| At { slot, warp }));
+            self.queues.changed_warps.extend((0..plan.warps).map(|warp| At { slot, warp }));
             self.slots.insert(id, slot);
             self.list(slot);
         }
@@ -276,7 +276,7 @@ impl<'a> Threads<'a> {
             let group = warp.groups.swap_remove(index);
             warp.put(LaneGroup { pc: group.pc + advance, state: State::Ready, ..group });
         }
-        self.queues.stirred.push(at);
+        self.queues.changed_warps.push(at);
         self.list(at.slot);
     }
 
