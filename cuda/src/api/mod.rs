@@ -199,7 +199,9 @@ impl<'a> Runtime<'a> {
             wire::STEPPED => self.device.host_has_stepped().map(|()| 0)?,
             wire::REGISTRATIONS => {
                 let words = self.host().read_words(a, b.saturating_mul(request.len() as u64))?;
-                words.as_chunks().0.iter().try_for_each(|it| self.answer(*it, false).map(drop))?;
+                for request in words.as_chunks().0 {
+                    self.call(*request)?;
+                }
                 0
             }
             wire::FAULT => {
@@ -212,11 +214,7 @@ impl<'a> Runtime<'a> {
                     Some(Resume::ForOneStep) => wire::RESUME_FOR_ONE_STEP,
                 }
             }
-            _ => {
-                let call = Call::new(request)?;
-                let result = self.dispatch(&call);
-                self.conclude(&call, result)?
-            }
+            _ => self.call(request)?,
         };
         // That thread also looks after kernels that wait for the host.
         if !self.calls_back && (self.device.has_callback() || self.device.has_spinning_kernel()) {
@@ -224,6 +222,12 @@ impl<'a> Runtime<'a> {
             self.host().start_callbacks()?;
         }
         Ok(value)
+    }
+
+    fn call(&mut self, request: wire::Request) -> Answer<u64> {
+        let call = Call::new(request)?;
+        let result = self.dispatch(&call);
+        self.conclude(&call, result)
     }
 
     fn next_callback(&mut self, thread: u64, out: u64, is_retry: bool) -> Answer<u64> {

@@ -1,6 +1,6 @@
 //! The arguments and results that a call passes by address.
 
-use warpsift_device::{Answer, Host};
+use warpsift_device::{Answer, CAPACITY, Code, Host};
 
 use super::Process;
 use super::memory::PAGE_BYTES;
@@ -9,6 +9,7 @@ impl Process<'_> {
     pub fn read(&self, address: u64, count: u64) -> Answer<Vec<u8>> {
         // A wild count is refused before any memory is set aside for it.
         if count > PAGE_BYTES {
+            Code::InvalidValue.unless(count <= CAPACITY, "the size is more than a device holds")?;
             self.read_into(address.saturating_add(count - 1), &mut [0])?;
         }
         let mut bytes = vec![0; count as usize];

@@ -3,7 +3,7 @@
 //! An allocation is the whole of what some arrays are views of, so a kernel may touch the bytes
 //! between and around them, as it could on a device. Allocations that overlap are one buffer.
 
-use crate::{Answer, Host};
+use crate::{Answer, CAPACITY, Host};
 use serde::Deserialize;
 use warpsift_ir::{Buffer, Description, InputError, Shape, Type};
 use warpsift_readers::launch::type_named;
@@ -36,6 +36,17 @@ pub struct Group<'a> {
     end: u64,
     /// In the caller's order, each with its place in that.
     pub members: Vec<(usize, &'a Allocation)>,
+}
+
+/// For an array of so many bytes, which with its gaps spans so many.
+pub(super) fn require_room(address: u64, bytes: u64, span: u64) -> Answer {
+    if bytes <= CAPACITY && address.checked_add(span).is_some_and(|end| end < 1 << 63) {
+        return Ok(());
+    }
+    let limit = CAPACITY >> 30;
+    let message =
+        format!("an array of {bytes} bytes at {address:#x} is past the device's {limit} GiB");
+    Err(InputError::new(message).into())
 }
 
 impl Allocation {

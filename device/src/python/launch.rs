@@ -8,7 +8,7 @@ use warpsift_ir::{Corners, FunctionId, InputError, Module, Shape, TensorMap, Typ
 use warpsift_readers::launch::{self, Call, Number};
 
 use super::PythonHost;
-use super::arrays::{Allocation, overlapping};
+use super::arrays::{Allocation, overlapping, require_room};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -64,7 +64,11 @@ impl Launch {
         kernel: FunctionId,
         addresses: &[u64],
     ) -> Result<Call, InputError> {
-        let address = |(index, offset): Pointer| addresses[index].wrapping_add_signed(offset);
+        let address = |(index, offset): Pointer| {
+            let start =
+                addresses.get(index).ok_or_else(|| InputError::new("a pointer has no array"));
+            start.map(|start| start.wrapping_add_signed(offset))
+        };
         let argument = |argument: &Argument| {
             Ok(match argument {
                 Argument::Integer(value) => launch::Argument::Number(Number::Integer(*value)),
@@ -72,8 +76,8 @@ impl Launch {
                     launch::Argument::Number(Number::Float(f64::from_bits(*bits)))
                 }
                 Argument::Bytes(bytes) => launch::Argument::Bytes(bytes.clone()),
-                Argument::Pointer(pointer) => launch::Argument::Address(address(*pointer)),
-                Argument::Map(map) => launch::Argument::Bytes(map.encode(address(map.base))?),
+                Argument::Pointer(pointer) => launch::Argument::Address(address(*pointer)?),
+                Argument::Map(map) => launch::Argument::Bytes(map.encode(address(map.base)?)?),
             })
         };
         let compiled = module.program.function(kernel).kernel.as_ref();
@@ -87,6 +91,10 @@ impl Launch {
 
     /// Memory that the device does not know is lent to it, and then the host waits for the launch.
     pub(super) fn run<H: PythonHost>(&self, device: &mut Device<H>, stream: Handle) -> Answer {
+        self.allocations.iter().try_for_each(|it| require_room(it.address, it.bytes, it.bytes))?;
+        if !device.host.interpreter().programs.contains_key(&self.unit) {
+            Err(InputError::new("the kernel's code was never loaded"))?;
+        }
         let (gpu, all) = (device.streams.get(stream)?.gpu, self.allocations.iter().enumerate());
         let is_lent =
             |(_, it): &(_, &Allocation)| it.address != 0 && device.memory.is_pageable(it.address);

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use warpsift_ir::ByteMask;
 
 use super::PythonHost;
+use super::arrays::require_room;
 
 /// Elements on the device, and where they lie on the host with no gaps.
 #[derive(Deserialize)]
@@ -37,15 +38,22 @@ pub struct Write {
 }
 
 impl View {
-    fn areas(&self) -> Vec<Area> {
+    fn areas(&self) -> Answer<Vec<Area>> {
+        let bytes = self.axes.iter().fold(self.width, |all, axis| all.saturating_mul(axis.0));
+        let reach = |&(count, pitch): &(u64, u64)| count.saturating_mul(pitch);
+        let span = self.axes.iter().map(reach).fold(self.width, u64::saturating_add);
+        require_room(self.address, bytes, span)?;
+        if bytes == 0 {
+            return Ok(vec![Area::flat(self.address, 0)]);
+        }
         let axis = |index: usize| self.axes.get(index).copied().unwrap_or((1, 0));
         let first = Area { address: self.address, width: self.width, axes: [axis(0), axis(1)] };
-        self.axes.iter().skip(2).fold(vec![first], |inner, &(count, pitch)| {
+        Ok(self.axes.iter().skip(2).fold(vec![first], |inner, &(count, pitch)| {
             let moved = |step| {
                 inner.iter().map(move |it| Area { address: it.address + step * pitch, ..*it })
             };
             (0..count).flat_map(moved).collect()
-        })
+        }))
     }
 }
 
@@ -60,13 +68,14 @@ impl Read {
         }
         let mut partly_written = Vec::new();
         for (index, view) in self.views.iter().enumerate() {
+            let areas = view.areas()?;
             if view.axes.is_empty() && view.unwritten == 0 {
                 let [to, from] = [view.values, view.address].map(|it| Area::flat(it, view.width));
                 let unwritten = device.memory.copy(&device.host, &to, &from)?;
                 partly_written.extend((unwritten > 0).then_some(index));
                 continue;
             }
-            let all = device.memory.read_all(&device.host, &view.areas())?;
+            let all = device.memory.read_all(&device.host, &areas)?;
             device.host.write(view.values, &all.bytes)?;
             if let Some(bits) = all.unwritten {
                 partly_written.push(index);
@@ -83,7 +92,7 @@ impl Write {
     pub(super) fn run<H: PythonHost>(self, device: &mut Device<H>, stream: Handle) -> Answer {
         let (mut writes, mut results) = (Vec::new(), Vec::new());
         for view in &self.writes {
-            let areas = view.areas();
+            let areas = view.areas()?;
             let mut all = Contents::from(vec![0; areas.len() * areas[0].bytes() as usize]);
             device.host.read_into(view.values, &mut all.bytes)?;
             if view.unwritten != 0 {
@@ -95,7 +104,7 @@ impl Write {
             results.extend(all.split(areas.len()));
             writes.extend(areas);
         }
-        let reads = self.reads.iter().flat_map(View::areas).collect();
+        let reads = self.reads.iter().map(View::areas).collect::<Answer<Vec<_>>>()?.concat();
         device.host.interpreter().callers = self.callers;
         let work = device.transfer(&self.name, Operation::Access { reads, writes, results })?;
         match self.is_deferred {
