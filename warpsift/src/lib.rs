@@ -40,6 +40,7 @@
 #![cfg_attr(target_family = "wasm", allow(dead_code))]
 
 pub mod audit;
+pub mod html;
 pub mod litmus;
 pub mod pass_fuzz;
 pub mod placement;
@@ -57,8 +58,6 @@ pub mod command;
 pub mod files;
 #[doc(hidden)]
 pub mod hipcc;
-#[doc(hidden)]
-pub mod html;
 #[doc(hidden)]
 pub mod learn;
 #[doc(hidden)]
@@ -85,3 +84,7 @@ pub use stated_launches::parse_shape;
 pub use status::Status;
 pub use warpsift_readers::{Input, has_extension, launch};
 pub use {warpsift_ir as ir, warpsift_models as models, warpsift_sim as sim};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

@@ -217,7 +217,8 @@ impl FirstLook {
 /// A parameter's name in the source, or `argN` where the compiler kept none.
 pub(super) fn name_of(index: usize, parameter: &Parameter) -> String {
     let name = parameter.name.trim_start_matches('%');
-    let is_own = name.starts_with(char::is_alphabetic) && !name.contains("_param_");
+    let is_own =
+        name.starts_with(char::is_alphabetic) && !name.contains("_param_") && !name.contains(' ');
     if is_own { name.to_owned() } else { format!("arg{index}") }
 }
 
@@ -312,7 +313,10 @@ impl<'a> Maker<'a> {
     ) -> Result<Argument, InputError> {
         let ty = usage.element();
         let len = parameter.stated_bytes.map_or(self.elements, |it| it.div_ceil(ty.bytes() as u64));
-        self.assumptions.push(format!("`{name}` is {}[{len}], of {holding}", type_name(ty)));
+        let in_source = parameter.source_name.as_ref().filter(|it| *it != name);
+        let called = in_source.map(|it| format!(" (`{it}`)")).unwrap_or_default();
+        self.assumptions
+            .push(format!("`{name}`{called} is {}[{len}], of {holding}", type_name(ty)));
         self.buffer(name, ty, len, fill)
     }
 

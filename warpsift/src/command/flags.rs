@@ -34,7 +34,7 @@ pub struct OutputFlags {
     /// How to print the report
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
-    /// Write to this file instead of stdout
+    /// Write the report to this file
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
 }

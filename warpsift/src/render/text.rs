@@ -73,7 +73,7 @@ pub fn title(heading: &Heading) -> String {
 
 /// The shell command that replays a finding's token, if it has one.
 pub fn replay_command(heading: &Heading, flags: &[String], token: &str) -> Option<String> {
-    let file = match heading.file.starts_with('-') {
+    let file = match heading.file.starts_with('-') && heading.file != "-" {
         true => format!("./{}", heading.file),
         false => heading.file.clone(),
     };

@@ -247,5 +247,5 @@ fn totals(record: &Record, mutants: &[Tried], again: &str) -> String {
     let survivors = results.remove(SURVIVES).unwrap_or(0);
     let harms: String = results.iter().map(|(kind, count)| format!(", {count} {kind}")).collect();
     let total = counted(mutants.len() as u64, "mutant");
-    format!("{title}: {total}: {survivors} survive{harms}\nTo run one again: {again}\n\n")
+    format!("{title}: {total}: {survivors} survived{harms}\nTo run one again: {again}\n\n")
 }
