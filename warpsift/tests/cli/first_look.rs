@@ -34,7 +34,7 @@ fn made_up_arguments_show_the_bug_and_not_its_fix() {
     let folder = Folder::new();
     let clean = folder.run("check kernel.ptx --grid 4 --block 64");
     assert_eq!(clean.status, 0, "{clean:?}");
-    assert!(clean.stdout.contains("assumed: `arg1` is u32["), "{}", clean.stdout);
+    assert!(clean.stdout.contains("assumed: `arg1` (`out`) is u32["), "{}", clean.stdout);
 
     let (status, racy) = folder.json("check racy.ptx --grid 4 --block 64");
     assert_eq!((status, &racy["findings"][0]["kind"]), (1, &"race".into()));
