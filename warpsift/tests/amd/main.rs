@@ -82,7 +82,8 @@ attributes #0 = {{ "target-cpu"="{chip}" }}
 
     fn case(&self, text: &str) -> Result<Case, InputError> {
         let input = Input::new("kernel.ll", text);
-        let mut target = targets::named(&llvm::target_name(&input)?)?;
+        // gfx10 has no target of its own, so its code is run as with `--target gfx1100`.
+        let mut target = targets::named(&llvm::target_name(&input)?.replace("gfx1030", "gfx1100"))?;
         target.warp_width = self.wave.unwrap_or(target.warp_width);
         let program = llvm::read(&input, &target)?;
         let entry = find_kernel(&program, "k")?;

@@ -159,9 +159,9 @@ fn a_later_vector_access_counts_towards_the_wait_for_a_direct_load() {
 }
 
 #[test]
-fn from_gfx10_a_later_store_does_not_count_towards_the_wait_for_a_direct_load() {
+fn on_gfx10_a_later_store_does_not_count_towards_the_wait_for_a_direct_load() {
     let wait = assembly(r"s_waitcnt vmcnt(1) lgkmcnt(0)\0As_barrier", "~{memory}");
-    let with = |later| load_directly("global.load.lds", 64, &[later, &wait]).on("gfx1100");
+    let with = |later| load_directly("global.load.lds", 64, &[later, &wait]).on("gfx1030");
     assert!(!races(with("%later = load volatile i32, ptr addrspace(1) %at")));
     assert!(races(with("store i32 0, ptr addrspace(1) %at")));
     assert!(races(with("%old = atomicrmw add ptr addrspace(1) %at, i32 1 monotonic")));
