@@ -22,7 +22,7 @@ mod usage;
 mod witness;
 
 use crate::explore::{Exploration, Found, Incident, Runner, Strategy, Token};
-use crate::identity::{fingerprint, waiver};
+use crate::identity::fingerprint;
 use crate::incident::Instance;
 use crate::plan::Part;
 use crate::precise::Halt;
