@@ -61,12 +61,14 @@ fn write_exports(out: &Path) {
 fn link(archive: &Path, name: &str, symbols: &str) {
     let script = archive.with_file_name("symbols.map");
     fs::write(&script, symbols).expect("cargo's folder is writable");
+    // Cargo's own linker, so that a wheel's libraries need no newer a glibc than its extension.
     run(Command::new(env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into()))
         .args(["-shared", "-s", "-Wl,--gc-sections", "-Wl,-u,cudaMalloc"])
         .arg(format!("-Wl,-soname,{name}"))
         .arg(format!("-Wl,--version-script={}", script.display()))
         .arg(archive)
-        .args(["-lpthread", "-ldl", "-o"])
+        // Zig adds the unwinder only if asked. A missing symbol must fail here, not in a program.
+        .args(["-lpthread", "-ldl", "-lgcc_s", "-Wl,-z,defs", "-o"])
         .arg(archive.with_file_name(name)));
 }
 
