@@ -1,15 +1,13 @@
 #!/usr/bin/env python3
 """Shows how a check's time and memory grow with the grid, and what a race costs to report.
 
-    benchmarks/growth.py [WARPSIFT]
-
 It needs GNU time, since a child's own peak memory would include this script's.
 """
 
+import argparse
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -69,7 +67,9 @@ def cost(command: str, file: Path, status: int, runs: int) -> tuple[float, float
 
 
 def main() -> None:
-    command = sys.argv[1] if len(sys.argv) > 1 else str(DEFAULT_COMMAND)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("warpsift", nargs="?", default=str(DEFAULT_COMMAND))
+    command = parser.parse_args().warpsift
     print("| Kernel | CTAs | ms | MiB |\n| --- | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -1,12 +1,9 @@
-"""Times each lesson's exercise in a browser, from a key press to the frame with its answer.
+"""Times each lesson's exercise in a browser, from a key press to the frame with its answer."""
 
-Usage: python3 benchmarks/playground.py ADDRESS [chromium|firefox-esr], with the site at ADDRESS.
-"""
-
+import argparse
 import re
 import shutil
 import statistics
-import sys
 from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
@@ -37,7 +34,7 @@ def laps(page: Page) -> list[float]:
     return times
 
 
-def main(address: str, program: str = "chromium") -> None:
+def main(address: str, program: str) -> None:
     every: list[float] = []
     with sync_playwright() as playwright:
         path = shutil.which(program)
@@ -64,4 +61,7 @@ def main(address: str, program: str = "chromium") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("address", help="where the site is served")
+    parser.add_argument("program", nargs="?", default="chromium", help="chromium or firefox-esr")
+    main(**vars(parser.parse_args()))

@@ -1,16 +1,14 @@
 #!/usr/bin/env python3
 """Times long checks on 1, 2 and all of this machine's cores, which must print the same report.
 
-    benchmarks/scaling.py [WARPSIFT]
-
 CTAs, schedules, mutants and cases each have their rows.
 """
 
+import argparse
 import os
 import re
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -53,7 +51,9 @@ def compare(title: str, words: list[str]) -> None:
 
 
 def main() -> None:
-    command = sys.argv[1] if len(sys.argv) > 1 else str(DEFAULT_COMMAND)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("warpsift", nargs="?", default=str(DEFAULT_COMMAND))
+    command = parser.parse_args().warpsift
     times = [f"{jobs} of the cores, ms" for jobs in JOBS]
     print_header(["Work", *times, *(f"Speed-up on {jobs}" for jobs in JOBS[1:])])
     with tempfile.TemporaryDirectory() as name:

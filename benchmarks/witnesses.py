@@ -1,10 +1,9 @@
 """Count the corpus's races whose witness shows a changed output.
 
-    python3 benchmarks/witnesses.py target/release/warpsift CORPUS/*/index.tsv
-
 Exits 1 if a race that gave a wrong output on a GPU has no such witness.
 """
 
+import argparse
 import csv
 import json
 import subprocess
@@ -19,9 +18,13 @@ def changes_an_output(program: str, case: Path) -> bool:
 
 
 def main() -> int:
-    program, *indexes = sys.argv[1:]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("warpsift")
+    parser.add_argument("index", nargs="+", type=Path, help="each index.tsv of the corpus")
+    arguments = parser.parse_args()
+    program = arguments.warpsift
     groups: dict[tuple[str, bool], dict[str, bool]] = {}
-    for index in map(Path, indexes):
+    for index in arguments.index:
         with index.open(newline="") as file:
             rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
         for row in rows:

@@ -3,6 +3,7 @@
 # Usage: litmus-suites.sh FOLDER [QUESTION], where FOLDER/expected.tsv has the columns file, model,
 # question and answer. Prints one line of JSON for each row.
 set -eu
+[ -d "${1:-}" ] || { echo "usage: $0 FOLDER [QUESTION]" >&2; exit 2; }
 cd "$1"
 rows() { grep '^[^	]*\.litmus	' expected.tsv; }
 rows | cut -f 2,3 | sort -u | grep "	${2:-.*}\$" | while read -r model question; do

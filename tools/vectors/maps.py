@@ -4,6 +4,7 @@ Each line has a map's address, type, swizzle and fill; its dimensions, strides, 
 strides; and the first 16 words of its encoding.
 """
 
+import argparse
 import ctypes
 import random
 from ctypes import c_uint32, c_uint64, c_void_p
@@ -16,6 +17,7 @@ FIRST_FLOAT = 6
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     driver, generator = Driver(), random.Random(0)
     buffer, room = driver.to_device(bytes(4096)).value, ctypes.create_string_buffer(256)
     encoded = (c_uint32 * 16).from_buffer(room, -ctypes.addressof(room) % 128)
