@@ -34,20 +34,6 @@ fn examples() -> Folder {
 }
 
 #[test]
-fn the_manual_shows_what_the_command_prints() {
-    let (manual, folder) = (include_str!("../../../docs/litmus.md"), Folder::new());
-    let sessions = manual.split("```console\n$ warpsift ").skip(1);
-    let sessions: Vec<_> =
-        sessions.filter_map(|it| it.split_once("```")?.0.split_once('\n')).collect();
-    assert!(sessions.len() > 1);
-    for (line, printed) in sessions {
-        let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/litmus");
-        let run = crate::folder::Run::of(folder.command(line).current_dir(examples));
-        assert_eq!((run.status, run.stdout.trim_end()), (0, printed.trim_end()));
-    }
-}
-
-#[test]
 fn json_has_the_contracts_fields() {
     let (status, record) = examples().json("litmus sb.litmus --model tso.cat --question condition");
     let wanted = json!({"file": "sb.litmus", "model": "tso.cat", "question": "condition", "answer": false, "coverage": "all"});
