@@ -171,10 +171,10 @@ ship_checkout() (
     try_check "$scratch/checkout/bin/warpsift"
 )
 
-# `cargo package` builds each crate from its archive.
+# `cargo package` builds each crate that can be published from its archive.
 ship_crates() (
     export CARGO_PROFILE_DEV_DEBUG=false
-    cargo package --locked --workspace
+    cargo package --locked --workspace --exclude=warpsift-{fuzz,playground,properties,protocols,python}
     try_check "$CARGO_TARGET_DIR/debug/warpsift"
     RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps
 )
