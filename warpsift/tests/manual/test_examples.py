@@ -45,7 +45,7 @@ def require(text, *programs):
     missing = [name for name in programs if not shutil.which(name)]
     missing += [name for name in modules if not importlib.util.find_spec(name)]
     if missing:
-        raise Missing(" and ".join(missing))
+        raise Missing(" and ".join(sorted(set(missing))))
 
 
 def is_held(command, script):
