@@ -1,9 +1,7 @@
-//! The reduced search finds what brute force finds.
+//! On small programs both passes, the reduced search, brute force and the axioms agree.
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Err(problem) = warpsift_properties::reduction_agrees(bytes) {
-        panic!("{problem}");
-    }
-});
+use warpsift_properties::{SMALL_PROTOCOLS, SMALL_RELAYS, fuzz};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| fuzz(&[SMALL_RELAYS, SMALL_PROTOCOLS], bytes));

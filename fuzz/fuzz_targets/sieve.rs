@@ -1,9 +1,9 @@
-//! What the fast pass proves, the precise pass confirms.
+//! The fast pass changes no verdict, note or value, and known answers are found.
 
 #![no_main]
 
+use warpsift_properties::{CONTENTS, KERNELS, PROGRAMS, PROTOCOLS, RELAYS, fuzz};
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Err(problem) = warpsift_properties::fast_pass_agrees(bytes) {
-        panic!("{problem}");
-    }
+    fuzz(&[KERNELS, PROGRAMS, CONTENTS, RELAYS, PROTOCOLS], bytes)
 });

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use arbitrary::{Result, Unstructured};
 
 use super::handovers::chain;
-use super::template::{mutate, vary};
+use super::template::{CORRECT, mutate, vary};
 
 /// A grid of this many clusters is large, so that the precise pass gets only some of them.
 const MANY_TEAMS: usize = 64;
@@ -28,6 +28,10 @@ const PATTERNS: &[Pattern] = &[
     (|it| it.is_nvidia, include_str!("patterns/mbarrier_life.txt")),
     (|it| it.is_nvidia, include_str!("patterns/named_barriers.txt")),
     (|it| it.is_nvidia && it.warps > 4, include_str!("patterns/products.txt")),
+    (|it| it.has_tensor_memory, include_str!("patterns/tensor_columns.txt")),
+    (|it| it.has_tensor_memory && it.warps > 2, include_str!("patterns/tensor_pipeline.txt")),
+    (|it| it.has_tensor_memory && it.warps > 4, include_str!("patterns/tensor_stores.txt")),
+    (|it| it.has_tensor_memory && it.cluster > 1, include_str!("patterns/tensor_pair.txt")),
     (|it| it.cluster > 1, include_str!("patterns/exchange.txt")),
     (|it| it.cluster > 1, include_str!("patterns/multicast.txt")),
 ];
@@ -46,6 +50,7 @@ fn meet(count) {
 
 pub struct Shape {
     pub is_nvidia: bool,
+    pub has_tensor_memory: bool,
     /// In a CTA.
     pub warps: usize,
     /// The CTAs of a team, and of a cluster: the same, or one.
@@ -58,7 +63,8 @@ pub fn program(bytes: &mut Unstructured) -> Result<String> {
     let team = *bytes.choose(&[1, 1, 2, 2, 2, 4])?;
     let cluster = if is_nvidia && bytes.ratio(2, 3)? { team } else { 1 };
     let warps = *bytes.choose(if is_nvidia { &[2, 3, 4, 5, 5][..] } else { &[2, 3] })?;
-    let shape = &Shape { is_nvidia, warps, team, cluster };
+    let has_tensor_memory = is_nvidia && bytes.ratio(1, 2)?;
+    let shape = &Shape { is_nvidia, has_tensor_memory, warps, team, cluster };
     let teams = if bytes.ratio(1, 16)? { MANY_TEAMS } else { bytes.int_in_range(1..=2)? };
     let mutations = *bytes.choose(&[0, 0, 1, 1, 1, 2])?;
     let in_one_team = format!("team == {}", bytes.choose_index(teams)?);
@@ -66,31 +72,50 @@ pub fn program(bytes: &mut Unstructured) -> Result<String> {
     let mut text = format!(
         "target {}\n$(|||||||||strict)\nconst TEAM = {team}\nconst TEAMS = {teams}\nconst CTAS = TEAM * TEAMS\n\
          global input: u32[8][64] = iota\nglobal g: u32[TEAMS][512] = ?(iota|uninitialised)\n",
-        if is_nvidia { "sm_90" } else { "gfx942" },
+        if has_tensor_memory {
+            "sm_100"
+        } else if is_nvidia {
+            "sm_90"
+        } else {
+            "gfx942"
+        },
     );
-    text += MEET;
+    text += if team > cluster { MEET } else { "" };
+    let is_correct = &mut (mutations == 0);
     for launch in 0..*bytes.choose(&[1, 1, 1, 1, 2, 2, 3])? {
-        text += &kernel(shape, launch, bytes)?;
+        text += &kernel(shape, launch, is_correct, bytes)?;
     }
+    // In lockstep, a lane that spins on a lock starves the one that holds it.
+    let text = text.replace("CONTENDERS", if is_nvidia { "2" } else { "1" });
     let scope = match (team, cluster) {
         (1, _) => "$(cta|device)",
         (_, 1) => "$(device|device|system)",
         _ => "$(cluster|cluster|device)",
     };
     let text = text.replace("SCOPE", scope);
-    mutate(&vary(&text, bytes)?, mutations, condition, bytes)
+    let text = mutate(&vary(&text, bytes)?, mutations, condition, bytes)?;
+    let is_correct = *is_correct && !text.contains("\nstrict");
+    Ok(if is_correct { format!("{text}\n{CORRECT}") } else { text })
 }
 
 /// Lines that start with `global` or `shared` declare, and those with `init` are run by one thread
-/// before all the rest.
-fn kernel(shape: &Shape, launch: usize, bytes: &mut Unstructured) -> Result<String> {
+/// before all the rest. `is_correct` is cleared by each choice that may race with no mutation.
+fn kernel(
+    shape: &Shape,
+    launch: usize,
+    is_correct: &mut bool,
+    bytes: &mut Unstructured,
+) -> Result<String> {
     let [mut globals, mut variables, mut initial, mut body] = [const { String::new() }; 4];
     for part in 0..*bytes.choose(&[1, 1, 2])? {
         let patterns = Vec::from_iter(PATTERNS.iter().filter(|(fits, _)| fits(shape)));
-        let text = match bytes.arbitrary()? {
+        let is_chain: bool = bytes.arbitrary()?;
+        *is_correct &= !is_chain;
+        let text = match is_chain {
             true => chain(shape, bytes)?,
             false => bytes.choose(&patterns)?.1.to_owned(),
         };
+        *is_correct &= !body.contains("{ exit }");
         for line in text.replace('#', &format!("{launch}{part}")).lines() {
             let _ = match line.split_once(' ') {
                 Some(("global", _)) => writeln!(globals, "{line}"),
@@ -101,14 +126,20 @@ fn kernel(shape: &Shape, launch: usize, bytes: &mut Unstructured) -> Result<Stri
         }
     }
     let (order, start) = match (launch, bytes.int_in_range(0..=3)?) {
-        (0, _) | (_, 0) => (String::new(), ""),
+        (0, _) => (String::new(), ""),
+        (_, 0) => (format!("after k{}", launch - 1), ""),
         (_, 1) if shape.is_nvidia => (
             "dependent".to_owned(),
             "?(dependency_wait()|sleep()|dependency_wait() when warp == 0)",
         ),
-        (_, 2) => (format!("stream {launch}"), ""),
+        (_, 2) => {
+            *is_correct = false;
+            (format!("stream {launch}"), "")
+        }
         _ => (format!("stream {launch} ?(after k{}|)", launch - 1), ""),
     };
+    // The stream of the launch before may be another.
+    *is_correct &= launch < 2 || order != "dependent";
     let publish = match shape.cluster {
         1 => "?(barrier cta|barrier warp)",
         _ => {

@@ -1,15 +1,12 @@
-//! The engines held to one another on seeded random programs. `WARPSIFT_CASES` runs more.
+//! The oracles held to one another on seeded programs. The crate's command runs more of them.
 
-use warpsift_properties::{
-    Passed, fast_pass_agrees, other_contents_agree, placement_agrees, reduction_agrees,
-    routes_agree, seeded_bytes,
-};
+use warpsift::sim::Verdict;
+use warpsift_properties::*;
 
-fn passes(count: u64, property: fn(&[u8]) -> Result<Passed, String>) -> Vec<Passed> {
-    let count = std::env::var("WARPSIFT_CASES").map_or(count, |count| count.parse().unwrap());
+fn passes(count: u64, property: &Property) -> Vec<Passed> {
     let (mut passed, mut failures) = (Vec::new(), Vec::new());
     for seed in 0..count {
-        match property(&seeded_bytes(seed)) {
+        match property.check(&property.program(&seeded_bytes(seed))) {
             Ok(pass) => passed.push(pass),
             Err(problem) => failures.push(format!("seed {seed}: {problem}")),
         }
@@ -21,38 +18,53 @@ fn passes(count: u64, property: fn(&[u8]) -> Result<Passed, String>) -> Vec<Pass
         failures.len(),
         failures[..failures.len().min(4)].join("\n")
     );
+    // A property says little unless many programs fall on each side of it.
+    assert!(percent(&passed, |it| it.took_shortcut) >= 10);
+    assert!(percent(&passed, |it| it.verdict == Verdict::Findings) >= 25);
     passed
 }
 
-/// A property says little unless many programs fall on each side of it.
-fn assert_varied(passed: &[Passed], percent: usize) {
-    let share =
-        |wanted: fn(&&Passed) -> bool| passed.iter().filter(wanted).count() * 100 / passed.len();
-    let shares = [share(|pass| pass.took_shortcut), share(|pass| !pass.is_clean)];
-    assert!(
-        shares.iter().all(|&share| share >= percent),
-        "shortcuts and findings, in percent: {shares:?}"
-    );
+fn percent(passed: &[Passed], wanted: fn(&Passed) -> bool) -> usize {
+    passed.iter().filter(|it| wanted(it)).count() * 100 / passed.len()
 }
 
 #[test]
-fn the_fast_pass_never_passes_what_the_precise_pass_flags() {
-    assert_varied(&passes(3000, fast_pass_agrees), 5);
+fn the_fast_pass_changes_no_verdict_or_value_of_kernels_with_barriers() {
+    passes(2000, &KERNELS);
 }
 
 #[test]
-fn the_fast_pass_changes_no_verdict_or_value_of_programs_that_synchronise() {
-    assert_varied(&passes(300, routes_agree), 25);
+fn nor_of_programs_that_synchronise_and_neither_does_the_number_of_jobs() {
+    passes(300, &PROGRAMS);
+}
+
+#[test]
+fn nor_of_random_protocols() {
+    passes(1000, &PROTOCOLS);
 }
 
 #[test]
 fn a_verdict_for_any_contents_holds_for_others() {
-    assert_varied(&passes(1000, other_contents_agree), 5);
+    passes(600, &CONTENTS);
 }
 
 #[test]
-fn the_reduced_search_and_a_single_run_agree_with_brute_force() {
-    assert_varied(&passes(600, reduction_agrees), 5);
+fn a_correct_relay_is_clean_and_a_broken_one_is_reported() {
+    assert!(percent(&passes(1500, &RELAYS), |it| it.has_known_answer) >= 50);
+}
+
+#[test]
+fn small_relays_agree_with_brute_force_and_the_axioms() {
+    let passed = passes(300, &SMALL_RELAYS);
+    assert!(percent(&passed, |it| it.met_brute_force) >= 60);
+    assert!(percent(&passed, |it| it.met_axioms) >= 10);
+}
+
+#[test]
+fn small_protocols_agree_with_brute_force_and_the_axioms() {
+    let passed = passes(700, &SMALL_PROTOCOLS);
+    assert!(percent(&passed, |it| it.met_brute_force) >= 60);
+    assert!(percent(&passed, |it| it.met_axioms) >= 30);
 }
 
 #[test]

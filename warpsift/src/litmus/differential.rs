@@ -7,6 +7,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use arbitrary::Unstructured;
 use warpsift_ir::{InputError, Target};
@@ -16,7 +17,7 @@ use warpsift_models::targets;
 use warpsift_readers::Input;
 
 use super::generate::generate;
-use super::{Placement, built_in_model, read, run_on_machine};
+use super::{MachineRun, Placement, built_in_model, read, run_on_machine};
 
 /// A target, its model, and that model without the gaps.
 pub struct Oracle {
@@ -57,9 +58,12 @@ impl Oracle {
         test: &Test,
         placement: Placement,
     ) -> Result<Option<String>, InputError> {
-        let monitor = std::sync::Arc::<warpsift_sim::Monitor>::default();
-        let run = run_on_machine(test, &self.target, placement, &monitor)?;
-        let stop = &monitor.stop;
+        self.judge(test, &run_on_machine(test, &self.target, placement, &Arc::default())?)
+    }
+
+    /// The same for a search that the caller has made, as of a scenario that the test was lifted from.
+    pub fn judge(&self, test: &Test, run: &MachineRun) -> Result<Option<String>, InputError> {
+        let stop = &AtomicBool::new(false);
         let (allowed, required) =
             (test.outcomes(&self.model, stop)?, test.outcomes(&self.gapless, stop)?);
         let may_race = !test.answer(&self.model, Question::RaceFree, stop)?.holds;

@@ -1,0 +1,162 @@
+//! A campaign: holds the programs of many seeds to their oracles, and counts what they were.
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::panic::catch_unwind;
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+use warpsift::in_order;
+use warpsift::sim::{Options, Verdict};
+use warpsift_properties::{PROPERTIES, Passed, Property, seeded_bytes};
+
+/// As the command has. Small checks spend much of their time allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Seeds that are handed to the threads at a time.
+const BATCH: u64 = 512;
+
+/// A program has a feature if its text has one of these.
+const FEATURES: [(&str, &[&str]); 6] = [
+    ("mbarriers", &["mbarrier_init("]),
+    ("copies", &["copy_async(", "copy_bulk(", "tensor_load(", "store_async("]),
+    ("tensor memory", &["tmem_"]),
+    ("clusters", &["cluster 2", "cluster 3", "cluster 4"]),
+    (
+        "flags",
+        &["until load(", "until atomic_", "spin let", ", acquire, device", ", release, device"],
+    ),
+    ("streams", &[" stream ", " dependent"]),
+];
+
+const COLUMNS: [&str; 10] = [
+    "seeds",
+    "distinct",
+    "clean",
+    "findings",
+    "undecided",
+    "disagree",
+    "shortcut",
+    "brute",
+    "axioms",
+    "known",
+];
+
+/// Holds generated programs to the oracles. Prints each disagreement with its program, and then counts.
+#[derive(Parser)]
+#[command(name = "warpsift-properties")]
+struct Campaign {
+    /// The families of programs [default: all]
+    #[arg(value_parser = PossibleValuesParser::new(PROPERTIES.map(|it| it.name)))]
+    properties: Vec<String>,
+    /// The first seed
+    #[arg(long, default_value_t = 0)]
+    from: u64,
+    /// How many seeds to try for each family
+    #[arg(long, default_value_t = 1000)]
+    seeds: u64,
+    /// Threads to use
+    #[arg(long, default_value_t = 1)]
+    jobs: usize,
+    /// Leave each family after about this long
+    #[arg(long, value_name = "SECONDS")]
+    time_limit: Option<u64>,
+    /// Leave each family after this many disagreements
+    #[arg(long, value_name = "COUNT", default_value_t = 100)]
+    most_disagreements: u64,
+}
+
+/// A row of the table, by [`COLUMNS`].
+#[derive(Default)]
+struct Counts([u64; COLUMNS.len()]);
+
+#[derive(Default)]
+struct Tally {
+    by_property: Vec<(&'static str, Counts)>,
+    by_feature: BTreeMap<&'static str, Counts>,
+    all: Counts,
+}
+
+impl Counts {
+    /// With no result, the program has been seen before.
+    fn add(&mut self, result: Option<&Result<Passed, String>>) {
+        let passed = result.and_then(|it| it.as_ref().ok());
+        let is = |test: fn(&Passed) -> bool| passed.is_some_and(test);
+        let row = [
+            true,
+            result.is_some(),
+            is(|it| it.verdict == Verdict::Clean),
+            is(|it| it.verdict == Verdict::Findings),
+            is(|it| it.verdict == Verdict::Inconclusive),
+            result.is_some_and(Result::is_err),
+            is(|it| it.took_shortcut),
+            is(|it| it.met_brute_force),
+            is(|it| it.met_axioms),
+            is(|it| it.has_known_answer),
+        ];
+        self.0.iter_mut().zip(row).for_each(|(count, holds)| *count += u64::from(holds));
+    }
+}
+
+impl Campaign {
+    /// Returns whether the oracles agreed throughout.
+    fn run(&self, property: &Property, seen: &Mutex<HashSet<u64>>, tally: &mut Tally) -> bool {
+        let check = |seed: u64, _: &Options| {
+            let (program, mut hasher) =
+                (property.program(&seeded_bytes(seed)), DefaultHasher::new());
+            program.hash(&mut hasher);
+            let is_new = seen.lock().expect("no holder panics").insert(hasher.finish());
+            let result = is_new.then(|| {
+                catch_unwind(|| property.check(&program))
+                    .unwrap_or_else(|_| Err(format!("a panic\n\n{program}")))
+            });
+            (seed, program, result)
+        };
+        let (start, end) = (Instant::now(), self.from.saturating_add(self.seeds));
+        let (mut counts, mut disagreements) = (Counts::default(), 0);
+        let mut count = |(seed, program, result): (u64, String, Option<Result<Passed, String>>)| {
+            for (feature, signs) in FEATURES {
+                if signs.iter().any(|sign| program.contains(sign)) {
+                    tally.by_feature.entry(feature).or_default().add(result.as_ref());
+                }
+            }
+            counts.add(result.as_ref());
+            tally.all.add(result.as_ref());
+            if let Some(Err(problem)) = result {
+                println!("== {}, seed {seed}: {problem}\n", property.name);
+                disagreements += 1;
+            }
+            let is_late =
+                self.time_limit.is_some_and(|it| start.elapsed() > Duration::from_secs(it));
+            if is_late || disagreements >= self.most_disagreements { Err(()) } else { Ok(()) }
+        };
+        let options = &Options { jobs: self.jobs, ..Options::default() };
+        let _ = (self.from..end).step_by(BATCH as usize).try_for_each(|first| {
+            let seeds = first..end.min(first.saturating_add(BATCH));
+            in_order(seeds.collect(), options, check, &mut count)
+        });
+        tally.by_property.push((property.name, counts));
+        disagreements == 0
+    }
+}
+
+fn main() -> ExitCode {
+    let (campaign, seen, mut tally) = (Campaign::parse(), Mutex::default(), Tally::default());
+    let names = &campaign.properties;
+    let mut agrees = true;
+    for property in &PROPERTIES {
+        if names.is_empty() || names.iter().any(|name| name == property.name) {
+            agrees &= campaign.run(property, &seen, &mut tally);
+        }
+    }
+    println!("{:16}{}", "", COLUMNS.map(|it| format!("{it:>10}")).concat());
+    let rows = tally.by_property.into_iter().chain([("all", tally.all)]).chain(tally.by_feature);
+    for (name, Counts(counts)) in rows {
+        println!("{name:16}{}", counts.map(|it| format!("{it:>10}")).concat());
+    }
+    if agrees { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
