@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use clap::builder::PossibleValuesParser;
+
 use warpsift::in_order;
 use warpsift::sim::{Options, Verdict};
 use warpsift_properties::{PROPERTIES, Passed, Property, seeded_bytes};
@@ -46,13 +46,13 @@ const COLUMNS: [&str; 10] = [
     "known",
 ];
 
-/// Holds generated programs to the oracles. Prints each disagreement with its program, and then counts.
+/// Holds generated programs to the oracles. Prints each disagreement with its program, and counts.
 #[derive(Parser)]
 #[command(name = "warpsift-properties")]
 struct Campaign {
-    /// The families of programs [default: all]
-    #[arg(value_parser = PossibleValuesParser::new(PROPERTIES.map(|it| it.name)))]
-    properties: Vec<String>,
+    /// Families of programs, each perhaps with its own number of seeds [default: all]
+    #[arg(value_name = "FAMILY[=SEEDS]", value_parser = parse_share)]
+    shares: Vec<Share>,
     /// The first seed
     #[arg(long, default_value_t = 0)]
     from: u64,
@@ -70,18 +70,31 @@ struct Campaign {
     most_disagreements: u64,
 }
 
+type Share = (&'static Property, Option<u64>);
+
+fn parse_share(text: &str) -> Result<Share, String> {
+    let (name, seeds) = text.split_once('=').map_or((text, None), |(name, it)| (name, Some(it)));
+    let names = PROPERTIES.map(|it| it.name).join(", ");
+    let property =
+        PROPERTIES.iter().find(|it| it.name == name).ok_or(format!("use one of {names}"))?;
+    Ok((property, seeds.map(str::parse::<u64>).transpose().map_err(|error| error.to_string())?))
+}
+
 /// A row of the table, by [`COLUMNS`].
 #[derive(Default)]
 struct Counts([u64; COLUMNS.len()]);
 
 #[derive(Default)]
 struct Tally {
-    by_property: Vec<(&'static str, Counts)>,
     by_feature: BTreeMap<&'static str, Counts>,
     all: Counts,
 }
 
 impl Counts {
+    fn print(&self, name: &str) {
+        println!("{name:16}{}", self.0.map(|it| format!("{it:>10}")).concat());
+    }
+
     /// With no result, the program has been seen before.
     fn add(&mut self, result: Option<&Result<Passed, String>>) {
         let passed = result.and_then(|it| it.as_ref().ok());
@@ -104,7 +117,7 @@ impl Counts {
 
 impl Campaign {
     /// Returns whether the oracles agreed throughout.
-    fn run(&self, property: &Property, seen: &Mutex<HashSet<u64>>, tally: &mut Tally) -> bool {
+    fn run(&self, (property, seeds): Share, seen: &Mutex<HashSet<u64>>, tally: &mut Tally) -> bool {
         let check = |seed: u64, _: &Options| {
             let (program, mut hasher) =
                 (property.program(&seeded_bytes(seed)), DefaultHasher::new());
@@ -116,7 +129,7 @@ impl Campaign {
             });
             (seed, program, result)
         };
-        let (start, end) = (Instant::now(), self.from.saturating_add(self.seeds));
+        let (start, end) = (Instant::now(), self.from.saturating_add(seeds.unwrap_or(self.seeds)));
         let (mut counts, mut disagreements) = (Counts::default(), 0);
         let mut count = |(seed, program, result): (u64, String, Option<Result<Passed, String>>)| {
             for (feature, signs) in FEATURES {
@@ -139,24 +152,20 @@ impl Campaign {
             let seeds = first..end.min(first.saturating_add(BATCH));
             in_order(seeds.collect(), options, check, &mut count)
         });
-        tally.by_property.push((property.name, counts));
+        counts.print(property.name);
         disagreements == 0
     }
 }
 
 fn main() -> ExitCode {
     let (campaign, seen, mut tally) = (Campaign::parse(), Mutex::default(), Tally::default());
-    let names = &campaign.properties;
-    let mut agrees = true;
-    for property in &PROPERTIES {
-        if names.is_empty() || names.iter().any(|name| name == property.name) {
-            agrees &= campaign.run(property, &seen, &mut tally);
-        }
-    }
+    let all = Vec::from_iter(PROPERTIES.iter().map(|it| (it, None)));
     println!("{:16}{}", "", COLUMNS.map(|it| format!("{it:>10}")).concat());
-    let rows = tally.by_property.into_iter().chain([("all", tally.all)]).chain(tally.by_feature);
-    for (name, Counts(counts)) in rows {
-        println!("{name:16}{}", counts.map(|it| format!("{it:>10}")).concat());
+    let mut agrees = true;
+    for &share in if campaign.shares.is_empty() { &all } else { &campaign.shares } {
+        agrees &= campaign.run(share, &seen, &mut tally);
     }
+    tally.all.print("all");
+    tally.by_feature.iter().for_each(|(name, counts)| counts.print(name));
     if agrees { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -118,8 +118,12 @@ impl Trial {
     fn try_other_schedules(&mut self, first: &Report, result: &Job) -> Result<(), String> {
         let options = self.observing(self.precise(Search::Budgeted));
         let others = self.simulator.check_each(&self.job, &options, SCHEDULES).map_err(worded)?;
-        let values = [Vec::from_iter(result.buffers.iter().map(|it| &it.bytes[..])).concat()];
-        match others.iter().position(|it| it.verdict != Verdict::Clean || it.outcomes != values) {
+        let values = Vec::from_iter(result.buffers.iter().map(|it| &it.bytes[..])).concat();
+        // A schedule that puts a read off too far is abandoned, and has no outcome.
+        let differs = |it: &Report| {
+            it.verdict != Verdict::Clean || it.outcomes.iter().any(|it| *it != values)
+        };
+        match others.iter().position(differs) {
             Some(number) => differ(
                 ("one run, for all schedules", first),
                 (&format!("schedule {number}, by its verdict or its values"), &others[number]),

@@ -73,3 +73,14 @@ fn both_passes_and_the_analysis_agree_on_which_placements_race() {
         placement_agrees(&seeded_bytes(seed)).unwrap_or_else(|problem| panic!("{problem}"));
     }
 }
+
+#[test]
+fn the_machine_and_the_axioms_agree_where_they_once_did_not() {
+    for program in [
+        include_str!("disagreed/read-passes-a-relaxed-barrier.sift"),
+        include_str!("disagreed/streams-of-two-devices.sift"),
+    ] {
+        let passed = SMALL_PROTOCOLS.check(program).unwrap_or_else(|problem| panic!("{problem}"));
+        assert!(passed.met_axioms);
+    }
+}
