@@ -100,7 +100,8 @@ fn earlier_launches(job: &Job) -> Vec<Vec<bool>> {
     let mut earlier: Vec<Vec<bool>> = Vec::new();
     for (index, launch) in job.launches.iter().enumerate() {
         let mut own = vec![false; job.launches.len()];
-        let on_stream = job.launches[..index].iter().rposition(|it| it.stream == launch.stream);
+        let stream = |it: &Launch| (it.stream, it.device);
+        let on_stream = job.launches[..index].iter().rposition(|it| stream(it) == stream(launch));
         for before in launch.after.iter().copied().chain(on_stream) {
             own[before] = true;
             own.iter_mut().zip(&earlier[before]).for_each(|(own, theirs)| *own |= theirs);
