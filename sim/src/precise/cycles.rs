@@ -65,7 +65,10 @@ fn add_write(cx: &mut Context, at: At, &Link { epoch, region, .. }: &Link, place
         true => Reason::UntriedLoadBuffering,
         false => Reason::LoadBuffering,
     };
-    for &(read, own_place, site) in causes.iter().map(|&index| &early[index]) {
+    // A barrier that orders no memory leads from a read to a write as a flag does.
+    let behind_barriers = early.iter().filter(|(read, ..)| pasts[0].knows(*read));
+    for &(read, own_place, site) in causes.iter().map(|&index| &early[index]).chain(behind_barriers)
+    {
         if own_place == place && cx.threads.topology.unknown(&ordered, read) != 0 {
             cx.detector.reasons.add(reason, site);
         }
