@@ -237,7 +237,7 @@ impl Detector<'_> {
         let is_one_store = (old.pc, old.agent, old.cta, old.time)
             == (new.pc, new.agent, new.cta, new.time)
             && new.agent.is_warp()
-            && (old.traits | new.traits) == Traits::WRITE;
+            && (old.traits | new.traits | Traits::ABSORBING) == Traits::WRITE | Traits::ABSORBING;
         if is_one_store && now.is_shared() && class.is_none() && cause == Cause::Unordered {
             // The caller marks the stored bytes, so that only their use makes this a finding (I4).
             tainted.push((bytes & (new.current | !old.current), new_lanes, taint));
