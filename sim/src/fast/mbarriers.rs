@@ -182,9 +182,9 @@ impl Cluster<'_> {
         doubt_unless(misuse.is_none() && !(is_partway && lanes.count() > 1), Doubt::Barrier)?;
         let mut party = self.clocks.party(self.cta.rank, lanes);
         let early = order.be_used(&party, self.pc);
-        order.arrive(&mut party, barrier);
+        order.arrive(&mut party, barrier, &self.setup.request.options.note_policy);
+        let is_unwaited = before.phase > 0 && order.is_unwaited(&party);
         drop(party);
-        let is_unwaited = before.phase > 0 && order.is_unwaited();
         if completes {
             order.complete();
         }

@@ -163,6 +163,12 @@ impl Message {
             .for_each(|entry| self.add(Entry { view: entry.view.of_cta(cta), ..*entry }));
     }
 
+    /// Adds only what another message tells on some channels.
+    pub fn join_channels(&mut self, other: &Message, channels: Channels) {
+        let entries = other.entries().iter();
+        entries.for_each(|entry| self.add(Entry { view: entry.view.only(channels), ..*entry }));
+    }
+
     /// Adds the part of another message that `who` could acquire.
     pub fn observe(&mut self, other: &Message, who: Who) {
         let in_scope =

@@ -5,6 +5,7 @@
 use warpsift_ir::{MbarrierAction, MbarrierOp, NoteClass, Queue, Scope};
 
 use super::*;
+use crate::NotePolicy;
 use crate::code::Pc;
 
 #[derive(Default)]
@@ -15,12 +16,17 @@ pub struct Phases {
     open: (Message, Clock),
     /// The same when the last phase completed.
     closed: (Message, Clock),
+    /// What other CTAs have released, so far and when the last phase completed, if only a test of
+    /// cluster scope may see that (M16).
+    remote: [Message; 2],
     /// The arrivals of this phase and of the two before it.
     arrivals: [Vec<Epoch>; 3],
     /// Bytes that are expected by no arrival, until one is known to follow them.
     expectations: Vec<Epoch>,
     /// Tests that have passed since the last phase completed.
     passes: Vec<Epoch>,
+    /// Of those, the first of each lane.
+    first_passes: Vec<Epoch>,
     /// The latest use by each lane, and the latest copy to signal it.
     uses: Vec<(Epoch, Pc)>,
     /// In another schedule, an arrival or a test could fall into another phase.
@@ -106,13 +112,27 @@ impl Phases {
         Some((Epoch { lanes: known.unknown(epoch), ..epoch }, pc))
     }
 
-    /// Whether no test has passed since the last phase completed (M14).
-    pub fn is_unwaited(&self) -> bool {
-        self.passes.is_empty()
+    /// Whether some of these lanes can come before all the tests that pass on the last phase (M14).
+    /// That a test happened to run first in this schedule says nothing of the others.
+    pub fn is_unwaited(&self, party: &Party) -> bool {
+        party.views().any(|(warp, lanes, view)| {
+            let is_known = |&pass: &Epoch| {
+                let leader = Epoch { lanes: 1 << crate::bits::lowest(pass.lanes), ..pass };
+                view[Channel::Execution].unknown(pass) != pass.lanes
+                    || warp.knows_ran(lanes, leader)
+            };
+            lanes & !self.lanes_that_passed(warp.epoch(lanes, party.time)) != 0
+                && !self.first_passes.iter().any(is_known)
+        })
+    }
+
+    fn lanes_that_passed(&self, of: Epoch) -> u64 {
+        let own = self.first_passes.iter().filter(|it| (it.cta, it.agent) == (of.cta, of.agent));
+        own.fold(0, |lanes, pass| lanes | pass.lanes)
     }
 
     /// Any operation that changes its counts, by lanes that all fall in the open phase.
-    pub fn arrive(&mut self, party: &mut Party, barrier: &MbarrierOp) {
+    pub fn arrive(&mut self, party: &mut Party, barrier: &MbarrierOp, policy: &NotePolicy) {
         use MbarrierAction::*;
         let (message, cta) = (&mut self.open.0, party.who().cta);
         match barrier.op {
@@ -130,7 +150,17 @@ impl Phases {
                 // Only the owner's threads can test it, so a narrower release reaches none of them.
                 let in_scope =
                     release.filter(|_| cta == self.owner.cta || barrier.scope > Scope::Cta);
-                party.publish(in_scope, None, Via::SharedFlag, message);
+                if cta == self.owner.cta || policy.accepts(NoteClass::NarrowRemoteArrive) {
+                    party.publish(in_scope, None, Via::SharedFlag, message);
+                } else {
+                    // By the letter, a fence makes up for no narrow arrive or test (P17).
+                    let mut released = Message::default();
+                    party.publish(in_scope, None, Via::SharedFlag, &mut released);
+                    message.join_channels(&released, Channels::of(&[Channel::Tensor]));
+                    if barrier.scope > Scope::Cta {
+                        self.remote[0].join(&released);
+                    }
+                }
                 if cta != self.owner.cta && release.is_some() {
                     use Channel::*;
                     let past = party.past(Channels::of(&[Shared, Freed, ProxyShared, PastBarrier]));
@@ -178,7 +208,7 @@ impl Phases {
 
     /// Whether only a later commit can have told anyone that the last has arrived (T22a).
     pub fn has_unawaited_commit(&self) -> bool {
-        self.was_committed && self.is_unwaited()
+        self.was_committed && self.passes.is_empty()
     }
 
     pub fn complete(&mut self) {
@@ -190,7 +220,9 @@ impl Phases {
         // Had the arrivals come first, it would have ended with no bytes expected.
         self.can_vary |= !self.expectations.is_empty();
         self.expectations.clear();
+        self.first_passes.clear();
         self.closed = self.open.clone();
+        self.remote[1] = self.remote[0].clone();
         self.arrivals.rotate_right(1);
         self.arrivals[0].clear();
     }
@@ -227,10 +259,17 @@ impl Phases {
         if !self.is_followed(party, 1 + usize::from(is_wait)) {
             self.test_can_vary(party);
         }
-        party.epochs().for_each(|epoch| add_epoch(&mut self.passes, epoch));
-        let (message, ran) = &self.closed;
+        for epoch in party.epochs() {
+            add_epoch(&mut self.passes, epoch);
+            let lanes = epoch.lanes & !self.lanes_that_passed(epoch);
+            self.first_passes.extend((lanes != 0).then_some(Epoch { lanes, ..epoch }));
+        }
+        let (mut message, ran) = (self.closed.0.clone(), &self.closed.1);
+        if barrier.scope > Scope::Cta {
+            message.join(&self.remote[1]);
+        }
         let acquire = barrier.order.acquires().then_some((barrier.scope, false));
-        party.read_message(Reading { place, acquire, can_be_passed: false }, message);
+        party.read_message(Reading { place, acquire, can_be_passed: false }, &message);
         party.update_views(|_, view| view.plus(Channel::Execution, ran));
     }
 }

@@ -199,11 +199,11 @@ fn change_barrier(
         }
         let lanes = std::mem::take(&mut batch);
         let order = &mut cx.memory.shareds[handle.0].mbarriers[handle.1].order;
-        order.arrive(
-            &mut cx.threads.ctas[at.slot].party(cx.threads.topology, at.warp, lanes),
-            barrier,
-        );
-        if before.phase > 0 && order.is_unwaited() {
+        let mut party = cx.threads.ctas[at.slot].party(cx.threads.topology, at.warp, lanes);
+        order.arrive(&mut party, barrier, cx.detector.note_policy);
+        let is_unwaited = before.phase > 0 && order.is_unwaited(&party);
+        drop(party);
+        if is_unwaited {
             let (actors, class) =
                 ([Some(cx.threads.actor(at, lanes, pc)), None], NoteClass::UnwaitedPhase);
             cx.detector.incidents.note(class, actors);
