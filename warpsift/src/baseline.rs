@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use warpsift_ir::InputError;
+use warpsift_ir::{InputError, counted};
 use warpsift_readers::Input;
-use warpsift_readers::launch::counted;
 use warpsift_sim::{Kind, Known, Report};
 
 use crate::files;

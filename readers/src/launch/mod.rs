@@ -37,7 +37,7 @@ pub use number::{Number, type_named};
 pub use outline::Admit;
 pub use save::{Files, buffer_files, save};
 use value::{Table, Value};
-pub use warpsift_ir::counted;
+use warpsift_ir::counted;
 
 use crate::Input;
 

@@ -2,7 +2,7 @@
 
 use clap::builder::styling::AnsiColor;
 use indexmap::{IndexMap, IndexSet};
-use warpsift_readers::launch::counted;
+use warpsift_ir::counted;
 use warpsift_sim::Coverage;
 
 use super::{Advice, Audit, Audited, Shape, Status};

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use indexmap::{IndexMap, IndexSet};
-use warpsift_readers::launch::counted;
+use warpsift_ir::counted;
 use warpsift_sim::timeline::Replay;
 
 use super::{Section, filled};

@@ -2,8 +2,7 @@
 
 use annotate_snippets::{Group, Level};
 use indexmap::{IndexMap, IndexSet};
-use warpsift_ir::file_name;
-use warpsift_readers::launch::counted;
+use warpsift_ir::{counted, file_name};
 use warpsift_sim::{
     Contents, Coverage, Dependence, Extent, Finding, Label, Location, Note, Remark, Report,
     Stopped, Verdict,

@@ -1,6 +1,6 @@
 //! The text of several cases, one after another, and their total.
 
-use warpsift_readers::launch::counted;
+use warpsift_ir::counted;
 
 use crate::Status;
 

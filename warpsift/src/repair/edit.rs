@@ -11,7 +11,7 @@ use super::outline::{Point, SourceLine};
 use super::remedy::{Dialect, Remedy};
 use super::roles::barrier;
 use super::source::{Node, Source};
-use super::splice::{Splice, end_of_line, indentation, lead_of, newline_of, own_line, with_label};
+use super::splice::{Splice, end_of_line, indentation, lead_of, newline_at, own_line, with_label};
 
 /// Leads from a line of compiled code to the line of its source.
 const FROM: &str = ", which is from ";
@@ -99,8 +99,11 @@ impl Editor<'_> {
         let lines = remedy.in_input(outline.program.language)?;
         let at_point = |&point| {
             let at = outline.offset(point);
-            let separator =
-                format!("{}{}", newline_of(outline.text), indentation(lead_of(outline.text, at)));
+            let separator = format!(
+                "{}{}",
+                newline_at(outline.text, at),
+                indentation(lead_of(outline.text, at))
+            );
             let code = lines.join(&separator);
             let text = if point.is_after { separator + &code } else { code + &separator };
             Splice { span: at..at, text, rank: remedy.rank() }
@@ -166,7 +169,7 @@ impl Editor<'_> {
         const INCLUDE: &str = "#include <cooperative_groups.h>";
         let text = self.source.text(file);
         let is_lacking = code.starts_with("cooperative_groups::") && !text.contains(INCLUDE);
-        let splice = Splice::new(0..0, format!("{INCLUDE}{}", newline_of(text)));
+        let splice = Splice::new(0..0, format!("{INCLUDE}{}", newline_at(text, 0)));
         is_lacking.then(|| (format!(", with `{INCLUDE}`"), splice))
     }
 
@@ -219,7 +222,7 @@ impl Editor<'_> {
     fn beside(&self, node: Node, is_after: bool, code: &str, rank: u32) -> Vec<Splice> {
         let (text, own) = (self.source.text(node.file), self.source.node(node));
         let Range { start, end } = own.span;
-        let (newline, margin) = (newline_of(text), indentation(lead_of(text, start)));
+        let (newline, margin) = (newline_at(text, end), indentation(lead_of(text, start)));
         let gap = if code.ends_with([';', '}']) && !self.source.outline.is_scenario() {
             " "
         } else {
@@ -258,7 +261,7 @@ impl Editor<'_> {
             Some(rest) => {
                 let end = span.end + rest.len();
                 Splice::new(
-                    span.start - lead.len()..(end + newline_of(text).len()).min(text.len()),
+                    span.start - lead.len()..(end + newline_at(text, end).len()).min(text.len()),
                     "",
                 )
             }
@@ -364,7 +367,7 @@ impl Editor<'_> {
             let span = outline.statements[index].span.clone();
             let separator = format!(
                 "{}{}",
-                newline_of(outline.text),
+                newline_at(outline.text, span.start),
                 indentation(lead_of(outline.text, span.start))
             );
             Splice::new(span, lines.join(&separator))

@@ -5,7 +5,7 @@ use warpsift_ir::Sources;
 
 use super::edit::Edit;
 use super::help::by_file;
-use super::splice::{self, Splice, indentation, newline_of};
+use super::splice::{self, Splice, indentation, newline_at};
 
 pub fn diff(path: &str, old: &str, new: &str) -> String {
     let name = name_in_header(path);
@@ -35,7 +35,7 @@ pub fn source_diff(sources: &Sources, edits: &[Edit]) -> String {
             "{}{opening} warpsift: {}{}",
             indentation(line),
             edit.words,
-            newline_of(file.text.as_deref()?)
+            newline_at(file.text.as_deref()?, start)
         );
         Some(Edit { in_source: vec![(id, Splice::new(start..start, text))], ..Edit::default() })
     };

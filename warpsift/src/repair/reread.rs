@@ -27,7 +27,7 @@ pub fn completed(text: &str, language: Language) -> String {
         let mut uses = text.lines().filter(|line| line.contains(name)).peekable();
         uses.peek().is_some() && !uses.any(|line| line.starts_with("declare"))
     };
-    let newline = super::splice::newline_of(text);
+    let newline = super::splice::newline_at(text, text.len());
     let missing = INTRINSICS.into_iter().filter(is_missing);
     missing
         .fold(text.to_owned(), |text, name| format!("{text}{newline}declare void {name}){newline}"))

@@ -39,12 +39,10 @@ pub fn indentation(line: &str) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
 }
 
-pub fn newline_of(text: &str) -> &'static str {
-    if text.lines().next().is_some_and(|line| text[line.len()..].starts_with('\r')) {
-        "\r\n"
-    } else {
-        "\n"
-    }
+/// How an offset's line ends, since a file may mix both ways. The last line takes after the one before.
+pub fn newline_at(text: &str, offset: usize) -> &'static str {
+    let end = text[offset..].find('\n').map(|it| offset + it).or_else(|| text.rfind('\n'));
+    if end.is_some_and(|end| text[..end].ends_with('\r')) { "\r\n" } else { "\n" }
 }
 
 /// The text of an offset's line that comes before it.

@@ -144,6 +144,20 @@ fn llvm_ir_gets_a_barrier_its_fences_and_its_declaration_with_the_files_line_end
 }
 
 #[test]
+fn a_file_with_both_kinds_of_line_end_gets_the_same_repair() {
+    let body = "kernel early block 64 {
+shared cells: i32[64]
+barrier cta
+cells[tid] = 1
+assert cells[63 - tid] == 1
+}
+";
+    let unix = repaired("mixed.sift", &format!("\n{body}")).text;
+    assert!(unix.contains("cells[tid] = 1\nbarrier cta\nassert"), "{unix}");
+    assert_eq!(repaired("mixed.sift", &format!("\r\n{body}")).text, format!("\r{unix}"));
+}
+
+#[test]
 fn a_fault_in_the_last_statement_is_repaired() {
     let text = "kernel last grid 2 block 32 cluster 2 {
     shared cell: i32[32]

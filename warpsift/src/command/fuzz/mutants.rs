@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use warpsift_ir::InputError;
-use warpsift_readers::launch::counted;
+use warpsift_ir::{InputError, counted};
 use warpsift_sim::{Coverage, Finding, Options};
 
 use super::Arguments;

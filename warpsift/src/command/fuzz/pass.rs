@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use warpsift_ir::InputError;
-use warpsift_readers::launch::counted;
+use warpsift_ir::{InputError, counted};
 use warpsift_sim::{Options, Verdict};
 
 use super::Arguments;

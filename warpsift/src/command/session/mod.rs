@@ -12,8 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use warpsift_device::Checked;
-use warpsift_ir::{InputError, NoteClass, Scope};
-use warpsift_readers::launch::counted;
+use warpsift_ir::{InputError, NoteClass, Scope, counted};
 use warpsift_sim::{Coverage, Finding, Kind, Note, Options, Report, Verdict};
 
 pub use self::runner::SessionRunner;
