@@ -7,6 +7,12 @@
 //!
 //! A poll that fails is not tried again in the same run. Reversing it with the write that it missed
 //! gives the run in which it succeeds at once, and failed tries change nothing.
+//!
+//! One [`Exhaustive`] walks one subtree depth first. It can give away the branches near its root,
+//! and the events there then become forks that several walks share.
+
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
@@ -17,7 +23,7 @@ type Touches = SmallVec<[Touch; 1]>;
 type Threads = SmallVec<[Thread; 4]>;
 
 /// One pick, with the state of the search at it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Event {
     enabled: Threads,
     thread: Thread,
@@ -31,14 +37,16 @@ struct Event {
     /// What it touched under any of those choices.
     ever_touched: Touches,
     epoch: Epoch,
-
     /// By index: the events that happen before it.
     before: bitvec::vec::BitVec,
 }
 
 /// Event 0 is no pick: it holds the choices made before the first.
+#[derive(Clone)]
 pub struct Exhaustive {
     events: Vec<Event>,
+    /// Events before this one are forks. It adds to what is pending there, and takes none of it.
+    root: usize,
     /// The running event, and its next choice.
     position: (usize, usize),
     /// Events before this one repeat the last run's, and have been analysed.
@@ -60,6 +68,30 @@ impl Event {
         warp(self) == warp(other) && self.epoch.lanes & other.epoch.lanes != 0
     }
 
+    fn is_planned(&self, thread: &Thread) -> bool {
+        self.thread == *thread
+            || self.pending.contains(thread)
+            || self.asleep.iter().any(|(asleep, _)| asleep == thread)
+    }
+
+    fn has_next_branch(&self) -> bool {
+        !self.pending.is_empty() || self.choices.iter().any(|(taken, count)| taken + 1 < *count)
+    }
+
+    /// Moves on to its next choice, or else to its next thread. Returns whether there is one.
+    fn take_next_branch(&mut self) -> bool {
+        if let Some(open) = self.choices.iter().rposition(|(taken, count)| taken + 1 < *count) {
+            self.choices.truncate(open + 1);
+            self.choices[open].0 += 1;
+            return true;
+        }
+        let Some(thread) = self.pending.pop() else { return false };
+        self.choices.clear();
+        let tried = std::mem::replace(&mut self.thread, thread);
+        self.asleep.push((tried, std::mem::take(&mut self.ever_touched)));
+        true
+    }
+
     fn follows(&self, index: usize) -> bool {
         self.before.get(index).is_some_and(|bit| *bit)
     }
@@ -70,6 +102,7 @@ impl Exhaustive {
     pub fn new(reduces: bool) -> Self {
         Exhaustive {
             events: vec![Event::default()],
+            root: 0,
             position: (0, 0),
             fresh_from: 0,
             floor: 1,
@@ -78,27 +111,17 @@ impl Exhaustive {
         }
     }
 
-    /// Readies the next run, if there is one.
+    /// Readies the next run of its subtree, if there is one.
     pub fn advance(&mut self) -> bool {
         self.close_event();
-        self.events.truncate(self.position.0 + 1);
+        self.events.truncate(self.root.max(self.position.0 + 1));
         (self.position, self.floor) = ((0, 0), 1);
-        while let Some(event) = self.events.last_mut() {
-            let open = event.choices.iter().rposition(|(taken, count)| taken + 1 < *count);
-            event.choices.truncate(open.map_or(0, |index| index + 1));
-            if let Some((taken, _)) = event.choices.last_mut() {
-                *taken += 1;
-            } else if let Some(thread) = event.pending.pop() {
-                event.asleep.push((
-                    std::mem::replace(&mut event.thread, thread),
-                    std::mem::take(&mut event.ever_touched),
-                ));
-            } else {
-                self.events.pop();
-                continue;
+        while let Some(event) = self.events[self.root..].last_mut() {
+            if event.take_next_branch() {
+                self.fresh_from = self.events.len() - 1;
+                return true;
             }
-            self.fresh_from = self.events.len() - 1;
-            return true;
+            self.events.pop();
         }
         false
     }
@@ -151,21 +174,101 @@ impl Exhaustive {
             .map(|index| events[index].thread)
             .collect();
         let state = &mut self.events[earlier];
-        let is_planned = |state: &Event, thread: &Thread| {
-            state.thread == *thread
-                || state.pending.contains(thread)
-                || state.asleep.iter().any(|(asleep, _)| asleep == thread)
-        };
-        if leaders.iter().any(|thread| is_planned(state, thread)) {
+        if leaders.iter().any(|thread| state.is_planned(thread)) {
             return;
         }
         // A thread that was blocked there is reached only by trying all that were not.
         let leader = leaders.iter().find(|thread| state.enabled.contains(thread));
         let unplanned = state.enabled.iter().filter(|&thread| {
-            leader.is_none_or(|leader| leader == thread) && !is_planned(state, thread)
+            leader.is_none_or(|leader| leader == thread) && !state.is_planned(thread)
         });
         let unplanned: Threads = unplanned.copied().collect();
         state.pending.extend(unplanned);
+    }
+}
+
+/// An event that several walks have on their way, as its latest branch left it.
+struct Fork {
+    latest: Event,
+    /// That branch has yet to run. The next one must wait, to know what this one touches.
+    is_busy: bool,
+}
+
+/// A walk, and the forks above its subtree.
+pub struct Walk {
+    pub search: Exhaustive,
+    forks: Vec<Rc<RefCell<Fork>>>,
+    /// Its last fork is busy with it.
+    is_new: bool,
+    is_done: bool,
+}
+
+impl Walk {
+    pub fn new(search: Exhaustive) -> Self {
+        Walk { search, forks: Vec::new(), is_new: false, is_done: false }
+    }
+
+    /// Takes a copy of its search that has run on, and tells the forks what that found.
+    pub fn update(&mut self, search: Exhaustive, is_done: bool) {
+        (self.search, self.is_done) = (search, is_done);
+        for (fork, own) in self.forks.iter().zip(&self.search.events) {
+            let latest = &mut fork.borrow_mut().latest;
+            for thread in &own.pending {
+                latest.pending.extend((!latest.is_planned(thread)).then_some(*thread));
+            }
+        }
+        if let Some(fork) = self.forks.last().filter(|_| std::mem::take(&mut self.is_new)) {
+            let (fork, own) = (&mut *fork.borrow_mut(), &self.search.events[self.forks.len() - 1]);
+            fork.latest.choices.clone_from(&own.choices);
+            fork.latest.ever_touched.clone_from(&own.ever_touched);
+            fork.is_busy = false;
+        }
+    }
+
+    /// Learns what other walks have planned at its forks, so as not to ask for more than is needed.
+    pub fn catch_up(&mut self) {
+        for (fork, own) in self.forks.iter().zip(&mut self.search.events) {
+            let latest = &fork.borrow().latest;
+            let planned = latest.enabled.iter().filter(|thread| latest.is_planned(thread));
+            own.pending = planned.copied().collect();
+        }
+    }
+
+    /// Itself, or once it is done, a walk of the nearest open branch above it. A fork that is busy
+    /// is left to the walk that made it so.
+    pub fn or_next(mut self) -> Option<Walk> {
+        if !self.is_done {
+            return Some(self);
+        }
+        let depth = (0..self.forks.len()).rfind(|&depth| self.is_open(depth))?;
+        Some(self.branch_at(depth))
+    }
+
+    /// A walk of the open branch that is nearest to the start, and so probably the largest.
+    pub fn split(&mut self) -> Option<Walk> {
+        // Its last event is a branch that has yet to run.
+        let depth = (0..self.search.events.len() - 1).find(|&depth| self.is_open(depth))?;
+        Some(self.branch_at(depth))
+    }
+
+    fn is_open(&self, depth: usize) -> bool {
+        match self.forks.get(depth).map(|fork| fork.borrow()) {
+            Some(fork) => !fork.is_busy && fork.latest.has_next_branch(),
+            None => self.search.events[depth].has_next_branch(),
+        }
+    }
+
+    fn branch_at(&mut self, depth: usize) -> Walk {
+        while self.forks.len() <= depth {
+            let latest = self.search.events[self.forks.len()].clone();
+            self.forks.push(Rc::new(RefCell::new(Fork { latest, is_busy: false })));
+        }
+        self.search.root = self.forks.len();
+        let mut fork = self.forks[depth].borrow_mut();
+        fork.is_busy = fork.latest.take_next_branch();
+        let events = self.search.events[..depth].iter().chain([&fork.latest]).cloned().collect();
+        let search = Exhaustive { events, root: depth + 1, fresh_from: depth, ..self.search };
+        Walk { search, forks: self.forks[..=depth].to_vec(), is_new: true, is_done: false }
     }
 }
 

@@ -10,6 +10,7 @@ mod expect;
 mod first_schedules;
 mod grade;
 mod precise_passes;
+mod rounds;
 mod route;
 mod routing;
 mod runner;
@@ -39,9 +40,6 @@ use crate::plan::Part;
 use crate::precise::Halt;
 use crate::report::Grade;
 use crate::{Coverage, Kind, Options, Search};
-
-/// An exhaustive search may do this many times the work that the step limit allows one CTA.
-const EXHAUSTIVE_ALLOWANCE: u64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Key {
@@ -211,6 +209,23 @@ impl Exploration {
         }
     }
 
+    /// As if the runs of a later part of the search had been added here.
+    fn absorb(&mut self, part: Exploration) {
+        self.work += part.work;
+        self.has_open_doubt |= part.has_open_doubt;
+        self.has_left_early |= part.has_left_early;
+        self.reasons.join(&part.reasons);
+        self.last_part = self.last_part.take().or(part.last_part);
+        self.schedules += part.schedules;
+        self.halt = self.halt.or(part.halt);
+        self.outcomes.extend(part.outcomes);
+        for (key, found) in part.found {
+            if self.is_better(&key, found.grade, found.open_work) {
+                self.found.insert(key, found);
+            }
+        }
+    }
+
     fn is_better(&self, key: &Key, grade: Grade, open_work: u64) -> bool {
         self.found.get(key).is_none_or(|known| (grade, known.open_work) > (known.grade, open_work))
     }
@@ -253,22 +268,6 @@ impl Exploration {
             self.sample(runner, None);
         }
         is_done
-    }
-
-    /// Returns whether it ran every schedule.
-    fn exhaust(&mut self, runner: &mut Runner, schedule: &Schedule) -> bool {
-        let mut search = exhaustive::Exhaustive::new(runner.options.search != Search::BruteForce);
-        self.keep_first_result(runner);
-        self.schedules = 0;
-        while self.halt.is_none() && !self.is_exhausted {
-            let run = runner.run_with(schedule, &mut search, Extras::default());
-            self.add(runner.options, schedule, run);
-            if !search.advance() {
-                return self.halt.is_none();
-            }
-            self.is_exhausted = self.work / EXHAUSTIVE_ALLOWANCE > runner.options.step_limit;
-        }
-        false
     }
 }
 

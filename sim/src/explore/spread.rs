@@ -84,14 +84,17 @@ impl Runner<'_, '_> {
         });
     }
 
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.memory.buffers.iter().map(|buffer| buffer.bytes.len()).sum()
+    }
+
     fn helpers(&self, count: u64, cost: u64) -> usize {
-        let bytes: usize = self.memory.buffers.iter().map(|buffer| buffer.bytes.len()).sum();
         let room = match self.options.search {
             Search::Budgeted => COPIED_BYTES_WITHIN_A_BUDGET,
             _ => COPIED_BYTES,
         };
         let useful = count.min(count.saturating_mul(cost) / WORK_PER_THREAD);
         let threads = useful.min(self.options.jobs as u64) as usize;
-        threads.saturating_sub(1).min(room / bytes.max(1))
+        threads.saturating_sub(1).min(room / self.buffer_bytes().max(1))
     }
 }

@@ -1,6 +1,8 @@
 //! What the search covers, what the flags accept, and that neither depends on the host.
 
 use serde_json::{Value, json};
+use warpsift::Loader;
+use warpsift::sim::{Coverage, Options, Search};
 
 use crate::folder::Folder;
 
@@ -73,6 +75,48 @@ fn schedules_that_run_ahead_on_other_threads_change_nothing() {
         assert_eq!(first.status, 1, "{first:?}");
         for host in ["--jobs 2", "--jobs 7", "--jobs 3 --no-sieve"] {
             assert_eq!(run(host), first, "{search} {host}");
+        }
+    }
+}
+
+/// Three CTAs draw three tickets each, in 9! / 3!^3 orders. Each order leaves other masks.
+const DRAWS: &str = "
+global next: i32
+global mask: i32[3]
+global last: i32
+kernel draw grid 3 {
+    let own = 0
+    for i in 0..3 { own |= 1 << atomic_add(next, 1, acq_rel) }
+    mask[cta] = own
+    // More
+}
+";
+const ORDERS_OF_DRAWS: usize = 1680;
+
+#[test]
+fn an_exhaustive_search_that_is_split_runs_each_order_once() {
+    let cases = Loader::default().load(folder_with(DRAWS).path("case.sift").to_str().unwrap());
+    let case = cases.unwrap().remove(0);
+    for jobs in [1, 5] {
+        let options =
+            Options { search: Search::Exhaustive, jobs, observed: vec![1], ..Options::default() };
+        let report = case.clone().check(&options).result.unwrap();
+        assert_eq!(report.coverage, Coverage::All);
+        assert_eq!([report.schedules as usize, report.outcomes.len()], [ORDERS_OF_DRAWS; 2]);
+    }
+}
+
+#[test]
+fn an_exhaustive_search_that_is_split_is_the_same_for_any_jobs() {
+    // Two CTAs race in just one of the orders.
+    let racy =
+        DRAWS.replace("// More", "if cta < 2 && own == 0b100100100 >> cta { last = cta + 1 }");
+    for (scenario, limit, status) in [(&racy[..], 1_000_000, 1), (DRAWS, 10_000, 3)] {
+        let flags = format!("--exhaustive --step-limit {limit}");
+        let first = check(scenario, &format!("{flags} --jobs 1"));
+        assert_eq!(first.0, status, "{first:?}");
+        for jobs in [2, 7] {
+            assert_eq!(check(scenario, &format!("{flags} --jobs {jobs}")), first, "{jobs}");
         }
     }
 }
