@@ -164,10 +164,17 @@ fn edits_for(
     let (options, mut edits) = (case.options(options), None);
     let reading = Reading { settings: &loader.settings, row: &case.row };
     Simulator::default().examine(&mut case.job.clone(), &options, 0, |report, rerun| {
-        let searcher = Searcher::new(report, rerun, reading, &options, true);
-        let cures = searcher.cures();
-        let all = cures.iter().flat_map(|cure| cure.edits.clone()).collect();
-        edits = cures.first().and_then(|first| searcher.together(&first.module, all));
+        let mut searcher = Searcher::new(report, rerun, reading, &options, true);
+        // Cures that each work alone may want one barrier moved to different places.
+        for moves_first in [true, false] {
+            searcher.moves_first = moves_first;
+            let cures = searcher.cures();
+            let all = cures.iter().flat_map(|cure| cure.edits.clone()).collect();
+            edits = cures.first().and_then(|first| searcher.together(&first.module, all));
+            if edits.is_some() || cures.len() < 2 {
+                break;
+            }
+        }
     })?;
     Ok(edits)
 }

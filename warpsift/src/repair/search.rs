@@ -28,6 +28,8 @@ pub struct Cure {
 pub struct Searcher<'a> {
     trials: Trials<'a>,
     job: Job,
+    /// As [`Proposer::moves_first`].
+    pub moves_first: bool,
 }
 
 impl<'a> Searcher<'a> {
@@ -51,6 +53,7 @@ impl<'a> Searcher<'a> {
         Searcher {
             trials: Trials { rerun, reading, options, report, findings, is_thorough, budget },
             job,
+            moves_first: is_thorough,
         }
     }
 
@@ -158,8 +161,8 @@ impl<'a> Searcher<'a> {
             .iter()
             .position(|file| finding.accesses.iter().all(|it| it.location.file == file.path));
         let editor = Editor { source, home: home.map(|it| warpsift_ir::FileId(it as u32)) };
-        let is_thorough = self.trials.is_thorough;
-        let proposer = Proposer { editor, job: &self.job, finding, open, is_thorough };
+        let (is_thorough, moves_first) = (self.trials.is_thorough, self.moves_first);
+        let proposer = Proposer { editor, job: &self.job, finding, open, is_thorough, moves_first };
         let (mut tried, mut second_best) = (Vec::new(), None);
         let budget = &self.trials.budget;
         let end = budget.made().saturating_add(budget.share(open.len()));

@@ -34,6 +34,23 @@ fn swap(read: &str, between: &str) -> String {
 }
 
 #[test]
+fn two_races_that_would_each_move_the_same_barrier_are_both_repaired() {
+    let swap = "st.shared.u32 [%own], %n;\nld.shared.u32 %n, [%other];\nbar.sync 0;\n";
+    let text = format!(
+        ".version 8.0\n.target sm_90\n.address_size 64
+        .visible .entry k(.param .u64 out) .reqntid 64 {{
+        .shared .align 4 .u32 cells[64];
+        .reg .b32 %n, %own, %other; .reg .b64 %out;
+        mov.u32 %n, %tid.x; mov.u32 %own, cells; mad.lo.u32 %own, %n, 4, %own;
+        xor.b32 %other, %own, 128; mov.u32 %n, %ctaid.x; mad.lo.u32 %n, %n, 256, %own;
+        ld.param.u64 %out, [out]; mad.wide.u32 %out, %n, 1, %out;
+        \n{swap}{swap}st.global.u32 [%out], %n;\nret;\n}}"
+    );
+    let repair = repaired("test.ptx", &text);
+    assert!(repair.is_clean() && repair.cases[0].steps.len() == 2, "{}", repair.patch);
+}
+
+#[test]
 fn the_narrowest_barrier_that_is_enough_is_inserted() {
     let twice = |read: &str| swap(read, "").replace("barrier cluster", "");
     assert_eq!(changes(&twice("cells[tid ^ 1]")), ["+barrier warp"]);

@@ -28,8 +28,9 @@ pub struct Proposer<'a> {
     pub finding: &'a Finding,
     /// The findings of the same module that have no cure yet. A gap is better the more it parts.
     pub open: &'a [&'a Finding],
-    /// Moves are tried first, as they add nothing, though they seldom work.
     pub is_thorough: bool,
+    /// Moves add nothing, though they seldom work.
+    pub moves_first: bool,
 }
 
 fn alone(edits: impl IntoIterator<Item = Edit>) -> Vec<Candidate> {

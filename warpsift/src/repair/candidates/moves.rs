@@ -16,7 +16,7 @@ impl<'a> Proposer<'a> {
             matches!(op, Op::Mbarrier(_)) || matches!(op, Op::Barrier(it) if it.half != Half::Both)
         };
         let has_halves = (0..2).any(|side| !self.near(side, is_half).is_empty());
-        if has_halves || self.finding.clues.exits_early || self.is_thorough {
+        if has_halves || self.finding.clues.exits_early || self.moves_first {
             self.moves()
         } else {
             Vec::new()
