@@ -26,6 +26,10 @@ pub struct Options {
     pub sieve: bool,
     /// Look for a witness of each finding.
     pub witnesses: bool,
+    /// Only the first so many findings of a report get one.
+    pub most_witnesses: usize,
+    /// Bind each finding's token to the input, so that it can be replayed. That reads every buffer.
+    pub replays: bool,
     /// Where witnesses are slow, [`crate::Simulator::examine`] first sees if one cause explains all.
     pub spares_effects: bool,
     /// The work, in steps, after which no further example of a finding is tried for a witness that
@@ -114,6 +118,8 @@ impl Default for Options {
             simd: SimdLevel::new(),
             sieve: true,
             witnesses: true,
+            most_witnesses: 32,
+            replays: true,
             spares_effects: false,
             witness_budget: 3_000_000,
             leaves_early: false,

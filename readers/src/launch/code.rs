@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::path::Path;
 
+use hashbrown::HashSet;
 use indexmap::IndexSet;
 use warpsift_ir::{Function, FunctionId, InputError, Language, Program, Target};
 use warpsift_models::targets;
@@ -90,9 +91,10 @@ impl Code {
     ) -> Result<Vec<Vec<Program>>, InputError> {
         // Kernels that are not read leave no trace in the program, so their names are noted here.
         let offered = RefCell::new(IndexSet::new());
+        let wanted = HashSet::<&str>::from_iter(kernels.iter().copied());
         let is_wanted = |name: &str| {
             offered.borrow_mut().insert(name.to_owned());
-            kernels.is_empty() || kernels.iter().any(|wanted| spellings(name).contains(wanted))
+            kernels.is_empty() || spellings(name).iter().any(|it| wanted.contains(it))
         };
         let read = |code: &Code| match code.language {
             Language::Llvm => Ok(vec![llvm::read_kernels(&code.input, target, &is_wanted)?]),
@@ -127,6 +129,9 @@ pub fn load_target(name: &str, folder: &Path) -> Result<Target, InputError> {
 
 /// A C++ name whole, without its template arguments and parameters, and without its namespaces too.
 fn spellings(name: &str) -> [&str; 3] {
+    if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        return [name; 3];
+    }
     let local = name.rsplit("(anonymous namespace)::").next().unwrap_or(name);
     let stem = local.split(['<', '(']).next().unwrap_or(local);
     [name, stem, stem.rsplit([':', ' ']).next().unwrap_or(stem)]

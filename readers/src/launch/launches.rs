@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use toml::de::DeValue;
 use warpsift_ir::{Job, Module, Parameter};
 
@@ -44,7 +45,9 @@ pub fn kernels<'a>(root: &Table<'a>) -> Read<Vec<Value<'a>>> {
 
 pub fn add(job: &mut Job, modules: &[Arc<Module>], root: &Table) -> Read<()> {
     let maps = tensor_maps::read(job, root)?;
-    tables(root)?.iter().try_for_each(|table| add_one(job, modules, &maps, table))
+    let indices = job.buffers.iter().enumerate().rev().map(|(index, it)| (it.name.clone(), index));
+    let indices = indices.collect();
+    tables(root)?.iter().try_for_each(|table| add_one(job, modules, &maps, &indices, table))
 }
 
 /// The one source that has a kernel of this name.
@@ -57,14 +60,20 @@ fn module_with<'m>(modules: &'m [Arc<Module>], name: Value) -> Read<&'m Arc<Modu
     }
 }
 
-fn add_one(job: &mut Job, modules: &[Arc<Module>], maps: &TensorMaps, table: &Table) -> Read<()> {
+fn add_one(
+    job: &mut Job,
+    modules: &[Arc<Module>],
+    maps: &TensorMaps,
+    indices: &HashMap<String, usize>,
+    table: &Table,
+) -> Read<()> {
     let name = table.require("kernel")?;
     let module = module_with(modules, name)?;
     let kernel = find_kernel(&module.program, name.string()?).map_err(|e| name.locate(e))?;
     let written = table.optional("args", |list| list.list(Ok))?.unwrap_or_default();
     check_count(module, kernel, written.len())
         .map_err(|error| table.get("args").unwrap_or(table.whole).locate(error))?;
-    let names = Names { job, maps };
+    let names = Names { job, maps, indices };
     let arguments = written.into_iter().zip(parameters_of(module, kernel));
     let flag = |key| table.optional(key, Value::boolean).map(Option::unwrap_or_default);
     let count = |key| table.optional(key, Value::integer::<u32>).map(Option::unwrap_or_default);
@@ -122,11 +131,17 @@ fn after(list: Value, earlier: usize) -> Read<Vec<usize>> {
 struct Names<'a> {
     job: &'a Job,
     maps: &'a TensorMaps<'a>,
+    /// Of the buffers that there were before the first launch.
+    indices: &'a HashMap<String, usize>,
 }
 
 impl Names<'_> {
     fn address(&self, name: Value) -> Read<u64> {
-        Ok(self.job.buffers[buffers::find(self.job, name.string()?, name)?].address)
+        let index = match self.indices.get(name.string()?) {
+            Some(&index) => index,
+            None => buffers::find(self.job, name.string()?, name)?,
+        };
+        Ok(self.job.buffers[index].address)
     }
 
     fn named(&self, name: Value) -> Read<Argument> {

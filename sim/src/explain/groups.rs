@@ -6,7 +6,6 @@ use hashbrown::HashMap;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
-use super::witness::LARGE_RUN;
 use super::{fault, token_ids};
 use crate::WaivedBy;
 use crate::explore::{Exploration, Finds, Found, Incident, Runner};
@@ -14,9 +13,6 @@ use crate::identity::{Chain, directions, waiver};
 use crate::incident::{Problem, Site};
 use crate::names::Names;
 use crate::report::Topic;
-
-/// The further findings of the first schedules, or of one block, are reported without a witness.
-const MOST_WITNESSES: usize = 32;
 
 /// The incidents that one finding or note stands for.
 pub struct Group<'a> {
@@ -119,7 +115,7 @@ fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>
     let is_finding = |group: &&mut Group| group.topic.grade.is_finding() && group.waiver.is_none();
     let findings = groups.iter_mut().filter(is_finding).collect();
     let reported = Topic::reported(findings, |group| &group.topic);
-    let witnesses = reported.len().min(MOST_WITNESSES);
+    let witnesses = reported.len().min(runner.options.most_witnesses);
     for group in reported.into_iter().take(witnesses) {
         (group.wants_witness, group.witnesses) = (runner.options.witnesses, witnesses as u64);
     }
@@ -128,6 +124,7 @@ fn groups_of<'a>(runner: &Runner, block: u64, finds: &'a Finds) -> Vec<Group<'a>
 
 /// A barrier that is missing in a library makes many races, and each witness takes several runs.
 pub(super) fn put_off_witnesses(groups: &mut [Group]) {
+    const LARGE_RUN: u64 = 1_000_000;
     let is_pair = |it: &&mut Group| it.wants_witness && it.topic.is_conflict && it.topic.block == 0;
     let pairs = groups.iter_mut().filter(is_pair).collect();
     let mut pairs = Topic::reported(pairs, |group| &group.topic);

@@ -179,7 +179,7 @@ fn remarks(runner: &mut Runner, exploration: &mut Exploration) -> Vec<(Topic, Sh
     if exploration.has_finding() {
         exploration.keep_first_result(runner);
         runner.roll_back();
-        input = Token::fingerprint(runner);
+        input = if runner.options.replays { Token::fingerprint(runner) } else { 0 };
     }
     let mut groups = match runner.options.shard {
         Some(_) => Topic::distinct(all_groups(runner, exploration), |group| &group.topic),

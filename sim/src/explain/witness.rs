@@ -9,8 +9,8 @@ use crate::incident::{Actor, ByteRange, Fault, FaultKey, Instance, MemoryId};
 use crate::plan::Part;
 use crate::precise::{Event, Point, Position, Probe, Steer, What};
 
-/// Beyond this, a run is repeated only if one cluster of it is enough. A report's witnesses share it.
-pub(super) const LARGE_RUN: u64 = 1_000_000;
+/// Where these would pass a witness's share of the budget, they run one cluster if that is enough.
+const RUNS_OF_A_WITNESS: u64 = 3;
 /// Beyond this, a whole run is repeated neither for a witness nor for the picture of a fault.
 pub(super) const TOO_LARGE_TO_REPEAT: u64 = 60_000_000;
 
@@ -121,7 +121,7 @@ impl<'r, 'a, 'm> Search<'r, 'a, 'm> {
             });
             let stands_alone =
                 a == b && !found.depends_on_schedule && self.runner.phase_of(a.0).len() == 1;
-            self.only = ((found.work > LARGE_RUN / witnesses || found.part.is_some())
+            self.only = ((found.work > budget / RUNS_OF_A_WITNESS || found.part.is_some())
                 && stands_alone)
                 .then(|| Part::of([a]))
                 .or(found.part.clone());

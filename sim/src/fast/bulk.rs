@@ -406,7 +406,7 @@ impl Cluster<'_> {
                 (MemoryId::Buffer(buffer as u32), line),
             )
         };
-        let is_written = untracked.is_none() || memory.was_written[buffer];
+        let is_written = untracked.is_none() || memory.written.contains(buffer);
         if !(offset / LINE_BYTES..run.bytes.end / LINE_BYTES).all(is_acquired)
             && self.plan.map_needs_an_acquire(memory.address(buffer), is_written)
         {

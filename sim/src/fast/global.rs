@@ -8,7 +8,6 @@
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use bitvec::vec::BitVec;
 use warpsift_ir::Buffer;
 
 use super::block::{Block, LazyBlock};
@@ -17,16 +16,25 @@ use super::run::BLOCK_LINES;
 use super::setup::Setup;
 use super::words::Words;
 use super::{Doubt, Proved, RerunSetting};
-use crate::memory::{AddressMap, Global, SavedPage};
+use crate::memory::{AddressMap, Global, SavedPage, Written};
 
 pub const NO_PANIC: &str = "no worker panics";
 
 pub struct Buffers<'m> {
     pub addresses: &'m AddressMap,
-    loans: Vec<Loan<'m>>,
-    /// By buffer: an earlier launch has written to it.
-    pub was_written: BitVec,
+    shelves: Vec<Shelf<'m>>,
+    /// By earlier launches.
+    pub written: Written<'m>,
+    constants: Vec<u64>,
 }
+
+/// A launch touches few of a program's buffers, so their loans are made a shelf at a time, on demand.
+struct Shelf<'m> {
+    unused: Mutex<&'m mut [Buffer]>,
+    loans: OnceLock<Vec<Loan<'m>>>,
+}
+
+const SHELF_BUFFERS: usize = 32;
 
 struct Loan<'m> {
     /// Its address on the device, and the host's addresses of its bytes.
@@ -53,20 +61,13 @@ pub struct Cursor<'l, 'm> {
 
 impl<'m> Buffers<'m> {
     pub fn lend(memory: &'m mut Global, setup: &Setup, history: &mut History) -> Self {
-        let was_written = (0..memory.buffers.len()).map(|it| memory.was_written(it)).collect();
-        let loan = |buffer: &'m mut Buffer| Loan {
-            address: buffer.address,
-            extent: buffer.bytes.as_ptr_range().start.addr()
-                ..buffer.bytes.as_ptr_range().end.addr(),
-            is_recorded: false,
-            is_constant: setup.plan.constants.contains(&buffer.address),
-            unused: Mutex::new(Some(buffer)),
-            view: OnceLock::new(),
-        };
-        let loans = memory.buffers.iter_mut().map(loan).collect();
-        let mut buffers = Buffers { addresses: &memory.addresses, loans, was_written };
+        let (all, addresses, written) = memory.parts();
+        let shelf = |buffers| Shelf { unused: Mutex::new(buffers), loans: OnceLock::new() };
+        let shelves = all.chunks_mut(SHELF_BUFFERS).map(shelf).collect();
+        let constants = Vec::from_iter(setup.plan.constants.iter().copied());
+        let mut buffers = Buffers { addresses, shelves, written, constants };
         for &buffer in &setup.rerun_settings.recorded {
-            let loan = &mut buffers.loans[buffer as usize];
+            let loan = buffers.loan_mut(buffer as usize);
             let mut kept = history.take_records(buffer).into_iter();
             let resume = |(number, mut block): (usize, LazyBlock<'m>)| {
                 block.set_up(buffer as usize, number).meetings = kept.next().unwrap_or_default();
@@ -75,34 +76,43 @@ impl<'m> Buffers<'m> {
             let blocks = LazyBlock::all_of(loan.take()).enumerate().map(resume).collect();
             (loan.is_recorded, loan.view) = (true, View::Blocks(blocks).into());
         }
-        for loan in buffers.loans.iter().filter(|loan| loan.is_constant) {
-            loan.view.get_or_init(|| View::Read(loan.take()));
-        }
         buffers
     }
 
     #[inline(always)]
+    fn loan(&self, buffer: usize) -> &Loan<'m> {
+        let shelf = &self.shelves[buffer / SHELF_BUFFERS];
+        &shelf.loans.get_or_init(|| shelf.lend(&self.constants))[buffer % SHELF_BUFFERS]
+    }
+
+    fn loan_mut(&mut self, buffer: usize) -> &mut Loan<'m> {
+        self.loan(buffer);
+        let loans = self.shelves[buffer / SHELF_BUFFERS].loans.get_mut();
+        &mut loans.expect("they have just been made")[buffer % SHELF_BUFFERS]
+    }
+
+    #[inline(always)]
     fn view(&self, index: usize, is_tracked: impl FnOnce() -> bool) -> &View<'m> {
-        let loan = &self.loans[index];
-        loan.view.get_or_init(|| match is_tracked() {
+        let loan = self.loan(index);
+        loan.view.get_or_init(|| match !loan.is_constant && is_tracked() {
             true => View::in_blocks(loan.take()),
             false => View::Read(loan.take()),
         })
     }
 
     pub fn address(&self, buffer: usize) -> u64 {
-        self.loans[buffer].address
+        self.loan(buffer).address
     }
 
     #[inline(always)]
     pub fn extent(&self, buffer: usize) -> &Range<usize> {
-        &self.loans[buffer].extent
+        &self.loan(buffer).extent
     }
 
     /// Its accesses go straight to memory, and each leaves a record.
     #[inline(always)]
     pub fn is_recorded(&self, buffer: usize) -> bool {
-        self.loans[buffer].is_recorded
+        self.loan(buffer).is_recorded
     }
 
     /// The buffer, unless it is in blocks.
@@ -122,11 +132,14 @@ impl<'m> Buffers<'m> {
         bytes: usize,
         setup: &Setup,
     ) -> Proved<Option<MutexGuard<'_, Words<'m>>>> {
-        let (loan, rerun_settings) = (&self.loans[buffer], setup.rerun_settings);
+        let (loan, rerun_settings) = (self.loan(buffer), setup.rerun_settings);
         let view = loan.view.get_or_init(|| {
             let is_mixed = rerun_settings.mixed.contains(&(buffer as u32))
                 || rerun_settings.written.contains(&(buffer as u32));
             let lent = loan.take();
+            if loan.is_constant {
+                return View::Read(lent);
+            }
             match is_mixed
                 || setup.topology.plans.len() > 1
                 || lent.unwritten.as_ref().is_some_and(|bits| bits.any())
@@ -143,7 +156,7 @@ impl<'m> Buffers<'m> {
     #[inline(always)]
     pub fn will_write(&self, buffer: usize) -> Proved {
         match self.view(buffer, || true) {
-            View::Read(_) if self.loans[buffer].is_constant => Err(Doubt::Restriction.into()),
+            View::Read(_) if self.loan(buffer).is_constant => Err(Doubt::Restriction.into()),
             View::Read(_) => Err(RerunSetting::Written(buffer as u32).into()),
             View::Blocks(_) => Ok(()),
             View::Words(_) => Err(RerunSetting::Mixed(buffer as u32).into()),
@@ -159,7 +172,10 @@ impl<'m> Buffers<'m> {
     /// Ends the loan, with what the written pages held before it.
     pub fn give_back(self, setup: &Setup, history: &mut History) -> Vec<SavedPage> {
         let mut saved = Vec::new();
-        for (buffer, loan) in (0..).zip(self.loans) {
+        let shelves = (0..).step_by(SHELF_BUFFERS).zip(self.shelves);
+        let made =
+            shelves.filter_map(|(first, shelf)| Some((first..).zip(shelf.loans.into_inner()?)));
+        for (buffer, loan) in made.flatten() {
             match loan.view.into_inner() {
                 None => {}
                 Some(View::Read(_)) => history.add_reader(setup, buffer),
@@ -178,6 +194,22 @@ impl<'m> Buffers<'m> {
             }
         }
         saved
+    }
+}
+
+impl<'m> Shelf<'m> {
+    #[cold]
+    fn lend(&self, constants: &[u64]) -> Vec<Loan<'m>> {
+        let loan = |buffer: &'m mut Buffer| Loan {
+            address: buffer.address,
+            extent: buffer.bytes.as_ptr_range().start.addr()
+                ..buffer.bytes.as_ptr_range().end.addr(),
+            is_recorded: false,
+            is_constant: constants.contains(&buffer.address),
+            unused: Mutex::new(Some(buffer)),
+            view: OnceLock::new(),
+        };
+        std::mem::take(&mut *self.unused.lock().expect(NO_PANIC)).iter_mut().map(loan).collect()
     }
 }
 
@@ -212,7 +244,7 @@ impl<'m> Cursor<'_, 'm> {
     #[inline(never)]
     fn move_to(&mut self, (buffer, block): (u32, usize)) {
         self.held = None;
-        let Some(View::Blocks(blocks)) = self.buffers.loans[buffer as usize].view.get() else {
+        let Some(View::Blocks(blocks)) = self.buffers.loan(buffer as usize).view.get() else {
             unreachable!("only buffers in blocks have lines")
         };
         let mut locked = blocks[block].lock().expect(NO_PANIC);

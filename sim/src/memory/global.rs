@@ -16,7 +16,7 @@ pub struct Global<'a> {
     pub addresses: AddressMap,
     /// For each buffer, whether a write to it has been committed.
     pub committed: BitVec,
-    /// For each buffer and page, the epoch in which it was last saved. Filled on first use.
+    /// For each buffer and page, the epoch in which it was last saved. Both are filled on first use.
     saved_in: Vec<Vec<u32>>,
     epoch: u32,
     journal: Vec<SavedPage>,
@@ -35,6 +35,18 @@ pub struct Footprint {
     pub replaced: Vec<SavedPage>,
 }
 
+/// The buffers to which a launch has written.
+pub struct Written<'a> {
+    committed: &'a BitVec,
+    journalled: &'a [u32],
+}
+
+impl Written<'_> {
+    pub fn contains(&self, buffer: usize) -> bool {
+        self.committed[buffer] || self.journalled[buffer] > 0
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Checkpoint(usize);
 
@@ -47,7 +59,7 @@ pub fn is_written(buffer: &Buffer, bytes: Range<usize>) -> bool {
 
 impl<'a> Global<'a> {
     pub fn new(buffers: &'a mut [Buffer]) -> Self {
-        let (addresses, saved_in) = (AddressMap::new(buffers), vec![Vec::new(); buffers.len()]);
+        let (addresses, saved_in) = (AddressMap::new(buffers), Vec::new());
         let committed = BitVec::repeat(false, buffers.len());
         let (journal, journalled) = (Vec::new(), vec![0; buffers.len()]);
         Global {
@@ -66,7 +78,7 @@ impl<'a> Global<'a> {
     #[inline]
     pub fn will_write(&mut self, buffer: usize, bytes: Range<usize>) {
         for page in bytes.start / PAGE_BYTES..bytes.end.div_ceil(PAGE_BYTES) {
-            if self.saved_in[buffer].get(page) != Some(&self.epoch) {
+            if self.saved_in.get(buffer).and_then(|pages| pages.get(page)) != Some(&self.epoch) {
                 self.save(buffer, page);
             }
         }
@@ -74,6 +86,7 @@ impl<'a> Global<'a> {
 
     #[cold]
     fn save(&mut self, index: usize, page: usize) {
+        self.saved_in.resize(self.buffers.len(), Vec::new());
         let buffer = &mut self.buffers[index];
         self.saved_in[index].resize(buffer.bytes.len().div_ceil(PAGE_BYTES), 0);
         self.saved_in[index][page] = self.epoch;
@@ -123,7 +136,13 @@ impl<'a> Global<'a> {
 
     /// Whether a launch has written to the buffer, even the bytes that it already held.
     pub fn was_written(&self, buffer: usize) -> bool {
-        self.committed[buffer] || self.journalled[buffer] > 0
+        Written { committed: &self.committed, journalled: &self.journalled }.contains(buffer)
+    }
+
+    /// For one who writes to the buffers directly, and then calls [`Self::add_saved`].
+    pub fn parts(&mut self) -> (&mut [Buffer], &AddressMap, Written<'_>) {
+        let written = Written { committed: &self.committed, journalled: &self.journalled };
+        (self.buffers, &self.addresses, written)
     }
 
     /// The ranges of each buffer that may have changed since the checkpoint.

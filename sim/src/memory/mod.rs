@@ -6,6 +6,6 @@ mod page;
 mod resolve;
 
 pub use addresses::AddressMap;
-pub use global::{Checkpoint, Footprint, Global, is_written};
+pub use global::{Checkpoint, Footprint, Global, Written, is_written};
 pub use page::{PAGE_BYTES, SavedPage};
 pub use resolve::{Location, Pointer, Region, generic, pointer, resolve};

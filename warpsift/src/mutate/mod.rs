@@ -6,6 +6,7 @@
 mod spell;
 mod weaken;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -118,16 +119,22 @@ impl<'a> Mutator<'a> {
             _ => {}
         }
         changes.extend(DISTANCES.map(Change::Move));
-        let mut seen = Vec::new();
+        let blocks = self.program.functions.iter().flat_map(|function| {
+            let own = function.blocks.iter().filter(|block| site.is_in(block));
+            own.map(|block| (&block.instructions[..], function.register_count))
+        });
+        let blocks = Vec::from_iter(blocks);
+        let unchanged = blocks.iter().map(|(old, _)| Vec::from_iter(old.iter().map(Cow::Borrowed)));
+        let mut seen = vec![Vec::from_iter(unchanged)];
+        let is_same = |a: &Vec<Cow<Instruction>>, b: &Vec<Cow<Instruction>>| {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| std::ptr::eq(&**a, &**b) || a == b)
+        };
         changes.retain(|change| {
-            let mut program = self.program.clone();
-            if !change.apply(site, &mut program, target) {
-                return false;
-            }
-            let blocks = program.functions.into_iter().flat_map(|function| function.blocks);
-            let code = Vec::from_iter(blocks.map(|block| block.instructions));
-            let is_new = !seen.contains(&code);
-            seen.push(code);
+            let changed =
+                |&(old, mut registers)| change.in_block(site, old, target, &mut registers);
+            let code = Vec::from_iter(blocks.iter().map(changed));
+            let is_new = !seen.iter().any(|it| it.iter().zip(&code).all(|(a, b)| is_same(a, b)));
+            seen.extend(is_new.then_some(code));
             is_new
         });
         changes
@@ -192,7 +199,7 @@ impl<'a> Mutator<'a> {
         for mutation in mutations {
             match *mutation {
                 Mutation::OfSite { site, change, .. } => {
-                    _ = change.apply(&self.sites[site], &mut program, target)
+                    change.apply(&self.sites[site], &mut program, target)
                 }
                 Mutation::OfStatement(at, weakening) => weakening.apply(at, &mut program, target),
             }

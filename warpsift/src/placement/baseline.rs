@@ -153,8 +153,13 @@ impl<'a> Baseline<'a> {
         let undecided = |error: InputError| Harm::Undecided(error.message);
         let mut case = self.case.with_program(program);
         // One finding is enough, so a large grid need not be finished.
-        let observing =
-            Options { observed: self.settled.clone(), leaves_early: true, ..options.clone() };
+        let observing = Options {
+            observed: self.settled.clone(),
+            leaves_early: true,
+            most_witnesses: 1,
+            replays: false,
+            ..options.clone()
+        };
         let report = check_briefly_first(&case, &observing).map_err(undecided)?;
         if let Some(finding) = report.findings.into_iter().next() {
             // Its token is for the edited program, which `replay` cannot load.

@@ -1,5 +1,7 @@
 //! Changes to one site, made in the IR.
 
+use std::borrow::Cow;
+
 use warpsift_ir::*;
 
 use super::{Role, Site, is_visible};
@@ -21,34 +23,44 @@ pub enum Change {
 }
 
 impl Change {
-    /// Returns whether the program differs now.
-    pub fn apply(self, site: &Site, program: &mut Program, target: &Target) -> bool {
-        let is_part = |it: &Instruction| {
-            site.statements.binary_search(&it.origin.start).is_ok() && Role::of(&it.op).is_some()
-        };
-        let mut differs = false;
+    pub fn apply(self, site: &Site, program: &mut Program, target: &Target) {
         for Function { blocks, register_count, .. } in &mut program.functions {
-            for block in blocks.iter_mut().filter(|it| it.instructions.iter().any(is_part)) {
-                let old = std::mem::take(&mut block.instructions);
-                block.instructions = match self {
-                    Change::Move(distance) => moved(&old, is_part, distance),
-                    Change::Duplicate => duplicated(&old, is_part),
-                    _ => Vec::from_iter(old.iter().flat_map(|it| {
-                        match is_part(it) {
-                            true => Vec::from_iter(
-                                (self
-                                    .replace(&it.op, site.role, target, register_count)
-                                    .into_iter())
-                                .map(|op| Instruction { op, ..it.clone() }),
-                            ),
-                            false => vec![it.clone()],
-                        }
-                    })),
-                };
-                differs |= block.instructions != old;
+            for block in blocks.iter_mut().filter(|it| site.is_in(it)) {
+                let new = self.in_block(site, &block.instructions, target, register_count);
+                block.instructions = new.into_iter().map(Cow::into_owned).collect();
             }
         }
-        differs
+    }
+
+    /// What it makes of one block, in a function with so many registers.
+    pub fn in_block<'a>(
+        self,
+        site: &Site,
+        old: &'a [Instruction],
+        target: &Target,
+        registers: &mut u32,
+    ) -> Vec<Cow<'a, Instruction>> {
+        let is_part = |it: &Instruction| site.has(it);
+        let mut new = Vec::with_capacity(old.len() + 1);
+        match self {
+            Change::Move(distance) => {
+                new.extend(moved(old, is_part, distance).into_iter().map(Cow::Borrowed))
+            }
+            Change::Duplicate => {
+                new.extend(duplicated(old, is_part).into_iter().map(Cow::Borrowed))
+            }
+            _ => {
+                for it in old {
+                    if is_part(it) {
+                        let ops = self.replace(&it.op, site.role, target, registers).into_iter();
+                        new.extend(ops.map(|op| Cow::Owned(Instruction { op, ..it.clone() })));
+                    } else {
+                        new.push(Cow::Borrowed(it));
+                    }
+                }
+            }
+        }
+        new
     }
 
     fn replace(self, op: &Op, role: Role, target: &Target, registers: &mut u32) -> Vec<Op> {
@@ -105,10 +117,9 @@ pub(crate) fn whole_barrier(scope: Scope, target: &Target) -> Option<Op> {
 }
 
 /// Each run of the site's instructions, twice.
-fn duplicated(block: &[Instruction], is_part: impl Fn(&Instruction) -> bool) -> Vec<Instruction> {
+fn duplicated(block: &[Instruction], is_part: impl Fn(&Instruction) -> bool) -> Vec<&Instruction> {
     let runs = block.chunk_by(|a, b| is_part(a) == is_part(b));
     runs.flat_map(|run| run.iter().cycle().take(run.len() << usize::from(is_part(&run[0]))))
-        .cloned()
         .collect()
 }
 
@@ -118,17 +129,20 @@ fn moved(
     block: &[Instruction],
     is_part: impl Fn(&Instruction) -> bool,
     distance: i32,
-) -> Vec<Instruction> {
-    let mut block = block.to_vec();
+) -> Vec<&Instruction> {
+    let mut block = Vec::from_iter(block);
     if distance > 0 {
         block.reverse();
     }
     for from in 0..block.len() {
-        if !is_part(&block[from]) {
+        if !is_part(block[from]) {
             continue;
         }
-        let words = Words::of([&block[from]]);
-        let is_free = |&at: &usize| !is_part(&block[at]) && !words.clash(&Words::of([&block[at]]));
+        let words = Words::of([block[from]]);
+        let has_words = !(words.read.is_empty() && words.written.is_empty());
+        let is_free = |&at: &usize| {
+            !(is_part(block[at]) || has_words && words.clash(&Words::of([block[at]])))
+        };
         let passed = (0..from).rev().take_while(is_free).filter(|&at| is_visible(&block[at].op));
         if let Some(to) = passed.take(distance.unsigned_abs() as usize).last() {
             block[to..=from].rotate_right(1);

@@ -51,6 +51,15 @@ impl Role {
 }
 
 impl Site {
+    pub fn has(&self, instruction: &Instruction) -> bool {
+        self.statements.binary_search(&instruction.origin.start).is_ok()
+            && Role::of(&instruction.op).is_some()
+    }
+
+    pub fn is_in(&self, block: &Block) -> bool {
+        block.instructions.iter().any(|it| self.has(it))
+    }
+
     /// How far a barrier or a fence reaches.
     pub fn scope(&self) -> Option<Scope> {
         match &self.op {

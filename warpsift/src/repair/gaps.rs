@@ -250,9 +250,9 @@ impl Source<'_> {
         };
         let point = |index: usize| Point { statement: end_of_run(index), is_after };
         let is_copy = |&index: &usize| {
-            kind(index) == kind(own)
-                && !statements[own].lines.is_empty()
+            !statements[own].lines.is_empty()
                 && statements[index].lines == statements[own].lines
+                && kind(index) == kind(own)
         };
         let mut gaps =
             Vec::from_iter((!statements[own].spins || !is_after).then(|| gap(vec![point(own)])));

@@ -74,6 +74,7 @@ impl Trials<'_> {
                 step_limit,
                 sieve: true,
                 witnesses: false,
+                replays: false,
                 leaves_early: false,
                 shard: None,
                 ..self.options.clone()
