@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Times long checks on 1, 2 and all of this machine's cores, which must print the same report.
 
-CTAs, schedules, mutants and cases each have their rows.
+CTAs, sampled and exhaustive schedules, mutants and cases each have their rows.
 """
 
 import argparse
+import contextlib
 import os
 import re
 import statistics
@@ -13,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from inputs import tickets
 from workloads import CORES, DEFAULT_COMMAND, HERE, JOBS, print_header, print_row
 
 RUNS = 3
@@ -61,6 +63,9 @@ def main() -> None:
         for workload, factor in {**grids, "varied/divergent": 3, "varied/radix-sort": 3}.items():
             file = enlarged(Path(name), workload, factor)
             compare(f"CTAs: {Path(workload).name} x {factor}", [command, "check", file])
+        with contextlib.chdir(name):
+            draws = str(Path(tickets(10)).absolute())
+        compare("all 184,756 orders of 20 tickets", [command, "check", draws, "--exhaustive"])
     lock = str(HERE / "protocols" / "scenarios" / "ticket-lock.sift")
     schedules = ["check", lock, "--case", "n=4", "--schedules", "50000"]
     compare("50,000 schedules of a ticket lock", [command, *schedules])
