@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use warpsift::ir::{FunctionId, InputError, Job, Module, Program, address};
-use warpsift::launch::{self, add_launch, find_kernel};
+use warpsift::ir::{FunctionId, InputError, Job, Module, Program, address, counted};
+use warpsift::launch::{add_launch, find_kernel};
 use warpsift::sim::Simulator;
 use warpsift::{Input, Loader};
 use warpsift_device::Answer;
@@ -62,7 +62,7 @@ fn chosen(program: &Program, name: Option<&str>) -> Result<FunctionId, InputErro
         (None, [(only, _)]) => Ok(*only),
         (None, all) => {
             let names = Vec::from_iter(all.iter().map(|(_, kernel)| kernel.name.as_str()));
-            let count = launch::counted(all.len() as u64, "kernel");
+            let count = counted(all.len() as u64, "kernel");
             Err(InputError::new(format!("the code has {count}, so `kernel` must name one"))
                 .with_help(format!("its kernels are [{}]", names.join(", "))))
         }
