@@ -36,7 +36,7 @@ MOST_RUNS = 5
 class Row:
     title: str
     size: int
-    """0 if the command takes no input."""
+    """0 if it has only one."""
     line: Callable[[int], str]
     """Writes an input of a size, and gives the command line."""
     status: int = 0
@@ -83,6 +83,8 @@ TABLE = [
     Row("`check`: CTAs of a reduction", 4_096, lambda n: f"check {reductions(n)}"),
     Row("`check`: CTAs of a racy reduction", 4_096, lambda n: f"check {reductions(n, 1, True)}", 1),
     Row("`check`: CTAs of a look-back scan", 10_000, lambda n: f"check {inputs.lookback(n)}"),
+    Row("`check`: sgemm-1024", 0, lambda _: f"check {inputs.sgemm(is_racy=False)}"),
+    Row("`check`: sgemm-1024, racy", 0, lambda _: f"check {inputs.sgemm(is_racy=True)}", 1),
     Row("`check`: launches on their own buffers", 1_000, lambda n: f"check {reductions(1, n)}"),
     Row("`check`: launches with a race each", 100, lambda n: f"check {inputs.racy_launches(n)}", 1),
     Row(

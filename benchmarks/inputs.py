@@ -46,6 +46,13 @@ def reductions(ctas: int, launches: int = 1, is_racy: bool = False) -> str:
     return launch_file(ptx.replace("bar.sync \t0;", "", int(is_racy)), buffers + calls)
 
 
+def sgemm(is_racy: bool) -> str:
+    folder = HERE / "cuda" / "sgemm-1024"
+    ptx = (folder / "kernel.ptx").read_text()
+    written("kernel.ptx", ptx.replace("bar.sync \t0;", "", int(is_racy)))
+    return written("launch.toml", (folder / "launch.toml").read_text())
+
+
 def lookback(ctas: int) -> str:
     lengths = {"tickets": 1, "states": ctas, "totals": ctas, "prefixes": ctas, "out": 128 * ctas}
     buffers = buffer("in", 128 * ctas, "hash") + "".join(buffer(*each) for each in lengths.items())
