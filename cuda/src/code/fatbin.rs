@@ -55,10 +55,10 @@ pub fn bytes_of([_, entries]: [u64; 2]) -> u64 {
 /// From the most general to the most specific.
 pub fn entries(read: Reader, container: u64) -> Answer<Vec<Entry>> {
     let header = read(container, HEADER_BYTES)?;
-    if field(&header, 0, 4) != u64::from(MAGIC) {
+    let end = container.saturating_add(bytes_of([0, field(&header, 8, 8)]));
+    if field(&header, 0, 4) != u64::from(MAGIC) || end > i64::MAX as u64 {
         Err(damaged())?;
     }
-    let end = container.saturating_add(bytes_of([0, field(&header, 8, 8)]));
     let (mut entries, mut at) = (Vec::new(), container + HEADER_BYTES);
     while at < end {
         let header = read(at, ENTRY_HEADER_BYTES)?;
@@ -142,5 +142,8 @@ mod tests {
         let whole = entry(1, 90, 0, b"text");
         assert!((1..whole.len()).all(|length| contents(&whole[..length]).is_none()));
         assert!(contents(&[0; 64]).is_none());
+        let endless = [u64::from(MAGIC), u64::MAX, 64 << 32, u64::MAX].map(u64::to_le_bytes);
+        let read = |at, _| Ok([&endless.as_flattened()[at as usize..], &[0; 64]].concat());
+        assert!(entries(&read, 0).is_err());
     }
 }

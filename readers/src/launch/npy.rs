@@ -71,6 +71,10 @@ impl Array {
     }
 
     pub fn read(mut self) -> Result<Vec<u8>, InputError> {
+        // A damaged header must not cost the memory that it asks for.
+        if self.path.metadata().is_ok_and(|file| file.is_file() && file.len() < self.bytes) {
+            return Err(cannot_read(&self.path, &io::ErrorKind::UnexpectedEof.into()));
+        }
         let mut bytes = zeroed(self.bytes)?;
         self.reader.read_exact(&mut bytes).map_err(|error| cannot_read(&self.path, &error))?;
         if self.is_big_endian {
