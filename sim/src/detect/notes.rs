@@ -296,7 +296,8 @@ impl<'a> Detector<'a> {
                 });
                 (twin?, old)
             }
-            (false, true) if rewrites => {
+            // A twin that changed the bytes after the read shows that this store could have too.
+            (false, true) if rewrites && old.current & bytes == bytes => {
                 let is_unordered = |write: &&Record| {
                     let (known, own, touching) = known_lanes(write);
                     touching

@@ -51,7 +51,7 @@ impl Detector<'_> {
                 let kept = compact(&mut line.reads, |record| record);
                 line.reads.truncate(kept);
             }
-            line.reads.push(new);
+            line.reads.push(Record { current: new.bytes, ..new });
             return tainted;
         }
         // A copy publishes only itself (A11), so it stands for no earlier access.
@@ -74,6 +74,7 @@ impl Detector<'_> {
             {
                 replace(old);
             }
+            old.current &= !new.current;
             old.bytes != 0
         });
         // In CUTLASS all the lanes of a warp issue the same store, and one of them speaks for the rest.

@@ -23,7 +23,7 @@ pub fn words_of(bytes: u64) -> u16 {
 pub struct Record {
     /// The bytes for which it still matters.
     pub bytes: u64,
-    /// For a plain write, the bytes that still hold its value. For an access
+    /// For a plain write or read, the bytes that still hold its value. For an access
     /// that is being judged, and for a strong one, the bytes that it changes.
     pub current: u64,
     pub lanes: u64,
@@ -135,6 +135,7 @@ impl Record {
             self.start,
             self.stride,
             self.restrict_scopes,
+            if self.writes() { 0 } else { self.current },
             // Copies land in order only on one barrier.
             if self.traits.has(Traits::TENSOR_MAP) { self.followed } else { 0 },
         )

@@ -233,7 +233,8 @@ impl Detector<'_> {
             self.compare(now, old, record, &[], None, &mut tainted);
         }
         if record.writes() {
-            line.writes.iter_mut().for_each(|old| old.current &= !record.bytes);
+            let plain = line.writes.iter_mut().chain(&mut line.reads);
+            plain.for_each(|old| old.current &= !record.bytes);
         }
         line.location(record.start.into(), record.size.into());
         for location in line.locations_over(record.bytes) {
