@@ -11,7 +11,7 @@ use super::lanes::by_warp;
 use super::run::{LINE_BYTES, Run};
 use super::{Cluster, Doubt};
 use crate::bits::lowest;
-use crate::code::Pc;
+use crate::code::{Pc, Step};
 use crate::detect::drop_repeats;
 use crate::incident::{Actor, MemoryId, Traits};
 use crate::order::{Agent, Channel, Epoch};
@@ -66,6 +66,8 @@ pub struct Line {
     strong: u64,
     /// Bytes whose last write stands for earlier accesses too, which no equal store would follow.
     absorbed: u64,
+    /// Bytes with a strong store that stands for others too. To have seen it is not to follow those (P20).
+    merged: u64,
     /// Two clusters seem to race here. The precise pass will report that, or judge all again.
     is_contested: bool,
 }
@@ -145,9 +147,13 @@ impl Line {
     }
 
     fn add(&mut self, new: Record) {
-        fn push(list: &mut Vec<Record>, new: Record) {
+        /// Returns the bytes of the strong stores in a list that it has shortened.
+        fn push(list: &mut Vec<Record>, new: Record) -> u64 {
+            let length = list.len();
             drop_repeats(list, LONG_LIST, Record::key);
             list.push(new);
+            let stores = list.iter().take_while(|_| list.len() <= length);
+            stores.filter(|it| it.role == Role::StrongStore).fold(0, |all, it| all | it.bytes)
         }
         let is_joint = new.role.is_strong() || new.role == Role::EqualStore;
         self.equal |= if new.role == Role::EqualStore { new.bytes } else { 0 };
@@ -159,11 +165,12 @@ impl Line {
         };
         if let Some(old) = list.last_mut().filter(replaces) {
             *old = new;
+            self.merged |= if new.role == Role::StrongStore { new.bytes } else { 0 };
         } else if new.role == Role::Update(true)
             || !list.last_mut().is_some_and(|last| last.extend(&new))
         {
             match is_joint {
-                true => push(&mut self.joint, new),
+                true => self.merged |= push(&mut self.joint, new),
                 false if self.plain.len() < LONG_LIST => self.plain.push(new),
                 false => {
                     let mut list = std::mem::take(&mut self.plain).into_vec();
@@ -254,8 +261,11 @@ impl Cluster<'_> {
             .take_while(|_| !is_of_a_kind)
             .filter(|old| old.bytes & new.bytes != 0)
         {
-            let is_observed =
-                old.role.writes() && old.role.is_strong() && old.bytes & new.bytes & !observed == 0;
+            let is_several_stores = old.role == Role::StrongStore && old.stride == 0;
+            let is_observed = old.role.writes()
+                && old.role.is_strong()
+                && !is_several_stores
+                && old.bytes & new.bytes & (!observed | line.merged) == 0;
             let may_observe = observes && matches!(old.role, Role::Poll | Role::Update(true));
             if conflicts(old) && !is_observed {
                 line.is_contested |= self.judge_pair(old, &new, place);
@@ -283,6 +293,7 @@ impl Cluster<'_> {
             };
             line.plain.retain(remains);
             line.joint.retain_mut(remains);
+            line.merged &= !new.bytes;
             (line.equal, line.strong) = (line.equal & !new.bytes, line.strong & !new.bytes);
         } else if line.plain.len() + line.joint.len() >= LONG_LIST / 4 {
             self.forget_forerunner(line, &new);
@@ -307,7 +318,7 @@ impl Cluster<'_> {
         let is_alike = |old: &Record| (old.role, old.bytes) == (new.role, new.bytes);
         match last.filter(|(_, old)| is_alike(old) && self.follows(old, new, Channel::Global)) {
             Some((index, _)) if new.role == Role::Followed => _ = line.plain.remove(index),
-            Some((index, _)) => _ = line.joint.remove(index),
+            Some((index, _)) => line.merged |= line.joint.remove(index).bytes,
             None => {}
         }
     }
@@ -349,7 +360,9 @@ impl Cluster<'_> {
         self.clocks.read_all();
         let is_stale =
             |load: &Record, write: &Record| load.role == Role::Followed && write.role.is_strong();
-        if (is_stale(new, old) || is_stale(old, new)) && self.follows(old, new, Channel::Unacquired)
+        if (is_stale(new, old) || is_stale(old, new))
+            && self.are_morally_strong(old, new)
+            && self.follows(old, new, Channel::Unacquired)
         {
             self.note_pair(
                 NoteClass::MissingAcquire,
@@ -358,6 +371,19 @@ impl Cluster<'_> {
             return false;
         }
         self.doubt_with(doubt, Some(old.cta))
+    }
+
+    /// P13, for two strong accesses that overlap.
+    fn are_morally_strong(&self, a: &Record, b: &Record) -> bool {
+        let topology = self.setup.topology;
+        let distance = topology.who(a.cta, Agent(0)).distance(topology.who(b.cta, Agent(0)));
+        let sizes = [a, b].map(|it| match &topology.plan_of(it.cta).code.steps[it.pc as usize] {
+            Step::Op(op, _) => {
+                op.access().filter(|it| it.scope >= distance).map(|it| it.element_bytes)
+            }
+            _ => None,
+        });
+        sizes[0].is_some() && sizes[0] == sizes[1]
     }
 
     pub fn note_pair(&mut self, class: NoteClass, pair: [(&Record, Traits); 2]) {

@@ -231,6 +231,12 @@ impl Cluster<'_> {
         }
         let bytes = &mut block.line_mut(index, if op.writes() { bits } else { 0 })[piece.clone()];
         seen.has_changed |= op.apply(bytes, &mut self.operands_of_atomics, staged.clone(), false);
+        let has_failed = |at| !op.effects(&self.operands_of_atomics, at..at + run.lane_bytes).0;
+        if is_recorded && op.writes() && staged.clone().step_by(run.lane_bytes).any(has_failed) {
+            // A swap that fails only reads, so no later atomic sees it (P16).
+            let record = self.record_of(run, (line, piece), Role::Poll);
+            self.judge_record(block.records(index), (run.buffer, line), record);
+        }
         let flags = &mut block.meetings.flags;
         let is_first_meeting =
             meeting != Meeting::None && !std::mem::replace(&mut seen.has_met, true);
