@@ -219,6 +219,8 @@ impl<'a> Detector<'a> {
         {
             Some(NoteClass::NarrowRemoteArrive)
         } else if leaves_neighbour(old, new) || leaves_neighbour(new, old) {
+            // It may leave them as they are only because another write came first.
+            self.depend_if(true, Reason::StrongAccesses);
             Some(NoteClass::WideAtomic)
         } else if [(old, new), (new, old)]
             .iter()

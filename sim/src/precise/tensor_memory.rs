@@ -113,11 +113,7 @@ fn change_columns(cx: &mut Context, at: At, pc: Pc, op: &TensorOp) -> bool {
         }
     };
     report_verdicts(cx, at, pc, lanes, at.slot, verdicts);
-    cx.steering.touch(
-        object_of(MemoryId::Tensor(cx.threads.ctas[slots.start].state.id)),
-        0..1,
-        true,
-    );
+    slots.clone().for_each(|slot| touch_columns(cx, slot, 0..COLUMNS, true));
     if goes_on {
         cx.threads.warp_mut(at).made_progress(lanes);
         let warps = cx.threads.plan(at).warps;
@@ -126,6 +122,11 @@ fn change_columns(cx: &mut Context, at: At, pc: Pc, op: &TensorOp) -> bool {
         }
     }
     goes_on
+}
+
+fn touch_columns(cx: &mut Context, slot: usize, columns: std::ops::Range<u32>, writes: bool) {
+    let object = object_of(MemoryId::Tensor(cx.threads.ctas[slot].state.id));
+    cx.steering.touch(object, columns.start as usize..columns.end as usize, writes);
 }
 
 /// An operand that all the lanes of a warp must agree on.
@@ -178,7 +179,13 @@ fn access_cells(
     };
     let accesses = Vec::from_iter(areas.map(|(area, role)| issuer.access(area, role)));
     let memory = &mut cx.memory.shareds[slot].tensor;
-    accesses.iter().all(|it| memory.access(it.clone(), issuer, verdicts)).then_some(accesses)
+    let all_exist = accesses.iter().all(|it| memory.access(it.clone(), issuer, verdicts));
+    if cx.steering.policy.plain_is_weak {
+        for access in &accesses {
+            touch_columns(cx, slot, access.area.columns.clone(), access.role.writes());
+        }
+    }
+    all_exist.then_some(accesses)
 }
 
 /// A load, a store or a wait, once the warp is whole.

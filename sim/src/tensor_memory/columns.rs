@@ -70,6 +70,8 @@ impl Columns {
         let mut column = new.area.columns.start;
         while column < new.area.columns.end {
             let Some(held) = self.live.iter().find(|it| it.columns.contains(&column)) else {
+                // In another order it may meet the columns, and race there.
+                verdicts.depends_on_order = true;
                 let lies = format!("column {column} of tensor memory is accessed");
                 verdicts.flaws.push(match column < self.reach {
                     true => Flaw::Misuse(format!("{lies} while it is free")),

@@ -27,7 +27,9 @@ pub(super) fn strong_element(
         (None, Data::Into(_)) => None,
     };
     if cx.steering.policy.is_exhaustive {
-        let (reads, writes) = (matches!(transfer.data, Data::Into(_)), written.is_some());
+        // A swap that fails here may succeed once the read that led to it has been overtaken.
+        let (reads, writes) =
+            (matches!(transfer.data, Data::Into(_)), written.is_some() || atomic.is_some());
         let is_early = reads && delay::reads_early(cx, at, transfer.pc, lane, access);
         let read_from = by.filter(|_| reads);
         cycles::extend_chains(cx, at, Link { epoch, region, offset, read_from, writes, is_early });
