@@ -208,9 +208,8 @@ impl Trial {
         }
         let sampled = Options { search: Search::Schedules(SCHEDULES), ..self.options.clone() };
         let sampled = self.check(&self.observing(sampled))?.0;
-        // Where a race mixes sizes, the machine does not try every value that the read may have.
-        let may_tear = brute.verdict == Verdict::Findings && self.text.contains("view(");
-        let is_within = may_tear
+        // No search tries every value that a racing read may have.
+        let is_within = has(&brute, Kind::Race)
             || match sampled.coverage {
                 Coverage::All => sampled.outcomes == brute.outcomes,
                 Coverage::Sampled => sampled.outcomes.iter().all(|it| brute.outcomes.contains(it)),
@@ -231,7 +230,7 @@ impl Trial {
         if letter.stopped.is_some() {
             return Ok(());
         }
-        let has = |report: &Report, kind| report.all_findings().any(|it| it.kind == kind);
+
         let states = letter.outcomes.iter().filter_map(|bytes| self.state(&test, bytes)).collect();
         let (races, hangs) = (has(&letter, Kind::Race), has(&letter, Kind::Deadlock));
         // The axioms may let a wait end by a write that comes after it, where the machine reports a hang.
@@ -268,6 +267,10 @@ impl Trial {
         let has_hung = words.iter().any(|(name, word)| name.starts_with("out") && *word == 0);
         (!has_hung).then(|| test.observed().into_iter().map(|it| value(test.name_of(it))).collect())
     }
+}
+
+fn has(report: &Report, kind: Kind) -> bool {
+    report.all_findings().any(|it| it.kind == kind)
 }
 
 fn is_silent(report: &Report) -> bool {

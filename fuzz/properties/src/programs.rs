@@ -116,6 +116,8 @@ fn kernel(
             false => bytes.choose(&patterns)?.1.to_owned(),
         };
         *is_correct &= !body.contains("{ exit }");
+        // Only on NVIDIA's targets may a plain store follow the atomics that its thread has seen (P20).
+        *is_correct &= shape.is_nvidia || !text.contains("tickets#[team] = 0");
         for line in text.replace('#', &format!("{launch}{part}")).lines() {
             let _ = match line.split_once(' ') {
                 Some(("global", _)) => writeln!(globals, "{line}"),

@@ -75,12 +75,15 @@ fn both_passes_and_the_analysis_agree_on_which_placements_race() {
 }
 
 #[test]
-fn the_machine_and_the_axioms_agree_where_they_once_did_not() {
-    for program in [
-        include_str!("disagreed/read-passes-a-relaxed-barrier.sift"),
-        include_str!("disagreed/streams-of-two-devices.sift"),
-    ] {
-        let passed = SMALL_PROTOCOLS.check(program).unwrap_or_else(|problem| panic!("{problem}"));
-        assert!(passed.met_axioms);
-    }
+fn the_oracles_agree_where_they_once_did_not() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/disagreed");
+    let disagreement = |entry: std::io::Result<std::fs::DirEntry>| {
+        let program = std::fs::read_to_string(entry.unwrap().path()).unwrap();
+        SMALL_PROTOCOLS
+            .check(&program)
+            .map(|passed| assert!(passed.met_brute_force, "{program}"))
+            .err()
+    };
+    let all = Vec::from_iter(std::fs::read_dir(folder).unwrap().filter_map(disagreement));
+    assert!(all.is_empty(), "{}", all.join("\n"));
 }
