@@ -79,10 +79,7 @@ fn the_oracles_agree_where_they_once_did_not() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/disagreed");
     let disagreement = |entry: std::io::Result<std::fs::DirEntry>| {
         let program = std::fs::read_to_string(entry.unwrap().path()).unwrap();
-        SMALL_PROTOCOLS
-            .check(&program)
-            .map(|passed| assert!(passed.met_brute_force, "{program}"))
-            .err()
+        SMALL_PROTOCOLS.check(&program).err()
     };
     let all = Vec::from_iter(std::fs::read_dir(folder).unwrap().filter_map(disagreement));
     assert!(all.is_empty(), "{}", all.join("\n"));

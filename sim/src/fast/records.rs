@@ -270,10 +270,10 @@ impl Cluster<'_> {
             if conflicts(old) && !is_observed {
                 line.is_contested |= self.judge_pair(old, &new, place);
             }
-            if may_observe
-                && observed & old.bytes != old.bytes
-                && self.follows(old, &new, Channel::Global)
-            {
+            if may_observe && observed & old.bytes != old.bytes && {
+                self.clocks.settle();
+                self.follows(old, &new, Channel::Global)
+            } {
                 observed |= old.bytes;
             } else if matches!(old.role, Role::StrongStore | Role::EqualStore) {
                 observed &= !old.bytes;
