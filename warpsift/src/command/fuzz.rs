@@ -49,7 +49,7 @@ pub struct Arguments {
     /// Let the bugs in this file pass: the bugs.toml of an earlier campaign
     #[arg(long, value_name = "FILE", requires = "triton", conflicts_with_all = ["file", "pass"])]
     known: Vec<PathBuf>,
-    /// Try every Nth mutant or program from the Ith, and write JSON for `warpsift merge`
+    /// Try every Nth mutant or program from the Ith; without --triton, write JSON for `merge`
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     #[command(flatten)]
