@@ -164,7 +164,7 @@ impl<H: Host> Device<H> {
         if !is_checked || (options.search == Search::Budgeted && !runs.is_power_of_two()) {
             options.search = Search::Schedules(1);
             options.witnesses = is_checked && findings.is_empty();
-            options.replays = options.witnesses;
+            options.replays = options.witnesses || self.host.runner().saves(false);
         }
         let known = findings.len();
         simulator.footprint = Some(Default::default());

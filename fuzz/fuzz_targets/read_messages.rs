@@ -3,5 +3,6 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    #[cfg(target_os = "linux")]
     warpsift_properties::messages::server_survives(bytes);
 });

@@ -29,7 +29,9 @@ const PINNED_BYTES: u64 = 1 << 16;
 const NAME_AT: u64 = 0x4000;
 const REQUEST_AT: u64 = 0x5000;
 const REPLY_AT: u64 = 0x8000;
-/// A call that waits for a host function waits for ever, since no thread here calls one.
+/// After these a call may rightly wait for ever, since no thread here calls a host function or sets
+/// a flag. Only then does a slow reply end the input.
+const MAY_BLOCK: [&str; 5] = ["HostFunc", "HostNode", "AddNode", "AddCallback", "WaitValue"];
 const PATIENCE: Duration = Duration::from_millis(50);
 /// Sizes between these would be legal, and would only fill the fuzzer's memory.
 const NUMBERS: [u64; 10] =
@@ -77,6 +79,7 @@ struct Program {
 /// Returns how many of the calls after the setup succeeded.
 pub fn server_survives(bytes: &[u8]) -> usize {
     let mut session = Session::new("fuzzed", &FLAGS, FLAGS.search.options()).expect("valid flags");
+    // A grid of millions is legal, and is cut short.
     (session.kept, session.launch_time_limit) = (Some(Vec::new()), Some(PATIENCE));
     let runner =
         SessionRunner { loader: Loader::default(), session: Arc::new(Mutex::new(session)) };
@@ -140,7 +143,7 @@ impl Program {
         // The kernel's list of arguments.
         self.write(0, 8 * 9, [self.slot(1), self.slot(2)].map(u64::to_le_bytes).as_flattened())?;
         assert_eq!(std::mem::take(&mut self.successes), 9, "a call of the setup was refused");
-        self.socket.set_read_timeout(Some(PATIENCE))
+        Ok(())
     }
 
     fn number(&self, bytes: &mut Unstructured) -> u64 {
@@ -179,6 +182,10 @@ impl Program {
                 };
                 let text: String = REQUESTS[choice % REQUESTS.len()].chars().map(fill).collect();
                 let text = text.replace("FILE", KERNEL_FILE);
+                // Later calls may wait for Python to run that operator.
+                if text.starts_with(r#"{"defer""#) {
+                    self.socket.set_read_timeout(Some(PATIENCE))?;
+                }
                 self.write(1, REQUEST_AT, text.as_bytes())?;
                 let [request, reply] = [REQUEST_AT, REPLY_AT].map(|it| self.pinned() + it);
                 self.call("cudaWarpsiftAsk", &[request, text.len() as u64, words[0], reply, 4096])
@@ -198,6 +205,11 @@ impl Program {
         let mut request: wire::Request = [0; _];
         request[..3].copy_from_slice(&[function, 1, 13]);
         request[3..][..arguments.len()].copy_from_slice(arguments);
+        let name = FUNCTIONS.get(function as usize).unwrap_or(&"");
+        let may_block = [wire::NEXT_CALLBACK, wire::REGISTRATIONS].contains(&function);
+        if may_block || MAY_BLOCK.iter().any(|part| name.contains(part)) {
+            self.socket.set_read_timeout(Some(PATIENCE))?;
+        }
         wire::send(&self.socket, request)?;
         loop {
             let order: wire::Order = wire::receive(&self.socket)?;

@@ -13,7 +13,9 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
+use bitvec::vec::BitVec;
 use smallvec::SmallVec;
 
 use crate::order::{Clock, Epoch};
@@ -37,8 +39,8 @@ struct Event {
     /// What it touched under any of those choices.
     ever_touched: Touches,
     epoch: Epoch,
-    /// By index: the events that happen before it.
-    before: bitvec::vec::BitVec,
+    /// By index: the events that happen before it. Walks share the sets of the events above them.
+    before: Arc<BitVec>,
 }
 
 /// Event 0 is no pick: it holds the choices made before the first.
@@ -126,6 +128,11 @@ impl Exhaustive {
         false
     }
 
+    /// How many events it holds.
+    pub fn depth(&self) -> usize {
+        self.events.len()
+    }
+
     fn is_fresh(&self) -> bool {
         self.position.0 >= self.fresh_from
     }
@@ -133,10 +140,10 @@ impl Exhaustive {
     /// Makes an event happen after another, and after all before that.
     fn order(&mut self, earlier: usize, later: usize) {
         let (past, rest) = self.events.split_at_mut(later);
-        let words =
-            rest[0].before.as_raw_mut_slice().iter_mut().zip(past[earlier].before.as_raw_slice());
+        let before = Arc::make_mut(&mut rest[0].before);
+        let words = before.as_raw_mut_slice().iter_mut().zip(past[earlier].before.as_raw_slice());
         words.for_each(|(word, other)| *word |= other);
-        rest[0].before.set(earlier, true);
+        before.set(earlier, true);
     }
 
     /// The running event has touched all that it will.
@@ -316,8 +323,9 @@ impl Chooser for Exhaustive {
         let event = &mut self.events[now];
         event.epoch = epoch;
         event.touches.clear();
-        event.before.clear();
-        event.before.resize(now.next_multiple_of(64), false);
+        let before = Arc::make_mut(&mut event.before);
+        before.clear();
+        before.resize(now.next_multiple_of(64), false);
         for earlier in (if self.reduces { self.floor } else { now }..now).rev() {
             let (past, event) = (&self.events[earlier], &self.events[now]);
             if !event.follows(earlier) && (past.shares_lanes(event) || after.knows(past.epoch)) {

@@ -14,6 +14,8 @@ use crate::precise::Halt;
 /// The search may do this many times the work that the step limit allows one CTA.
 const ALLOWANCE: u64 = 4;
 const WALKS: usize = 128;
+/// Each walk has a copy of the events above it, so a long run is split among fewer.
+const MOST_EVENTS: usize = 1 << 18;
 /// A walk's share of a round, in steps. It grows with the search, so that rounds stay few.
 const LEAST_SHARE: u64 = 1 << 12;
 const SHARES_IN_THE_WORK_SO_FAR: u64 = 16 * WALKS as u64;
@@ -90,11 +92,12 @@ impl Exploration {
 /// The walks of the next round. There are none only when no fork has a branch left.
 fn regroup(walks: Vec<Walk>) -> Vec<Walk> {
     let mut walks = Vec::from_iter(walks.into_iter().filter_map(Walk::or_next));
-    let mut count = 0;
+    let depth = walks.iter().map(|walk| walk.search.depth()).max().unwrap_or(1);
+    let (mut count, most) = (0, (MOST_EVENTS / depth.max(1)).clamp(2, WALKS));
     while count < walks.len() {
         count = walks.len();
         for index in 0..count {
-            if walks.len() < WALKS {
+            if walks.len() < most {
                 let other = walks[index].split();
                 walks.extend(other);
             }

@@ -29,6 +29,20 @@ fn a_buffer_has_its_argument_its_allocation_and_its_type_and_a_lock_its_awaited_
     assert!(text.contains("spins here until `lock[0] == 0`, but it holds 1"), "{text}");
 }
 
+#[test]
+fn the_replay_command_of_a_race_that_only_a_later_launch_has_works() {
+    let options = [SHARED[0], SHARED[1], "-arch=compute_90"];
+    let program = or_skip!(build("warpsift/tests/cuda/later_race.cu", "later_race", &options));
+    let folder = folder();
+    let text = Run::of(program.command("--save-launch saved").current_dir(&folder)).stderr;
+    let commands = Vec::from_iter(text.lines().filter_map(|it| it.split_once("replay: warpsift ")));
+    assert_eq!(commands.len(), 2, "{text}");
+    for (_, command) in commands {
+        let replay = Run::of(warpsift().args(command.split(' ')).current_dir(&folder));
+        assert!(replay.stdout.contains("error[race]"), "{replay:?}");
+    }
+}
+
 /// Runs a program on a copy of a header that lacks the first barrier after some text. The report
 /// must be one finding, whose help is to put a barrier where that one was.
 fn names_the_barrier(source: &str, root: &Path, header: &str, after: &str, options: &[&str]) {
