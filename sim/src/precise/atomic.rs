@@ -207,7 +207,11 @@ fn strong_lane(cx: &mut Context, at: At, operation: &Operation, lane: usize) {
         if let Some((region, offset)) = from {
             let acquire = acquires.then_some((access.scope, access.one_space));
             let place = cx.memory.place(region, offset);
-            let can_be_passed = cx.threads.plan(at).code.sites[transfer.pc as usize].can_be_passed;
+            let site = &cx.threads.plan(at).code.sites[transfer.pc as usize];
+            let (can_be_passed, is_blind) =
+                (site.can_be_passed, atomic.is_some() && !site.result_is_read);
+            cx.threads.warp_mut(at).blind_readers |=
+                u64::from(is_blind && !seen.is_empty()) << lane;
             cx.threads
                 .party(at, 1 << lane)
                 .read_message(Reading { place, acquire, can_be_passed }, &seen);

@@ -24,6 +24,7 @@ pub(super) fn run_fence(cx: &mut Context, at: At, pc: Pc, lanes: u64, fence: &Fe
         cx.threads.warp_mut(at).convergence.fence(fence, lanes, time);
     }
     if fence.order.acquires() {
+        depend_on_blind_reads(cx, at, lanes);
         cx.threads.party(at, lanes).acquire_fence(fence);
     }
     if fence.order == Order::SeqCst {
@@ -41,6 +42,11 @@ pub(super) fn run_fence(cx: &mut Context, at: At, pc: Pc, lanes: u64, fence: &Fe
     if fence.order.releases() {
         Party { time, ..cx.threads.party(at, lanes) }.release_fence(fence);
     }
+}
+
+/// These lanes are about to acquire what they have read.
+pub(super) fn depend_on_blind_reads(cx: &mut Context, at: At, lanes: u64) {
+    cx.detector.depend_if(cx.threads.warp(at).blind_readers & lanes != 0, Reason::StrongAccesses);
 }
 
 /// P22. Where such fences do not synchronise, they still keep a load from missing a write (G1).

@@ -39,7 +39,10 @@ pub(super) fn operate(
             cx.threads.tick(at, lanes);
             cx.threads.party(at, lanes).release_tensor_memory();
         }
-        TensorOp::Acquire => cx.threads.party(at, lanes).acquire_tensor_memory(),
+        TensorOp::Acquire => {
+            super::fence::depend_on_blind_reads(cx, at, lanes);
+            cx.threads.party(at, lanes).acquire_tensor_memory()
+        }
         TensorOp::Allocate { .. } | TensorOp::Free { .. } | TensorOp::Relinquish => {
             gather_for_columns(cx, at, group, op)
         }

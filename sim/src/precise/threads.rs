@@ -75,6 +75,9 @@ pub(super) struct Warp {
     pub delayed: Vec<Delayed>,
     /// The lane that falls behind at mbarriers, and how often it has.
     pub laggard: Option<(usize, u32)>,
+    /// Lanes whose atomic met a release, and whose result is unused. Such atomics may commute, but
+    /// their order decides what a later fence acquires.
+    pub blind_readers: u64,
     pub all: u64,
     pub live: u64,
     pub order: WarpOrder,
@@ -354,6 +357,7 @@ impl Warp {
             spins: Vec::new(),
             delayed: Vec::new(),
             laggard: None,
+            blind_readers: 0,
             live: 0,
             order: WarpOrder::default(),
             offers: Offers::default(),
@@ -377,6 +381,7 @@ impl Warp {
         self.spins.clear();
         self.delayed.clear();
         self.laggard = None;
+        self.blind_readers = 0;
         self.groups.clear();
         self.groups.push(LaneGroup {
             lanes: self.all,
