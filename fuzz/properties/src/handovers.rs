@@ -3,7 +3,7 @@
 
 use arbitrary::{Result, Unstructured};
 
-use super::programs::Shape;
+use super::shape::Shape;
 
 /// `DATA` stands for the array.
 const ACCESSES: &[&str] = &[

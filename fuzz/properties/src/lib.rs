@@ -16,6 +16,7 @@ mod protocols;
 mod readers;
 mod relays;
 mod script;
+mod shape;
 mod template;
 
 use arbitrary::Unstructured;

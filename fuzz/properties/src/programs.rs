@@ -8,6 +8,7 @@ use std::fmt::Write;
 use arbitrary::{Result, Unstructured};
 
 use super::handovers::chain;
+use super::shape::Shape;
 use super::template::{CORRECT, mutate, vary};
 
 /// A grid of this many clusters is large, so that the precise pass gets only some of them.
@@ -47,16 +48,6 @@ fn meet(count) {
     barrier cta
 }
 ";
-
-pub struct Shape {
-    pub is_nvidia: bool,
-    pub has_tensor_memory: bool,
-    /// In a CTA.
-    pub warps: usize,
-    /// The CTAs of a team, and of a cluster: the same, or one.
-    pub team: usize,
-    pub cluster: usize,
-}
 
 pub fn program(bytes: &mut Unstructured) -> Result<String> {
     let is_nvidia = bytes.ratio(7, 8)?;

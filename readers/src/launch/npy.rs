@@ -24,6 +24,12 @@ const CODES: [(&str, Type); 12] = [
     ("b1", Type::U8),
 ];
 
+const MAGIC: &[u8] = b"\x93NUMPY";
+/// As in NumPy.
+const MOST_HEADER_BYTES: usize = 10_000;
+/// An array of numbers has two.
+const MOST_BRACKETS: usize = 8;
+
 /// A file whose header has been read.
 pub struct Array {
     pub element: Type,
@@ -41,7 +47,7 @@ impl Array {
 
     fn read_header(path: &Path) -> io::Result<Array> {
         let mut reader = BufReader::with_capacity(128, File::open(path)?);
-        let header = NpyHeader::from_reader(&mut reader)?;
+        let header = NpyHeader::from_reader(&bounded_header(&mut reader)?[..])?;
         let dtype = header.dtype();
         let unsupported = || {
             io::Error::other(format!(
@@ -82,6 +88,29 @@ impl Array {
         }
         Ok(bytes)
     }
+}
+
+/// The library's parser takes time exponential in a header's nesting, and trusts its numbers.
+fn bounded_header(reader: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut start = [0; 12];
+    reader.read_exact(&mut start)?;
+    let (text, length) = match start {
+        _ if !start.starts_with(MAGIC) => return Ok(start.to_vec()),
+        [.., 1, _, a, b, _, _] => (10, usize::from(u16::from_le_bytes([a, b]))),
+        [.., a, b, c, d] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
+    };
+    let refusal = || io::Error::other("its header is not that of an array of plain numbers");
+    if !(2..=MOST_HEADER_BYTES).contains(&length) {
+        return Err(refusal());
+    }
+    let mut header = start.to_vec();
+    header.resize(text + length, 0);
+    reader.read_exact(&mut header[start.len()..])?;
+    let words = String::from_utf8_lossy(&header[text..]);
+    let mut numbers = words.split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty());
+    let product = numbers.try_fold(1u64, |all, it| all.checked_mul(it.parse::<u64>().ok()?.max(1)));
+    let is_plain = product.is_some() && words.matches(['{', '[', '(']).count() <= MOST_BRACKETS;
+    if is_plain { Ok(header) } else { Err(refusal()) }
 }
 
 fn cannot_read(path: &Path, error: &io::Error) -> InputError {

@@ -182,6 +182,10 @@ fn numpy_files_are_read_in_either_byte_order_and_never_converted() {
     folder.write("b.npy", [&file[..order], b">", &file[order + 1..]].concat());
     assert_eq!(contents(&folder, "file = 'b.npy'"), Ok(vec![2, 1, 4, 3]));
 
+    for header in ["[".repeat(100), format!("{{'shape': ({0}, {0})}}", 1u64 << 40)] {
+        folder.write("b.npy", [&file[..8], &[header.len() as u8, 0], header.as_bytes()].concat());
+        assert!(contents(&folder, "file = 'b.npy'").unwrap_err().ends_with("of plain numbers"));
+    }
     folder.write("b.npy", &file[..file.len() - 1]);
     assert!(contents(&folder, "file = 'b.npy'").unwrap_err().ends_with("it ends too early"));
 }
