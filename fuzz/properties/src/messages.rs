@@ -76,8 +76,27 @@ struct Program {
     successes: usize,
 }
 
+/// Most functions are not modelled and end the run, which would leave few inputs a second call.
+static MODELLED: LazyLock<Vec<u64>> = LazyLock::new(|| {
+    let goes_on = |&function: &u64| with_server(|program| program.request(function, &[]).is_ok());
+    (0..FUNCTIONS.len() as u64).filter(goes_on).collect()
+});
+
 /// Returns how many of the calls after the setup succeeded.
 pub fn server_survives(bytes: &[u8]) -> usize {
+    with_server(|program| {
+        program.set_up().expect("the server answers a correct program");
+        let mut bytes = Unstructured::new(bytes);
+        for _ in 0..MOST_CALLS {
+            if bytes.is_empty() || program.step(&mut bytes).is_err() {
+                break;
+            }
+        }
+        program.successes
+    })
+}
+
+fn with_server<T>(work: impl FnOnce(&mut Program) -> T) -> T {
     let mut session = Session::new("fuzzed", &FLAGS, FLAGS.search.options()).expect("valid flags");
     // A grid of millions is legal, and is cut short.
     (session.kept, session.launch_time_limit) = (Some(Vec::new()), Some(PATIENCE));
@@ -89,14 +108,8 @@ pub fn server_survives(bytes: &[u8]) -> usize {
     std::thread::scope(|scope| {
         scope.spawn(|| Server::new(&settings).serve(served));
         let mut program = Program { socket, file: None, mappings: Vec::new(), successes: 0 };
-        program.set_up().expect("the server answers a correct program");
-        let mut bytes = Unstructured::new(bytes);
-        for _ in 0..MOST_CALLS {
-            if bytes.is_empty() || program.step(&mut bytes).is_err() {
-                break;
-            }
-        }
-        program.successes
+        program.connect().expect("the server takes a connection");
+        work(&mut program)
     })
 }
 
@@ -124,11 +137,14 @@ impl Program {
         self.file().write_all_at(bytes, self.mappings[mapping].1 + offset)
     }
 
-    fn set_up(&mut self) -> io::Result<()> {
+    fn connect(&mut self) -> io::Result<()> {
         wire::send(&self.socket, [BYSTANDER.id().into(), 0])?;
         let _: wire::Greeting = wire::receive(&self.socket)?;
         // The server maps a page to hold the text.
-        self.call("cudaGetErrorString", &[0])?;
+        self.call("cudaGetErrorString", &[0])
+    }
+
+    fn set_up(&mut self) -> io::Result<()> {
         self.call("cudaMallocHost", &[self.slot(0), PINNED_BYTES])?;
         self.write(1, 0, KERNEL.as_bytes())?;
         self.write(1, NAME_AT, b"reverse")?;
@@ -191,7 +207,8 @@ impl Program {
                 self.call("cudaWarpsiftAsk", &[request, text.len() as u64, words[0], reply, 4096])
             }
             4 if choice % 2 == 0 => self.request(EVENTS[choice / 2 % EVENTS.len()], &words),
-            _ => self.request((choice % FUNCTIONS.len()) as u64, &words),
+            4 if choice % 8 == 1 => self.request((choice / 8 % FUNCTIONS.len()) as u64, &words),
+            _ => self.request(MODELLED[choice % MODELLED.len()], &words),
         }
     }
 
