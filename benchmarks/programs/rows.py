@@ -1,6 +1,7 @@
 """rows.py DOOR LAUNCHES ROWS: sums the rows of new arrays, through one of Python's front doors."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 COLUMNS = 256
 
 
-def with_triton(launches: int, rows: int, device: str) -> None:
+def with_triton(launches: int, rows: int, device: str = "cuda") -> None:
     import torch
-    from row_kernel import sum_rows
+    from kernel import sum_rows
 
     for _ in range(launches):
         values, sums = torch.ones(rows, COLUMNS, device=device), torch.empty(rows, device=device)
@@ -36,6 +37,7 @@ def with_check(launches: int, rows: int) -> None:
 
 
 if __name__ == "__main__":
-    doors = {"run": lambda *sizes: with_triton(*sizes, "cuda")}
-    doors |= {"simulate": with_simulate, "check": with_check}
-    doors[sys.argv[1]](*map(int, sys.argv[2:]))
+    door, launches, rows = sys.argv[1:]
+    doors: dict[str, Callable[[int, int], None]]
+    doors = {"run": with_triton, "simulate": with_simulate, "check": with_check}
+    doors[door](int(launches), int(rows))
