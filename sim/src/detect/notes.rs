@@ -220,7 +220,7 @@ impl<'a> Detector<'a> {
             Some(NoteClass::NarrowRemoteArrive)
         } else if leaves_neighbour(old, new) || leaves_neighbour(new, old) {
             // It may leave them as they are only because another write came first.
-            self.depend_if(true, Reason::StrongAccesses);
+            self.reasons.add(Reason::StrongAccesses, self.site);
             Some(NoteClass::WideAtomic)
         } else if [(old, new), (new, old)]
             .iter()

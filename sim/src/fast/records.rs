@@ -270,10 +270,11 @@ impl Cluster<'_> {
             if conflicts(old) && !is_observed {
                 line.is_contested |= self.judge_pair(old, &new, place);
             }
-            if may_observe && observed & old.bytes != old.bytes && {
+            let may_observe_more = may_observe && observed & old.bytes != old.bytes;
+            if may_observe_more {
                 self.clocks.settle();
-                self.follows(old, &new, Channel::Global)
-            } {
+            }
+            if may_observe_more && self.follows(old, &new, Channel::Global) {
                 observed |= old.bytes;
             } else if matches!(old.role, Role::StrongStore | Role::EqualStore) {
                 observed &= !old.bytes;
