@@ -28,11 +28,15 @@ pub fn placement_agrees(bytes: &[u8]) -> Result<(), String> {
             (_, step) => vec![step],
         }
     });
+    verdicts_agree(&program)
+}
+
+fn verdicts_agree(program: &Sequence) -> Result<(), String> {
     let precise = Options { sieve: false, witnesses: false, ..Options::default() };
     let verdicts = (program.job().and_then(|mut job| first_doubt(&mut job, &Options::default())))
         .and_then(|doubt| Ok((doubt, program.race(&precise)?)));
     let (doubt, race) = verdicts.map_err(|error| format!("{error}\n{program}"))?;
-    let lacks_barrier = lacks_barrier(&program);
+    let lacks_barrier = lacks_barrier(program);
     // The fast pass may doubt what only an mbarrier orders.
     let signals = |step: &&Step| matches!(step, Step::Mbarrier { .. } | Step::BulkCopy { .. });
     let fast_pass_errs = match lacks_barrier {
@@ -46,4 +50,20 @@ pub fn placement_agrees(bytes: &[u8]) -> Result<(), String> {
     Err(format!(
         "analysis: {lacks_barrier}, fast pass: {doubt:?}, precise pass: {race:?}\n{program}"
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use warpsift::pass_fuzz::Operation::{Broadcast, OwnWrite, Read};
+
+    use super::*;
+
+    #[test]
+    fn a_constant_may_be_stored_again_over_what_two_ctas_have_read() {
+        let step = |op, start| Step::Scratch { op, bytes: start..start + 256 };
+        let body = vec![Step::Barrier { scope: Reach::Cta }, step(OwnWrite, 0)];
+        let again = Step::Loop { body, optional: false };
+        let steps = vec![step(Broadcast, 0), step(Broadcast, 256), step(Read, 0), again];
+        assert_eq!(verdicts_agree(&Sequence { cluster: 2, steps }), Ok(()));
+    }
 }

@@ -49,12 +49,12 @@ impl Cluster<'_> {
             Numbered(new, *count),
             (new.bytes, stored),
             |&Numbered(old, number), is_seen| {
-                self.clocks.settle();
                 let mut later = reads.iter().rev().take_while(|read| is_seen && read.1 > number);
+                let follows = self.follows(&old, &new, space);
                 let observes = |Numbered(read, _): &Numbered| {
                     old.bytes & new.bytes & !read.bytes == 0 && self.follows_any(read, &new, space)
                 };
-                if !self.follows(&old, &new, space) && !later.any(observes) {
+                if !follows && !later.any(observes) {
                     match setting {
                         None => self.meet_out_of_order(&old, &new),
                         _ => wanted = setting,

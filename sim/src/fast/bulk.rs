@@ -395,9 +395,8 @@ impl Cluster<'_> {
                 self.read_tracked(&run, Role::MapRead, &mut memory.cursor(), &mut bytes)?;
             }
         }
-        self.clocks.settle();
         let (width, step) = (self.plan.warp_width, self.clocks.epoch(self.cta.rank, lane));
-        let warp = &self.clocks.warps(self.cta.rank)[lane / width];
+        let warp = &self.clocks.views().warps(self.cta.rank)[lane / width];
         let is_acquired = |line| {
             self.maps.is_acquired(
                 warp.who,

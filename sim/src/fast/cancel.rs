@@ -44,9 +44,8 @@ impl Cluster<'_> {
     pub fn cancel_cluster(&mut self, lane: usize) -> Proved {
         // Clusters that take turns are not run in groups.
         doubt_unless(!self.setup.rerun_settings.contends_in_global, Doubt::Unsupported)?;
-        self.clocks.settle();
         let (rank, width) = (self.cta.rank, self.plan.warp_width);
-        let warp = &self.clocks.warps(rank)[lane / width];
+        let warp = &self.clocks.views().warps(rank)[lane / width];
         let known = &warp.views.of(lane % width)[Channel::Execution];
         let is_seen = |it: &Epoch| it.cta == warp.who.cta && known.knows(*it);
         doubt_unless(!self.cancellations.failures.iter().any(is_seen), Doubt::Barrier)?;

@@ -3,7 +3,7 @@
 //! Most kernels have no other order, and never touch a view. The views are told of those barriers
 //! only when something else needs them.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use warpsift_ir::{Address, Fence, ProxyFence, Scope, Spaces, TensorMap};
 
@@ -49,6 +49,10 @@ struct CtaFloors {
     /// Its lanes may know different things.
     is_uneven: bool,
 }
+
+/// The only way to read the views. One that is behind, or of an earlier cluster, could hide a race.
+#[derive(Clone, Copy)]
+pub struct Views<'a>(&'a Clocks<'a>);
 
 impl<'a> Clocks<'a> {
     pub fn new(setup: &'a Setup<'a>) -> Self {
@@ -118,9 +122,14 @@ impl<'a> Clocks<'a> {
         self.ctas[rank].is_uneven
     }
 
-    /// Must come before any use of the views.
     #[inline]
-    pub fn settle(&mut self) {
+    pub fn views(&mut self) -> Views<'_> {
+        self.settle();
+        Views(self)
+    }
+
+    #[inline]
+    fn settle(&mut self) {
         if !self.is_started || self.ctas.iter().any(|cta| cta.is_behind) {
             self.catch_up();
         }
@@ -213,11 +222,6 @@ impl<'a> Clocks<'a> {
         }
     }
 
-    /// Once settled.
-    pub fn warps(&self, rank: usize) -> &[WarpOrder] {
-        &self.warps[rank * self.setup.plan.warps..][..self.setup.plan.warps]
-    }
-
     fn party_of(&mut self, rank: usize, lanes: &Lanes, time: u32) -> Party<'_> {
         let Setup { topology, plan, .. } = *self.setup;
         let warps = &mut self.warps[rank * plan.warps..][..plan.warps];
@@ -276,15 +280,6 @@ impl<'a> Clocks<'a> {
         self.ctas[rank].is_uneven = spaces != Spaces::ALL;
     }
 
-    /// Whether a barrier of these whole warps would teach some lane more than its time.
-    pub fn is_uneven_within(&self, rank: usize, lanes: &Lanes) -> bool {
-        self.ctas[rank].is_uneven
-            && lanes.by_warp(self.setup.plan.warp_width).any(|(warp, lanes)| {
-                let warp = &self.warps(rank)[warp];
-                !warp.views.are_alike(lanes) || !warp.completed.is_empty()
-            })
-    }
-
     /// These whole warps have each met at a barrier of every space.
     #[inline]
     pub fn warp_barriers(&mut self, rank: usize, lanes: &Lanes) {
@@ -303,10 +298,33 @@ impl<'a> Clocks<'a> {
                 (time, *members);
         }
     }
+}
 
-    /// Whether each of some adjacent threads of a CTA follows an epoch at a time. The views must be settled.
+impl<'a> Deref for Views<'a> {
+    type Target = Clocks<'a>;
+
+    fn deref(&self) -> &Clocks<'a> {
+        self.0
+    }
+}
+
+impl<'a> Views<'a> {
+    pub fn warps(self, rank: usize) -> &'a [WarpOrder] {
+        &self.0.warps[rank * self.setup.plan.warps..][..self.setup.plan.warps]
+    }
+
+    /// Whether a barrier of these whole warps would teach some lane more than its time.
+    pub fn is_uneven_within(self, rank: usize, lanes: &Lanes) -> bool {
+        self.ctas[rank].is_uneven
+            && lanes.by_warp(self.setup.plan.warp_width).any(|(warp, lanes)| {
+                let warp = &self.warps(rank)[warp];
+                !warp.views.are_alike(lanes) || !warp.completed.is_empty()
+            })
+    }
+
+    /// Whether each of some adjacent threads of a CTA follows an epoch at a time.
     pub fn all_follow(
-        &self,
+        self,
         rank: usize,
         (threads, time): (Range<usize>, u32),
         channel: Channel,
@@ -323,6 +341,13 @@ impl<'a> Clocks<'a> {
 }
 
 impl Cluster<'_> {
+    /// As [`Clocks::views`], for a caller that also reads the rest of the cluster.
+    #[inline]
+    pub fn with_views(&mut self) -> (&Self, Views<'_>) {
+        self.clocks.settle();
+        (self, Views(&self.clocks))
+    }
+
     /// The running CTA's lanes, at a step that synchronises.
     pub fn party(&mut self, lanes: &Lanes) -> Party<'_> {
         self.judge_logged_accesses();

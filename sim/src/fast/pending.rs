@@ -161,8 +161,8 @@ impl Cluster<'_> {
         if pending.asynchronous.is_empty() && !traits.has(Traits::ASYNCHRONOUS) {
             return;
         }
-        self.clocks.settle();
-        let (pending, mut viewpoint) = (&self.shareds[rank].pending, None);
+        let (this, views) = self.with_views();
+        let (pending, mut viewpoint) = (&this.shareds[rank].pending, None);
         let generic = pending.generic.values().take_while(|_| traits.has(Traits::ASYNCHRONOUS));
         let mut verdicts = SmallVec::<[(Verdict, Actor); 2]>::new();
         for old in pending
@@ -171,13 +171,13 @@ impl Cluster<'_> {
             .chain(generic)
             .filter(|old| old.conflicts_with(bytes, writes))
         {
-            let warps = self.clocks.warps(self.cta.rank);
+            let warps = views.warps(this.cta.rank);
             let viewpoint = viewpoint.get_or_insert_with(|| Viewpoint::new(warps, lanes, width));
-            match self.verdict(rank, old, traits, |channel| viewpoint.knows(channel, old, width)) {
+            match this.verdict(rank, old, traits, |channel| viewpoint.knows(channel, old, width)) {
                 Verdict::Fine => {}
                 verdict => {
                     let first = old.epochs(width).next().unwrap_or(old.epoch);
-                    let actor = Actor::new(self.setup.topology, first, old.pc);
+                    let actor = Actor::new(this.setup.topology, first, old.pc);
                     verdicts.push((verdict, Actor { traits: old.traits, ..actor }));
                 }
             }

@@ -220,14 +220,11 @@ impl Cluster<'_> {
             |old: &Record| self.setup.topology.launch_of(old.cta) == self.setup.launch;
         line.was_stored_by(self.pc, new.bytes)
             && line.plain.iter().filter(is_twin).all(is_own_launch)
-            && {
-                self.clocks.settle();
-                !line
-                    .plain
-                    .iter()
-                    .filter(is_twin)
-                    .all(|old| self.follows(old, &new, Channel::Global))
-            }
+            && !line
+                .plain
+                .iter()
+                .filter(is_twin)
+                .all(|old| self.follows(old, &new, Channel::Global))
     }
 
     /// Judges an access against the earlier ones to its line, and adds it to them.
@@ -270,11 +267,10 @@ impl Cluster<'_> {
             if conflicts(old) && !is_observed {
                 line.is_contested |= self.judge_pair(old, &new, place);
             }
-            let may_observe_more = may_observe && observed & old.bytes != old.bytes;
-            if may_observe_more {
-                self.clocks.settle();
-            }
-            if may_observe_more && self.follows(old, &new, Channel::Global) {
+            if may_observe
+                && observed & old.bytes != old.bytes
+                && self.follows(old, &new, Channel::Global)
+            {
                 observed |= old.bytes;
             } else if matches!(old.role, Role::StrongStore | Role::EqualStore) {
                 observed &= !old.bytes;
@@ -308,7 +304,6 @@ impl Cluster<'_> {
         if !matches!(new.role, Role::Followed | Role::StrongStore) {
             return;
         }
-        self.clocks.settle();
         let list = if new.role == Role::Followed { &line.plain[..] } else { &line.joint };
         let last = list
             .iter()
@@ -326,28 +321,27 @@ impl Cluster<'_> {
 
     /// Returns whether they leave a doubt between two clusters.
     fn judge_pair(&mut self, old: &Record, new: &Record, place: (usize, usize)) -> bool {
-        self.clocks.settle();
         let (topology, width) = (self.setup.topology, self.plan.warp_width);
-        let warp = &self.clocks.warps(self.cta.rank)[usize::from(new.first) / width];
+        let (this, views) = self.with_views();
+        let warps = views.warps(this.cta.rank);
+        let warp = &warps[usize::from(new.first) / width];
         let view = warp.views.of(usize::from(new.first) % width);
         let has_ended = || {
-            let threads = new.threads(old.bytes);
-            let views = by_warp(threads, width).flat_map(|(warp, lanes)| {
-                self.clocks.warps(self.cta.rank)[warp].views.among(lanes)
-            });
-            views.into_iter().all(|(_, view)| topology.has_ended(&view[Channel::Global], old.cta))
+            by_warp(new.threads(old.bytes), width)
+                .flat_map(|(warp, lanes)| warps[warp].views.among(lanes))
+                .all(|(_, view)| topology.has_ended(&view[Channel::Global], old.cta))
         };
         let (is_fine, doubt) = match (old.role, new.role) {
             (_, Role::Frozen(true)) => (
-                topology.has_ended(&self.setup.order.at_start[Channel::Global], old.cta),
+                topology.has_ended(&this.setup.order.at_start[Channel::Global], old.cta),
                 Doubt::RestrictScope,
             ),
             (Role::Write, Role::MapRead) => {
-                let step = self.clocks.epoch(self.cta.rank, new.first.into());
+                let step = views.epoch(this.cta.rank, new.first.into());
                 let line = (MemoryId::Buffer(place.0 as u32), place.1);
                 let is_acquired =
-                    |write| self.maps.covers(topology, (warp.who, step, view), line, write);
-                (self.epochs_of(old, old.threads(new.bytes)).all(is_acquired), Doubt::Proxy)
+                    |write| this.maps.covers(topology, (warp.who, step, view), line, write);
+                (this.epochs_of(old, old.threads(new.bytes)).all(is_acquired), Doubt::Proxy)
             }
             (Role::Frozen(_) | Role::Sealed | Role::MapRead, _)
             | (_, Role::Frozen(_) | Role::Sealed | Role::MapRead) => {
@@ -397,7 +391,7 @@ impl Cluster<'_> {
     }
 
     /// Whether each thread of the new access follows some thread of a read, where the two overlap.
-    pub fn follows_any(&self, read: &Record, new: &Record, channel: Channel) -> bool {
+    pub fn follows_any(&mut self, read: &Record, new: &Record, channel: Channel) -> bool {
         let (readers, writers) = (read.threads(new.bytes), new.threads(read.bytes));
         let is_own = read.cta == new.cta
             && read.stride == 0
@@ -421,18 +415,18 @@ impl Cluster<'_> {
     }
 
     /// Whether each thread of the new access follows the old one, where the two overlap.
-    pub fn follows(&self, old: &Record, new: &Record, channel: Channel) -> bool {
-        let (rank, overlap) = (self.cta.rank, old.bytes & new.bytes);
+    pub fn follows(&mut self, old: &Record, new: &Record, channel: Channel) -> bool {
+        let (this, views) = self.with_views();
+        let (rank, overlap) = (this.cta.rank, old.bytes & new.bytes);
         if old.cta == new.cta
-            && (old.time <= self.clocks.floor(rank, channel) || old.has_the_owners_of(new))
+            && (old.time <= views.floor(rank, channel) || old.has_the_owners_of(new))
         {
             return true;
         }
         let all_follow = |olds: Range<usize>, bytes: u64| {
-            let follows = |epoch| {
-                self.clocks.all_follow(rank, (new.threads(bytes), new.time), channel, epoch)
-            };
-            bytes == 0 || self.epochs_of(old, olds).all(follows)
+            let follows =
+                |epoch| views.all_follow(rank, (new.threads(bytes), new.time), channel, epoch);
+            bytes == 0 || this.epochs_of(old, olds).all(follows)
         };
         let mut olds = old.threads(overlap);
         all_follow(olds.clone(), overlap)

@@ -5,7 +5,7 @@
 
 use warpsift_arith::CHUNK_LANES;
 
-use super::clocks::Clocks;
+use super::clocks::Views;
 use super::epochs::{Epoch, Kind, Order};
 use super::lanes::{Lanes, MAX_THREADS, by_warp};
 use super::pattern::Pattern;
@@ -38,7 +38,7 @@ pub struct Shadow {
 
 /// Epochs number the threads of the memory's own CTA first, and then those of the next ranks.
 pub struct Witness<'a> {
-    clocks: &'a Clocks<'a>,
+    clocks: Views<'a>,
     owner: usize,
     /// The number of the first thread of the CTA that makes the accesses.
     first: usize,
@@ -50,7 +50,7 @@ pub struct Witness<'a> {
 }
 
 impl<'a> Witness<'a> {
-    pub fn new(clocks: &'a Clocks<'a>, owner: usize, rank: usize) -> Self {
+    pub fn new(clocks: Views<'a>, owner: usize, rank: usize) -> Self {
         let first = (rank + clocks.ctas() - owner) % clocks.ctas() * MAX_THREADS;
         Witness {
             clocks,
@@ -198,10 +198,12 @@ impl Shadow {
         witness: &mut Witness,
     ) -> bool {
         let mut cell = self.cells[index];
-        // Whoever follows the accesses since the last write follows that too.
-        let is_alike = class == Some(cell.class);
-        let mut is_ordered = (!is_alike && cell.latest.time >= self.start)
-            || self.precedes(cell.write, new, witness);
+        // Whoever follows the accesses since the last write follows that too. So does whoever follows
+        // the latest of them, which helps when `write` is a hull of epochs.
+        let (is_alike, has_latest) = (class == Some(cell.class), cell.latest.time >= self.start);
+        let mut is_ordered = (!is_alike && has_latest)
+            || self.precedes(cell.write, new, witness)
+            || (has_latest && self.is_settled(cell.latest, new));
         if is_alike {
             if cell.latest.time >= since
                 && usize::from(cell.latest.last ^ new.last) < MAX_THREADS

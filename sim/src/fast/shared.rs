@@ -304,10 +304,10 @@ impl Cluster<'_> {
     }
 
     fn judge_in_shadow_keeping_patterns(&mut self, rank: usize) {
-        self.clocks.settle();
+        let views = self.clocks.views();
         let Shared { interval, shadow, patterns, .. } = &mut self.shareds[rank];
-        let times = self.clocks.since_synchronised(self.cta.rank)..self.clocks.now;
-        let witness = &mut Witness::new(&self.clocks, rank, self.cta.rank);
+        let times = views.since_synchronised(self.cta.rank)..views.now;
+        let witness = &mut Witness::new(views, rank, self.cta.rank);
         if !interval.replay_in_shadow(patterns, shadow, times, witness) {
             self.doubt(Doubt::Race);
         }

@@ -370,16 +370,14 @@ impl Cluster<'_> {
         };
         if let Some((write, assumed)) = other.filter(|_| meets)
             && let Some(class) = assumed.or(op.assumed)
-        {
-            self.clocks.settle();
-            if !self.clocks.all_follow(
+            && !self.clocks.views().all_follow(
                 self.cta.rank,
                 (lane..lane + 1, own.epoch.time),
                 channel,
                 write.epoch,
-            ) {
-                self.note(class, [Some(write), Some(own)]);
-            }
+            )
+        {
+            self.note(class, [Some(write), Some(own)]);
         }
         if op.writes() {
             flags.last_writes = [Some((own, op.assumed)), kept];

@@ -56,7 +56,6 @@ impl Cluster<'_> {
             }
             _ => {
                 let (warps, _) = self.gather_warps(lanes, 1)?;
-                self.clocks.settle();
                 warps.lanes().try_for_each(|warp| self.tensor_op_of_warp(op, warp))
             }
         }
@@ -133,7 +132,6 @@ impl Cluster<'_> {
         Ok(transfer)
     }
 
-    /// The views must be settled.
     fn access_cells(
         &mut self,
         rank: usize,
@@ -141,9 +139,9 @@ impl Cluster<'_> {
         areas: impl Iterator<Item = (Area, Role)>,
         mut verdicts: Verdicts,
     ) -> Proved {
-        let (order, policy) =
-            (&self.clocks.warps(self.cta.rank)[warp], &self.setup.request.options.note_policy);
-        let issuer = &Issuer { warp: order, lanes, time: self.clocks.now, pc: self.pc, policy };
+        let (views, policy) = (self.clocks.views(), &self.setup.request.options.note_policy);
+        let order = &views.warps(self.cta.rank)[warp];
+        let issuer = &Issuer { warp: order, lanes, time: views.now, pc: self.pc, policy };
         for (area, role) in areas {
             self.shareds[rank].tensor.access(issuer.access(area, role), issuer, &mut verdicts);
         }
@@ -162,9 +160,9 @@ impl Cluster<'_> {
             }
             _ => (0, 0, false),
         };
-        let (ranks, time) = (ranks_reached(rank, self.shareds.len(), is_paired)?, self.clocks.now);
-        let (order, policy) =
-            (&self.clocks.warps(rank)[warp], &self.setup.request.options.note_policy);
+        let ranks = ranks_reached(rank, self.shareds.len(), is_paired)?;
+        let (views, policy) = (self.clocks.views(), &self.setup.request.options.note_policy);
+        let (order, time) = (&views.warps(rank)[warp], views.now);
         let issuer = &Issuer { warp: order, lanes: low_bits(QUARTER), time, pc: self.pc, policy };
         let (own, peer) = own_and_peer(
             self.shareds[ranks.clone()].iter_mut().map(|it| &mut it.tensor),
@@ -172,7 +170,7 @@ impl Cluster<'_> {
         );
         let goes_on = match *op {
             TensorOp::Allocate { address, .. } => {
-                let peer = peer.map(|it| (it, self.clocks.first_cta + (rank as u32 ^ 1)));
+                let peer = peer.map(|it| (it, views.first_cta + (rank as u32 ^ 1)));
                 own.allocate(peer, count, issuer, &mut verdicts)
                     .inspect(|&it| self.fill(address, lanes, it))
                     .is_some()
@@ -193,12 +191,11 @@ impl Cluster<'_> {
             self.word(word, lane)
         })?;
         let ranks = ranks_reached(self.cta.rank, self.shareds.len(), op.is_paired())?;
-        self.clocks.settle();
         let (warp, own) = (lane / QUARTER, 1 << (lane % QUARTER));
-        let (order, policy) =
-            (&self.clocks.warps(self.cta.rank)[warp], &self.setup.request.options.note_policy);
-        let read = Issuer { warp: order, lanes: own, time: self.clocks.now, pc: self.pc, policy }
-            .pipelined();
+        let (views, policy) = (self.clocks.views(), &self.setup.request.options.note_policy);
+        let order = &views.warps(self.cta.rank)[warp];
+        let read =
+            Issuer { warp: order, lanes: own, time: views.now, pc: self.pc, policy }.pipelined();
         for (half, rank) in ranks.clone().enumerate() {
             self.visit(rank, issuer);
             op.tiles().try_for_each(|tile| self.read_tile(rank, tile, read, issuer))?;

@@ -80,9 +80,8 @@ impl Cluster<'_> {
     fn order_warps(&mut self, fences: Spaces, parties: &[Party], lanes: &Lanes) {
         let are_whole =
             parties.iter().all(|(warp, members)| *members == self.setup.threads.of_warp(warp));
-        self.clocks.settle();
-        if are_whole && fences == Spaces::ALL && !self.clocks.is_uneven_within(self.cta.rank, lanes)
-        {
+        let views = self.clocks.views();
+        if are_whole && fences == Spaces::ALL && !views.is_uneven_within(self.cta.rank, lanes) {
             self.clocks.warp_barriers(self.cta.rank, lanes);
         } else if are_whole {
             self.party(lanes).warp_barrier(fences);
