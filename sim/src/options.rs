@@ -28,7 +28,7 @@ pub struct Options {
     pub witnesses: bool,
     /// Only the first so many findings of a report get one.
     pub most_witnesses: usize,
-    /// Bind each finding's token to the input, so that it can be replayed. That reads every buffer.
+    /// Give each finding a replay token. Binding it to the input reads every buffer.
     pub replays: bool,
     /// Where witnesses are slow, [`crate::Simulator::examine`] first sees if one cause explains all.
     pub spares_effects: bool,

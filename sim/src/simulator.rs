@@ -9,7 +9,7 @@ use crate::explore::{Extras, Runner, Schedule, Strategy, explore};
 use crate::memory::{Footprint, Global};
 use crate::plan::Planner;
 use crate::timeline::Replay;
-use crate::{Options, Report, Spent, explain};
+use crate::{Finding, Options, Report, Spent, explain};
 pub use rerun::Rerun;
 
 #[derive(Default)]
@@ -99,6 +99,9 @@ impl Simulator {
             report = amended(runner, report);
         }
         let replays = explain::replay::of_report(runner, &exploration, &report, most);
+        if !options.replays {
+            report.findings.iter_mut().for_each(Finding::drop_tokens);
+        }
         options
             .monitor
             .profiler

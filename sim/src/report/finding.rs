@@ -43,6 +43,12 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// For a finding whose input `replay` could not load.
+    pub fn drop_tokens(&mut self) {
+        self.replay.clear();
+        self.effects.iter_mut().for_each(Finding::drop_tokens);
+    }
+
     pub fn with_effects(&self) -> impl Iterator<Item = &Finding> {
         [self].into_iter().chain(&self.effects)
     }

@@ -39,9 +39,7 @@ struct Line<'a> {
 }
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
-    if arguments.output.format == Format::Sarif {
-        return Err(InputError::new("`barriers` prints text or JSON; `check` prints SARIF"));
-    }
+    arguments.output.format.refuse_sarif("barriers")?;
 
     arguments.page.check(&arguments.output)?;
     let (options, _watch) = arguments.search.start();

@@ -24,8 +24,17 @@ pub enum Format {
     Text,
     /// One object a line
     Json,
-    /// SARIF 2.1.0, for code scanning
+    /// SARIF 2.1.0, for code scanning; only for the findings of `check` and `run`
     Sarif,
+}
+
+impl Format {
+    pub(super) fn refuse_sarif(self, command: &str) -> Result<(), InputError> {
+        if self != Format::Sarif {
+            return Ok(());
+        }
+        Err(InputError::new(format!("`{command}` prints text or JSON; `check` prints SARIF")))
+    }
 }
 
 #[derive(clap::Args)]

@@ -92,15 +92,8 @@ impl Arguments {
     }
 }
 
-pub(super) fn refuse_sarif(format: Format) -> Result<(), InputError> {
-    match format {
-        Format::Sarif => Err(InputError::new("`fuzz` prints text or JSON; `check` prints SARIF")),
-        _ => Ok(()),
-    }
-}
-
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
-    refuse_sarif(arguments.output.format)?;
+    arguments.output.format.refuse_sarif("fuzz")?;
     if arguments.triton {
         #[cfg(target_os = "linux")]
         return Err(triton::hand_to_python());

@@ -112,9 +112,7 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
     let others =
         [("--output", arguments.output.output.as_deref()), ("--html", arguments.page.path())];
     check_beside("--svg", arguments.svg.as_deref(), &others)?;
-    if arguments.output.format == Format::Sarif {
-        return Err(InputError::new("a litmus test has no findings for SARIF; use text or json"));
-    }
+    arguments.output.format.refuse_sarif("litmus")?;
     let jobs = arguments.jobs.or_else(|| std::thread::available_parallelism().ok());
     let options =
         Options { jobs: jobs.map_or(1, NonZeroUsize::get).min(256), ..Options::default() };

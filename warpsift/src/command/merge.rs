@@ -79,13 +79,13 @@ pub fn run(arguments: Arguments) -> Result<Status, InputError> {
             }
         }
         Command::Mutants => {
-            fuzz::refuse_sarif(format)?;
+            format.refuse_sarif("fuzz")?;
             for shards in read(&cases)? {
                 status = status.max(fuzz::mutants::merge(shards, format, &mut output)?);
             }
         }
         Command::Pass => {
-            fuzz::refuse_sarif(format)?;
+            format.refuse_sarif("fuzz")?;
             for shards in read(&cases)? {
                 status = status.max(fuzz::pass::merge(shards, format, &mut output)?);
             }

@@ -38,9 +38,7 @@ struct Record<'a> {
 }
 
 pub fn run(arguments: Arguments) -> Result<Status, InputError> {
-    if arguments.output.format == Format::Sarif {
-        return Err(InputError::new("`replay` prints text or JSON; `check` prints SARIF"));
-    }
+    arguments.output.format.refuse_sarif("replay")?;
     arguments.page.check(&arguments.output)?;
     let mut output = arguments.output.open()?;
     let (options, _watch) = arguments.search.start();

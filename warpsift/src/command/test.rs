@@ -139,9 +139,7 @@ pub(super) struct Printer {
 
 impl Printer {
     pub fn new(format: Format, output: Output) -> Result<Self, InputError> {
-        if format == Format::Sarif {
-            return Err(InputError::new("`test` prints text or JSON; `check` prints SARIF"));
-        }
+        format.refuse_sarif("test")?;
         Ok(Printer { format, output, file: Vec::new(), grades: Vec::new() })
     }
 

@@ -157,13 +157,13 @@ impl<'a> Baseline<'a> {
             observed: self.settled.clone(),
             leaves_early: true,
             most_witnesses: 1,
+            // A token would be for the edited program, which `replay` cannot load.
             replays: false,
             ..options.clone()
         };
         let report = check_briefly_first(&case, &observing).map_err(undecided)?;
         if let Some(finding) = report.findings.into_iter().next() {
-            // Its token is for the edited program, which `replay` cannot load.
-            return Err(Harm::Finding(Box::new(Finding { replay: String::new(), ..finding })));
+            return Err(Harm::Finding(Box::new(finding)));
         }
         if let Some(stopped) = report.stopped {
             return Err(Harm::Undecided(stopped.reason));

@@ -329,10 +329,7 @@ fn has_only_notes(report: &Report) -> bool {
 /// For a launch that is in no file, which `warpsift replay` would need.
 pub fn without_replay(outcome: &Outcome) -> Outcome {
     let mut outcome = outcome.clone();
-    for finding in outcome.result.iter_mut().flat_map(|report| &mut report.findings) {
-        finding.replay.clear();
-        finding.effects.iter_mut().for_each(|effect| effect.replay.clear());
-    }
+    outcome.result.iter_mut().flat_map(|it| &mut it.findings).for_each(Finding::drop_tokens);
     outcome
 }
 
