@@ -50,3 +50,10 @@ def test_a_frameworks_race_is_found_at_its_line(python, script):
 def test_a_run_that_checks_nothing_fails(python, words, status):
     done = python(*words, "test_idle.py", files={"test_idle.py": "def test_idle(): pass"})
     assert done.returncode == status and "no launch was checked" in done.stdout + done.stderr
+
+
+@needs("triton")
+def test_so_does_a_wrapper_of_a_script_that_only_imports_a_framework(python):
+    words = ["warpsift", "run", "--", "env", sys.executable, "idle.py"]
+    done = python(*words, files={"idle.py": "import triton"})
+    assert done.returncode == 2 and "no launch was checked" in done.stderr

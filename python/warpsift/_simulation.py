@@ -83,14 +83,14 @@ class TritonSimulation(Simulation):
     """Triton's launches alone, on a device of its own that borrows their arrays."""
 
     def _begin(self, stack: ExitStack) -> None:
-        from warpsift_hooks.triton.patch import Patch
+        from warpsift_hooks.triton.install import install
 
         self._process = os.getpid()
         # A forked process shares this byte, and nothing else of the simulation.
         self._fork_failed = mmap.mmap(-1, 1)
         stack.callback(self._hear_of_forks)
         # It is refused here if Triton cannot compile for it.
-        Patch(Device(self._exchange), stack).target  # noqa: B018
+        install(Device(self._exchange), stack).target  # noqa: B018
 
     def _exchange(self, request: str, stream: int) -> str:
         known = len(self.problems)
@@ -135,8 +135,8 @@ class StandInSimulation(Simulation):
         assert self._server
         self._server.report_to(self._entered[-1])
         self._wait()
-        if patch := sys.modules.get("warpsift_hooks.triton.patch"):
-            patch.forget_tuning()
+        if hooks := sys.modules.get("warpsift_hooks.triton.install"):
+            hooks.forget_tuning()
 
     @staticmethod
     def _wait() -> None:

@@ -74,4 +74,4 @@ def _set_up_torch() -> None:
 def _patch_triton() -> None:
     # Without NumPy, Triton's own driver launches on the stand-in.
     if importlib.util.find_spec("numpy"):
-        _call("triton.patch", "patch_for_good")
+        _call("triton.install", "install_for_good")

@@ -5,7 +5,7 @@ import linecache
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
@@ -17,10 +17,8 @@ from ..errors import InputError
 from . import addresses
 from .arguments import Arguments
 from .host_streams import Event
+from .patch import Patch
 from .targets import ASSUMED_REGISTERS_PER_THREAD, REGISTERS, Target
-
-if TYPE_CHECKING:
-    from .patch import Patch
 
 #: Where Triton cuts the names of the files in its cache.
 _LONGEST_NAME = 150
@@ -52,7 +50,7 @@ class Launcher:
         if on_exit is not None:
             on_exit(described)
 
-    def _launch(self, patch: "Patch", stream: int, grid: Sequence[int], values: Any) -> None:
+    def _launch(self, patch: Patch, stream: int, grid: Sequence[int], values: Any) -> None:
         __tracebackhide__ = True
         metadata = self._metadata
         arguments = Arguments(getattr(metadata, "tensordesc_meta", None) or (), patch.holds_tensors)
@@ -87,7 +85,7 @@ class Launcher:
         )
         arguments.memory.update_devices()
 
-    def _unit(self, patch: "Patch") -> int:
+    def _unit(self, patch: Patch) -> int:
         __tracebackhide__ = True
         if self._code is None:
             raise InputError("Triton kept only the binary: unset TRITON_STORE_BINARY_ONLY")
@@ -117,7 +115,7 @@ class Driver(DriverBase):
 
     Event = Event
 
-    def __init__(self, patch: "Patch") -> None:
+    def __init__(self, patch: Patch) -> None:
         self.patch = patch
         self.utils = self
 
