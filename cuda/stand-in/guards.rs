@@ -120,7 +120,7 @@ fn tell_of_fault(address: u64, context: &mut Context) -> bool {
         context[FLAGS] |= TRAP_FLAG;
         IS_STEPPING.set(true);
     }
-    matches!(answer, wire::RESUME | wire::RESUME_FOR_ONE_STEP)
+    answer != wire::NOT_A_GUARD
 }
 
 fn end_step(context: &mut Context) -> bool {

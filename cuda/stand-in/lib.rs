@@ -10,6 +10,7 @@ mod connection;
 mod guards;
 mod orders;
 mod queries;
+#[allow(dead_code, reason = "the server uses the rest")]
 #[path = "../src/wire.rs"]
 mod wire;
 

@@ -50,7 +50,7 @@ impl Reason {
             Reason::LoadBuffering => "a read can be overtaken by a later write",
             Reason::UntriedLoadBuffering => {
                 "the model lets a later write overtake a read across an acquire, a fence, a \
-                 barrier or a loop"
+                 barrier, a vote or a loop"
             }
             Reason::LanesAtWait => "lanes that test an mbarrier can see different phases",
             Reason::ActiveMask => "the code reads which lanes are running",

@@ -228,8 +228,8 @@ impl Code {
         })
     }
 
-    /// Whether a write that does not depend on a read can follow it, in its own lane or behind a
-    /// barrier. All that follows a branch on its value depends on it (P31).
+    /// Whether a write that does not depend on a read can follow it, in its own lane or in one that
+    /// waits for it. All that follows a branch on its value depends on it (P31).
     pub fn precedes_independent_write(&self, read: Pc) -> bool {
         !self.follow(read, Paths::All, |pc, holders| {
             let is_dependent = holds(holders, &self.flow.reads[pc]);
@@ -237,7 +237,9 @@ impl Code {
                 let is_branch = matches!(self.steps[pc], Step::Branch(..));
                 return if is_branch && is_dependent { Path::Passes } else { Path::GoesOn };
             };
-            let meets = matches!(effects.orders, Some(Ordering::Barrier | Ordering::Mbarrier));
+            let meets = matches!(effects.orders, Some(Ordering::Barrier | Ordering::Mbarrier))
+                || (effects.exchanges && !is_dependent)
+                || matches!(self.op(pc), Some(Op::LaunchDependents));
             let writes = effects.writes_memory() && !is_dependent;
             if meets || writes { Path::Fails } else { Path::GoesOn }
         })

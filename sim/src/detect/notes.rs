@@ -323,10 +323,7 @@ impl<'a> Detector<'a> {
             let launch = self.topology.plan_of(write.cta).index;
             self.reasons.rest_on_values(Site { launch, pc: write.pc });
         }
-        if twin.traits.has(Traits::ABSORBING) && !self.rerun_settings.keep_every_access {
-            self.rerun_settings.keep_every_access = true;
-            self.must_restart = true;
-        }
+        self.excuse_only(twin);
         Some(if copies == 0 { same_instruction } else { is_one_step })
     }
 }

@@ -191,6 +191,9 @@ impl Detector<'_> {
                 _ => self.judge_unordered(now, &clash, writes, cause),
             };
             is_ordered &= racing == 0;
+            if racing != 0 && !matches!(verdict, Verdict::Conflict(_, None)) {
+                self.excuse_only(old);
+            }
             if let Verdict::Conflict(cause, class) = verdict {
                 self.report(now, &clash, cause, class, tainted);
             }
@@ -200,6 +203,15 @@ impl Detector<'_> {
             }
         }
         is_ordered
+    }
+
+    /// An excuse for a race with this write does not cover the accesses that it absorbed, so the pass
+    /// starts again and keeps those.
+    pub(super) fn excuse_only(&mut self, write: &Record) {
+        if write.traits.has(Traits::ABSORBING) && !self.rerun_settings.keep_every_access {
+            self.rerun_settings.keep_every_access = true;
+            self.must_restart = true;
+        }
     }
 
     /// Records a conflict, and arranges for the value of its read to be followed.
@@ -242,6 +254,7 @@ impl Detector<'_> {
         if is_one_store && now.is_shared() && class.is_none() && cause == Cause::Unordered {
             // The caller marks the stored bytes, so that only their use makes this a finding (I4).
             tainted.push((bytes & (new.current | !old.current), new_lanes, taint));
+            self.excuse_only(old);
         } else if cause.kind() == crate::Kind::Restrict
             || is_about_strength
             || !(is_load(old) || is_load(new))

@@ -228,9 +228,13 @@ impl Detector<'_> {
     fn judge_strong(&mut self, line: &mut Line, now: &Accessor, new: StrongAccess) -> Tainted {
         let (record, scope) = (&new.record, new.strength.scope);
         let mut tainted = self.recall(now, record);
+        // A strong store is no equal store (I1), whether it comes first or second.
+        let is_store = record.writes() && !record.traits.has(Traits::ATOMIC);
+        let as_changing =
+            if is_store { Record { current: record.bytes, ..*record } } else { *record };
         let reads = if record.writes() { &line.reads[..] } else { &[] };
         for old in line.writes.iter().chain(reads).filter(|old| old.bytes & record.bytes != 0) {
-            self.compare(now, old, record, &[], None, &mut tainted);
+            self.compare(now, old, &as_changing, &[], None, &mut tainted);
         }
         if record.writes() {
             let plain = line.writes.iter_mut().chain(&mut line.reads);

@@ -117,9 +117,10 @@ impl Phases {
     pub fn is_unwaited(&self, party: &Party) -> bool {
         party.views().any(|(warp, lanes, view)| {
             let is_known = |&pass: &Epoch| {
-                let leader = Epoch { lanes: 1 << crate::bits::lowest(pass.lanes), ..pass };
+                let has_run =
+                    |lane: usize| warp.knows_ran(lanes, Epoch { lanes: 1 << lane, ..pass });
                 view[Channel::Execution].unknown(pass) != pass.lanes
-                    || warp.knows_ran(lanes, leader)
+                    || crate::bits::ones(pass.lanes).any(has_run)
             };
             lanes & !self.lanes_that_passed(warp.epoch(lanes, party.time)) != 0
                 && !self.first_passes.iter().any(is_known)

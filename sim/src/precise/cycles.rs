@@ -57,7 +57,16 @@ fn add_write(cx: &mut Context, at: At, &Link { epoch, region, .. }: &Link, place
         past(if matches!(region, Region::Shared(_)) { Channel::Shared } else { Channel::Global });
     let pasts = [Channel::Execution, Channel::Shared, Channel::Global, Channel::Coherent];
     let pasts = pasts.map(past);
-    let has_run = |epoch: Epoch| pasts.iter().any(|past| past.knows(epoch));
+    let topology = cx.threads.topology;
+    // These wait for a step and order no memory. Only a warp's last collective is known, so all of
+    // its lanes are taken to have come.
+    let is_awaited = |old: Epoch| {
+        let is_own_warp = (old.cta, old.agent) == (epoch.cta, epoch.agent);
+        let is_overtaken = topology.plan_of(epoch.cta).launch.dependent
+            && topology.launch_of(old.cta) < topology.launch_of(epoch.cta);
+        pasts[0].knows(old) || (is_own_warp && old.time <= order.meeting.0) || is_overtaken
+    };
+    let has_run = |old: Epoch| is_awaited(old) || pasts.iter().any(|past| past.knows(old));
     let Chains { early, reads, writes } = &mut cx.memory.chains;
     let known = reads.iter().filter(|(read, _)| has_run(*read));
     let mut causes: Causes = known.flat_map(|(_, causes)| causes).copied().collect();
@@ -65,11 +74,10 @@ fn add_write(cx: &mut Context, at: At, &Link { epoch, region, .. }: &Link, place
         true => Reason::UntriedLoadBuffering,
         false => Reason::LoadBuffering,
     };
-    // A barrier that orders no memory leads from a read to a write as a flag does.
-    let behind_barriers = early.iter().filter(|(read, ..)| pasts[0].knows(*read));
-    for &(read, own_place, site) in causes.iter().map(|&index| &early[index]).chain(behind_barriers)
-    {
-        if own_place == place && cx.threads.topology.unknown(&ordered, read) != 0 {
+    // Such a wait leads from a read to a write as a flag does.
+    let awaited = early.iter().filter(|(read, ..)| is_awaited(*read));
+    for &(read, own_place, site) in causes.iter().map(|&index| &early[index]).chain(awaited) {
+        if own_place == place && topology.unknown(&ordered, read) != 0 {
             cx.detector.reasons.add(reason, site);
         }
     }

@@ -36,6 +36,49 @@ fn load_buffering_is_run_or_else_the_verdict_is_a_sample() {
     assert_eq!(verdict("relaxed", "release"), (0, "sampled".into()));
 }
 
+fn exhaustive_coverage(scenario: &str) -> Value {
+    let (status, report) = check(scenario, "--exhaustive");
+    assert_eq!(status, 0, "{report}");
+    report["coverage"].clone()
+}
+
+#[test]
+fn a_write_of_another_lane_may_overtake_a_read_unless_their_meeting_orders_memory() {
+    let coverage = |meeting: &str| {
+        exhaustive_coverage(&format!(
+            "global x: u32
+            kernel add block 3 {{
+                let first: u32 = 0
+                if tid == 0 {{ first = atomic_add(x, 1) }}
+                {meeting}
+                if tid == 2 {{ atomic_add(x, 1) }}
+                assert first == 0
+            }}"
+        ))
+    };
+    assert_eq!(coverage("barrier cta"), "all");
+    assert_eq!(coverage("barrier cta relaxed"), "sampled");
+    assert_eq!(coverage("let votes = ballot(true, mask=7)"), "sampled");
+    let in_turn = "if tid < 2 { let low = ballot(true, mask=3) }
+        if tid > 0 { let high = ballot(true, mask=6) }";
+    assert_eq!(coverage(in_turn), "sampled");
+}
+
+#[test]
+fn so_may_a_write_of_a_dependent_launch_that_does_not_wait() {
+    let coverage = |wait: &str| {
+        exhaustive_coverage(&format!(
+            "global x: u32
+            kernel first {{ let seen = atomic_add(x, 1); launch_dependents(); assert seen == 0 }}
+            kernel second {{ {wait} atomic_add(x, 1) }}
+            launch first() block 1
+            launch second() block 1 dependent"
+        ))
+    };
+    assert_eq!(coverage("dependency_wait();"), "all");
+    assert_eq!(coverage(""), "sampled");
+}
+
 #[test]
 fn a_finding_by_load_buffering_replays() {
     let folder = Folder::new();
