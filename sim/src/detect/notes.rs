@@ -150,7 +150,7 @@ impl<'a> Detector<'a> {
             return self.silently(NoteClass::FedCollective);
         }
         let class = self
-            .note_class_of(now, clash, own_warp)
+            .note_class_of(now, clash, writes, own_warp)
             .or((collective_time > 0 && self.is_reserved(now, clash))
                 .then_some(NoteClass::FedCollective));
         if class == Some(NoteClass::NarrowRemoteArrive)
@@ -188,6 +188,7 @@ impl<'a> Detector<'a> {
         &mut self,
         now: &Accessor,
         clash: &Clash,
+        writes: &[Record],
         own_warp: bool,
     ) -> Option<NoteClass> {
         let Clash { old, new, bytes, .. } = *clash;
@@ -227,7 +228,7 @@ impl<'a> Detector<'a> {
             .any(|(load, other)| other.traits.has(Traits::ATOMIC) && self.is_cas_guess(load))
         {
             Some(NoteClass::CasGuess)
-        } else if own_warp && self.is_updated_by_one_lane(now, old, new) {
+        } else if own_warp && self.is_updated_by_one_lane(now, clash, writes) {
             Some(NoteClass::ConvergedWarp)
         } else {
             let is_own_read = new.writes()
@@ -249,16 +250,22 @@ impl<'a> Detector<'a> {
     }
 
     /// I10: a whole warp loads a word, and just one lane stores it, with no other branch between.
-    fn is_updated_by_one_lane(&mut self, now: &Accessor, old: &Record, new: &Record) -> bool {
+    fn is_updated_by_one_lane(&mut self, now: &Accessor, clash: &Clash, writes: &[Record]) -> bool {
+        let Clash { old, new, bytes, .. } = *clash;
         let (load, store) = if new.writes() { (old, new) } else { (new, old) };
         let pair = (self.topology.launch_of(old.cta), load.pc, store.pc);
         if self.splits_lanes {
             return self.rerun_settings.converged.contains(&pair);
         }
+        // Lanes that store different values to one word are judged one by one.
+        let is_same_step = |other: &Record| {
+            (other.cta, other.time) == (new.cta, new.time) && other.bytes & bytes != 0
+        };
         let is_update = !old.writes()
             && (old.stride, old.lanes) == (0, old.lanes | now.live)
             && old.lanes.count_ones() > 1
             && new.lanes.is_power_of_two()
+            && !writes.iter().any(is_same_step)
             && self.code_of(old).runs_straight(old.pc, new.pc);
         if is_update {
             self.rerun_settings.converged.insert(pair);
@@ -298,8 +305,12 @@ impl<'a> Detector<'a> {
                 });
                 (twin?, old)
             }
-            // A twin that changed the bytes after the read shows that this store could have too.
+            // As above, the reader must follow the twin. One that ran first was held to that then.
             (false, true) if rewrites && old.current & bytes == bytes => {
+                let ran_first = |write: &&Record| match write.cta == old.cta {
+                    true => write.time < old.time,
+                    false => old.followed & words_of(bytes) == 0,
+                };
                 let is_unordered = |write: &&Record| {
                     let (known, own, touching) = known_lanes(write);
                     touching
@@ -307,7 +318,14 @@ impl<'a> Detector<'a> {
                         & !(own & if new_lanes.is_power_of_two() { new_lanes } else { 0 })
                         != 0
                 };
-                (writes.iter().filter(|write| holds(write)).find(is_unordered)?, new)
+                (
+                    writes
+                        .iter()
+                        .filter(|write| holds(write))
+                        .filter(ran_first)
+                        .find(is_unordered)?,
+                    new,
+                )
             }
             _ => return None,
         };

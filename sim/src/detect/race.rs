@@ -72,6 +72,9 @@ impl Detector<'_> {
             if old.bytes & new.bytes != 0
                 && self.compare(now, old, &new, &line.writes, None, &mut tainted)
             {
+                if !old.traits.has(Traits::TENSOR_MAP) {
+                    old.followed |= words_of(old.bytes & new.bytes);
+                }
                 replace(old);
             }
             old.current &= !new.current;

@@ -33,7 +33,7 @@ pub struct Record {
     /// The set of `restrict` promises that it falls under.
     pub restrict_scopes: u32,
     pub agent: Agent,
-    /// For a plain write, the words of the line that a write ordered after it has covered. For a
+    /// For a plain access, the words of the line that a write ordered after it has covered. For a
     /// read of a tensor map, the mbarrier on which its copy lands.
     pub followed: u16,
     pub start: u8,
