@@ -56,9 +56,7 @@ impl Simulator {
         count: u64,
     ) -> Result<Vec<Report>, InputError> {
         let plans = self.planner.plan(job, options)?;
-        Ok((0..count)
-            .map(|number| explain::alone::report_of(job, &plans, options, number))
-            .collect())
+        Ok(explain::alone::reports_of(job, &plans, options, count))
     }
 
     /// As [`Self::check`], with a replay of each of the first `most` findings. If there is any,

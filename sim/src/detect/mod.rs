@@ -101,7 +101,8 @@ pub struct RerunSettings {
     pub overtakable: HashMap<Site, bool>,
     guesses: HashMap<(usize, Pc), bool>,
     may_be_old: HashMap<(usize, Pc), bool>,
-    /// A whole warp has run each of these loads, and one lane then the store (I10).
+    /// Pairs of steps that were excused since their lanes ran together: a whole warp's load and one
+    /// lane's store (I10), or one store twice (I4). A schedule that parts the lanes keeps the excuse.
     pub converged: HashSet<(usize, Pc, Pc)>,
 }
 

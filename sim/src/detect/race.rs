@@ -217,6 +217,21 @@ impl Detector<'_> {
         }
     }
 
+    /// Whether these are lanes of one instruction, or would be had this schedule not parted them.
+    fn is_one_store(&mut self, old: &Record, new: &Record) -> bool {
+        let is_same_store = (old.pc, old.agent, old.cta) == (new.pc, new.agent, new.cta)
+            && new.agent.is_warp()
+            && (old.traits | new.traits | Traits::ABSORBING) == Traits::WRITE | Traits::ABSORBING;
+        if !is_same_store {
+            return false;
+        }
+        let pair = (self.topology.launch_of(new.cta), new.pc, new.pc);
+        if old.time == new.time && !self.splits_lanes {
+            self.rerun_settings.converged.insert(pair);
+        }
+        old.time == new.time || (self.splits_lanes && self.rerun_settings.converged.contains(&pair))
+    }
+
     /// Records a conflict, and arranges for the value of its read to be followed.
     pub(super) fn report(
         &mut self,
@@ -238,6 +253,10 @@ impl Detector<'_> {
         };
         let actors = [old.actor(self.topology, old_lane), new.actor(self.topology, new_lanes)];
         let index = self.incidents.conflict(cause, class, Instance { actors, byte_range });
+        let is_one_store = class.is_none()
+            && cause == Cause::Unordered
+            && now.is_shared()
+            && self.is_one_store(old, new);
         let conflict = &mut self.incidents.conflicts[index];
         let is_sure = conflict.reach.used && class.is_none() && cause.kind() == crate::Kind::Race;
         self.has_sure_race |= is_sure && self.note_policy.waivers.is_empty();
@@ -250,11 +269,7 @@ impl Detector<'_> {
             class,
             Some(NoteClass::VolatileFlag | NoteClass::CachedPoll | NoteClass::WholeVector)
         );
-        let is_one_store = (old.pc, old.agent, old.cta, old.time)
-            == (new.pc, new.agent, new.cta, new.time)
-            && new.agent.is_warp()
-            && (old.traits | new.traits | Traits::ABSORBING) == Traits::WRITE | Traits::ABSORBING;
-        if is_one_store && now.is_shared() && class.is_none() && cause == Cause::Unordered {
+        if is_one_store {
             // The caller marks the stored bytes, so that only their use makes this a finding (I4).
             tainted.push((bytes & (new.current | !old.current), new_lanes, taint));
             self.excuse_only(old);

@@ -6,13 +6,14 @@
 use std::ops::Range;
 
 use bitvec::vec::BitVec;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use warpsift_ir::Expectation;
 
 use super::route::Route;
 use super::stopwatch::Stopwatch;
 use super::tape::Tape;
 use super::{Reached, Sampler, Schedule, Snapshot, expect};
+use crate::code::Pc;
 use crate::coverage::Reasons;
 use crate::detect::RerunSettings;
 use crate::identity::waiver;
@@ -174,6 +175,11 @@ impl<'a, 'm> Runner<'a, 'm> {
         self.memory.committed.clone_from(&learnt.committed);
         self.settled.clone_from(&learnt.settled);
         self.phases.clone_from(&learnt.phases);
+    }
+
+    /// Of each phase.
+    pub fn converged(&mut self) -> impl Iterator<Item = &mut HashSet<(usize, Pc, Pc)>> {
+        self.phases.iter_mut().map(|phase| &mut phase.rerun_settings.converged)
     }
 
     pub fn names(&self) -> Names<'_> {
