@@ -64,8 +64,8 @@ def main() -> None:
             file = enlarged(Path(name), workload, factor)
             compare(f"CTAs: {Path(workload).name} x {factor}", [command, "check", file])
         with contextlib.chdir(name):
-            draws = str(Path(tickets(10)).absolute())
-        compare("all 184,756 orders of 20 tickets", [command, "check", draws, "--exhaustive"])
+            draws = str(Path(tickets(9)).absolute())
+        compare("all 48,620 orders of 18 tickets", [command, "check", draws, "--exhaustive"])
     lock = str(HERE / "protocols" / "scenarios" / "ticket-lock.sift")
     schedules = ["check", lock, "--case", "n=4", "--schedules", "50000"]
     compare("50,000 schedules of a ticket lock", [command, *schedules])

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use warpsift_ir::{AtomicOp, Op, Operand, Ordering, Participants, Reg, Special, TensorOp};
+use warpsift_ir::{
+    Access, AtomicOp, Op, Operand, Order, Ordering, Participants, Reg, Special, TensorOp,
+};
 
 use super::flow::is_slot;
 use super::graph::register;
@@ -151,14 +153,33 @@ impl Code {
         )
     }
 
-    pub fn settled(&self, load: Pc) -> Settled {
+    /// Whether a step is a plain access that can still be in flight when its lane has arrived at a
+    /// barrier that orders no memory (C3).
+    pub fn may_pass_relaxed_barrier(&self, pc: Pc) -> bool {
+        let is_plain = |it: &Access| it.order == Order::Weak && it.assumed_strong.is_none();
+        let uses = |op: &Op| consumes(op) || matches!(op, Op::Assert { .. });
+        match self.op(pc as usize) {
+            Some(Op::Load { access, .. }) => {
+                is_plain(access) && !self.is_used_before_release(pc, uses)
+            }
+            Some(Op::Store { access, .. }) => is_plain(access),
+            _ => false,
+        }
+    }
+
+    fn is_used_before_release(&self, load: Pc, uses: impl Fn(&Op) -> bool) -> bool {
         let is_input = |pc: usize, holders: &Holders| holds(holders, &self.flow.reads[pc]);
-        let settles = self.follow(load, Paths::All, |pc, holders| match &self.steps[pc] {
+        self.follow(load, Paths::All, |pc, holders| match &self.steps[pc] {
             Step::Branch(..) if is_input(pc, holders) => Path::Passes,
-            Step::Op(op, _) if consumes(op) && is_input(pc, holders) => Path::Passes,
+            Step::Op(op, _) if uses(op) && is_input(pc, holders) => Path::Passes,
             Step::Op(op, _) if op.effects().releases => Path::Fails,
             _ => Path::GoesOn,
-        });
+        })
+    }
+
+    pub fn settled(&self, load: Pc) -> Settled {
+        let is_input = |pc: usize, holders: &Holders| holds(holders, &self.flow.reads[pc]);
+        let settles = self.is_used_before_release(load, consumes);
         let feeds_collective = self.follow(load, Paths::All, |pc, holders| match &self.steps[pc] {
             Step::Op(Op::Collective(_), _) if is_input(pc, holders) => Path::Passes,
             Step::Op(op, _) if op.effects().writes_memory() || op.effects().releases => Path::Fails,

@@ -206,7 +206,8 @@ impl<'a> Cluster<'a> {
     fn judge_late_visits(&mut self) {
         let rank = self.cta.rank;
         let lifetime = std::mem::take(&mut self.shareds[rank].lifetime);
-        for (epoch, pc, is_note) in lifetime.late_visits(self.clocks.first_cta + rank as u32) {
+        let (cta, plan) = (self.clocks.first_cta + rank as u32, self.plan);
+        for (epoch, pc, is_note) in lifetime.late_visits(cta, &plan.code) {
             let actor = Actor::new(self.setup.topology, epoch, pc);
             match is_note {
                 true => self.note(NoteClass::CopyAtExit, [Some(actor), None]),

@@ -4,7 +4,7 @@
 use warpsift_ir::Queue;
 
 use super::*;
-use crate::code::Pc;
+use crate::code::{Code, Pc};
 
 #[derive(Default)]
 pub struct Lifetime {
@@ -14,6 +14,8 @@ pub struct Lifetime {
     commits: Vec<(Epoch, Pc, u32)>,
     /// What its exited threads knew had run.
     known_at_exit: Clock,
+    /// What they knew had also taken effect in shared memory.
+    ordered_at_exit: Clock,
 }
 
 impl Lifetime {
@@ -46,7 +48,9 @@ impl Lifetime {
     }
 
     pub fn exit(&mut self, party: &Party) {
-        let past = party.past(Channels::of(&[Channel::Execution]));
+        let past = party.past(Channels::of(&[Channel::Execution, Channel::Shared, Channel::Freed]));
+        self.ordered_at_exit =
+            self.ordered_at_exit.join(&past[Channel::Shared]).join(&past[Channel::Freed]);
         self.known_at_exit = self.known_at_exit.join(&past[Channel::Execution]);
     }
 
@@ -72,9 +76,13 @@ impl Lifetime {
 
     /// Once the whole cluster has ended: the visits that may have come after the exit of this CTA,
     /// and whether each is only a note.
-    pub fn late_visits(mut self, cta: u32) -> impl Iterator<Item = (Epoch, Pc, bool)> {
+    pub fn late_visits(mut self, cta: u32, code: &Code) -> impl Iterator<Item = (Epoch, Pc, bool)> {
         std::mem::take(&mut self.visits).into_iter().filter_map(move |(epoch, pc)| {
-            let late = Epoch { lanes: self.known_at_exit.unknown(epoch), ..epoch };
+            let mut late = Epoch { lanes: self.known_at_exit.unknown(epoch), ..epoch };
+            let unordered = self.ordered_at_exit.unknown(epoch);
+            if unordered & !late.lanes != 0 && code.may_pass_relaxed_barrier(pc) {
+                late.lanes |= unordered;
+            }
             let is_note = || Self::is_own_tail(epoch, cta) || self.is_idle_commit(epoch, pc);
             (late.lanes != 0).then(|| (late, pc, is_note()))
         })

@@ -120,7 +120,9 @@ impl Machine<'_, '_> {
         }
         for slot in slots.clone() {
             let lifetime = std::mem::take(&mut self.cx.memory.shareds[slot].lifetime);
-            for (epoch, pc, is_note) in lifetime.late_visits(self.cx.threads.ctas[slot].state.id) {
+            let cta = self.cx.threads.ctas[slot].state.id;
+            let code = &self.cx.threads.topology.plan_of(cta).code;
+            for (epoch, pc, is_note) in lifetime.late_visits(cta, code) {
                 let actor = Actor::new(self.cx.threads.topology, epoch, pc);
                 match is_note {
                     true => {

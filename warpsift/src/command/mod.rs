@@ -1,7 +1,7 @@
 //! The `warpsift` command.
 //!
 //! Each subcommand is one file with an `Arguments` struct, whose doc comment is its help, and a
-//! `run` function. Reports go to an [`Output`]; an error that ends the command goes to stderr.
+//! `run` function. Reports go to an `Output`; an error that ends the command goes to stderr.
 
 mod barriers;
 mod check;
