@@ -36,8 +36,8 @@ _HOOKS = {
     "torch._inductor.runtime.benchmarking": ("torch.inductor", "run_benchmarks_once"),
     "torch._inductor.compile_fx": ("torch.inductor", "leave_out_graphs"),
 }
-#: These may make their first call before any hook has made a request.
-_OTHER_USERS = ["cuda.bindings", "cupy_backends", "jaxlib", "warp"]
+#: A request tells `run` that the program uses a framework, and with these no hook may make one.
+_OTHER_USERS = ["cuda.bindings", "cupy_backends", "jaxlib", "triton", "warp"]
 
 
 def cache_folder(name: str) -> str:
