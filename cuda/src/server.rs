@@ -61,7 +61,7 @@ impl<'a> Server<'a> {
         wire::send(socket, [std::process::id().into(), key])?;
         while let Ok(request) = wire::receive(socket) {
             let value = self.answer(&shared, socket, request);
-            if matches!(value, Err(Failure::Blocked)) {
+            if matches!(value, Err(Failure::Blocked | Failure::Gone)) {
                 break;
             }
             let value = value.inspect_err(|_| locked(&shared.state).is_over = true)?;

@@ -20,8 +20,10 @@ pub enum Failure {
     Blocked,
     /// The program cannot be simulated any further.
     Unsupported(InputError),
-    /// The program is gone, or the report already says why it must stop.
+    /// The report already says why the program must stop.
     Ended,
+    /// The program has exited during this call. What it had launched is still to be checked.
+    Gone,
 }
 
 /// Why a call fails. The numbers are those that the vendors' runtimes and drivers have in common.
@@ -94,6 +96,6 @@ impl From<InputError> for Failure {
 
 impl From<io::Error> for Failure {
     fn from(_: io::Error) -> Self {
-        Failure::Ended
+        Failure::Gone
     }
 }

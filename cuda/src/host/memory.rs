@@ -43,7 +43,7 @@ pub struct Memory {
 fn unmapped(address: u64, error: &io::Error) -> Failure {
     match error.raw_os_error() {
         Some(_) => Code::InvalidValue.because(format!("the host has no memory at {address:#x}")),
-        None => Failure::Ended,
+        None => Failure::Gone,
     }
 }
 

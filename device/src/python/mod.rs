@@ -157,7 +157,7 @@ pub fn reply<H: PythonHost>(device: &mut Device<H>, answer: Answer<Value>) -> An
     let runner = device.host.runner();
     let error = match answer {
         Ok(value) => return Ok(json!([value, null]).to_string()),
-        Err(Failure::Blocked) => return Err(Failure::Blocked),
+        Err(failure @ (Failure::Blocked | Failure::Gone)) => return Err(failure),
         // After a deadlock or a limit, which is reported already, the program goes on.
         Err(Failure::Ended | Failure::Faulted(_)) => {
             let failure = runner.take_failure().map(|it| runner.message_of(&it));

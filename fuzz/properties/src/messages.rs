@@ -172,7 +172,7 @@ impl Program {
             4 => self.slot(rest),
             5 => self.result(rest % 16),
             6 => self.result(rest % 4).wrapping_add(rest / 4 * 512),
-            _ => u64::from(bytes.arbitrary::<u8>().unwrap_or(0)) | (rest % 4) << 32,
+            _ => u64::from(bytes.arbitrary::<u8>().unwrap_or(0)) | (rest % 4) << 40,
         }
     }
 

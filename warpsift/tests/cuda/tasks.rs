@@ -20,6 +20,14 @@ fn nothing_that_comes_between_two_tasks_hides_their_race() {
     assert!(summary.contains("22 launches: 20 clean under all schedules, 2 with"), "{summary}");
 }
 
+/// The thread for host functions may or may not be in a call when the program exits.
+#[test]
+fn a_race_is_reported_whenever_the_exit_meets_a_host_function() {
+    for _ in 0..30 {
+        assert_eq!(or_skip!(tasks()).run("-- host-function").status, 1);
+    }
+}
+
 #[test]
 fn atomics_of_two_streams_do_not_race() {
     assert_eq!(or_skip!(tasks()).run("-- counters").status, 0);
