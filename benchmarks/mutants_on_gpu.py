@@ -63,7 +63,7 @@ def right_output(workload: Workload) -> bytes:
 
 
 def mutants_of(command: Path, count: int, workload: Workload) -> list[Mutant]:
-    words = [command, "fuzz", workload.file, "--mutants", str(count), "--format", "json"]
+    words = [str(command), "fuzz", str(workload.file), f"--mutants={count}", "--format=json"]
     report = json.loads(subprocess.check_output(words))
     return [Mutant(workload, each["seed"], each["result"]) for each in report["mutants"]]
 
@@ -74,8 +74,8 @@ def goes_wrong(command: Path, mutant: Mutant) -> bool | None:
         return None
     with tempfile.TemporaryDirectory() as scratch:
         saved = Path(scratch) / "mutant"
-        words = [command, "fuzz", mutant.workload.file, "--mutant", str(mutant.seed)]
-        subprocess.run([*words, "--jobs", "1", "--save", saved], capture_output=True, check=False)
+        words = [str(command), "fuzz", str(mutant.workload.file), f"--mutant={mutant.seed}"]
+        subprocess.run([*words, "--jobs=1", f"--save={saved}"], capture_output=True, check=False)
         if not (saved / "kernel.ptx").exists():
             return None
         shutil.copy(mutant.workload.file, saved)
