@@ -11,30 +11,27 @@ import re
 import shutil
 import subprocess
 import tempfile
-import tomllib
 from collections import defaultdict
 from pathlib import Path
 
-from workloads import print_header, print_row
+from workloads import Workload, print_header, print_row
 
 
 def succeeds(*words: str | Path) -> bool:
     return subprocess.run(words, capture_output=True, check=False).returncode == 0
 
 
-def launch_file(case: Path) -> dict[str, object]:
-    return tomllib.loads((case / "launch.toml").read_text())
-
-
 def correct_twin(case: Path) -> Path | None:
     """The corpus names a faulty kernel `NAME-FAULT`, and its original `NAME-ok`."""
     twin = case.with_name(f"{case.name.partition('-')[0]}-ok")
-    table = launch_file(twin) if twin.exists() else {}
-    return twin if "expect" in table and table["launch"] == launch_file(case)["launch"] else None
+    table = Workload(twin).table() if twin.exists() else {}
+    return (
+        twin if "expect" in table and table["launch"] == Workload(case).table()["launch"] else None
+    )
 
 
 def checks_of(command: Path, case: Path, scratch: Path) -> dict[str, bool]:
-    fixed = scratch / str(launch_file(case)["source"])
+    fixed = scratch / Workload(case).table()["source"]
     is_repaired = succeeds(command, "barriers", case / "launch.toml", "--fix", "--output", fixed)
     checks = {"Racy kernels that are repaired": is_repaired}
     if is_repaired and (twin := correct_twin(case)):
