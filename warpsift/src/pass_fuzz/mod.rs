@@ -220,10 +220,12 @@ fn finding_in(code: &str, options: &Options) -> Result<Option<Finding>, InputErr
                 "add a comment such as `// warpsift: --grid 2 --block 64 --arg 0` for each path",
             ));
     }
+    // The code is in no file that `replay` could load.
+    let options = &Options { replays: false, ..options.clone() };
     for mut case in Loader::default().load_text(&input)? {
         let report = case.check(options).result?;
         if let Some(finding) = report.findings.into_iter().next() {
-            return Ok(Some(Finding { replay: String::new(), ..finding }));
+            return Ok(Some(finding));
         }
         if let Some(stopped) = report.stopped.filter(|_| !options.monitor.should_stop()) {
             return Err(InputError::new(format!(
